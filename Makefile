@@ -1,0 +1,48 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+
+.PHONY: run setup test lint format docs bench
+
+# Build config.yaml. Preparing data needs neither TensorFlow nor torch, so this installs neither.
+run: .venv/installed
+	$(BIN)/gridshard run config.yaml
+
+setup: .venv/installed-all
+
+test: setup
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+
+lint: setup
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt --check Snakefile workflow
+	$(BIN)/snakemake --lint
+
+format: setup
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt Snakefile workflow
+
+docs: .venv/installed
+	$(BIN)/gridshard schema --markdown > docs/config.md
+
+# ORIGINALS=folder adds the comparison with atmodist_data_tool.py.
+bench: setup
+	$(BIN)/python benchmarks/reference.py $(if $(ORIGINALS),--originals "$(ORIGINALS)")
+	$(BIN)/python benchmarks/inputs.py
+	$(BIN)/python benchmarks/memory.py
+	$(BIN)/python benchmarks/float_lists.py
+
+$(BIN)/python:
+	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "gridshard needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
+	$(PYTHON) -m venv .venv
+
+.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable .
+	touch $@
+
+.venv/installed-all: pyproject.toml constraints.txt | $(BIN)/python
+	$(INSTALL) --editable ".[grib,zarr,tensorflow,torch,test,lint]"
+	touch $@ .venv/installed

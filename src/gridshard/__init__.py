@@ -1,0 +1,36 @@
+"""gridshard turns archives of gridded weather and climate data into training sets."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from gridshard.errors import GridshardError, GridshardWarning
+
+if TYPE_CHECKING:
+    import xarray
+
+    from gridshard.loading.dataset import Dataset
+
+__version__ = "0.1.0"
+__all__ = ["GridshardError", "GridshardWarning", "open", "open_source"]
+
+
+def open(folder: str | os.PathLike[str], split: str = "train") -> Dataset:
+    """Open one split of a finished dataset, such as `results/datasets/NAME`."""
+    from gridshard.loading.dataset import Dataset
+
+    return Dataset(folder, split)
+
+
+def open_source(
+    files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **keys: Any
+) -> xarray.DataArray:
+    """Open files as the workflow reads them: a lazy (time, member, channel, y, x) array.
+
+    `keys` are those of a source in a config, such as `variables`, `levels` and `crop`.
+    """
+    from gridshard.sources.view import open_view
+
+    return open_view({"files": files, **keys})

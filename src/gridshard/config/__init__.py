@@ -1,0 +1,1 @@
+"""The config: pydantic models that are the one source of defaults, schema and reference."""

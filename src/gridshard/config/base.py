@@ -1,0 +1,73 @@
+"""What all config models share."""
+
+import os
+import re
+from collections import Counter
+from typing import Annotated, Any, TypeVar
+
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+
+from gridshard.errors import unknown
+
+Item = TypeVar("Item")
+
+
+class Model(BaseModel):
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
+    )
+
+    @model_validator(mode="before")
+    @classmethod
+    def _known_keys(cls, given: Any) -> Any:
+        if not isinstance(given, dict):
+            return given
+        keys = [field.alias or name for name, field in cls.model_fields.items()]
+        for key in given:
+            if key not in keys:
+                raise unknown("key", str(key), keys)
+        return {key: value for key, value in given.items() if value is not None}
+
+
+def as_list(value: object) -> object:
+    """One item may stand for a list of one."""
+    return list(value) if isinstance(value, list | tuple) else [value]
+
+
+def _each_once(items: list[Item]) -> list[Item]:
+    for item, count in Counter(items).items():
+        if count > 1:
+            raise ValueError(f"{item} is listed {count} times. List it once.")
+    return items
+
+
+def _name(text: str) -> str:
+    if not re.fullmatch(r"\w[\w.-]{0,79}", text):
+        raise ValueError(
+            f"'{text}' cannot name a file or a feature. Use up to 80 letters, digits, '_', '-' and '.'."
+        )
+    return text
+
+
+def _path(value: object) -> object:
+    text = os.fspath(value) if isinstance(value, os.PathLike) else value
+    if isinstance(text, str) and (not text or re.search(r"[\0\n\r]", text)):
+        raise ValueError("a path must be one line of text.")
+    return os.path.expanduser(text) if isinstance(text, str) else text
+
+
+def _latitudes(bounds: tuple[float, float]) -> tuple[float, float]:
+    if max(map(abs, bounds)) > 90:
+        raise ValueError("latitudes run from -90 to 90. Give degrees north, not colatitude.")
+    return min(bounds), max(bounds)
+
+
+Many = Annotated[list[Item], BeforeValidator(as_list), Field(min_length=1), AfterValidator(_each_once)]
+Name = Annotated[str, AfterValidator(_name)]
+PathText = Annotated[str, BeforeValidator(_path)]
+Count = Annotated[int, Field(gt=0, le=10**9)]
+Index = Annotated[int, Field(ge=0, le=10**9)]
+Seed = Annotated[int, Field(ge=0, lt=2**64)]
+Longitude = Annotated[float, Field(ge=-360, le=720)]
+Latitudes = Annotated[tuple[float, float], AfterValidator(_latitudes)]
+Longitudes = tuple[Longitude, Longitude]

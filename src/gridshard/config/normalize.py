@@ -1,0 +1,70 @@
+"""The keys of normalization."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag
+
+from gridshard.config.base import Model, PathText, as_list
+
+Method = Literal["log1p", "zscore", "minmax", "log_positive", "none"]
+
+
+def _numbers_or_file(value: Any) -> str:
+    return "<file>" if str(value).endswith(".npy") else "<numbers>"
+
+
+def _constants_or_file(value: Any) -> str:
+    return "<constants>" if isinstance(value, dict | Given) else "<file>"
+
+
+Numbers = Annotated[
+    Annotated[list[float], BeforeValidator(as_list), Tag("<numbers>")] | Annotated[PathText, Tag("<file>")],
+    Discriminator(_numbers_or_file),
+]
+
+
+class Given(Model):
+    """All of a method's constants, each a list in channel order or a `.npy` file."""
+
+    mean: Numbers | None = None
+    """For `zscore` and `log1p`."""
+    std: Numbers | None = None
+    """For `zscore` and `log1p`."""
+    mean_log1p: Numbers | None = None
+    """For `log1p`."""
+    std_log1p: Numbers | None = None
+    """For `log1p`."""
+    min: Numbers | None = None
+    """For `minmax`."""
+    max: Numbers | None = None
+    """For `minmax`."""
+    epsilon: Numbers | None = None
+    """For `log_positive`."""
+
+
+GivenKey = Annotated[
+    Annotated[Given, Tag("<constants>")] | Annotated[PathText, Tag("<file>")],
+    Discriminator(_constants_or_file),
+]
+
+
+class Rule(Model):
+    """How to normalize some channels. Keys that are left out come from the level above."""
+
+    method: Method | None = None
+    """Default: `log1p` for `pairs` and `superres`, `zscore` for `windows`, else `none`."""
+    alpha: Annotated[float, Field(ge=1e-6, le=1e6)] = 0.2
+    """How strongly `log1p` compresses the tails."""
+    epsilon: Annotated[float, Field(gt=0)] | None = None
+    """The scale of `log_positive`. Default: the channel's std."""
+    weights: Literal["none", "area"] = "none"
+    """Whether the moments weigh each cell by its area."""
+    given: GivenKey | None = None
+    """Constants to use instead of fitting: a `normalization.json`, or the constants themselves."""
+
+
+class Normalize(Rule):
+    """How to normalize a dataset or a field. It is fitted on the split named `train` alone."""
+
+    variables: dict[str, Rule] = Field(default_factory=dict)
+    """Exceptions, by variable or by channel."""

@@ -1,0 +1,80 @@
+"""The config reference, generated from the models."""
+
+from typing import Any
+
+from gridshard.config.base import Model
+from gridshard.config.datasets import KINDS, Common, Keep, Patched, Window
+from gridshard.config.normalize import Given, Normalize
+from gridshard.config.root import Config
+from gridshard.config.source import Axes, Crop, Extent, Source, Statistics
+from gridshard.config.splits import Cycle, Dates, Files
+
+_SECTIONS: dict[str, type[Model]] = {
+    "Top level": Config,
+    "sources.NAME": Source,
+    "sources.NAME.axes": Axes,
+    "sources.NAME.crop": Crop,
+    "sources.NAME.extent": Extent,
+    "sources.NAME.statistics": Statistics,
+    "splits.NAME, by date": Dates,
+    "splits.NAME, by cycle": Cycle,
+    "splits.NAME, by files": Files,
+    "datasets.NAME": Common,
+    "datasets.NAME.normalize": Normalize,
+    "datasets.NAME.normalize.given": Given,
+    "datasets.NAME, patch keys": Patched,
+    "datasets.NAME.keep": Keep,
+    **{f"datasets.NAME, kind: {kind}": model for kind, model in KINDS.items()},
+    "datasets.NAME.fields.NAME": Window,
+}
+
+_INTRODUCTION = """\
+# Config reference
+
+`gridshard schema --markdown` writes this page from the models; `gridshard schema` gives a JSON schema
+for editors. Unknown and repeated keys are errors. Paths are relative to the working directory.
+[Inputs](inputs.md#how-a-config-is-read) shows how sizes, durations and dates may be written.
+"""
+
+
+def reference() -> str:
+    return "\n".join([_INTRODUCTION, *(_section(title, model) for title, model in _SECTIONS.items())])
+
+
+def _section(title: str, model: type[Model]) -> str:
+    schema = model.model_json_schema()
+    parent = model.__mro__[1]
+    shown_above = getattr(parent, "model_fields", {}) if parent in _SECTIONS.values() else {}
+    rows = [
+        f"## {title}",
+        "",
+        schema["description"],
+        "",
+        "| key | type | default | meaning |",
+        "| --- " * 4 + "|",
+    ]
+    for key, entry in schema["properties"].items():
+        if key in shown_above or key == "kind":
+            continue
+        default = "" if entry.get("default") is None else f"`{_yaml(entry['default'])}`"
+        default = "required" if key in schema.get("required", ()) else default
+        rows.append(f"| `{key}` | {_type(entry)} | {default} | {entry['description']} |")
+    return "\n".join(rows) + "\n"
+
+
+def _yaml(value: object) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value).replace("'", "")
+
+
+def _type(entry: dict[str, Any]) -> str:
+    if choices := entry.get("anyOf") or entry.get("oneOf"):
+        return " or ".join(dict.fromkeys(_type(each) for each in choices if each.get("type") != "null"))
+    if "enum" in entry:
+        return ", ".join(f"`{each}`" for each in entry["enum"])
+    if "prefixItems" in entry:
+        return f"two {_type(entry['prefixItems'][0])}s"
+    if "items" in entry:
+        return f"list of {_type(entry['items'])}"
+    if isinstance(entry.get("type"), list):
+        return entry["title"].lower()
+    return {"string": "text", "object": "mapping"}.get(entry.get("type", "object"), entry.get("type", ""))

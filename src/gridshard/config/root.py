@@ -1,0 +1,49 @@
+"""The whole config."""
+
+from typing import Annotated, Self
+
+from pydantic import Field, model_validator
+
+from gridshard.config.base import Model, Name, PathText, Seed
+from gridshard.config.datasets import Dataset
+from gridshard.config.source import Source
+from gridshard.config.splits import Splits
+from gridshard.config.values import Size
+from gridshard.errors import about, listing, unknown
+
+
+class Config(Model):
+    """The top level of a config."""
+
+    output: PathText = "results"
+    """The folder to write to."""
+    seed: Seed = 0
+    """Decides every draw and the order of the records."""
+    block_size: Size = Field(default="2GB", validate_default=True)
+    """Decoded input a job. It changes neither the samples nor their order."""
+    sources: Annotated[dict[Name, Source], Field(min_length=1)]
+    """The input, by name."""
+    splits: Splits = Field(default={"train": 1.0})
+    """By date, fraction, cycle or files. They may not overlap."""
+    datasets: dict[Name, Dataset] = Field(default_factory=dict)
+    """What to build, by name."""
+
+    @model_validator(mode="after")
+    def _names_exist(self) -> Self:
+        if not self.datasets and not any(source.statistics for source in self.sources.values()):
+            raise ValueError("there is nothing to build. Add `datasets`, or `statistics: {}` to a source.")
+        for name, dataset in self.datasets.items():
+            with about(f"datasets.{name}"):
+                for source in dataset.source_names():
+                    if source is not None and source not in self.sources:
+                        raise unknown("source", source, self.sources)
+                for split in dataset.splits or ():
+                    if split not in self.splits:
+                        raise unknown("split", split, self.splits)
+            if None in dataset.source_names() and len(self.sources) > 1:
+                raise ValueError(f"datasets.{name}: add `source`, one of: {listing(self.sources)}.")
+        return self
+
+    def sources_of(self, dataset: str) -> list[str]:
+        """The sources that a dataset reads, in the order of its `source_names`."""
+        return [name or next(iter(self.sources)) for name in self.datasets[dataset].source_names()]

@@ -1,0 +1,107 @@
+"""The four forms of splits."""
+
+import itertools
+from fractions import Fraction
+from typing import Annotated, Any, Self
+
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from gridshard import limits
+from gridshard.config.base import Many, Model, Name, as_list
+from gridshard.config.values import Day, Period
+from gridshard.errors import unknown
+
+
+class Dates(Model):
+    """A period in the source's calendar. Both ends are whole and included."""
+
+    start: Day | None = Field(None, alias="from")
+    """The first year, month, day or time. Default: the first step."""
+    end: Day | None = Field(None, alias="to")
+    """The last year, month, day or time. Default: the last step."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if not self.overlaps(self):
+            raise ValueError(f"`from` ({self.start}) is after `to` ({self.end}). Swap them.")
+        return self
+
+    def overlaps(self, other: Self) -> bool:
+        return all(
+            a.start is None or b.end is None or a.start.first <= b.end.last
+            for a, b in ((self, other), (other, self))
+        )
+
+    def __str__(self) -> str:
+        return f"{self.start or 'the start'} to {self.end or 'the end'}"
+
+
+class Cycle(Model):
+    """A share of a repeating cycle, counted from 1970-01-01."""
+
+    cycle: Period
+    """This split's length in each cycle."""
+
+
+class Files(Model):
+    """The steps of some of the files."""
+
+    files: Many[str]
+    """Patterns, matched below the files' common folder."""
+
+
+def _form(value: Any) -> str:
+    if isinstance(value, dict):
+        return next((f"<{key}>" for key in ("cycle", "files") if key in value), "<dates>")
+    forms: dict[type, str] = {list: "<dates>", Cycle: "<cycle>", Files: "<files>"}
+    return forms.get(type(value), "<fraction>")
+
+
+def _known_form(value: Any) -> Any:
+    keys = ["from", "to", "cycle", "files"]
+    for key in value if isinstance(value, dict) else ():
+        if key not in keys:
+            raise unknown("key", str(key), keys)
+    return value
+
+
+Split = Annotated[
+    Annotated[list[Dates], BeforeValidator(as_list), Field(min_length=1), Tag("<dates>")]
+    | Annotated[float, Field(ge=0, le=1), Tag("<fraction>")]
+    | Annotated[Cycle, Tag("<cycle>")]
+    | Annotated[Files, Tag("<files>")],
+    Discriminator(_form),
+    BeforeValidator(_known_form),
+]
+
+
+def exact(fraction: float) -> Fraction:
+    """The number as it was typed: 0.7 + 0.1 is 0.8, which it is not in floats."""
+    return Fraction(fraction).limit_denominator(10**9)
+
+
+def _disjoint(splits: dict[str, Split]) -> dict[str, Split]:
+    if len({type(split) for split in splits.values()}) > 1:
+        raise ValueError(
+            "the splits mix forms. Give all by date, all by fraction, all by cycle or all by files."
+        )
+    total = sum(exact(split) for split in splits.values() if isinstance(split, float))
+    if total > 1:
+        raise ValueError(
+            f"the fractions add up to {float(total):g}, so they overlap. Make the sum at most 1."
+        )
+    periods = [(name, each) for name, split in splits.items() if isinstance(split, list) for each in split]
+    if len(periods) > limits.PERIODS:
+        raise ValueError(
+            f"there are more than {limits.PERIODS:,} periods. Use `cycle` for a repeating pattern."
+        )
+    for (one, first), (other, second) in itertools.combinations(periods, 2):
+        if one != other and first.overlaps(second):
+            raise ValueError(
+                f"'{one}' ({first}) and '{other}' ({second}) overlap. "
+                "Both ends are included: end one before the other starts."
+            )
+    return splits
+
+
+Splits = Annotated[dict[Name, Split], Field(min_length=1, max_length=100), AfterValidator(_disjoint)]

@@ -1,0 +1,46 @@
+"""Short, stable names for values: equal content gives an equal digest on any machine."""
+
+import dataclasses
+import functools
+import hashlib
+from collections.abc import Callable, Mapping
+from pathlib import Path, PurePath
+from typing import Any
+
+import numpy as np
+
+
+def digest(value: object) -> str:
+    hasher = hashlib.sha256()
+    _feed(value, hasher.update)
+    return hasher.hexdigest()[:20]
+
+
+@functools.cache
+def code_digest() -> str:
+    """Of this library's source, for caches that only the very same code may read."""
+    return digest([path.read_text("utf-8") for path in sorted(Path(__file__).parent.rglob("*.py"))])
+
+
+def _feed(value: Any, update: Callable[[Any], None]) -> None:
+    if isinstance(value, np.generic):
+        value = value.item()
+    if value is None or isinstance(value, bool | int | float | str):
+        update(f"{value!a};".encode())
+    elif isinstance(value, PurePath):
+        _feed(str(value), update)
+    elif isinstance(value, np.ndarray):
+        update(f"{value.dtype.str}{value.shape}".encode())
+        update(np.ascontiguousarray(value).data)
+    elif isinstance(value, Mapping):  # the order of a mapping counts
+        _feed(list(value.items()), update)
+    elif isinstance(value, list | tuple):
+        update(f"[{len(value)}".encode())
+        for item in value:
+            _feed(item, update)
+    elif hasattr(value, "fingerprint"):  # large, and part of many other values
+        _feed(value.fingerprint, update)
+    elif dataclasses.is_dataclass(value):
+        _feed([(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)], update)
+    else:  # a config model
+        _feed(value.model_dump(mode="json", exclude_unset=True), update)

@@ -1,0 +1,62 @@
+"""Units of time and size, and the spelling of physical units."""
+
+import re
+
+SECONDS = {
+    name: seconds
+    for seconds, names in {
+        1: "s sec secs second seconds",
+        60: "min mins minute minutes",
+        3600: "h hr hrs hour hours",
+        86400: "d day days",
+        604800: "w week weeks",
+    }.items()
+    for name in names.split()
+}
+
+_SYNONYMS = {
+    name: symbol
+    for symbol, names in {
+        "K": "kelvin degk deg_k degrees_k degree_k k",
+        "degC": "degc deg_c celsius degrees_c degree_c degrees_celsius degree_celsius °c",
+        "hPa": "hpa mb mbar millibar millibars hectopascal",
+        "Pa": "pa pascal pascals",
+        "m": "meter meters metre metres",
+        "%": "percent",
+        "s": "sec second seconds",
+        "h": "hr hour hours",
+        "d": "day days",
+    }.items()
+    for name in names.split()
+}
+
+
+def duration_text(seconds: int) -> str:
+    for unit in "d", "h", "min":
+        if seconds and seconds % SECONDS[unit] == 0:
+            return f"{seconds // SECONDS[unit]}{unit}"
+    return f"{seconds}s" if seconds else "0h"
+
+
+def size_text(size: float) -> str:
+    for unit in "B", "KB", "MB", "GB", "TB":
+        if size < 999.5:
+            return f"{size:.3g} {unit}"
+        size /= 1000
+    return f"{size:.3g} PB"
+
+
+def same_units(one: str, other: str) -> bool:
+    """Whether two units differ in spelling at most, as `m/s`, `m s-1` and `m s**-1` do."""
+    return one == other or _factors(one) == _factors(other)
+
+
+def _factors(units: str) -> list[tuple[str, int]] | str:
+    text = re.sub(r"\*\*|\^", "", units.strip())
+    factor = r"(/?)\s*([^\W\d]+|%|°C)(-?\d+)?[\s.*]*"
+    if re.sub(factor, "", text):  # numbers or brackets: leave such units as they are
+        return text
+    return sorted(
+        (_SYNONYMS.get(name.lower(), name), int(power or 1) * (-1 if slash else 1))
+        for slash, name, power in re.findall(factor, text)
+    )
