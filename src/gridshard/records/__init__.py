@@ -1,0 +1,1 @@
+"""TFRecord bytes, spools, shards and manifests. Nothing here knows about weather."""

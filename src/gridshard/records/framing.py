@@ -1,0 +1,75 @@
+"""TFRecord framing, and compression that leaves each record readable alone.
+
+Each framed record is deflated by itself and ends in a full flush. Such pieces can be joined in any
+order, and a header and a trailer make them one ordinary zlib or gzip stream.
+"""
+
+import struct
+from dataclasses import dataclass
+
+import google_crc32c
+import numpy as np
+from isal import isal_zlib
+
+FRAME_BYTES = 16
+HEADERS = {"none": b"", "zlib": b"\x78\x01", "gzip": b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"}
+_LAST_BLOCK = b"\x03\x00"  # an empty deflate block, marked as final
+_ADLER_MODULUS = 65521
+
+
+@dataclass(frozen=True)
+class Piece:
+    """A record as it lies in a shard, with what a trailer needs to know of its framed form."""
+
+    data: bytes
+    framed_size: int
+    adler32: int = 0
+    crc32: int = 0
+
+
+def make_piece(record: bytes, deflate: bool) -> Piece:
+    length = struct.pack("<Q", len(record))
+    framed = b"".join([length, _masked_crc(length), record, _masked_crc(record)])
+    if not deflate:
+        return Piece(framed, len(framed))
+    compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15)
+    data = compressor.compress(framed) + compressor.flush(isal_zlib.Z_FULL_FLUSH)
+    return Piece(data, len(framed), isal_zlib.adler32(framed), isal_zlib.crc32(framed))
+
+
+def open_piece(data: bytes, deflated: bool) -> bytes:
+    """The record in a piece. Raises ValueError unless its checksums hold."""
+    try:
+        framed = isal_zlib.decompressobj(-15).decompress(data) if deflated else data
+    except isal_zlib.error as error:  # type: ignore[misc]  # its stub is an instance
+        raise ValueError(str(error)) from None
+    length, record = framed[:8], framed[12:-4]
+    if (length, framed[8:12], framed[-4:]) != (
+        struct.pack("<Q", len(record)),
+        _masked_crc(length),
+        _masked_crc(record),
+    ):
+        raise ValueError("a record fails its checksum")
+    return record
+
+
+def trailer(compression: str, sizes: np.ndarray, adler32: np.ndarray, crc32: np.ndarray) -> bytes:
+    """What ends a stream of pieces, from their framed sizes and checksums."""
+    if compression == "none":
+        return b""
+    if compression == "gzip":
+        crc = 0
+        for size, each in zip(sizes.tolist(), crc32.tolist(), strict=True):
+            crc = isal_zlib.crc32_combine(crc, each, size)
+        return _LAST_BLOCK + struct.pack("<II", crc, int(sizes.sum()) % 2**32)
+    low, high = 1, 0
+    for size, each in zip(sizes.tolist(), adler32.tolist(), strict=True):
+        # Each byte of a piece adds the running sum before the piece to the high half once more.
+        high = (high + (each >> 16) + size * (low - 1)) % _ADLER_MODULUS
+        low = (low + (each & 0xFFFF) - 1) % _ADLER_MODULUS
+    return _LAST_BLOCK + struct.pack(">HH", high, low)
+
+
+def _masked_crc(data: bytes) -> bytes:
+    crc = google_crc32c.value(data)
+    return struct.pack("<I", ((crc >> 15 | crc << 17) + 0xA282EAD8) & 0xFFFFFFFF)
