@@ -1,0 +1,133 @@
+"""Choosing a source's cells, and finding the same cells in each of its files."""
+
+from dataclasses import replace
+
+import numpy as np
+
+from gridshard.config.source import Crop
+from gridshard.errors import GridshardError, warn
+from gridshard.sources.grid import (
+    TOLERANCE,
+    Grid,
+    circles_the_globe,
+    east_of,
+    repeats_a_meridian,
+    turn,
+    unit_vectors,
+)
+
+Cells = tuple[np.ndarray, np.ndarray]  # rows and columns
+
+
+def without_repeat(grid: Grid) -> Grid:
+    """A last column that repeats the first would count twice in statistics and in wrapped patches."""
+    ny, nx = grid.shape
+    return grid.take(np.arange(ny), np.arange(nx - 1)) if repeats_a_meridian(grid) else grid
+
+
+def choose_cells(grid: Grid, crop: Crop | None, periodic: bool | None) -> tuple[Grid, Cells]:
+    """The source's grid, and its cells within `grid`."""
+    circles = circles_the_globe(grid) if periodic is None else periodic
+    rows, cols = _crop(grid, crop or Crop(), circles)
+    chosen = grid.take(rows, cols)
+    if periodic is None:
+        circles = circles_the_globe(chosen)
+    chosen = replace(chosen, periodic=circles and len(cols) == grid.shape[1])
+    if chosen.longitude is not None and chosen.is_regular and len(cols) > 2:
+        steps = np.abs(turn(np.diff(chosen.longitude[0])))
+        if steps.max() > 5 * np.median(steps) > 0:
+            before, after = chosen.longitude[0, steps.argmax() :][:2]
+            warn(
+                f"the longitudes jump from {before:g} to {after:g}, and a patch may span that. "
+                f"`crop: {{longitude: [{after:g}, {before:g}]}}` puts the columns in order."
+            )
+    return chosen, (rows, cols)
+
+
+def _crop(grid: Grid, crop: Crop, circles: bool) -> Cells:
+    rows = _numbered(crop.rows, grid.shape[0], "rows", wraps=False)
+    cols = _numbered(crop.cols, grid.shape[1], "cols", wraps=circles)
+    if not crop.latitude and not crop.longitude:
+        return rows, cols
+    inside = np.broadcast_to(grid.within(crop.latitude, crop.longitude, "`crop` in degrees"), grid.shape)
+    inside = inside[np.ix_(rows, cols)]
+    if not inside.any():
+        raise GridshardError(f"`crop` leaves no cell of the grid ({grid}). Widen it.")
+    if not grid.is_regular:
+        return rows[_span(inside.any(1), wraps=False)], cols[_span(inside.any(0), circles and not crop.cols)]
+    rows, cols = rows[inside.any(1)], cols[inside.any(0)]
+    if crop.longitude:
+        east = east_of(grid.coordinates("`crop`")[1][0, cols], crop.longitude[0])
+        cols = cols[np.argsort(east, kind="stable")]
+    return rows, cols
+
+
+def _numbered(bounds: tuple[int, int] | None, size: int, key: str, wraps: bool) -> np.ndarray:
+    first, end = bounds or (0, size)
+    if wraps and end < first:
+        end += size
+    if not first < min(end, size) or end > (first + size if wraps else size):
+        raise GridshardError(
+            f"`crop` {key} {list(bounds or ())} do not fit the grid's {size}. "
+            f"Give a first and an excluded end, from 0 to {size}."
+        )
+    return np.arange(first, end) % size
+
+
+def _span(wanted: np.ndarray, wraps: bool) -> np.ndarray:
+    """The shortest unbroken stretch that holds all that is wanted."""
+    at = np.flatnonzero(wanted)
+    if not wraps or wanted.all():
+        return np.arange(at[0], at[-1] + 1)
+    gaps = np.diff(at, prepend=at[-1] - len(wanted))
+    return (at[gaps.argmax()] + np.arange(len(wanted) - gaps.max() + 1)) % len(wanted)
+
+
+def match_cells(reference: Grid, other: Grid) -> Cells:
+    """Where each row and column of `reference` lies in `other`. Raises ValueError, saying what differs."""
+    if reference.shape != other.shape:
+        raise ValueError(f"it has {other}, not {reference}")
+    if (reference.latitude is None) != (other.latitude is None) or reference.is_regular != other.is_regular:
+        raise ValueError("its latitudes and longitudes are missing, or given in another way")
+    ny, nx = reference.shape
+    if reference.latitude is None or reference.longitude is None:
+        return _match(reference.y, other.y, ny, "y"), _match(reference.x, other.x, nx, "x")
+    assert other.latitude is not None and other.longitude is not None
+    if reference.is_regular:
+        rows = _match(reference.latitude[:, 0], other.latitude[:, 0], ny, "latitude")
+        return rows, _match(reference.longitude[0], other.longitude[0], nx, "longitude")
+    ours, theirs = (
+        unit_vectors(reference.latitude, reference.longitude),
+        unit_vectors(other.latitude, other.longitude),
+    )
+    sides = [np.linalg.norm(np.diff(ours, axis=axis), axis=-1) for axis in (0, 1) if ours.shape[axis] > 1]
+    allowed = max(TOLERANCE * min((np.nanmedian(side) for side in sides), default=0), 1e-7)
+    for rows in np.arange(ny), np.arange(ny)[::-1]:
+        for cols in np.arange(nx), np.arange(nx)[::-1]:
+            if not (np.linalg.norm(theirs[np.ix_(rows, cols)] - ours, axis=-1) > allowed).any():
+                return rows, cols
+    raise ValueError("its latitudes and longitudes lie elsewhere")
+
+
+def _match(ours: np.ndarray | None, theirs: np.ndarray | None, size: int, name: str) -> np.ndarray:
+    if ours is None and theirs is None:
+        return np.arange(size)
+    if ours is None or theirs is None:
+        raise ValueError(f"only one of the two has {name} coordinates")
+    if np.array_equal(ours, theirs):
+        return np.arange(size)
+    mine, yours = ours, theirs
+    gaps = np.abs(turn(np.diff(ours)) if name == "longitude" else np.diff(ours))
+    allowed = (
+        TOLERANCE * np.minimum(np.r_[gaps[:1], gaps], np.r_[gaps, gaps[-1:]])
+        if size > 1
+        else np.full(1, 1e-4)
+    )
+    if name == "longitude":  # count from a meridian that no cell is near
+        mine, yours = ((each - ours[0] + 2 * allowed[0]) % 360 for each in (ours, theirs))
+    found = np.empty(size, np.intp)
+    found[np.argsort(mine, kind="stable")] = np.argsort(yours, kind="stable")
+    wrong = np.flatnonzero(~(np.abs(yours[found] - mine) <= allowed))
+    if len(wrong):
+        raise ValueError(f"it has {name} {theirs[found[wrong[0]]]:g} in place of {ours[wrong[0]]:g}")
+    return found

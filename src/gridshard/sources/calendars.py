@@ -1,0 +1,85 @@
+"""Dates in CF calendars, as seconds since 1970 in that calendar."""
+
+import datetime
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from typing import Any
+
+import cftime
+import numpy as np
+
+from gridshard.config.values import Date
+from gridshard.errors import GridshardError
+
+EPOCH = "seconds since 1970-01-01"
+_CALENDARS = {
+    name: calendar
+    for calendar, names in {
+        "standard": "standard gregorian",
+        "proleptic_gregorian": "proleptic_gregorian",
+        "julian": "julian",
+        "noleap": "noleap no_leap 365_day 365_days 365",
+        "all_leap": "all_leap 366_day 366_days 366",
+        "360_day": "360_day 360_days 360",
+    }.items()
+    for name in names.split()
+}
+_GREGORIAN_REFORM = -12_219_292_800  # 1582-10-15
+
+
+def calendar_named(name: str) -> str | None:
+    return _CALENDARS.get(name.lower() or "standard")
+
+
+def same_dates(one: str, other: str, earliest: int) -> bool:
+    """Whether two calendars agree from `earliest` on."""
+    gregorian = {one, other} == {"standard", "proleptic_gregorian"}
+    return one == other or (gregorian and earliest >= _GREGORIAN_REFORM)
+
+
+@contextmanager
+def _with_year_zero() -> Iterator[None]:
+    """Models count a year 0 in every calendar. cftime allows that, but warns."""
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", cftime.CFWarning)
+        yield
+
+
+def to_seconds(parts: Sequence[int], calendar: str) -> int:
+    """Of (year, month, day, ...). Raises ValueError if the calendar has no such day."""
+    with _with_year_zero():
+        moment, epoch = (
+            cftime.datetime(*p, calendar=calendar, has_year_zero=True) for p in (parts, (1970, 1, 1))
+        )
+        return (moment - epoch) // datetime.timedelta(seconds=1)
+
+
+def to_dates(seconds: np.ndarray | int, calendar: str) -> Any:
+    with _with_year_zero():
+        return cftime.num2date(seconds, EPOCH, calendar, has_year_zero=True)
+
+
+def month_start(months: int, calendar: str) -> int:
+    """Of the month that comes `months` after January of year 0."""
+    return to_seconds((months // 12, months % 12 + 1, 1), calendar)
+
+
+def date_span(date: Date, calendar: str) -> tuple[int, int]:
+    """The first second of a year, month, day or time, and the first one after it."""
+    try:
+        first = to_seconds(date.first, calendar)
+    except ValueError:
+        raise GridshardError(
+            f"{date} does not exist in the {calendar} calendar. For a whole month, leave out the day."
+        ) from None
+    year, month = date.first[:2]
+    if len(date.parts) <= 2:
+        return first, month_start(12 * year + (month if len(date.parts) == 2 else 12), calendar)
+    return first, first + (86400, 3600, 60, 1)[len(date.parts) - 3]
+
+
+def time_text(time: int, calendar: str | None) -> str:
+    if calendar is None:
+        return f"step {time}"
+    return to_dates(int(time), calendar).isoformat(" ").removesuffix(":00")

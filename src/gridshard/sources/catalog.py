@@ -1,0 +1,208 @@
+"""Merging the headers of a source's files into one Series."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gridshard import limits
+from gridshard.config.source import Source
+from gridshard.errors import GridshardError, listing, unknown, warn
+from gridshard.sources.align import Cells, choose_cells, match_cells, without_repeat
+from gridshard.sources.bare import follow_on
+from gridshard.sources.calendars import time_text
+from gridshard.sources.choose import Choice, choose_channels, choose_variables
+from gridshard.sources.grid import Grid
+from gridshard.sources.header import Header, Variable
+from gridshard.sources.series import Channel, Piece, Series
+from gridshard.sources.timeline import Placing, Timeline, merge_members, merge_times
+from gridshard.units import size_text
+
+_ONE = np.zeros(1, np.intp)
+
+
+def build_series(headers: Sequence[Header], source: Source) -> Series:
+    listed = follow_on(choose_variables(headers, source), source)
+    channels, choices = choose_channels(_earliest_first(listed), source)
+    position = {id(variable): n for n, variable in enumerate(listed)}
+    choices.sort(key=lambda choice: position[id(choice.variable)])
+    variables = [choice.variable for choice in choices]
+    _pass_on_notes(variables)
+    _check_scaled_names(channels, source)
+
+    grid, cells = _common_grid(variables, source)
+    timeline = merge_times(variables, source)
+    members, member_placings = merge_members(variables)
+    time_placings = _with_steps_for_the_timeless(variables, timeline)
+    pieces = [
+        _piece(choice, time, member, cells[id(choice.variable.grid)], channels, source)
+        for choice, time, member in zip(choices, time_placings, member_placings, strict=True)
+    ]
+    constant = _is_constant(variables, len(timeline.times), source)
+    series = Series(
+        channels=tuple(channels),
+        grid=grid,
+        times=timeline.times,
+        follows=timeline.follows,
+        present=_present(pieces, len(timeline.times), members),
+        pieces=tuple(reversed(pieces) if source.duplicates == "first" else pieces),
+        calendar=timeline.calendar,
+        step=timeline.step,
+        constant=constant,
+        why_undated=timeline.why_undated,
+        end_stamped=any(each.time.end_stamped for each in variables if each.time),
+    )
+    if series.frame_bytes > limits.FRAME_BYTES:
+        raise GridshardError(
+            f"one step is {size_text(series.frame_bytes)}, and the limit is {size_text(limits.FRAME_BYTES)}. "
+            "Choose fewer `variables` or `levels`, or `crop`."
+        )
+    _check_coverage(series, source.duplicates == "error")
+    return series
+
+
+def _earliest_first(variables: Sequence[Variable]) -> list[Variable]:
+    """By file, so that a file's variables keep their order."""
+    starts: dict[str, float] = {}
+    for each in variables:
+        start = each.time.values.min() if each.time else np.inf
+        starts[each.stored.file.path] = min(start, starts.get(each.stored.file.path, np.inf))
+    return sorted(variables, key=lambda each: starts[each.stored.file.path])
+
+
+def _pass_on_notes(variables: Sequence[Variable]) -> None:
+    about: dict[str, list[Variable]] = {}
+    for each in variables:
+        for note in each.notes:
+            about.setdefault(note, []).append(each)
+    for note, concerned in about.items():
+        warn(
+            f"{concerned[0].stored.file.path}: {listing(dict.fromkeys(each.name for each in concerned), 4)}: "
+            f"{note}"
+        )
+
+
+def _check_scaled_names(channels: Sequence[Channel], source: Source) -> None:
+    known = dict.fromkeys(name for each in channels for name in (each.variable, each.name))
+    for key, by_name in ("scale", source.scale), ("offset", source.offset):
+        for name in by_name:
+            if name not in known:
+                raise unknown(f"variable in `{key}`,", name, known)
+
+
+def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, dict[int, Cells]]:
+    """The earliest file's grid after `crop`, and the same cells in each other grid, by its id."""
+    first = _earliest_first(variables)[0]
+    reference = without_repeat(first.grid)
+    periodic = True if source.array and not source.extent and source.periodic is None else source.periodic
+    grid, (rows, cols) = choose_cells(reference, source.crop, periodic)
+    cells = {id(first.grid): (rows, cols)}
+    problems: dict[str, str] = {}
+    for each in variables:
+        if id(each.grid) not in cells and each.stored.file.path not in problems:
+            try:
+                their_rows, their_cols = match_cells(reference, without_repeat(each.grid))
+                cells[id(each.grid)] = their_rows[rows], their_cols[cols]
+            except ValueError as error:
+                problems[each.stored.file.path] = f"'{each.name}' in {each.stored.file.path}: {error}"
+    if problems:
+        heading = f"the grid of '{first.name}' in {first.stored.file.path} is not that of"
+        ending = "Regrid, narrow `files` or `variables`, or make a source of each grid."
+        raise GridshardError("\n  ".join([heading, *list(problems.values())[:12], ending]))
+    return replace(grid, moving=any(each.grid.moving for each in variables)), cells
+
+
+def _with_steps_for_the_timeless(variables: Sequence[Variable], timeline: Timeline) -> list[Placing | None]:
+    """A field without time holds for the steps of its own file. In a file of its own, it holds always."""
+    steps = {
+        each.stored.file.path: placing[1]
+        for each, placing in zip(variables, timeline.placings, strict=True)
+        if placing is not None
+    }
+    placings = list(timeline.placings)
+    for n, each in enumerate(variables):
+        own = steps.get(each.stored.file.path)
+        # If one file alone has it, as the first of a model run often does, that also means always.
+        if placings[n] is None and own is not None and _is_repeated(each, variables):
+            placings[n] = np.zeros(len(own), np.intp), own
+    return placings
+
+
+def _is_repeated(variable: Variable, variables: Sequence[Variable]) -> bool:
+    return any(other.name == variable.name and other is not variable for other in variables)
+
+
+def _piece(
+    choice: Choice,
+    time: Placing | None,
+    member: Placing | None,
+    cells: Cells,
+    channels: list[Channel],
+    source: Source,
+) -> Piece:
+    take = {"time": _ONE if time is None else time[0], "member": _ONE if member is None else member[0]}
+    take |= {"level": choice.levels, "lead": choice.leads, "y": cells[0], "x": cells[1]}
+    own = [channels[n] for n in choice.channels.ravel()] if source.scale or source.offset else []
+    scale = tuple(source.scale.get(each.name, source.scale.get(each.variable, 1.0)) for each in own)
+    offset = tuple(source.offset.get(each.name, source.offset.get(each.variable, 0.0)) for each in own)
+    if set(scale) <= {1} and set(offset) <= {0}:
+        scale = offset = ()
+    steps, members = (None if placing is None else placing[1] for placing in (time, member))
+    return Piece(choice.variable.stored, take, steps, members, choice.channels, scale, offset)
+
+
+def _is_constant(variables: Sequence[Variable], steps: int, source: Source) -> bool:
+    if source.constant and steps > 1:
+        raise GridshardError(f"`constant` is for a source of one step, and this has {steps}. Remove it.")
+    return source.constant or (steps == 1 and not any("time" in each.stored.roles for each in variables))
+
+
+def _present(pieces: Sequence[Piece], steps: int, members: int) -> np.ndarray:
+    """A step has the members that its files name. If they name none, it has them all."""
+    present = np.zeros((steps, members), bool)
+    for piece in pieces if members > 1 else ():
+        if piece.members is not None and piece.steps is not None:
+            present[np.ix_(piece.steps, piece.members)] = True
+    present[~present.any(1)] = True
+    return present
+
+
+def _check_coverage(series: Series, refuse_duplicates: bool) -> None:
+    """Refuses what two files both hold, and warns of what none holds."""
+    holders: dict[int, list[int]] = {}
+    for n, piece in enumerate(series.pieces):
+        for channel in piece.channels.ravel().tolist():
+            holders.setdefault(channel, []).append(n)
+    incomplete = {}
+    for held_by, channel in {tuple(pieces): channel for channel, pieces in holders.items()}.items():
+        owners = np.full(series.present.shape, -1, np.int32)
+        for n in held_by:
+            piece = series.pieces[n]
+            steps = np.arange(len(series)) if piece.steps is None else piece.steps
+            where = (steps,) if piece.members is None else np.ix_(steps, piece.members)
+            if refuse_duplicates and len(taken := np.argwhere(owners[where] >= 0)):
+                other = series.pieces[owners[where][tuple(taken[0])]]
+                raise _duplicate(series, channel, other, piece, steps[np.unique(taken[:, 0])])
+            owners[where] = n
+        if len(absent := np.flatnonzero(((owners < 0) & series.present).any(1))):
+            incomplete[series.channels[channel].name] = absent
+    for name, absent in list(incomplete.items())[:5]:
+        warn(
+            f"no file holds '{name}' at {len(absent)} of {len(series)} steps, the first being "
+            f"{time_text(series.times[absent[0]], series.calendar)}. It counts as missing there."
+        )
+
+
+def _duplicate(series: Series, channel: int, one: Piece, other: Piece, steps: np.ndarray) -> GridshardError:
+    when = f" at {time_text(series.times[steps[0]], series.calendar)}"
+    when += f" and {len(steps) - 1} more steps" if len(steps) > 1 else ""
+    undated = (
+        " If the files follow on, set `contiguous: true`."
+        if series.calendar is None and one.steps is not None
+        else ""
+    )
+    return GridshardError(
+        f"{one.stored.file.path} and {other.stored.file.path} both hold '{series.channels[channel].name}'"
+        f"{when if one.steps is not None else ''}. "
+        f"Set `duplicates: first` or `last`, or narrow `files`.{undated}"
+    )

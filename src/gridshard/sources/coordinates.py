@@ -1,0 +1,254 @@
+"""Finding and decoding the coordinates in a CF file."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gridshard import limits
+from gridshard.errors import GridshardError
+from gridshard.sources.grid import Grid, unit_vectors
+from gridshard.sources.header import Array, Layers, Listing, Times
+from gridshard.sources.packing import read_packing
+from gridshard.sources.roles import geographic, is_pressure
+from gridshard.sources.times import counts_from_a_date, decode_times, unit_seconds
+
+
+class Coordinates:
+    """Decodes each coordinate once, however many variables share it."""
+
+    def __init__(self, contents: Listing, stamps: str) -> None:
+        self._arrays = {array.path: array for array in contents.arrays}
+        self._stamps = stamps
+        self._times: dict[str, Times] = {}
+        self._grids: dict[tuple[str | None, ...], Grid] = {}
+        self._geographic = [array for array in contents.arrays if geographic(array)]
+
+    def named(self, name: str, near: Array) -> Array | None:
+        """Looks in the array's own group, then in those above it."""
+        groups = near.path.split("/")[:-1]
+        paths = ("/".join([*groups[:depth], name.lstrip("/")]) for depth in range(len(groups), -1, -1))
+        return next((self._arrays[path] for path in paths if path in self._arrays), None)
+
+    def along(self, dim: str, near: Array, role: str) -> Array | None:
+        """The coordinate of a dimension. Time often goes by another name."""
+        own = self.named(dim, near)
+        own = own if own and _axes_of(own) == (dim,) else None
+        if role != "time" or (own and counts_from_a_date(own.text("units"))):
+            return own
+        clocks = [
+            array
+            for array in self._arrays.values()
+            if _axes_of(array) == (dim,)
+            and self.named(array.name, near) is array
+            and (array.name == "Times" or counts_from_a_date(array.text("units")))
+        ]
+        return max(
+            clocks, key=lambda each: (each.name == "Times", each.text("standard_name") == "time"), default=own
+        )
+
+    def scalars(self, near: Array) -> list[Array]:
+        names = near.text("coordinates").split()
+        listed = [self.named(name, near) for name in names] if names else self._arrays.values()
+        return [
+            array
+            for array in listed
+            if array
+            and (not _axes_of(array) or (names and array.shape == (1,) and array.dims[0] not in near.dims))
+        ]
+
+    def plane(self, array: Array) -> tuple[str, str] | None:
+        """The y and x dimensions, as two-dimensional latitudes show them."""
+        for each in self._geographic:
+            if len(each.dims) >= 2 and set(each.dims) <= set(array.dims):
+                return each.dims[-2], each.dims[-1]
+        return None
+
+    def times(self, coordinate: Array | None, size: int) -> Times:
+        _check_size(size, limits.STEPS, "steps")
+        if coordinate is None:
+            return Times(np.arange(size), why_undated="it has no time coordinate")
+        if coordinate.path not in self._times:
+            self._times[coordinate.path] = self._decode_times(coordinate)
+        return self._times[coordinate.path]
+
+    def _decode_times(self, coordinate: Array) -> Times:
+        def decode(values: np.ndarray) -> Times:
+            return decode_times(
+                values, coordinate.text("units"), coordinate.text("calendar"), coordinate.name
+            )
+
+        values = _whole(coordinate)
+        times = decode(values)
+        bounds = self.named(coordinate.text("bounds"), coordinate)
+        if bounds is None or bounds.shape != (*coordinate.shape, 2) or values.dtype.kind not in "iuf":
+            if self._stamps != "stored":
+                raise GridshardError(
+                    f"'{coordinate.name}' has no bounds for `stamps: {self._stamps}`. Remove it."
+                )
+            return times
+        if self._stamps == "stored":
+            ends = _values(bounds).reshape(-1, 2)
+            return replace(times, end_stamped=bool(((ends[:, 1] == values) & (ends[:, 0] < values)).all()))
+        ends = _whole(bounds).reshape(-1, 2)
+        return decode(ends.min(1) if self._stamps == "start" else ends.mean(1))
+
+    def members(self, coordinate: Array | None, size: int) -> tuple[float | str, ...]:
+        _check_size(size, limits.MEMBERS, "members")
+        return tuple(_whole(coordinate).tolist() if coordinate else range(size))
+
+    def versions(self, coordinate: Array | None, size: int) -> tuple[int, ...]:
+        """Final ERA5 is version 1, and is preferred to the preliminary version 5."""
+        return tuple(
+            np.argsort(_whole(coordinate) if coordinate else np.arange(size), kind="stable").tolist()
+        )
+
+    def levels(self, dim: str | None, coordinate: Array | None, size: int) -> Layers:
+        layers = _layers(coordinate, size)
+        # pycontrails marks a surface field with the one level -1.
+        incidental = layers.values == (-1,) or (dim is None and not (coordinate and is_pressure(coordinate)))
+        return replace(layers, incidental=incidental)
+
+    def leads(self, dim: str | None, coordinate: Array | None, size: int) -> Layers:
+        layers = _layers(coordinate, size)
+        if seconds := unit_seconds(layers.units):
+            layers = Layers(tuple(float(round(value * seconds)) for value in layers.values), "s")
+        return replace(layers, incidental=dim is None and layers.values == (0,))
+
+    def grid(self, array: Array, y: str, x: str, y_axis: Array | None, x_axis: Array | None) -> Grid:
+        shape = array.shape[array.dims.index(y)], array.shape[array.dims.index(x)]
+        check_frame(shape)
+        lat, lon = (self._degrees(name, array, y, x) for name in ("latitude", "longitude"))
+        key = y, x, *(each.path if each else None for each in (y_axis, x_axis, lat, lon))
+        if key not in self._grids:
+            self._grids[key] = self._grid(array, shape, (y, x), (y_axis, x_axis), (lat, lon))
+        return self._grids[key]
+
+    def _grid(
+        self,
+        array: Array,
+        shape: tuple[int, int],
+        dims: tuple[str, str],
+        axes: tuple[Array | None, Array | None],
+        degrees: tuple[Array | None, Array | None],
+    ) -> Grid:
+        if degrees[0] and degrees[1]:
+            (lat, moves), (lon, turns) = (_on_grid(each, *dims) for each in degrees if each)
+            if np.nanmax(np.abs(lat), initial=0) <= 90.001:  # else mere cell numbers, under a misleading name
+                return geographic_grid(shape, lat, lon, moves or turns)
+        y, x = (
+            _whole(each).astype(np.float64) if each and each.dtype.kind in "iuf" else None for each in axes
+        )
+        pole = self.named(array.text("grid_mapping"), array)
+        if (
+            pole
+            and pole.text("grid_mapping_name") == "rotated_latitude_longitude"
+            and y is not None
+            and x is not None
+        ):
+            return Grid(shape, *_unrotated(y, x, pole), y, x)
+        return Grid(shape, y=y, x=x)
+
+    def _degrees(self, name: str, array: Array, y: str, x: str) -> Array | None:
+        listed = array.text("coordinates").split()
+        candidates = [
+            each
+            for each in self._geographic
+            if geographic(each) == name
+            and {y, x} & set(each.dims)
+            and set(each.dims) <= set(array.dims) | {dim for dim in each.dims if "time" in dim.lower()}
+            and self.named(each.name, array) is each
+        ]
+        return max(
+            candidates, key=lambda each: (each.dims == (each.name,), each.name in listed), default=None
+        )
+
+
+def geographic_grid(shape: tuple[int, int], lat: np.ndarray, lon: np.ndarray, moving: bool = False) -> Grid:
+    """Two-dimensional coordinates that only repeat a row or a column make a regular grid."""
+    if (lat == lat[:, :1]).all() and (lon == lon[:1]).all():
+        ny, nx = shape
+        lat, lon = np.broadcast_to(lat[:, :1], (ny, 1)), np.broadcast_to(lon[:1], (1, nx))
+    else:
+        lat, lon = np.broadcast_to(lat, shape), np.broadcast_to(lon, shape)
+    return Grid(shape, lat.copy(), lon.copy(), moving=moving)
+
+
+def check_frame(shape: tuple[int, int]) -> None:
+    _check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells a frame")
+
+
+def _check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise GridshardError(
+            f"it has {size:,} {what}, and the limit is {limit:,}. Split it into smaller files."
+        )
+
+
+def _axes_of(array: Array) -> tuple[str, ...]:
+    """The last dimension of a character array only spells each value."""
+    return array.dims[:-1] if array.dtype == "S1" else array.dims
+
+
+def _values(array: Array, index: Any = ...) -> np.ndarray:
+    """Text, or numbers with NaN for fill values. Valid ranges do not apply to coordinates."""
+    values = np.asarray(array.load(index))
+    if values.dtype == "S1" and values.ndim:
+        values = np.ascontiguousarray(values).view(f"S{values.shape[-1]}")[..., 0]
+    if values.dtype.kind in "mM":  # Zarr can store NumPy's own times
+        raise GridshardError(
+            f"'{array.name}' holds NumPy times. Save the store with xarray, which writes CF's."
+        )
+    if values.dtype.kind not in "iuf":
+        texts = (
+            each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in values.flat
+        )
+        return np.array([text.strip() for text in texts])
+    packing, _ = read_packing(array.attrs, values.dtype, netcdf=True)
+    # A fill value of 0 on a coordinate is a writer's default, and would hide the equator or the first step.
+    unwritten = np.isin(values, [fill for fill in packing.fills if fill])
+    if (packing.scale, packing.offset) != (1, 0):
+        values = values.astype(np.float64) * packing.scale + packing.offset
+    return np.where(unwritten, np.nan, values) if unwritten.any() else values
+
+
+def _whole(array: Array) -> np.ndarray:
+    values = _values(array).ravel()
+    if values.dtype.kind == "f" and not np.isfinite(values).all():
+        raise GridshardError(
+            f"its coordinate '{array.name}' has missing values, so the file may be unfinished. "
+            "Fetch it again."
+        )
+    return values
+
+
+def _layers(coordinate: Array | None, size: int) -> Layers:
+    _check_size(size, limits.CHANNELS, "levels or leads")
+    if coordinate is None or coordinate.dtype.kind not in "iuf":
+        return Layers(tuple(map(float, range(size))))
+    return Layers(tuple(map(float, _whole(coordinate))), coordinate.text("units"))
+
+
+def _on_grid(array: Array, y: str, x: str) -> tuple[np.ndarray, bool]:
+    """Two-dimensional degrees at the first step, and whether they differ at the last."""
+
+    def at(position: int) -> np.ndarray:
+        values = _values(array, tuple(slice(None) if dim in (y, x) else position for dim in array.dims))
+        dims = [dim for dim in array.dims if dim in (y, x)]
+        values = values.T if dims == [x, y] else values
+        return (values[:, None] if dims == [y] else np.atleast_2d(values)).astype(np.float64)
+
+    first = at(0)
+    if len(array.dims) == 1:
+        _whole(array)
+    return first, len(array.dims) > 2 and not np.allclose(first, at(-1), rtol=0, atol=1e-4, equal_nan=True)
+
+
+def _unrotated(y: np.ndarray, x: np.ndarray, pole: Array) -> tuple[np.ndarray, np.ndarray]:
+    keys = "grid_north_pole_latitude", "grid_north_pole_longitude", "north_pole_grid_longitude"
+    pole_lat, pole_lon, spin = (float(np.ravel(pole.attrs.get(key, 0))[0]) for key in keys)
+    a, b, c = np.moveaxis(unit_vectors(y[:, None], x[None] - spin), -1, 0)
+    sine, cosine = np.sin(np.radians(pole_lat)), np.cos(np.radians(pole_lat))
+    latitude = np.degrees(np.arcsin((a * cosine + c * sine).clip(-1, 1)))
+    longitude = np.degrees(np.arctan2(b, a * sine - c * cosine)) + pole_lon + 180
+    return latitude, (longitude + 180) % 360 - 180

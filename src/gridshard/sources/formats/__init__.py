@@ -1,0 +1,91 @@
+"""One module a file format. Each is imported only when a file of its kind turns up."""
+
+import importlib
+import os
+import stat
+from typing import Protocol
+
+import numpy as np
+
+from gridshard.config.source import Source
+from gridshard.errors import GridshardError
+from gridshard.sources.header import Header, Stored
+from gridshard.sources.stamp import Stamp, is_zarr
+
+# Lustre and NFS often refuse HDF5's locks, and reading needs none. HDF5 looks at this as it loads.
+os.environ["HDF5_USE_FILE_LOCKING"] = "FALSE"
+
+Box = tuple[slice, ...]
+
+_MODULES = {
+    "netcdf3": "netcdf3",
+    "netcdf4": "hdf5",
+    "hdf5": "hdf5",
+    "grib": "grib",
+    "zarr": "zarr",
+    "npy": "npy",
+}
+_HDF5 = b"\x89HDF\r\n\x1a\n"
+_NOT_DATA = {
+    b"PK\x03\x04": "it is a zip archive. Unzip it, and name the files that were inside.",
+    b"\x1f\x8b": "it is compressed with gzip. Unpack it with gunzip.",
+    b"BZh": "it is compressed with bzip2. Unpack it with bunzip2.",
+    b"\xfd7zXZ": "it is compressed with xz. Unpack it with unxz.",
+    b"\x0e\x03\x13\x01": "it is HDF4. Convert it, as with h4tonccf.",
+    b"version https://git-lfs": "it is a Git LFS pointer. Fetch the data with `git lfs pull`.",
+    b"<": "it is a web page, perhaps a server's error or login page. Download it again.",
+}
+
+
+class OpenFile(Protocol):
+    def read(self, stored: Stored, box: Box) -> np.ndarray:
+        """Stored values, in the file's axis order. Cells that the file never stored are masked."""
+
+    def close(self) -> None: ...
+
+
+class Format(Protocol):
+    def scan(self, file: Stamp, source: Source) -> Header: ...
+
+    def open_file(self, path: str) -> OpenFile: ...
+
+
+def format_named(name: str) -> Format:
+    try:
+        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
+    except (ImportError, RuntimeError) as error:  # eccodes raises the latter without its C library
+        if name not in ("grib", "zarr"):
+            raise
+        packages = "cfgrib eccodes" if name == "grib" else "zarr"
+        raise GridshardError(
+            f"it is {name.upper() if name == 'grib' else 'Zarr'}, which needs gridshard's `{name}` extra "
+            f"({error}). Install it with `pip install {packages}`."
+        ) from None
+
+
+def detect(path: str) -> str:
+    """The format of a file, by its content."""
+    mode = os.stat(path).st_mode
+    if stat.S_ISDIR(mode) and is_zarr(path):
+        return "zarr"
+    if not stat.S_ISREG(mode):
+        raise GridshardError("it is not a regular file. Narrow `files`.")
+    with open(path, "rb") as file:
+        head = file.read(4096)
+        if not head:
+            raise GridshardError("it is empty. Fetch it again.")
+        if head[:4] in (b"CDF\x01", b"CDF\x02", b"CDF\x05"):
+            return "netcdf3"
+        for offset in 0, *(512 << n for n in range(12)):  # a user block may come first
+            file.seek(offset)
+            if file.read(8) == _HDF5:
+                return "hdf5"
+    if head[257:262] == b"ustar":
+        raise GridshardError("it is a tar archive. Unpack it, and name the files that were inside.")
+    for magic, message in _NOT_DATA.items():
+        if head.lstrip().startswith(magic):
+            raise GridshardError(message)
+    start = head.find(b"GRIB")  # a bulletin's heading may come first
+    if start >= 0 and head[start + 7 : start + 8] in (b"\x01", b"\x02"):
+        return "grib"
+    raise GridshardError("it is not NetCDF, HDF5, GRIB or Zarr. Narrow `files`, or fetch it again.")

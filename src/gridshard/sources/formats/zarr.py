@@ -1,0 +1,70 @@
+"""Zarr 2 and 3, with dimensions named as xarray names them."""
+
+import base64
+import struct
+import warnings
+from typing import Any
+
+import numpy as np
+import zarr
+
+from gridshard.config.source import Source
+from gridshard.sources.bare import read_bare
+from gridshard.sources.cf import read_cf
+from gridshard.sources.formats import Box
+from gridshard.sources.header import Array, Header, Listing, Stored
+from gridshard.sources.stamp import Stamp
+
+
+def scan(file: Stamp, source: Source) -> Header:
+    root = _open(file.path)
+    contents = Listing(list_arrays(file.path), dict(root.attrs))
+    return (read_bare if source.array else read_cf)(file, "zarr", contents, source)
+
+
+def list_arrays(path: str) -> list[Array]:
+    root = _open(path)
+    if isinstance(root, zarr.Array):
+        return [_array("", root)]
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # about stray files in the folder
+        members = sorted(root.members(max_depth=None), key=lambda member: member[0])
+    return [_array(name, each) for name, each in members if isinstance(each, zarr.Array)]
+
+
+def _open(path: str) -> Any:
+    # Consolidated metadata is a copy, and goes stale when a store is appended to.
+    store = zarr.storage.LocalStore(path, read_only=True)
+    try:
+        return zarr.open_group(store, mode="r", use_consolidated=False)
+    except (ValueError, FileNotFoundError):
+        return zarr.open_array(store, mode="r")
+
+
+def _array(path: str, array: Any) -> Array:
+    attrs = dict(array.attrs)
+    dims = attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
+    if isinstance(attrs.get("_FillValue"), str) and array.dtype.kind == "f":  # xarray's way in Zarr 3
+        attrs["_FillValue"] = struct.unpack("<d", base64.b64decode(attrs["_FillValue"]))[0]
+    # Zarr's default fill is 0, and a dry day is not a missing one.
+    if array.dtype.kind in "iuf" and array.fill_value is not None and array.fill_value != 0:
+        attrs.setdefault("_FillValue", array.fill_value)
+    dims = tuple(map(str, dims or (f"dim_{n}" for n in range(array.ndim))))
+    return Array(path, dims, array.shape, array.dtype, attrs, array.__getitem__, array.chunks or None)
+
+
+class _File:
+    def __init__(self, path: str) -> None:
+        self._root = _open(path)
+        self._arrays: dict[str, Any] = {"": self._root}
+
+    def read(self, stored: Stored, box: Box) -> np.ndarray:
+        if stored.path not in self._arrays:
+            self._arrays[stored.path] = self._root[stored.path]
+        return self._arrays[stored.path][box]
+
+    def close(self) -> None:
+        self._arrays.clear()
+
+
+open_file = _File

@@ -1,0 +1,105 @@
+"""Reading chosen positions of one stored variable, in the common axis order."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gridshard.errors import GridshardError
+from gridshard.sources.formats import OpenFile
+from gridshard.sources.header import ROLES, Stored
+from gridshard.sources.packing import unpack
+from gridshard.sources.series import Piece
+
+AXES = ROLES[1:]
+
+
+@dataclass(frozen=True)
+class _Span:
+    """One read along one axis."""
+
+    read: slice
+    within: np.ndarray  # the wanted positions in what is read
+    where: np.ndarray  # where they go
+
+
+def gather(file: OpenFile, piece: Piece, take: Mapping[str, np.ndarray]) -> np.ndarray:
+    """Physical float32 (time, member, level, lead, y, x). No chunk is decoded twice."""
+    stored = piece.stored
+    spans = [
+        _spans(take[role], stored.size(role) if role in ("y", "x") else stored.depth(role)) for role in AXES
+    ]
+    if all(len(each) == 1 for each in spans):
+        return _read(file, piece, [each[0] for each in spans])
+    values = np.empty([len(take[role]) for role in AXES], np.float32)
+    for box in itertools.product(*spans):
+        values[np.ix_(*(span.where for span in box[:4]))] = _read(file, piece, list(box))
+    return values
+
+
+def pick(values: np.ndarray, axis: int, positions: np.ndarray) -> np.ndarray:
+    """`values.take`, but a view where the positions simply run up or down."""
+    first, last = int(positions[0]), int(positions[-1])
+    direction = 1 if last >= first else -1
+    index: slice | np.ndarray = positions
+    if (np.diff(positions) == direction).all():
+        index = slice(first, last + direction if last + direction >= 0 else None, direction)
+    return values[(slice(None),) * axis + (index,)]
+
+
+def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:
+    """Positions that are neighbours, or share a chunk, are read together."""
+    order = np.argsort(wanted, kind="stable")
+    ascending = wanted[order]
+    breaks = np.flatnonzero((np.diff(ascending) > 1) & (np.diff(ascending // depth) > 0)) + 1
+    spans = []
+    for part in np.split(order, breaks):
+        first, last, where = int(wanted[part[0]]), int(wanted[part[-1]]), np.sort(part)
+        spans.append(_Span(slice(first, last + 1), wanted[where] - first, where))
+    return spans
+
+
+def _read(file: OpenFile, piece: Piece, spans: list[_Span]) -> np.ndarray:
+    stored = piece.stored
+    raw = _read_box(file, stored, {role: span.read for role, span in zip(AXES, spans, strict=True)})
+    for axis, span in enumerate(spans, 1):
+        raw = pick(raw, axis, span.within)
+    preferred, *others = (_physical(raw[version], piece, spans) for version in stored.versions)
+    for other in others:
+        preferred = np.where(np.isfinite(preferred), preferred, other)
+    return preferred
+
+
+def _read_box(file: OpenFile, stored: Stored, reads: Mapping[str, slice]) -> np.ndarray:
+    """Stored values, with all of ROLES as axes."""
+    box = tuple(
+        reads.get(role or "", slice(0, size)) for role, size in zip(stored.roles, stored.shape, strict=True)
+    )
+    try:
+        raw = file.read(stored, box)
+    except (MemoryError, GridshardError):
+        raise
+    except Exception as error:  # each library has its own errors for a damaged chunk
+        raise GridshardError(
+            f"{stored.file.path}: cannot read '{stored.path}', so it may be damaged ({error}). "
+            "Fetch it again."
+        ) from None
+    raw = raw[tuple(slice(None) if role else 0 for role in stored.roles)]
+    held = [role for role in stored.roles if role]
+    raw = raw.transpose([held.index(role) for role in ROLES if role in held])
+    return raw[tuple(slice(None) if role in held else None for role in ROLES)]
+
+
+def _physical(raw: np.ndarray, piece: Piece, spans: list[_Span]) -> np.ndarray:
+    packing = piece.stored.packing
+    if not piece.scale:
+        return unpack(raw, packing)
+    # Folded into the packing, the user's scale costs no second rounding.
+    values = np.empty(raw.shape, np.float32)
+    for (i, level), (j, lead) in itertools.product(enumerate(spans[2].where), enumerate(spans[3].where)):
+        n = level * piece.channels.shape[1] + lead
+        scale, offset = piece.scale[n], piece.offset[n]
+        scaled = replace(packing, scale=packing.scale * scale, offset=packing.offset * scale + offset)
+        values[:, :, i, j] = unpack(raw[:, :, i, j], scaled)
+    return values

@@ -1,0 +1,150 @@
+"""A grid's coordinates, and what follows from them."""
+
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gridshard.digest import digest
+from gridshard.errors import GridshardError
+
+TOLERANCE = 0.02  # of a cell
+_EDGE = 1e-4  # degrees: a float32 coordinate on a bound counts as on it
+
+
+@dataclass(frozen=True)
+class Grid:
+    shape: tuple[int, int]
+    # (y, 1) and (1, x) on a latitude-longitude grid, (y, x) on any other, None if unknown.
+    latitude: np.ndarray | None = None
+    longitude: np.ndarray | None = None
+    # Projected or rotated axes, where the file has them.
+    y: np.ndarray | None = None
+    x: np.ndarray | None = None
+    periodic: bool = False
+    moving: bool = False  # the coordinates are those of the first step only
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([getattr(self, field.name) for field in fields(self)])
+
+    @property
+    def is_regular(self) -> bool:
+        """Whether latitude follows from the row alone, and longitude from the column."""
+        return (
+            self.longitude is not None
+            and self.latitude is not None
+            and (self.latitude.shape[1] == 1 and self.longitude.shape[0] == 1)
+        )
+
+    def coordinates(self, purpose: str) -> tuple[np.ndarray, np.ndarray]:
+        if self.moving:
+            raise GridshardError(
+                f"{purpose} needs fixed coordinates, but this grid moves with time. Remove it."
+            )
+        if self.latitude is None or self.longitude is None:
+            raise GridshardError(
+                f"{purpose} needs latitudes and longitudes, which this grid lacks. "
+                "Remove it, or give a bare array its `extent`."
+            )
+        return self.latitude, self.longitude
+
+    def within(
+        self, latitude: tuple[float, float] | None, longitude: tuple[float, float] | None, purpose: str
+    ) -> np.ndarray:
+        """Which cells lie in a box. Broadcasts to (y, x)."""
+        lat, lon = self.coordinates(purpose)
+        inside = np.ones((1, 1), bool)
+        if latitude:
+            inside = inside & (lat >= latitude[0] - _EDGE) & (lat <= latitude[1] + _EDGE)
+        if longitude:
+            west, east = longitude
+            width = east - west if east >= west else (east - west) % 360
+            inside = inside & (east_of(lon, west) <= width + _EDGE)
+        return inside
+
+    def take(self, rows: np.ndarray, cols: np.ndarray) -> Self:
+        def cells(values: np.ndarray | None) -> np.ndarray | None:
+            if values is None:
+                return None
+            values = values[rows] if values.shape[0] == self.shape[0] else values
+            return values[:, cols] if values.shape[1] == self.shape[1] else values
+
+        return replace(
+            self,
+            shape=(len(rows), len(cols)),
+            latitude=cells(self.latitude),
+            longitude=cells(self.longitude),
+            y=None if self.y is None else self.y[rows],
+            x=None if self.x is None else self.x[cols],
+        )
+
+    def area_weights(self) -> np.ndarray | None:
+        """Relative cell areas, at most 1, as (y, 1) or (y, x). None without coordinates."""
+        if self.latitude is None or self.longitude is None or self.moving:
+            return None
+        if self.is_regular:
+            weights = np.cos(np.radians(self.latitude)).clip(0) * _unevenness(self.latitude[:, 0])[:, None]
+            widths = _unevenness(np.unwrap(self.longitude[0], period=360))
+            weights = weights * widths if np.ptp(widths) else weights
+        elif min(self.shape) == 1:
+            return None
+        else:
+            down, across = np.gradient(unit_vectors(self.latitude, self.longitude), axis=(0, 1))
+            weights = np.linalg.norm(np.cross(down, across), axis=-1)
+        return weights / weights.max() if np.isfinite(weights).all() and weights.max() > 0 else None
+
+    def __str__(self) -> str:
+        text = f"{self.shape[0]} x {self.shape[1]} cells"
+        if self.latitude is None or self.longitude is None:
+            return text
+        lat, lon = self.latitude, self.longitude
+        ends = (lat[0, 0], lat[-1, 0], lon[0, 0], lon[0, -1])
+        if not self.is_regular:
+            ends = (np.nanmin(lat), np.nanmax(lat), np.nanmin(lon), np.nanmax(lon))
+        return text + ", latitude {:g} to {:g}, longitude {:g} to {:g}".format(*ends)
+
+
+def east_of(longitude: np.ndarray, west: float) -> np.ndarray:
+    """Degrees east of `west`, from just under 0 to just under 360."""
+    return (longitude - west + _EDGE) % 360 - _EDGE
+
+
+def turn(degrees: np.ndarray) -> np.ndarray:
+    """A difference of longitudes, the short way round."""
+    return (degrees + 180) % 360 - 180
+
+
+def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    """(y, x, 3) points on the sphere, where seams and poles are nothing special."""
+    lat, lon = np.broadcast_arrays(np.radians(latitude), np.radians(longitude))
+    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
+
+
+def circles_the_globe(grid: Grid) -> bool:
+    """Whether the first column lies one cell on from the last."""
+    if grid.latitude is None or grid.longitude is None or grid.shape[1] < 3:
+        return False
+    lon = grid.longitude
+    if grid.is_regular:
+        steps = turn(np.diff(lon, axis=1, append=lon[:, :1]))
+        return bool(
+            np.allclose(steps, np.sign(steps[0, 0]) * 360 / grid.shape[1], rtol=2 * TOLERANCE, atol=0)
+        )
+    points = unit_vectors(*(each[:, [0, 1, -1]] for each in np.broadcast_arrays(grid.latitude, lon)))
+    cell, seam = (np.linalg.norm(points[:, 0] - points[:, n], axis=-1) for n in (1, 2))
+    return bool(np.mean(np.abs(seam - cell) <= 0.25 * cell) > 0.9)
+
+
+def repeats_a_meridian(grid: Grid) -> bool:
+    if grid.longitude is None or not grid.is_regular or grid.shape[1] < 3:
+        return False
+    lon = grid.longitude[0]
+    return bool(abs(turn(lon[-1] - lon[0])) < TOLERANCE * abs(turn(lon[1] - lon[0])))
+
+
+def _unevenness(centres: np.ndarray) -> np.ndarray:
+    """Relative cell widths. Gaussian latitudes and rounded coordinates count as even."""
+    widths = np.abs(np.gradient(centres)) if len(centres) > 1 else np.ones(1)
+    return widths if np.ptp(widths) > TOLERANCE * widths.max() else np.ones(len(centres))

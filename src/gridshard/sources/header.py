@@ -1,0 +1,128 @@
+"""What a scan learns of a file, without reading its fields."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gridshard.sources.grid import Grid
+from gridshard.sources.packing import Packing
+from gridshard.sources.stamp import Stamp
+
+# Every read is brought into this order. A bare array's channels play the part of levels.
+ROLES = ("expver", "time", "member", "level", "lead", "y", "x")
+
+
+@dataclass(frozen=True)
+class Array:
+    """An array as its format lists it, before any convention is applied."""
+
+    path: str  # within the file, without a leading slash
+    dims: tuple[str, ...]
+    shape: tuple[int, ...]
+    dtype: np.dtype
+    attrs: Mapping[str, Any]
+    load: Callable[[Any], np.ndarray]  # stored values at an index; works while the listing is open
+    chunks: tuple[int, ...] | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    def text(self, attribute: str) -> str:
+        return attribute_text(self.attrs.get(attribute, ""))
+
+
+def attribute_text(value: Any) -> str:
+    if isinstance(value, np.ndarray | list) and np.size(value) == 1:
+        value = np.ravel(value)[0]
+    return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip(" \0")
+
+
+@dataclass(frozen=True)
+class Listing:
+    arrays: list[Array]
+    attrs: Mapping[str, Any]
+
+
+@dataclass(frozen=True)
+class Stored:
+    """All that is needed to read one variable of one file."""
+
+    file: Stamp
+    format: str
+    path: str
+    roles: tuple[str | None, ...]  # None is an axis of length one
+    shape: tuple[int, ...]
+    chunks: tuple[int, ...] | None
+    packing: Packing = field(default_factory=Packing)
+    versions: tuple[int, ...] = (0,)  # positions along expver, the preferred first
+    parts: tuple[Stamp, ...] = ()  # other files that hold its values
+    messages: np.ndarray | None = None  # GRIB: (time, member, level, lead, 2) offset and field
+
+    @property
+    def origin(self) -> Stamp:
+        """The user's file. gridshard's own copy of one keeps it as its first part."""
+        return self.parts[0] if self.format == "npy" else self.file
+
+    def size(self, role: str) -> int:
+        return self.shape[self.roles.index(role)] if role in self.roles else 1
+
+    def depth(self, role: str) -> int:
+        """How many positions along an axis are read, wanted or not, to get one of them."""
+        if role not in self.roles:
+            return 1
+        axis = self.roles.index(role)
+        if self.chunks:
+            return min(self.chunks[axis], self.shape[axis])
+        interleaved = axis > min(self.roles.index("y"), self.roles.index("x"))
+        return self.shape[axis] if interleaved else 1
+
+
+@dataclass(frozen=True)
+class Times:
+    """Seconds since 1970 if there is a calendar. Otherwise the file's own numbers, or just a count."""
+
+    values: np.ndarray
+    calendar: str | None = None
+    units: str | None = None  # of undated numbers; None where the file gives no numbers at all
+    why_undated: str = ""
+    end_stamped: bool = False  # each step is dated by the end of its interval
+
+
+@dataclass(frozen=True)
+class Layers:
+    """The values along a level or lead axis. Leads with units are in seconds."""
+
+    values: tuple[float, ...]
+    units: str = ""
+    # Such as the 2 m of a screen temperature: it names a channel only if files differ in it.
+    incidental: bool = False
+
+
+@dataclass(frozen=True)
+class Variable:
+    name: str
+    stored: Stored
+    grid: Grid
+    units: str = ""
+    time: Times | None = None
+    members: tuple[float | str, ...] | None = None
+    levels: Layers | None = None
+    leads: Layers | None = None
+    names: tuple[str, ...] | None = None  # of a bare array's channels
+    auxiliary: bool = False  # a coordinate or the like: read only if asked for by name
+    accumulated: bool = False
+    notes: tuple[str, ...] = ()  # warnings, given if the variable is used
+
+    def answers_to(self, name: str) -> bool:
+        return name == self.name or name.lstrip("/") == self.stored.path
+
+
+@dataclass(frozen=True)
+class Header:
+    file: Stamp
+    variables: tuple[Variable, ...]
+    unusable: Mapping[str, str] = field(default_factory=dict)  # gridded variables, with the reason
+    others: tuple[str, ...] = ()  # the arrays that lie on no grid

@@ -1,0 +1,114 @@
+"""Stored numbers to physical float32, with NaN where a value is missing."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gridshard.errors import GridshardError
+
+# What netCDF leaves in cells that were never written. Bytes have no spare value.
+_DEFAULT_FILL = {
+    "i2": -32767,
+    "u2": 65535,
+    "i4": -2147483647,
+    "u4": 4294967295,
+    "i8": -9223372036854775806,
+    "u8": 18446744073709551614,
+    "f4": 9.969209968386869e36,
+    "f8": 9.969209968386869e36,
+}
+
+
+@dataclass(frozen=True)
+class Packing:
+    fills: tuple[float, ...] = ()  # these three are stored values
+    low: float | None = None
+    high: float | None = None
+    unsigned: bool = False
+    scale: float = 1.0
+    offset: float = 0.0
+
+
+def read_packing(attrs: Mapping[str, Any], dtype: np.dtype, netcdf: bool) -> tuple[Packing, list[str]]:
+    """A variable's packing, and warnings about attributes that were ignored."""
+    scale, offset = _single(attrs, "scale_factor", 1.0), _single(attrs, "add_offset", 0.0)
+    if scale == 0 and "add_offset" not in attrs:
+        raise GridshardError("its scale_factor is 0, which would erase it. Correct the attribute.")
+    packed = (scale, offset) != (1, 0)
+    unsigned = dtype.kind == "i" and "true" in str(attrs.get("_Unsigned", "")).lower()
+    fills = [*_numbers(attrs, "_FillValue"), *_numbers(attrs, "missing_value")]
+    if "_FillValue" not in attrs and (netcdf or dtype.kind == "f") and dtype.str[1:] in _DEFAULT_FILL:
+        fills.append(_DEFAULT_FILL[dtype.str[1:]])
+    stored = (_as_stored(fill, dtype, unsigned) for fill in fills)
+
+    bounds: dict[str, float | None] = {}
+    notes = []
+    for key, ends in {"valid_min": ["low"], "valid_max": ["high"], "valid_range": ["low", "high"]}.items():
+        values = _numbers(attrs, key)
+        fitting = [_as_stored(value, dtype, unsigned) for value in values]
+        # A float range on packed integers is in physical units, whatever CF says.
+        physical = packed and dtype.kind in "iu" and any(isinstance(value, float) for value in values)
+        if len(values) == len(ends) and None not in fitting and not physical:
+            bounds |= zip(ends, fitting, strict=True)
+        elif values and not physical and dtype.kind != "f":
+            notes.append(f"its {key} {values} does not fit its type, {dtype.name}, and is ignored.")
+    low, high = bounds.get("low"), bounds.get("high")
+    if low is not None and high is not None and low >= high:
+        low = high = None
+    kept = tuple(dict.fromkeys(fill for fill in stored if fill is not None))
+    return Packing(kept, low, high, unsigned, scale, offset), notes
+
+
+def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
+    """May reuse `raw`'s memory. A masked array marks cells that the file never stored."""
+    masks = [np.ma.getmaskarray(raw)] if np.ma.isMaskedArray(raw) else []
+    raw = np.ma.getdata(raw)
+    if packing.unsigned:
+        raw = raw.view(raw.dtype.str.replace("i", "u"))
+    masks += [raw == fill for fill in packing.fills]
+    masks += [] if packing.low is None else [raw < packing.low]
+    masks += [] if packing.high is None else [raw > packing.high]
+    with np.errstate(over="ignore", invalid="ignore"):  # what float32 cannot hold becomes missing
+        if (packing.scale, packing.offset) != (1, 0):
+            raw = np.multiply(raw, packing.scale, dtype=np.float64)
+            raw += packing.offset
+        values = raw.astype(np.float32, copy=not raw.flags.writeable)
+    for mask in masks:
+        if mask.any():
+            values[mask] = np.nan
+    return values
+
+
+def _numbers(attrs: Mapping[str, Any], key: str) -> list[float]:
+    values = np.ravel(attrs.get(key, []))
+    if values.dtype.kind in "iuf":
+        return values.tolist()
+    try:  # some writers store numbers as text
+        return [
+            float(word.rstrip("f")) for text in values.astype(str) for word in text.replace(",", " ").split()
+        ]
+    except ValueError:
+        return []
+
+
+def _single(attrs: Mapping[str, Any], key: str, default: float) -> float:
+    values = _numbers(attrs, key)
+    if key in attrs and (len(values) != 1 or not np.isfinite(values[0])):
+        raise GridshardError(f"its {key}, {attrs[key]!r}, is not one number. Correct the attribute.")
+    return float(values[0]) if values else default
+
+
+def _as_stored(value: float, dtype: np.dtype, unsigned: bool) -> float | None:
+    """`value` as the file would hold it, or None if it cannot."""
+    if not np.isfinite(float(value)):
+        return None
+    if dtype.kind == "f":
+        return float(dtype.type(value)) if abs(value) <= float(np.finfo(dtype).max) else None
+    if dtype.kind == "b" or value != int(value):
+        return None
+    info = np.iinfo(dtype)
+    if unsigned:
+        return int(value) % 2**info.bits if info.min <= value < 2**info.bits else None
+    return int(value) if info.min <= value <= info.max else None

@@ -1,0 +1,87 @@
+"""Which part an axis plays, by CF's attributes first and by customary names second."""
+
+from gridshard.sources.header import Array
+from gridshard.sources.times import counts_from_a_date
+from gridshard.units import same_units
+
+
+def _table(names: dict[str, str]) -> dict[str, str]:
+    return {name: role for role, words in names.items() for name in words.split()}
+
+
+_STANDARD_NAMES = _table(
+    {
+        "time": "time forecast_reference_time",
+        "lead": "forecast_period",
+        "member": "realization",
+        "level": "air_pressure height altitude depth model_level_number air_potential_temperature",
+        "y": "latitude grid_latitude projection_y_coordinate",
+        "x": "longitude grid_longitude projection_x_coordinate",
+    }
+)
+_AXIS_MARKS = _table(
+    {
+        "time": "t time runtime",
+        "member": "e ensemble",
+        "level": "z geoz pressure height",
+        "y": "y geoy lat",
+        "x": "x geox lon",
+    }
+)
+_NAMES = _table(
+    {
+        "time": "time times t valid_time date timestep time_counter ocean_time init init_time initial_time "
+        "forecast_time forecast_reference_time reftime start_date year",
+        "lead": "lead leads lead_time leadtime step forecast_period prediction_timedelta forecastmonth",
+        "member": "member members member_id number realization ens ensemble ensemble_member",
+        "level": "level levels lev ilev plev pressure pressure_level isobaric isobaricinhpa z height depth "
+        "altitude sigma hybrid model_level bottom_top soil_layers pfull phalf",
+        "expver": "expver",
+        "y": "y lat lats latitude rlat nlat ny j yc row rows south_north grid_latitude",
+        "x": "x lon lons long longitude rlon nlon nx i xc col cols west_east grid_longitude",
+    }
+)
+_DEGREES = {
+    f"degree{plural}{joint}{word}": name
+    for name, words in {"latitude": ("north", "n"), "longitude": ("east", "e")}.items()
+    for word in words
+    for plural in ("", "s")
+    for joint in ("", "_", " ")
+}
+_DEGREE_NAMES = _table(
+    {"latitude": "lat lats latitude nav_lat xlat", "longitude": "lon lons long longitude nav_lon xlong"}
+)
+
+
+def role_of(name: str, coordinate: Array | None) -> str | None:
+    by_name = _NAMES.get(name.lower().removesuffix("_stag").rstrip("_0123456789"))
+    if coordinate is None or by_name == "expver":
+        return by_name
+    if counts_from_a_date(coordinate.text("units")):
+        return "time"
+    if role := _STANDARD_NAMES.get(coordinate.text("standard_name")):
+        return role
+    if degrees := _DEGREES.get(coordinate.text("units").lower()):
+        return "y" if degrees == "latitude" else "x"
+    for attribute in "axis", "_CoordinateAxisType", "cartesian_axis":
+        if role := _AXIS_MARKS.get(coordinate.text(attribute).lower()):
+            # Tools without a fifth axis put leads and members on T or Z.
+            return by_name if by_name in ("lead", "member") else role
+    if by_name is None and (coordinate.text("positive") or is_pressure(coordinate)):
+        return "level"
+    return by_name
+
+
+def is_pressure(coordinate: Array) -> bool:
+    return any(same_units(coordinate.text("units"), units) for units in ("Pa", "hPa"))
+
+
+def geographic(array: Array) -> str | None:
+    """'latitude' or 'longitude' if the array holds true ones, rather than rotated or projected."""
+    standard, units = array.text("standard_name"), array.text("units").lower()
+    if standard in ("latitude", "longitude"):
+        return standard
+    if standard in _STANDARD_NAMES or array.name.lower() in ("rlat", "rlon"):
+        return None
+    in_degrees = not units or units.startswith("deg")
+    return _DEGREES.get(units) or (_DEGREE_NAMES.get(array.name.lower()) if in_degrees else None)

@@ -1,0 +1,111 @@
+"""Scanning a source's files: in parallel, and each only once while it stays the same."""
+
+import pickle
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ProcessPoolExecutor
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any, TypeVar
+
+from gridshard.config.source import Source
+from gridshard.digest import code_digest, digest
+from gridshard.errors import GridshardError
+from gridshard.files import write_bytes
+from gridshard.sources.formats import detect, format_named
+from gridshard.sources.header import Header
+from gridshard.sources.stamp import Stamp, find_files, stamp
+
+Shared = TypeVar("Shared")
+_FILES_A_WORKER = 32  # fewer are not worth starting a process for
+_MOST_LISTED = 50
+
+
+def scan_source(source: Source, cache: Path | None = None, workers: int = 1) -> list[Header]:
+    """Refuses with all the bad files in one message. What was learned of the good ones is kept."""
+    headers, problems = scan_files(source, cache, workers)
+    if len(problems) == 1:
+        raise GridshardError(problems[0])
+    if problems:
+        rest = [f"and {len(problems) - _MOST_LISTED} more"] if len(problems) > _MOST_LISTED else []
+        raise GridshardError(
+            "\n  ".join([f"{len(problems)} files cannot be read:", *problems[:_MOST_LISTED], *rest])
+        )
+    return headers
+
+
+def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> tuple[list[Header], list[str]]:
+    """The headers of the files that can be read, in order, and a line for each that cannot."""
+    files = [stamp(path) for path in find_files(source.files)]
+    path = cache / f"{_cache_key(source)}.pickle" if cache else None
+    known = _load(path)
+    new = [file for file in files if not _is_current(known.get(file.path), file)]
+    shared: dict[str, Any] = {}
+    problems = []
+    for file, found in zip(new, _scan_all(new, source, workers), strict=True):
+        if isinstance(found, str):
+            known.pop(file.path, None)
+            problems.append(f"{file.path}: {found}")
+        else:
+            known[file.path] = _sharing(found, shared)
+    if path and new:
+        write_bytes(path, pickle.dumps(known))
+    return [known[file.path] for file in files if file.path in known], problems
+
+
+def _cache_key(source: Source) -> str:
+    """Of all that can change a header. Choosing other variables or another crop scans nothing again."""
+    keys = {"axes", "stamps", "duplicates", "array", "start", "step", "calendar", "extent"}
+    keys |= {"variables", "periodic"} if source.array else set()
+    return digest([code_digest(), source.model_dump(mode="json", include=keys)])
+
+
+def _load(path: Path | None) -> dict[str, Header]:
+    try:
+        return pickle.loads(path.read_bytes()) if path else {}
+    except Exception:  # a cache that is absent or damaged in any way only costs a scan
+        return {}
+
+
+def _is_current(header: Header | None, file: Stamp) -> bool:
+    if header is None or header.file != file or header.unusable:  # a lost part may be back
+        return False
+    return all(stamp(part.path) == part for variable in header.variables for part in variable.stored.parts)
+
+
+def _scan_all(files: Sequence[Stamp], source: Source, workers: int) -> Iterator[Header | str]:
+    # The list of files is not needed there, and would be sent along with every batch.
+    scan = partial(_scan_one, source=source.model_copy(update={"files": []}))
+    workers = min(workers, len(files) // _FILES_A_WORKER)
+    if workers <= 1:
+        yield from map(scan, files)
+        return
+    with ProcessPoolExecutor(workers) as pool:
+        yield from pool.map(scan, files, chunksize=16)
+
+
+def _scan_one(file: Stamp, source: Source) -> Header | str:
+    try:
+        return format_named(detect(file.path)).scan(file, source)
+    except GridshardError as error:
+        return str(error)
+    except (FileNotFoundError, PermissionError) as error:
+        return f"it cannot be opened ({error.strerror}). Check its path and permissions."
+    except Exception as error:  # damaged files make the format libraries raise almost anything
+        return (
+            f"it cannot be read, and may be damaged or truncated ({type(error).__name__}: {error}). "
+            "Fetch it again."
+        )
+
+
+def _sharing(header: Header, shared: dict[str, Any]) -> Header:
+    """Thousands of files have one grid and a few time axes between them: keep one copy of each."""
+    here: dict[int, Any] = {}
+
+    def one(value: Shared) -> Shared:
+        if id(value) not in here:
+            here[id(value)] = shared.setdefault(digest(value), value)
+        return here[id(value)]
+
+    variables = (replace(each, grid=one(each.grid), time=one(each.time)) for each in header.variables)
+    return replace(header, variables=tuple(variables))

@@ -1,0 +1,151 @@
+"""A Series: what a source holds, and which piece of which file holds each part of it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gridshard.errors import GridshardError, unknown
+from gridshard.sources.grid import Grid
+from gridshard.sources.header import Stored
+from gridshard.sources.stamp import Stamp
+
+
+@dataclass(frozen=True)
+class Channel:
+    name: str
+    variable: str
+    units: str = ""
+    level: float | None = None
+    lead: float | None = None  # seconds, where the file gives units
+    lead_units: str = ""
+
+
+@dataclass(frozen=True)
+class Piece:
+    """One variable of one file. `take` indexes the file's axes; the rest says where that goes."""
+
+    stored: Stored
+    take: dict[str, np.ndarray]  # time, member, level, lead, y, x
+    steps: np.ndarray | None  # ascending; None is every step
+    members: np.ndarray | None  # ascending; None is every member
+    channels: np.ndarray  # (level, lead); -1 is unused
+    scale: tuple[float, ...] = ()  # the user's, a channel; both are empty if there is none
+    offset: tuple[float, ...] = ()
+
+
+@dataclass(frozen=True)
+class Series:
+    channels: tuple[Channel, ...]
+    grid: Grid
+    times: np.ndarray  # seconds since 1970; positions in the source if there is no calendar
+    follows: np.ndarray  # (time,): no gap lies before this step
+    present: np.ndarray  # (time, member): which members a step has
+    pieces: tuple[Piece, ...]  # where two hold the same values, the later wins
+    calendar: str | None = None
+    step: int | None = None  # the usual one, in seconds
+    constant: bool = False
+    why_undated: str = ""
+    end_stamped: bool = False
+
+    def __len__(self) -> int:
+        return len(self.times)
+
+    @property
+    def frame_bytes(self) -> int:
+        """Of one member at one step."""
+        return 4 * len(self.channels) * self.grid.shape[0] * self.grid.shape[1]
+
+    @property
+    def step_bytes(self) -> int:
+        return self.frame_bytes * self.present.shape[1]
+
+    @property
+    def files(self) -> list[Stamp]:
+        return list(
+            dict.fromkeys(file for each in self.pieces for file in (each.stored.origin, *each.stored.parts))
+        )
+
+    def dated(self, purpose: str) -> str:
+        """The calendar, for something that cannot do without."""
+        if self.calendar is None:
+            raise GridshardError(f"{purpose} needs dates, but {self.why_undated}.")
+        return self.calendar
+
+    def channels_named(self, names: Sequence[str]) -> list[int]:
+        """Each name is a channel, or a variable with all its channels."""
+        found: list[int] = []
+        for name in names:
+            exact = [n for n, each in enumerate(self.channels) if each.name == name]
+            matching = exact or [n for n, each in enumerate(self.channels) if each.variable == name]
+            if not matching:
+                known = [each.variable for each in self.channels] + [each.name for each in self.channels]
+                raise unknown("channel", name, dict.fromkeys(known))
+            found += matching
+        return list(dict.fromkeys(found))
+
+    @cached_property
+    def _reach(self) -> np.ndarray:
+        ends = [
+            (0, len(self)) if each.steps is None else (each.steps[0], each.steps[-1]) for each in self.pieces
+        ]
+        return np.array(ends, np.int64).reshape(-1, 2)
+
+    def pieces_between(self, first: int, last: int) -> list[int]:
+        return np.flatnonzero((self._reach[:, 0] <= last) & (self._reach[:, 1] >= first)).tolist()
+
+    def select(self, steps: np.ndarray) -> Self:
+        """Ascending `steps` alone. Nothing in the result tells of other steps, so their files may change."""
+        pieces = []
+        for piece in (self.pieces[n] for n in self.pieces_between(steps[0], steps[-1])):
+            if piece.steps is not None:
+                first, end = np.searchsorted(piece.steps, [steps[0], steps[-1] + 1])
+                _, here, there = np.intersect1d(piece.steps[first:end], steps, True, return_indices=True)
+                if not len(here):
+                    continue
+                piece = replace(
+                    piece, steps=there, take=piece.take | {"time": piece.take["time"][first + here]}
+                )
+            pieces.append(piece)
+        present = self.present[steps]
+        members = np.flatnonzero(present.any(0))[-1] + 1
+        return replace(
+            self,
+            times=self.times[steps],
+            follows=self.follows[steps] & np.r_[False, np.diff(steps) == 1],
+            present=present[:, :members],
+            pieces=tuple(pieces),
+            step=None,
+            why_undated="",
+            end_stamped=False,
+        )
+
+    def with_channels(self, chosen: Sequence[int]) -> Self:
+        renumbered = np.full(len(self.channels) + 1, -1)  # the extra one keeps -1 as it is
+        renumbered[list(chosen)] = np.arange(len(chosen))
+        pieces = []
+        for piece in self.pieces:
+            channels = renumbered[piece.channels]
+            levels, leads = ((channels >= 0).any(axis) for axis in (1, 0))
+            if levels.any():
+                kept = np.outer(levels, leads).ravel()
+                pieces.append(
+                    replace(
+                        piece,
+                        take=piece.take
+                        | {"level": piece.take["level"][levels], "lead": piece.take["lead"][leads]},
+                        channels=channels[np.ix_(levels, leads)],
+                        scale=tuple(each for each, keep in zip(piece.scale, kept, strict=False) if keep),
+                        offset=tuple(each for each, keep in zip(piece.offset, kept, strict=False) if keep),
+                    )
+                )
+        return replace(self, channels=tuple(self.channels[n] for n in chosen), pieces=tuple(pieces))
+
+    def file_holding(self, step: int, member: int, channel: int) -> str | None:
+        for piece in (self.pieces[n] for n in reversed(self.pieces_between(step, step))):
+            wanted = zip((step, member, channel), (piece.steps, piece.members, piece.channels), strict=True)
+            if all(held is None or value in held for value, held in wanted):
+                return piece.stored.origin.path
+        return None

@@ -1,0 +1,121 @@
+"""Copies of input as `.npy` files, in physical units and in time order."""
+
+import itertools
+import os
+from collections.abc import Callable, Iterator
+from contextlib import closing, contextmanager
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from gridshard.files import replacing
+from gridshard.sources.gather import AXES, gather
+from gridshard.sources.header import Stored
+from gridshard.sources.reader import Reader, open_stored, slabs
+from gridshard.sources.series import Piece, Series
+from gridshard.sources.stamp import Stamp
+
+_BAND_BYTES = 256_000_000  # the most that a reader should hold to decode each chunk once
+_TILE_BYTES = 64_000_000
+
+
+def awkward_pieces(series: Series, block_size: int) -> list[int]:
+    """Those whose chunks run so far along time that every job would decode them again, or not fit them."""
+    steps_a_block = max(1, block_size // series.step_bytes)
+    found = []
+    for n, piece in enumerate(series.pieces):
+        depth = min(piece.stored.depth("time"), len(piece.take["time"]))
+        if depth > 1 and (depth > 2 * steps_a_block or depth * series.step_bytes > _BAND_BYTES):
+            found.append(n)
+    return found
+
+
+def reading_copy(piece: Piece, path: Path) -> Piece:
+    """The piece, once `copy_piece` has written it to `path`."""
+    shape = tuple(len(piece.take[role]) for role in AXES)
+    stored = Stored(
+        Stamp(str(path), 0, 0),
+        "npy",
+        piece.stored.path,
+        AXES,
+        shape,
+        None,
+        parts=(piece.stored.file, *piece.stored.parts),
+    )
+    take = {role: np.arange(size) for role, size in zip(AXES, shape, strict=True)}
+    return replace(piece, stored=stored, take=take, scale=(), offset=())
+
+
+def copy_piece(piece: Piece, path: Path) -> None:
+    """Tile by tile along the file's own chunks, so that each is decoded once."""
+    shape = tuple(len(piece.take[role]) for role in AXES)
+    with closing(open_stored(piece.stored)) as file, _writing(path, shape) as mapped:
+        for tile in itertools.product(*_tiles(piece)):
+            scaled = [level * shape[3] + lead for level in tile[2] for lead in tile[3]] if piece.scale else []
+            part = replace(
+                piece,
+                channels=piece.channels[np.ix_(tile[2], tile[3])],
+                scale=tuple(piece.scale[n] for n in scaled),
+                offset=tuple(piece.offset[n] for n in scaled),
+            )
+            values = gather(
+                file, part, {role: piece.take[role][at] for role, at in zip(AXES, tile, strict=True)}
+            )
+            rows, cols = _as_slice(tile[4]), _as_slice(tile[5])
+            where = (
+                (*np.ix_(*tile[1:4]), rows, cols)
+                if isinstance(rows, slice) and isinstance(cols, slice)
+                else np.ix_(*tile[1:])
+            )
+            at_once = max(1, _TILE_BYTES // (4 * int(np.prod(shape[1:]))))
+            for start in range(0, len(values), at_once):
+                target = mapped()
+                for step, frame in zip(tile[0][start : start + at_once], values[start:], strict=False):
+                    target[step][where] = frame
+
+
+def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
+    return slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
+
+
+def _tiles(piece: Piece) -> list[list[np.ndarray]]:
+    """For each axis, groups of positions in the copy. Tiles grow along x first, for long writes."""
+    stored = piece.stored
+    depths = {role: stored.depth(role) for role in AXES}
+    room = max(1, _TILE_BYTES // (4 * int(np.prod(list(depths.values())))))
+    groups = {}
+    for role in reversed(AXES):
+        chunk = piece.take[role] // depths[role]
+        _, rank = np.unique(chunk, return_inverse=True)
+        together = min(room, int(rank.max()) + 1)
+        room //= together
+        order = np.argsort(rank // together, kind="stable")
+        groups[role] = np.split(order, np.flatnonzero(np.diff(rank[order] // together)) + 1)
+    return [groups[role] for role in AXES]
+
+
+def write_block(series: Series, path: Path) -> None:
+    """All of a series as (time, member, channel, y, x), with NaN where a value is missing."""
+    shape = (*series.present.shape, len(series.channels), *series.grid.shape)
+    with replacing(path) as partial, partial.open("wb") as file, Reader(series) as reader:
+        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+        for steps, members in slabs(series):
+            values = reader.read(steps, members)
+            infinite = np.isinf(values)
+            file.write(
+                np.ascontiguousarray(
+                    np.where(infinite, np.nan, values) if infinite.any() else values, "<f4"
+                ).data
+            )
+
+
+@contextmanager
+def _writing(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[], np.ndarray]]:
+    """Yields a way to map the file anew, which lets go of the pages written so far."""
+    with replacing(path) as partial:
+        np.lib.format.open_memmap(partial, "w+", np.dtype("<f4"), shape)
+        if hasattr(os, "posix_fallocate"):  # on a full disk, a mapped write kills the process
+            with partial.open("r+b") as file:
+                os.posix_fallocate(file.fileno(), 0, partial.stat().st_size)
+        yield lambda: np.load(partial, mmap_mode="r+")

@@ -1,0 +1,149 @@
+"""Putting the steps and members of many files in one order."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridshard import limits
+from gridshard.config.source import Source
+from gridshard.errors import GridshardError, warn
+from gridshard.sources.calendars import same_dates, time_text
+from gridshard.sources.header import Times, Variable
+from gridshard.units import duration_text
+
+_GAP = 1.5  # usual steps
+Placing = tuple[np.ndarray, np.ndarray]  # positions in the file, and ascending positions in the series
+
+
+@dataclass(frozen=True)
+class Timeline:
+    times: np.ndarray
+    follows: np.ndarray
+    placings: list[Placing | None]  # a variable; None if it has no time
+    calendar: str | None = None
+    step: int | None = None
+    why_undated: str = ""
+
+
+def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
+    """`variables` come in the order of their files."""
+    timed = [(each, each.time) for each in variables if each.time is not None]
+    if not timed:
+        return Timeline(
+            np.zeros(1, np.int64), np.zeros(1, bool), [None] * len(variables), why_undated="it has no time"
+        )
+    first, clock = timed[0]
+    axes = {id(times): times for _, times in timed}
+    earliest = min(times.values.min() for times in axes.values())
+    for each, times in timed:
+        if not _comparable(clock, times, earliest):
+            raise GridshardError(
+                f"the times of {first.stored.file.path} ({_kind(clock)}) and {each.stored.file.path} "
+                f"({_kind(times)}) cannot be put in one order. Correct one of them, or make two sources."
+            )
+    why = f"in {first.stored.file.path} {clock.why_undated}" if clock.why_undated else ""
+    if clock.calendar is None and (clock.units is None or source.contiguous):
+        return _in_file_order(variables, source.contiguous, why)
+
+    values = np.unique(np.concatenate([times.values for times in axes.values()]))
+    _check_length(len(values))
+    placed = {key: _place(times.values, values, source.duplicates) for key, times in axes.items()}
+    for each, times in timed if source.duplicates == "error" else ():
+        if len(placed[id(times)][0]) < len(times.values):
+            ordered = np.sort(times.values)
+            raise GridshardError(
+                f"{each.stored.file.path} holds "
+                f"{_moment(ordered[1:][np.diff(ordered) == 0][0], clock)} twice. "
+                "Set `duplicates: first` or `last`."
+            )
+    steps = np.diff(values)
+    usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else 0
+    if len(steps) and steps.min() * _GAP < usual:
+        at = steps.argmin()
+        size = duration_text(int(usual)) if clock.calendar else f"{usual:g}"
+        warn(
+            f"the steps are uneven: {_moment(values[at + 1], clock)} follows {_moment(values[at], clock)}, "
+            "though the "
+            f"usual step is {size}. Lags count steps, not time."
+        )
+    follows = np.r_[False, steps <= _GAP * usual]
+    placings = [None if each.time is None else placed[id(each.time)] for each in variables]
+    if clock.calendar is None:
+        return Timeline(np.arange(len(values)), follows, placings, why_undated=why)
+    return Timeline(values, follows, placings, clock.calendar, int(usual) or None)
+
+
+def _comparable(one: Times, other: Times, earliest: int) -> bool:
+    if one.calendar and other.calendar:
+        return same_dates(one.calendar, other.calendar, earliest)
+    return (one.calendar, one.units) == (other.calendar, other.units)
+
+
+def _kind(times: Times) -> str:
+    return f"{times.calendar} calendar" if times.calendar else times.why_undated
+
+
+def _moment(value: float, clock: Times) -> str:
+    return time_text(int(value), clock.calendar) if clock.calendar else f"time {value:g}"
+
+
+def _check_length(steps: int) -> None:
+    if steps > limits.STEPS:
+        raise GridshardError(f"it has {steps:,} steps, and the limit is {limits.STEPS:,}. Narrow `files`.")
+
+
+def _place(values: np.ndarray, everything: np.ndarray, duplicates: str) -> Placing:
+    distinct, take = np.unique(values[::-1] if duplicates == "last" else values, return_index=True)
+    return len(values) - 1 - take if duplicates == "last" else take, np.searchsorted(everything, distinct)
+
+
+def _in_file_order(variables: Sequence[Variable], contiguous: bool, why: str) -> Timeline:
+    """Without times, the nth file of one variable goes with the nth file of another."""
+    lengths: dict[object, list[int]] = {}
+    totals: dict[object, int] = {}
+    placings: list[Placing | None] = []
+    for each in variables:
+        if each.time is None:
+            placings.append(None)
+            continue
+        key = each.name, each.members, *(frozenset(axis.values) for axis in (each.levels, each.leads) if axis)
+        start, take = totals.get(key, 0), np.arange(len(each.time.values))
+        _check_length(start + len(take))
+        placings.append((take, start + take))
+        totals[key] = start + len(take)
+        lengths.setdefault(key, []).append(len(take))
+    runs, *others = lengths.values()
+    if any(other != runs for other in others):
+        raise GridshardError(
+            f"its variables differ in their number of files or steps, and cannot be matched by date: {why}. "
+            "Make a source of each."
+        )
+    follows = np.ones(sum(runs), bool)
+    follows[0 if contiguous else np.cumsum([0, *runs[:-1]])] = False
+    return Timeline(np.arange(sum(runs)), follows, placings, why_undated=why)
+
+
+def merge_members(variables: Sequence[Variable]) -> tuple[int, list[Placing | None]]:
+    """The number of members, and where each variable's go. A file that has them all decides the order."""
+    labels = dict.fromkeys(label for each in variables for label in each.members or ())
+    if len(labels) > limits.MEMBERS:
+        raise GridshardError(f"it has more than {limits.MEMBERS:,} members. Narrow `files`.")
+    whole = (each.members for each in variables if each.members and len(set(each.members)) == len(labels))
+    ordered = next(whole, tuple(sorted(labels, key=_naturally)))
+    order = {label: n for n, label in enumerate(ordered)}
+    placings: list[Placing | None] = []
+    for each in variables:
+        if each.members and len(set(each.members)) < len(each.members):
+            raise GridshardError(f"{each.stored.file.path} has two members of one number. Correct the file.")
+        positions = np.array([order[label] for label in each.members or ()], np.intp)
+        placings.append((np.argsort(positions), np.sort(positions)) if each.members else None)
+    return max(len(order), 1), placings
+
+
+def _naturally(label: float | str) -> tuple[float, list[str]]:
+    """r2i1p1 comes before r10i1p1."""
+    if isinstance(label, str):
+        return np.inf, [part.zfill(12) for part in re.split(r"(\d+)", label)]
+    return label, []
