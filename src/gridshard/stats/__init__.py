@@ -1,0 +1,1 @@
+"""Statistics from one pass, normalization, and its inverse."""

@@ -1,0 +1,40 @@
+"""A source's statistics as the `.npy` files that FourCastNet and makani read."""
+
+from pathlib import Path
+
+import numpy as np
+
+from gridshard.errors import GridshardError, listing, warn
+from gridshard.files import read_json
+from gridshard.records.shards import write_array
+
+TIME_MEAN = "time_mean.npy"
+
+
+def export_statistics(source: Path, folder: Path, by_area: bool) -> list[Path]:
+    """From the folder that holds a source's moments.json. Each file is float32 (1, C, 1, 1), or a map."""
+    moments = read_json(source / "moments.json")
+    channels, prefix = moments["channels"], "area_" if by_area else ""
+    if empty := [name for name, each in channels.items() if not each["count"]]:
+        raise GridshardError(f"{listing(empty)} has no value at all in train. Leave it out with `variables`.")
+    if any(each[f"{prefix}mean"] is None for each in channels.values()):
+        raise GridshardError(
+            "area weights need latitudes and longitudes, which this grid lacks. Leave out --weights."
+        )
+    if flat := [name for name, each in channels.items() if not each["std"]]:
+        warn(f"the std of {listing(flat)} is 0, and a loader that divides by it will give NaN.")
+    keys = {"global_means": f"{prefix}mean", "global_stds": f"{prefix}std", "mins": "min", "maxs": "max"}
+    if all(each["diff_std"] is not None for each in channels.values()):
+        keys |= {"time_diff_means_dt1": f"{prefix}diff_mean", "time_diff_stds_dt1": f"{prefix}diff_std"}
+    else:
+        warn("train has no two steps in a row, so there are no statistics of differences.")
+    arrays = {
+        name: np.reshape([each[key] for each in channels.values()], (1, -1, 1, 1))
+        for name, key in keys.items()
+    }
+    if moments["time_mean"]:
+        arrays["time_means"] = np.load(source / TIME_MEAN)[None]
+    return [
+        folder / write_array(folder, f"{name}.npy", array.astype("<f4"))["file"]
+        for name, array in arrays.items()
+    ]

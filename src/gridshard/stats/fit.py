@@ -1,0 +1,44 @@
+"""A method's constants, from a sketch."""
+
+from dataclasses import dataclass
+
+from gridshard.errors import GridshardError, warn
+from gridshard.stats.normalization import Scaling, squash
+from gridshard.stats.sketch import Sketch
+
+
+@dataclass(frozen=True)
+class Request:
+    """A channel whose constants are still to be fitted."""
+
+    source: str
+    channel: str
+    units: str
+    method: str
+    alpha: float
+    by_area: bool
+
+
+def fit(request: Request, sketch: Sketch) -> Scaling:
+    moments = sketch.area if request.by_area else sketch.plain
+    where = f"'{request.channel}' of source '{request.source}'"
+    if not moments.weight:
+        raise GridshardError(
+            f"{where} has no value at all in train, so it cannot be normalized. "
+            "Leave it out with `variables` or `levels`, or check the files."
+        )
+    if sketch.low == sketch.high or not moments.std:
+        warn(f"{where} is {moments.mean:g} everywhere in train, so it is stored as 0.")
+        return Scaling("constant", request.units, {"value": moments.mean})
+    constants = {"mean": moments.mean, "std": moments.std}
+    if request.method == "minmax":
+        constants = {"min": sketch.low, "max": sketch.high}
+    elif request.method == "log_positive":
+        constants = {"epsilon": moments.std}
+    elif request.method == "log1p":
+        factor = request.alpha / moments.std
+        after = sketch.moments_after(lambda x: squash((x - moments.mean) * factor), request.by_area)
+        # Far below float32's reach, a symmetric field's mean is rounding noise that varies with the blocks.
+        mean = round(after.mean / after.std, 10) * after.std
+        constants |= {"alpha": request.alpha, "mean_log1p": mean, "std_log1p": after.std}
+    return Scaling(request.method, request.units, constants)

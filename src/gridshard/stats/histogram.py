@@ -1,0 +1,115 @@
+"""A histogram that merges exactly, keyed by the leading bits of each float32.
+
+The top 16 bits give bins under 1% wide at any magnitude. A field far from zero, such as pressure, fills
+few of those, and then up to 13 more bits are used. How many depends only on which 16-bit keys the data
+holds, so the bins are the same however the data was divided.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+_BIN_BITS = 13
+_WIDE = 1024  # with more 16-bit keys than this, the data spans eight octaves and needs no finer bins
+_PIECE = 2**18
+_ONE_VALUE = 2.0 * _PIECE
+_FINITE = np.isfinite((np.arange(2**16, dtype=np.uint32) << 16).view(np.float32))
+
+
+@dataclass(frozen=True)
+class Histogram:
+    keys: np.ndarray  # uint32: the bits of each bin's edge nearest zero
+    totals: np.ndarray  # (3, bin): count, sum and area
+    extra_bits: int
+
+    def __add__(self, other: Self) -> "Histogram":
+        keys, totals = np.concatenate([self.keys, other.keys]), np.hstack([self.totals, other.totals])
+        bins = _Bins(np.bincount(keys >> 16, minlength=2**16) > 0)
+        index = bins.index(keys)
+        return bins.histogram(np.array([np.bincount(index, row, bins.size) for row in totals]))
+
+    @property
+    def centres(self) -> np.ndarray:
+        """The mean of each bin's values."""
+        return self.totals[1] / self.totals[0]
+
+    @property
+    def edges(self) -> np.ndarray:
+        """(2, bin): the least and the greatest value that each bin can hold."""
+        ends = np.array([self.keys, self.keys | np.uint32(2 ** (16 - self.extra_bits) - 1)])
+        return np.sort(ends.view(np.float32).astype(np.float64), axis=0)
+
+    def quantiles(self, levels: Sequence[float]) -> np.ndarray:
+        """As `np.quantile` gives them, to within a bin's width."""
+        order = np.argsort(self.centres)
+        counts, centres, (low, high) = self.totals[0, order], self.centres[order], self.edges[:, order]
+        # Spread evenly about its mean, a bin of equal values at its edge, such as 0 or 1, stays exact.
+        reach = np.minimum(centres - low, high - centres).clip(0) * (counts - 1) / counts
+        last = np.cumsum(counts) - 1
+        ranks = np.column_stack([last - counts + 1, last]).ravel()
+        return np.interp(
+            np.multiply(levels, last[-1]), ranks, np.column_stack([centres - reach, centres + reach]).ravel()
+        )
+
+
+def histogram_of(rows: np.ndarray, area: np.ndarray) -> Histogram:
+    """Of the finite values. `rows` is contiguous float32 (frames * y, x); `area` is (y, 1) or (y, x)."""
+    bins = _Bins(_keys_in_use(rows.reshape(-1).view(np.uint32)))
+    totals = np.zeros((3, bins.size))
+    # Count and area share one sum, which saves a third of the time. At 15 bits an area, it is exact.
+    tally = _ONE_VALUE + np.rint(area * 2**15) / 2**15
+    height = max(1, _PIECE // rows.shape[1])
+    with np.errstate(invalid="ignore"):
+        for start in range(0, len(rows), height):
+            for left in range(0, rows.shape[1], _PIECE):
+                piece = rows[start : start + height, left : left + _PIECE]
+                shares = np.broadcast_to(tally, (len(tally), rows.shape[1]))[:, left : left + _PIECE]
+                index = bins.index(piece.ravel().view(np.uint32))
+                tallies = np.bincount(
+                    index, shares[np.arange(start, start + len(piece)) % len(tally)].ravel(), bins.size
+                )
+                counts = np.floor(tallies * (1 / _ONE_VALUE))
+                totals[0] += counts
+                totals[1] += np.bincount(index, piece.ravel(), bins.size)
+                totals[2] += tallies - counts * _ONE_VALUE
+    return bins.histogram(totals)
+
+
+def _keys_in_use(bits: np.ndarray) -> np.ndarray:
+    """Stops once there are so many that it no longer matters which."""
+    used = np.zeros(2**16, bool)
+    for start in range(0, len(bits), _PIECE // 4):
+        used[(bits[start : start + _PIECE // 4] >> 16).astype(np.intp)] = True
+        if np.count_nonzero(used & _FINITE) > _WIDE:
+            break
+    return used
+
+
+class _Bins:
+    """Numbers the bins densely, for `np.bincount`."""
+
+    def __init__(self, used: np.ndarray) -> None:
+        self._tops = np.flatnonzero(used & _FINITE)
+        if len(self._tops) > _WIDE:
+            self._extra, self._tops = 0, np.arange(2**16)
+        else:
+            self._extra = _BIN_BITS - max(len(self._tops) - 1, 0).bit_length()
+            # What to add to a value's leading bits to get its bin. One spare row takes what is not finite.
+            rows = np.full(2**16, len(self._tops))
+            rows[self._tops] = np.arange(len(self._tops))
+            self._shifts = (rows - np.arange(2**16)) << self._extra
+        self.size = (len(self._tops) + 1) << self._extra
+
+    def index(self, bits: np.ndarray) -> np.ndarray:
+        index = (bits >> (16 - self._extra)).astype(np.intp)
+        if self._extra:
+            index += self._shifts.take(index >> self._extra)
+        return index
+
+    def histogram(self, totals: np.ndarray) -> Histogram:
+        filled = np.flatnonzero(totals[0, : len(self._tops) << self._extra])
+        filled = filled[_FINITE[self._tops[filled >> self._extra]]]
+        keys = self._tops[filled >> self._extra] << 16 | (filled % 2**self._extra) << (16 - self._extra)
+        return Histogram(keys.astype(np.uint32), totals[:, filled], self._extra)

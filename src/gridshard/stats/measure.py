@@ -1,0 +1,97 @@
+"""The one pass over a block of a source."""
+
+import functools
+import itertools
+import operator
+
+import dask.threaded
+import numpy as np
+
+from gridshard.sources.reader import SLAB_BYTES, Reader, slabs
+from gridshard.sources.series import Series
+from gridshard.stats.sketch import Sketch, sketch_changes, sketch_values
+
+_TASKS = 8
+_LEAST_STEPS = 16  # a task also reads the step before its own
+
+
+def measure(series: Series, first: int, time_mean: bool, threads: int) -> list[Sketch]:
+    """A sketch a channel, of the steps from `first` on. A step before that only gives a difference.
+
+    How the work is divided does not depend on `threads`, so neither does the result.
+    """
+    area = series.grid.area_weights()
+    area = np.ones((series.grid.shape[0], 1)) if area is None else area
+    groups = _channel_groups(series)
+    graph: dict[str, object] = {}
+    for g, channels in enumerate(groups):
+        part = series.with_channels(channels)
+        tasks = {
+            f"read-{g}-{steps.start}": (functools.partial(_measure_stretch, part, steps, area, time_mean),)
+            for steps in _stretches(part, first, -(-_TASKS // len(groups)))
+        }
+        graph |= tasks | {f"merge-{g}": (_merged, list(tasks))}
+    merged = dask.threaded.get(graph, [f"merge-{g}" for g in range(len(groups))], num_workers=threads)
+    return [sketch for group in merged for sketch in group]
+
+
+def _merged(stretches: list[list[Sketch]]) -> list[Sketch]:
+    return [functools.reduce(operator.add, sketches) for sketches in zip(*stretches, strict=True)]
+
+
+def _channel_groups(series: Series) -> list[range]:
+    """Large steps are read a few channels at a time, but channels that share a chunk stay together."""
+    count = len(series.channels)
+    joined = np.zeros(count + 1, bool)  # to the channel before
+    for piece in series.pieces:
+        if piece.stored.depth("level") > 1 or piece.stored.depth("lead") > 1:
+            used = piece.channels[piece.channels >= 0]
+            joined[used.min() + 1 : used.max() + 1] = True
+    at_once = max(1, SLAB_BYTES * count // series.step_bytes)
+    starts = [0]
+    for channel in range(1, count):
+        if channel - starts[-1] >= at_once and not joined[channel]:
+            starts.append(channel)
+    return [range(start, end) for start, end in itertools.pairwise([*starts, count])]
+
+
+def _stretches(series: Series, first: int, wanted: int) -> list[range]:
+    depth = max((piece.stored.depth("time") for piece in series.pieces), default=1)
+    least = max(_LEAST_STEPS, 8 * depth, SLAB_BYTES // series.step_bytes)
+    count = max(1, min(wanted, (len(series) - first) // least))
+    bounds = np.linspace(first, len(series), count + 1).astype(int).tolist()
+    return [range(start, end) for start, end in itertools.pairwise(bounds)]
+
+
+def _measure_stretch(whole: Series, own: range, area: np.ndarray, time_mean: bool) -> list[Sketch]:
+    lead_in = int(whole.follows[own.start])
+    series = whole.select(np.arange(own.start - lead_in, own.stop))
+    sketches = [Sketch()] * len(series.channels)
+    counted = series.present.copy()
+    counted[:lead_in] = False
+    changed = series.present & np.roll(series.present, 1, axis=0) & series.follows[:, None]
+    last: dict[range, np.ndarray] = {}  # by members: the step before, as (1, member, channel, y, x)
+    with Reader(series) as reader:
+        for steps, members in slabs(series):
+            values = reader.read(steps, members)
+            here = slice(steps.start, steps.stop), slice(members.start, members.stop)
+            pairs = [
+                (last.get(members), values[:1], changed[here][:1]),
+                (values[:-1], values[1:], changed[here][1:]),
+            ]
+            for c in range(len(sketches)):
+                if counted[here].any():
+                    sketches[c] += sketch_values(_frames(values, c, counted[here]), area, time_mean)
+                for before, after, wanted in pairs:
+                    if before is not None and wanted.any():
+                        sketches[c] += sketch_changes(
+                            _frames(before, c, wanted), _frames(after, c, wanted), area
+                        )
+            last[members] = values[-1:]
+    return sketches
+
+
+def _frames(values: np.ndarray, channel: int, wanted: np.ndarray) -> np.ndarray:
+    """(time, member, channel, y, x) to (frame, y, x), without a copy if all are wanted."""
+    frames = values[:, :, channel]
+    return frames.reshape(-1, *frames.shape[2:]) if wanted.all() else frames[wanted]

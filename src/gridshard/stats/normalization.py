@@ -1,0 +1,144 @@
+"""Each normalization method and its inverse."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gridshard.errors import GridshardError
+
+CONSTANTS = {
+    "none": (),
+    "zscore": ("mean", "std"),
+    "minmax": ("min", "max"),
+    "log1p": ("mean", "std", "alpha", "mean_log1p", "std_log1p"),
+    "log_positive": ("epsilon",),
+    "constant": ("value",),  # what any fitted method comes to for a channel that never varies
+}
+
+
+@dataclass(frozen=True)
+class Scaling:
+    """How one channel is normalized."""
+
+    method: str
+    units: str = ""
+    constants: Mapping[str, float] = field(default_factory=dict)
+
+
+Normalization = dict[str, dict[str, Scaling]]  # by feature, then channel
+
+
+def to_json(normalization: Normalization) -> dict[str, Any]:
+    return {
+        "features": {
+            feature: {
+                name: {"method": each.method, "units": each.units, **each.constants}
+                for name, each in channels.items()
+            }
+            for feature, channels in normalization.items()
+        }
+    }
+
+
+def from_json(content: Any) -> Normalization:
+    """Raises LookupError, TypeError, AttributeError or ValueError for anything else."""
+    return {
+        feature: {
+            name: Scaling(
+                each["method"], each["units"], {key: float(each[key]) for key in CONSTANTS[each["method"]]}
+            )
+            for name, each in channels.items()
+        }
+        for feature, channels in content["features"].items()
+    }
+
+
+def squash(z: np.ndarray) -> np.ndarray:
+    magnitude = np.abs(z)
+    return np.copysign(np.log1p(magnitude, out=magnitude), z, out=magnitude)
+
+
+class Normalizer:
+    """Acts on arrays whose last three axes are (channel, y, x)."""
+
+    def __init__(self, scalings: Sequence[Scaling]) -> None:
+        self._groups = []
+        for method in dict.fromkeys(each.method for each in scalings):
+            channels = [n for n, each in enumerate(scalings) if each.method == method]
+            constants = {
+                key: np.array([scalings[n].constants[key] for n in channels])[:, None, None]
+                for key in CONSTANTS[method]
+            }
+            self._groups.append((channels, _Method(method, constants)))
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        """Float32 to float32. What is not finite gives anything."""
+        try:
+            with np.errstate(over="raise", invalid="ignore"):
+                if len(self._groups) == 1:
+                    return self._groups[0][1].forward(values).astype(np.float32, copy=False)
+                result = np.empty(values.shape, np.float32)
+                for channels, method in self._groups:
+                    result[..., channels, :, :] = method.forward(values[..., channels, :, :])
+                return result
+        except FloatingPointError:
+            raise GridshardError(
+                f"values up to {np.abs(values[np.isfinite(values)]).max():g} overflow "
+                "float32 once normalized. "
+                "Look for a fill value that the file does not declare, or check the given constants."
+            ) from None
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        result = np.empty(values.shape, np.float32)
+        for channels, method in self._groups:
+            result[..., channels, :, :] = method.inverse(values[..., channels, :, :].astype(np.float64))
+        return result
+
+
+class _Method:
+    """Every method is a shift and a scale, for some followed by a logarithm."""
+
+    def __init__(self, name: str, constants: dict[str, np.ndarray]) -> None:
+        self._name, self._constants = name, constants
+        zero, one = np.zeros(1), np.ones(1)
+        self._shift = constants.get("mean", constants.get("min", constants.get("value", zero)))
+        self._scale = constants.get("std", constants.get("epsilon", one)) / constants.get("alpha", one)
+        if name == "minmax":
+            self._scale = constants["max"] - constants["min"]
+        moderate = (self._scale > 1e-25) & (self._scale < 1e25) & (np.abs(self._shift) < 1e25)
+        dtype = np.float32 if moderate.all() else np.float64
+        # Float32 alone would miss a mean of 1e5 by 0.004, so the rest is subtracted too.
+        self._high = self._shift.astype(dtype)
+        self._rest = (self._shift - self._high).astype(dtype)
+        self._divisor = self._scale.astype(dtype)
+        self._after = [
+            constants[key].astype(dtype) for key in ("mean_log1p", "std_log1p") if key in constants
+        ]
+
+    def forward(self, values: np.ndarray) -> np.ndarray:
+        if self._name == "none":
+            return values
+        if self._name == "constant":
+            return np.zeros_like(values)
+        result = values - self._high
+        result -= self._rest
+        result /= self._divisor
+        if self._name == "log_positive":
+            return np.log1p(np.maximum(result, 0, out=result), out=result)
+        if self._name == "log1p":
+            result = squash(result)
+            result -= self._after[0]
+            result /= self._after[1]
+        return result
+
+    def inverse(self, values: np.ndarray) -> np.ndarray:
+        if self._name == "constant":
+            values = np.zeros_like(values)
+        elif self._name == "log_positive":
+            values = np.expm1(values)
+        elif self._name == "log1p":
+            values = values * self._constants["std_log1p"] + self._constants["mean_log1p"]
+            values = np.copysign(np.expm1(np.abs(values)), values)
+        return values * self._scale + self._shift

@@ -1,0 +1,197 @@
+"""From the config's normalization keys to what each channel needs: constants, or a fit."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridshard.config.normalize import Given, Normalize, Rule
+from gridshard.errors import GridshardError, listing, warn
+from gridshard.files import read_json
+from gridshard.sources.series import Channel
+from gridshard.sources.stamp import Stamp, stamp
+from gridshard.stats.fit import Request
+from gridshard.stats.normalization import CONSTANTS, Normalization, Scaling, from_json
+from gridshard.units import same_units
+
+
+@dataclass(frozen=True)
+class Subject:
+    """A field to be normalized."""
+
+    feature: str
+    source: str
+    channels: Sequence[Channel]
+    source_channels: Sequence[Channel]
+
+
+class Resolver:
+    """Remembers the files that it read, since a change to one changes the dataset."""
+
+    def __init__(self) -> None:
+        self.stamps: list[Stamp] = []
+        self._files: dict[str, Any] = {}
+
+    def resolve(
+        self, subject: Subject, default: str, dataset: Normalize, own: Normalize | None
+    ) -> dict[str, Scaling | Request]:
+        result: dict[str, Scaling | Request] = {}
+        for channel in subject.channels:
+            keys: dict[str, Any] = {}
+            orders = [subject.channels]
+            for rule, scopes in _layers(subject, channel, dataset, own):
+                keys |= {key: getattr(rule, key) for key in rule.model_fields_set - {"variables"}}
+                orders = orders if rule.given is None else scopes
+            result[channel.name] = self._channel(subject, channel, default, keys, orders)
+        return result
+
+    def _channel(
+        self,
+        subject: Subject,
+        channel: Channel,
+        default: str,
+        keys: dict[str, Any],
+        scopes: list[Sequence[Channel]],
+    ) -> Scaling | Request:
+        rule = Rule.model_construct(**keys)
+        if isinstance(rule.given, str) and rule.method != "none":
+            return self._from_file(rule.given, subject, channel, keys)
+        method = rule.method or default
+        if method == "none":
+            if rule.given is not None and rule.method is None:
+                raise GridshardError("`given` needs a `method`, since this kind's default is none. Add one.")
+            return Scaling(method, channel.units)
+        if method == "log_positive" and rule.epsilon is not None:
+            return Scaling(method, channel.units, {"epsilon": rule.epsilon})
+        if isinstance(rule.given, Given):
+            return self._from_constants(rule.given, method, rule, channel, scopes)
+        alpha = rule.alpha if method == "log1p" else 0.0
+        return Request(subject.source, channel.name, channel.units, method, alpha, rule.weights == "area")
+
+    def _from_constants(
+        self, given: Given, method: str, rule: Rule, channel: Channel, scopes: list[Sequence[Channel]]
+    ) -> Scaling:
+        constants = {}
+        for key in CONSTANTS[method]:
+            if key == "alpha":
+                constants[key] = rule.alpha
+                continue
+            values = given.std if key == "epsilon" and given.epsilon is None else getattr(given, key)
+            if values is None:
+                needed = listing(each for each in CONSTANTS[method] if each != "alpha")
+                raise GridshardError(
+                    f"`given` lacks `{key}`: the method {method} needs {needed}. Add it, or set `method`."
+                )
+            numbers = self._numbers(values) if isinstance(values, str) else values
+            scope = next((each for each in scopes if len(each) == len(numbers) and channel in each), None)
+            if scope is None:
+                raise GridshardError(
+                    f"`given` has {len(numbers)} values of `{key}`, but there are {len(scopes[-1])} channels "
+                    f"({listing(each.name for each in scopes[-1])}). Give one for each, in that order."
+                )
+            constants[key] = numbers[scope.index(channel)]
+        if rule.method is None and (unused := given.model_fields_set - set(CONSTANTS[method])):
+            warn(
+                f"the default method, {method}, does not use the given {listing(sorted(unused))}. "
+                "Set `method`."
+            )
+        return _checked(Scaling(method, channel.units, constants), channel.name, "`given`")
+
+    def _numbers(self, path: str) -> list[float]:
+        if path not in self._files:
+            self.stamps.append(stamp(path))
+            try:
+                array = np.load(path, mmap_mode="r", allow_pickle=False)
+                if array.size != max(array.shape, default=1) or array.dtype.kind not in "iuf":
+                    raise ValueError(f"it has the shape {array.shape}, not a number a channel")
+                self._files[path] = array.astype(np.float64).ravel().tolist()
+            except (OSError, ValueError, EOFError, AttributeError) as error:
+                raise GridshardError(f"cannot read the given {path}: {error}. Check the file.") from None
+        return self._files[path]
+
+    def _from_file(self, path: str, subject: Subject, channel: Channel, keys: dict[str, Any]) -> Scaling:
+        scaling = self._matching(path, subject)[channel.name]
+        if not same_units(scaling.units, channel.units):
+            raise GridshardError(
+                f"{path} has '{channel.name}' in '{scaling.units}', "
+                f"but the source has it in '{channel.units}'. "
+                "Convert the source, or remove `given` to fit anew."
+            )
+        brought = {"method": scaling.method, **scaling.constants}
+        for key in ("method", "alpha", "epsilon") if scaling.method != "constant" else ():
+            if key in keys and brought.get(key, keys[key]) != keys[key]:
+                raise GridshardError(
+                    f"{path} has {key} {brought[key]} for '{channel.name}', but the config has {keys[key]}. "
+                    f"The file brings its own: remove `{key}`."
+                )
+        return _checked(scaling, channel.name, path)
+
+    def _matching(self, path: str, subject: Subject) -> dict[str, Scaling]:
+        """The feature of the same name or, from a dataset of another kind, that with the same channels."""
+        if path not in self._files:
+            self.stamps.append(stamp(path))
+            try:
+                self._files[path] = from_json(read_json(Path(path)))
+            except OSError as error:
+                raise GridshardError(
+                    f"cannot read the given {path} ({error.strerror}). Check the path."
+                ) from None
+            except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
+                raise GridshardError(
+                    f"{path} is not a normalization.json. Name the one in a dataset's folder."
+                ) from None
+        given: Normalization = self._files[path]
+        names = [channel.name for channel in subject.channels]
+        candidates = [given[subject.feature]] if subject.feature in given else list(given.values())
+        fitting = [each for each in candidates if list(each) == names]
+        if not fitting:
+            raise GridshardError(
+                f"{path} has the channels {listing(candidates[0] if candidates else ())}, "
+                f"but '{subject.feature}' has "
+                f"{listing(names)}. Make them the same, in order, or remove `given` to fit anew."
+            )
+        if any(each != fitting[0] for each in fitting):
+            raise GridshardError(
+                f"{path} has no feature '{subject.feature}', and its own ({listing(given)}) differ. "
+                "Use one of those names."
+            )
+        return fitting[0]
+
+
+def _layers(
+    subject: Subject, channel: Channel, dataset: Normalize, own: Normalize | None
+) -> list[tuple[Rule, list[Sequence[Channel]]]]:
+    """The rules that apply, the weakest first, each with the orders that its lists may be in."""
+    layers: list[tuple[Rule, list[Sequence[Channel]]]] = []
+    for normalize, scopes in (
+        (dataset, [subject.source_channels, subject.channels]),
+        (own, [subject.channels]),
+    ):
+        if normalize is None:
+            continue
+        layers.append((normalize, scopes))
+        for name in dict.fromkeys([channel.variable, channel.name]):
+            if name in normalize.variables:
+                named = [[each for each in scope if name in (each.variable, each.name)] for scope in scopes]
+                layers.append((normalize.variables[name], list(named)))
+    return layers
+
+
+def _checked(scaling: Scaling, channel: str, origin: str) -> Scaling:
+    constants = scaling.constants
+    for key, value in constants.items():
+        least = (
+            constants["min"]
+            if key == "max"
+            else 0
+            if key in ("std", "std_log1p", "epsilon", "alpha")
+            else -math.inf
+        )
+        if not least < value < math.inf:
+            raise GridshardError(
+                f"{origin} has {key} {value:g} for '{channel}'. It must be finite, and above {least:g}."
+            )
+    return scaling

@@ -1,0 +1,112 @@
+"""All that one pass learns of a channel. Sketches add up."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any, Self
+
+import numpy as np
+
+from gridshard.stats.histogram import Histogram, histogram_of
+from gridshard.stats.moments import Moments, moments_of
+
+QUANTILES = (0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999)
+
+
+@dataclass(frozen=True)
+class Sketch:
+    cells: int = 0  # the missing ones too
+    low: float = np.inf
+    high: float = -np.inf
+    plain: Moments = field(default_factory=Moments)
+    area: Moments = field(default_factory=Moments)
+    changes: Moments = field(default_factory=Moments)  # from one step to the next
+    area_changes: Moments = field(default_factory=Moments)
+    histogram: Histogram | None = None
+    by_cell: np.ndarray | None = None  # (2, y, x): sum and count, for the time mean
+
+    def __add__(self, other: Self) -> Self:
+        return type(self)(
+            self.cells + other.cells,
+            min(self.low, other.low),
+            max(self.high, other.high),
+            self.plain + other.plain,
+            self.area + other.area,
+            self.changes + other.changes,
+            self.area_changes + other.area_changes,
+            _add(self.histogram, other.histogram),
+            _add(self.by_cell, other.by_cell),
+        )
+
+    def moments_after(self, transform: Callable[[np.ndarray], np.ndarray], by_area: bool) -> Moments:
+        """From the bins, so that another transform reads no data."""
+        assert self.histogram is not None
+        counts, _, areas = self.histogram.totals
+        centres, widths = self.histogram.centres, np.ptp(self.histogram.edges, axis=0)
+        # The variance that the centres lack lies within the bins. Two points a bin put it back.
+        hidden = max(self.plain.m2 - float(np.sum(counts * (centres - self.plain.mean) ** 2)), 0.0)
+        room = (counts - 1) * widths**2
+        spread = np.sqrt(hidden * room / (room.sum() or 1) / counts).clip(max=widths / 2)
+        values = transform(np.concatenate([centres - spread, centres + spread]))
+        weights = np.tile(areas if by_area else counts, 2) / 2
+        mean = np.average(values, weights=weights)
+        return Moments(float(weights.sum()), float(mean), float(np.sum(weights * (values - mean) ** 2)))
+
+
+def _add(one: Any, other: Any) -> Any:
+    return other if one is None else one if other is None else one + other
+
+
+def sketch_values(frames: np.ndarray, area: np.ndarray, by_cell: bool = False) -> Sketch:
+    """`frames` is float32 (frame, y, x); `area` is (y, 1) or (y, x)."""
+    rows = np.ascontiguousarray(frames).reshape(-1, frames.shape[-1])
+    plain, weighted = moments_of(rows, area)
+    finite = rows if plain.weight == rows.size else rows[np.isfinite(rows)]
+    totals = None
+    if by_cell:
+        valid = np.isfinite(frames)
+        totals = np.array([np.sum(frames, 0, np.float64, where=valid), valid.sum(0)])
+    return Sketch(
+        cells=rows.size,
+        low=float(finite.min(initial=np.inf)),
+        high=float(finite.max(initial=-np.inf)),
+        plain=plain,
+        area=weighted,
+        histogram=histogram_of(rows, area) if plain.weight else None,
+        by_cell=totals,
+    )
+
+
+def sketch_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) -> Sketch:
+    with np.errstate(invalid="ignore", over="ignore"):
+        changes = after - before
+    plain, weighted = moments_of(changes.reshape(-1, changes.shape[-1]), area)
+    return Sketch(changes=plain, area_changes=weighted)
+
+
+def summarize(sketch: Sketch, has_area: bool) -> dict[str, Any]:
+    """A channel's entry in moments.json. What the data cannot give is None."""
+
+    def pair(moments: Moments, prefix: str = "", known: bool = True) -> dict[str, float | None]:
+        known = known and moments.weight > 0
+        return {
+            f"{prefix}mean": moments.mean if known else None,
+            f"{prefix}std": moments.std if known else None,
+        }
+
+    count = int(sketch.plain.weight)
+    quantiles = (
+        sketch.histogram.quantiles(QUANTILES).clip(sketch.low, sketch.high) if sketch.histogram else None
+    )
+    return {
+        "count": count,
+        "missing": sketch.cells - count,
+        **pair(sketch.plain),
+        "min": sketch.low if count else None,
+        "max": sketch.high if count else None,
+        **pair(sketch.area, "area_", has_area),
+        **pair(sketch.changes, "diff_"),
+        **pair(sketch.area_changes, "area_diff_", has_area),
+        "quantiles": None
+        if quantiles is None
+        else dict(zip(map(str, QUANTILES), quantiles.tolist(), strict=True)),
+    }
