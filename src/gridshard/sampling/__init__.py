@@ -1,0 +1,1 @@
+"""From series to samples: splits, plans, cutting, and one module a dataset kind."""

@@ -1,0 +1,90 @@
+"""Finding the steps of other sources that go with an anchor."""
+
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from gridshard.errors import GridshardError
+from gridshard.sampling.splits import Divided, check_agreement
+from gridshard.sources.align import match_cells
+from gridshard.sources.calendars import same_dates
+
+ABSENT = -1
+
+
+def check_joinable(first: Divided, others: Iterable[Divided], slack: int = 0) -> None:
+    """`slack` is how far in seconds a sample may reach from its anchor."""
+    ours = first.series
+    for other in others:
+        theirs = other.series
+        if other is first:
+            continue
+        counts = ours.present.shape[1], theirs.present.shape[1]
+        if min(counts) > 1 and counts[0] != counts[1]:
+            raise GridshardError(
+                f"'{first.name}' has {counts[0]} members and '{other.name}' has {counts[1]}. "
+                "Sources of one dataset need the same members, or none."
+            )
+        if theirs.constant:
+            continue
+        if ours.calendar is None and theirs.calendar is None:
+            if not np.array_equal(ours.follows, theirs.follows):
+                raise GridshardError(
+                    f"'{first.name}' and '{other.name}' have no dates, and differ in their steps "
+                    f"({len(ours)} and {len(theirs)}) or in their runs. Give both dates."
+                )
+        else:
+            calendars = [
+                each.series.dated(f"joining '{first.name}' and '{other.name}'") for each in (first, other)
+            ]
+            if not same_dates(calendars[0], calendars[1], min(ours.times[0], theirs.times[0])):
+                raise GridshardError(
+                    f"'{first.name}' has the {calendars[0]} calendar and '{other.name}' the "
+                    f"{calendars[1]} calendar, "
+                    "so their dates do not match. Convert one of them."
+                )
+            reach = slack + (theirs.step or 0)
+            if theirs.times[0] - reach > ours.times[-1] or theirs.times[-1] + reach < ours.times[0]:
+                raise GridshardError(
+                    f"'{first.name}' ({first.period()}) and '{other.name}' "
+                    f"({other.period()}) have no time in common. "
+                    "Check their `files`."
+                )
+        check_agreement(first, other)
+
+
+def check_same_grid(first: Divided, other: Divided, purpose: str) -> None:
+    """A row and a column must mean one place in both."""
+    ours, theirs = first.series.grid, other.series.grid
+    try:
+        if ours.shape == theirs.shape and (ours.latitude is None) != (theirs.latitude is None):
+            return  # a bare array of unknown extent has only its shape to compare
+        rows, cols = match_cells(ours, theirs)
+        if (np.diff(rows) != 1).any() or (np.diff(cols) != 1).any():
+            raise ValueError(f"its cells are in another order ({theirs}, not {ours})")
+    except ValueError as error:
+        raise GridshardError(
+            f"{purpose} needs one grid, but that of '{other.name}' is not that of '{first.name}': {error}. "
+            "Regrid it, or bring them into line with `crop`, or a bare array's `extent`."
+        ) from None
+
+
+def steps_at(source: Divided, times: np.ndarray, align: str) -> np.ndarray:
+    """The step at each time, or the nearest less than one step before or after it; else ABSENT."""
+    own = source.series.times
+    found = np.searchsorted(own, times, side="right") - 1 if align == "past" else np.searchsorted(own, times)
+    found = found.clip(0, len(own) - 1)
+    apart = times - own[found] if align == "past" else own[found] - times
+    reach = 1 if align == "exact" else source.series.step or 1
+    return np.where((apart >= 0) & (apart < reach), found, ABSENT)
+
+
+def within_split(
+    sources: Sequence[Divided], split: str, earliest: np.ndarray, latest: np.ndarray
+) -> np.ndarray:
+    """Whether no source has a step outside the split between these times, both included."""
+    clear = np.ones(len(earliest), bool)
+    for source in sources:
+        outside = source.series.times[source.labels != source.splits.index(split)]
+        clear &= np.searchsorted(outside, earliest) == np.searchsorted(outside, latest, side="right")
+    return clear

@@ -1,0 +1,83 @@
+"""A step's fields by variable and level, to be read as atmospheric columns."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gridshard.config.datasets import Columns
+from gridshard.errors import GridshardError, listing, unknown
+from gridshard.records.example import Value
+from gridshard.sampling.recipe import Anchors, Design, Feature, Field, Recipe, Row
+from gridshard.sampling.splits import Divided
+from gridshard.sources.series import Channel
+
+_COORDINATES = ("lat", "lon")
+
+
+def design(config: Columns, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+    source = sources[0]
+    grid = source.series.grid
+    by_variable: dict[str, list[Channel]] = {}
+    for channel in source.series.channels:
+        by_variable.setdefault(channel.variable, []).append(channel)
+    for name in (*config.inputs, *config.targets):
+        if name not in by_variable:
+            if name not in _COORDINATES:
+                raise unknown("variable", name, [*by_variable, *_COORDINATES])
+            grid.coordinates(f"the variable `{name}`")
+    levels = _common_levels(
+        {name: by_variable[name] for name in (*config.inputs, *config.targets) if name in by_variable}
+    )
+
+    fields, features, layouts = [], {}, {}
+    for feature, names in ("X", config.inputs), ("Y", config.targets):
+        channels = tuple(each.name for name in names for each in by_variable.get(name, ()))
+        coordinates = tuple(name for name in names if name not in by_variable)
+        if not channels:
+            raise GridshardError(f"{feature} has only coordinates ({listing(names)}). Add a variable.")
+        table = [_at_levels(name, by_variable.get(name, []), levels) for name in names]
+        order = {name: n for n, name in enumerate(channels + coordinates)}
+        layouts[feature] = [[order[name] for name in row] for row in table]
+        fields.append(
+            Field(feature, source.name, channels, grid.shape, missing[source.name], coordinates=coordinates)
+        )
+        shape, flat = (len(names), len(levels), *grid.shape), tuple(name for row in table for name in row)
+        features[feature] = Feature("bytes", "float32", shape, ("variable", "level", "y", "x"), feature, flat)
+    return Design(Recipe("columns", tuple(fields), layouts), features)
+
+
+def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
+    found = {}
+    for name, channels in variables.items():
+        if len({each.lead for each in channels}) > 1:
+            raise GridshardError(
+                f"'{name}' has several leads, and a column has no place for them. Choose one with `leads`."
+            )
+        if len(channels) > 1:
+            found[name] = [f"{each.level:g}" for each in channels]
+    first = next(iter(found), None)
+    for name, levels in found.items():
+        if set(levels) != set(found[str(first)]):
+            raise GridshardError(
+                f"'{first}' has the levels {listing(found[str(first)], 6)}, "
+                f"but '{name}' has {listing(levels, 6)}. "
+                "A column needs the same: choose them with `levels`, or leave one variable out."
+            )
+    return found[first] if first else [""]
+
+
+def _at_levels(name: str, channels: list[Channel], levels: list[str]) -> list[str]:
+    """A surface field or a coordinate is repeated."""
+    if len(channels) <= 1:
+        return [channels[0].name if channels else name] * len(levels)
+    by_level = {f"{each.level:g}": each.name for each in channels}
+    return [by_level[level] for level in levels]
+
+
+def anchors(config: Columns, sources: Sequence[Divided], split: str) -> Anchors:
+    steps = sources[0].steps(split)
+    return Anchors(steps, dict.fromkeys("XY", steps[:, None]))
+
+
+def assemble(recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
+    return {name: values[0][np.array(recipe.settings[name])] for name, values in arrays.items()}

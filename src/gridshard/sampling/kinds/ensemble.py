@@ -1,0 +1,151 @@
+"""Forecasts of one variable beside what was observed."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gridshard.config.datasets import Ensemble
+from gridshard.errors import GridshardError, listing, warn
+from gridshard.records.example import Value
+from gridshard.sampling.join import ABSENT, check_joinable, check_same_grid, steps_at, within_split
+from gridshard.sampling.layout import whole_source
+from gridshard.sampling.recipe import Anchors, Design, Feature, Recipe, Row
+from gridshard.sampling.splits import Divided
+from gridshard.sources.series import Channel
+from gridshard.units import duration_text, same_units
+
+
+def design(config: Ensemble, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+    forecast, truth = sources
+    leads, observed = _one_variable(forecast), _one_variable(truth)
+    if leads[0].variable == "obs":
+        raise GridshardError("the forecast's variable is named 'obs', as the truth's feature is. Rename it.")
+    if truth.series.present.shape[1] > 1 or truth.series.constant:
+        raise GridshardError(
+            f"the truth, '{truth.name}', must have a time axis and no members. Check `truth`."
+        )
+    if not same_units(leads[0].units, observed[0].units):
+        units = f"the forecasts are in '{leads[0].units}' and the truth in '{observed[0].units}'"
+        if (
+            leads[0].units
+            and observed[0].units
+            and not any(piece.scale for each in sources for piece in each.series.pieces)
+        ):
+            raise GridshardError(f"{units}. Convert one with `scale` and `offset`.")
+        warn(f"{units}; they are taken to be the same after `scale` and `offset`.")
+    check_same_grid(forecast, truth, "an ensemble")
+    by_valid_time = observed[0].lead is None
+    check_joinable(forecast, [truth], int(np.abs(_delays(forecast)).max()) if by_valid_time else 0)
+
+    predicted = whole_source(leads[0].variable, forecast, None, missing)
+    predicted = replace(predicted, all_members=config.members == "all")
+    seen = replace(whole_source("obs", truth, None, missing), scaled_like=predicted.name)
+    if by_valid_time:
+        _check_valid_times(forecast, truth)
+        seen = replace(seen, slots=len(leads), slots_as_channels=True)
+    else:
+        seen = replace(seen, channels=_matching_leads(leads, observed, truth.name))
+    each = Feature(
+        "float_list",
+        "float32",
+        (len(leads), *predicted.size),
+        ("lead", "y", "x"),
+        predicted.name,
+        predicted.channels,
+    )
+    together = replace(each, shape=(None, *each.shape), axes=("member", *each.axes))
+    features = {
+        predicted.name: together if predicted.all_members else each,
+        "obs": replace(each, field="obs"),
+    }
+    return Design(Recipe("ensemble", (predicted, seen)), features)
+
+
+def _one_variable(source: Divided) -> tuple[Channel, ...]:
+    channels = source.series.channels
+    if len({(each.variable, each.level) for each in channels}) > 1:
+        raise GridshardError(
+            f"'{source.name}' must have one variable on one level, "
+            f"but has {listing(each.name for each in channels)}. "
+            "Choose with `variables` and `levels`."
+        )
+    return channels
+
+
+def _lead_text(channel: Channel) -> str:
+    if channel.lead is None:
+        return "none"
+    return (
+        duration_text(int(channel.lead))
+        if channel.lead_units == "s"
+        else f"{channel.lead:g} {channel.lead_units}".strip()
+    )
+
+
+def _matching_leads(leads: Sequence[Channel], observed: Sequence[Channel], truth: str) -> tuple[str, ...]:
+    names = {_lead_text(each): each.name for each in observed}
+    if absent := [_lead_text(each) for each in leads if _lead_text(each) not in names]:
+        raise GridshardError(
+            f"the truth, '{truth}', lacks the forecasts' lead {listing(absent)}; it has {listing(names)}. "
+            "Choose the forecasts' `leads` from those."
+        )
+    return tuple(names[_lead_text(each)] for each in leads)
+
+
+def _delays(forecast: Divided) -> np.ndarray:
+    """Each lead in seconds."""
+    channels = forecast.series.channels
+    if any(each.lead and each.lead_units != "s" for each in channels):
+        raise GridshardError(
+            "the truth has no leads, "
+            f"and those of '{forecast.name}' ({listing(map(_lead_text, channels), 3)}) are no "
+            "fixed lengths of time, so they give no valid times. Give the lead coordinate units such as days."
+        )
+    delays = np.array([each.lead or 0 for each in channels], np.int64)
+    if delays.any():
+        forecast.series.dated("reading the truth at the valid time")
+    return delays
+
+
+def _at_valid_times(forecast: Divided, truth: Divided, steps: np.ndarray) -> np.ndarray:
+    return steps_at(truth, forecast.series.times[steps, None] + _delays(forecast), "exact")
+
+
+def _check_valid_times(forecast: Divided, truth: Divided) -> None:
+    found = _at_valid_times(forecast, truth, np.arange(len(forecast.series))) != ABSENT
+    if absent := [
+        _lead_text(each) for each, met in zip(forecast.series.channels, found.any(0), strict=True) if not met
+    ]:
+        step = f", every {duration_text(truth.series.step)}" if truth.series.step else ""
+        raise GridshardError(
+            f"the truth, '{truth.name}' ({truth.period()}{step}), has no step at any valid time of the lead "
+            f"{listing(absent)}. Choose the forecasts' `leads`, or check the truth's stamps."
+        )
+
+
+def anchors(config: Ensemble, sources: Sequence[Divided], split: str) -> Anchors:
+    forecast, truth = sources
+    steps = forecast.steps(split)
+    times = forecast.series.times[steps]
+    if truth.series.channels[0].lead is None:
+        observed = _at_valid_times(forecast, truth, steps)
+    else:
+        observed = steps_at(truth, times[:, None], "exact")
+    low, high = observed.min(1), observed.max(1)
+    fits = (low != ABSENT) & (truth.runs[low] == truth.runs[high])
+    fits &= within_split(
+        sources,
+        split,
+        np.minimum(times, truth.series.times[low]),
+        np.maximum(times, truth.series.times[high]),
+    )
+    needs = {forecast.series.channels[0].variable: steps[fits, None], "obs": observed[fits]}
+    why = f"no forecast ({forecast.period()}) has all its truth ({truth.period()}) within the split"
+    return Anchors(steps[fits], needs, why)
+
+
+def assemble(recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
+    return {
+        each.name: arrays[each.name] if each.all_members else arrays[each.name][0] for each in recipe.fields
+    }

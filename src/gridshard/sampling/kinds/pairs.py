@@ -1,0 +1,57 @@
+"""Two patches of one place, a random number of steps apart."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gridshard.config.datasets import Pairs
+from gridshard.records.example import Value
+from gridshard.sampling.layout import channels_last, whole_source
+from gridshard.sampling.recipe import FLOAT, INTEGER, Anchors, Design, Feature, Recipe, Row
+from gridshard.sampling.splits import Divided
+
+
+def design(config: Pairs, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+    first = whole_source("patch1", sources[0], config.patch, missing)
+    second = replace(first, name="patch2", lagged=True, scaled_like="patch1")
+    shape, axes = (*first.size, len(first.channels)), ("y", "x", "channel")
+    features = {
+        each.name: Feature("bytes", "float32", shape, axes, each.name, each.channels)
+        for each in (first, second)
+    }
+    features |= dict.fromkeys(["label", "T_max", "H", "W", "C"], INTEGER)
+    features |= dict.fromkeys(["lat_start", "long_start", "lat_end", "long_end"], FLOAT)
+    settings = {"grid": list(sources[0].series.grid.shape)}
+    return Design(Recipe("pairs", (first, second), settings, config.max_lag), features)
+
+
+def anchors(config: Pairs, sources: Sequence[Divided], split: str) -> Anchors:
+    source = sources[0]
+    steps = source.steps(split)
+    steps = steps[steps + config.max_lag < len(source.series)]
+    steps = steps[source.runs[steps] == source.runs[steps + config.max_lag]]
+    why = (
+        f"`max_lag` {config.max_lag} needs a run of {config.max_lag + 1} steps, "
+        f"and the longest has {source.longest_run(split)}"
+    )
+    return Anchors(steps, dict.fromkeys(["patch1", "patch2"], steps[:, None]), why)
+
+
+def assemble(recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
+    _, channels, height, width = arrays["patch1"].shape
+    ny, nx = recipe.settings["grid"]
+    return {
+        "patch1": channels_last(arrays["patch1"][0]),
+        "patch2": channels_last(arrays["patch2"][0]),
+        "label": row.lag,
+        "T_max": recipe.max_lag,
+        "H": height,
+        "W": width,
+        "C": channels,
+        # Not true degrees, except on a global grid from the north pole: existing readers require them.
+        "lat_start": row.row / ny * 180,
+        "long_start": row.col / nx * 360,
+        "lat_end": (row.row + height) / ny * 180,
+        "long_end": (row.col + width) / nx * 360,
+    }

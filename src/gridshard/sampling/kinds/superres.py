@@ -1,0 +1,60 @@
+"""A patch and its coarse average."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from gridshard.config.datasets import Superres
+from gridshard.records.example import Value
+from gridshard.sampling.layout import channels_last, whole_source
+from gridshard.sampling.recipe import INTEGER, Anchors, Design, Feature, Recipe, Row
+from gridshard.sampling.splits import Divided
+
+
+def design(config: Superres, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+    field = whole_source("data_HR", sources[0], config.patch, missing)
+    features = {}
+    for name, factor in ("data_HR", 1), ("data_LR", config.factor):
+        shape = (*(-(-side // factor) for side in field.size), len(field.channels))
+        features[name] = Feature("bytes", "float32", shape, ("y", "x", "channel"), field.name, field.channels)
+    features |= dict.fromkeys(["h_HR", "w_HR", "h_LR", "w_LR", "c"], INTEGER)
+    return Design(Recipe("superres", (field,), {"factor": config.factor}), features)
+
+
+def anchors(config: Superres, sources: Sequence[Divided], split: str) -> Anchors:
+    steps = sources[0].steps(split)
+    return Anchors(steps, {"data_HR": steps[:, None]})
+
+
+def assemble(recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
+    fine = arrays["data_HR"][0]
+    # As uint8, a mask's average is 1 only where all its cells are valid.
+    coarse = average_pool(fine, recipe.settings["factor"]).astype(fine.dtype)
+    return {
+        "data_HR": channels_last(fine),
+        "data_LR": channels_last(coarse),
+        "h_HR": fine.shape[1],
+        "w_HR": fine.shape[2],
+        "h_LR": coarse.shape[1],
+        "w_LR": coarse.shape[2],
+        "c": len(fine),
+    }
+
+
+def average_pool(values: np.ndarray, factor: int) -> np.ndarray:
+    """TensorFlow's SAME pooling of (channel, y, x): padding is not counted, and less of it comes first."""
+    counts = np.ones(1)
+    for axis in 1, 2:
+        size = values.shape[axis]
+        starts = np.arange(-(-size % factor // 2), size, factor).clip(0)
+        values = _sum_between(values, starts, axis, factor)
+        counts = np.multiply.outer(counts, np.diff(starts, append=size))
+    return values / counts
+
+
+def _sum_between(values: np.ndarray, starts: np.ndarray, axis: int, factor: int) -> np.ndarray:
+    if values.shape[axis] % factor:
+        return np.add.reduceat(values, starts, axis, np.float64)
+    # The usual case, several times as fast.
+    every = (values[(slice(None),) * axis + (slice(n, None, factor),)] for n in range(factor))
+    return sum(every, np.zeros(1))

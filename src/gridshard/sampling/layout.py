@@ -1,0 +1,22 @@
+"""What several kinds do alike."""
+
+from collections.abc import Mapping
+
+import numpy as np
+
+from gridshard.sampling.recipe import Field
+from gridshard.sampling.splits import Divided
+
+
+def whole_source(
+    name: str, source: Divided, patch: tuple[int, int] | None, missing: Mapping[str, str]
+) -> Field:
+    """A field of all a source's channels at one step."""
+    channels = tuple(channel.name for channel in source.series.channels)
+    return Field(name, source.name, channels, patch or source.series.grid.shape, missing[source.name])
+
+
+def channels_last(values: np.ndarray) -> np.ndarray:
+    """(channel, y, x) to contiguous (y, x, channel)."""
+    # NumPy's own copy loops innermost over the channels, which is slow when they are few.
+    return np.stack(list(values), -1) if len(values) <= 8 else np.ascontiguousarray(values.transpose(1, 2, 0))

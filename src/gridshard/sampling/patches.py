@@ -1,0 +1,89 @@
+"""Where patches may lie on a grid, and cutting them."""
+
+from dataclasses import dataclass
+from typing import Self
+
+import numpy as np
+
+from gridshard.config.datasets import Common, Patched
+from gridshard.errors import GridshardError
+from gridshard.sampling.draws import below
+from gridshard.sources.grid import Grid
+
+
+@dataclass(frozen=True)
+class Placement:
+    patch: tuple[int, int] | None = None
+    per_step: int = 1
+    stride: tuple[int, int] | None = None
+    latitude: tuple[float, float] | None = None
+    longitude: tuple[float, float] | None = None
+
+    @classmethod
+    def of(cls, config: Common) -> Self:
+        if not isinstance(config, Patched):
+            return cls()
+        return cls(config.patch, config.per_step, config.stride, config.latitude, config.longitude)
+
+
+@dataclass(frozen=True)
+class Corners:
+    """The allowed first cells: each row with each column, or those of the pairs that `chosen` lists."""
+
+    rows: np.ndarray
+    cols: np.ndarray
+    chosen: np.ndarray | None = None
+
+    def __len__(self) -> int:
+        return len(self.rows) * len(self.cols) if self.chosen is None else len(self.chosen)
+
+    def numbered(self, numbers: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        rows, cols = np.divmod(numbers if self.chosen is None else self.chosen[numbers], len(self.cols))
+        return self.rows[rows], self.cols[cols]
+
+    def random(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        return self.numbered(below(bits, len(self)))
+
+
+def find_corners(grid: Grid, placement: Placement) -> Corners:
+    if placement.patch is None:
+        return Corners(np.zeros(1, np.int64), np.zeros(1, np.int64))
+    (ny, nx), (height, width) = grid.shape, placement.patch
+    if height > ny or width > nx:
+        raise GridshardError(
+            f"the patch, {height} x {width}, is larger than the grid, {ny} x {nx}. "
+            "Give `patch` as [rows, columns] that fit."
+        )
+    down, across = placement.stride or (1, 1)
+    rows = _starts(ny, height, down)
+    cols = np.arange(0, nx, across) if grid.periodic else _starts(nx, width, across)
+    if not placement.latitude and not placement.longitude:
+        return Corners(rows, cols)
+    inside = grid.within(placement.latitude, placement.longitude, "bounding patches in degrees")
+    inside = np.broadcast_to(inside, grid.shape)[np.ix_(rows + height // 2, (cols + width // 2) % nx)]
+    if not inside.any():
+        bounds = {key: list(value) for key in ("latitude", "longitude") if (value := getattr(placement, key))}
+        raise GridshardError(
+            f"no {height} x {width} patch has its centre within "
+            f"{' and '.join(f'{k} {v}' for k, v in bounds.items())} "
+            f"on this grid ({grid}). Widen the bounds, or shrink the patch."
+        )
+    if grid.is_regular:
+        return Corners(rows[inside.any(1)], cols[inside.any(0)])
+    return Corners(rows, cols, np.flatnonzero(inside))
+
+
+def _starts(size: int, length: int, stride: int) -> np.ndarray:
+    """The last patch is moved back to end at the edge, so that no cell is left out."""
+    return np.unique(np.append(np.arange(0, size - length, stride), size - length))
+
+
+def cut_patch(frame: np.ndarray, row: int, col: int, size: tuple[int, int]) -> np.ndarray:
+    """From (..., y, x). A view, unless it wraps."""
+    band = frame[..., row : row + size[0], :]
+    over = col + size[1] - frame.shape[-1]
+    return (
+        band[..., col : col + size[1]]
+        if over <= 0
+        else np.concatenate([band[..., col:], band[..., :over]], -1)
+    )

@@ -1,0 +1,172 @@
+"""Blocks of anchors, and each block's plan: a table with a line for every sample."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridshard import limits
+from gridshard.errors import GridshardError, listing
+from gridshard.sampling.draws import LAG, ORDER, PLACE, below, draw
+from gridshard.sampling.patches import Placement, find_corners
+from gridshard.sampling.recipe import Anchors, Recipe, Row
+from gridshard.sampling.splits import Divided
+from gridshard.sources.series import Series
+
+PLAN = np.dtype([*((name, "<i8") for name in Row._fields), ("anchor", "<i8"), ("key", "<u8")])
+_MOST_CUTS = 2_000_000  # a block, so that its plan stays small
+
+
+@dataclass(frozen=True)
+class Block:
+    """All that one sampling job needs, and nothing that depends on other blocks."""
+
+    recipe: Recipe
+    placement: Placement
+    seed: int
+    series: dict[str, Series]  # by source: just the steps and channels that are used
+    index: np.ndarray  # (anchor,)
+    time: np.ndarray  # (anchor,)
+    members: np.ndarray  # (anchor, member): which give a sample
+    needs: dict[str, np.ndarray]  # by field: (anchor, slot) steps in `series`
+
+
+def draws_a_step(source: Divided, placement: Placement) -> int:
+    corners = find_corners(source.series.grid, placement)
+    if placement.stride and len(corners) > limits.DRAWS:
+        raise GridshardError(
+            f"`stride` makes {len(corners):,} tiles a step, and the limit is {limits.DRAWS:,}. Widen it."
+        )
+    return len(corners) if placement.stride else placement.per_step
+
+
+def sampled_members(recipe: Recipe, sources: Mapping[str, Divided], anchors: Anchors) -> np.ndarray:
+    """(anchor, member): those that every step of the sample has."""
+    members = np.ones((len(anchors.steps), 1), bool)
+    for field in recipe.fields:
+        present = sources[field.source].series.present
+        if field.all_members or present.shape[1] == 1:
+            continue
+        absences = np.vstack([np.zeros_like(present[:1]), np.cumsum(~present, axis=0)])
+        for steps in anchors.needs[field.name].T:
+            members = members & (absences[steps + 1 + field.lagged * recipe.max_lag] == absences[steps])
+    return members
+
+
+def members_together(recipe: Recipe, sources: Mapping[str, Divided], anchors: Anchors) -> int | None:
+    """How many members a record holds, if it holds them all. A split has one shape."""
+    for field in recipe.fields:
+        if field.all_members:
+            counts = np.unique(sources[field.source].series.present[anchors.steps].sum(1))
+            if len(counts) > 1:
+                raise GridshardError(
+                    f"its forecasts have {listing(counts)} members, so `members: all` would mix shapes. "
+                    "Put them into different splits, or use `members: each`."
+                )
+            return int(counts[0])
+    return None
+
+
+def frame_tables(recipe: Recipe, sources: Mapping[str, Divided], anchors: Anchors) -> dict[str, np.ndarray]:
+    """By field: the (anchor, slot, 2) step and member that it takes. Member -1 is the sample's own."""
+    tables = {}
+    for field in recipe.fields:
+        steps, present = anchors.needs[field.name], sources[field.source].series.present
+        members = np.array(0 if present.shape[1] == 1 else -1)
+        if field.all_members:
+            members = np.nonzero(present[steps[:, 0]])[1].reshape(len(steps), -1)
+        tables[field.name] = np.stack(np.broadcast_arrays(steps, members), -1).astype("<i4")
+    return tables
+
+
+def make_blocks(
+    recipe: Recipe,
+    placement: Placement,
+    seed: int,
+    sources: Mapping[str, Divided],
+    split: str,
+    anchors: Anchors,
+    block_size: int,
+) -> Iterator[Block]:
+    """Blocks are counted from the split's first step, so appending to a split changes only its last."""
+    first = sources[recipe.fields[0].source]
+    used = {
+        name: source.series.with_channels(_used_channels(recipe, source)) for name, source in sources.items()
+    }
+    members = sampled_members(recipe, sources, anchors)
+    index = np.searchsorted(first.steps(split), anchors.steps)
+    cuts = (
+        int(members.sum(1).max())
+        * draws_a_step(first, placement)
+        * sum(field.slots for field in recipe.fields)
+    )
+    length = max(1, min(block_size // _bytes_a_step(used, first, split), _MOST_CUTS // max(cuts, 1)))
+    for part in np.split(np.arange(len(index)), np.flatnonzero(np.diff(index // length)) + 1):
+        if not members[part].any():
+            continue
+        needs = {field.name: anchors.needs[field.name][part] for field in recipe.fields}
+        steps = {name: used_steps(recipe, name, needs) for name in sources}
+        yield Block(
+            recipe,
+            placement,
+            seed,
+            series={name: used[name].select(each) for name, each in steps.items()},
+            index=index[part],
+            time=first.series.times[anchors.steps[part]],
+            members=members[part, : np.flatnonzero(members[part].any(0))[-1] + 1],
+            needs={
+                field.name: np.searchsorted(steps[field.source], needs[field.name]) for field in recipe.fields
+            },
+        )
+
+
+def _used_channels(recipe: Recipe, source: Divided) -> list[int]:
+    names = {name for field in recipe.fields if field.source == source.name for name in field.channels}
+    return [n for n, channel in enumerate(source.series.channels) if channel.name in names]
+
+
+def used_steps(recipe: Recipe, source: str, needs: Mapping[str, np.ndarray]) -> np.ndarray:
+    steps = []
+    for field in recipe.fields:
+        if field.source == source:
+            own = np.unique(needs[field.name])
+            # Every step up to the longest lag: those after each unbroken stretch are all that is new.
+            ends = own[np.diff(own, append=-1) != 1] if field.lagged else own[:0]
+            steps += [own, (ends[:, None] + np.arange(1, recipe.max_lag + 1)).ravel()]
+    return np.unique(np.concatenate(steps))
+
+
+def _bytes_a_step(used: Mapping[str, Series], first: Divided, split: str) -> int:
+    """Of all sources, for each step of the anchors' source."""
+    own = used[first.name]
+    total = own.frame_bytes * int(own.present[first.steps(split)].sum(1).max())
+    for name, series in used.items():
+        if name != first.name and not series.constant:
+            # To the nearest whole step, since the usual length of a month can change as files are added.
+            total += series.step_bytes * max(1, round((own.step or 1) / (series.step or own.step or 1)))
+    return total
+
+
+def make_plan(block: Block) -> np.ndarray:
+    """In the order of time, member and draw. Each line depends only on those three and the seed."""
+    placement = block.placement
+    corners = find_corners(block.series[block.recipe.fields[0].source].grid, placement)
+    draws = len(corners) if placement.stride else placement.per_step
+    anchors, members = (np.repeat(each, draws) for each in np.nonzero(block.members))
+    numbers = np.tile(np.arange(draws), len(anchors) // draws)
+    identity = block.time[anchors], members, numbers
+
+    plan = np.zeros(len(anchors), PLAN)
+    plan["anchor"], plan["member"] = anchors, members
+    plan["index"], plan["time"] = block.index[anchors], block.time[anchors]
+    plan["row"], plan["col"] = (
+        corners.numbered(numbers) if placement.stride else corners.random(draw(block.seed, PLACE, *identity))
+    )
+    if block.recipe.max_lag:
+        plan["lag"] = 1 + below(draw(block.seed, LAG, *identity), block.recipe.max_lag)
+    plan["key"] = draw(block.seed, ORDER, *identity)
+    return plan
+
+
+def row_of(line: np.void) -> Row:
+    return Row(*line.item()[: len(Row._fields)])

@@ -1,0 +1,95 @@
+"""What a dataset's samples are made of. A kind fills these in, and the shared path does the rest."""
+
+import math
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gridshard.config.normalize import Normalize
+
+
+@dataclass(frozen=True)
+class Field:
+    """Cells that a sample takes from one source, gathered as (slot, channel, y, x). A slot is one frame."""
+
+    name: str
+    source: str
+    channels: tuple[str, ...]
+    size: tuple[int, int]
+    missing: str
+    slots: int = 1
+    reduce: str | None = None
+    lagged: bool = False  # its step is moved on by the sample's lag
+    all_members: bool = False  # its slots are one step's members
+    slots_as_channels: bool = False
+    coordinates: tuple[str, ...] = ()  # "lat" and "lon", as further channels
+    scaled_like: str | None = None  # the field whose normalization it shares, channel for channel
+
+
+@dataclass(frozen=True)
+class Feature:
+    """One entry of a record."""
+
+    encoding: str  # int64, float, bytes or float_list
+    dtype: str
+    shape: tuple[int | None, ...] = ()  # None is the split's number of members
+    axes: tuple[str, ...] = ()
+    field: str | None = None
+    channels: tuple[str, ...] = ()  # along the axes that hold channels, in C order
+
+    def nbytes(self, members: int = 1) -> int:
+        return np.dtype(self.dtype).itemsize * math.prod(members if n is None else n for n in self.shape)
+
+
+INTEGER = Feature("int64", "int64")
+FLOAT = Feature("float", "float32")
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The config's `keep`, with its names looked up."""
+
+    field: str
+    channel: int
+    above: float
+    fraction: float
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that it takes to turn gathered cells into a record, in a job or at load time."""
+
+    kind: str
+    fields: tuple[Field, ...]
+    settings: Mapping[str, Any] = field(default_factory=dict)  # the kind's own, as JSON holds them
+    max_lag: int = 0
+    keep: Selection | None = None
+
+
+@dataclass(frozen=True)
+class Design:
+    recipe: Recipe
+    features: dict[str, Feature]  # without those that every record has, and without masks
+    normalize: Mapping[str, Normalize | None] = field(default_factory=dict)  # a field's own keys
+
+
+@dataclass(frozen=True)
+class Anchors:
+    """The steps of a split at which a whole sample fits."""
+
+    steps: np.ndarray  # in the first field's source
+    needs: dict[str, np.ndarray]  # by field: (anchor, slot) steps in its source
+    why_none: str = ""  # for the message, if there are none
+
+
+class Row(NamedTuple):
+    """One sample's line in a plan."""
+
+    index: int  # type: ignore[assignment]
+    time: int
+    member: int
+    row: int
+    col: int
+    lag: int

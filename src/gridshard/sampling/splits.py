@@ -1,0 +1,136 @@
+"""Which split each step of a source belongs to."""
+
+import fnmatch
+import math
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from fractions import Fraction
+from functools import cached_property
+
+import numpy as np
+
+from gridshard.config.splits import Cycle, Dates, Files, Split, exact
+from gridshard.errors import GridshardError, listing, warn
+from gridshard.sources.calendars import date_span, time_text
+from gridshard.sources.series import Series
+
+
+@dataclass(frozen=True)
+class Divided:
+    """A source with its splits."""
+
+    name: str
+    series: Series
+    splits: tuple[str, ...]
+    labels: np.ndarray  # (time,): a position in `splits`, or -1
+    by_time: bool  # the labels follow from the date alone, so all sources agree on them
+
+    def steps(self, split: str) -> np.ndarray:
+        return np.flatnonzero(self.labels == self.splits.index(split))
+
+    def fitted_steps(self) -> np.ndarray:
+        """Those that statistics come from: train's, or a constant's only one."""
+        if self.series.constant:
+            return np.zeros(1, np.intp)
+        return self.steps("train") if "train" in self.splits else np.zeros(0, np.intp)
+
+    @cached_property
+    def runs(self) -> np.ndarray:
+        """(time,): a number that changes at every gap, and wherever the split does."""
+        return np.cumsum(~self.series.follows | np.r_[False, np.diff(self.labels) != 0])
+
+    def longest_run(self, split: str) -> int:
+        return int(np.unique(self.runs[self.steps(split)], return_counts=True)[1].max(initial=0))
+
+    def period(self) -> str:
+        return " to ".join(time_text(self.series.times[n], self.series.calendar) for n in (0, -1))
+
+
+def divide(name: str, series: Series, splits: Mapping[str, Split]) -> Divided:
+    forms = list(splits.values())
+    by_time = isinstance(forms[0], list | Cycle) or forms == [1.0]
+    labels = np.full(len(series), -1)
+    if series.constant and series.calendar is None:
+        labels[:] = list(splits).index("train") if "train" in splits else 0
+    elif isinstance(forms[0], float):
+        total, start = Fraction(0), 0
+        for n, fraction in enumerate(each for each in forms if isinstance(each, float)):
+            total += exact(fraction)
+            end = math.floor(len(series) * total + Fraction(1, 2))
+            labels[start:end], start = n, end
+    elif isinstance(forms[0], Cycle):
+        series.dated("a split by cycle")
+        ends = np.cumsum([each.cycle.seconds for each in forms if isinstance(each, Cycle)])
+        labels = np.searchsorted(ends, series.times % ends[-1], side="right")
+    elif isinstance(forms[0], Files):
+        labels = _by_files(
+            series, {split: each.files for split, each in splits.items() if isinstance(each, Files)}
+        )
+    else:
+        for n, periods in enumerate(each for each in forms if isinstance(each, list)):
+            for period in periods:
+                labels[_within(series, period)] = n
+        if series.end_stamped:
+            warn(
+                "each step is dated by the end of its interval, "
+                "so December's mean falls in the next year's split. "
+                "Set `stamps: start` to go by the interval's start."
+            )
+    return Divided(name, series, tuple(splits), labels, by_time)
+
+
+def _within(series: Series, period: Dates) -> slice:
+    if period.start is None and period.end is None:
+        return slice(None)
+    try:
+        calendar = series.dated("a split by date")
+    except GridshardError as error:
+        raise GridshardError(f"{error} Split by fraction or by files.") from None
+    first = np.searchsorted(series.times, date_span(period.start, calendar)[0]) if period.start else None
+    end = np.searchsorted(series.times, date_span(period.end, calendar)[1]) if period.end else None
+    return slice(first, end)
+
+
+def _by_files(series: Series, patterns: Mapping[str, list[str]]) -> np.ndarray:
+    timed = [
+        (os.path.abspath(each.stored.origin.path), each.steps)
+        for each in series.pieces
+        if each.steps is not None
+    ]
+    common = os.path.commonpath([os.path.dirname(path) for path, _ in timed])
+    labels, names = np.full(len(series), -1), list(patterns)
+    for path, steps in timed:
+        below = os.path.relpath(path, common)
+        for n, own in enumerate(patterns.values()):
+            if any(below == pattern or fnmatch.fnmatchcase(below, pattern) for pattern in own):
+                if len(taken := labels[steps][(labels[steps] >= 0) & (labels[steps] != n)]):
+                    raise GridshardError(
+                        f"the splits '{names[taken[0]]}' and '{names[n]}' overlap in the steps of {below}. "
+                        "Narrow their patterns."
+                    )
+                labels[steps] = n
+    seen = listing(dict.fromkeys(os.path.relpath(path, common) for path, _ in timed), 4)
+    if (labels < 0).all() and not series.constant:
+        raise GridshardError(
+            f"no split's `files` match. They are matched below {common}, where the files are {seen}."
+        )
+    return labels
+
+
+def check_agreement(one: Divided, other: Divided) -> None:
+    """Fractions and files can put one moment into train in one source and into eval in another."""
+    for ours, theirs in ((one, other), (other, one)) if not one.by_time else ():
+        times = ours.series.times
+        before = (np.searchsorted(times, theirs.series.times, side="right") - 1).clip(0)
+        after = np.searchsorted(times, theirs.series.times).clip(max=len(times) - 1)
+        inside = (times[before] <= theirs.series.times) & (theirs.series.times <= times[after])
+        inside &= (ours.runs[before] == ours.runs[after]) & (ours.labels[before] >= 0) & (theirs.labels >= 0)
+        if len(clash := np.flatnonzero(inside & (ours.labels[before] != theirs.labels))):
+            at = clash[0]
+            raise GridshardError(
+                f"the splits fall at different times in '{ours.name}' and '{theirs.name}': "
+                f"{time_text(theirs.series.times[at], theirs.series.calendar)} is "
+                f"{ours.splits[ours.labels[before[at]]]} "
+                f"in the first and {theirs.splits[theirs.labels[at]]} in the second. Split by date."
+            )

@@ -1,0 +1,123 @@
+"""Reading a block once, in time order, and handing on each sample as soon as its cells are all there."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridshard.sampling.patches import cut_patch
+from gridshard.sampling.plan import Block
+from gridshard.sampling.recipe import Field
+from gridshard.sources.gather import pick
+from gridshard.sources.reader import Reader, slab_at
+from gridshard.sources.series import Series
+
+_CUT = np.dtype([(name, "i8") for name in ("time", "source", "step", "member", "line", "field", "slot")])
+
+
+@dataclass
+class Gathered:
+    """A sample's cells: for each field and slot, its own patch or still the whole frame."""
+
+    line: int
+    parts: list[dict[int, tuple[np.ndarray, bool]]]
+    lacking: int
+
+
+class Cutter:
+    def __init__(self, block: Block, plan: np.ndarray) -> None:
+        self._block, self._plan = block, plan
+        self._fields = block.recipe.fields
+        self._corners = list(zip(plan["row"].tolist(), plan["col"].tolist(), strict=True))
+        self._channels = []
+        for field in self._fields:
+            names = {channel.name: n for n, channel in enumerate(block.series[field.source].channels)}
+            self._channels.append(np.array([names[name] for name in field.channels]))
+
+    def frames_of(self, field: Field, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The (line, slot) steps and members that a field takes."""
+        plan, present = self._plan[lines], self._block.series[field.source].present
+        steps = self._block.needs[field.name][plan["anchor"]] + field.lagged * plan["lag"][:, None]
+        members = np.minimum(plan["member"], present.shape[1] - 1)[:, None]
+        if field.all_members:
+            members = np.nonzero(present[steps[:, 0]])[1].reshape(len(plan), -1)
+        steps, members = np.broadcast_arrays(steps, members)
+        return steps, members
+
+    def arrays(self, sample: Gathered) -> dict[str, np.ndarray]:
+        """Each field's (slot, channel, y, x), in physical units. Any thread may call this."""
+        arrays = {}
+        for n, (field, parts) in enumerate(zip(self._fields, sample.parts, strict=True)):
+            slots = [
+                part if is_cut else self._cut(part, sample.line, n)
+                for _, (part, is_cut) in sorted(parts.items())
+            ]
+            arrays[field.name] = slots[0][None] if len(slots) == 1 else np.stack(slots)
+        return arrays
+
+    def gather(self) -> Iterator[Gathered]:
+        cuts = self._cuts()
+        each_sample = len(cuts) // len(self._plan)
+        patch_bytes = np.array(
+            [4 * len(field.channels) * field.size[0] * field.size[1] for field in self._fields]
+        )
+        new_frame = (
+            np.flatnonzero(np.diff(cuts["source"]) | np.diff(cuts["step"]) | np.diff(cuts["member"])) + 1
+        )
+        waiting: dict[int, Gathered] = {}
+        with ExitStack() as stack:
+            sources = [
+                _Frames(series, stack.enter_context(Reader(series))) for series in self._block.series.values()
+            ]
+            for group in np.split(cuts, new_frame):
+                source = sources[group[0]["source"]]
+                frame = source.frame(int(group[0]["step"]), int(group[0]["member"]))
+                # Whichever holds less while the samples wait: their patches, or the frame that they share.
+                cut_now = 2 * patch_bytes[group["field"]].sum() < frame.nbytes
+                for line, n, slot in group[["line", "field", "slot"]].tolist():
+                    sample = waiting.get(line) or Gathered(line, [{} for _ in self._fields], each_sample)
+                    sample.parts[n][slot] = (
+                        (self._cut(frame, line, n).copy(), True) if cut_now else (frame, False)
+                    )
+                    sample.lacking -= 1
+                    if sample.lacking:
+                        waiting[line] = sample
+                    else:
+                        waiting.pop(line, None)
+                        yield sample
+                del frame
+
+    def _cut(self, frame: np.ndarray, line: int, n: int) -> np.ndarray:
+        return pick(cut_patch(frame, *self._corners[line], self._fields[n].size), 0, self._channels[n])
+
+    def _cuts(self) -> np.ndarray:
+        """A line for each patch of each sample, in the order of reading."""
+        tables, lines, sources = [], np.arange(len(self._plan)), list(self._block.series)
+        for n, field in enumerate(self._fields):
+            series = self._block.series[field.source]
+            steps, members = self.frames_of(field, lines)
+            table = np.empty(steps.shape, _CUT)
+            # A constant is cut when the sample's anchor comes by, or all samples would be waiting at once.
+            table["time"] = self._plan["time"][:, None] if series.constant else series.times[steps]
+            table["source"], table["step"], table["member"] = sources.index(field.source), steps, members
+            table["line"], table["field"], table["slot"] = lines[:, None], n, np.arange(steps.shape[1])
+            tables.append(table.ravel())
+        cuts = np.concatenate(tables)
+        return cuts[np.lexsort([cuts[key] for key in ("line", "member", "source", "time")])]
+
+
+class _Frames:
+    """One source's frames, read a slab at a time."""
+
+    def __init__(self, series: Series, reader: Reader) -> None:
+        self._series, self._reader = series, reader
+        self._steps = self._members = range(0)
+        self._values = np.empty(0)
+
+    def frame(self, step: int, member: int) -> np.ndarray:
+        if step not in self._steps or member not in self._members:
+            self._steps, self._members = slab_at(self._series, step, member)
+            self._values = np.empty(0)  # free it before its successor is allocated
+            self._values = self._reader.read(self._steps, self._members)
+        return self._values[step - self._steps.start, member - self._members.start]
