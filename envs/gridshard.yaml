@@ -1,0 +1,17 @@
+# For `snakemake --sdm conda`. The library itself comes from the installation that starts the run.
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - cftime>=1.6.4
+  - dask-core>=2025.1
+  - google-crc32c>=1.6
+  - h5py>=3.11
+  - hdf5plugin>=5.0
+  - python-isal>=1.8
+  - netcdf4>=1.7
+  - numpy>=2.0
+  - pydantic>=2.10,<3
+  - pyyaml>=6.0
+  - cfgrib>=0.9.15
+  - zarr>=3.0

@@ -1,0 +1,26 @@
+"""`gridshard export-stats`."""
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from gridshard.commands.run import launch
+from gridshard.config.load import load_config
+from gridshard.errors import GridshardError, listing, unknown
+from gridshard.pipeline.work import Work
+from gridshard.stats.export import export_statistics
+
+
+def export_stats(
+    path: Path, folder: Path, source: str | None, weights: str, time_mean: bool, options: Sequence[str]
+) -> int:
+    sources = load_config(path).sources
+    if source is None and len(sources) > 1:
+        raise GridshardError(f"{path} has several sources. Choose with --source: {listing(sources)}.")
+    name = source or next(iter(sources))
+    if name not in sources:
+        raise unknown("source", name, sources)
+    asked = {"statistics": {"time_mean": True} if time_mean else {}}
+    outcome = launch(path, options, {"overrides": {"sources": {name: asked}}, "only_statistics": True})
+    for written in export_statistics(Work(Path(outcome["output"])).source(name), folder, weights == "area"):
+        print(written)
+    return 0

@@ -1,0 +1,120 @@
+"""`gridshard init`: a short config that runs as it is."""
+
+import json
+import os
+import re
+import shlex
+import sys
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+import numpy as np
+
+from gridshard.commands.survey import Survey, Values, survey
+from gridshard.errors import GridshardError, warn
+from gridshard.files import write_bytes
+from gridshard.sampling.splits import divide
+from gridshard.sources.series import Series
+from gridshard.sources.stamp import find_files
+
+_LARGE_FRAME = 32_000_000
+
+
+def init(files: Sequence[str], output: str, force: bool) -> int:
+    path = Path(output)
+    if output != "-" and not force and path.exists() and path.stat().st_size:
+        raise GridshardError(f"{path} exists. Choose another name with -o, or replace it with --force.")
+    found = survey(files)
+    if found.problems or found.series is None or found.values is None:
+        raise GridshardError("\n  ".join(found.problems))
+    text = "\n".join(_lines(found, found.series, found.values)) + "\n"
+    print(text, end="", flush=True)
+    for note in found.notes:
+        warn(note)
+    if output != "-":
+        write_bytes(path, text.encode())
+        print(f"Wrote {path}. Build it with: gridshard run {shlex.quote(output)}", file=sys.stderr)
+    return 0
+
+
+def _quoted(text: str) -> str:
+    plain = re.fullmatch(r"[A-Za-z][\w./-]*", text) and text.lower() != "null"
+    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
+
+
+def _list(items: Sequence[str]) -> str:
+    return f"[{', '.join(map(_quoted, items))}]"
+
+
+def _files(files: list[str]) -> str:
+    """The shell expands a glob before we see it: put it back, where it matches the very same files."""
+    if len(files) > 3:
+        start = os.path.commonprefix(files).rstrip("0123456789")
+        end = os.path.commonprefix([each[len(start) :][::-1] for each in files])[::-1].lstrip("0123456789")
+        try:
+            if find_files([f"{start}*{end}"]) == sorted(files):
+                return _quoted(f"{start}*{end}")
+        except GridshardError:
+            pass
+    return _quoted(files[0]) if len(files) == 1 else _list(files)
+
+
+def _lines(found: Survey, series: Series, values: Values) -> Iterator[str]:
+    yield "# Written by `gridshard init`. `gridshard schema --markdown` lists every key."
+    yield from ["sources:", "  input:", *(f"    {line}" for line in _source(found, series, values)), ""]
+
+    splits: dict[str, float] = {"train": 0.8, "eval": 0.2} if len(series) >= 10 else {"train": 1.0}
+    if len(splits) > 1:
+        yield "# In time order." + (
+            " Or by date: {train: {to: 2015}, eval: {from: 2016}}" if series.calendar else ""
+        )
+        yield from ["splits: {train: 0.8, eval: 0.2}", ""]
+
+    divided = divide("input", series, splits)
+    yield from [
+        "datasets:",
+        "  samples:",
+        "    kind: windows  # or pairs, superres, columns, ensemble",
+        "    fields:",
+    ]
+    yield "      x: {offsets: [0]}  # in steps, or durations such as -6h"
+    if all(divided.longest_run(split) > 1 for split in splits):
+        yield "      y: {offsets: [1]}  # one step later"
+    patch = f"patch: [{min(128, series.grid.shape[0])}, {min(128, series.grid.shape[1])}]"
+    if series.frame_bytes > _LARGE_FRAME:
+        yield from [f"    {patch}  # without it, whole frames", "    per_step: 4"]
+    else:
+        yield f"    # {patch}  # without it, whole frames"
+    yield "    normalize: {method: zscore}  # fitted on train; or log1p, minmax, log_positive, none"
+
+
+def _source(found: Survey, series: Series, values: Values) -> Iterator[str]:
+    keys = found.keys
+    yield f"files: {_files(keys['files'])}"
+    by_variable = {
+        each.variable: [c.variable == each.variable for c in series.channels] for each in series.channels
+    }
+    if "array" in keys:
+        yield f"array: {_quoted(keys['array'])}"
+        yield (
+            f"axes: {_list(keys['axes'])}  # a guess from the shape {series.pieces[0].stored.shape}: check it"
+        )
+        yield f"variables: {_list(list(by_variable))}  # a name for each channel"
+        yield "# start: from_name  # with `step: 6h`, dates the steps"
+        yield "# periodic: false  # unless the grid is global"
+    else:
+        empty = [name for name, own in by_variable.items() if (values.missing[own] == 1).any()]
+        kept = [name for name in by_variable if name not in empty] or list(by_variable)
+        yield f"variables: {_list(kept)}" + (
+            f"  # left out, for a channel with no values: {_list(empty)}" if empty else ""
+        )
+        if levels := dict.fromkeys(f"{each.level:g}" for each in series.channels if each.level is not None):
+            yield f"# levels: [{', '.join(list(levels)[:3])}]  # default: all"
+    if "duplicates" in keys:
+        yield "duplicates: first  # some values are in two files; or last"
+    if "contiguous" in keys:
+        yield "contiguous: true  # the files have no dates, and are taken to follow on"
+    if np.any(values.missing > 0):
+        yield "missing: fill  # some values are missing: write 0 and add a mask; or skip such samples"
+    else:
+        yield "# missing: error  # or skip, fill"

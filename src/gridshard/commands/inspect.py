@@ -1,0 +1,110 @@
+"""`gridshard inspect`: what gridshard sees in some files."""
+
+import sys
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from gridshard.commands.survey import Survey, Values, survey
+from gridshard.errors import listing
+from gridshard.sources.calendars import time_text
+from gridshard.sources.header import Stored
+from gridshard.sources.series import Series
+from gridshard.units import duration_text, size_text
+
+_FORMATS = {"netcdf3": "NetCDF 3", "netcdf4": "NetCDF 4", "hdf5": "HDF5", "grib": "GRIB", "zarr": "Zarr"}
+
+
+def inspect(files: Sequence[str]) -> int:
+    found = survey(files)
+    for line in _lines(found):
+        print("".join(char if char.isprintable() else "?" for char in line))  # a file's text may hold escapes
+    for problem in found.problems:
+        print(f"Error: {problem}", file=sys.stderr)
+    return int(bool(found.problems))
+
+
+def _lines(found: Survey) -> Iterator[str]:
+    if not found.headers:
+        return
+    formats = Counter(_FORMATS[each.variables[0].stored.format] for each in found.headers if each.variables)
+    size = size_text(sum(each.file.size for each in found.headers))
+    yield f"Files     {len(found.headers):,}, {size}" + "".join(f", {name}" for name in formats)
+    if found.series is None or found.values is None:
+        yield from _each_file(found)
+    else:
+        yield from _axes(found.series)
+        yield from _variables(found.series, found.values)
+    if found.notes:
+        yield from ["", "Worth a look:", *(f"  - {note}" for note in found.notes)]
+
+
+def _each_file(found: Survey) -> Iterator[str]:
+    """For files that make no one series."""
+    for header in found.headers[:20]:
+        yield f"  {header.file.path}"
+        for each in header.variables[:20]:
+            steps = f", {len(each.time.values)} steps" if each.time else ""
+            yield f"    {each.name} [{each.units}]: {each.grid}{steps}"
+
+
+def _axes(series: Series) -> Iterator[str]:
+    grid = series.grid
+    form = (
+        "moving"
+        if grid.moving
+        else "no coordinates"
+        if grid.latitude is None
+        else "regular"
+        if grid.is_regular
+        else "curvilinear"
+    )
+    yield f"Grid      {grid}; {form}, {'wraps' if grid.periodic else 'does not wrap'} in x"
+
+    def when(step: int) -> str:
+        return time_text(series.times[step], series.calendar)
+
+    steps = f"{len(series):,} step{'s' * (len(series) > 1)}"
+    if series.calendar is None:
+        yield "Time      " + (
+            "none: a constant" if series.constant else f"{steps}, undated: {series.why_undated}"
+        )
+    else:
+        every = f", every {duration_text(series.step)}" if series.step else ""
+        yield f"Time      {steps}, {when(0)} to {when(-1)}{every}, {series.calendar} calendar"
+    gaps = np.flatnonzero(~series.follows)[1:].tolist()
+    yield f"Gaps      {len(gaps) or 'none'}" + (
+        ": " + listing((f"{when(n - 1)} to {when(n)}" for n in gaps), 3) if gaps else ""
+    )
+    if series.present.shape[1] > 1:
+        yield f"Members   {' or '.join(map(str, np.unique(series.present.sum(1))))}"
+    yield f"Channels  {len(series.channels)}; {size_text(len(series) * series.step_bytes)} as float32"
+
+
+def _variables(series: Series, values: Values) -> Iterator[str]:
+    read = "" if values.steps == len(series) else f" (ranges are of {values.steps} steps)"
+    yield from ["", f"Variables{read}:"]
+    stored = {
+        int(channel): piece.stored for piece in reversed(series.pieces) for channel in piece.channels.ravel()
+    }
+    for variable in dict.fromkeys(channel.variable for channel in series.channels):
+        own = [n for n, channel in enumerate(series.channels) if channel.variable == variable]
+        channels = [series.channels[n] for n in own]
+        low, high, missing = values.low[own].min(), values.high[own].max(), values.missing[own].mean()
+        extent = f"{low:.6g} to {high:.6g}" if missing < 1 else "no values"
+        units = channels[0].units or "no units"
+        yield f"  {variable} [{units}]: {extent}" + (f", {100 * missing:.3g}% missing" if missing else "")
+        if levels := dict.fromkeys(f"{each.level:g}" for each in channels if each.level is not None):
+            yield f"    levels: {listing(levels, 40)}"
+        if leads := dict.fromkeys(each.name.rpartition("_")[2] for each in channels if each.lead is not None):
+            yield f"    leads: {listing(leads, 40)}"
+        yield f"    stored: {_layout(stored[own[0]])}"
+
+
+def _layout(stored: Stored) -> str:
+    axes = ", ".join(f"{role} {size}" for role, size in zip(stored.roles, stored.shape, strict=True) if role)
+    chunks = f"chunks of {' x '.join(map(str, stored.chunks))}" if stored.chunks else "not chunked"
+    packed = ", packed" if (stored.packing.scale, stored.packing.offset) != (1, 0) else ""
+    depth = stored.depth("time")
+    return f"({axes}), {chunks}{packed}" + (f"; {depth} steps are decoded together" if depth > 1 else "")

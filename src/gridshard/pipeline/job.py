@@ -1,0 +1,67 @@
+"""What every rule's script shares: its arguments, and how it warns and fails."""
+
+import argparse
+import errno
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from gridshard.errors import GridshardError, collected_warnings
+from gridshard.files import write_bytes
+from gridshard.pipeline.work import Work
+
+
+@dataclass(frozen=True)
+class Job:
+    work: Work
+    name: str  # stage/key
+    threads: int = 1
+
+    @property
+    def key(self) -> str:
+        return self.name.partition("/")[2]
+
+    @property
+    def result(self) -> Path:
+        return self.work.result(self.name)
+
+    def spec(self) -> Any:
+        return self.work.load(self.work.spec(self.name))
+
+
+@contextmanager
+def running(stage: str) -> Iterator[Job]:
+    """Standard output goes to the user's terminal, and standard error to the job's log."""
+    parser = argparse.ArgumentParser(description=f"Run one {stage} job.")
+    parser.add_argument("output", type=Path)
+    parser.add_argument("key", nargs="?", default="")
+    parser.add_argument("--threads", type=int, default=1)
+    arguments = parser.parse_args()
+    job = Job(Work(arguments.output), f"{stage}/{arguments.key}", arguments.threads)
+    try:
+        with collected_warnings() as messages:
+            yield job
+    except GridshardError as error:
+        _refuse(job, str(error))
+    except OSError as error:
+        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+            raise
+        _refuse(
+            job,
+            f"there is no room left in {job.work.output}. Free some and run again: finished work is kept.",
+        )
+    for message in messages:
+        for stream in sys.stdout, sys.stderr:
+            print(f"Warning: {message}", file=stream)
+
+
+def _refuse(job: Job, message: str) -> None:
+    print(f"Error: {message}", file=sys.stderr)
+    try:
+        write_bytes(job.work.refusals / f"{job.name.replace('/', '-')}.txt", message.encode(errors="replace"))
+    except OSError:
+        print(f"Error: {message}")
+    sys.exit(1)

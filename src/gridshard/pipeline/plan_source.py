@@ -1,0 +1,124 @@
+"""Planning the jobs that belong to a source: its copies, its statistics and its memmap store."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+
+from gridshard.config.root import Config
+from gridshard.digest import digest
+from gridshard.errors import GridshardError
+from gridshard.pipeline.graph import Graph
+from gridshard.pipeline.specs import VERSIONS, CopySpec, MergeSpec, MomentsSpec, StoreSpec
+from gridshard.sampling.splits import divide
+from gridshard.sources.calendars import time_text
+from gridshard.sources.series import Piece, Series
+from gridshard.sources.store import awkward_pieces, reading_copy
+
+
+class SourcePlan:
+    def __init__(self, name: str, series: Series, config: Config, graph: Graph) -> None:
+        self._name, self._config, self._graph = name, config, graph
+        self._copiers: dict[str, str] = {}  # the job that writes each copy
+        self.divided = divide(name, self._with_copies(series), config.splits)
+        self.merge: str | None = None
+
+    def _with_copies(self, series: Series) -> Series:
+        pieces = list(series.pieces)
+        group: dict[str, Piece] = {}
+        size = 0
+        awkward = awkward_pieces(series, self._config.block_size)
+        for n in awkward:
+            # Named by what is copied, and not by where the series puts it.
+            name = (
+                digest(
+                    [VERSIONS["store"], pieces[n].stored, pieces[n].take, pieces[n].scale, pieces[n].offset]
+                )
+                + ".npy"
+            )
+            group[name] = replace(pieces[n], steps=None, members=None)
+            size += 4 * int(np.prod([len(take) for take in pieces[n].take.values()]))
+            pieces[n] = reading_copy(pieces[n], self._graph.work.copy(name))
+            if size >= self._config.block_size or n == awkward[-1]:
+                job = self._graph.add("store", CopySpec(group), [], f"{self._name}, in time order", size)
+                self._copiers |= {str(self._graph.work.copy(each)): job for each in group}
+                group, size = {}, 0
+        return replace(series, pieces=tuple(pieces))
+
+    def copies_for(self, series: Series) -> list[str]:
+        """The jobs that must run before this part of the source can be read."""
+        paths = (piece.stored.file.path for piece in series.pieces if piece.stored.format == "npy")
+        return [self._copiers[path] for path in paths]
+
+    def _stretches(self, steps: np.ndarray) -> list[np.ndarray]:
+        series = self.divided.series
+        length = max(
+            1, self._config.block_size // (series.frame_bytes * int(series.present[steps].sum(1).max()))
+        )
+        self._graph.expect(len(steps) // length)
+        return [steps[start : start + length] for start in range(0, len(steps), length)]
+
+    @cached_property
+    def _moments(self) -> list[MomentsSpec]:
+        series, runs, steps = self.divided.series, self.divided.runs, self.divided.fitted_steps()
+        specs = []
+        for own in self._stretches(steps) if len(steps) else ():
+            lead_in = int(own[0] > 0 and runs[own[0] - 1] == runs[own[0]])
+            specs.append(MomentsSpec(series.select(np.r_[own[0] - lead_in : own[0], own]), lead_in, False))
+        return specs
+
+    @cached_property
+    def fitted_on(self) -> str:
+        """Names the values that the statistics are of, and the code that measures them."""
+        return digest([VERSIONS["moments"], VERSIONS["merge"], self._moments])
+
+    @property
+    def time_mean(self) -> bool:
+        asked = self._config.sources[self._name].statistics
+        return bool(asked and asked.time_mean)
+
+    def plan_statistics(self) -> str:
+        if self.merge:
+            return self.merge
+        series, steps = self.divided.series, self.divided.fitted_steps()
+        if not len(steps):
+            raise GridshardError(
+                f"statistics are of the split named train, which has no step ({self.divided.period()}). "
+                "Change `splits`."
+            )
+        blocks = [
+            self._graph.add(
+                "moments",
+                replace(spec, time_mean=self.time_mean),
+                self.copies_for(spec.series),
+                f"{self._name}, block {n + 1}",
+                len(spec.series) * spec.series.step_bytes,
+            )
+            for n, spec in enumerate(self._moments)
+        ]
+        summary = {
+            "source": self._name,
+            "split": "train",
+            "steps": len(steps),
+            "period": [time_text(series.times[n], series.calendar) for n in steps[[0, -1]]],
+            "fitted_on": self.fitted_on,
+            "time_mean": self.time_mean,
+        }
+        spec = MergeSpec(self._name, blocks, series.channels, series.grid.area_weights() is not None, summary)
+        self.merge = self._graph.add("merge", spec, blocks, self._name)
+        return self.merge
+
+    def plan_store(self, used: np.ndarray) -> dict[int, str]:
+        """The blocks that hold these steps, by their first. Every dataset of the source shares them."""
+        series = self.divided.series
+        wanted = np.zeros(len(series), bool)
+        wanted[used] = True
+        blocks = {}
+        for n, steps in enumerate(self._stretches(np.arange(len(series)))):
+            if wanted[steps].any():
+                part = series.select(steps)
+                spec, label = StoreSpec(self._name, part), f"{self._name}, block {n + 1}"
+                blocks[int(steps[0])] = self._graph.add(
+                    "store", spec, self.copies_for(part), label, len(part) * part.step_bytes
+                )
+        return blocks

@@ -1,0 +1,93 @@
+"""What each job is told. A job's key is the digest of its spec, so a change makes a new job."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gridshard.sampling.plan import Block
+from gridshard.sampling.recipe import Feature
+from gridshard.sampling.scalings import Needs
+from gridshard.sources.grid import Grid
+from gridshard.sources.series import Channel, Piece, Series
+
+# Raise a stage's number when it would write anything else for the same spec: it and all after it run again.
+VERSIONS = {"store": 1, "moments": 1, "merge": 1, "normalize": 1, "sample": 1, "shard": 1, "manifest": 1}
+
+
+@dataclass(frozen=True)
+class CopySpec:
+    """Pieces whose chunks run along time, by the name of each one's copy."""
+
+    pieces: dict[str, Piece]
+
+
+@dataclass(frozen=True)
+class StoreSpec:
+    """A block of the memmap store."""
+
+    source: str
+    series: Series
+
+
+@dataclass(frozen=True)
+class MomentsSpec:
+    series: Series
+    first: int  # 1 if the series starts with the step before the block
+    time_mean: bool
+
+
+@dataclass(frozen=True)
+class MergeSpec:
+    source: str
+    blocks: list[str]
+    channels: tuple[Channel, ...]
+    has_area: bool
+    summary: dict[str, Any]  # the head of moments.json
+
+
+@dataclass(frozen=True)
+class NormalizeSpec:
+    needs: Needs
+    merges: dict[str, str]  # by source
+
+
+@dataclass(frozen=True)
+class SampleSpec:
+    block: Block
+    features: dict[str, Feature]
+    normalize: str | None  # None: only find out which samples are kept
+    deflate: bool
+
+
+@dataclass(frozen=True)
+class ShardSpec:
+    dataset: str
+    split: str
+    samples: list[str]
+    shuffle: bool
+    compression: str
+    shards: int | None
+    part: tuple[int, int]  # this job's number, and how many share the split
+
+
+@dataclass(frozen=True)
+class TableSpec:
+    """What stands for the shards of a memmap dataset's split."""
+
+    dataset: str
+    split: str
+    samples: list[str]
+    shuffle: bool
+    index: np.ndarray  # of each anchor
+    frames: dict[str, np.ndarray]
+
+
+@dataclass(frozen=True)
+class ManifestSpec:
+    dataset: str
+    described: dict[str, Any]  # the parts of the manifest that are known before the build
+    normalize: str
+    shards: dict[str, list[str]]  # by split
+    stores: dict[str, dict[int, str]]  # by source, then by each block's first step
+    grids: dict[str, Grid]

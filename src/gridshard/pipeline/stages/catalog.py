@@ -1,0 +1,67 @@
+"""Scanning the input, checking the config against it, and planning every other job."""
+
+import pickle
+import shutil
+
+from gridshard.config.root import Config
+from gridshard.errors import about
+from gridshard.files import read_json, write_json
+from gridshard.pipeline.graph import Graph
+from gridshard.pipeline.inputs import describe_inputs, fingerprint, used_sources
+from gridshard.pipeline.job import Job
+from gridshard.pipeline.plan_dataset import DatasetPlan
+from gridshard.pipeline.plan_source import SourcePlan
+from gridshard.pipeline.state import State
+from gridshard.pipeline.summary import forecast
+from gridshard.pipeline.work import Work
+from gridshard.sources.catalog import build_series
+from gridshard.sources.scan import scan_source
+from gridshard.sources.stamp import Stamp
+from gridshard.stats.export import TIME_MEAN
+from gridshard.stats.rules import Resolver
+
+
+def run(job: Job) -> None:
+    work = job.work
+    config: Config = pickle.loads(work.config.read_bytes())
+    taken = fingerprint(config)
+    for folder in "specs", "grids":
+        shutil.rmtree(work.root / folder, ignore_errors=True)
+    graph, resolver = Graph(work), Resolver()
+
+    sources: dict[str, SourcePlan] = {}
+    parts: list[Stamp] = []
+    for name in used_sources(config):
+        source = config.sources[name]
+        with about(f"source '{name}'"):
+            series = build_series(scan_source(source, work.root / "headers", job.threads), source)
+            parts += [part for piece in series.pieces for part in piece.stored.parts]
+            sources[name] = SourcePlan(name, series, config, graph)
+            if source.statistics:
+                sources[name].plan_statistics()
+    datasets = {}
+    for name in config.datasets:
+        with about(f"dataset '{name}'"):
+            datasets[name] = DatasetPlan(name, config, sources, graph, resolver).plan()
+
+    statistics = {
+        name: {"job": plan.merge, "fitted_on": plan.fitted_on, "time_mean": plan.time_mean}
+        for name, plan in sources.items()
+        if plan.merge
+    }
+    for name in sources.keys() - statistics.keys():
+        _remove_stale_statistics(work, name, sources[name])
+    inputs = describe_inputs(taken, [*parts, *resolver.stamps])
+    write_json(work.catalog, inputs | {"datasets": datasets, "statistics": statistics, "jobs": graph.jobs})
+    State(work).reconcile()
+    for name, planned in datasets.items():
+        if not work.result(planned["job"]).exists():
+            print(forecast(name, planned))
+
+
+def _remove_stale_statistics(work: Work, name: str, plan: SourcePlan) -> None:
+    """Nothing will write them anew, and they would pass for those of today's input."""
+    path = work.source(name) / "moments.json"
+    if path.exists() and read_json(path).get("fitted_on") != plan.fitted_on:
+        path.unlink()
+        (work.source(name) / TIME_MEAN).unlink(missing_ok=True)

@@ -1,0 +1,144 @@
+"""Publishing a dataset. Until this job, the one that was there before stays whole."""
+
+import os
+import platform
+import re
+import shutil
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import gridshard
+from gridshard.errors import GridshardError, warn
+from gridshard.files import read_json, write_json
+from gridshard.pipeline.job import Job
+from gridshard.pipeline.specs import VERSIONS, ManifestSpec
+from gridshard.pipeline.state import find_product
+from gridshard.pipeline.work import Work
+from gridshard.records.manifest import FORMAT_VERSION, MANIFEST, file_entries, read_manifest
+from gridshard.records.shards import write_array, write_file
+
+_LIBRARIES = (
+    "numpy",
+    "h5py",
+    "hdf5plugin",
+    "netCDF4",
+    "cftime",
+    "dask",
+    "isal",
+    "snakemake",
+    "eccodes",
+    "zarr",
+)
+_OURS = re.compile(r".+\.\d{5}-of-\d{5}\.tfrecords|(index|grids)/.+\.npy")
+_ADVICE = {
+    "keep": "Lower `keep`'s `above` or `fraction`",
+    "missing": "Use `missing: fill`, a smaller `patch`, or `crop`",
+}
+
+
+def run(job: Job) -> None:
+    spec: ManifestSpec = job.spec()
+    work, folder = job.work, job.work.dataset(spec.dataset)
+    results = {split: [read_json(work.result(each)) for each in jobs] for split, jobs in spec.shards.items()}
+    splits = _splits(spec, results)
+
+    (folder / MANIFEST).unlink(missing_ok=True)
+    for made in (made for parts in results.values() for part in parts for made in part["products"]):
+        _move_into_place(work, made)
+    manifest = {"format_version": FORMAT_VERSION, **spec.described, "splits": splits, "build": job.key}
+    manifest["normalization"] = write_file(
+        folder, "normalization.json", work.result(spec.normalize).read_bytes()
+    )
+    for name, grid in spec.grids.items():
+        for key, values in ("latitude", grid.latitude), ("longitude", grid.longitude):
+            if values is not None and not grid.moving:
+                manifest["sources"][name][key] = write_array(
+                    folder, f"grids/{name}.{key}.npy", values.astype("<f8")
+                )
+    if spec.stores:
+        manifest["stores"] = {name: _store(work, spec, name) for name in spec.stores}
+    manifest["provenance"] |= {"versions": _versions(), "stages": VERSIONS}
+    _remove_stale_files(folder, {each["file"] for each in file_entries(manifest)})
+    write_json(folder / MANIFEST, manifest)
+    _remove_unused_blocks(work)
+    write_json(job.result, {})
+
+
+def _splits(spec: ManifestSpec, results: dict[str, list[dict[str, Any]]]) -> dict[str, Any]:
+    splits = {}
+    for split, parts in results.items():
+        splits[split] = spec.described["splits"][split] | parts[0]["entry"]
+        if "shards" in splits[split]:
+            splits[split]["shards"] = [shard for part in parts for shard in part["entry"]["shards"]]
+    emptied = {split: each["dropped"] for split, each in splits.items() if not each["samples"]}
+    keep = spec.described["recipe"]["keep"]
+    for split, dropped in emptied.items():
+        reasons = {"missing": "hold a missing value"}
+        if keep:
+            reasons["keep"] = (
+                f"have less than {keep['fraction']:g} of their cells above {keep['above']:g} (`keep`)"
+            )
+        counts = " and ".join(f"{count:,} {reasons[why]}" for why, count in dropped.items())
+        message = (
+            f"dataset '{spec.dataset}': no sample is left in '{split}': {counts}. "
+            f"{_ADVICE[max(dropped, key=dropped.get)]}."
+        )
+        if len(emptied) == len(splits):
+            raise GridshardError(message)
+        warn(f"{message} The split is skipped.")
+    return {split: each for split, each in splits.items() if split not in emptied}
+
+
+def _move_into_place(work: Work, made: dict[str, Any]) -> None:
+    found, target = find_product(work, made), work.output / made["places"][-1]
+    if found is None:
+        raise GridshardError(f"{target} was removed or changed during the run. Run again.")
+    if found != target:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        shutil.move(found, target)  # a rename, unless `work` is a link to another disk
+
+
+def _store(work: Work, spec: ManifestSpec, source: str) -> dict[str, Any]:
+    blocks = [
+        {
+            "file": os.path.relpath(work.block(source, job), work.dataset(spec.dataset)),
+            "first": first,
+            **read_json(work.result(job))["entry"],
+        }
+        for first, job in spec.stores[source].items()
+    ]
+    return {"channels": list(spec.described["sources"][source]["channels"]), "blocks": blocks}
+
+
+def _versions() -> dict[str, str]:
+    versions = {"gridshard": gridshard.__version__, "python": platform.python_version()}
+    for name in _LIBRARIES:
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return versions
+
+
+def _remove_stale_files(folder: Path, current: set[str]) -> None:
+    """Only files named as ours are: whatever else a user keeps there stays."""
+    for path in [*folder.glob("*"), *folder.glob("*/*")]:
+        name = path.relative_to(folder).as_posix()
+        if name not in current and _OURS.fullmatch(name):
+            path.unlink()
+
+
+def _remove_unused_blocks(work: Work) -> None:
+    """Those of the memmap store that no finished dataset reads and no job of this run writes."""
+    used = {job.partition("/")[2] for job in read_json(work.catalog)["jobs"]}
+    for path in work.output.glob(f"datasets/*/{MANIFEST}"):
+        try:
+            used |= {
+                Path(each["file"]).stem for each in file_entries(read_manifest(path.parent).get("stores"))
+            }
+        except GridshardError:
+            return  # it is not known what that one reads
+    for path in work.output.glob("sources/*/store/*.npy"):
+        if path.stem not in used and re.fullmatch(r"[0-9a-f]{20}", path.stem):
+            path.unlink(missing_ok=True)

@@ -1,0 +1,33 @@
+"""Adding up a source's sketches, and publishing its statistics."""
+
+import numpy as np
+
+from gridshard.files import write_json
+from gridshard.pipeline.job import Job
+from gridshard.pipeline.specs import MergeSpec
+from gridshard.records.shards import write_array
+from gridshard.stats.export import TIME_MEAN
+from gridshard.stats.sketch import Sketch, summarize
+
+
+def run(job: Job) -> None:
+    spec: MergeSpec = job.spec()
+    work = job.work
+    sketches = [Sketch()] * len(spec.channels)
+    for block in spec.blocks:
+        sketches = [total + part for total, part in zip(sketches, work.load(work.result(block)), strict=True)]
+
+    folder = work.source(spec.source)
+    for name in "moments.json", TIME_MEAN:
+        (folder / name).unlink(missing_ok=True)
+    if spec.summary["time_mean"]:
+        with np.errstate(invalid="ignore"):  # NaN where a cell never has a value
+            maps = [np.divide(*each.by_cell).astype("<f4") for each in sketches if each.by_cell is not None]
+        write_array(folder, TIME_MEAN, np.stack(maps))
+    by_channel = dict(zip(spec.channels, sketches, strict=True))
+    channels = {
+        each.name: summarize(sketch, spec.has_area) | {"units": each.units}
+        for each, sketch in by_channel.items()
+    }
+    write_json(folder / "moments.json", spec.summary | {"channels": channels})
+    work.save(job.result, {each.name: sketch for each, sketch in by_channel.items()})

@@ -1,0 +1,26 @@
+"""Fitting a dataset's normalization."""
+
+import functools
+
+from gridshard.files import write_json
+from gridshard.pipeline.job import Job
+from gridshard.pipeline.specs import NormalizeSpec
+from gridshard.stats.fit import Request, fit
+from gridshard.stats.normalization import Scaling, to_json
+
+
+def run(job: Job) -> None:
+    spec: NormalizeSpec = job.spec()
+    sketches = {source: job.work.load(job.work.result(merge)) for source, merge in spec.merges.items()}
+
+    @functools.cache
+    def fitted(request: Request) -> Scaling:
+        return fit(request, sketches[request.source][request.channel])
+
+    normalization = {
+        feature: {
+            name: fitted(need) if isinstance(need, Request) else need for name, need in channels.items()
+        }
+        for feature, channels in spec.needs.items()
+    }
+    write_json(job.result, to_json(normalization))

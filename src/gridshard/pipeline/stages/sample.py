@@ -1,0 +1,36 @@
+"""Cutting one block's samples into a spool."""
+
+import json
+from collections.abc import Iterator
+
+import numpy as np
+
+from gridshard.files import read_json, replacing
+from gridshard.pipeline.job import Job
+from gridshard.pipeline.specs import SampleSpec
+from gridshard.records.framing import Piece
+from gridshard.records.spool import write_spool
+from gridshard.sampling.plan import make_plan
+from gridshard.sampling.sample import Encoding, Sampler
+from gridshard.stats.normalization import from_json
+
+
+def run(job: Job) -> None:
+    spec: SampleSpec = job.spec()
+    encoding = None
+    if spec.normalize:
+        encoding = Encoding(
+            spec.features, from_json(read_json(job.work.result(spec.normalize))), spec.deflate
+        )
+    plan = make_plan(spec.block)
+    sampler, kept = Sampler(spec.block, plan, encoding), np.zeros(len(plan), bool)
+
+    def pieces() -> Iterator[tuple[int, Piece]]:
+        for line, piece in sampler.run(job.threads):
+            kept[line] = True
+            yield line, piece
+
+    entries = write_spool(job.work.spool(job.name), pieces(), len(plan))
+    with replacing(job.result) as partial, partial.open("wb") as file:
+        rows = (entries if encoding else plan)[kept]
+        np.savez(file, keys=plan["key"][kept], rows=rows, dropped=json.dumps(sampler.dropped))
