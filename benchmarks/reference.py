@@ -21,14 +21,22 @@ PAIRS = (128 - 31) * 20
 CONFIG = {
     "sources": {"s": {"files": "input.hdf5", "array": "data", "axes": ["channel", "time", "y", "x"]}},
     "datasets": {
-        "d": {"kind": "pairs", "patch": [160, 160], "per_step": 20, "max_lag": 31, "latitude": [-60, 60], "shards": 2}
+        "d": {
+            "kind": "pairs",
+            "patch": [160, 160],
+            "per_step": 20,
+            "max_lag": 31,
+            "latitude": [-60, 60],
+            "shards": 2,
+        }
     },
 }
 ORIGINAL = """
 import sys
 sys.path.insert(0, sys.argv[1])
 from atmodist_data_tool import DataSampler
-sampler = DataSampler("rplearn", "input.hdf5", "original.{}.tfrecords", (160, 160), 20, 31, (30, 150), n_files=2)
+files = "input.hdf5", "original.{}.tfrecords"
+sampler = DataSampler("rplearn", *files, (160, 160), 20, 31, (30, 150), n_files=2)
 sampler.mean = sampler.std = sampler.mean_log1p = sampler.std_log1p = None
 sampler.run()
 """
@@ -40,7 +48,9 @@ def write_input(path: Path) -> None:
     with h5py.File(path, "w") as file:
         data = file.create_dataset("data", SHAPE, "f4", chunks=(1, 1, *SHAPE[2:]), **hdf5plugin.Blosc("lz4"))
         for channel, step in np.ndindex(SHAPE[:2]):
-            data[channel, step] = np.sinh(random.standard_normal(SHAPE[2:], np.float32)) * 2e-5 * (channel + 1)
+            data[channel, step] = (
+                np.sinh(random.standard_normal(SHAPE[2:], np.float32)) * 2e-5 * (channel + 1)
+            )
 
 
 def check(shards: list[Path], folder: Path, tolerance: float) -> None:
@@ -49,7 +59,8 @@ def check(shards: list[Path], folder: Path, tolerance: float) -> None:
 
     fitted = json.loads((folder / "results/datasets/d/normalization.json").read_text())["features"]["patch1"]
     mean, std, mean_log1p, std_log1p = (
-        np.array([each[key] for each in fitted.values()]) for key in ("mean", "std", "mean_log1p", "std_log1p")
+        np.array([each[key] for each in fitted.values()])
+        for key in ("mean", "std", "mean_log1p", "std_log1p")
     )
     count = 0
     with h5py.File(folder / "input.hdf5") as file:

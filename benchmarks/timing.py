@@ -1,5 +1,6 @@
 """Timing whole processes, and their memory."""
 
+import compileall
 import json
 import shutil
 import statistics
@@ -9,6 +10,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import yaml
+
+import gridshard as package
 
 # A process inherits its parent's peak, so a small launcher stands between the benchmark and the command.
 _LAUNCHER = """
@@ -40,6 +43,8 @@ def gridshard(config: dict, folder: Path, *options: str, clean: bool = True) -> 
     """The whole `gridshard run`."""
     for name in ("results", ".snakemake") if clean else ():
         shutil.rmtree(folder / name, ignore_errors=True)
+    # As in any installed package, even where the environment forbids writing bytecode.
+    compileall.compile_dir(Path(package.__file__).parent, quiet=1)
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     return measure([sys.executable, "-m", "gridshard", "run", "config.yaml", *options], folder)
 

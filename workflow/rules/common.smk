@@ -25,6 +25,8 @@ wildcard_constraints:
 os.environ.update(
     GRIDSHARD_PYTHON=sys.executable, GRIDSHARD_SCRIPTS=str(Path(workflow.basedir, "workflow/scripts"))
 )
+# glibc would hand each large buffer back to the system, and fault its pages in again for the next frame.
+os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(2**27))
 if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
     os.environ.update(GRIDSHARD_PYTHON="python", PYTHONPATH=str(Path(gridshard.__file__).parent.parent))
 

@@ -19,7 +19,7 @@ class Config(Model):
     """The folder to write to."""
     seed: Seed = 0
     """Decides every draw and the order of the records."""
-    block_size: Size = Field(default="2GB", validate_default=True)
+    block_size: Size = Field(default="4GB", validate_default=True)
     """Decoded input a job. It changes neither the samples nor their order."""
     sources: Annotated[dict[Name, Source], Field(min_length=1)]
     """The input, by name."""

@@ -24,6 +24,7 @@ class Graph:
         label: str,
         size: int = 0,
         identity: object = None,
+        threaded: bool = True,
     ) -> str:
         """Save a job's spec and name the job.
 
@@ -33,7 +34,12 @@ class Graph:
         job = f"{stage}/{digest([VERSIONS[stage], spec if identity is None else identity])}"
         if job not in self.jobs:
             self.work.save(self.work.spec(job), spec, self._saved_grids)
-            self.jobs[job] = {"label": label, "bytes": size, "needs": list(dict.fromkeys(needs))}
+            self.jobs[job] = {
+                "label": label,
+                "bytes": size,
+                "threaded": threaded,
+                "needs": list(dict.fromkeys(needs)),
+            }
         return job
 
     def expect(self, jobs: int) -> None:

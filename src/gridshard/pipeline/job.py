@@ -2,9 +2,10 @@
 
 import argparse
 import errno
+import os
 import sys
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -54,8 +55,14 @@ def running(stage: str) -> Iterator[Job]:
             f"there is no room left in {job.work.output}. Free some and run again: finished work is kept.",
         )
     for message in messages:
-        for stream in sys.stdout, sys.stderr:
-            print(f"Warning: {message}", file=stream)
+        say(f"Warning: {message}")
+
+
+def say(line: str) -> None:
+    """To the log, and to the user if anyone is still listening."""
+    print(line, file=sys.stderr)
+    with suppress(OSError):
+        os.write(1, f"{line}\n".encode(errors="replace"))
 
 
 def _refuse(job: Job, message: str) -> None:
@@ -63,5 +70,5 @@ def _refuse(job: Job, message: str) -> None:
     try:
         write_bytes(job.work.refusals / f"{job.name.replace('/', '-')}.txt", message.encode(errors="replace"))
     except OSError:
-        print(f"Error: {message}")
+        say(f"Error: {message}")
     sys.exit(1)

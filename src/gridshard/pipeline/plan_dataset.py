@@ -31,6 +31,7 @@ from gridshard.stats.rules import Resolver
 from gridshard.units import size_text
 
 _MANY_TIMES = 4  # the source's size, past which TFRecords are worth a warning
+_THREADED_RECORD = 100_000  # bytes; for less, threads lose more to the GIL than they gain
 
 
 class DatasetPlan:
@@ -50,6 +51,11 @@ class DatasetPlan:
         self._placement = Placement.of(dataset)
         self._draws = draws_a_step(self._listed[0], self._placement)
         self._needs = normalization_needs(dataset, self._design, self._sources, resolver)
+        needs = (need for channels in self._needs.values() for need in channels.values())
+        self._requests = [need for need in needs if isinstance(need, Request)]
+        for request in self._requests:
+            # For any method, so that changing to log1p reads no data.
+            self._plans[request.source].area_bins |= request.by_area
 
     def plan(self) -> dict[str, Any]:
         """Adds the jobs. Returns the last one, and what to expect of them."""
@@ -125,8 +131,7 @@ class DatasetPlan:
         return described["planned"] * record_bytes(self._design.features, described.get("members", 1))
 
     def _plan_normalization(self) -> str:
-        needs = (need for channels in self._needs.values() for need in channels.values())
-        fitted = {need.source: self._plans[need.source] for need in needs if isinstance(need, Request)}
+        fitted = {request.source: self._plans[request.source] for request in self._requests}
         merges = {name: plan.plan_statistics() for name, plan in fitted.items()}
         identity = [self._needs, [plan.fitted_on for plan in fitted.values()]]
         return self._graph.add(
@@ -137,7 +142,7 @@ class DatasetPlan:
         self, split: str, anchors: Anchors, described: dict[str, Any], normalize: str
     ) -> list[str]:
         dataset, recipe, block_size = self._dataset, self._design.recipe, self._config.block_size
-        samples = []
+        samples, threaded = [], record_bytes(self._design.features) >= _THREADED_RECORD
         for n, block in enumerate(
             make_blocks(recipe, self._placement, self._seed, self._sources, split, anchors, block_size)
         ):
@@ -151,9 +156,8 @@ class DatasetPlan:
                 spec = SampleSpec(block, self._design.features, normalize, dataset.compression != "none")
                 needs.append(normalize)
                 size += self._split_bytes(described) * len(block.index) // len(anchors.steps)
-            samples.append(
-                self._graph.add("sample", spec, needs, f"{self._name}, {split}, block {n + 1}", size)
-            )
+            label = f"{self._name}, {split}, block {n + 1}"
+            samples.append(self._graph.add("sample", spec, needs, label, size, threaded=threaded))
         label = f"{self._name}, {split}"
         if not self._records:
             index = np.searchsorted(self._listed[0].steps(split), anchors.steps)

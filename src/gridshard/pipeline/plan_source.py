@@ -14,6 +14,7 @@ from gridshard.sampling.splits import divide
 from gridshard.sources.calendars import time_text
 from gridshard.sources.series import Piece, Series
 from gridshard.sources.store import awkward_pieces, reading_copy
+from gridshard.stats.sketch import Extras
 
 
 class SourcePlan:
@@ -22,6 +23,7 @@ class SourcePlan:
         self._copiers: dict[str, str] = {}  # the job that writes each copy
         self.divided = divide(name, self._with_copies(series), config.splits)
         self.merge: str | None = None
+        self.area_bins = False  # datasets set this before any job is planned
 
     def _with_copies(self, series: Series) -> Series:
         pieces = list(series.pieces)
@@ -64,7 +66,7 @@ class SourcePlan:
         specs = []
         for own in self._stretches(steps) if len(steps) else ():
             lead_in = int(own[0] > 0 and runs[own[0] - 1] == runs[own[0]])
-            specs.append(MomentsSpec(series.select(np.r_[own[0] - lead_in : own[0], own]), lead_in, False))
+            specs.append(MomentsSpec(series.select(np.r_[own[0] - lead_in : own[0], own]), lead_in, Extras()))
         return specs
 
     @cached_property
@@ -89,7 +91,7 @@ class SourcePlan:
         blocks = [
             self._graph.add(
                 "moments",
-                replace(spec, time_mean=self.time_mean),
+                replace(spec, extras=Extras(self.time_mean, self.area_bins)),
                 self.copies_for(spec.series),
                 f"{self._name}, block {n + 1}",
                 len(spec.series) * spec.series.step_bytes,

@@ -10,6 +10,7 @@ from gridshard.sampling.recipe import Feature
 from gridshard.sampling.scalings import Needs
 from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel, Piece, Series
+from gridshard.stats.sketch import Extras
 
 # Raise a stage's number when it would write anything else for the same spec: it and all after it run again.
 VERSIONS = {"store": 1, "moments": 1, "merge": 1, "normalize": 1, "sample": 1, "shard": 1, "manifest": 1}
@@ -34,7 +35,7 @@ class StoreSpec:
 class MomentsSpec:
     series: Series
     first: int  # 1 if the series starts with the step before the block
-    time_mean: bool
+    extras: Extras
 
 
 @dataclass(frozen=True)

@@ -59,9 +59,11 @@ class State:
     def threads(self, job: str, cores: int | None) -> int:
         """Many jobs fill the cores best as processes, since HDF5 decodes under a lock. A few need threads."""
         useful = max(1, min(self.jobs[job]["bytes"] // _BYTES_A_THREAD, _MOST_THREADS))
+        if not self.jobs[job]["threaded"]:
+            return 1
         if cores is None:
             return useful
-        return 1 if self._waiting[job.partition("/")[0]] >= 3 * cores else min(useful, cores)
+        return 1 if self._waiting[job.partition("/")[0]] >= 2 * cores else min(useful, cores)
 
     @cached_property
     def _waiting(self) -> Counter[str]:

@@ -15,6 +15,7 @@ from gridshard.sources.series import Series
 
 PLAN = np.dtype([*((name, "<i8") for name in Row._fields), ("anchor", "<i8"), ("key", "<u8")])
 _MOST_CUTS = 2_000_000  # a block, so that its plan stays small
+_FIRST_CUTS = 10_000  # in each of a split's first blocks
 
 
 @dataclass(frozen=True)
@@ -100,8 +101,9 @@ def make_blocks(
         * draws_a_step(first, placement)
         * sum(field.slots for field in recipe.fields)
     )
-    length = max(1, min(block_size // _bytes_a_step(used, first, split), _MOST_CUTS // max(cuts, 1)))
-    for part in np.split(np.arange(len(index)), np.flatnonzero(np.diff(index // length)) + 1):
+    length = max(1, min(block_size // _bytes_a_step(used, first, split), _MOST_CUTS // cuts))
+    ends = _block_ends(int(index[-1]), max(1, _FIRST_CUTS // cuts), length)
+    for part in np.split(np.arange(len(index)), np.searchsorted(index, ends)):
         if not members[part].any():
             continue
         needs = {field.name: anchors.needs[field.name][part] for field in recipe.fields}
@@ -118,6 +120,14 @@ def make_blocks(
                 field.name: np.searchsorted(steps[field.source], needs[field.name]) for field in recipe.fields
             },
         )
+
+
+def _block_ends(last: int, first_length: int, length: int) -> list[int]:
+    """Many small samples are much work on little input. Blocks start short, so that all cores have some."""
+    ends = [0]
+    while ends[-1] <= last:
+        ends.append(ends[-1] + min(length, first_length << min(len(ends) // 8, 32)))
+    return ends[1:]
 
 
 def _used_channels(recipe: Recipe, source: Divided) -> list[int]:

@@ -12,7 +12,7 @@ from gridshard.sources.series import Channel
 from gridshard.stats.fit import Request, fit
 from gridshard.stats.normalization import Scaling
 from gridshard.stats.rules import Resolver, Subject
-from gridshard.stats.sketch import sketch_values
+from gridshard.stats.sketch import Extras, sketch_values
 
 Needs = dict[str, dict[str, Scaling | Request]]  # by feature, then channel
 _DEGREES = {"lat": "degrees_north", "lon": "degrees_east"}
@@ -61,7 +61,12 @@ def _ready(need: Scaling | Request, field: Field, source: Divided) -> Scaling | 
         raise GridshardError("`weights: area` needs a latitude and longitude for every cell. Remove it.")
     if need.channel in field.coordinates:
         degrees = grid.coordinates(need.channel)[need.channel == "lon"]
-        return fit(need, sketch_values(np.broadcast_to(degrees, (1, *grid.shape)).astype(np.float32), area))
+        return fit(
+            need,
+            sketch_values(
+                np.broadcast_to(degrees, (1, *grid.shape)).astype(np.float32), area, Extras(area_bins=True)
+            ),
+        )
     if not len(source.fitted_steps()):
         cause = (
             "there is none"

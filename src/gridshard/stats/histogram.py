@@ -14,14 +14,13 @@ import numpy as np
 _BIN_BITS = 13
 _WIDE = 1024  # with more 16-bit keys than this, the data spans eight octaves and needs no finer bins
 _PIECE = 2**18
-_ONE_VALUE = 2.0 * _PIECE
 _FINITE = np.isfinite((np.arange(2**16, dtype=np.uint32) << 16).view(np.float32))
 
 
 @dataclass(frozen=True)
 class Histogram:
     keys: np.ndarray  # uint32: the bits of each bin's edge nearest zero
-    totals: np.ndarray  # (3, bin): count, sum and area
+    totals: np.ndarray  # (2 or 3, bin): count, sum and, if it was asked for, area
     extra_bits: int
 
     def __add__(self, other: Self) -> "Histogram":
@@ -54,26 +53,20 @@ class Histogram:
         )
 
 
-def histogram_of(rows: np.ndarray, area: np.ndarray) -> Histogram:
+def histogram_of(rows: np.ndarray, area: np.ndarray | None) -> Histogram:
     """Of the finite values. `rows` is contiguous float32 (frames * y, x); `area` is (y, 1) or (y, x)."""
     bins = _Bins(_keys_in_use(rows.reshape(-1).view(np.uint32)))
-    totals = np.zeros((3, bins.size))
-    # Count and area share one sum, which saves a third of the time. At 15 bits an area, it is exact.
-    tally = _ONE_VALUE + np.rint(area * 2**15) / 2**15
+    totals = np.zeros((2 if area is None else 3, bins.size))
     height = max(1, _PIECE // rows.shape[1])
     with np.errstate(invalid="ignore"):
         for start in range(0, len(rows), height):
-            for left in range(0, rows.shape[1], _PIECE):
-                piece = rows[start : start + height, left : left + _PIECE]
-                shares = np.broadcast_to(tally, (len(tally), rows.shape[1]))[:, left : left + _PIECE]
-                index = bins.index(piece.ravel().view(np.uint32))
-                tallies = np.bincount(
-                    index, shares[np.arange(start, start + len(piece)) % len(tally)].ravel(), bins.size
-                )
-                counts = np.floor(tallies * (1 / _ONE_VALUE))
-                totals[0] += counts
-                totals[1] += np.bincount(index, piece.ravel(), bins.size)
-                totals[2] += tallies - counts * _ONE_VALUE
+            piece = rows[start : start + height]
+            index = bins.index(piece.ravel().view(np.uint32))
+            totals[0] += np.bincount(index, minlength=bins.size)
+            totals[1] += np.bincount(index, piece.ravel(), bins.size)
+            if area is not None:
+                shares = np.broadcast_to(area[np.arange(start, start + len(piece)) % len(area)], piece.shape)
+                totals[2] += np.bincount(index, shares.ravel(), bins.size)
     return bins.histogram(totals)
 
 

@@ -2,23 +2,26 @@
 
 import functools
 import itertools
+import multiprocessing
 import operator
+import sys
+from concurrent.futures import ProcessPoolExecutor
 
-import dask.threaded
+import dask.local
 import numpy as np
 
 from gridshard.sources.reader import SLAB_BYTES, Reader, slabs
 from gridshard.sources.series import Series
-from gridshard.stats.sketch import Sketch, sketch_changes, sketch_values
+from gridshard.stats.sketch import Extras, Sketch, sketch_changes, sketch_values
 
 _TASKS = 8
 _LEAST_STEPS = 16  # a task also reads the step before its own
 
 
-def measure(series: Series, first: int, time_mean: bool, threads: int) -> list[Sketch]:
+def measure(series: Series, first: int, extras: Extras, workers: int) -> list[Sketch]:
     """A sketch a channel, of the steps from `first` on. A step before that only gives a difference.
 
-    How the work is divided does not depend on `threads`, so neither does the result.
+    How the work is divided does not depend on `workers`, so neither does the result.
     """
     area = series.grid.area_weights()
     area = np.ones((series.grid.shape[0], 1)) if area is None else area
@@ -27,12 +30,23 @@ def measure(series: Series, first: int, time_mean: bool, threads: int) -> list[S
     for g, channels in enumerate(groups):
         part = series.with_channels(channels)
         tasks = {
-            f"read-{g}-{steps.start}": (functools.partial(_measure_stretch, part, steps, area, time_mean),)
+            f"read-{g}-{steps.start}": (functools.partial(_measure_stretch, part, steps, area, extras),)
             for steps in _stretches(part, first, -(-_TASKS // len(groups)))
         }
         graph |= tasks | {f"merge-{g}": (_merged, list(tasks))}
-    merged = dask.threaded.get(graph, [f"merge-{g}" for g in range(len(groups))], num_workers=threads)
-    return [sketch for group in merged for sketch in group]
+    keys = [f"merge-{g}" for g in range(len(groups))]
+    return [
+        sketch for group in _compute(graph, keys, min(workers, len(graph) - len(keys))) for sketch in group
+    ]
+
+
+def _compute(graph: dict[str, object], keys: list[str], workers: int) -> list[list[Sketch]]:
+    if workers == 1:
+        return dask.local.get_sync(graph, keys)
+    # Processes, since HDF5 decodes under a lock and `np.bincount` holds the GIL. No file is open yet.
+    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
+    with ProcessPoolExecutor(workers, context) as pool:
+        return dask.local.get_async(pool.submit, workers, graph, keys, chunksize=1)
 
 
 def _merged(stretches: list[list[Sketch]]) -> list[Sketch]:
@@ -63,7 +77,7 @@ def _stretches(series: Series, first: int, wanted: int) -> list[range]:
     return [range(start, end) for start, end in itertools.pairwise(bounds)]
 
 
-def _measure_stretch(whole: Series, own: range, area: np.ndarray, time_mean: bool) -> list[Sketch]:
+def _measure_stretch(whole: Series, own: range, area: np.ndarray, extras: Extras) -> list[Sketch]:
     lead_in = int(whole.follows[own.start])
     series = whole.select(np.arange(own.start - lead_in, own.stop))
     sketches = [Sketch()] * len(series.channels)
@@ -81,7 +95,7 @@ def _measure_stretch(whole: Series, own: range, area: np.ndarray, time_mean: boo
             ]
             for c in range(len(sketches)):
                 if counted[here].any():
-                    sketches[c] += sketch_values(_frames(values, c, counted[here]), area, time_mean)
+                    sketches[c] += sketch_values(_frames(values, c, counted[here]), area, extras)
                 for before, after, wanted in pairs:
                     if before is not None and wanted.any():
                         sketches[c] += sketch_changes(

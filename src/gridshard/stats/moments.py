@@ -1,12 +1,14 @@
 """Mean and variance in float64, in a form that merges."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
-_PIECE = 2**16  # values at a time, so that their float64 copy stays in the cache
+_PIECE = 2**17  # values at a time, so that their float64 copy stays in the cache
+_LONGEST_ROW = 2**13
 
 
 @dataclass(frozen=True)
@@ -33,34 +35,63 @@ def moments_of(rows: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
 
     `rows` is whole frames, as (frames * y, x); `area` is (y, 1) or (y, x).
     """
-    plain = weighted = Moments()
+    return _total(_piece_moments(rows[part], weights) for part, weights in _pieces(rows, area))
+
+
+def moments_of_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
+    """As `moments_of(after - before, area)`, to about six digits."""
+    return _total(
+        _change_moments(after[part] - before[part], weights) for part, weights in _pieces(after, area)
+    )
+
+
+def _pieces(rows: np.ndarray, area: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
     height = max(1, _PIECE // rows.shape[1])
-    with np.errstate(invalid="ignore"):
-        for start in range(0, len(rows), height):
-            piece = rows[start : start + height]
-            one, other = _piece_moments(piece, area[np.arange(start, start + len(piece)) % len(area)])
+    for start in range(0, len(rows), height):
+        end = min(start + height, len(rows))
+        yield slice(start, end), area[np.arange(start, end) % len(area)]
+
+
+def _total(parts: Iterator[tuple[Moments, Moments]]) -> tuple[Moments, Moments]:
+    plain = weighted = Moments()
+    with np.errstate(invalid="ignore", over="ignore"):
+        for one, other in parts:
             plain, weighted = plain + one, weighted + other
     return plain, weighted
+
+
+def _change_moments(piece: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
+    """Changes mostly centre on zero. Float32 then does for the sums of one row, at a third of the time."""
+    if area.shape[1] == 1 and piece.shape[1] <= _LONGEST_ROW:
+        counts = np.full(len(piece), float(piece.shape[1]))
+        sums = np.array([counts, np.einsum("ij->i", piece), np.einsum("ij,ij->i", piece, piece)])
+        count, total, squares = sums.sum(1).tolist()
+        if 1e-25 < squares / count < 1e25 and 2 * total * total < squares * count:
+            return _about(0, count, total, squares), _about(
+                0, *np.einsum("ki,i->k", sums, area[:, 0]).tolist()
+            )
+    return _piece_moments(piece, area)
 
 
 def _piece_moments(piece: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
     # Sums about one of the values do not cancel, and are exactly 0 for a constant field.
     # They use einsum, since BLAS rounds differently on another number of threads.
-    valid = np.isfinite(piece)
-    origin = float(piece.flat[valid.argmax()])
+    origin = float(piece[0, 0] if np.isfinite(piece[0, 0]) else piece.flat[np.isfinite(piece).argmax()])
     apart = piece.astype(np.float64)
     apart -= origin
-    if valid.all():
-        counts = np.full(len(piece), piece.shape[1])
-    else:
+    counts, totals = np.full(len(piece), piece.shape[1]), np.einsum("ij->i", apart)
+    if not np.isfinite(totals).all():
+        valid = np.isfinite(piece)
         apart[~valid] = 0
-        counts = np.count_nonzero(valid, axis=1)
-    sums = np.array([counts, np.einsum("ij->i", apart), np.einsum("ij,ij->i", apart, apart)])
+        counts, totals = np.count_nonzero(valid, axis=1), np.einsum("ij->i", apart)
+    sums = np.array([counts, totals, np.einsum("ij,ij->i", apart, apart)])
     if area.shape[1] == 1:
         weighted = np.einsum("ki,i->k", sums, area[:, 0])
     else:
         scaled = area * apart
-        weighted = np.array([(area * valid).sum(), scaled.sum(), np.einsum("ij,ij->", scaled, apart)])
+        weighted = np.array(
+            [(area * np.isfinite(piece)).sum(), scaled.sum(), np.einsum("ij,ij->", scaled, apart)]
+        )
     return _about(origin, *sums.sum(1).tolist()), _about(origin, *weighted.tolist())
 
 

@@ -56,8 +56,17 @@ def from_json(content: Any) -> Normalization:
 
 
 def squash(z: np.ndarray) -> np.ndarray:
-    magnitude = np.abs(z)
-    return np.copysign(np.log1p(magnitude, out=magnitude), z, out=magnitude)
+    result = _log1p(np.abs(z))
+    return np.copysign(result, z, out=result)
+
+
+def _log1p(values: np.ndarray) -> np.ndarray:
+    """Overwrites `values`. Without AVX-512, NumPy vectorizes `log` but not `log1p`, which is 6x as slow."""
+    rounded = values + 1
+    values -= rounded - 1  # what the addition lost; the logarithm's slope puts it back
+    values /= rounded
+    values += np.log(rounded, out=rounded)
+    return values
 
 
 class Normalizer:
@@ -126,7 +135,7 @@ class _Method:
         result -= self._rest
         result /= self._divisor
         if self._name == "log_positive":
-            return np.log1p(np.maximum(result, 0, out=result), out=result)
+            return _log1p(np.maximum(result, 0, out=result))
         if self._name == "log1p":
             result = squash(result)
             result -= self._after[0]

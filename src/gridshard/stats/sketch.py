@@ -7,9 +7,17 @@ from typing import Any, Self
 import numpy as np
 
 from gridshard.stats.histogram import Histogram, histogram_of
-from gridshard.stats.moments import Moments, moments_of
+from gridshard.stats.moments import Moments, moments_of, moments_of_changes
 
 QUANTILES = (0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999)
+
+
+@dataclass(frozen=True)
+class Extras:
+    """What costs enough to be measured only on request."""
+
+    time_mean: bool = False
+    area_bins: bool = False  # for area-weighted moments after a transform
 
 
 @dataclass(frozen=True)
@@ -40,14 +48,14 @@ class Sketch:
     def moments_after(self, transform: Callable[[np.ndarray], np.ndarray], by_area: bool) -> Moments:
         """From the bins, so that another transform reads no data."""
         assert self.histogram is not None
-        counts, _, areas = self.histogram.totals
+        counts = self.histogram.totals[0]
         centres, widths = self.histogram.centres, np.ptp(self.histogram.edges, axis=0)
         # The variance that the centres lack lies within the bins. Two points a bin put it back.
         hidden = max(self.plain.m2 - float(np.sum(counts * (centres - self.plain.mean) ** 2)), 0.0)
         room = (counts - 1) * widths**2
         spread = np.sqrt(hidden * room / (room.sum() or 1) / counts).clip(max=widths / 2)
         values = transform(np.concatenate([centres - spread, centres + spread]))
-        weights = np.tile(areas if by_area else counts, 2) / 2
+        weights = np.tile(self.histogram.totals[2] if by_area else counts, 2) / 2
         mean = np.average(values, weights=weights)
         return Moments(float(weights.sum()), float(mean), float(np.sum(weights * (values - mean) ** 2)))
 
@@ -56,13 +64,13 @@ def _add(one: Any, other: Any) -> Any:
     return other if one is None else one if other is None else one + other
 
 
-def sketch_values(frames: np.ndarray, area: np.ndarray, by_cell: bool = False) -> Sketch:
+def sketch_values(frames: np.ndarray, area: np.ndarray, extras: Extras) -> Sketch:
     """`frames` is float32 (frame, y, x); `area` is (y, 1) or (y, x)."""
     rows = np.ascontiguousarray(frames).reshape(-1, frames.shape[-1])
     plain, weighted = moments_of(rows, area)
     finite = rows if plain.weight == rows.size else rows[np.isfinite(rows)]
     totals = None
-    if by_cell:
+    if extras.time_mean:
         valid = np.isfinite(frames)
         totals = np.array([np.sum(frames, 0, np.float64, where=valid), valid.sum(0)])
     return Sketch(
@@ -71,15 +79,15 @@ def sketch_values(frames: np.ndarray, area: np.ndarray, by_cell: bool = False) -
         high=float(finite.max(initial=-np.inf)),
         plain=plain,
         area=weighted,
-        histogram=histogram_of(rows, area) if plain.weight else None,
+        histogram=histogram_of(rows, area if extras.area_bins else None) if plain.weight else None,
         by_cell=totals,
     )
 
 
 def sketch_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) -> Sketch:
-    with np.errstate(invalid="ignore", over="ignore"):
-        changes = after - before
-    plain, weighted = moments_of(changes.reshape(-1, changes.shape[-1]), area)
+    plain, weighted = moments_of_changes(
+        *(each.reshape(-1, each.shape[-1]) for each in (before, after)), area
+    )
     return Sketch(changes=plain, area_changes=weighted)
 
 

@@ -8,7 +8,7 @@ from gridshard.errors import about
 from gridshard.files import read_json, write_json
 from gridshard.pipeline.graph import Graph
 from gridshard.pipeline.inputs import describe_inputs, fingerprint, used_sources
-from gridshard.pipeline.job import Job
+from gridshard.pipeline.job import Job, say
 from gridshard.pipeline.plan_dataset import DatasetPlan
 from gridshard.pipeline.plan_source import SourcePlan
 from gridshard.pipeline.state import State
@@ -37,12 +37,16 @@ def run(job: Job) -> None:
             series = build_series(scan_source(source, work.root / "headers", job.threads), source)
             parts += [part for piece in series.pieces for part in piece.stored.parts]
             sources[name] = SourcePlan(name, series, config, graph)
-            if source.statistics:
-                sources[name].plan_statistics()
-    datasets = {}
+    plans, datasets = {}, {}
     for name in config.datasets:
         with about(f"dataset '{name}'"):
-            datasets[name] = DatasetPlan(name, config, sources, graph, resolver).plan()
+            plans[name] = DatasetPlan(name, config, sources, graph, resolver)
+    for name, plan in plans.items():
+        with about(f"dataset '{name}'"):
+            datasets[name] = plan.plan()
+    for name in (each for each in sources if config.sources[each].statistics):
+        with about(f"source '{name}'"):
+            sources[name].plan_statistics()
 
     statistics = {
         name: {"job": plan.merge, "fitted_on": plan.fitted_on, "time_mean": plan.time_mean}
@@ -56,7 +60,7 @@ def run(job: Job) -> None:
     State(work).reconcile()
     for name, planned in datasets.items():
         if not work.result(planned["job"]).exists():
-            print(forecast(name, planned))
+            say(forecast(name, planned))
 
 
 def _remove_stale_statistics(work: Work, name: str, plan: SourcePlan) -> None:

@@ -7,4 +7,4 @@ from gridshard.stats.measure import measure
 
 def run(job: Job) -> None:
     spec: MomentsSpec = job.spec()
-    job.work.save(job.result, measure(spec.series, spec.first, spec.time_mean, job.threads))
+    job.work.save(job.result, measure(spec.series, spec.first, spec.extras, job.threads))

@@ -190,9 +190,11 @@ class _File:
             dataset = _dataset(self._file, stored.path)
             self._datasets[stored.path] = dataset, _written_chunks(dataset) if _has_holes(dataset) else None
         dataset, written = self._datasets[stored.path]
-        values = dataset[box]
         if written is None and dataset.shape == stored.shape:
+            values = np.empty([each.stop - each.start for each in box], dataset.dtype)
+            dataset.read_direct(values, box)  # indexing would first fill the array with zeros
             return values
+        values = dataset[box]
         # A NetCDF variable may also end before its unlimited dimension does.
         padded = np.ma.array(np.zeros([each.stop - each.start for each in box], values.dtype), mask=True)
         padded[tuple(map(slice, values.shape))] = values
