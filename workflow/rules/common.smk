@@ -7,6 +7,7 @@ import atexit
 import functools
 import os
 import sys
+import threading
 from pathlib import Path
 
 import gridshard
@@ -76,3 +77,10 @@ def threads_of(stage):
 
 def label_of(stage):
     return lambda wildcards: state_of(wildcards.output).jobs[f"{stage}/{wildcards.key}"]["label"]
+
+
+onsuccess:
+    # Python would wait up to a second for the timers of Snakemake's rate limiter before it exits.
+    for thread in threading.enumerate():
+        if isinstance(thread, threading.Timer):
+            thread.cancel()
