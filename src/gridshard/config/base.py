@@ -5,7 +5,17 @@ import re
 from collections import Counter
 from typing import Annotated, Any, TypeVar
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, model_validator
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    GetJsonSchemaHandler,
+    model_validator,
+)
+from pydantic_core import CoreSchema, core_schema
 
 from gridshard.errors import unknown
 
@@ -29,9 +39,19 @@ class Model(BaseModel):
         return {key: value for key, value in given.items() if value is not None}
 
 
-def as_list(value: object) -> object:
-    """One item may stand for a list of one."""
-    return list(value) if isinstance(value, list | tuple) else [value]
+class OneOrList:
+    """Lets one item stand for a list of one."""
+
+    def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        return core_schema.no_info_before_validator_function(
+            lambda value: list(value) if isinstance(value, list | tuple) else [value], handler(source)
+        )
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        as_list = handler(schema)
+        return {"anyOf": [as_list["items"], as_list]}
 
 
 def _each_once(items: list[Item]) -> list[Item]:
@@ -62,7 +82,7 @@ def _latitudes(bounds: tuple[float, float]) -> tuple[float, float]:
     return min(bounds), max(bounds)
 
 
-Many = Annotated[list[Item], BeforeValidator(as_list), Field(min_length=1), AfterValidator(_each_once)]
+Many = Annotated[list[Item], Field(min_length=1), AfterValidator(_each_once), OneOrList()]
 Name = Annotated[str, AfterValidator(_name)]
 PathText = Annotated[str, BeforeValidator(_path)]
 Count = Annotated[int, Field(gt=0, le=10**9)]

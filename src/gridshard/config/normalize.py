@@ -2,9 +2,9 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag
+from pydantic import Discriminator, Field, Tag
 
-from gridshard.config.base import Model, PathText, as_list
+from gridshard.config.base import Model, OneOrList, PathText
 
 Method = Literal["log1p", "zscore", "minmax", "log_positive", "none"]
 
@@ -18,7 +18,7 @@ def _constants_or_file(value: Any) -> str:
 
 
 Numbers = Annotated[
-    Annotated[list[float], BeforeValidator(as_list), Tag("<numbers>")] | Annotated[PathText, Tag("<file>")],
+    Annotated[list[float], OneOrList(), Tag("<numbers>")] | Annotated[PathText, Tag("<file>")],
     Discriminator(_numbers_or_file),
 ]
 

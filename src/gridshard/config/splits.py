@@ -7,7 +7,7 @@ from typing import Annotated, Any, Self
 from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from gridshard import limits
-from gridshard.config.base import Many, Model, Name, as_list
+from gridshard.config.base import Many, Model, Name, OneOrList
 from gridshard.config.values import Day, Period
 from gridshard.errors import unknown
 
@@ -66,7 +66,7 @@ def _known_form(value: Any) -> Any:
 
 
 Split = Annotated[
-    Annotated[list[Dates], BeforeValidator(as_list), Field(min_length=1), Tag("<dates>")]
+    Annotated[list[Dates], Field(min_length=1), OneOrList(), Tag("<dates>")]
     | Annotated[float, Field(ge=0, le=1), Tag("<fraction>")]
     | Annotated[Cycle, Tag("<cycle>")]
     | Annotated[Files, Tag("<files>")],

@@ -11,7 +11,7 @@ import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any, Self
+from typing import Any, Self
 
 from gridshard.config.load import load_config
 from gridshard.config.root import Config
@@ -22,13 +22,12 @@ from gridshard.pipeline.state import State, remove_partial_files
 from gridshard.pipeline.summary import summary
 from gridshard.pipeline.work import Work
 
-_locks: dict[Path, IO[str]] = {}
-
 
 @dataclass(frozen=True)
 class Session:
     work: Work
     config: Config
+    lock: int  # a file descriptor
 
     @classmethod
     def begin(cls, config: Config) -> Self:
@@ -37,7 +36,7 @@ class Session:
         work = Work(Path(os.getcwd() if output == "." else output))
         try:
             work.root.mkdir(parents=True, exist_ok=True)
-            _lock(work)
+            lock = _lock(work)
             shutil.rmtree(work.refusals, ignore_errors=True)
             remove_partial_files(work)
             write_bytes(work.config, pickle.dumps(config))
@@ -49,7 +48,7 @@ class Session:
             State(work).reconcile()
         else:
             work.catalog.unlink(missing_ok=True)
-        return cls(work, config)
+        return cls(work, config, lock)
 
     @classmethod
     def begin_or_exit(cls, configs: Sequence[str | Path], overrides: Mapping[str, Any]) -> Self:
@@ -103,19 +102,16 @@ def _tell(outcome: dict[str, Any]) -> None:
         print(errors + outcome.get("summary", ""), end="", file=sys.stderr, flush=True)
 
 
-def _lock(work: Work) -> None:
+def _lock(work: Work) -> int:
     """The system lets go of this lock when the process ends, however it ends."""
-    path = (work.root / "lock").resolve()
-    if path in _locks:
-        return
-    file = path.open("a")
+    descriptor = os.open(work.root / "lock", os.O_WRONLY | os.O_CREAT, 0o666)
     try:
-        fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
     except OSError as error:
         # Any other error is from a file system without locks, where a run must still be possible.
         if error.errno in (errno.EWOULDBLOCK, errno.EACCES):
-            file.close()
+            os.close(descriptor)
             raise GridshardError(
                 f"another run is writing to {work.output}. Wait for it, or set another `output`."
             ) from None
-    _locks[path] = file
+    return descriptor

@@ -1,0 +1,195 @@
+"""Writing input, building without Snakemake, and right answers worked out apart from the library."""
+
+import importlib
+import json
+import os
+import subprocess
+import sys
+from contextlib import contextmanager
+from pathlib import Path
+
+import netCDF4
+import numpy as np
+import pytest
+import yaml
+
+import gridshard
+from gridshard.config.load import load_config, validate
+from gridshard.config.root import Config
+from gridshard.pipeline.job import Job
+from gridshard.pipeline.session import Session
+from gridshard.pipeline.state import State
+
+ROOT = Path(__file__).parent.parent
+
+
+def noise(*shape, seed=0):
+    return np.sinh(np.random.default_rng(seed).normal(size=shape)).astype("f4")
+
+
+def write(path, variables, time=None, units="hours since 2000-01-01", calendar="standard", **options):
+    """A CF file of (time, *extra, lat, lon) arrays.
+
+    `extra` maps a dimension to (values, attributes); `attrs` a variable to its attributes; `scalars` a
+    name to (value, attributes). Other options go to each variable. Values are stored as they are.
+    """
+    shape = max((values.shape for values in variables.values()), key=len)
+    lat, lon = options.pop("lat", np.linspace(75, -75, shape[-2])), options.pop("lon", None)
+    axes = {
+        "time": (np.arange(shape[0]) * 6.0 if time is None else time, {"units": units, "calendar": calendar}),
+        **options.pop("extra", {}),
+        "lat": (lat, {"units": "degrees_north"}),
+        "lon": (np.arange(shape[-1]) * 360 / shape[-1] if lon is None else lon, {"units": "degrees_east"}),
+    }
+    attrs, scalars = options.pop("attrs", {}), options.pop("scalars", {})
+    Path(path).parent.mkdir(parents=True, exist_ok=True)
+    with netCDF4.Dataset(path, "w", format=options.pop("format", "NETCDF4")) as file:
+        for name, (values, attributes) in (axes | scalars).items():
+            values = np.asarray(values)
+            if values.ndim:
+                file.createDimension(name, len(values))
+            file.createVariable(name, values.dtype, (name,) * values.ndim)[...] = values
+            file[name].setncatts(attributes)
+        for name, values in variables.items():
+            dims = {2: ("lat", "lon"), 3: ("time", "lat", "lon")}.get(values.ndim, tuple(axes))
+            own = dict(attrs.get(name, {}))
+            variable = file.createVariable(
+                name, values.dtype, dims, fill_value=own.pop("_FillValue", None), **options
+            )
+            variable[:] = values
+            variable.setncatts(own)
+    return path
+
+
+def frames(files, **keys):
+    """(time, channel, y, x) of a source without members."""
+    return gridshard.open_source(files, **keys).values[:, 0]
+
+
+def config(dataset, files="a.nc", splits=None, **source):
+    return {"sources": {"s": {"files": files, **source}}, "splits": splits, "datasets": {"d": dataset}}
+
+
+def pairs(**keys):
+    return {"kind": "pairs", "patch": [4, 6], "per_step": 3, "max_lag": 2} | keys
+
+
+def windows(fields=None, **keys):
+    """In time order and physical units."""
+    return {
+        "kind": "windows",
+        "fields": fields or {"x": {}},
+        "normalize": {"method": "none"},
+        "shuffle": False,
+    } | keys
+
+
+def plan(settings):
+    loaded = load_config(settings) if isinstance(settings, Path) else validate(Config, settings)
+    session = Session.begin(loaded)
+    os.close(session.lock)
+    work = session.work
+    if not work.catalog.exists():
+        run_job(Job(work, "catalog/"))
+    return work
+
+
+def run_job(job):
+    importlib.import_module(f"gridshard.pipeline.stages.{job.name.partition('/')[0]}").run(job)
+
+
+def build(settings, threads=1):
+    """What the workflow does, in this process. Returns the stage of each job that had to run."""
+    work = plan(settings)
+    state, ran = State(work), []
+
+    def make(job):
+        if not work.result(job).exists():
+            for need in state.needs(job):
+                make(need)
+            run_job(Job(work, job, threads))
+            ran.append(job.partition("/")[0])
+
+    for target in state.targets():
+        make(target)
+    return ran
+
+
+def samples(split="train", name="d", output="results"):
+    return list(gridshard.open(f"{output}/datasets/{name}", split))
+
+
+def manifest(name="d"):
+    return json.loads(Path(f"results/datasets/{name}/manifest.json").read_text())
+
+
+def moments(source="s"):
+    return json.loads(Path(f"results/sources/{source}/moments.json").read_text())["channels"]
+
+
+def shard_bytes(pattern="*", output="results"):
+    return {
+        path.name: path.read_bytes()
+        for path in sorted(Path(output, "datasets/d").glob(f"{pattern}.tfrecords"))
+    }
+
+
+def as_tensorflow_reads(paths, codec="ZLIB"):
+    import tensorflow as tf
+
+    records = []
+    for raw in tf.data.TFRecordDataset(sorted(map(str, paths)), codec):
+        features = tf.train.Example.FromString(raw.numpy()).features.feature
+        records.append(
+            {key: list(getattr(each, each.WhichOneof("kind")).value) for key, each in features.items()}
+        )
+    return records
+
+
+def command(*arguments, settings=None):
+    if settings:
+        Path("my.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
+    return subprocess.run(
+        [sys.executable, "-m", "gridshard", *arguments], capture_output=True, text=True, timeout=300
+    )
+
+
+@contextmanager
+def refused(*words):
+    with pytest.raises(gridshard.GridshardError) as caught:
+        yield
+    assert [word for word in words if word not in str(caught.value)] == [], str(caught.value)
+    assert len(str(caught.value).splitlines()) <= 12
+
+
+def warned(pattern):
+    return pytest.warns(gridshard.GridshardWarning, match=pattern)
+
+
+def zscore(values, train):
+    """Of (time, channel, y, x)."""
+    train = train.astype("f8")
+    return (values - np.nanmean(train, (0, 2, 3), keepdims=True)) / np.nanstd(train, (0, 2, 3), keepdims=True)
+
+
+def log1p(values, train, alpha=0.2):
+    def squashed(x):
+        z = zscore(x, train)
+        return np.sign(z) * np.log1p(alpha * np.abs(z))
+
+    return zscore(squashed(values), squashed(train))
+
+
+def patch_of(frame, sample, height, width):
+    """Of (..., y, x)."""
+    rows = frame.take(range(sample["row"], sample["row"] + height), -2)
+    return rows.take(range(sample["col"], sample["col"] + width), -1, mode="wrap")
+
+
+def close(found, expected, tolerance=1e-5):
+    assert np.shape(found) == np.shape(expected)
+    np.testing.assert_allclose(found, expected, rtol=tolerance, atol=tolerance)
+
+
+def same(found, expected):
+    np.testing.assert_array_equal(found, np.asarray(expected, "f4"), strict=True)

@@ -1,0 +1,112 @@
+import functools
+import operator
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
+from support import noise
+
+from gridshard.stats.sketch import QUANTILES, Extras, sketch_changes, sketch_values
+
+BASE = noise(24, 40, 60)
+FIELDS = {
+    "heavy tails": BASE * 3e-5,
+    "far from zero": 1e5 + 30 * BASE,
+    "far from zero, with one outlier": np.where(BASE.max() == BASE, 0, 1e5 + 30 * BASE),
+    "rain": np.maximum(BASE - 1, 0) ** 2 * 1e-3,
+    "humidity": (100 - 10 * np.abs(BASE)).clip(0) * np.where(BASE > 9, np.exp(-BASE), 1),
+    "sea ice": np.maximum(271.35, 272 + 5 * BASE),
+    "tiny": np.abs(BASE) * 1e-30,
+    "huge": BASE * 1e30,
+    "with holes": np.where(BASE > 1, np.nan, np.where(BASE < -3, np.inf, BASE)),
+}
+BY_ROW = np.cos(np.linspace(-1.5, 1.5, 40))[:, None]
+BY_CELL = BY_ROW * np.linspace(0.2, 1, 60)
+
+
+def sketched(frames, cuts=(), area=None):
+    area = np.ones((frames.shape[1], 1)) if area is None else area
+    parts = [part for part in np.split(frames, sorted(cuts)) if len(part)]
+    return functools.reduce(
+        operator.add, (sketch_values(part, area, Extras(area_bins=True)) for part in parts)
+    )
+
+
+def mean_and_std(values, weights):
+    valid = np.isfinite(values)
+    values, weights = values[valid].astype("f8"), np.broadcast_to(weights, valid.shape)[valid]
+    mean = np.average(values, weights=weights)
+    return mean, np.sqrt(np.average((values - mean) ** 2, weights=weights))
+
+
+def check(moments, values, weights, tolerance):
+    mean, std = mean_and_std(values, weights)
+    assert abs(moments.mean - mean) <= tolerance * std + 1e-14 * abs(mean)
+    assert abs(moments.std - std) <= tolerance * std + 1e-14 * abs(mean)
+
+
+@pytest.mark.parametrize("area", [BY_ROW, BY_CELL], ids=["by row", "by cell"])
+@pytest.mark.parametrize("name", FIELDS)
+def test_moments_before_and_after_log1p(name, area):
+    values = FIELDS[name].astype("f4")
+    sketch = sketched(values, [5, 6], area)
+    check(sketch.plain, values, 1.0, 1e-11)
+    check(sketch.area, values, area, 1e-11)
+    mean, std = mean_and_std(values, 1.0)
+    for alpha in 0.2, 5:
+
+        def squashed(x, alpha=alpha):
+            return np.sign(x - mean) * np.log1p(alpha * np.abs(x - mean) / std)
+
+        check(sketch.moments_after(squashed, by_area=False), squashed(values.astype("f8")), 1.0, 2e-5)
+        check(sketch.moments_after(squashed, by_area=True), squashed(values.astype("f8")), area, 1e-4)
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_changes(name):
+    values = FIELDS[name].astype("f4")
+    sketch = sketch_changes(values[:-1], values[1:], BY_ROW)
+    with np.errstate(invalid="ignore"):
+        changes = np.diff(values.astype("f8"), axis=0)
+    check(sketch.changes, changes, 1.0, 1e-6)
+    check(sketch.area_changes, changes, BY_ROW, 1e-6)
+
+
+def test_changes_that_are_nearly_all_trend():
+    before = BASE[0] * 0
+    after = before + 1000 + 1e-2 * BASE[1]
+    check(sketch_changes(before, after, BY_ROW).changes, after, 1.0, 1e-6)
+
+
+@pytest.mark.parametrize("name", FIELDS)
+def test_quantiles_are_within_a_bin(name):
+    values = FIELDS[name].astype("f4")
+    finite = values[np.isfinite(values)].astype("f8")
+    expected = np.quantile(finite, QUANTILES)
+    allowed = np.minimum(np.abs(expected) / 128, finite.std() / 20) + 1e-44
+    assert (np.abs(sketched(values, [9]).histogram.quantiles(QUANTILES) - expected) <= allowed).all()
+
+
+@given(st.sampled_from(sorted(FIELDS)), st.lists(st.integers(0, 24), max_size=5))
+def test_the_bins_do_not_depend_on_the_blocks(name, cuts):
+    values = FIELDS[name].astype("f4")
+    whole, parts = sketched(values).histogram, sketched(values, cuts).histogram
+    assert np.array_equal(whole.keys, parts.keys)
+    np.testing.assert_allclose(parts.totals, whole.totals, rtol=1e-12)
+
+
+@given(arrays("f4", (6, 2, 3), elements=st.floats(width=32)), st.lists(st.integers(0, 6), max_size=3))
+def test_any_floats(values, cuts):
+    sketch, finite = sketched(values, cuts), values[np.isfinite(values)]
+    assert (sketch.cells, sketch.plain.weight) == (36, len(finite))
+    if len(finite):
+        assert (sketch.low, sketch.high) == (finite.min(), finite.max())
+        assert sketch.histogram.totals[0].sum() == len(finite)
+        check(sketch.plain, values, 1.0, 1e-10)
+
+
+def test_a_constant_has_no_spread_at_all():
+    sketch = sketched(np.full((9, 5, 7), 273.15, "f4"), [2, 7])
+    assert (sketch.plain.mean, sketch.plain.std) == (np.float32(273.15), 0)

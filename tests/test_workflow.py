@@ -1,0 +1,151 @@
+"""The whole workflow, through Snakemake, as users run it."""
+
+import fcntl
+import itertools
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from support import (
+    ROOT,
+    build,
+    close,
+    command,
+    config,
+    log1p,
+    noise,
+    pairs,
+    patch_of,
+    samples,
+    shard_bytes,
+    write,
+)
+
+import gridshard
+
+
+def snakemake(*options):
+    arguments = [
+        sys.executable,
+        "-m",
+        "snakemake",
+        "--snakefile",
+        str(ROOT / "Snakefile"),
+        "--cores",
+        "2",
+        *options,
+    ]
+    return subprocess.run(arguments, capture_output=True, text=True, timeout=300)
+
+
+def test_the_default_config_builds_and_its_summary_runs():
+    shutil.copy(ROOT / "config.yaml", ".")
+    done = command("run", "config.yaml")
+    assert done.returncode == 0, done.stderr
+    assert "Planned pairs: train 8,704, eval 2,912 samples" in done.stdout and "Warning" not in done.stdout
+    raw = gridshard.open_source("results/synthetic/*.nc").values[:, 0]
+    train = raw[: 1460 + 181 * 4]
+    found = gridshard.open("results/datasets/pairs")[0]
+    close(
+        found["patch2"].transpose(2, 0, 1),
+        patch_of(log1p(raw[[found["index"] + found["label"]]], train)[0], found, 24, 24),
+    )
+
+    import tensorflow as tf
+
+    *snippet, _, with_tensorflow = done.stdout.partition("To read one:\n")[2].splitlines()
+    names = {"tf": tf}
+    exec("\n".join(line.strip() for line in snippet), names)
+    assert sum(1 for _ in eval(with_tensorflow.strip(), names)) == len(names["data"])
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL):
+        exec(block, {})
+    assert "Nothing to be done" in snakemake().stderr
+
+
+def test_odd_paths_a_given_config_and_any_cores():
+    folder = "dätä [1] {x} $HOME; 'q'"
+    write(f"{folder}/a.nc", {"a": noise(30, 6, 12)}, units="hours since 0000-01-01", calendar="noleap")
+    settings = config(pairs(shards=2), f"{folder}/*.nc", {"train": {"to": "0000-01-06"}}) | {
+        "block_size": "4KB"
+    }
+    build(settings)
+    shutil.copy(ROOT / "config.yaml", ".")
+    done = command("run", "my.yaml", "--cores", "1", settings=settings | {"output": f"{folder}/out"})
+    assert done.returncode == 0, done.stderr
+    done = snakemake("--configfile", "my.yaml", "--config", "output=plain")
+    assert done.returncode == 0, done.stderr
+    assert shard_bytes(output=f"{folder}/out") == shard_bytes(output="plain") == shard_bytes() != {}
+    assert os.listdir("plain/datasets") == ["d"]
+
+
+def test_a_dry_run_shows_the_whole_chain_and_builds_nothing():
+    write("a.nc", {"a": noise(8, 6, 12)})
+    done = command("run", "my.yaml", "--rulegraph", settings=config(pairs()))
+    assert done.stdout.startswith("digraph") and not Path("results/datasets").exists()
+    rules = dict(re.findall(r'(\d+)\[label = "(\w+)"', done.stdout))
+    edges = {(rules[a], rules[b]) for a, b in re.findall(r"(\d+) -> (\d+)", done.stdout)}
+    chain = ["catalog", "moments", "merge", "normalize", "sample", "shard", "manifest", "all"]
+    assert edges >= set(itertools.pairwise(chain))
+
+
+@pytest.mark.parametrize(
+    "dataset, words",
+    [
+        (pairs(max_lags=3), ["my.yaml", "max_lag'"]),
+        (pairs(patch=[9, 9]), ["9 x 9", "6 x 12"]),
+        (pairs(patch=[6, 12]), ["a.nc", "skip"]),
+    ],
+    ids=["in the config", "in the catalog", "in a job"],
+)
+def test_a_refusal_reaches_the_terminal_alone(dataset, words):
+    values = noise(8, 6, 12)
+    values[4, 0, 0] = np.nan
+    write("a.nc", {"a": values})
+    done = command("run", "my.yaml", settings=config(dataset))
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1
+    assert all(word in done.stderr for word in words) and not list(Path().rglob("manifest.json"))
+    plain = snakemake("--configfile", "my.yaml")
+    assert plain.returncode == 1 and "Traceback" not in plain.stderr
+    assert all(word in plain.stderr.splitlines()[-1] for word in words)
+
+
+def test_a_second_run_in_one_folder_is_refused():
+    Path("results/work").mkdir(parents=True)
+    with open("results/work/lock", "w") as held:
+        fcntl.flock(held, fcntl.LOCK_EX)
+        assert "another run" in command("run", "my.yaml", settings=config(pairs())).stderr
+
+
+def test_a_wheel_runs_anywhere_without_the_clone_or_tensorflow():
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", Path("dist").absolute()],
+        cwd=ROOT,
+        check=True,
+    )
+    shutil.unpack_archive(*Path("dist").glob("*.whl"), "site", "zip")
+    for name in "tensorflow", "torch":
+        Path(f"site/{name}.py").write_text("raise SystemExit('preparing data must not import this')")
+    write("a.nc", {"a": noise(8, 6, 12)})
+    Path("my.yaml").write_text(yaml.safe_dump(config(pairs())))
+    arguments = [sys.executable, "-m", "gridshard", "run", "my.yaml", "--verbose"]
+    subprocess.run(arguments, env=os.environ | {"PYTHONPATH": str(Path("site").absolute())}, check=True)
+    assert len(samples()) == 18
+    assert Path("site/gridshard/project/workflow/scripts/sample.py").exists()
+
+
+def test_export_stats_measures_what_it_needs():
+    values = noise(8, 6, 12)
+    write("a.nc", {"a": values})
+    done = command(
+        "export-stats", "my.yaml", "out", "--time-mean", settings=config(pairs(), splits={"train": 0.5})
+    )
+    assert done.returncode == 0, done.stderr
+    close(np.load("out/global_stds.npy"), values[:4].std().reshape(1, 1, 1, 1))
+    close(np.load("out/time_means.npy"), values[None, :4].mean(1, keepdims=True))
+    assert not Path("results/datasets").exists()
