@@ -156,6 +156,7 @@ def test_sizes(number, unit):
         ("m/s", "m s**-1", True),
         ("kg m-2 s-1", "kg/m^2/s", True),
         ("millibars", "hPa", True),
+        ("kg/(m2 s)", "kg m-2 s-1", True),
         ("Kelvin", "K", True),
         ("hPa", "Pa", False),
         ("mm", "m", False),

@@ -331,3 +331,11 @@ def test_too_many_files(monkeypatch):
         Path(f"{n}.nc").touch()
     with refused("more than 2 files"):
         frames("*.nc")
+
+
+def test_grib_files_may_share_out_their_messages_in_any_way():
+    values = noise(2, 2, 3, 4)
+    messages = [({"dataTime": 600 * t, "level": (500, 850)[c]}, values[t, c]) for t in (0, 1) for c in (0, 1)]
+    write_grib("a.grib", 2, messages[:3])
+    write_grib("b.grib", 2, messages[3:])
+    close(frames("*.grib"), values)

@@ -149,3 +149,16 @@ def test_export_stats_measures_what_it_needs():
     close(np.load("out/global_stds.npy"), values[:4].std().reshape(1, 1, 1, 1))
     close(np.load("out/time_means.npy"), values[None, :4].mean(1, keepdims=True))
     assert not Path("results/datasets").exists()
+
+
+def test_a_change_its_undoing_and_forcing():
+    write("a.nc", {"a": noise(20, 6, 12)})
+    built = []
+    for fraction, options in (0.8, []), (0.6, []), (0.8, []), (0.8, ["--forceall"]):
+        if options:
+            shutil.rmtree("results/work")
+        done = command("run", "my.yaml", *options, settings=config(pairs(), splits={"train": fraction}))
+        assert done.returncode == 0, done.stderr
+        built.append(shard_bytes())
+    assert built[0] == built[2] == built[3] != built[1]
+    assert list(Path("results/work/moments").iterdir())

@@ -53,6 +53,8 @@ def same_units(one: str, other: str) -> bool:
 
 def _factors(units: str) -> list[tuple[str, int]] | str:
     text = re.sub(r"\*\*|\^", "", units.strip())
+    # A divisor in brackets divides by each of its factors.
+    text = re.sub(r"/\s*\(([^()/]+)\)", lambda match: "/" + re.sub(r"[\s.*]+", "/", match[1].strip()), text)
     factor = r"(/?)\s*([^\W\d]+|%|°C)(-?\d+)?[\s.*]*"
     if re.sub(factor, "", text):  # numbers or brackets: leave such units as they are
         return text

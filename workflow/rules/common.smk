@@ -31,11 +31,6 @@ os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(
 if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
     os.environ.update(GRIDSHARD_PYTHON="python", PYTHONPATH=str(Path(gridshard.__file__).parent.parent))
 
-settings = workflow.dag_settings
-forced = bool(settings and (settings.forceall or settings.forcerun or settings.forcetargets))
-if settings:
-    settings.rerun_triggers = frozenset([RerunTrigger.MTIME])
-
 if workflow.is_main_process:
     # A given config replaces config.yaml, and gridshard reads it: Snakemake's YAML has no year 0000.
     given = workflow.config_settings
@@ -51,14 +46,18 @@ def state_of(output):
 
 
 def finished_datasets(wildcards):
-    checkpoints.catalog.get(output=str(session.work.output))
+    # Here, since Snakemake has no DAG settings yet while it reads this file.
+    workflow.dag_settings.rerun_triggers = frozenset([RerunTrigger.MTIME])
+    work = session.plainly_named
+    checkpoints.catalog.get(output=str(work.output))
     state_of.cache_clear()
-    targets = state_of(str(session.work.output)).targets()
-    return [str(session.work.result(job)) for job in targets]
+    return [str(work.result(job)) for job in state_of(str(work.output)).targets()]
 
 
 def inputs_of(stage):
     def inputs(wildcards):
+        settings = workflow.dag_settings
+        forced = bool(settings.forceall or settings.forcerun or settings.forcetargets)
         work, job = Work(Path(wildcards.output)), f"{stage}/{wildcards.key}"
         needs = [str(work.result(each)) for each in state_of(wildcards.output).needs(job, forced)]
         planned = [str(work.spec(job)), *([] if needs else [str(work.catalog)])]

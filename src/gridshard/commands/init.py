@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from gridshard.commands.survey import Survey, Values, survey
-from gridshard.errors import GridshardError, warn
+from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import write_bytes
 from gridshard.sampling.splits import divide
 from gridshard.sources.series import Series
@@ -108,8 +108,8 @@ def _source(found: Survey, series: Series, values: Values) -> Iterator[str]:
         yield f"variables: {_list(kept)}" + (
             f"  # left out, for a channel with no values: {_list(empty)}" if empty else ""
         )
-        if levels := dict.fromkeys(f"{each.level:g}" for each in series.channels if each.level is not None):
-            yield f"# levels: [{', '.join(list(levels)[:3])}]  # default: all"
+        if levels := dict.fromkeys(each.level for each in series.channels if each.level is not None):
+            yield f"# levels: [{listing(list(levels)[:3])}]  # default: all"
     if "duplicates" in keys:
         yield "duplicates: first  # some values are in two files; or last"
     if "contiguous" in keys:

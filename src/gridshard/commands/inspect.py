@@ -95,7 +95,7 @@ def _variables(series: Series, values: Values) -> Iterator[str]:
         extent = f"{low:.6g} to {high:.6g}" if missing < 1 else "no values"
         units = channels[0].units or "no units"
         yield f"  {variable} [{units}]: {extent}" + (f", {100 * missing:.3g}% missing" if missing else "")
-        if levels := dict.fromkeys(f"{each.level:g}" for each in channels if each.level is not None):
+        if levels := dict.fromkeys(each.level for each in channels if each.level is not None):
             yield f"    levels: {listing(levels, 40)}"
         if leads := dict.fromkeys(each.name.rpartition("_")[2] for each in channels if each.lead is not None):
             yield f"    leads: {listing(leads, 40)}"

@@ -85,11 +85,14 @@ def _merge(found: Survey) -> None:
         try:
             series = build_series(found.headers, validate(Source, found.keys))
         except GridshardError as error:
-            if "`duplicates: first`" not in str(error):
+            # Dropping duplicates would hide these faults, and lose most of the data.
+            if "`duplicates: first`" not in str(error) or "If they are forecasts" in str(error):
                 raise
             fix = {"contiguous": True} if "`contiguous: true`" in str(error) else {"duplicates": "first"}
             found.keys |= fix
             series = build_series(found.headers, validate(Source, found.keys))
+            if series.constant:
+                raise
             found.notes.append(str(error))
         found.series, found.values = series, _look(series)
     except GridshardError as error:

@@ -8,6 +8,7 @@ from gridshard.config.base import Index, Latitudes, Longitudes, Many, Model, Pat
 from gridshard.config.values import Offset, Period, Start
 
 BareAxis = Literal["time", "member", "channel", "y", "x"]
+Level = Annotated[float | str, Field(union_mode="left_to_right")]
 Missing = Literal["error", "skip", "fill"]
 
 
@@ -79,7 +80,7 @@ class Source(Model):
     """A path, a glob or a list of them. A list keeps its order; a glob is sorted."""
     variables: Many[str] | None = None
     """In channel order. Default: every variable on the grid. For a bare array, a name for each channel."""
-    levels: Many[float] | None = None
+    levels: Many[Level] | None = None
     """By value, in this order. Default: all, in the earliest file's order."""
     leads: Many[Offset] | None = None
     """By value, in this order. Default: all."""
@@ -95,6 +96,8 @@ class Source(Model):
     """A factor by variable: `x * scale + offset`, before statistics."""
     offset: dict[str, float] = Field(default_factory=dict)
     """An addend by variable."""
+    units: dict[str, str] = Field(default_factory=dict)
+    """The units by variable, after `scale` and `offset`. It converts nothing."""
     stamps: Literal["stored", "start", "middle"] = "stored"
     """Date each step as the file does, or by the start or middle of its time bounds."""
     constant: bool = False

@@ -75,7 +75,7 @@ def _too_deep() -> GridshardError:
 def _syntax_message(error: yaml.MarkedYAMLError, text: str) -> str:
     number = error.problem_mark.line if error.problem_mark else 0
     line = "".join(text.splitlines()[number : number + 1])
-    hint = "Check the indentation and brackets, and quote text that holds any of : # * { } [ ]."
+    hint = "Check the indentation and brackets, and quote text that holds any of : # * ? { } [ ]."
     if "\t" in line:
         hint = "Use spaces, not tabs."
     elif "*" in line:

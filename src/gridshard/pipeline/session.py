@@ -10,11 +10,13 @@ import shutil
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
 
 from gridshard.config.load import load_config
 from gridshard.config.root import Config
+from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.files import write_bytes, write_json
 from gridshard.pipeline.inputs import catalog_is_current, used_sources
@@ -81,6 +83,17 @@ class Session:
                 "summary": summary(work) + "\n" if done else "",
             }
         )
+
+    @cached_property
+    def plainly_named(self) -> Work:
+        """The output folder by a name without braces, which a scheduler would take for a pattern."""
+        if not {"{", "}"} & set(str(self.work.output)):
+            return self.work
+        link = Path(".snakemake", f"output-{digest(self.work.output)}")
+        link.parent.mkdir(exist_ok=True)
+        link.unlink(missing_ok=True)
+        link.symlink_to(self.work.output.absolute())
+        return Work(link)
 
     def synthetic_inputs(self) -> list[str]:
         """The demo's files, if the config names any. A rule writes those."""

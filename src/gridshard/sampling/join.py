@@ -1,10 +1,11 @@
 """Finding the steps of other sources that go with an anchor."""
 
-from collections.abc import Iterable, Sequence
+import itertools
+from collections.abc import Sequence
 
 import numpy as np
 
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, listing
 from gridshard.sampling.splits import Divided, check_agreement
 from gridshard.sources.align import match_cells
 from gridshard.sources.calendars import same_dates
@@ -12,19 +13,21 @@ from gridshard.sources.calendars import same_dates
 ABSENT = -1
 
 
-def check_joinable(first: Divided, others: Iterable[Divided], slack: int = 0) -> None:
+def check_joinable(first: Divided, others: Sequence[Divided], slack: int = 0) -> None:
     """`slack` is how far in seconds a sample may reach from its anchor."""
     ours = first.series
+    ensembles = [each for each in (first, *others) if len(each.series.members) > 1]
+    for one, other in itertools.pairwise(ensembles):
+        if one.series.members != other.series.members:
+            raise GridshardError(
+                f"'{one.name}' has the members {listing(one.series.members, 6)} and '{other.name}' has "
+                f"{listing(other.series.members, 6)}. "
+                "Sources of one dataset need the same, in one order, or none."
+            )
     for other in others:
         theirs = other.series
         if other is first:
             continue
-        counts = ours.present.shape[1], theirs.present.shape[1]
-        if min(counts) > 1 and counts[0] != counts[1]:
-            raise GridshardError(
-                f"'{first.name}' has {counts[0]} members and '{other.name}' has {counts[1]}. "
-                "Sources of one dataset need the same members, or none."
-            )
         if theirs.constant:
             continue
         if ours.calendar is None and theirs.calendar is None:
@@ -37,7 +40,8 @@ def check_joinable(first: Divided, others: Iterable[Divided], slack: int = 0) ->
             calendars = [
                 each.series.dated(f"joining '{first.name}' and '{other.name}'") for each in (first, other)
             ]
-            if not same_dates(calendars[0], calendars[1], min(ours.times[0], theirs.times[0])):
+            ends = [*ours.times[[0, -1]], *theirs.times[[0, -1]]]
+            if not same_dates(calendars[0], calendars[1], min(ends), max(ends)):
                 raise GridshardError(
                     f"'{first.name}' has the {calendars[0]} calendar and '{other.name}' the "
                     f"{calendars[1]} calendar, "
@@ -75,8 +79,11 @@ def steps_at(source: Divided, times: np.ndarray, align: str) -> np.ndarray:
     found = np.searchsorted(own, times, side="right") - 1 if align == "past" else np.searchsorted(own, times)
     found = found.clip(0, len(own) - 1)
     apart = times - own[found] if align == "past" else own[found] - times
-    reach = 1 if align == "exact" else source.series.step or 1
-    return np.where((apart >= 0) & (apart < reach), found, ABSENT)
+    if align == "exact":
+        return np.where(apart == 0, found, ABSENT)
+    # Months differ in length: between two steps of one run, any time is less than a step from both.
+    unbroken = np.append(source.series.follows, False)[found + (align == "past")]
+    return np.where((apart >= 0) & ((apart < (source.series.step or 1)) | unbroken), found, ABSENT)
 
 
 def within_split(

@@ -113,7 +113,8 @@ def _by_files(series: Series, patterns: Mapping[str, list[str]]) -> np.ndarray:
     seen = listing(dict.fromkeys(os.path.relpath(path, common) for path, _ in timed), 4)
     if (labels < 0).all() and not series.constant:
         raise GridshardError(
-            f"no split's `files` match. They are matched below {common}, where the files are {seen}."
+            f"no split's `files` match. They are matched below {common}, where the files are {seen}. "
+            "Change the patterns, or split by date."
         )
     return labels
 

@@ -26,16 +26,20 @@ _CALENDARS = {
     for name in names.split()
 }
 _GREGORIAN_REFORM = -12_219_292_800  # 1582-10-15
+_SAME_LEAP_YEARS = -2_203_891_200, 4_107_542_400  # March 1900 to February 2100
 
 
 def calendar_named(name: str) -> str | None:
     return _CALENDARS.get(name.lower() or "standard")
 
 
-def same_dates(one: str, other: str, earliest: int) -> bool:
-    """Whether two calendars agree from `earliest` on."""
-    gregorian = {one, other} == {"standard", "proleptic_gregorian"}
-    return one == other or (gregorian and earliest >= _GREGORIAN_REFORM)
+def same_dates(one: str, other: str, earliest: int, latest: int) -> bool:
+    """Whether two calendars give the same dates throughout a period."""
+    if {one, other} <= {"standard", "proleptic_gregorian", "julian"} and one != other:
+        if "julian" in (one, other):  # as IMERG calls its ordinary dates
+            return _SAME_LEAP_YEARS[0] <= earliest and latest < _SAME_LEAP_YEARS[1]
+        return earliest >= _GREGORIAN_REFORM
+    return one == other
 
 
 @contextmanager

@@ -1,7 +1,8 @@
 """Merging the headers of a source's files into one Series."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import TypeVar
 
 import numpy as np
 
@@ -11,13 +12,15 @@ from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.sources.align import Cells, choose_cells, match_cells, without_repeat
 from gridshard.sources.bare import follow_on
 from gridshard.sources.calendars import time_text
-from gridshard.sources.choose import Choice, choose_channels, choose_variables
+from gridshard.sources.channels import Choice, choose_channels
+from gridshard.sources.choose import choose_variables
 from gridshard.sources.grid import Grid
 from gridshard.sources.header import Header, Variable
 from gridshard.sources.series import Channel, Piece, Series
 from gridshard.sources.timeline import Placing, Timeline, merge_members, merge_times
 from gridshard.units import size_text
 
+Value = TypeVar("Value")
 _ONE = np.zeros(1, np.intp)
 
 
@@ -28,7 +31,7 @@ def build_series(headers: Sequence[Header], source: Source) -> Series:
     choices.sort(key=lambda choice: position[id(choice.variable)])
     variables = [choice.variable for choice in choices]
     _pass_on_notes(variables)
-    _check_scaled_names(channels, source)
+    channels = _with_units(channels, source)
 
     grid, cells = _common_grid(variables, source)
     timeline = merge_times(variables, source)
@@ -44,11 +47,12 @@ def build_series(headers: Sequence[Header], source: Source) -> Series:
         grid=grid,
         times=timeline.times,
         follows=timeline.follows,
-        present=_present(pieces, len(timeline.times), members),
+        present=_present(pieces, len(timeline.times), len(members) or 1),
         pieces=tuple(reversed(pieces) if source.duplicates == "first" else pieces),
         calendar=timeline.calendar,
         step=timeline.step,
         constant=constant,
+        members=members,
         why_undated=timeline.why_undated,
         end_stamped=any(each.time.end_stamped for each in variables if each.time),
     )
@@ -82,12 +86,24 @@ def _pass_on_notes(variables: Sequence[Variable]) -> None:
         )
 
 
-def _check_scaled_names(channels: Sequence[Channel], source: Source) -> None:
+def _with_units(channels: Sequence[Channel], source: Source) -> list[Channel]:
+    """Scaled values are no longer in the file's units, and must not pass for them."""
     known = dict.fromkeys(name for each in channels for name in (each.variable, each.name))
-    for key, by_name in ("scale", source.scale), ("offset", source.offset):
-        for name in by_name:
+    for key in "scale", "offset", "units":
+        for name in getattr(source, key):
             if name not in known:
                 raise unknown(f"variable in `{key}`,", name, known)
+    stated = []
+    for each in channels:
+        scale, offset = _setting(source.scale, each, 1.0), _setting(source.offset, each, 0.0)
+        units = each.units if (scale, offset) == (1, 0) else f"({each.units}) * {scale:.10g} + {offset:.10g}"
+        given = _setting(source.units, each, "")
+        stated.append(replace(each, units=given or units, converted=units != each.units and not given))
+    return stated
+
+
+def _setting(by_name: Mapping[str, Value], channel: Channel, default: Value) -> Value:
+    return by_name.get(channel.name, by_name.get(channel.variable, default))
 
 
 def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, dict[int, Cells]]:
@@ -143,8 +159,8 @@ def _piece(
     take = {"time": _ONE if time is None else time[0], "member": _ONE if member is None else member[0]}
     take |= {"level": choice.levels, "lead": choice.leads, "y": cells[0], "x": cells[1]}
     own = [channels[n] for n in choice.channels.ravel()] if source.scale or source.offset else []
-    scale = tuple(source.scale.get(each.name, source.scale.get(each.variable, 1.0)) for each in own)
-    offset = tuple(source.offset.get(each.name, source.offset.get(each.variable, 0.0)) for each in own)
+    scale = tuple(_setting(source.scale, each, 1.0) for each in own)
+    offset = tuple(_setting(source.offset, each, 0.0) for each in own)
     if set(scale) <= {1} and set(offset) <= {0}:
         scale = offset = ()
     steps, members = (None if placing is None else placing[1] for placing in (time, member))
@@ -196,13 +212,17 @@ def _check_coverage(series: Series, refuse_duplicates: bool) -> None:
 def _duplicate(series: Series, channel: int, one: Piece, other: Piece, steps: np.ndarray) -> GridshardError:
     when = f" at {time_text(series.times[steps[0]], series.calendar)}"
     when += f" and {len(steps) - 1} more steps" if len(steps) > 1 else ""
-    undated = (
-        " If the files follow on, set `contiguous: true`."
-        if series.calendar is None and one.steps is not None
-        else ""
-    )
+    other_fix = ""
+    if one.steps is None:
+        when, other_fix = "", " If each file is a step, give them a time coordinate."
+    elif series.calendar is None:
+        other_fix = " If the files follow on, set `contiguous: true`."
+    elif "time" not in one.stored.roles:
+        other_fix = (
+            " If they are forecasts, name their start and lead, as in `axes: {time: time, lead: step}`."
+        )
     return GridshardError(
-        f"{one.stored.file.path} and {other.stored.file.path} both hold '{series.channels[channel].name}'"
-        f"{when if one.steps is not None else ''}. "
-        f"Set `duplicates: first` or `last`, or narrow `files`.{undated}"
+        f"{one.stored.file.path} and {other.stored.file.path} both hold "
+        f"'{series.channels[channel].name}'{when}. "
+        f"Set `duplicates: first` or `last`, or narrow `files`.{other_fix}"
     )

@@ -1,13 +1,12 @@
 """Reading a listing by the CF conventions: each gridded array becomes a Variable."""
 
 import re
-from collections import Counter
 from dataclasses import replace
 
 import numpy as np
 
 from gridshard.config.source import Axes, Source
-from gridshard.errors import GridshardError, listing, unknown
+from gridshard.errors import GridshardError, listing
 from gridshard.sources.coordinates import Coordinates
 from gridshard.sources.header import Array, Header, Listing, Stored, Variable, attribute_text
 from gridshard.sources.packing import read_packing
@@ -22,7 +21,6 @@ def read_cf(file: Stamp, format: str, contents: Listing, source: Source) -> Head
     coordinates = Coordinates(contents, source.stamps)
     axes = source.axes if isinstance(source.axes, Axes) else Axes()
     told = axes.model_dump(exclude_none=True)
-    repeated = Counter(array.name for array in contents.arrays)
     mentioned = {
         name.rpartition("/")[2]
         for array in contents.arrays
@@ -31,27 +29,21 @@ def read_cf(file: Stamp, format: str, contents: Listing, source: Source) -> Head
     }
     variables, unusable, others = [], {}, []
     for array in contents.arrays:
-        name = array.name if repeated[array.name] == 1 else array.path
         try:
             found = _find_axes(array, coordinates, told) if array.dtype.kind in "biuf" else None
             if found is None:
-                others.append(name)
+                others.append(array.name)
                 continue
             variable = _variable(file, format, array, found, coordinates)
         except GridshardError as error:
             if array.name not in mentioned:
-                unusable[name] = str(error)
+                unusable[array.path] = str(error)
             continue
         if variable.members is None and variable.time is not None:
             variable = replace(variable, members=_cmip_member(contents))
-        variables.append(
-            replace(variable, name=name, auxiliary=array.name in mentioned or bool(geographic(array)))
-        )
+        variables.append(replace(variable, auxiliary=array.name in mentioned or bool(geographic(array))))
     known = {name for array in contents.arrays for name in (array.name, *array.dims)}
-    for role in {"time", "y", "x"} & set(told):  # a file of surface fields may well lack the others
-        if told[role] not in known and (role != "time" or any(each.time for each in variables) or unusable):
-            raise unknown(f"name for `axes.{role}`,", told[role], sorted(known))
-    return Header(file, tuple(variables), unusable, tuple(others))
+    return Header(file, tuple(variables), unusable, tuple(others), frozenset(known if told else ()))
 
 
 def _find_axes(array: Array, coordinates: Coordinates, told: dict[str, str]) -> Found | None:
@@ -63,7 +55,7 @@ def _find_axes(array: Array, coordinates: Coordinates, told: dict[str, str]) -> 
             found[role] = name, coordinates.along(name, array, role)
         elif coordinate and len(coordinate.dims) == 1 and coordinate.dims[0] in array.dims:
             found[role] = coordinate.dims[0], coordinate
-        elif coordinate and not coordinate.dims:
+        elif coordinate and coordinate.shape in ((), (1,)) and role not in ("y", "x"):
             found[role] = None, coordinate
 
     guesses = {
@@ -87,21 +79,25 @@ def _find_axes(array: Array, coordinates: Coordinates, told: dict[str, str]) -> 
 
     taken = [dim for dim, _ in found.values()]
     left = [dim for dim, size in zip(array.dims, array.shape, strict=True) if size != 1 and dim not in taken]
-    if left or len(set(array.dims)) != len(array.dims):
+    for dim in left or [dim for dim in array.dims if array.dims.count(dim) > 1]:
+        coordinate = coordinates.named(dim, array)
+        likely = "lead" if coordinate and unit_seconds(coordinate.text("units")) else "level"
         raise GridshardError(
-            f"cannot tell what its dimension '{(left or array.dims)[0]}' is, among {listing(array.dims)}. "
-            f"Say so with `axes`, as in `axes: {{level: {(left or array.dims)[0]}}}`."
+            f"cannot tell what its dimension '{dim}' is, among {listing(array.dims)}. "
+            f"Say so with `axes`, as in `axes: {{{likely}: {dim}}}`."
         )
     if 0 in array.shape:
         raise GridshardError(
             f"its dimension '{array.dims[array.shape.index(0)]}' is empty. Fetch the file again."
         )
-    return _with_scalars(found, array, coordinates, told)
+    return _with_scalars(found, array, coordinates)
 
 
 def _guess(dim: str, array: Array, coordinates: Coordinates) -> str | None:
     if role := role_of(dim, coordinates.named(dim, array)):
         return role
+    if coordinates.named(dim, array) is None and coordinates.along(dim, array, "level"):
+        return "level"
     clock = coordinates.along(dim, array, "time")
     return "time" if clock and (counts_from_a_date(clock.text("units")) or clock.name == "Times") else None
 
@@ -115,7 +111,7 @@ def _settle_two_times(guesses: dict[str, str | None], array: Array, coordinates:
             guesses[dim] = "lead"
 
 
-def _with_scalars(found: Found, array: Array, coordinates: Coordinates, told: dict[str, str]) -> Found:
+def _with_scalars(found: Found, array: Array, coordinates: Coordinates) -> Found:
     scalars: dict[str, list[Array]] = {}
     for scalar in coordinates.scalars(array):
         if (role := role_of(scalar.name, scalar)) in ("time", "member", "level", "lead"):
@@ -126,7 +122,7 @@ def _with_scalars(found: Found, array: Array, coordinates: Coordinates, told: di
         by_start = "lead" in found
         found["time"] = None, max(scalars["time"], key=lambda scalar: _is_start(scalar) == by_start)
     clock = found.get("time", (None, None))[1]
-    if "lead" not in told and not (clock and _is_start(clock)):
+    if clock and _is_valid_time(clock, scalars.get("time", [])):
         scalars.pop("lead", None)
     for role, candidates in scalars.items():
         found.setdefault(role, (None, candidates[0]))
@@ -138,6 +134,12 @@ def _is_start(clock: Array) -> bool:
     return standard == "forecast_reference_time" or (
         not standard and bool(re.search("init|ref|start", clock.name))
     )
+
+
+def _is_valid_time(clock: Array, others: list[Array]) -> bool:
+    """Then the lead is already part of the time."""
+    stated = clock.text("standard_name") == "time" or clock.name == "valid_time"
+    return not _is_start(clock) and (stated or any(map(_is_start, others)))
 
 
 def _variable(file: Stamp, format: str, array: Array, found: Found, coordinates: Coordinates) -> Variable:
@@ -163,7 +165,7 @@ def _variable(file: Stamp, format: str, array: Array, found: Found, coordinates:
         levels=coordinates.levels(*found["level"], stored.size("level")) if "level" in found else None,
         leads=coordinates.leads(*found["lead"], stored.size("lead")) if "lead" in found else None,
         accumulated=bool(re.search(r"time: sum|accum", description, re.IGNORECASE)),
-        notes=tuple(notes),
+        notes=(*array.notes, *notes),
     )
 
 

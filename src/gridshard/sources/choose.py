@@ -1,37 +1,21 @@
-"""Which variables a source reads, and the channels that they become."""
+"""Which variables of its files a source reads."""
 
-import re
-from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import replace
 
-import numpy as np
-
-from gridshard import limits
-from gridshard.config.source import Source
-from gridshard.config.values import Duration
+from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.sources.align import match_cells, without_repeat
 from gridshard.sources.grid import Grid
-from gridshard.sources.header import Header, Layers, Variable
-from gridshard.sources.series import Channel
-from gridshard.units import duration_text, same_units
-
-
-@dataclass(frozen=True)
-class Choice:
-    """The levels and leads to take from a variable in one file, and their channels."""
-
-    variable: Variable
-    levels: np.ndarray
-    leads: np.ndarray
-    channels: np.ndarray  # (level, lead)
+from gridshard.sources.header import Header, Variable
 
 
 def choose_variables(headers: Sequence[Header], source: Source) -> list[Variable]:
     """In the order of the files."""
     if source.array:
         return [header.variables[0] for header in headers]
+    _check_axes(headers, source)
+    headers = _told_apart(headers)
     if source.variables:
         return _named(headers, source.variables)
     chosen, empty = [], []
@@ -47,12 +31,36 @@ def choose_variables(headers: Sequence[Header], source: Source) -> list[Variable
         raise GridshardError("\n  ".join(empty[:20] + ["..."] * (len(empty) > 20)))
     used = {variable.name for variable in chosen}
     for header in headers:  # left out here but used elsewhere, it would pass for missing
-        for name in used & set(header.unusable):
+        for name in (path for path in header.unusable if {path, path.rpartition("/")[2]} & used):
             raise GridshardError(f"{header.file.path}: '{name}': {header.unusable[name]}")
     for reason in dict.fromkeys(passed.values()):
         names = listing(name for name, why in passed.items() if why == reason)
         warn(f"left out {names}: {reason}. Choose with `variables`.")
     return chosen
+
+
+def _check_axes(headers: Sequence[Header], source: Source) -> None:
+    """One file may well lack a level, but a name that none has is a mistake."""
+    known = frozenset().union(*(header.axis_names for header in headers))
+    for role, name in (
+        source.axes.model_dump(exclude_none=True).items() if isinstance(source.axes, Axes) else ()
+    ):
+        if name not in known:
+            raise unknown(f"name for `axes.{role}`,", name, sorted(known))
+
+
+def _told_apart(headers: Sequence[Header]) -> Sequence[Header]:
+    """A name that stands in several groups, or GRIB level types, gives way to its path in every file."""
+    paths: dict[str, set[str]] = {}
+    for variable in (each for header in headers for each in header.variables):
+        paths.setdefault(variable.name, set()).add(variable.stored.path)
+    if all(len(each) == 1 for each in paths.values()):
+        return headers
+
+    def renamed(variable: Variable) -> Variable:
+        return replace(variable, name=variable.stored.path) if len(paths[variable.name]) > 1 else variable
+
+    return [replace(header, variables=tuple(map(renamed, header.variables))) for header in headers]
 
 
 def _why_empty(header: Header) -> str:
@@ -72,7 +80,7 @@ def _on_main_grid(variables: list[Variable]) -> list[Variable]:
             groups.append([variable])
         else:
             group.append(variable)
-    return max(groups, key=len, default=[])
+    return max(groups, key=lambda group: len({each.name for each in group}), default=[])
 
 
 def _same_grid(one: Grid, other: Grid) -> bool:
@@ -87,7 +95,7 @@ def _named(headers: Sequence[Header], names: list[str]) -> list[Variable]:
         f"{header.file.path}: '{name}': {reason}"
         for header in headers
         for name, reason in header.unusable.items()
-        if name in names or name in (each.rpartition("/")[2] for each in names)
+        if {name, f"/{name}", name.rpartition("/")[2]} & set(names)
     ]
     if problems:
         raise GridshardError("\n  ".join(problems[:20]))
@@ -104,139 +112,3 @@ def _named(headers: Sequence[Header], names: list[str]) -> list[Variable]:
                 raise GridshardError(f"'{name}' could be {listing(alike)}. Write one of those.")
             raise unknown("variable", name, known)
     return [variable for variable in variables if any(map(variable.answers_to, names))]
-
-
-def choose_channels(variables: Sequence[Variable], source: Source) -> tuple[list[Channel], list[Choice]]:
-    """`variables` come earliest file first, which decides the default order."""
-    if source.array:
-        return _bare_channels(variables)
-    by_name: dict[str, list[Variable]] = {}
-    for variable in variables:
-        by_name.setdefault(variable.name, []).append(variable)
-    if source.variables:
-        asked = (each.name for name in source.variables for each in variables if each.answers_to(name))
-        by_name = {name: by_name[name] for name in asked}
-    channels: list[Channel] = []
-    choices = []
-    for name, copies in by_name.items():
-        units = _one_units(name, [(each.units, each) for each in copies])
-        levels, leads = _Axis("level", copies, source.levels), _Axis("lead", copies, source.leads)
-        if len(channels) + len(levels.values) * len(leads.values) > limits.CHANNELS:
-            raise GridshardError(
-                f"it has more than {limits.CHANNELS:,} channels. "
-                "Choose fewer `variables`, `levels` or `leads`."
-            )
-        first = len(channels)
-        channels += [
-            Channel("_".join(filter(None, [name, level, lead])), name, units, height, delay, leads.units)
-            for level, height in levels.values.items()
-            for lead, delay in leads.values.items()
-        ]
-        for copy in copies:
-            (level_take, level_put), (lead_take, lead_put) = levels.find(copy), leads.find(copy)
-            if len(level_take) and len(lead_take):
-                put = first + level_put[:, None] * len(leads.values) + lead_put
-                choices.append(Choice(copy, level_take, lead_take, put))
-    for key, wanted in ("level", source.levels), ("lead", source.leads):
-        if wanted and all(getattr(channel, key) is None for channel in channels):
-            raise GridshardError(f"`{key}s` is set, but none of {listing(by_name)} has {key}s. Remove it.")
-    for name, count in Counter(channel.name for channel in channels).items():
-        if count > 1:
-            raise GridshardError(f"two channels would be named '{name}'. Leave one out with `variables`.")
-    return channels, choices
-
-
-def _bare_channels(variables: Sequence[Variable]) -> tuple[list[Channel], list[Choice]]:
-    first = variables[0]
-    names = first.names or ()
-    for each in variables:
-        if each.names != names:
-            raise GridshardError(
-                f"{each.stored.file.path} has {len(each.names or ())} channels, "
-                f"but {first.stored.file.path} has "
-                f"{len(names)}. Check `axes`, or narrow `files`."
-            )
-    units = _one_units(first.name, [(each.units, each) for each in variables])
-    order = np.arange(len(names))
-    choices = [Choice(each, order, np.zeros(1, np.intp), order[:, None]) for each in variables]
-    return [Channel(name, name, units) for name in names], choices
-
-
-def _one_units(what: str, stated: list[tuple[str, Variable]]) -> str:
-    spellings = {units: variable.stored.file.path for units, variable in reversed(stated)}
-    first = next((units for units, _ in stated if units), "")
-    for units, path in spellings.items():
-        if not units and first:
-            warn(
-                f"{path} gives no units for {what}; they are taken to be '{first}', as in {spellings[first]}."
-            )
-        elif not same_units(units, first):
-            raise GridshardError(
-                f"the units of {what} differ: '{first}' in {spellings[first]}, but '{units}' in {path}. "
-                "Convert one of them, or narrow `files`."
-            )
-    return first
-
-
-class _Axis:
-    """The levels or the leads of one variable, over all its files. Values are equal if they print alike."""
-
-    def __init__(self, key: str, copies: list[Variable], wanted: Sequence[float | Duration] | None) -> None:
-        self._key = key
-        name = copies[0].name
-        having = [(layers, each) for each in copies if (layers := self._of(each))]
-        distinct = {f"{value:g}" for layers, _ in having for value in layers.values}
-        self._named = len(distinct) > 1 or any(not layers.incidental for layers, _ in having)
-        self.values: dict[str, float | None] = {"": None}
-        self.units = ""
-        if not self._named:
-            return
-        if lacking := next((each for each in copies if self._of(each) is None), None):
-            raise GridshardError(
-                f"'{name}' has {key}s in {having[0][1].stored.file.path}, "
-                f"but none in {lacking.stored.file.path}. "
-                "Make two sources of them."
-            )
-        self.units = _one_units(f"the {key}s of {name}", [(layers.units, each) for layers, each in having])
-        self.values = {self._text(value): value for layers, _ in having for value in layers.values}
-        if key == "lead" and len(self.values) > max(len(layers.values) for layers, _ in having):
-            self.values = dict(sorted(self.values.items(), key=lambda item: item[1] or 0))
-        if wanted:
-            texts = [self._asked(each) for each in wanted]
-            if absent := [
-                str(each) for each, text in zip(wanted, texts, strict=True) if text not in self.values
-            ]:
-                absent = [re.sub(r"\.0$", "", text) for text in absent]
-                raise GridshardError(
-                    f"'{name}' has no {key} {listing(absent)}. Choose from: {listing(self.values, 50)}"
-                    + (f" ({self.units})." if self.units and key == "level" else ".")
-                )
-            self.values = {text: self.values[text] for text in texts}
-
-    def _of(self, variable: Variable) -> Layers | None:
-        return variable.levels if self._key == "level" else variable.leads
-
-    def _text(self, value: float) -> str:
-        if self._key == "lead" and self.units == "s":
-            return f"{value / 3600:.10g}h" if value % 900 == 0 else duration_text(int(value))
-        return f"{value + 0.0:g}"
-
-    def _asked(self, value: float | Duration) -> str:
-        if isinstance(value, Duration):
-            return self._text(value.seconds) if self.units == "s" else ""
-        return self._text(value) if value == 0 else f"{value:g}"
-
-    def find(self, variable: Variable) -> tuple[np.ndarray, np.ndarray]:
-        """The positions of the chosen values in the file, and among the chosen."""
-        layers = self._of(variable)
-        if not self._named or layers is None:
-            return np.zeros(1, np.intp), np.zeros(1, np.intp)
-        here = {self._text(value): n for n, value in enumerate(layers.values)}
-        if len(here) < len(layers.values):
-            raise GridshardError(
-                f"{variable.stored.file.path}: '{variable.name}' has two {self._key}s of one value. "
-                "Correct the file."
-            )
-        pairs = [(here[text], n) for n, text in enumerate(self.values) if text in here]
-        take, put = np.array(pairs, np.intp).reshape(-1, 2).T
-        return take, put

@@ -10,8 +10,9 @@ from gridshard.errors import GridshardError
 from gridshard.sources.grid import Grid, unit_vectors
 from gridshard.sources.header import Array, Layers, Listing, Times
 from gridshard.sources.packing import read_packing
-from gridshard.sources.roles import geographic, is_pressure
+from gridshard.sources.roles import geographic, is_pressure, role_of
 from gridshard.sources.times import counts_from_a_date, decode_times, unit_seconds
+from gridshard.units import same_units
 
 
 class Coordinates:
@@ -34,22 +35,31 @@ class Coordinates:
         """The coordinate of a dimension. Time often goes by another name."""
         own = self.named(dim, near)
         own = own if own and _axes_of(own) == (dim,) else None
+        if own is None and role in ("level", "lead", "member"):
+            aside = [each for each in self._beside(dim, near) if _states_its_role(each) == role]
+            return aside[0] if len(aside) == 1 else None
         if role != "time" or (own and counts_from_a_date(own.text("units"))):
             return own
         clocks = [
-            array
-            for array in self._arrays.values()
-            if _axes_of(array) == (dim,)
-            and self.named(array.name, near) is array
-            and (array.name == "Times" or counts_from_a_date(array.text("units")))
+            each
+            for each in self._beside(dim, near)
+            if each.name == "Times" or counts_from_a_date(each.text("units"))
         ]
         return max(
             clocks, key=lambda each: (each.name == "Times", each.text("standard_name") == "time"), default=own
         )
 
+    def _beside(self, dim: str, near: Array) -> list[Array]:
+        along = (array for array in self._arrays.values() if _axes_of(array) == (dim,))
+        return [array for array in along if self.named(array.name, near) is array]
+
     def scalars(self, near: Array) -> list[Array]:
         names = near.text("coordinates").split()
-        listed = [self.named(name, near) for name in names] if names else self._arrays.values()
+        listed = (
+            [self.named(name, near) for name in names]
+            if names
+            else filter(_states_its_role, self._arrays.values())
+        )
         return [
             array
             for array in listed
@@ -73,13 +83,11 @@ class Coordinates:
         return self._times[coordinate.path]
 
     def _decode_times(self, coordinate: Array) -> Times:
-        def decode(values: np.ndarray) -> Times:
-            return decode_times(
-                values, coordinate.text("units"), coordinate.text("calendar"), coordinate.name
-            )
+        def decode(values: np.ndarray, units: str) -> Times:
+            return decode_times(values, units, coordinate.text("calendar"), coordinate.name)
 
         values = _whole(coordinate)
-        times = decode(values)
+        times = decode(values, coordinate.text("units"))
         bounds = self.named(coordinate.text("bounds"), coordinate)
         if bounds is None or bounds.shape != (*coordinate.shape, 2) or values.dtype.kind not in "iuf":
             if self._stamps != "stored":
@@ -91,7 +99,8 @@ class Coordinates:
             ends = _values(bounds).reshape(-1, 2)
             return replace(times, end_stamped=bool(((ends[:, 1] == values) & (ends[:, 0] < values)).all()))
         ends = _whole(bounds).reshape(-1, 2)
-        return decode(ends.min(1) if self._stamps == "start" else ends.mean(1))
+        units = bounds.text("units") if counts_from_a_date(bounds.text("units")) else coordinate.text("units")
+        return decode(ends.min(1) if self._stamps == "start" else ends.mean(1), units)
 
     def members(self, coordinate: Array | None, size: int) -> tuple[float | str, ...]:
         _check_size(size, limits.MEMBERS, "members")
@@ -107,12 +116,13 @@ class Coordinates:
         layers = _layers(coordinate, size)
         # pycontrails marks a surface field with the one level -1.
         incidental = layers.values == (-1,) or (dim is None and not (coordinate and is_pressure(coordinate)))
-        return replace(layers, incidental=incidental)
+        # CDO writes the 2 m of a screen temperature as an axis.
+        return replace(layers, incidental=incidental or (size == 1 and same_units(layers.units, "m")))
 
     def leads(self, dim: str | None, coordinate: Array | None, size: int) -> Layers:
         layers = _layers(coordinate, size)
         if seconds := unit_seconds(layers.units):
-            layers = Layers(tuple(float(round(value * seconds)) for value in layers.values), "s")
+            layers = Layers(tuple(float(round(float(value) * seconds)) for value in layers.values), "s")
         return replace(layers, incidental=dim is None and layers.values == (0,))
 
     def grid(self, array: Array, y: str, x: str, y_axis: Array | None, x_axis: Array | None) -> Grid:
@@ -185,6 +195,15 @@ def _check_size(size: int, limit: int, what: str) -> None:
         )
 
 
+def _states_its_role(array: Array) -> str | None:
+    """Units alone do not make a coordinate: CAM's reference pressure `P0` is no level."""
+    named = role_of(array.name, None) and not array.name[-1].isdigit()
+    stated = (
+        named or array.text("standard_name") or array.text("axis") or counts_from_a_date(array.text("units"))
+    )
+    return role_of(array.name, array) if stated else None
+
+
 def _axes_of(array: Array) -> tuple[str, ...]:
     """The last dimension of a character array only spells each value."""
     return array.dims[:-1] if array.dtype == "S1" else array.dims
@@ -224,9 +243,13 @@ def _whole(array: Array) -> np.ndarray:
 
 def _layers(coordinate: Array | None, size: int) -> Layers:
     _check_size(size, limits.CHANNELS, "levels or leads")
-    if coordinate is None or coordinate.dtype.kind not in "iuf":
+    if coordinate is None:
         return Layers(tuple(map(float, range(size))))
-    return Layers(tuple(map(float, _whole(coordinate))), coordinate.text("units"))
+    values = _whole(coordinate).tolist()
+    try:
+        return Layers(tuple(map(float, values)), coordinate.text("units"))
+    except ValueError:  # names, such as those of a satellite's bands
+        return Layers(tuple(values))
 
 
 def _on_grid(array: Array, y: str, x: str) -> tuple[np.ndarray, bool]:

@@ -25,6 +25,7 @@ class Array:
     attrs: Mapping[str, Any]
     load: Callable[[Any], np.ndarray]  # stored values at an index; works while the listing is open
     chunks: tuple[int, ...] | None = None
+    notes: tuple[str, ...] = ()
 
     @property
     def name(self) -> str:
@@ -95,7 +96,7 @@ class Times:
 class Layers:
     """The values along a level or lead axis. Leads with units are in seconds."""
 
-    values: tuple[float, ...]
+    values: tuple[float | str, ...]
     units: str = ""
     # Such as the 2 m of a screen temperature: it names a channel only if files differ in it.
     incidental: bool = False
@@ -126,3 +127,4 @@ class Header:
     variables: tuple[Variable, ...]
     unusable: Mapping[str, str] = field(default_factory=dict)  # gridded variables, with the reason
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
+    axis_names: frozenset[str] = frozenset()  # what `axes` can name here, if it is set

@@ -18,9 +18,10 @@ class Channel:
     name: str
     variable: str
     units: str = ""
-    level: float | None = None
+    level: str | None = None
     lead: float | None = None  # seconds, where the file gives units
     lead_units: str = ""
+    converted: bool = False  # by `scale` or `offset`, to units that the config does not state
 
 
 @dataclass(frozen=True)
@@ -49,6 +50,7 @@ class Series:
     constant: bool = False
     why_undated: str = ""
     end_stamped: bool = False
+    members: tuple[float | str, ...] = ()  # as the files label them
 
     def __len__(self) -> int:
         return len(self.times)
@@ -120,6 +122,7 @@ class Series:
             step=None,
             why_undated="",
             end_stamped=False,
+            members=(),
         )
 
     def with_channels(self, chosen: Sequence[int]) -> Self:

@@ -36,9 +36,9 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
         )
     first, clock = timed[0]
     axes = {id(times): times for _, times in timed}
-    earliest = min(times.values.min() for times in axes.values())
+    values = np.unique(np.concatenate([times.values for times in axes.values()]))
     for each, times in timed:
-        if not _comparable(clock, times, earliest):
+        if not _comparable(clock, times, values):
             raise GridshardError(
                 f"the times of {first.stored.file.path} ({_kind(clock)}) and {each.stored.file.path} "
                 f"({_kind(times)}) cannot be put in one order. Correct one of them, or make two sources."
@@ -47,7 +47,6 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
     if clock.calendar is None and (clock.units is None or source.contiguous):
         return _in_file_order(variables, source.contiguous, why)
 
-    values = np.unique(np.concatenate([times.values for times in axes.values()]))
     _check_length(len(values))
     placed = {key: _place(times.values, values, source.duplicates) for key, times in axes.items()}
     for each, times in timed if source.duplicates == "error" else ():
@@ -75,9 +74,9 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
     return Timeline(values, follows, placings, clock.calendar, int(usual) or None)
 
 
-def _comparable(one: Times, other: Times, earliest: int) -> bool:
+def _comparable(one: Times, other: Times, values: np.ndarray) -> bool:
     if one.calendar and other.calendar:
-        return same_dates(one.calendar, other.calendar, earliest)
+        return same_dates(one.calendar, other.calendar, values[0], values[-1])
     return (one.calendar, one.units) == (other.calendar, other.units)
 
 
@@ -125,8 +124,8 @@ def _in_file_order(variables: Sequence[Variable], contiguous: bool, why: str) ->
     return Timeline(np.arange(sum(runs)), follows, placings, why_undated=why)
 
 
-def merge_members(variables: Sequence[Variable]) -> tuple[int, list[Placing | None]]:
-    """The number of members, and where each variable's go. A file that has them all decides the order."""
+def merge_members(variables: Sequence[Variable]) -> tuple[tuple[float | str, ...], list[Placing | None]]:
+    """The members, and where each variable's go. A file that has them all decides the order."""
     labels = dict.fromkeys(label for each in variables for label in each.members or ())
     if len(labels) > limits.MEMBERS:
         raise GridshardError(f"it has more than {limits.MEMBERS:,} members. Narrow `files`.")
@@ -139,7 +138,7 @@ def merge_members(variables: Sequence[Variable]) -> tuple[int, list[Placing | No
             raise GridshardError(f"{each.stored.file.path} has two members of one number. Correct the file.")
         positions = np.array([order[label] for label in each.members or ()], np.intp)
         placings.append((np.argsort(positions), np.sort(positions)) if each.members else None)
-    return max(len(order), 1), placings
+    return ordered, placings
 
 
 def _naturally(label: float | str) -> tuple[float, list[str]]:

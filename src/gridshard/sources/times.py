@@ -21,9 +21,9 @@ _UNITS = SECONDS | {
 }
 _MONTHS = {"month": 1, "months": 1, "year": 12, "years": 12, "yr": 12}
 _SINCE = re.compile(
-    r"(?P<unit>\w+)\s+(?:since|after|from)\s+(?P<year>-?\d{1,6})(?:[-/](\d\d?)(?:[-/](\d\d?))?)?"
+    r"(?P<unit>\w+)\s+(?:since|after|from)\s+(?P<year>-?\d{1,5})(?:[-/](\d\d?)(?:[-/](\d\d?))?)?"
     r"(?:[\sT_]+(\d\d?)(?::(\d\d?)(?::(\d\d?)(?P<fraction>\.\d*)?)?)?)?"
-    r"\s*(?:Z|UTC|GMT)?\s*(?:(?P<sign>[+-]?)(?P<hours>\d\d?):?(?P<minutes>\d\d)?)?",
+    r"\s*(?:Z|UTC|GMT)?(?:(?:\s*(?P<sign>[+-])|\s+)(?P<hours>[01]?\d):?(?P<minutes>[0-5]\d)?)?",
     re.IGNORECASE,
 )
 _ROUND_STEPS = (86400, 43200, 21600, 10800, 3600, 1800, 900, 600, 300, 60, 30, 10)
@@ -46,7 +46,7 @@ def decode_times(values: np.ndarray, units: str, calendar_name: str, name: str =
             raise ValueError(f"its calendar, '{calendar_name}', is not one of CF's")
         if values.dtype.kind not in "iuf":
             seconds = np.array([to_seconds(Date.parse(text).first, calendar) for text in values.tolist()])
-        elif "%Y%m%d" in units or (name == "date" and not counts_from_a_date(units) and values.min() > 1e7):
+        elif _look_like_days(values, units, name):
             seconds = _from_digits(values, calendar)
         else:
             seconds = _from_counts(values, units, calendar)
@@ -58,6 +58,11 @@ def decode_times(values: np.ndarray, units: str, calendar_name: str, name: str =
     return Times(seconds.astype(np.int64), calendar)
 
 
+def _look_like_days(values: np.ndarray, units: str, name: str) -> bool:
+    unstated = units.lower() in ("", "yyyymmdd") or (name == "date" and not counts_from_a_date(units))
+    return "%Y%m%d" in units or (unstated and 1e7 < values.min() <= values.max() < 1e8)
+
+
 def _from_digits(values: np.ndarray, calendar: str) -> np.ndarray:
     """20010131.25, as CDO and the Copernicus store write it."""
     days = np.floor(values).astype(np.int64)
@@ -66,8 +71,9 @@ def _from_digits(values: np.ndarray, calendar: str) -> np.ndarray:
 
 
 def _from_counts(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
-    match = _SINCE.fullmatch(units)
-    if not match or match["unit"].lower() not in _UNITS | _MONTHS:
+    match = _SINCE.fullmatch(re.sub(r"(?<=\s)(\d{4})(\d\d)(\d\d)(?=$|[\sT])", r"\1-\2-\3", units))
+    day_first = re.search(r"\s\d\d?[-/]\d\d?[-/]\d{3}", units)
+    if not match or day_first or match["unit"].lower() not in _UNITS | _MONTHS:
         raise ValueError(f"its units, '{units}', are not like 'hours since 1970-01-01'")
     given = [int(part) for part in match.groups()[1:7] if part is not None]
     parts = [*given, *(0, 1, 1, 0, 0, 0)[len(given) :]]
@@ -114,7 +120,7 @@ def _slack(values: np.ndarray) -> float:
 
 def snap(seconds: np.ndarray, slack: float) -> np.ndarray:
     """Put stamps on the roundest step that all of them are within `slack` of."""
-    if slack > 0.5:
+    if slack > 0.5 and (seconds % 300).any():  # rounding would not have left them all on round minutes
         for step in _ROUND_STEPS:
             # Every number is near a step as fine as the slack, so that would be no evidence.
             if step > slack * 1.05:

@@ -60,7 +60,7 @@ class _Block:
 def _coordinates(series: Series) -> dict[str, Any]:
     times = series.times
     if series.calendar:
-        numpy_has_it = same_dates(series.calendar, "proleptic_gregorian", times[0])
+        numpy_has_it = same_dates(series.calendar, "proleptic_gregorian", times[0], times[-1])
         times = times.astype("datetime64[s]") if numpy_has_it else to_dates(times, series.calendar)
     coordinates: dict[str, Any] = {
         "time": times,

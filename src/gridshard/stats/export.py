@@ -34,6 +34,12 @@ def export_statistics(source: Path, folder: Path, by_area: bool) -> list[Path]:
     }
     if moments["time_mean"]:
         arrays["time_means"] = np.load(source / TIME_MEAN)[None]
+    for name in sorted({"time_means", "time_diff_means_dt1", "time_diff_stds_dt1"} - set(arrays)):
+        if (folder / f"{name}.npy").exists():
+            warn(
+                f"{folder / name}.npy was there before, and may not match the new files. "
+                "Delete it, or use --time-mean."
+            )
     return [
         folder / write_array(folder, f"{name}.npy", array.astype("<f4"))["file"]
         for name, array in arrays.items()

@@ -34,6 +34,7 @@ class Resolver:
     def __init__(self) -> None:
         self.stamps: list[Stamp] = []
         self._files: dict[str, Any] = {}
+        self._orders: dict[tuple[int, str], list[str]] = {}  # the channels that each given list stands for
 
     def resolve(
         self, subject: Subject, default: str, dataset: Normalize, own: Normalize | None
@@ -92,6 +93,13 @@ class Resolver:
                     f"`given` has {len(numbers)} values of `{key}`, but there are {len(scopes[-1])} channels "
                     f"({listing(each.name for each in scopes[-1])}). Give one for each, in that order."
                 )
+            names = [each.name for each in scope]
+            if self._orders.setdefault((id(given), key), names) != names:
+                raise GridshardError(
+                    f"the given `{key}` would serve both "
+                    f"{listing(self._orders[id(given), key])} and {listing(names)}. "
+                    "Give constants for each field, or under `variables`."
+                )
             constants[key] = numbers[scope.index(channel)]
         if rule.method is None and (unused := given.model_fields_set - set(CONSTANTS[method])):
             warn(
@@ -118,7 +126,7 @@ class Resolver:
             raise GridshardError(
                 f"{path} has '{channel.name}' in '{scaling.units}', "
                 f"but the source has it in '{channel.units}'. "
-                "Convert the source, or remove `given` to fit anew."
+                "Convert the source and state its `units`, or remove `given` to fit anew."
             )
         brought = {"method": scaling.method, **scaling.constants}
         for key in ("method", "alpha", "epsilon") if scaling.method != "constant" else ():

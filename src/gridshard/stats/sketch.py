@@ -85,9 +85,8 @@ def sketch_values(frames: np.ndarray, area: np.ndarray, extras: Extras) -> Sketc
 
 
 def sketch_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) -> Sketch:
-    plain, weighted = moments_of_changes(
-        *(each.reshape(-1, each.shape[-1]) for each in (before, after)), area
-    )
+    width = after.shape[-1]
+    plain, weighted = moments_of_changes(before.reshape(-1, width), after.reshape(-1, width), area)
     return Sketch(changes=plain, area_changes=weighted)
 
 

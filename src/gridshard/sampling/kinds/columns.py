@@ -54,7 +54,7 @@ def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
                 f"'{name}' has several leads, and a column has no place for them. Choose one with `leads`."
             )
         if len(channels) > 1:
-            found[name] = [f"{each.level:g}" for each in channels]
+            found[name] = [str(each.level) for each in channels]
     first = next(iter(found), None)
     for name, levels in found.items():
         if set(levels) != set(found[str(first)]):
@@ -70,7 +70,7 @@ def _at_levels(name: str, channels: list[Channel], levels: list[str]) -> list[st
     """A surface field or a coordinate is repeated."""
     if len(channels) <= 1:
         return [channels[0].name if channels else name] * len(levels)
-    by_level = {f"{each.level:g}": each.name for each in channels}
+    by_level = {str(each.level): each.name for each in channels}
     return [by_level[level] for level in levels]
 
 

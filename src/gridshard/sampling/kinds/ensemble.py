@@ -27,13 +27,9 @@ def design(config: Ensemble, sources: Sequence[Divided], missing: Mapping[str, s
         )
     if not same_units(leads[0].units, observed[0].units):
         units = f"the forecasts are in '{leads[0].units}' and the truth in '{observed[0].units}'"
-        if (
-            leads[0].units
-            and observed[0].units
-            and not any(piece.scale for each in sources for piece in each.series.pieces)
-        ):
+        if all(each.units and not each.converted for each in (leads[0], observed[0])):
             raise GridshardError(f"{units}. Convert one with `scale` and `offset`.")
-        warn(f"{units}; they are taken to be the same after `scale` and `offset`.")
+        warn(f"{units}; they are taken to be the same. State them with `units`.")
     check_same_grid(forecast, truth, "an ensemble")
     by_valid_time = observed[0].lead is None
     check_joinable(forecast, [truth], int(np.abs(_delays(forecast)).max()) if by_valid_time else 0)

@@ -4,9 +4,10 @@ cfgrib's datasets would index the whole file again in every job, or write an ind
 scan notes where each message starts, and a job reads only its own.
 """
 
+import itertools
 import os
 import threading
-from collections import Counter
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -20,12 +21,14 @@ from gridshard.sources.calendars import time_text, to_seconds
 from gridshard.sources.coordinates import check_frame, geographic_grid
 from gridshard.sources.formats import Box
 from gridshard.sources.grid import Grid
-from gridshard.sources.header import Header, Layers, Stored, Times, Variable
+from gridshard.sources.header import ROLES, Header, Layers, Stored, Times, Variable
 from gridshard.sources.stamp import Stamp
 
 _CALENDAR = "proleptic_gregorian"
 # ECMWF's reanalyses file their accumulations as short forecasts, which users read as a time series.
 _REANALYSES = {"ea", "e5", "l5", "ei", "e4", "e2", "ep", "rr"}
+_AXIS_NAMES = frozenset(["time", "valid_time", "step", "number"])
+_Key = tuple[int, int, float, int]  # time, member, level, lead
 _LOCK = threading.Lock()  # cfgrib switches a global of eccodes for each message
 
 
@@ -69,17 +72,14 @@ def scan(file: Stamp, source: Source) -> Header:
     except (eccodes.PrematureEndOfFileError, eccodes.WrongLengthError, EOFError):
         raise GridshardError("it is truncated, or damaged within a message. Fetch it again.") from None
     _check_end(file)
-    repeated = Counter(key[0] for key in groups)
     variables = []
     for (name, level_type, step_type, _), group in groups.items():
         path = f"{level_type}/{name}" if step_type == "instant" else f"{level_type}/{step_type}/{name}"
         try:
-            variables.append(
-                _variable(file, name if repeated[name] == 1 else path, path, group, source.duplicates)
-            )
+            variables += _variables(file, path, group, source.duplicates)
         except GridshardError as error:
-            unusable[name] = str(error)
-    return Header(file, tuple(variables), unusable)
+            unusable[path] = str(error)
+    return Header(file, tuple(variables), unusable, axis_names=_AXIS_NAMES)
 
 
 def _check_end(file: Stamp) -> None:
@@ -126,48 +126,60 @@ def _shaped(message: Any, key: str) -> np.ndarray:
     return eccodes.codes_get_array(message.codes_id, key).reshape((message["Nj"], message["Ni"]), order=order)
 
 
-def _variable(file: Stamp, name: str, path: str, group: _Group, duplicates: str) -> Variable:
-    places = [
-        (each.valid, each.member or 0, each.level, 0)
-        if group.by_valid_time
-        else (each.start, each.member or 0, each.level, each.valid - each.start)
-        for each in group.found
-    ]
-    times, members, levels, leads = axes = [
-        list(dict.fromkeys(column)) for column in zip(*places, strict=True)
-    ]
-    members.sort()
-    leads.sort()
-    positions = [{value: n for n, value in enumerate(axis)} for axis in axes]
-    shape = tuple(map(len, axes))
-    if np.prod(shape, dtype=float) > 100 * len(places) + 10_000:
-        raise GridshardError("its times, members, levels and leads form no table. Split it with grib_copy.")
-    table = np.full((*shape, 2), -1, np.int64)
-    for place, message in zip(places, group.found, strict=True):
-        at = tuple(position[value] for position, value in zip(positions, place, strict=True))
-        if table[at][0] >= 0 and duplicates == "error":
+def _variables(file: Stamp, path: str, group: _Group, duplicates: str) -> list[Variable]:
+    places: dict[_Key, tuple[int, int]] = {}
+    for each in group.found:
+        time = each.valid if group.by_valid_time else each.start
+        key = time, each.member or 0, each.level, each.valid - time
+        if key in places and duplicates == "error":
             raise GridshardError(
-                f"it has two messages for {time_text(place[0], _CALENDAR)} at level {place[2]:g}. "
+                f"it has two messages for {time_text(time, _CALENDAR)} at level {each.level:g}. "
                 "Set `duplicates: first` or `last`."
             )
-        if table[at][0] < 0 or duplicates == "last":
-            table[at] = message.place
-    level_type = path.partition("/")[0]
+        if key not in places or duplicates == "last":
+            places[key] = each.place
+    level_type, name = path.split("/")[0], path.split("/")[-1]
     level_units = {"isobaricInhPa": "hPa", "isobaricInPa": "Pa"}.get(level_type, level_type)
-    roles = "time", "member", "level", "lead", "y", "x"
-    return Variable(
-        name=name,
-        stored=Stored(file, "grib", path, roles, (*shape, *group.grid.shape), None, messages=table),
-        grid=group.grid,
-        units=group.units,
-        time=Times(np.array(times, np.int64), _CALENDAR),
-        members=None if all(each.member is None for each in group.found) else tuple(members),
-        levels=Layers(
-            tuple(levels), level_units, len(levels) == 1 and not level_type.startswith(("isobaric", "hybrid"))
-        ),
-        leads=Layers(tuple(map(float, leads)), "s", incidental=leads == [0]),
-        accumulated="/accum/" in path,
-    )
+    layered = level_type.startswith(("isobaric", "hybrid"))
+    numbered = any(each.member is not None for each in group.found)
+    variables = []
+    for times, members, levels, leads in _full_tables(list(places)):
+        shape = len(times), len(members), len(levels), len(leads)
+        table = np.array([places[key] for key in itertools.product(times, members, levels, leads)]).reshape(
+            *shape, 2
+        )
+        variables.append(
+            Variable(
+                name=name,
+                stored=Stored(
+                    file, "grib", path, ROLES[1:], (*shape, *group.grid.shape), None, messages=table
+                ),
+                grid=group.grid,
+                units=group.units,
+                time=Times(np.array(times, np.int64), _CALENDAR),
+                members=tuple(members) if numbered else None,
+                levels=Layers(tuple(levels), level_units, incidental=len(levels) == 1 and not layered),
+                leads=Layers(tuple(map(float, leads)), "s", incidental=leads == [0]),
+                accumulated="/accum/" in path,
+            )
+        )
+    return variables
+
+
+def _full_tables(keys: list[_Key], axis: int = 0) -> Iterator[list[list[Any]]]:
+    """Messages come as they please. Split them into tables without holes, which would pass for held."""
+    times, members, levels, leads = (list(dict.fromkeys(column)) for column in zip(*keys, strict=True))
+    if len(times) * len(members) * len(levels) * len(leads) == len(keys):
+        yield [times, sorted(members), levels, sorted(leads)]
+        return
+    slices: dict[float, list[_Key]] = {}
+    for key in keys:
+        slices.setdefault(key[axis], []).append(key)
+    alike: dict[frozenset[tuple[float, ...]], list[_Key]] = {}
+    for own in slices.values():
+        alike.setdefault(frozenset(key[axis + 1 :] for key in own), []).extend(own)
+    for part in alike.values():
+        yield from _full_tables(part, axis + 1)
 
 
 class _File:
@@ -177,16 +189,16 @@ class _File:
     def read(self, stored: Stored, box: Box) -> np.ndarray:
         assert stored.messages is not None
         places = stored.messages[box[:4]]
-        values = np.full([each.stop - each.start for each in box], np.nan)
-        for at in np.argwhere(places[..., 0] >= 0):
-            offset, field = places[tuple(at)].tolist()
+        values = np.empty([each.stop - each.start for each in box])
+        for at in np.ndindex(places.shape[:4]):
+            offset, field = places[at].tolist()
             with _LOCK:
                 message = self._stream[(offset, field) if field else offset]
                 message["missingValue"] = absent = float(
                     np.finfo(np.float32).max
                 )  # the default, 9999, is a height
                 frame = _shaped(message, "values")[box[4:]]
-            values[tuple(at)] = np.where(frame == absent, np.nan, frame)
+            values[at] = np.where(frame == absent, np.nan, frame)
         return values
 
     def close(self) -> None:

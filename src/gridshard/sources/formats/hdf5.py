@@ -34,7 +34,7 @@ def scan(file: Stamp, source: Source) -> Header:
             except GridshardError as error:
                 if source.array:
                     raise
-                unusable[variable.name] = str(error)
+                unusable[variable.stored.path] = str(error)
         return replace(header, variables=tuple(variables), unusable=unusable)
 
 

@@ -46,11 +46,20 @@ def _array(path: str, array: Any) -> Array:
     dims = attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
     if isinstance(attrs.get("_FillValue"), str) and array.dtype.kind == "f":  # xarray's way in Zarr 3
         attrs["_FillValue"] = struct.unpack("<d", base64.b64decode(attrs["_FillValue"]))[0]
-    # Zarr's default fill is 0, and a dry day is not a missing one.
-    if array.dtype.kind in "iuf" and array.fill_value is not None and array.fill_value != 0:
-        attrs.setdefault("_FillValue", array.fill_value)
+    # Zarr's default fill is 0, and a dry day is not a missing one. But xarray keeps `_FillValue` there too.
+    fill, notes = array.fill_value, []
+    xarrays = "_ARRAY_DIMENSIONS" in attrs and "_FillValue" not in attrs
+    if array.dtype.kind in "iuf" and fill is not None:
+        if fill != 0 or (xarrays and "scale_factor" in attrs):
+            attrs.setdefault("_FillValue", fill)
+        elif xarrays:
+            notes.append(
+                "its fill value is 0, Zarr's default. Zeros are read as values, where xarray would mask them."
+            )
     dims = tuple(map(str, dims or (f"dim_{n}" for n in range(array.ndim))))
-    return Array(path, dims, array.shape, array.dtype, attrs, array.__getitem__, array.chunks or None)
+    return Array(
+        path, dims, array.shape, array.dtype, attrs, array.__getitem__, array.chunks or None, tuple(notes)
+    )
 
 
 class _File:

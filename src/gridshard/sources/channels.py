@@ -1,0 +1,180 @@
+"""The channels that a source's variables become, by level and lead."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridshard import limits
+from gridshard.config.source import Source
+from gridshard.config.values import Duration
+from gridshard.errors import GridshardError, listing, warn
+from gridshard.sources.header import Layers, Variable
+from gridshard.sources.series import Channel
+from gridshard.units import duration_text, same_units
+
+
+@dataclass(frozen=True)
+class Choice:
+    """The levels and leads to take from a variable in one file, and their channels."""
+
+    variable: Variable
+    levels: np.ndarray
+    leads: np.ndarray
+    channels: np.ndarray  # (level, lead)
+
+
+def choose_channels(variables: Sequence[Variable], source: Source) -> tuple[list[Channel], list[Choice]]:
+    """`variables` come earliest file first, which decides the default order."""
+    if source.array:
+        return _bare_channels(variables)
+    by_name: dict[str, list[Variable]] = {}
+    for variable in variables:
+        by_name.setdefault(variable.name, []).append(variable)
+    if source.variables:
+        asked = (each.name for name in source.variables for each in variables if each.answers_to(name))
+        by_name = {name: by_name[name] for name in asked}
+    channels: list[Channel] = []
+    choices = []
+    for name, copies in by_name.items():
+        units = _one_units(name, [(each.units, each) for each in copies])
+        levels, leads = _Axis("level", copies, source.levels), _Axis("lead", copies, source.leads)
+        if len(channels) + len(levels.values) * len(leads.values) > limits.CHANNELS:
+            raise GridshardError(
+                f"it has more than {limits.CHANNELS:,} channels. "
+                "Choose fewer `variables`, `levels` or `leads`."
+            )
+        first = len(channels)
+        channels += [
+            Channel(
+                "_".join(filter(None, [name, level, lead])),
+                name,
+                units,
+                level or None,
+                delay if isinstance(delay, float) else None,
+                leads.units,
+            )
+            for level in levels.values
+            for lead, delay in leads.values.items()
+        ]
+        for copy in copies:
+            (level_take, level_put), (lead_take, lead_put) = levels.find(copy), leads.find(copy)
+            if len(level_take) and len(lead_take):
+                put = first + level_put[:, None] * len(leads.values) + lead_put
+                choices.append(Choice(copy, level_take, lead_take, put))
+    for key, wanted in ("level", source.levels), ("lead", source.leads):
+        if wanted and all(getattr(channel, key) is None for channel in channels):
+            raise GridshardError(
+                f"`{key}s` is set, but none of {listing(by_name)} has {key}s. "
+                "Remove it, or name the axis with `axes`."
+            )
+    for name, count in Counter(channel.name for channel in channels).items():
+        if count > 1:
+            raise GridshardError(f"two channels would be named '{name}'. Leave one out with `variables`.")
+    return channels, choices
+
+
+def _bare_channels(variables: Sequence[Variable]) -> tuple[list[Channel], list[Choice]]:
+    first = variables[0]
+    names = first.names or ()
+    for each in variables:
+        if each.names != names:
+            raise GridshardError(
+                f"{each.stored.file.path} has {len(each.names or ())} channels, "
+                f"but {first.stored.file.path} has "
+                f"{len(names)}. Check `axes`, or narrow `files`."
+            )
+    units = _one_units(first.name, [(each.units, each) for each in variables])
+    order = np.arange(len(names))
+    choices = [Choice(each, order, np.zeros(1, np.intp), order[:, None]) for each in variables]
+    return [Channel(name, name, units) for name in names], choices
+
+
+def _one_units(what: str, stated: list[tuple[str, Variable]]) -> str:
+    spellings = {units: variable.stored.file.path for units, variable in reversed(stated)}
+    first = next((units for units, _ in stated if units), "")
+    for units, path in spellings.items():
+        if not units and first:
+            warn(
+                f"{path} gives no units for {what}; they are taken to be '{first}', as in {spellings[first]}."
+            )
+        elif not same_units(units, first):
+            raise GridshardError(
+                f"the units of {what} differ: '{first}' in {spellings[first]}, but '{units}' in {path}. "
+                "Convert one of them, or narrow `files`."
+            )
+    return first
+
+
+def _plain(value: float | str) -> str:
+    return value if isinstance(value, str) else f"{value + 0.0:g}"
+
+
+class _Axis:
+    """The levels or the leads of one variable, over all its files. Values are equal if they print alike."""
+
+    def __init__(
+        self, key: str, copies: list[Variable], wanted: Sequence[float | str | Duration] | None
+    ) -> None:
+        self._key = key
+        name = copies[0].name
+        having = [(layers, each) for each in copies if (layers := self._of(each))]
+        distinct = {_plain(value) for layers, _ in having for value in layers.values}
+        self._named = len(distinct) > 1 or any(not layers.incidental for layers, _ in having)
+        self.values: dict[str, float | str | None] = {"": None}
+        self.units = ""
+        if not self._named:
+            return
+        if lacking := next((each for each in copies if self._of(each) is None), None):
+            raise GridshardError(
+                f"'{name}' has {key}s in {having[0][1].stored.file.path}, "
+                f"but none in {lacking.stored.file.path}. "
+                "Make two sources of them."
+            )
+        self.units = _one_units(f"the {key}s of {name}", [(layers.units, each) for layers, each in having])
+        self.values = {self._text(value): value for layers, _ in having for value in layers.values}
+        if key == "lead" and len(self.values) > max(len(layers.values) for layers, _ in having):
+            self.values = dict(
+                sorted(self.values.items(), key=lambda item: item[1] if isinstance(item[1], float) else 0)
+            )
+        if wanted:
+            texts = [self._asked(each) for each in wanted]
+            if absent := [
+                str(each) for each, text in zip(wanted, texts, strict=True) if text not in self.values
+            ]:
+                absent = [re.sub(r"\.0$", "", text) for text in absent]
+                raise GridshardError(
+                    f"'{name}' has no {key} {listing(absent)}. Choose from: {listing(self.values, 50)}"
+                    + (f" ({self.units})." if self.units and key == "level" else ".")
+                )
+            self.values = {text: self.values[text] for text in texts}
+
+    def _of(self, variable: Variable) -> Layers | None:
+        return variable.levels if self._key == "level" else variable.leads
+
+    def _text(self, value: float | str) -> str:
+        if self._key == "lead" and self.units == "s" and not isinstance(value, str):
+            return f"{value / 3600:.10g}h" if value % 900 == 0 else duration_text(int(value))
+        return _plain(value)
+
+    def _asked(self, value: float | str | Duration) -> str:
+        if isinstance(value, Duration):
+            return self._text(value.seconds) if self.units == "s" else ""
+        return self._text(value) if value == 0 else _plain(value)
+
+    def find(self, variable: Variable) -> tuple[np.ndarray, np.ndarray]:
+        """The positions of the chosen values in the file, and among the chosen."""
+        layers = self._of(variable)
+        if not self._named or layers is None:
+            return np.zeros(1, np.intp), np.zeros(1, np.intp)
+        here = {self._text(value): n for n, value in enumerate(layers.values)}
+        if len(here) < len(layers.values):
+            raise GridshardError(
+                f"{variable.stored.file.path}: '{variable.name}' has two {self._key}s of one value. "
+                "Correct the file."
+            )
+        pairs = [(here[text], n) for n, text in enumerate(self.values) if text in here]
+        take, put = np.array(pairs, np.intp).reshape(-1, 2).T
+        return take, put
