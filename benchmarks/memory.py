@@ -1,6 +1,6 @@
 """A job's memory follows a window's span, and not the archive's length.
 
-Each case is built at two lengths, as one block and with fitted statistics. Needs 10 GB of disk.
+Each case is built at two lengths, as one block and with fitted statistics. Needs 16 GB of disk.
 """
 
 import tempfile
@@ -15,7 +15,7 @@ CASES = {  # (steps, channel, y, x), and the dataset
         (5, 20, 720, 1440),
         {"fields": {"x": {}, "y": {"offsets": [1]}}, "format": "memmap"},
     ),
-    "the same, as TFRecords": ((3, 20, 720, 1440), {"fields": {"x": {}, "y": {"offsets": [1]}}}),
+    "the same, as TFRecords": ((4, 20, 720, 1440), {"fields": {"x": {}, "y": {"offsets": [1]}}}),
     "five-day lead, hourly 4 x 128 x 256": (
         (300, 4, 128, 256),
         {

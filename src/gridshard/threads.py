@@ -9,8 +9,10 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
-def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: int) -> Iterator[Result]:
-    """Like `map`. `Executor.map` would take all the items at once, and so hold all their data."""
+def ordered_map(
+    work: Callable[[Item], Result], items: Iterable[Item], threads: int, queued: int = 0
+) -> Iterator[Result]:
+    """Like `map`, with at most `queued` items waiting for a thread. `Executor.map` would take all at once."""
     if threads <= 1:
         yield from map(work, items)
         return
@@ -18,7 +20,7 @@ def ordered_map(work: Callable[[Item], Result], items: Iterable[Item], threads: 
         running: deque[Future[Result]] = deque()
         for item in items:
             running.append(pool.submit(work, item))
-            if len(running) > 2 * threads:
+            if len(running) >= threads + queued:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()

@@ -30,6 +30,7 @@ class Piece:
 def make_piece(record: bytes, deflate: bool) -> Piece:
     length = struct.pack("<Q", len(record))
     framed = b"".join([length, _masked_crc(length), record, _masked_crc(record)])
+    del record  # if the caller has let go of it too, a large record is now held once, not twice
     if not deflate:
         return Piece(framed, len(framed))
     compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15)

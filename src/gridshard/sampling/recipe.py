@@ -27,6 +27,11 @@ class Field:
     coordinates: tuple[str, ...] = ()  # "lat" and "lon", as further channels
     scaled_like: str | None = None  # the field whose normalization it shares, channel for channel
 
+    @property
+    def nbytes(self) -> int:
+        """Of one slot."""
+        return 4 * len(self.channels) * self.size[0] * self.size[1]
+
 
 @dataclass(frozen=True)
 class Feature:

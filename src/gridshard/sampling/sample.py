@@ -9,7 +9,6 @@ import numpy as np
 from gridshard.errors import GridshardError
 from gridshard.records.example import FloatList, encode_example
 from gridshard.records.framing import Piece, make_piece
-from gridshard.sampling.design import record_bytes
 from gridshard.sampling.finish import Finisher, MissingValue, reason_to_drop
 from gridshard.sampling.plan import Block, row_of
 from gridshard.sampling.recipe import Feature
@@ -19,6 +18,7 @@ from gridshard.stats.normalization import Normalization
 from gridshard.threads import ordered_map
 
 _BATCH_BYTES = 2_000_000
+_QUEUE_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
@@ -43,14 +43,16 @@ class Sampler:
 
     def run(self, threads: int) -> Iterator[tuple[int, Piece]]:
         """Each kept sample's line in the plan, and its record."""
-        size = record_bytes(self._encoding.features) if self._encoding else _BATCH_BYTES // 8
+        size = sum(field.slots * field.nbytes for field in self._block.recipe.fields)
         batches = _batched(self._cutter.gather(), min(max(1, _BATCH_BYTES // size), 256))
-        for results in ordered_map(lambda batch: list(map(self._finish, batch)), batches, threads):
+        queued = min(threads + 1, _QUEUE_BYTES // size)  # keeps the threads busy while a frame is decoded
+        for results in ordered_map(lambda batch: list(map(self._finish, batch)), batches, threads, queued):
             for line, result in results:
                 if isinstance(result, str):
                     self.dropped[result] += 1
                 else:
                     yield line, result
+            results.clear()
 
     def _finish(self, sample: Gathered) -> tuple[int, Piece | str]:
         raw = self._cutter.arrays(sample)
@@ -61,13 +63,15 @@ class Sampler:
             raise self._refusal(sample.line, found) from None
         if reason or self._encoding is None:
             return sample.line, reason or Piece(b"", 0)
-        features = self._finisher.features(row_of(self._plan[sample.line]), raw)
+        return sample.line, make_piece(self._record(sample.line, raw, self._encoding), self._encoding.deflate)
+
+    def _record(self, line: int, raw: dict[str, np.ndarray], encoding: Encoding) -> bytes:
+        features = self._finisher.features(row_of(self._plan[line]), raw)
+        raw.clear()
         for name, value in features.items():
-            if isinstance(value, np.ndarray) and self._encoding.features[name].encoding == "float_list":
+            if isinstance(value, np.ndarray) and encoding.features[name].encoding == "float_list":
                 features[name] = FloatList(value)
-        record = encode_example(features)
-        del raw, features, value  # a whole-frame record is large, and framing copies it twice more
-        return sample.line, make_piece(record, self._encoding.deflate)
+        return encode_example(features)
 
     def _refusal(self, line: int, found: MissingValue) -> GridshardError:
         field = found.field

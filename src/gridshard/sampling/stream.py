@@ -59,9 +59,7 @@ class Cutter:
     def gather(self) -> Iterator[Gathered]:
         cuts = self._cuts()
         each_sample = len(cuts) // len(self._plan)
-        patch_bytes = np.array(
-            [4 * len(field.channels) * field.size[0] * field.size[1] for field in self._fields]
-        )
+        patch_bytes = np.array([field.nbytes for field in self._fields])
         new_frame = (
             np.flatnonzero(np.diff(cuts["source"]) | np.diff(cuts["step"]) | np.diff(cuts["member"])) + 1
         )

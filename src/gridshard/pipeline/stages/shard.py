@@ -57,7 +57,7 @@ def _shards(
         homes, name = np.searchsorted(ends, own, side="right"), shard_name(spec.split, number, count)
         return write_shard(job.work.staging(job.name), name, spools, homes, rows[own], spec.compression)
 
-    return {"shards": list(ordered_map(write, range(count)[share(count, *spec.part)], job.threads))}
+    return {"shards": list(ordered_map(write, range(count)[share(count, *spec.part)], job.threads, count))}
 
 
 def _tables(job: Job, spec: TableSpec, plan: np.ndarray) -> dict[str, Any]:
