@@ -3,7 +3,7 @@
 import dataclasses
 import functools
 import hashlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path, PurePath
 from typing import Any
 
@@ -16,6 +16,19 @@ def digest(value: object) -> str:
     return hasher.hexdigest()[:20]
 
 
+def flat_digest(text: str, arrays: Iterable[np.ndarray | None]) -> str:
+    """Ten times as fast, for what a large archive has a hundred thousand of. The arrays hold integers."""
+    parts = (
+        b"-" if each is None else b"%d:%b" % (each.size, each.astype("<i8").tobytes()) for each in arrays
+    )
+    return hashlib.sha256(text.encode(errors="backslashreplace") + b"".join(parts)).hexdigest()[:20]
+
+
+def fields_digest(value: Any) -> str:
+    """Of a dataclass."""
+    return digest([(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)])
+
+
 @functools.cache
 def code_digest() -> str:
     """Of this library's source, for caches that only the very same code may read."""
@@ -23,6 +36,8 @@ def code_digest() -> str:
 
 
 def _feed(value: Any, update: Callable[[Any], None]) -> None:
+    # What is large, or part of many other values, remembers its own digest.
+    value = getattr(value, "fingerprint", value)
     if isinstance(value, np.generic):
         value = value.item()
     if value is None or isinstance(value, bool | int | float | str):
@@ -38,9 +53,7 @@ def _feed(value: Any, update: Callable[[Any], None]) -> None:
         update(f"[{len(value)}".encode())
         for item in value:
             _feed(item, update)
-    elif hasattr(value, "fingerprint"):  # large, and part of many other values
-        _feed(value.fingerprint, update)
     elif dataclasses.is_dataclass(value):
-        _feed([(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)], update)
+        _feed(fields_digest(value), update)
     else:  # a config model
         _feed(value.model_dump(mode="json", exclude_unset=True), update)

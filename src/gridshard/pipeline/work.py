@@ -64,25 +64,26 @@ class Work:
         """A curvilinear grid can be tens of megabytes and is in every spec, so grids are saved apart."""
         saved, folder = set() if saved_grids is None else saved_grids, self.root / "grids"
 
-        class Pickler(pickle.Pickler):
-            def persistent_id(self, part: object) -> str | None:
-                if not isinstance(part, Grid):
-                    return None
-                if part.fingerprint not in saved:
-                    write_bytes(folder / f"{part.fingerprint}.pickle", pickle.dumps(part))
-                    saved.add(part.fingerprint)
-                return part.fingerprint
+        def by_name(grid: Grid) -> tuple[Any, ...]:
+            if grid.fingerprint not in saved:
+                write_bytes(folder / f"{grid.fingerprint}.pickle", pickle.dumps(grid))
+                saved.add(grid.fingerprint)
+            return Grid, (grid.fingerprint,)  # `load` puts its own function in the place of Grid
 
         buffer = io.BytesIO()
-        Pickler(buffer).dump(value)
+        pickler = pickle.Pickler(buffer)
+        pickler.dispatch_table = {Grid: by_name}
+        pickler.dump(value)
         write_bytes(path, buffer.getvalue())
 
     def load(self, path: Path) -> Any:
         folder = self.root / "grids"
 
         class Unpickler(pickle.Unpickler):
-            def persistent_load(self, name: str) -> Grid:
-                return pickle.loads((folder / f"{name}.pickle").read_bytes())
+            def find_class(self, module: str, name: str) -> Any:
+                if (found := super().find_class(module, name)) is not Grid:
+                    return found
+                return lambda fingerprint: pickle.loads((folder / f"{fingerprint}.pickle").read_bytes())
 
         with path.open("rb") as file:
             return Unpickler(file).load()

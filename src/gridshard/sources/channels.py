@@ -59,11 +59,17 @@ def choose_channels(variables: Sequence[Variable], source: Source) -> tuple[list
             for level in levels.values
             for lead, delay in leads.values.items()
         ]
+        found: dict[tuple[Layers | None, Layers | None], tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
         for copy in copies:
-            (level_take, level_put), (lead_take, lead_put) = levels.find(copy), leads.find(copy)
-            if len(level_take) and len(lead_take):
-                put = first + level_put[:, None] * len(leads.values) + lead_put
-                choices.append(Choice(copy, level_take, lead_take, put))
+            if (alike := (copy.levels, copy.leads)) not in found:
+                (level_take, level_put), (lead_take, lead_put) = levels.find(copy), leads.find(copy)
+                found[alike] = (
+                    level_take,
+                    lead_take,
+                    first + level_put[:, None] * len(leads.values) + lead_put,
+                )
+            if found[alike][2].size:
+                choices.append(Choice(copy, *found[alike]))
     for key, wanted in ("level", source.levels), ("lead", source.leads):
         if wanted and all(getattr(channel, key) is None for channel in channels):
             raise GridshardError(

@@ -1,12 +1,12 @@
 """A grid's coordinates, and what follows from them."""
 
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
 
 import numpy as np
 
-from gridshard.digest import digest
+from gridshard.digest import fields_digest
 from gridshard.errors import GridshardError
 
 TOLERANCE = 0.02  # of a cell
@@ -27,7 +27,7 @@ class Grid:
 
     @cached_property
     def fingerprint(self) -> str:
-        return digest([getattr(self, field.name) for field in fields(self)])
+        return fields_digest(self)
 
     @property
     def is_regular(self) -> bool:

@@ -2,10 +2,12 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
+from gridshard.digest import flat_digest
 from gridshard.sources.grid import Grid
 from gridshard.sources.packing import Packing
 from gridshard.sources.stamp import Stamp
@@ -60,7 +62,12 @@ class Stored:
     packing: Packing = field(default_factory=Packing)
     versions: tuple[int, ...] = (0,)  # positions along expver, the preferred first
     parts: tuple[Stamp, ...] = ()  # other files that hold its values
-    messages: np.ndarray | None = None  # GRIB: (time, member, level, lead, 2) offset and field
+    # GRIB: (time, member, level, lead, 2), the offset of each message and the field within it.
+    messages: np.ndarray | None = field(default=None, repr=False)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return flat_digest(repr(self), [self.messages])
 
     @property
     def origin(self) -> Stamp:

@@ -7,6 +7,7 @@ from typing import Self
 
 import numpy as np
 
+from gridshard.digest import fields_digest, flat_digest
 from gridshard.errors import GridshardError, unknown
 from gridshard.sources.grid import Grid
 from gridshard.sources.header import Stored
@@ -36,6 +37,11 @@ class Piece:
     scale: tuple[float, ...] = ()  # the user's, a channel; both are empty if there is none
     offset: tuple[float, ...] = ()
 
+    @property
+    def fingerprint(self) -> str:
+        text = f"{self.stored.fingerprint}{self.scale}{self.offset}"
+        return flat_digest(text, [*self.take.values(), self.steps, self.members, self.channels])
+
 
 @dataclass(frozen=True)
 class Series:
@@ -54,6 +60,10 @@ class Series:
 
     def __len__(self) -> int:
         return len(self.times)
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fields_digest(self)
 
     @property
     def frame_bytes(self) -> int:
@@ -100,15 +110,19 @@ class Series:
 
     def select(self, steps: np.ndarray) -> Self:
         """Ascending `steps` alone. Nothing in the result tells of other steps, so their files may change."""
+        bounds = np.array([steps[0], steps[-1] + 1])
+        places = np.full(bounds[1] - bounds[0], -1)
+        places[steps - bounds[0]] = np.arange(len(steps))
         pieces = []
         for piece in (self.pieces[n] for n in self.pieces_between(steps[0], steps[-1])):
             if piece.steps is not None:
-                first, end = np.searchsorted(piece.steps, [steps[0], steps[-1] + 1])
-                _, here, there = np.intersect1d(piece.steps[first:end], steps, True, return_indices=True)
-                if not len(here):
+                at = piece.steps.searchsorted(bounds)
+                there = places[piece.steps[at[0] : at[1]] - bounds[0]]
+                if not len(here := np.flatnonzero(there >= 0)):
                     continue
-                piece = replace(
-                    piece, steps=there, take=piece.take | {"time": piece.take["time"][first + here]}
+                take = piece.take | {"time": piece.take["time"][at[0] + here]}
+                piece = Piece(
+                    piece.stored, take, there[here], piece.members, piece.channels, piece.scale, piece.offset
                 )
             pieces.append(piece)
         present = self.present[steps]
@@ -126,6 +140,8 @@ class Series:
         )
 
     def with_channels(self, chosen: Sequence[int]) -> Self:
+        if list(chosen) == list(range(len(self.channels))):
+            return self
         renumbered = np.full(len(self.channels) + 1, -1)  # the extra one keeps -1 as it is
         renumbered[list(chosen)] = np.arange(len(chosen))
         pieces = []

@@ -1,5 +1,6 @@
 """Scanning the input, checking the config against it, and planning every other job."""
 
+import gc
 import pickle
 import shutil
 
@@ -23,6 +24,7 @@ from gridshard.stats.rules import Resolver
 
 def run(job: Job) -> None:
     work = job.work
+    gc.set_threshold(100_000)  # a large archive makes a million objects that all stay
     config: Config = pickle.loads(work.config.read_bytes())
     taken = fingerprint(config)
     for folder in "specs", "grids":
