@@ -53,6 +53,13 @@ def write_input(path: Path) -> None:
             )
 
 
+def warm(path: Path) -> None:
+    """Both programs find the input in the page cache, though the original's memory pushes it out."""
+    with path.open("rb") as file:
+        while file.read(2**24):
+            pass
+
+
 def check(shards: list[Path], folder: Path, tolerance: float) -> None:
     """Every record is there, and some of them hold the input's values under gridshard's constants."""
     import tensorflow as tf
@@ -89,9 +96,11 @@ def main() -> None:
         folder = Path(name)
         write_input(folder / "input.hdf5")
         for _ in range(arguments.repeats):
+            warm(folder / "input.hdf5")
             ours.append(gridshard(CONFIG, folder))
             if arguments.originals:
                 command = [sys.executable, "-c", ORIGINAL, str(arguments.originals.resolve())]
+                warm(folder / "input.hdf5")
                 theirs.append(measure(command, folder))
         print(f"gridshard run         {median(ours)}", flush=True)
         check(sorted(folder.glob("results/datasets/d/*.tfrecords")), folder, 1e-5)

@@ -78,6 +78,8 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str) -> str:
     hint = "Check the indentation and brackets, and quote text that holds any of : # * ? { } [ ]."
     if "\t" in line:
         hint = "Use spaces, not tabs."
+    elif "\N{NO-BREAK SPACE}" in "".join(text.splitlines()[: number + 1]):
+        hint = "There is a no-break space at or before this line, as pasted text can have. Retype it."
     elif "*" in line:
         hint = 'Put a glob in quotes, as in "*.nc".'
     return f"line {number + 1}: {error.problem}. {hint}"
