@@ -1,16 +1,19 @@
 """What each job is told. A job's key is the digest of its spec, so a change makes a new job."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from gridshard.sampling.plan import Block
-from gridshard.sampling.recipe import Feature
-from gridshard.sampling.scalings import Needs
-from gridshard.sources.grid import Grid
-from gridshard.sources.series import Channel, Piece, Series
-from gridshard.stats.sketch import Extras
+if TYPE_CHECKING:  # every job imports this module, and most need none of these
+    from gridshard.sampling.plan import Block
+    from gridshard.sampling.recipe import Feature
+    from gridshard.sampling.scalings import Needs
+    from gridshard.sources.grid import Grid
+    from gridshard.sources.series import Channel, Piece, Series
+    from gridshard.stats.sketch import Extras
 
 # Raise a stage's number when it would write anything else for the same spec: it and all after it run again.
 VERSIONS = {"store": 1, "moments": 1, "merge": 1, "normalize": 1, "sample": 1, "shard": 1, "manifest": 1}

@@ -4,6 +4,7 @@ Written by hand because TensorFlow takes seconds to import, and protobuf's Pytho
 lists an element at a time. A packed float list is just the array's little-endian bytes.
 """
 
+import functools
 import struct
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
@@ -28,15 +29,21 @@ def encode_example(features: Mapping[str, Value]) -> bytes:
     size = 0
     for name in sorted(features):
         kind, payload = _payload(features[name])
-        head = _head(1, len(payload))  # the list's values
-        head = _head(kind, len(head) + len(payload)) + head  # the list, in a Feature
-        head = _head(2, len(head) + len(payload)) + head  # the Feature, in a map entry
-        key = name.encode()
-        head = _head(1, len(key)) + key + head
-        head = _head(1, len(head) + len(payload)) + head  # the entry, in Features
+        head = _entry_head(name, kind, len(payload))
         parts += head, payload
         size += len(head) + len(payload)
     return b"".join([_head(1, size), *parts])
+
+
+@functools.lru_cache(maxsize=4096)
+def _entry_head(name: str, kind: int, length: int) -> bytes:
+    """All that comes before a feature's payload."""
+    head = _head(1, length)  # the list's values
+    head = _head(kind, len(head) + length) + head  # the list, in a Feature
+    head = _head(2, len(head) + length) + head  # the Feature, in a map entry
+    key = name.encode()
+    head = _head(1, len(key)) + key + head
+    return _head(1, len(head) + length) + head  # the entry, in Features
 
 
 def decode_example(record: bytes | memoryview) -> dict[str, memoryview | int]:

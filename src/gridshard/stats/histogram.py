@@ -13,7 +13,8 @@ import numpy as np
 
 _BIN_BITS = 13
 _WIDE = 1024  # with more 16-bit keys than this, the data spans eight octaves and needs no finer bins
-_PIECE = 2**18
+_PIECE = 2**16  # values at a time, to stay in the cache
+_TALLIED, _ONE = 2**22, 2**40  # so many values, each adding so much, fit 63 bits
 _FINITE = np.isfinite((np.arange(2**16, dtype=np.uint32) << 16).view(np.float32))
 
 
@@ -55,26 +56,45 @@ class Histogram:
 
 def histogram_of(rows: np.ndarray, area: np.ndarray | None) -> Histogram:
     """Of the finite values. `rows` is contiguous float32 (frames * y, x); `area` is (y, 1) or (y, x)."""
-    bins = _Bins(_keys_in_use(rows.reshape(-1).view(np.uint32)))
+    bits = rows.reshape(-1).view(np.uint32)
+    bins = _Bins(_keys_in_use(bits))
     totals = np.zeros((2 if area is None else 3, bins.size))
-    height = max(1, _PIECE // rows.shape[1])
-    with np.errstate(invalid="ignore"):
+    for start in range(0, len(bits), _TALLIED):
+        totals[:2] += _counts_and_sums(bits[start : start + _TALLIED], bins)
+    if area is not None:
+        height = max(1, 4 * _PIECE // rows.shape[1])
         for start in range(0, len(rows), height):
             piece = rows[start : start + height]
-            index = bins.index(piece.ravel().view(np.uint32))
-            totals[0] += np.bincount(index, minlength=bins.size)
-            totals[1] += np.bincount(index, piece.ravel(), bins.size)
-            if area is not None:
-                shares = np.broadcast_to(area[np.arange(start, start + len(piece)) % len(area)], piece.shape)
-                totals[2] += np.bincount(index, shares.ravel(), bins.size)
+            shares = np.broadcast_to(area[np.arange(start, start + len(piece)) % len(area)], piece.shape)
+            totals[2] += np.bincount(bins.index(piece.ravel().view(np.uint32)), shares.ravel(), bins.size)
     return bins.histogram(totals)
+
+
+def _counts_and_sums(bits: np.ndarray, bins: "_Bins") -> np.ndarray:
+    """One integer sum a bin gives both, exactly, in half the time of two bincounts.
+
+    A value adds `_ONE` and its own bits. Its bin's key is most of those bits, and the rest is its
+    distance from the key in steps of the last digit. Those distances never add up to `_ONE`.
+    """
+    tallies = np.zeros(bins.size, np.int64)
+    for start in range(0, len(bits), _PIECE):
+        piece = bits[start : start + _PIECE].astype(np.int64)
+        index = bins.index(piece)
+        piece += _ONE
+        np.add.at(tallies, index, piece)
+    filled, keys = bins.filled(tallies)
+    counts, steps = np.divmod(tallies[filled], _ONE + keys.astype(np.int64))
+    edge, beside = (each.view(np.float32).astype(np.float64) for each in (keys, keys + np.uint32(1)))
+    totals = np.zeros((2, bins.size))
+    totals[:, filled] = counts, counts * edge + steps * (beside - edge)
+    return totals
 
 
 def _keys_in_use(bits: np.ndarray) -> np.ndarray:
     """Stops once there are so many that it no longer matters which."""
     used = np.zeros(2**16, bool)
-    for start in range(0, len(bits), _PIECE // 4):
-        used[(bits[start : start + _PIECE // 4] >> 16).astype(np.intp)] = True
+    for start in range(0, len(bits), _PIECE):
+        used[(bits[start : start + _PIECE] >> 16).astype(np.intp)] = True
         if np.count_nonzero(used & _FINITE) > _WIDE:
             break
     return used
@@ -96,13 +116,18 @@ class _Bins:
         self.size = (len(self._tops) + 1) << self._extra
 
     def index(self, bits: np.ndarray) -> np.ndarray:
-        index = (bits >> (16 - self._extra)).astype(np.intp)
+        index = (bits >> (16 - self._extra)).astype(np.intp, copy=False)
         if self._extra:
             index += self._shifts.take(index >> self._extra)
         return index
 
-    def histogram(self, totals: np.ndarray) -> Histogram:
-        filled = np.flatnonzero(totals[0, : len(self._tops) << self._extra])
+    def filled(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The numbers and the keys of the bins that hold finite values."""
+        filled = np.flatnonzero(counts[: len(self._tops) << self._extra] != 0)
         filled = filled[_FINITE[self._tops[filled >> self._extra]]]
         keys = self._tops[filled >> self._extra] << 16 | (filled % 2**self._extra) << (16 - self._extra)
-        return Histogram(keys.astype(np.uint32), totals[:, filled], self._extra)
+        return filled, keys.astype(np.uint32)
+
+    def histogram(self, totals: np.ndarray) -> Histogram:
+        filled, keys = self.filled(totals[0])
+        return Histogram(keys, totals[:, filled], self._extra)

@@ -43,7 +43,7 @@ def measure(series: Series, first: int, extras: Extras, workers: int) -> list[Sk
 def _compute(graph: dict[str, object], keys: list[str], workers: int) -> list[list[Sketch]]:
     if workers == 1:
         return dask.local.get_sync(graph, keys)
-    # Processes, since HDF5 decodes under a lock and `np.bincount` holds the GIL. No file is open yet.
+    # Processes, since HDF5 decodes under a lock and NumPy's binning holds the GIL. No file is open yet.
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     with ProcessPoolExecutor(workers, context) as pool:
         return dask.local.get_async(pool.submit, workers, graph, keys, chunksize=1)
