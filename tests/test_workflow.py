@@ -76,7 +76,7 @@ def test_odd_paths_a_given_config_and_any_cores():
     }
     build(settings)
     shutil.copy(ROOT / "config.yaml", ".")
-    done = command("run", "my.yaml", "--cores", "1", settings=settings | {"output": f"{folder}/out"})
+    done = command("run", "--cores", "1", "my.yaml", settings=settings | {"output": f"{folder}/out"})
     assert done.returncode == 0, done.stderr
     done = snakemake("--configfile", "my.yaml", "--config", "output=plain")
     assert done.returncode == 0, done.stderr

@@ -13,7 +13,9 @@ from gridshard.errors import GridshardError, GridshardWarning
 
 def main(arguments: Sequence[str] | None = None) -> int:
     parser = _parser()
-    given, rest = parser.parse_known_args(arguments)
+    given, rest = parser.parse_known_args(
+        _config_first(list(sys.argv[1:] if arguments is None else arguments))
+    )
     if rest and given.command not in ("run", "export-stats"):
         parser.error(f"unrecognized arguments: {' '.join(rest)}")
     with warnings.catch_warnings():
@@ -29,6 +31,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         except KeyboardInterrupt:
             return 130
     return 1
+
+
+def _config_first(arguments: list[str]) -> list[str]:
+    """In `run --cores 2 my.yaml`, the parser would take the 2 for the config."""
+    configs = [each for each in arguments if each.endswith((".yaml", ".yml"))]
+    if arguments[:1] == ["run"] and configs and arguments[1].startswith("-"):
+        arguments.insert(1, arguments.pop(arguments.index(configs[0])))
+    return arguments
 
 
 def _dispatch(given: argparse.Namespace, rest: list[str]) -> int:

@@ -31,6 +31,10 @@ def project_folder() -> Path:
 
 
 def run(config: Path, options: Sequence[str]) -> int:
+    if any(option.startswith("--configfile") for option in options):
+        raise GridshardError(
+            "configs are not merged. Leave out --configfile, or change keys with --config KEY=VALUE."
+        )
     if any(map(_SHOWS_THE_JOBS.fullmatch, options)):
         # The jobs are not known until the input has been catalogued.
         launch(config, ["--until", "catalog", *_config_options(options)], stdout=sys.stderr)

@@ -68,8 +68,9 @@ def _yaml(value: object) -> str:
 
 def _type(entry: dict[str, Any]) -> str:
     if choices := entry.get("anyOf") or entry.get("oneOf"):
-        if len(choices) == 2 and choices[1].get("items") == choices[0]:
-            return f"one or more of: {_type(choices[0])}"
+        if lists := [each for each in choices if each.get("items") in choices]:
+            others = [each for each in choices if each not in (lists[0], lists[0]["items"], {"type": "null"})]
+            return " or ".join([f"{_type(lists[0]['items'])} (one or a list)", *map(_type, others)])
         return " or ".join(dict.fromkeys(_type(each) for each in choices if each.get("type") != "null"))
     if "enum" in entry:
         return ", ".join(f"`{each}`" for each in entry["enum"])

@@ -21,7 +21,7 @@ def design(config: Ensemble, sources: Sequence[Divided], missing: Mapping[str, s
     leads, observed = _one_variable(forecast), _one_variable(truth)
     if leads[0].variable == "obs":
         raise GridshardError("the forecast's variable is named 'obs', as the truth's feature is. Rename it.")
-    if truth.series.present.shape[1] > 1 or truth.series.constant:
+    if truth.series.present.shape[1] > 1 or (truth.series.constant and not truth.series.calendar):
         raise GridshardError(
             f"the truth, '{truth.name}', must have a time axis and no members. Check `truth`."
         )
