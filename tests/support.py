@@ -16,8 +16,8 @@ import yaml
 import gridshard
 from gridshard.config.load import load_config, validate
 from gridshard.config.root import Config
+from gridshard.pipeline.build import Build
 from gridshard.pipeline.job import Job
-from gridshard.pipeline.session import Session
 from gridshard.pipeline.state import State
 
 ROOT = Path(__file__).parent.parent
@@ -86,9 +86,9 @@ def windows(fields=None, **keys):
 
 def plan(settings):
     loaded = load_config(settings) if isinstance(settings, Path) else validate(Config, settings)
-    session = Session.begin(loaded)
-    os.close(session.lock)
-    work = session.work
+    begun = Build.begin(loaded)
+    os.close(begun.lock)
+    work = begun.work
     if not work.catalog.exists():
         run_job(Job(work, "catalog/"))
     return work

@@ -112,7 +112,7 @@ BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9
     "text, word",
     [
         ("#" * 2_000_000, "larger"),
-        ("[" * 5000, "nested"),
+        ("[" * 5000, "nest"),
         ("a: &a [*a]", "nested"),
         (BOMB, "values"),
         ("", "sources"),

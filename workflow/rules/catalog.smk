@@ -2,7 +2,7 @@ checkpoint catalog:
     """Scan the input's headers, check the config against them, and plan every other job."""
     input:
         lambda wildcards: (
-            [ancient(path) for path in session.synthetic_inputs()] if workflow.is_main_process else []
+            [ancient(path) for path in this_build.synthetic_inputs()] if workflow.is_main_process else []
         ),
     output:
         "{output}/work/catalog.json",

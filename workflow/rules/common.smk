@@ -11,7 +11,7 @@ import threading
 from pathlib import Path
 
 import gridshard
-from gridshard.pipeline.session import Session
+from gridshard.pipeline.build import Build
 from gridshard.pipeline.state import State
 from gridshard.pipeline.work import Work
 from snakemake.settings.enums import RerunTrigger
@@ -34,10 +34,10 @@ if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
 if workflow.is_main_process:
     # A given config replaces config.yaml, and gridshard reads it: Snakemake's YAML has no year 0000.
     given = workflow.config_settings
-    session = Session.begin_or_exit([*(given.configfiles or ["config.yaml"])], given.config)
+    this_build = Build.begin_or_exit([*(given.configfiles or ["config.yaml"])], given.config)
     config.clear()
-    config.update(session.config.model_dump(mode="json", by_alias=True, exclude_unset=True))
-    atexit.register(session.end)
+    config.update(this_build.config.model_dump(mode="json", by_alias=True, exclude_unset=True))
+    atexit.register(this_build.end)
 
 
 @functools.cache
@@ -48,7 +48,7 @@ def state_of(output):
 def finished_datasets(wildcards):
     # Here, since Snakemake has no DAG settings yet while it reads this file.
     workflow.dag_settings.rerun_triggers = frozenset([RerunTrigger.MTIME])
-    work = session.plainly_named
+    work = this_build.plainly_named
     checkpoints.catalog.get(output=str(work.output))
     state_of.cache_clear()
     return [str(work.result(job)) for job in state_of(str(work.output)).targets()]

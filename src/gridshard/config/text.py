@@ -14,6 +14,7 @@ from gridshard import limits
 from gridshard.errors import GridshardError
 
 Place = tuple[str | int, ...]
+_LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # libyaml is ten times as fast
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
 
@@ -47,7 +48,7 @@ def parse_document(text: str) -> Document:
     document = Document()
     try:
         _check_depth(text)
-        root = yaml.compose(text, yaml.BaseLoader)
+        root = yaml.compose(text, _LOADER)
     except yaml.MarkedYAMLError as error:
         raise GridshardError(_syntax_message(error, text)) from None
     except yaml.YAMLError as error:
@@ -60,7 +61,7 @@ def parse_document(text: str) -> Document:
 def _check_depth(text: str) -> None:
     """PyYAML recurses when it composes, but not when it parses."""
     depth = 0
-    for event in yaml.parse(text, yaml.BaseLoader):
+    for event in yaml.parse(text, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
         if depth > limits.CONFIG_DEPTH:
             raise _too_deep()
@@ -93,12 +94,14 @@ class _Builder:
     def build(self, node: yaml.Node, place: Place) -> object:
         self.built += 1
         if self.built > limits.CONFIG_VALUES:
-            raise GridshardError(f"it holds more than {limits.CONFIG_VALUES:,} values. Use fewer aliases.")
+            raise GridshardError(
+                f"it holds more than {limits.CONFIG_VALUES:,} values. Use globs, and fewer aliases."
+            )
         if len(place) > limits.CONFIG_DEPTH:
             raise _too_deep()
         self.lines.setdefault(place, node.start_mark.line + 1)
         if isinstance(node, yaml.ScalarNode):
-            return None if node.style is None and node.value in _NULLS else node.value
+            return None if not node.style and node.value in _NULLS else node.value
         if isinstance(node, yaml.SequenceNode):
             return [self.build(item, (*place, n)) for n, item in enumerate(node.value)]
         return self._mapping(node, place)

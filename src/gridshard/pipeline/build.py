@@ -26,7 +26,7 @@ from gridshard.pipeline.work import Work
 
 
 @dataclass(frozen=True)
-class Session:
+class Build:
     work: Work
     config: Config
     lock: int  # a file descriptor
