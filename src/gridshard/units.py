@@ -1,22 +1,28 @@
 """Units of time and size, and the spelling of physical units."""
 
 import re
+from typing import TypeVar
 
-SECONDS = {
-    name: seconds
-    for seconds, names in {
+Meaning = TypeVar("Meaning")
+
+
+def by_spelling(spellings: dict[Meaning, str]) -> dict[str, Meaning]:
+    """From each meaning's spellings, with spaces between them, to each spelling's meaning."""
+    return {name: meaning for meaning, names in spellings.items() for name in names.split()}
+
+
+SECONDS = by_spelling(
+    {
         1: "s sec secs second seconds",
         60: "min mins minute minutes",
         3600: "h hr hrs hour hours",
         86400: "d day days",
         604800: "w week weeks",
-    }.items()
-    for name in names.split()
-}
+    }
+)
 
-_SYNONYMS = {
-    name: symbol
-    for symbol, names in {
+_SYNONYMS = by_spelling(
+    {
         "K": "kelvin degk deg_k degrees_k degree_k k",
         "degC": "degc deg_c celsius degrees_c degree_c degrees_celsius degree_celsius °c",
         "hPa": "hpa mb mbar millibar millibars hectopascal",
@@ -26,9 +32,8 @@ _SYNONYMS = {
         "s": "sec second seconds",
         "h": "hr hour hours",
         "d": "day days",
-    }.items()
-    for name in names.split()
-}
+    }
+)
 
 
 def duration_text(seconds: int) -> str:

@@ -91,9 +91,9 @@ def _lines(found: Survey, series: Series, values: Values) -> Iterator[str]:
 def _source(found: Survey, series: Series, values: Values) -> Iterator[str]:
     keys = found.keys
     yield f"files: {_files(keys['files'])}"
-    by_variable = {
-        each.variable: [c.variable == each.variable for c in series.channels] for each in series.channels
-    }
+    by_variable: dict[str, list[int]] = {}
+    for n, channel in enumerate(series.channels):
+        by_variable.setdefault(channel.variable, []).append(n)
     if "array" in keys:
         yield f"array: {_quoted(keys['array'])}"
         yield (

@@ -8,7 +8,6 @@ import numpy as np
 
 from gridshard.commands.survey import Survey, Values, survey
 from gridshard.errors import listing
-from gridshard.sources.calendars import time_text
 from gridshard.sources.header import Stored
 from gridshard.sources.series import Series
 from gridshard.units import duration_text, size_text
@@ -62,9 +61,7 @@ def _axes(series: Series) -> Iterator[str]:
     )
     yield f"Grid      {grid}; {form}, {'wraps' if grid.periodic else 'does not wrap'} in x"
 
-    def when(step: int) -> str:
-        return time_text(series.times[step], series.calendar)
-
+    when = series.when
     steps = f"{len(series):,} step{'s' * (len(series) > 1)}"
     if series.calendar is None:
         yield "Time      " + (

@@ -25,7 +25,6 @@ from gridshard.sampling.plan import (
 )
 from gridshard.sampling.recipe import Anchors
 from gridshard.sampling.scalings import normalization_needs
-from gridshard.sources.calendars import time_text
 from gridshard.stats.fit import Request
 from gridshard.stats.rules import Resolver
 from gridshard.units import size_text
@@ -116,7 +115,7 @@ class DatasetPlan:
         steps = first.steps(split)
         described = {
             "steps": len(steps),
-            "period": [time_text(first.series.times[n], first.series.calendar) for n in steps[[0, -1]]],
+            "period": [first.series.when(n) for n in steps[[0, -1]]],
             "runs": len(np.unique(first.runs[steps])),
             "anchors": len(anchors.steps),
             "planned": planned,

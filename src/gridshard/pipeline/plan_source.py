@@ -11,7 +11,6 @@ from gridshard.errors import GridshardError
 from gridshard.pipeline.graph import Graph
 from gridshard.pipeline.specs import VERSIONS, CopySpec, MergeSpec, MomentsSpec, StoreSpec
 from gridshard.sampling.splits import divide
-from gridshard.sources.calendars import time_text
 from gridshard.sources.series import Piece, Series
 from gridshard.sources.store import awkward_pieces, reading_copy
 from gridshard.stats.sketch import Extras
@@ -102,7 +101,7 @@ class SourcePlan:
             "source": self._name,
             "split": "train",
             "steps": len(steps),
-            "period": [time_text(series.times[n], series.calendar) for n in steps[[0, -1]]],
+            "period": [series.when(n) for n in steps[[0, -1]]],
             "fitted_on": self.fitted_on,
             "time_mean": self.time_mean,
         }

@@ -11,7 +11,6 @@ import google_crc32c
 import numpy as np
 from isal import isal_zlib
 
-FRAME_BYTES = 16
 HEADERS = {"none": b"", "zlib": b"\x78\x01", "gzip": b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"}
 _LAST_BLOCK = b"\x03\x00"  # an empty deflate block, marked as final
 _ADLER_MODULUS = 65521

@@ -13,7 +13,6 @@ from gridshard.sampling.finish import Finisher, MissingValue, reason_to_drop
 from gridshard.sampling.plan import Block, row_of
 from gridshard.sampling.recipe import Feature
 from gridshard.sampling.stream import Cutter, Gathered
-from gridshard.sources.calendars import time_text
 from gridshard.stats.normalization import Normalization
 from gridshard.threads import ordered_map
 
@@ -78,7 +77,7 @@ class Sampler:
         series, name = self._block.series[field.source], field.channels[found.channel]
         step, member = (int(each[0, found.slot]) for each in self._cutter.frames_of(field, np.array([line])))
         file = series.file_holding(step, member, series.channels_named([name])[0])
-        when = time_text(series.times[step], series.calendar)
+        when = series.when(step)
         when += f", member {member}" if series.present.shape[1] > 1 else ""
         cause = f"{file}: '{name}' has a missing or infinite value" if file else f"no file holds '{name}'"
         return GridshardError(

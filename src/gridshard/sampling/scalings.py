@@ -1,14 +1,15 @@
 """What each channel of a dataset needs in order to be normalized."""
 
-from collections.abc import Mapping
+import functools
+from collections.abc import Callable, Mapping
 
 import numpy as np
 
 from gridshard.config.datasets import AnyKind
-from gridshard.errors import GridshardError, unknown
+from gridshard.errors import GridshardError
 from gridshard.sampling.recipe import Design, Field
 from gridshard.sampling.splits import Divided
-from gridshard.sources.series import Channel
+from gridshard.sources.series import Channel, check_names
 from gridshard.stats.fit import Request, fit
 from gridshard.stats.normalization import Scaling
 from gridshard.stats.rules import Resolver, Subject
@@ -32,30 +33,26 @@ def normalization_needs(
         channels = [by_name[name] for name in field.channels]
         channels += [Channel(name, name, _DEGREES[name]) for name in field.coordinates]
         all_channels += channels
-        _check_names(own.variables if own else {}, channels)
+        check_names("normalize", own.variables if own else {}, channels)
         subject = Subject(field.name, field.source, channels, source.series.channels)
         resolved = resolver.resolve(subject, config.default_method, config.normalize, own)
-        needs[field.name] = {name: _ready(need, field, source) for name, need in resolved.items()}
-    _check_names(config.normalize.variables, all_channels)
+        weights = functools.cache(source.series.grid.area_weights)  # slow on a curvilinear grid
+        needs[field.name] = {name: _ready(need, field, source, weights) for name, need in resolved.items()}
+    check_names("normalize", config.normalize.variables, all_channels)
     arrays = {
         name: each.field for name, each in design.features.items() if each.field and each.dtype == "float32"
     }
     return {name: needs[field] for name, field in arrays.items()}
 
 
-def _check_names(exceptions: Mapping[str, object], channels: list[Channel]) -> None:
-    known = dict.fromkeys(name for each in channels for name in (each.variable, each.name))
-    for name in exceptions:
-        if name not in known:
-            raise unknown("variable in `normalize`,", name, known)
-
-
-def _ready(need: Scaling | Request, field: Field, source: Divided) -> Scaling | Request:
+def _ready(
+    need: Scaling | Request, field: Field, source: Divided, weights: Callable[[], np.ndarray | None]
+) -> Scaling | Request:
     """Refuses a fit that cannot be made, and makes that of a coordinate, which needs no pass."""
     if isinstance(need, Scaling):
         return need
     grid = source.series.grid
-    area = grid.area_weights() if need.by_area else np.ones((grid.shape[0], 1))
+    area = weights() if need.by_area else np.ones((grid.shape[0], 1))
     if area is None:
         grid.coordinates("`weights: area`")
         raise GridshardError("`weights: area` needs a latitude and longitude for every cell. Remove it.")

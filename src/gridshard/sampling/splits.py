@@ -12,7 +12,7 @@ import numpy as np
 
 from gridshard.config.splits import Cycle, Dates, Files, Split, exact
 from gridshard.errors import GridshardError, listing, warn
-from gridshard.sources.calendars import date_span, time_text
+from gridshard.sources.calendars import date_span
 from gridshard.sources.series import Series
 
 
@@ -44,7 +44,7 @@ class Divided:
         return int(np.unique(self.runs[self.steps(split)], return_counts=True)[1].max(initial=0))
 
     def period(self) -> str:
-        return " to ".join(time_text(self.series.times[n], self.series.calendar) for n in (0, -1))
+        return " to ".join(self.series.when(n) for n in (0, -1))
 
 
 def divide(name: str, series: Series, splits: Mapping[str, Split]) -> Divided:
@@ -110,8 +110,8 @@ def _by_files(series: Series, patterns: Mapping[str, list[str]]) -> np.ndarray:
                         "Narrow their patterns."
                     )
                 labels[steps] = n
-    seen = listing(dict.fromkeys(os.path.relpath(path, common) for path, _ in timed), 4)
     if (labels < 0).all() and not series.constant:
+        seen = listing(dict.fromkeys(os.path.relpath(path, common) for path, _ in timed), 4)
         raise GridshardError(
             f"no split's `files` match. They are matched below {common}, where the files are {seen}. "
             "Change the patterns, or split by date."
@@ -131,7 +131,7 @@ def check_agreement(one: Divided, other: Divided) -> None:
             at = clash[0]
             raise GridshardError(
                 f"the splits fall at different times in '{ours.name}' and '{theirs.name}': "
-                f"{time_text(theirs.series.times[at], theirs.series.calendar)} is "
+                f"{theirs.series.when(at)} is "
                 f"{ours.splits[ours.labels[before[at]]]} "
                 f"in the first and {theirs.splits[theirs.labels[at]]} in the second. Split by date."
             )

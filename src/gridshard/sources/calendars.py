@@ -11,20 +11,19 @@ import numpy as np
 
 from gridshard.config.values import Date
 from gridshard.errors import GridshardError
+from gridshard.units import by_spelling
 
 EPOCH = "seconds since 1970-01-01"
-_CALENDARS = {
-    name: calendar
-    for calendar, names in {
+_CALENDARS = by_spelling(
+    {
         "standard": "standard gregorian",
         "proleptic_gregorian": "proleptic_gregorian",
         "julian": "julian",
         "noleap": "noleap no_leap 365_day 365_days 365",
         "all_leap": "all_leap 366_day 366_days 366",
         "360_day": "360_day 360_days 360",
-    }.items()
-    for name in names.split()
-}
+    }
+)
 _GREGORIAN_REFORM = -12_219_292_800  # 1582-10-15
 _SAME_LEAP_YEARS = -2_203_891_200, 4_107_542_400  # March 1900 to February 2100
 

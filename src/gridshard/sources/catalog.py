@@ -1,5 +1,6 @@
 """Merging the headers of a source's files into one Series."""
 
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TypeVar
@@ -8,15 +9,14 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError, listing, unknown, warn
+from gridshard.errors import GridshardError, listing, warn
 from gridshard.sources.align import Cells, choose_cells, match_cells, without_repeat
 from gridshard.sources.bare import follow_on
-from gridshard.sources.calendars import time_text
 from gridshard.sources.channels import Choice, choose_channels
 from gridshard.sources.choose import choose_variables
 from gridshard.sources.grid import Grid
 from gridshard.sources.header import Header, Variable
-from gridshard.sources.series import Channel, Piece, Series
+from gridshard.sources.series import Channel, Piece, Series, check_names
 from gridshard.sources.timeline import Placing, Timeline, merge_members, merge_times
 from gridshard.units import size_text
 
@@ -88,11 +88,8 @@ def _pass_on_notes(variables: Sequence[Variable]) -> None:
 
 def _with_units(channels: Sequence[Channel], source: Source) -> list[Channel]:
     """Scaled values are no longer in the file's units, and must not pass for them."""
-    known = dict.fromkeys(name for each in channels for name in (each.variable, each.name))
     for key in "scale", "offset", "units":
-        for name in getattr(source, key):
-            if name not in known:
-                raise unknown(f"variable in `{key}`,", name, known)
+        check_names(key, getattr(source, key), channels)
     stated = []
     for each in channels:
         scale, offset = _setting(source.scale, each, 1.0), _setting(source.offset, each, 0.0)
@@ -135,17 +132,13 @@ def _with_steps_for_the_timeless(variables: Sequence[Variable], timeline: Timeli
         for each, placing in zip(variables, timeline.placings, strict=True)
         if placing is not None
     }
-    placings = list(timeline.placings)
+    placings, copies = list(timeline.placings), Counter(each.name for each in variables)
     for n, each in enumerate(variables):
         own = steps.get(each.stored.file.path)
         # If one file alone has it, as the first of a model run often does, that also means always.
-        if placings[n] is None and own is not None and _is_repeated(each, variables):
+        if placings[n] is None and own is not None and copies[each.name] > 1:
             placings[n] = np.zeros(len(own), np.intp), own
     return placings
-
-
-def _is_repeated(variable: Variable, variables: Sequence[Variable]) -> bool:
-    return any(other.name == variable.name and other is not variable for other in variables)
 
 
 def _piece(
@@ -205,12 +198,12 @@ def _check_coverage(series: Series, refuse_duplicates: bool) -> None:
     for name, absent in list(incomplete.items())[:5]:
         warn(
             f"no file holds '{name}' at {len(absent)} of {len(series)} steps, the first being "
-            f"{time_text(series.times[absent[0]], series.calendar)}. It counts as missing there."
+            f"{series.when(absent[0])}. It counts as missing there."
         )
 
 
 def _duplicate(series: Series, channel: int, one: Piece, other: Piece, steps: np.ndarray) -> GridshardError:
-    when = f" at {time_text(series.times[steps[0]], series.calendar)}"
+    when = f" at {series.when(steps[0])}"
     when += f" and {len(steps) - 1} more steps" if len(steps) > 1 else ""
     other_fix = ""
     if one.steps is None:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.errors import GridshardError
-from gridshard.sources.grid import Grid, unit_vectors
+from gridshard.sources.grid import Grid, turn, unit_vectors
 from gridshard.sources.header import Array, Layers, Listing, Times
 from gridshard.sources.packing import read_packing
 from gridshard.sources.roles import geographic, is_pressure, role_of
@@ -55,16 +55,13 @@ class Coordinates:
 
     def scalars(self, near: Array) -> list[Array]:
         names = near.text("coordinates").split()
-        listed = (
-            [self.named(name, near) for name in names]
-            if names
-            else filter(_states_its_role, self._arrays.values())
-        )
+        if not names:
+            return [each for each in self._arrays.values() if not _axes_of(each) and _states_its_role(each)]
+        listed = filter(None, (self.named(name, near) for name in names))
         return [
-            array
-            for array in listed
-            if array
-            and (not _axes_of(array) or (names and array.shape == (1,) and array.dims[0] not in near.dims))
+            each
+            for each in listed
+            if not _axes_of(each) or (each.shape == (1,) and each.dims[0] not in near.dims)
         ]
 
     def plane(self, array: Array) -> tuple[str, str] | None:
@@ -274,4 +271,4 @@ def _unrotated(y: np.ndarray, x: np.ndarray, pole: Array) -> tuple[np.ndarray, n
     sine, cosine = np.sin(np.radians(pole_lat)), np.cos(np.radians(pole_lat))
     latitude = np.degrees(np.arcsin((a * cosine + c * sine).clip(-1, 1)))
     longitude = np.degrees(np.arctan2(b, a * sine - c * cosine)) + pole_lon + 180
-    return latitude, (longitude + 180) % 360 - 180
+    return latitude, turn(longitude)

@@ -35,10 +35,9 @@ class Reader:
         while self._files:
             self._files.popitem()[1].close()
 
-    def read(self, steps: range, members: range | None = None) -> np.ndarray:
+    def read(self, steps: range, members: range) -> np.ndarray:
         """Float32 (time, member, channel, y, x), not to be written to. What is not finite is missing."""
         series = self._series
-        members = range(series.present.shape[1]) if members is None else members
         shape = (len(steps), len(members), len(series.channels), *series.grid.shape)
         active = series.pieces_between(steps[0], steps[-1])
         self._bands = {n: self._bands[n] for n in active if n in self._bands}

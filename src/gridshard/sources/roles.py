@@ -2,14 +2,9 @@
 
 from gridshard.sources.header import Array
 from gridshard.sources.times import counts_from_a_date
-from gridshard.units import same_units
+from gridshard.units import by_spelling, same_units
 
-
-def _table(names: dict[str, str]) -> dict[str, str]:
-    return {name: role for role, words in names.items() for name in words.split()}
-
-
-_STANDARD_NAMES = _table(
+_STANDARD_NAMES = by_spelling(
     {
         "time": "time forecast_reference_time",
         "lead": "forecast_period",
@@ -19,7 +14,7 @@ _STANDARD_NAMES = _table(
         "x": "longitude grid_longitude projection_x_coordinate",
     }
 )
-_AXIS_MARKS = _table(
+_AXIS_MARKS = by_spelling(
     {
         "time": "t time runtime",
         "member": "e ensemble",
@@ -28,7 +23,7 @@ _AXIS_MARKS = _table(
         "x": "x geox lon",
     }
 )
-_NAMES = _table(
+_NAMES = by_spelling(
     {
         "time": "time times t valid_time date timestep time_counter ocean_time init init_time initial_time "
         "forecast_time forecast_reference_time reftime start_date year",
@@ -48,7 +43,7 @@ _DEGREES = {
     for plural in ("", "s")
     for joint in ("", "_", " ")
 }
-_DEGREE_NAMES = _table(
+_DEGREE_NAMES = by_spelling(
     {"latitude": "lat lats latitude nav_lat xlat", "longitude": "lon lons long longitude nav_lon xlong"}
 )
 

@@ -1,6 +1,6 @@
 """A Series: what a source holds, and which piece of which file holds each part of it."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Self
@@ -25,6 +25,14 @@ class Channel:
     converted: bool = False  # by `scale` or `offset`, to units that the config does not state
 
 
+def check_names(key: str, names: Iterable[str], channels: Iterable[Channel]) -> None:
+    """Each name under a config key must be a variable or a channel."""
+    known = dict.fromkeys(name for each in channels for name in (each.variable, each.name))
+    for name in names:
+        if name not in known:
+            raise unknown(f"variable in `{key}`,", name, known)
+
+
 @dataclass(frozen=True)
 class Piece:
     """One variable of one file. `take` indexes the file's axes; the rest says where that goes."""
@@ -41,6 +49,17 @@ class Piece:
     def fingerprint(self) -> str:
         text = f"{self.stored.fingerprint}{self.scale}{self.offset}"
         return flat_digest(text, [*self.take.values(), self.steps, self.members, self.channels])
+
+    def with_layers(self, levels: np.ndarray, leads: np.ndarray) -> Self:
+        """Only these positions among the levels and leads that it takes."""
+        kept = (levels[:, None] * self.channels.shape[1] + leads).ravel().tolist() if self.scale else []
+        return replace(
+            self,
+            take=self.take | {"level": self.take["level"][levels], "lead": self.take["lead"][leads]},
+            channels=self.channels[np.ix_(levels, leads)],
+            scale=tuple(self.scale[n] for n in kept),
+            offset=tuple(self.offset[n] for n in kept),
+        )
 
 
 @dataclass(frozen=True)
@@ -79,6 +98,11 @@ class Series:
         return list(
             dict.fromkeys(file for each in self.pieces for file in (each.stored.origin, *each.stored.parts))
         )
+
+    def when(self, step: int) -> str:
+        from gridshard.sources.calendars import time_text  # it brings pydantic, which small jobs do without
+
+        return time_text(self.times[step], self.calendar)
 
     def dated(self, purpose: str) -> str:
         """The calendar, for something that cannot do without."""
@@ -147,19 +171,9 @@ class Series:
         pieces = []
         for piece in self.pieces:
             channels = renumbered[piece.channels]
-            levels, leads = ((channels >= 0).any(axis) for axis in (1, 0))
-            if levels.any():
-                kept = np.outer(levels, leads).ravel()
-                pieces.append(
-                    replace(
-                        piece,
-                        take=piece.take
-                        | {"level": piece.take["level"][levels], "lead": piece.take["lead"][leads]},
-                        channels=channels[np.ix_(levels, leads)],
-                        scale=tuple(each for each, keep in zip(piece.scale, kept, strict=False) if keep),
-                        offset=tuple(each for each, keep in zip(piece.offset, kept, strict=False) if keep),
-                    )
-                )
+            levels, leads = (np.flatnonzero((channels >= 0).any(axis)) for axis in (1, 0))
+            if len(levels):
+                pieces.append(replace(piece, channels=channels).with_layers(levels, leads))
         return replace(self, channels=tuple(self.channels[n] for n in chosen), pieces=tuple(pieces))
 
     def file_holding(self, step: int, member: int, channel: int) -> str | None:

@@ -52,13 +52,7 @@ def copy_piece(piece: Piece, path: Path) -> None:
     shape = tuple(len(piece.take[role]) for role in AXES)
     with closing(open_stored(piece.stored)) as file, _writing(path, shape) as mapped:
         for tile in itertools.product(*_tiles(piece)):
-            scaled = [level * shape[3] + lead for level in tile[2] for lead in tile[3]] if piece.scale else []
-            part = replace(
-                piece,
-                channels=piece.channels[np.ix_(tile[2], tile[3])],
-                scale=tuple(piece.scale[n] for n in scaled),
-                offset=tuple(piece.offset[n] for n in scaled),
-            )
+            part = piece.with_layers(tile[2], tile[3])
             values = gather(
                 file, part, {role: piece.take[role][at] for role, at in zip(AXES, tile, strict=True)}
             )

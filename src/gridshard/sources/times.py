@@ -7,18 +7,16 @@ import numpy as np
 from gridshard.config.values import Date
 from gridshard.sources.calendars import calendar_named, month_start, to_seconds
 from gridshard.sources.header import Times
-from gridshard.units import SECONDS
+from gridshard.units import SECONDS, by_spelling
 
-_UNITS = SECONDS | {
-    name: seconds
-    for seconds, names in {
+_UNITS = SECONDS | by_spelling(
+    {
         1e-3: "ms msec msecs millisecond milliseconds",
         1e-6: "us microsecond microseconds",
         1e-9: "ns nanosecond nanoseconds",
         365 * 86400: "common_year common_years",
-    }.items()
-    for name in names.split()
-}
+    }
+)
 _MONTHS = {"month": 1, "months": 1, "year": 12, "years": 12, "yr": 12}
 _SINCE = re.compile(
     r"(?P<unit>\w+)\s+(?:since|after|from)\s+(?P<year>-?\d{1,5})(?:[-/](\d\d?)(?:[-/](\d\d?))?)?"
