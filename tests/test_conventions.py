@@ -137,3 +137,11 @@ def test_constants_fitted_on_scaled_values_are_not_in_the_files_units():
         build(config(given))
     build(config(given, scale={"tp": 1000}))
     assert Path("results/datasets/d/normalization.json").read_text() == Path("normalization.json").read_text()
+
+
+@pytest.mark.parametrize("labels", [["week1", "week2"], ["week2"]])
+def test_leads_given_as_text_are_not_taken_for_lead_zero(labels):
+    coordinates = {"time": [0, 1], "lead": labels} | GRID
+    xarray.DataArray(noise(2, len(labels), 2, 3), coordinates, name="t").to_netcdf("a.nc")
+    with refused("are text", "t_week2"):
+        build(config({"kind": "ensemble", "truth": "s"}))

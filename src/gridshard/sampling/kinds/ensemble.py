@@ -66,6 +66,12 @@ def _one_variable(source: Divided) -> tuple[Channel, ...]:
             f"but has {listing(each.name for each in channels)}. "
             "Choose with `variables` and `levels`."
         )
+    first = channels[0]
+    if first.lead is None and first.name != "_".join(filter(None, [first.variable, first.level])):
+        raise GridshardError(
+            f"the leads of '{source.name}' are text ({listing((each.name for each in channels), 3)}), "
+            "so they cannot be joined by value. Give the lead coordinate numbers and units."
+        )
     return channels
 
 
