@@ -116,7 +116,7 @@ def build(settings, threads=1):
 
 
 def samples(split="train", name="d", output="results"):
-    return list(gridshard.open(f"{output}/datasets/{name}", split))
+    return list(gridshard.open(f"{output}/datasets/{name}", split, records=True))
 
 
 def manifest(name="d"):

@@ -165,7 +165,7 @@ def test_overlapping_windows_cost_no_more_in_a_memmap():
     settings = config(dataset | {"format": "memmap"})
     settings["datasets"]["other"] = pairs(format="memmap")
     build(settings)
-    (block,) = Path("results/sources/s/store").iterdir()
+    (block,) = Path("results/sources/s/store").glob("?" * 20 + ".npy")
     same(np.load(block)[:, 0], RAW)
     assert not list(Path("results/datasets").rglob("*.tfrecords"))
 
@@ -234,7 +234,7 @@ def test_columns(format):
             scale={"Q": 4},
         )
     )
-    data, lat = gridshard.open("results/datasets/d"), np.linspace(75, -75, 4)[:, None]
+    data, lat = gridshard.open("results/datasets/d", records=True), np.linspace(75, -75, 4)[:, None]
     found = np.stack([each["X"] for each in data])
     physical = np.stack(np.broadcast_arrays(np.arange(8) * 45, t, ps[:, None], lat, 4 * q), 1)
     scaled = [

@@ -1,5 +1,4 @@
 import gzip
-import hashlib
 import tempfile
 import zlib
 from pathlib import Path
@@ -11,31 +10,76 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support import refused
 
-from gridshard.records.example import FloatList, decode_example, encode_example
-from gridshard.records.framing import make_piece, open_piece
+from gridshard.records.example import bytes_features, decode_examples, encode_examples
+from gridshard.records.framing import make_piece, only_record
 from gridshard.records.shards import share, write_shard
 from gridshard.records.spool import write_spool
 
-FLOATS = st.floats(width=32, allow_nan=False)
-ARRAYS = arrays("f4", st.integers(1, 5000), elements=FLOATS)
-VALUES = st.integers(-(2**63), 2**63 - 1) | FLOATS | ARRAYS | ARRAYS.map(FloatList)
+NAMES = st.text(min_size=1, max_size=20)
 
 
-@given(st.dictionaries(st.text(min_size=1, max_size=150), VALUES, min_size=1, max_size=5))
-def test_examples_are_what_protobuf_reads(features):
+@st.composite
+def examples(draw):
+    """A batch, and each feature's encoding."""
+    count = draw(st.integers(1, 4))
+    encodings = draw(st.dictionaries(NAMES, st.sampled_from(["int64", "float"]), max_size=4))
+    encodings |= draw(
+        st.dictionaries(
+            st.text(min_size=1, max_size=150),
+            st.sampled_from(["bytes", "float_list"]),
+            min_size=1,
+            max_size=2,
+        )
+    )
+    floats = st.floats(width=32, allow_nan=False)
+    columns = {"int64": arrays("i8", count), "float": arrays("f4", count, elements=floats)}
+    lists = arrays(
+        "f4", st.tuples(st.just(count), st.integers(1, 40) | st.integers(1, 5000)), elements=floats
+    )
+    return {name: draw(columns.get(encoding, lists)) for name, encoding in encodings.items()}, encodings
+
+
+def decoded(records, encodings, like):
+    ends = np.cumsum([len(record) for record in records])
+    batch = {name: np.zeros_like(values) for name, values in like.items()}
+    decode_examples(np.frombuffer(b"".join(records), "u1"), np.r_[0, ends[:-1]], ends, encodings, batch)
+    return batch
+
+
+@given(examples())
+def test_examples_are_what_protobuf_reads(example):
     import tensorflow as tf
 
-    record = encode_example(features)
-    theirs, ours = tf.train.Example.FromString(record).features.feature, decode_example(record)
-    assert set(theirs) == set(ours) == set(features)
-    for name, value in features.items():
-        if isinstance(value, int):
-            assert list(theirs[name].int64_list.value) == [value] == [ours[name]]
-        elif isinstance(value, np.ndarray):
-            assert list(theirs[name].bytes_list.value) == [value.tobytes()] == [bytes(ours[name])]
-        else:
-            floats = [value] if isinstance(value, float) else value.values.tolist()
-            assert list(theirs[name].float_list.value) == floats == np.frombuffer(ours[name], "<f4").tolist()
+    batch, encodings = example
+    records = encode_examples(batch, encodings)
+    for n, record in enumerate(records):
+        theirs = tf.train.Example.FromString(record).features.feature
+        assert set(theirs) == set(batch)
+        for name, values in batch.items():
+            if encodings[name] == "bytes":
+                assert list(theirs[name].bytes_list.value) == [values[n].tobytes()]
+            else:
+                found = theirs[name].int64_list if encodings[name] == "int64" else theirs[name].float_list
+                assert list(found.value) == values[n].ravel().tolist()
+    np.testing.assert_equal(decoded(records, encodings, batch), batch)
+
+
+@pytest.mark.parametrize("size", [*range(108, 124), *range(16358, 16376)])
+def test_records_about_the_lengths_that_take_another_byte(size):
+    batch = {"a": np.arange(size, dtype="u1")[None]}
+    records = encode_examples(batch, {"a": "bytes"})
+    np.testing.assert_equal(decoded(records, {"a": "bytes"}, batch), batch)
+    for wrong in size - 1, size + 1:
+        with pytest.raises(ValueError, match="record"):
+            decoded(records, {"a": "bytes"}, {"a": np.zeros((1, wrong), "u1")})
+
+
+@given(st.dictionaries(NAMES, st.builds(bytes.__mul__, st.binary(), st.sampled_from([1, 9000])), min_size=1))
+def test_bytes_features_are_what_protobuf_wrote(features):
+    import tensorflow as tf
+
+    lists = {name: tf.train.Feature(bytes_list={"value": [value]}) for name, value in features.items()}
+    assert bytes_features(tf.train.Example(features={"feature": lists}).SerializeToString()) == features
 
 
 def shard_of(records, order, compression, folder):
@@ -59,7 +103,7 @@ def test_pieces_in_any_order_are_one_stream(compression, codec, records, data):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         entry = shard_of(records, order, compression, folder)
-        content, offsets = (folder / entry["file"]).read_bytes(), np.load(folder / entry["index"]["file"])
+        content, index = (folder / entry["file"]).read_bytes(), np.load(folder / entry["index"]["file"])
         assert [
             each.numpy() for each in tf.data.TFRecordDataset(str(folder / entry["file"]), codec)
         ] == expected
@@ -69,22 +113,19 @@ def test_pieces_in_any_order_are_one_stream(compression, codec, records, data):
         # These check the trailer's checksum, which TensorFlow need not reach.
         unpack = {"zlib": zlib.decompress, "gzip": gzip.decompress, "none": bytes}[compression]
         assert unpack(content) == (folder / "theirs").read_bytes()
-    assert (entry["bytes"], entry["sha256"]) == (len(content), hashlib.sha256(content).hexdigest())
-    found = [
-        open_piece(content[offsets[n] : offsets[n + 1]], compression != "none") for n in range(len(records))
-    ]
-    assert found == expected
+    assert (entry["bytes"], entry["crc32"]) == (len(content), zlib.crc32(content))
+    for record, (offset, size, framed, checksum) in zip(expected, index.tolist(), strict=True):
+        piece = content[offset : offset + size]
+        alone = zlib.decompressobj(-15).decompress(piece) if codec else piece
+        assert (only_record(alone), len(alone), zlib.crc32(piece)) == (record, framed, checksum)
 
 
-@given(st.binary(min_size=1), st.booleans(), st.data())
-def test_a_flipped_bit_never_gives_another_record(record, deflate, data):
-    piece = bytearray(make_piece(record, deflate).data)
+@given(st.binary(min_size=1), st.data())
+def test_a_flipped_bit_fails_the_framing(record, data):
+    piece = bytearray(make_piece(record, False).data)
     piece[data.draw(st.integers(0, len(piece) - 1))] ^= 1 << data.draw(st.integers(0, 7))
-    try:
-        found = open_piece(bytes(piece), deflate)
-    except ValueError:
-        return
-    assert deflate and found == record  # deflate has bits that only pad
+    with pytest.raises(ValueError, match="checksum"):
+        only_record(bytes(piece))
 
 
 def test_a_damaged_spool_is_not_copied(tmp_path):

@@ -1,8 +1,8 @@
 """What is done again after a change. Every rerun must give the bytes of a clean build."""
 
-import hashlib
 import os
 import shutil
+import zlib
 from collections import Counter
 from pathlib import Path
 
@@ -40,10 +40,7 @@ def rerun(changed):
     assert shard_bytes() == shard_bytes(output="clean") != {}
     shutil.rmtree("clean")
     for entry in file_entries(manifest()):
-        assert (
-            hashlib.sha256(Path("results/datasets/d", entry["file"]).read_bytes()).hexdigest()
-            == entry["sha256"]
-        )
+        assert zlib.crc32(Path("results/datasets/d", entry["file"]).read_bytes()) == entry["crc32"]
     return ran
 
 
@@ -113,4 +110,5 @@ def test_the_store_keeps_only_blocks_that_a_dataset_reads():
     build(settings(format="memmap"))
     write_file(3, seed=99)
     assert Counter(build(settings(format="memmap")))["store"] == 1
-    assert len(list(Path("results/sources/s/store").iterdir())) == 4
+    assert len(list(Path("results/sources/s/store").glob("*.bands.npy"))) == 4
+    assert len(list(Path("results/sources/s/store").iterdir())) == 8

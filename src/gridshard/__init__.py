@@ -17,11 +17,14 @@ __version__ = "0.1.0"
 __all__ = ["GridshardError", "GridshardWarning", "open", "open_source"]
 
 
-def open(folder: str | os.PathLike[str], split: str = "train") -> Dataset:
-    """Open one split of a finished dataset, such as `results/datasets/NAME`."""
+def open(folder: str | os.PathLike[str], split: str = "train", *, records: bool = False) -> Dataset:
+    """Open one split of a finished dataset, such as `results/datasets/NAME`.
+
+    A sample of a `columns` dataset is one column, or with `records` a whole step.
+    """
     from gridshard.loading.dataset import Dataset
 
-    return Dataset(folder, split)
+    return Dataset(folder, split, records=records)
 
 
 def open_source(

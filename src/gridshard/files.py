@@ -1,6 +1,5 @@
 """Writing files so that a reader sees all of one or none of it."""
 
-import hashlib
 import json
 import os
 import uuid
@@ -35,8 +34,3 @@ def write_json(path: Path, content: object) -> None:
 
 def read_json(path: Path) -> Any:
     return json.loads(path.read_bytes())
-
-
-def sha256(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()

@@ -1,5 +1,6 @@
 """Working ahead on threads, in order and in bounded memory."""
 
+import os
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -9,6 +10,11 @@ Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
+def usable_cores() -> int:
+    """Those that this process may run on, which in a cluster's job are fewer than the machine has."""
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
 def ordered_map(
     work: Callable[[Item], Result], items: Iterable[Item], threads: int, queued: int = 0
 ) -> Iterator[Result]:
@@ -16,11 +22,21 @@ def ordered_map(
     if threads <= 1:
         yield from map(work, items)
         return
-    with ThreadPoolExecutor(threads) as pool:
-        running: deque[Future[Result]] = deque()
+    pool = ThreadPoolExecutor(threads)
+    running: deque[Future[Result]] = deque()
+    try:
         for item in items:
             running.append(pool.submit(work, item))
             if len(running) >= threads + queued:
                 yield running.popleft().result()
         while running:
             yield running.popleft().result()
+    except GeneratorExit:
+        # The garbage collector may close an abandoned loop on one of these threads, which cannot wait for
+        # itself.
+        pool.shutdown(wait=False, cancel_futures=True)
+        raise
+    except BaseException:
+        pool.shutdown(cancel_futures=True)
+        raise
+    pool.shutdown()

@@ -1,1 +1,1 @@
-"""Reading finished datasets. Nothing here imports xarray, netCDF4, h5py or a training framework."""
+"""Reading finished datasets. A training framework is imported only by the module of its name."""

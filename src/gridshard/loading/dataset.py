@@ -1,63 +1,76 @@
 """One split of a finished dataset."""
 
-import json
-import math
+from __future__ import annotations
+
+import functools
 import operator
 import os
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
-from pydantic import TypeAdapter
 
-from gridshard.errors import GridshardError, unknown
-from gridshard.loading.checked import load_array, load_bytes
-from gridshard.loading.memmap import Store
+from gridshard.errors import GridshardError
+from gridshard.loading.batches import Pace, batches
+from gridshard.loading.columns import Columns
+from gridshard.loading.meaning import Meaning
+from gridshard.loading.memmap import Cuts
+from gridshard.loading.order import Epoch, Population, whole_number
+from gridshard.loading.samples import Samples, read
 from gridshard.loading.tfrecords import Shards
-from gridshard.records.manifest import read_manifest
-from gridshard.sampling.finish import Finisher, sum_divisors
-from gridshard.sampling.recipe import Feature, Field, Recipe
-from gridshard.stats.normalization import Normalizer, from_json
+from gridshard.records.entries import check_size
+from gridshard.records.example import Batch
+from gridshard.records.manifest import file_entries, read_manifest
 
-_CHANNEL_AXES = ("channel", "lead", "variable", "level")
+if TYPE_CHECKING:
+    from torch.utils.data import DataLoader
+
+Remainder = Literal["drop", "pad", "keep"]
 
 
 class Dataset:
-    """`len(data)` samples, each `data[i]` a dict of shaped arrays and scalars, in stored order."""
+    """`len(data)` samples, each `data[i]` a dict of shaped arrays and scalars, in stored order.
 
-    def __init__(self, folder: str | os.PathLike[str], split: str) -> None:
+    `gridshard.open` makes one.
+    """
+
+    def __init__(
+        self, folder: str | os.PathLike[str], split: str = "train", *, records: bool = False
+    ) -> None:
         self._folder = Path(folder).expanduser().resolve()
         self.manifest = manifest = read_manifest(self._folder)
         if split not in manifest["splits"]:
             raise GridshardError(
                 f"{folder} has no split '{split}'. Choose from: {', '.join(manifest['splits'])}."
             )
-        self.split = split
-        self._features = TypeAdapter(dict[str, Feature]).validate_python(manifest["features"])
-        self._recipe = TypeAdapter(Recipe).validate_python(manifest["recipe"])
-        self._normalization = from_json(json.loads(load_bytes(self._folder, manifest["normalization"])))
-        self._samples = self._open(manifest["splits"][split])
-
-    def _open(self, split: dict[str, Any]) -> Shards | Store:
-        if self.manifest["format"] == "tfrecord":
-            return Shards(
-                self._folder, split["shards"], self._features, self.manifest["compression"] != "none"
+        self.split, self._records = split, records
+        self._meaning = meaning = Meaning(self._folder, manifest, split)
+        self._samples: Samples
+        if manifest["format"] == "tfrecord":
+            shards = manifest["splits"][split]["shards"]
+            self._samples = Shards(self._folder, shards, meaning.features, manifest["compression"] != "none")
+        else:
+            self._samples = Cuts(
+                self._folder, manifest, split, meaning.recipe, meaning.features, meaning.finisher()
             )
-        first = self._recipe.fields[0]
-        needed = any(field.coordinates for field in self._recipe.fields)
-        degrees = {name[:3]: values for name, values in self._grid(first).items()} if needed else {}
-        finisher = Finisher(self._recipe, self._features, self._normalization, degrees)
-        return Store(self._folder, split, self.manifest["stores"], self._recipe, finisher)
+        self._population = Population(len(self._samples))
+        if manifest["kind"] == "columns" and not records:
+            self._samples = columns = Columns(self._samples)
+            self._population = Population(len(self._population), columns.per_record, columns.pool)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (str(self._folder), self.split, self._records, self.manifest["build"])
 
     def __len__(self) -> int:
-        return self.manifest["splits"][self.split]["samples"]
+        return len(self._samples)
 
     def __getitem__(self, position: int) -> dict[str, Any]:
         if not -len(self) <= operator.index(position) < len(self):
             raise IndexError(f"there is no sample {position}: '{self.split}' has {len(self)}.")
-        sample = self._samples.sample(operator.index(position) % len(self))
-        return {name: sample[name] for name in self._features}
+        batch = self._read(np.array([operator.index(position) % len(self)]))
+        return {name: values[0] for name, values in batch.items()}
 
     def __repr__(self) -> str:
         return (
@@ -66,51 +79,131 @@ class Dataset:
 
     def channels(self, feature: str) -> list[str]:
         """The names along a feature's channel axis. For `columns`, by variable and then level."""
-        return list(self._array(feature)[0].channels)
+        return list(self._meaning.array(feature)[0].channels)
 
     def coords(self, feature: str) -> dict[str, np.ndarray]:
         """The latitude and longitude of the whole grid that `row` and `col` refer to.
 
         They are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
         """
-        grid = self._grid(self._array(feature)[1])
+        grid = self._meaning.grid(self._meaning.array(feature)[1])
         if grid and grid["latitude"].shape[1] == grid["longitude"].shape[0] == 1:
             return {name: values.ravel() for name, values in grid.items()}
         return grid
 
     def denormalize(self, feature: str, values: ArrayLike) -> np.ndarray:
-        """Back to physical units, for a sample or a batch. The grid may have another size."""
-        described, field = self._array(feature)
-        if described.dtype != "float32":
-            raise GridshardError(
-                f"'{feature}' is a mask, and has no units. Name the feature that it belongs to."
-            )
-        array = np.asarray(values)
-        # Counted from the end, so that any batch axes may come first.
-        axes = [n - len(described.axes) for n, name in enumerate(described.axes) if name in _CHANNEL_AXES]
-        if array.ndim < -axes[0] or any(array.shape[n] != described.shape[n] for n in axes):
-            raise GridshardError(
-                f"'{feature}' has the axes {described.axes} and the shape {described.shape}, "
-                "but the array has "
-                f"{array.shape}. Put its axes in that order."
-            )
-        last = range(-len(axes), 0)
-        moved = np.moveaxis(array, axes, last)
-        flat = moved.reshape(math.prod(moved.shape[: -len(axes)]), len(described.channels), 1, 1)
-        scalings = self._normalization[feature]
-        physical = Normalizer([scalings[name] for name in described.channels]).inverse(flat)
-        if field.reduce == "sum":
-            physical *= sum_divisors(field, self._normalization)
-        return np.moveaxis(physical.reshape(moved.shape), last, axes)
+        """Back to physical units, as a NumPy array, for a sample or a batch.
 
-    def _array(self, name: str) -> tuple[Feature, Field]:
-        arrays = {key: each for key, each in self._features.items() if each.field}
-        if name not in arrays:
-            raise unknown("array feature", name, arrays)
-        return arrays[name], next(each for each in self._recipe.fields if each.name == arrays[name].field)
+        The grid may have another size.
+        """
+        if hasattr(values, "detach"):  # a torch tensor may be part of a graph, or on a GPU
+            values = values.detach().cpu().float()
+        whole = self._meaning.array(feature)[0]
+        return self._meaning.denormalize(
+            feature, np.asarray(values), [self._samples.features[feature], whole]
+        )
 
-    def _grid(self, field: Field) -> dict[str, np.ndarray]:
-        grid = self.manifest["sources"][field.source]
-        return {
-            name: load_array(self._folder, grid[name]) for name in ("latitude", "longitude") if name in grid
-        }
+    def batches(
+        self,
+        batch_size: int,
+        shuffle: bool = True,
+        seed: int = 0,
+        epoch: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        start: int = 0,
+        remainder: Remainder | None = None,
+        *,
+        threads: int | None = None,
+    ) -> Iterator[Batch]:
+        """One rank's share of one epoch, as dicts of NumPy arrays.
+
+        The order is a pure function of `seed` and `epoch`. `start` counts the samples that all ranks
+        together have consumed. With `remainder` "drop" (the default when shuffling) or "pad", every rank gets
+        the same number of full batches; "keep" serves every sample once.
+        """
+        planned = self._epoch(batch_size, shuffle, seed, epoch, rank, world_size, start, remainder)
+        return self._ahead(planned, threads)
+
+    def to_tensorflow(
+        self,
+        batch_size: int,
+        shuffle: bool = True,
+        seed: int = 0,
+        epoch: int = 0,
+        rank: int = 0,
+        world_size: int = 1,
+        start: int = 0,
+        remainder: Remainder | None = None,
+        *,
+        threads: int | None = None,
+        epochs: int | None = 1,
+    ) -> Any:
+        """As `batches`, as a `tf.data.Dataset`.
+
+        It goes on for `epochs`, each in its own order; None is forever.
+        """
+        from gridshard.loading.tensorflow import to_tensorflow
+
+        planned = self._epoch(batch_size, shuffle, seed, epoch, rank, world_size, start, remainder)
+        epochs = None if epochs is None else whole_number("epochs", epochs, 1)
+        return to_tensorflow(
+            self._samples, planned, Pace.of(self._samples, planned.batch_size, threads), epochs
+        )
+
+    def to_torch(
+        self,
+        batch_size: int,
+        shuffle: bool = True,
+        seed: int = 0,
+        epoch: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        start: int = 0,
+        remainder: Remainder | None = None,
+        *,
+        threads: int | None = None,
+        num_workers: int = 0,
+        **options: Any,
+    ) -> DataLoader[Any]:
+        """As `batches`, as a `DataLoader`, which takes the `options`.
+
+        `rank` and `world_size` default to those of `torch.distributed`. Without workers, it reads on threads.
+        """
+        from gridshard.loading.torch import own_place, to_torch
+
+        planned = self._epoch(
+            batch_size, shuffle, seed, epoch, *own_place(rank, world_size), start, remainder
+        )
+        ahead = functools.partial(self._ahead, threads=threads)
+        return to_torch(self._read, ahead, planned, num_workers=num_workers, **options)
+
+    def feature_spec(self) -> dict[str, Any]:
+        """What `tf.io.parse_example` takes for these records.
+
+        Arrays that are stored as bytes stay strings.
+        """
+        from gridshard.loading.tensorflow import feature_spec
+
+        if self.manifest["format"] != "tfrecord":
+            raise GridshardError("a memmap dataset has no records to parse. Use `to_tensorflow`.")
+        return feature_spec(self._meaning.features)
+
+    def _epoch(self, *arguments: Any) -> Epoch:
+        # Now, rather than hours into the epoch.
+        for entry in file_entries([self.manifest["splits"][self.split], self.manifest.get("stores")]):
+            check_size(self._folder / entry["file"], entry)
+        return Epoch(self._population, *arguments)
+
+    def _read(self, positions: np.ndarray) -> Batch:
+        return read(self._samples, positions)
+
+    def _ahead(self, epoch: Epoch, threads: int | None) -> Iterator[Batch]:
+        return batches(self._samples, epoch, Pace.of(self._samples, epoch.batch_size, threads))
+
+
+def _reopen(folder: str, split: str, records: bool, build: str) -> Dataset:
+    data = Dataset(folder, split, records=records)
+    if data.manifest["build"] != build:
+        raise GridshardError(f"{folder} was rebuilt since it was opened. Open it again.")
+    return data

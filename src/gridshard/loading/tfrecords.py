@@ -1,50 +1,90 @@
-"""Any record of a split, straight from its shard."""
+"""Any records of a split, straight from its shards."""
 
+import functools
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
-from gridshard.errors import GridshardError
-from gridshard.loading.checked import load_array
-from gridshard.records.example import decode_example
-from gridshard.records.framing import open_piece
-from gridshard.records.spool import read_at
+from gridshard.loading.samples import most_open_files
+from gridshard.records.entries import Entry, check_size, damaged, load_array
+from gridshard.records.example import Batch, decode_examples
+from gridshard.records.framing import AFTER_RECORD, BEFORE_RECORD, inflate
+from gridshard.records.manifest import MANIFEST
+from gridshard.records.shards import INDEX
 from gridshard.sampling.recipe import Feature
 
 
 class Shards:
     def __init__(
-        self, folder: Path, shards: list[dict[str, Any]], features: Mapping[str, Feature], deflated: bool
+        self, folder: Path, shards: Sequence[Entry], features: Mapping[str, Feature], deflated: bool
     ) -> None:
-        self._folder, self._shards, self._features, self._deflated = folder, shards, features, deflated
+        self._folder, self._shards, self.features, self._deflated = folder, shards, features, deflated
+        self._encodings = {name: feature.encoding for name, feature in features.items()}
+        self._paths = [str(folder / shard["file"]) for shard in shards]
         self._ends = np.cumsum([shard["records"] for shard in shards])
-        self._offsets: dict[int, np.ndarray] = {}
+        # A shard's part is filled in, and takes up memory, when that shard is first read.
+        self._index = np.empty(self._ends[-1], INDEX)
+        self._identities: dict[int, tuple[int, int]] = {}
 
-    def sample(self, position: int) -> dict[str, Any]:
-        number = int(np.searchsorted(self._ends, position, side="right"))
-        shard = self._shards[number]
-        if number not in self._offsets:
-            self._offsets[number] = load_array(self._folder, shard["index"])
-        within = position - self._ends[number] + shard["records"]
-        start, end = self._offsets[number][within : within + 2].tolist()
-        path = self._folder / shard["file"]
+    def __len__(self) -> int:
+        return len(self._index)
+
+    def fill(self, positions: np.ndarray, batch: Batch) -> None:
+        numbers = np.searchsorted(self._ends, positions, side="right").tolist()
+        for number in set(numbers).difference(self._identities):
+            self._load_index(number)
+        index = self._index[positions]
+        content = self._pieces(numbers, index)
+        ends = np.cumsum(index["framed"], dtype=np.int64)
+        if self._deflated:
+            content = inflate(content, int(ends[-1]))
         try:
-            with path.open("rb", buffering=0) as file:
-                if os.fstat(file.fileno()).st_size != shard["bytes"]:
-                    raise ValueError("its size is not the manifest's")
-                record = open_piece(read_at(file.fileno(), start, end - start), self._deflated)
-        except (OSError, ValueError) as error:
-            raise GridshardError(
-                f"{path} is damaged or missing ({error}). Delete it and run the workflow again."
-            ) from None
-        return {name: _shaped(value, self._features[name]) for name, value in decode_example(record).items()}
+            starts = ends - index["framed"] + BEFORE_RECORD
+            decode_examples(content, starts, ends - AFTER_RECORD, self._encodings, batch)
+        except ValueError as error:
+            raise damaged(self._folder / MANIFEST, str(error)) from None
+
+    def _load_index(self, number: int) -> None:
+        shard, end = self._shards[number], self._ends[number]
+        identity = check_size(Path(self._paths[number]), shard)
+        self._index[end - shard["records"] : end] = load_array(self._folder, shard["index"])
+        self._identities[number] = identity
+
+    def _pieces(self, numbers: list[int], index: np.ndarray) -> np.ndarray:
+        """The index's checksums also tell a record from a sound one of another shard or another build."""
+        content = np.empty(int(index["size"].sum()) + 2, np.uint8)
+        view, start = content.data, 0
+        for number, (offset, size, _, checksum) in zip(numbers, index.tolist(), strict=True):
+            piece, start = view[start : start + size], start + size
+            try:
+                file = _opened(self._paths[number], self._identities[number])
+                filled = os.preadv(file.descriptor, (piece,), offset)
+                # One read stops just short of 2 GiB.
+                while filled < size and (
+                    more := os.preadv(file.descriptor, (piece[filled:],), offset + filled)
+                ):
+                    filled += more
+            except OSError as error:
+                raise damaged(Path(self._paths[number]), error) from None
+            if filled < size or isal_zlib.crc32(piece) != checksum:
+                raise damaged(Path(self._paths[number]), "a record fails its checksum")
+        return content
 
 
-def _shaped(value: memoryview | int, feature: Feature) -> Any:
-    if isinstance(value, int):
-        return np.int64(value)
-    array = np.frombuffer(value, np.dtype(feature.dtype).newbyteorder("<")).astype(feature.dtype)
-    return array.reshape([-1 if n is None else n for n in feature.shape])[()]
+class _File:
+    """Closed when the cache and the last thread have let go of it."""
+
+    descriptor = -1
+
+    def __init__(self, path: str, identity: tuple[int, int]) -> None:
+        self.descriptor, self._close = os.open(path, os.O_RDONLY), os.close
+
+    def __del__(self) -> None:
+        if self.descriptor >= 0:
+            self._close(self.descriptor)
+
+
+_opened = functools.lru_cache(maxsize=most_open_files())(_File)

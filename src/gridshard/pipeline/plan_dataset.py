@@ -10,7 +10,7 @@ from gridshard.config.root import Config
 from gridshard.errors import GridshardError, warn
 from gridshard.pipeline.graph import Graph
 from gridshard.pipeline.plan_source import SourcePlan
-from gridshard.pipeline.specs import ManifestSpec, NormalizeSpec, SampleSpec, ShardSpec, TableSpec
+from gridshard.pipeline.specs import ManifestSpec, NormalizeSpec, SampleSpec, ShardSpec, StoreUsed, TableSpec
 from gridshard.records.shards import DEFAULT_SHARD_BYTES
 from gridshard.sampling.design import check_record_size, design_dataset, record_bytes
 from gridshard.sampling.kinds import kind_named
@@ -67,7 +67,7 @@ class DatasetPlan:
         stores = {} if self._records else self._plan_stores(anchors)
         grids = {name: source.series.grid for name, source in self._sources.items()}
         spec = ManifestSpec(self._name, self._describe(splits), normalize, shards, stores, grids)
-        blocks = [job for jobs in stores.values() for job in jobs.values()]
+        blocks = [job for store in stores.values() for job in store.blocks.values()]
         needs = [normalize, *(job for jobs in shards.values() for job in jobs), *blocks]
         size = sum(self._graph.jobs[job]["bytes"] for job in blocks)
         size += sum(self._split_bytes(split) for split in splits.values()) if self._records else 0
@@ -180,7 +180,7 @@ class DatasetPlan:
         )
         return [self._graph.add("shard", spec, samples, label, size // jobs) for spec in specs]
 
-    def _plan_stores(self, anchors: dict[str, Anchors]) -> dict[str, dict[int, str]]:
+    def _plan_stores(self, anchors: dict[str, Anchors]) -> dict[str, StoreUsed]:
         recipe, stores = self._design.recipe, {}
         for name, plan in self._plans.items():
             used = (used_steps(recipe, name, each.needs) for each in anchors.values())

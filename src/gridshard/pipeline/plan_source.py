@@ -9,7 +9,8 @@ from gridshard.config.root import Config
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.pipeline.graph import Graph
-from gridshard.pipeline.specs import VERSIONS, CopySpec, MergeSpec, MomentsSpec, StoreSpec
+from gridshard.pipeline.specs import VERSIONS, CopySpec, MergeSpec, MomentsSpec, StoreSpec, StoreUsed
+from gridshard.records.blocks import band_rows
 from gridshard.sampling.splits import divide
 from gridshard.sources.series import Piece, Series
 from gridshard.sources.store import awkward_pieces, reading_copy
@@ -109,8 +110,8 @@ class SourcePlan:
         self.merge = self._graph.add("merge", spec, blocks, self._name)
         return self.merge
 
-    def plan_store(self, used: np.ndarray) -> dict[int, str]:
-        """The blocks that hold these steps, by their first. Every dataset of the source shares them."""
+    def plan_store(self, used: np.ndarray) -> StoreUsed:
+        """The blocks that hold these steps. Every dataset of the source shares them."""
         series = self.divided.series
         wanted = np.zeros(len(series), bool)
         wanted[used] = True
@@ -122,4 +123,11 @@ class SourcePlan:
                 blocks[int(steps[0])] = self._graph.add(
                     "store", spec, self.copies_for(part), label, len(part) * part.step_bytes
                 )
-        return blocks
+        described = {
+            "channels": [channel.name for channel in series.channels],
+            "variables": [channel.variable for channel in series.channels],
+            "members": series.present.shape[1],
+            "constant": series.constant,
+            "band_rows": band_rows(series.grid.shape),
+        }
+        return StoreUsed(blocks, series.times, described)

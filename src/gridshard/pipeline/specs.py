@@ -88,10 +88,19 @@ class TableSpec:
 
 
 @dataclass(frozen=True)
+class StoreUsed:
+    """What a memmap dataset reads of one source's store."""
+
+    blocks: dict[int, str]  # jobs, by their first step
+    times: np.ndarray
+    described: dict[str, Any]
+
+
+@dataclass(frozen=True)
 class ManifestSpec:
     dataset: str
     described: dict[str, Any]  # the parts of the manifest that are known before the build
     normalize: str
     shards: dict[str, list[str]]  # by split
-    stores: dict[str, dict[int, str]]  # by source, then by each block's first step
+    stores: dict[str, StoreUsed]  # by source
     grids: dict[str, Grid]

@@ -57,8 +57,8 @@ class Work:
     def copy(self, name: str) -> Path:
         return self.root / "copies" / name
 
-    def block(self, source: str, job: str) -> Path:
-        return self.source(source) / "store" / f"{job.partition('/')[2]}.npy"
+    def store(self, source: str) -> Path:
+        return self.source(source) / "store"
 
     def save(self, path: Path, value: object, saved_grids: set[str] | None = None) -> None:
         """A curvilinear grid can be tens of megabytes and is in every spec, so grids are saved apart."""

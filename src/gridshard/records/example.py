@@ -5,71 +5,101 @@ lists an element at a time. A packed float list is just the array's little-endia
 """
 
 import functools
-import struct
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-_BYTES, _FLOATS, _INTS = 1, 2, 3  # the field numbers in a Feature
+Batch = dict[str, np.ndarray]  # by feature; the first axis is the sample
+
+_LISTS = {"bytes": 1, "float": 2, "float_list": 2, "int64": 3}  # each encoding's field number in a Feature
+_LONGEST_RECORDS = np.array([2**bits + bits // 7 for bits in range(7, 36, 7)])  # by bytes of their length
+_COPIED_ALONE = 8192  # bytes of an array, from which a Python loop over the records costs nothing
 
 
-@dataclass(frozen=True)
-class FloatList:
-    """Marks an array that is stored as a float list rather than as bytes."""
+def encode_examples(batch: Mapping[str, np.ndarray], encodings: Mapping[str, str]) -> list[bytes]:
+    """A record a sample, with its features in the order of their names."""
+    count = len(next(iter(batch.values())))
+    columns: list[Iterable[bytes | memoryview]] = []
+    for name in sorted(batch):
+        values = batch[name]
+        if encodings[name] == "int64":
+            columns.append([_integer_entry(name, value) for value in values.tolist()])
+        else:
+            data = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).data.cast("B")
+            size = len(data) // count
+            columns.append([_entry_head(name, encodings[name], size)] * count)
+            columns.append([data[start : start + size] for start in range(0, len(data), size)])
+    return [b"".join((_head(1, sum(map(len, parts))), *parts)) for parts in zip(*columns, strict=True)]
 
-    values: np.ndarray
+
+def decode_examples(
+    content: np.ndarray, starts: np.ndarray, ends: np.ndarray, encodings: Mapping[str, str], batch: Batch
+) -> None:
+    """Fill a contiguous batch from records that `encode_examples` wrote, a feature of all at a time.
+
+    Raises ValueError if they hold other features or shapes than the batch.
+    """
+    at = starts + 2 + np.searchsorted(_LONGEST_RECORDS, ends - starts)
+    integers = []
+    for name in sorted(batch):
+        if encodings[name] == "int64":
+            at = at + len(_entry_head(name, "int64", 1))
+            lengths = content.take(at - 1, mode="clip")
+            integers.append((batch[name], at, lengths))
+            at = at + lengths
+            continue
+        rows = batch[name].view(np.uint8).reshape(len(at), -1)
+        size = rows.shape[1]
+        at = at + (len(_entry_head(name, encodings[name], size)) + size)
+        if at[-1] > len(content):
+            raise ValueError("a record is shorter than its features")
+        if size >= _COPIED_ALONE:
+            for row, end in zip(rows, at.tolist(), strict=True):
+                row[:] = content[end - size : end]
+        else:
+            rows[:] = np.ndarray((len(content) - size + 1, size), np.uint8, content, 0, (1, 1))[at - size]
+    if not np.array_equal(at, ends):
+        raise ValueError("a record has other features than are listed")
+    if integers:
+        targets, places, sizes = zip(*integers, strict=True)
+        for target, values in zip(targets, _varints(content, np.array(places), np.array(sizes)), strict=True):
+            target[:] = values
 
 
-Value = int | float | np.ndarray | FloatList
+def _varints(content: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:
+    total = (content[starts] & 127).astype(np.uint64)
+    for n in range(1, int(lengths.max())):
+        digits = content.take(starts + n, mode="clip") & ((lengths > n) * np.uint8(127))
+        total |= digits.astype(np.uint64) << np.uint64(7 * n)
+    return total.view(np.int64)
 
 
-def encode_example(features: Mapping[str, Value]) -> bytes:
-    parts: list[bytes | memoryview] = []
-    size = 0
-    for name in sorted(features):
-        kind, payload = _payload(features[name])
-        head = _entry_head(name, kind, len(payload))
-        parts += head, payload
-        size += len(head) + len(payload)
-    return b"".join([_head(1, size), *parts])
+def bytes_features(record: bytes | memoryview) -> dict[str, memoryview]:
+    """Of a record from any writer, whose features are one bytes value each."""
+    features = {}
+    ((_, entries),) = _fields(memoryview(record))
+    for _, entry in _fields(entries):
+        (_, key), (_, feature) = _fields(entry)
+        ((_, values),) = _fields(feature)
+        ((_, features[str(key, "utf-8")]),) = _fields(values)
+    return features
 
 
 @functools.lru_cache(maxsize=4096)
-def _entry_head(name: str, kind: int, length: int) -> bytes:
+def _integer_entry(name: str, value: int) -> bytes:
+    payload = _varint(value & (2**64 - 1))
+    return _entry_head(name, "int64", len(payload)) + payload
+
+
+@functools.lru_cache(maxsize=4096)
+def _entry_head(name: str, encoding: str, length: int) -> bytes:
     """All that comes before a feature's payload."""
     head = _head(1, length)  # the list's values
-    head = _head(kind, len(head) + length) + head  # the list, in a Feature
+    head = _head(_LISTS[encoding], len(head) + length) + head  # the list, in a Feature
     head = _head(2, len(head) + length) + head  # the Feature, in a map entry
     key = name.encode()
     head = _head(1, len(key)) + key + head
     return _head(1, len(head) + length) + head  # the entry, in Features
-
-
-def decode_example(record: bytes | memoryview) -> dict[str, memoryview | int]:
-    """What `encode_example` wrote: an int, or the bytes of an array or of a float list."""
-    features: dict[str, memoryview | int] = {}
-    ((_, entries),) = _fields(memoryview(record))
-    for _, entry in _fields(entries):
-        (_, key), (_, feature) = _fields(entry)
-        ((kind, values),) = _fields(feature)
-        ((_, payload),) = _fields(values)
-        if kind == _INTS:
-            number = _read_varint(payload, 0)[0]
-            features[str(key, "utf-8")] = number - (number >> 63 << 64)
-        else:
-            features[str(key, "utf-8")] = payload
-    return features
-
-
-def _payload(value: Value) -> tuple[int, bytes | memoryview]:
-    if isinstance(value, int):
-        return _INTS, _varint(value & (2**64 - 1))
-    if isinstance(value, float):
-        return _FLOATS, struct.pack("<f", value)
-    if isinstance(value, FloatList):
-        return _FLOATS, np.ascontiguousarray(value.values, "<f4").data.cast("B")
-    return _BYTES, np.ascontiguousarray(value, value.dtype.newbyteorder("<")).data.cast("B")
 
 
 def _head(number: int, length: int) -> bytes:

@@ -9,9 +9,10 @@ from dataclasses import dataclass
 
 import google_crc32c
 import numpy as np
-from isal import isal_zlib
+from isal import igzip_lib, isal_zlib
 
 HEADERS = {"none": b"", "zlib": b"\x78\x01", "gzip": b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"}
+BEFORE_RECORD, AFTER_RECORD = 12, 4  # bytes of framing: a length with its checksum, and the record's
 _LAST_BLOCK = b"\x03\x00"  # an empty deflate block, marked as final
 _ADLER_MODULUS = 65521
 
@@ -37,19 +38,18 @@ def make_piece(record: bytes, deflate: bool) -> Piece:
     return Piece(data, len(framed), isal_zlib.adler32(framed), isal_zlib.crc32(framed))
 
 
-def open_piece(data: bytes, deflated: bool) -> bytes:
-    """The record in a piece. Raises ValueError unless its checksums hold."""
-    try:
-        framed = isal_zlib.decompressobj(-15).decompress(data) if deflated else data
-    except isal_zlib.error as error:  # type: ignore[misc]  # its stub is an instance
-        raise ValueError(str(error)) from None
-    length, record = framed[:8], framed[12:-4]
-    if (length, framed[8:12], framed[-4:]) != (
-        struct.pack("<Q", len(record)),
-        _masked_crc(length),
-        _masked_crc(record),
-    ):
-        raise ValueError("a record fails its checksum")
+def inflate(pieces: np.ndarray, framed_size: int) -> np.ndarray:
+    """Deflated pieces, end to end and followed by two spare bytes, in one call."""
+    pieces.data[-2:] = _LAST_BLOCK
+    return np.frombuffer(igzip_lib.decompress(pieces.data, bufsize=framed_size + 1), np.uint8)
+
+
+def only_record(content: bytes) -> bytes:
+    """Of an uncompressed file that holds one. Raises ValueError unless its checksums hold."""
+    length, record = content[:8], content[BEFORE_RECORD:-AFTER_RECORD]
+    expected = struct.pack("<Q", len(record)) + _masked_crc(length), _masked_crc(record)
+    if (content[:BEFORE_RECORD], content[-AFTER_RECORD:]) != expected:
+        raise ValueError("its record fails its checksum")
     return record
 
 

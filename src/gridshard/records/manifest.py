@@ -32,9 +32,9 @@ def read_manifest(folder: Path) -> Manifest:
 
 
 def file_entries(part: object) -> Iterator[dict[str, Any]]:
-    """Every file that a manifest, or a part of one, describes: its name, bytes and sha256."""
+    """Every file that a manifest, or a part of one, describes: its name, bytes and crc32."""
     if isinstance(part, dict):
-        if isinstance(part.get("file"), str) and isinstance(part.get("sha256"), str):
+        if isinstance(part.get("file"), str) and isinstance(part.get("crc32"), int):
             yield part
         part = list(part.values())
     for item in part if isinstance(part, list) else ():

@@ -1,18 +1,19 @@
 """Shards: spooled records copied out in their final order, each with an index."""
 
-import hashlib
-import io
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
-from gridshard.files import replacing, write_bytes
+from gridshard.files import replacing
+from gridshard.records.entries import write_array
 from gridshard.records.framing import HEADERS, trailer
 from gridshard.records.spool import Spools
 
+INDEX = np.dtype([("offset", "<u8"), ("size", "<u4"), ("framed", "<u4"), ("crc32", "<u4")])
 DEFAULT_SHARD_BYTES = 256_000_000
 _BATCH_BYTES = 16_000_000
 
@@ -31,32 +32,31 @@ def write_shard(
     folder: Path, name: str, spools: Sequence[Path], homes: np.ndarray, entries: np.ndarray, compression: str
 ) -> dict[str, Any]:
     """Copy `entries`, each from the spool that `homes` numbers. Returns the manifest's entry."""
-    header = HEADERS[compression]
-    checksum, size = hashlib.sha256(), 0
-    with replacing(folder / name) as partial, partial.open("wb") as file, closing(Spools(spools)) as reader:
-        for data in _content(reader, homes, entries, compression):
-            checksum.update(data)
-            size += file.write(data)
-    offsets = np.cumsum(np.concatenate([[len(header)], entries["size"]]), dtype="<i8")
+    size, checksum = copy_records(folder / name, spools, homes, entries, compression)
+    index = np.empty(len(entries), INDEX)
+    index["offset"] = (
+        len(HEADERS[compression]) + np.cumsum(entries["size"], dtype=np.uint64) - entries["size"]
+    )
+    index["size"], index["framed"], index["crc32"] = entries["size"], entries["framed"], entries["check"]
     return {
         "file": name,
         "records": len(entries),
         "bytes": size,
-        "sha256": checksum.hexdigest(),
-        "index": write_array(folder, f"index/{name.removesuffix('.tfrecords')}.npy", offsets),
+        "crc32": checksum,
+        "index": write_array(folder, f"index/{name.removesuffix('.tfrecords')}.npy", index),
     }
 
 
-def write_array(folder: Path, name: str, array: np.ndarray) -> dict[str, Any]:
-    """Save a `.npy` file. Returns the manifest's entry."""
-    buffer = io.BytesIO()
-    np.save(buffer, array, allow_pickle=False)
-    return write_file(folder, name, buffer.getvalue())
-
-
-def write_file(folder: Path, name: str, content: bytes) -> dict[str, Any]:
-    write_bytes(folder / name, content)
-    return {"file": name, "bytes": len(content), "sha256": hashlib.sha256(content).hexdigest()}
+def copy_records(
+    path: Path, spools: Sequence[Path], homes: np.ndarray, entries: np.ndarray, compression: str
+) -> tuple[int, int]:
+    """A shard without its index. Returns its size and CRC-32."""
+    size = checksum = 0
+    with replacing(path) as partial, partial.open("wb") as file, closing(Spools(spools)) as reader:
+        for data in _content(reader, homes, entries, compression):
+            checksum = isal_zlib.crc32(data, checksum)
+            size += file.write(data)
+    return size, checksum
 
 
 def _content(reader: Spools, homes: np.ndarray, entries: np.ndarray, compression: str) -> Iterator[bytes]:

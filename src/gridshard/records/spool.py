@@ -5,8 +5,8 @@ from collections import OrderedDict
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-import google_crc32c
 import numpy as np
+from isal import isal_zlib
 
 from gridshard.errors import GridshardError
 from gridshard.files import replacing
@@ -16,7 +16,7 @@ ENTRY = np.dtype(
     [
         ("offset", "<u8"),
         ("size", "<u4"),
-        ("check", "<u4"),
+        ("check", "<u4"),  # the CRC-32 of the piece; the last two are of its framed record
         ("framed", "<u4"),
         ("adler32", "<u4"),
         ("crc32", "<u4"),
@@ -31,7 +31,7 @@ def write_spool(path: Path, pieces: Iterable[tuple[int, Piece]], rows: int) -> n
     offset = 0
     with replacing(path) as partial, partial.open("wb") as file:
         for row, piece in pieces:
-            check = google_crc32c.value(piece.data)
+            check = isal_zlib.crc32(piece.data)
             table[row] = offset, len(piece.data), check, piece.framed_size, piece.adler32, piece.crc32
             offset += file.write(piece.data)
     return table
@@ -50,7 +50,7 @@ class Spools:
                 os.close(self._open.popitem(last=False)[1])
             self._open[spool] = os.open(self._paths[spool], os.O_RDONLY)
         data = read_at(self._open[spool], offset, size)
-        if len(data) != size or google_crc32c.value(data) != check:
+        if len(data) != size or isal_zlib.crc32(data) != check:
             raise GridshardError(f"{self._paths[spool]} is damaged. Delete it and run again.")
         return data
 

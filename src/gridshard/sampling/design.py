@@ -7,11 +7,9 @@ from gridshard import limits
 from gridshard.config.datasets import AnyKind, Keep, Patched
 from gridshard.errors import GridshardError, listing, unknown
 from gridshard.sampling.kinds import kind_named
-from gridshard.sampling.recipe import INTEGER, Design, Feature, Selection
+from gridshard.sampling.recipe import INTEGER, SHARED, Design, Feature, Selection
 from gridshard.sampling.splits import Divided
 from gridshard.units import size_text
-
-SHARED = ("index", "time", "member", "row", "col")
 
 
 def design_dataset(config: AnyKind, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:

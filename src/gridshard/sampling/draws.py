@@ -6,7 +6,7 @@ else the archive holds. NumPy's generators cannot be keyed a row at a time witho
 
 import numpy as np
 
-PLACE, LAG, ORDER = 1, 2, 3
+PLACE, LAG, ORDER, EPOCH, POOL = 1, 2, 3, 4, 5
 
 
 def draw(seed: int, purpose: int, *identity: np.ndarray) -> np.ndarray:

@@ -1,41 +1,46 @@
-"""From a sample's cells in physical units to its features. Jobs and the memmap loader share this."""
+"""From samples' cells in physical units to their features. Jobs and the memmap loader share this."""
 
 from collections.abc import Mapping
 
 import numpy as np
 
-from gridshard.records.example import Value
-from gridshard.sampling.design import SHARED
+from gridshard.records.example import Batch
 from gridshard.sampling.kinds import kind_named
-from gridshard.sampling.recipe import Feature, Field, Recipe, Row
+from gridshard.sampling.recipe import SHARED, Assembled, Feature, Field, Recipe
 from gridshard.stats.normalization import Normalization, Normalizer
 
 Coordinates = Mapping[str, np.ndarray]  # "lat" and "lon", each of which broadcasts to (y, x)
+Cells = Mapping[str, np.ndarray]  # by field: (sample, slot, channel, y, x)
 
 
 class MissingValue(Exception):
-    def __init__(self, field: Field, slot: int, channel: int) -> None:
-        self.field, self.slot, self.channel = field, slot, channel
+    def __init__(self, field: Field, sample: int, slot: int, channel: int) -> None:
+        self.field, self.sample, self.slot, self.channel = field, sample, slot, channel
 
 
-def reason_to_drop(recipe: Recipe, raw: Mapping[str, np.ndarray]) -> str | None:
-    """`raw` has each field's (slot, channel, y, x). What is dropped uses no value, so it is no error."""
-    keep = recipe.keep
+def reasons_to_drop(recipe: Recipe, raw: Cells) -> np.ndarray:
+    """For each sample "keep", "missing", or "" if it stays.
+
+    What is dropped uses no value, so it is no error.
+    """
+    reasons = np.zeros(len(raw[recipe.fields[0].name]), "U7")
     for field in recipe.fields:
-        if keep and field.name == keep.field:
-            values = _reduced(field, raw[field.name][:, keep.channel : keep.channel + 1])
-            # Compared as float32, or a stored 0.1 would be above 0.1.
-            above = np.count_nonzero((values > np.float32(keep.above)) & np.isfinite(values))
-            if above / values.size < keep.fraction:
-                return "keep"
-    for field in recipe.fields:
-        if field.missing == "skip" and not np.isfinite(raw[field.name]).all():
-            return "missing"
+        if field.missing == "skip":
+            reasons[~np.isfinite(raw[field.name]).all((1, 2, 3, 4))] = "missing"
+    if keep := recipe.keep:
+        field = next(each for each in recipe.fields if each.name == keep.field)
+        values = _reduced(field, raw[field.name][:, :, keep.channel : keep.channel + 1])
+        # Compared as float32, or a stored 0.1 would be above 0.1.
+        above = (values > np.float32(keep.above)) & np.isfinite(values)
+        reasons[np.array([np.count_nonzero(each) for each in above]) / values[0].size < keep.fraction] = (
+            "keep"
+        )
     for field in recipe.fields:
         if field.missing == "error" and not (valid := np.isfinite(raw[field.name])).all():
-            slot, channel = np.unravel_index(valid.argmin(), valid.shape)[:2]
-            raise MissingValue(field, int(slot), int(channel))
-    return None
+            valid[reasons != ""] = True
+            if not valid.all():
+                raise MissingValue(field, *map(int, np.unravel_index(valid.argmin(), valid.shape)[:3]))
+    return reasons
 
 
 def _reduced(field: Field, values: np.ndarray) -> np.ndarray:
@@ -43,10 +48,10 @@ def _reduced(field: Field, values: np.ndarray) -> np.ndarray:
         return values
     with np.errstate(invalid="ignore", over="ignore"):
         if field.reduce in ("min", "max"):
-            result = getattr(np, field.reduce)(values, 0, keepdims=True)
-            return np.where(np.isfinite(values).all(0), result, np.float32(np.nan))
-        total = values.sum(0, np.float64, keepdims=True)
-        return (total / len(values) if field.reduce == "mean" else total).astype(np.float32)
+            result = getattr(np, field.reduce)(values, 1, keepdims=True)
+            return np.where(np.isfinite(values).all(1, keepdims=True), result, np.float32(np.nan))
+        total = values.sum(1, np.float64, keepdims=True)
+        return (total / values.shape[1] if field.reduce == "mean" else total).astype(np.float32)
 
 
 def sum_divisors(field: Field, normalization: Normalization) -> np.ndarray:
@@ -54,6 +59,15 @@ def sum_divisors(field: Field, normalization: Normalization) -> np.ndarray:
     slots = field.slots if field.reduce == "sum" else 1
     divisors = [1 if each.method == "none" else slots for each in normalization[field.name].values()]
     return np.array(divisors, np.float32)[:, None, None]
+
+
+def as_batch(assembled: Assembled, plan: np.ndarray, features: Mapping[str, Feature]) -> Batch:
+    """With the features that every record has, and each scalar as a column of its type."""
+    values = assembled | {name: plan[name] for name in SHARED}
+    return {
+        name: np.asarray(values[name]) if each.shape else np.full(len(plan), values[name], each.dtype)
+        for name, each in features.items()
+    }
 
 
 class Finisher:
@@ -64,7 +78,7 @@ class Finisher:
         normalization: Normalization,
         coordinates: Coordinates,
     ) -> None:
-        self._recipe, self._coordinates = recipe, coordinates
+        self._recipe, self._features, self._coordinates = recipe, features, coordinates
         self._assemble = kind_named(recipe.kind).assemble
         self._normalizers = {
             each.name: Normalizer(list(normalization[each.name].values())) for each in recipe.fields
@@ -74,7 +88,8 @@ class Finisher:
         }
         self._masked = [name for name, each in features.items() if each.dtype == "uint8"]
 
-    def features(self, row: Row, raw: Mapping[str, np.ndarray]) -> dict[str, Value]:
+    def features(self, plan: np.ndarray, raw: Cells) -> Batch:
+        """Of the samples that these lines of a plan describe."""
         arrays, masks = {}, {}
         for field in self._recipe.fields:
             values = self._physical(field, raw[field.name])
@@ -83,21 +98,22 @@ class Finisher:
                 valid = np.isfinite(values)
                 arrays[field.name] = np.where(valid, arrays[field.name], np.float32(0))
                 masks[field.name] = valid.view(np.uint8)
-        features = self._assemble(self._recipe, row, arrays)
+        features = self._assemble(self._recipe, plan, arrays)
         if masks:
-            arranged = self._assemble(self._recipe, row, arrays | masks)
+            arranged = self._assemble(self._recipe, plan, arrays | masks)
             features |= {name: arranged[name.removesuffix("_mask")] for name in self._masked}
-        return features | {name: getattr(row, name) for name in SHARED}
+        return as_batch(features, plan, self._features)
 
     def _physical(self, field: Field, values: np.ndarray) -> np.ndarray:
         values = _reduced(field, values)
         if field.name in self._divisors:
             values = values / self._divisors[field.name]
         if field.slots_as_channels:
-            values = values.swapaxes(0, 1)
+            values = values.swapaxes(1, 2)
         if field.coordinates:
             planes = [
-                np.broadcast_to(self._coordinates[name], (1, 1, *field.size)) for name in field.coordinates
+                np.broadcast_to(self._coordinates[name], (len(values), 1, 1, *field.size))
+                for name in field.coordinates
             ]
-            values = np.concatenate([values, *planes], 1, dtype=np.float32)
+            values = np.concatenate([values, *planes], 2, dtype=np.float32)
         return values

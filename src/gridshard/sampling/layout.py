@@ -17,6 +17,8 @@ def whole_source(
 
 
 def channels_last(values: np.ndarray) -> np.ndarray:
-    """(channel, y, x) to contiguous (y, x, channel)."""
+    """(sample, channel, y, x) to contiguous (sample, y, x, channel)."""
     # NumPy's own copy loops innermost over the channels, which is slow when they are few.
-    return np.stack(list(values), -1) if len(values) <= 8 else np.ascontiguousarray(values.transpose(1, 2, 0))
+    if values.shape[1] <= 8:
+        return np.stack(list(values.swapaxes(0, 1)), -1)
+    return np.ascontiguousarray(values.transpose(0, 2, 3, 1))

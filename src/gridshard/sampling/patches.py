@@ -18,6 +18,8 @@ class Placement:
     stride: tuple[int, int] | None = None
     latitude: tuple[float, float] | None = None
     longitude: tuple[float, float] | None = None
+    rows: tuple[int, int] | None = None  # these two bound the first cell, and exclude their end
+    cols: tuple[int, int] | None = None
 
     @classmethod
     def of(cls, config: Common) -> Self:
@@ -57,6 +59,12 @@ def find_corners(grid: Grid, placement: Placement) -> Corners:
     down, across = placement.stride or (1, 1)
     rows = _starts(ny, height, down)
     cols = np.arange(0, nx, across) if grid.periodic else _starts(nx, width, across)
+    rows, cols = _between(rows, placement.rows), _between(cols, placement.cols)
+    if not len(rows) or not len(cols):
+        raise GridshardError(
+            f"no {height} x {width} patch fits the {ny} x {nx} grid there. "
+            "Widen the ranges, or shrink the patch."
+        )
     if not placement.latitude and not placement.longitude:
         return Corners(rows, cols)
     inside = grid.within(placement.latitude, placement.longitude, "bounding patches in degrees")
@@ -71,6 +79,10 @@ def find_corners(grid: Grid, placement: Placement) -> Corners:
     if grid.is_regular:
         return Corners(rows[inside.any(1)], cols[inside.any(0)])
     return Corners(rows, cols, np.flatnonzero(inside))
+
+
+def _between(starts: np.ndarray, bounds: tuple[int, int] | None) -> np.ndarray:
+    return starts if bounds is None else starts[(starts >= bounds[0]) & (starts < bounds[1])]
 
 
 def _starts(size: int, length: int, stride: int) -> np.ndarray:

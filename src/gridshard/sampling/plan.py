@@ -9,11 +9,11 @@ from gridshard import limits
 from gridshard.errors import GridshardError, listing
 from gridshard.sampling.draws import LAG, ORDER, PLACE, below, draw
 from gridshard.sampling.patches import Placement, find_corners
-from gridshard.sampling.recipe import Anchors, Recipe, Row
+from gridshard.sampling.recipe import SHARED, Anchors, Recipe
 from gridshard.sampling.splits import Divided
 from gridshard.sources.series import Series
 
-PLAN = np.dtype([*((name, "<i8") for name in Row._fields), ("anchor", "<i8"), ("key", "<u8")])
+PLAN = np.dtype([*((name, "<i8") for name in (*SHARED, "lag", "anchor")), ("key", "<u8")])
 _MOST_CUTS = 2_000_000  # a block, so that its plan stays small
 _FIRST_CUTS = 10_000  # in each of a split's first blocks
 
@@ -176,7 +176,3 @@ def make_plan(block: Block) -> np.ndarray:
         plan["lag"] = 1 + below(draw(block.seed, LAG, *identity), block.recipe.max_lag)
     plan["key"] = draw(block.seed, ORDER, *identity)
     return plan
-
-
-def row_of(line: np.void) -> Row:
-    return Row(*line.item()[: len(Row._fields)])

@@ -3,11 +3,13 @@
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from gridshard.config.normalize import Normalize
+
+Assembled = dict[str, np.ndarray | int]  # by feature: a value for each sample, or one for them all
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,7 @@ class Feature:
         return np.dtype(self.dtype).itemsize * math.prod(members if n is None else n for n in self.shape)
 
 
+SHARED = ("index", "time", "member", "row", "col")  # the features that every record has
 INTEGER = Feature("int64", "int64")
 FLOAT = Feature("float", "float32")
 
@@ -87,14 +90,3 @@ class Anchors:
     steps: np.ndarray  # in the first field's source
     needs: dict[str, np.ndarray]  # by field: (anchor, slot) steps in its source
     why_none: str = ""  # for the message, if there are none
-
-
-class Row(NamedTuple):
-    """One sample's line in a plan."""
-
-    index: int  # type: ignore[assignment]
-    time: int
-    member: int
-    row: int
-    col: int
-    lag: int

@@ -1,76 +1,76 @@
 """A block's samples: gathered, checked and, for TFRecords, encoded."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 
 import numpy as np
 
 from gridshard.errors import GridshardError
-from gridshard.records.example import FloatList, encode_example
+from gridshard.records.example import encode_examples
 from gridshard.records.framing import Piece, make_piece
-from gridshard.sampling.finish import Finisher, MissingValue, reason_to_drop
-from gridshard.sampling.plan import Block, row_of
+from gridshard.sampling.finish import Cells, Finisher, MissingValue, reasons_to_drop
+from gridshard.sampling.plan import Block
 from gridshard.sampling.recipe import Feature
 from gridshard.sampling.stream import Cutter, Gathered
 from gridshard.stats.normalization import Normalization
 from gridshard.threads import ordered_map
 
-_BATCH_BYTES = 2_000_000
+_BATCH_BYTES = 500_000  # so that its arithmetic stays in the cache
 _QUEUE_BYTES = 64_000_000
 
 
 @dataclass(frozen=True)
 class Encoding:
-    features: Mapping[str, Feature]
-    normalization: Normalization
+    encode: Callable[[np.ndarray, Cells], list[bytes]]  # from lines of a plan and their cells, to records
     deflate: bool
+
+
+def record_encoder(
+    block: Block, features: Mapping[str, Feature], normalization: Normalization
+) -> Callable[[np.ndarray, Cells], list[bytes]]:
+    grid = block.series[block.recipe.fields[0].source].grid
+    coordinates = {"lat": grid.latitude, "lon": grid.longitude}
+    known = {name: values for name, values in coordinates.items() if values is not None}
+    finisher = Finisher(block.recipe, features, normalization, known)
+    encodings = {name: feature.encoding for name, feature in features.items()}
+    return lambda plan, raw: encode_examples(finisher.features(plan, raw), encodings)
 
 
 class Sampler:
     """Without an encoding, it only finds out which samples are kept."""
 
-    def __init__(self, block: Block, plan: np.ndarray, encoding: Encoding | None) -> None:
-        self._block, self._plan, self._encoding = block, plan, encoding
+    def __init__(self, block: Block, plan: np.ndarray, encoding: Encoding | None, advice: str = "") -> None:
+        """`advice` is for a missing value, where the user has no config."""
+        self._block, self._plan, self._encoding, self._advice = block, plan, encoding, advice
         self._cutter = Cutter(block, plan)
         self.dropped: Counter[str] = Counter()
-        if encoding:
-            grid = block.series[block.recipe.fields[0].source].grid
-            coordinates = {"lat": grid.latitude, "lon": grid.longitude}
-            known = {name: values for name, values in coordinates.items() if values is not None}
-            self._finisher = Finisher(block.recipe, encoding.features, encoding.normalization, known)
 
     def run(self, threads: int) -> Iterator[tuple[int, Piece]]:
         """Each kept sample's line in the plan, and its record."""
         size = sum(field.slots * field.nbytes for field in self._block.recipe.fields)
         batches = _batched(self._cutter.gather(), min(max(1, _BATCH_BYTES // size), 256))
-        queued = min(threads + 1, _QUEUE_BYTES // size)  # keeps the threads busy while a frame is decoded
-        for results in ordered_map(lambda batch: list(map(self._finish, batch)), batches, threads, queued):
-            for line, result in results:
-                if isinstance(result, str):
-                    self.dropped[result] += 1
-                else:
-                    yield line, result
-            results.clear()
+        queued = min(4 * threads, _QUEUE_BYTES // size)  # keeps the threads busy while a frame is decoded
+        for reasons, pieces in ordered_map(self._finish, batches, threads, queued):
+            self.dropped.update(reasons)
+            yield from pieces
+            pieces.clear()
 
-    def _finish(self, sample: Gathered) -> tuple[int, Piece | str]:
-        raw = self._cutter.arrays(sample)
-        sample.parts.clear()
+    def _finish(self, samples: list[Gathered]) -> tuple[list[str], list[tuple[int, Piece]]]:
+        """Why some are dropped, and the others' records."""
+        lines, raw = np.array([sample.line for sample in samples]), self._cutter.cells(samples)
         try:
-            reason = reason_to_drop(self._block.recipe, raw)
+            reasons = reasons_to_drop(self._block.recipe, raw)
         except MissingValue as found:
-            raise self._refusal(sample.line, found) from None
-        if reason or self._encoding is None:
-            return sample.line, reason or Piece(b"", 0)
-        return sample.line, make_piece(self._record(sample.line, raw, self._encoding), self._encoding.deflate)
-
-    def _record(self, line: int, raw: dict[str, np.ndarray], encoding: Encoding) -> bytes:
-        features = self._finisher.features(row_of(self._plan[line]), raw)
-        raw.clear()
-        for name, value in features.items():
-            if isinstance(value, np.ndarray) and encoding.features[name].encoding == "float_list":
-                features[name] = FloatList(value)
-        return encode_example(features)
+            raise self._refusal(lines[found.sample], found) from None
+        if not (kept := reasons == "").all():
+            lines, raw = lines[kept], {name: values[kept] for name, values in raw.items()}
+        pieces = [Piece(b"", 0)] * len(lines)
+        if self._encoding and len(lines):
+            records = self._encoding.encode(self._plan[lines], raw)
+            raw.clear()  # a large record is held as few times as can be
+            pieces = [make_piece(records.pop(0), self._encoding.deflate) for _ in lines]
+        return reasons[~kept].tolist(), list(zip(lines.tolist(), pieces, strict=True))
 
     def _refusal(self, line: int, found: MissingValue) -> GridshardError:
         field = found.field
@@ -80,11 +80,11 @@ class Sampler:
         when = series.when(step)
         when += f", member {member}" if series.present.shape[1] > 1 else ""
         cause = f"{file}: '{name}' has a missing or infinite value" if file else f"no file holds '{name}'"
-        return GridshardError(
-            f"{cause} at {when}, inside a sample. "
-            f"In source '{field.source}', set `missing: skip` to drop such "
-            "samples, or `missing: fill` to write 0 there and add a mask."
+        advice = self._advice or (
+            f"In source '{field.source}', set `missing: skip` to drop such samples, "
+            "or `missing: fill` to write 0 there and add a mask."
         )
+        return GridshardError(f"{cause} at {when}, inside a sample. {advice}")
 
 
 def _batched(samples: Iterable[Gathered], size: int) -> Iterator[list[Gathered]]:
@@ -94,4 +94,5 @@ def _batched(samples: Iterable[Gathered], size: int) -> Iterator[list[Gathered]]
         if len(batch) == size:
             yield batch
             batch = []
-    yield batch
+    if batch:
+        yield batch

@@ -9,7 +9,7 @@ import numpy as np
 from gridshard.sampling.patches import cut_patch
 from gridshard.sampling.plan import Block
 from gridshard.sampling.recipe import Field
-from gridshard.sources.gather import pick
+from gridshard.sources.gather import as_index
 from gridshard.sources.reader import Reader, slab_at
 from gridshard.sources.series import Series
 
@@ -33,7 +33,7 @@ class Cutter:
         self._channels = []
         for field in self._fields:
             names = {channel.name: n for n, channel in enumerate(block.series[field.source].channels)}
-            self._channels.append(np.array([names[name] for name in field.channels]))
+            self._channels.append(as_index(np.array([names[name] for name in field.channels])))
 
     def frames_of(self, field: Field, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (line, slot) steps and members that a field takes."""
@@ -45,15 +45,19 @@ class Cutter:
         steps, members = np.broadcast_arrays(steps, members)
         return steps, members
 
-    def arrays(self, sample: Gathered) -> dict[str, np.ndarray]:
-        """Each field's (slot, channel, y, x), in physical units. Any thread may call this."""
+    def cells(self, samples: list[Gathered]) -> dict[str, np.ndarray]:
+        """Each field's (sample, slot, channel, y, x), in physical units. Any thread may call this."""
         arrays = {}
-        for n, (field, parts) in enumerate(zip(self._fields, sample.parts, strict=True)):
+        for n, field in enumerate(self._fields):
             slots = [
                 part if is_cut else self._cut(part, sample.line, n)
-                for _, (part, is_cut) in sorted(parts.items())
+                for sample in samples
+                for _, (part, is_cut) in sorted(sample.parts[n].items())
             ]
-            arrays[field.name] = slots[0][None] if len(slots) == 1 else np.stack(slots)
+            stacked = slots[0][None] if len(slots) == 1 else np.array(slots)
+            arrays[field.name] = stacked.reshape(len(samples), -1, *stacked.shape[1:])
+        for sample in samples:
+            sample.parts.clear()
         return arrays
 
     def gather(self) -> Iterator[Gathered]:
@@ -87,7 +91,7 @@ class Cutter:
                 del frame
 
     def _cut(self, frame: np.ndarray, line: int, n: int) -> np.ndarray:
-        return pick(cut_patch(frame, *self._corners[line], self._fields[n].size), 0, self._channels[n])
+        return cut_patch(frame, *self._corners[line], self._fields[n].size)[self._channels[n]]
 
     def _cuts(self) -> np.ndarray:
         """A line for each patch of each sample, in the order of reading."""

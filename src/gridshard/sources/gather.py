@@ -40,12 +40,16 @@ def gather(file: OpenFile, piece: Piece, take: Mapping[str, np.ndarray]) -> np.n
 
 def pick(values: np.ndarray, axis: int, positions: np.ndarray) -> np.ndarray:
     """`values.take`, but a view where the positions simply run up or down."""
+    return values[(slice(None),) * axis + (as_index(positions),)]
+
+
+def as_index(positions: np.ndarray) -> slice | np.ndarray:
+    """A slice, if one will do."""
     first, last = int(positions[0]), int(positions[-1])
     direction = 1 if last >= first else -1
-    index: slice | np.ndarray = positions
-    if (np.diff(positions) == direction).all():
-        index = slice(first, last + direction if last + direction >= 0 else None, direction)
-    return values[(slice(None),) * axis + (index,)]
+    if len(positions) == 1 or (positions[1:] - positions[:-1] == direction).all():
+        return slice(first, last + direction if last + direction >= 0 else None, direction)
+    return positions
 
 
 def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:
@@ -62,7 +66,7 @@ def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:
 
 def _read(file: OpenFile, piece: Piece, spans: list[_Span]) -> np.ndarray:
     stored = piece.stored
-    raw = _read_box(file, stored, {role: span.read for role, span in zip(AXES, spans, strict=True)})
+    raw = read_box(file, stored, {role: span.read for role, span in zip(AXES, spans, strict=True)})
     for axis, span in enumerate(spans, 1):
         raw = pick(raw, axis, span.within)
     preferred, *others = (_physical(raw[version], piece, spans) for version in stored.versions)
@@ -71,7 +75,7 @@ def _read(file: OpenFile, piece: Piece, spans: list[_Span]) -> np.ndarray:
     return preferred
 
 
-def _read_box(file: OpenFile, stored: Stored, reads: Mapping[str, slice]) -> np.ndarray:
+def read_box(file: OpenFile, stored: Stored, reads: Mapping[str, slice]) -> np.ndarray:
     """Stored values, with all of ROLES as axes."""
     box = tuple(
         reads.get(role or "", slice(0, size)) for role, size in zip(stored.roles, stored.shape, strict=True)

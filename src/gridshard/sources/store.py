@@ -10,7 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gridshard.files import replacing
-from gridshard.sources.gather import AXES, gather
+from gridshard.sources.gather import AXES, as_index, gather
 from gridshard.sources.header import Stored
 from gridshard.sources.reader import Reader, open_stored, slabs
 from gridshard.sources.series import Piece, Series
@@ -56,7 +56,7 @@ def copy_piece(piece: Piece, path: Path) -> None:
             values = gather(
                 file, part, {role: piece.take[role][at] for role, at in zip(AXES, tile, strict=True)}
             )
-            rows, cols = _as_slice(tile[4]), _as_slice(tile[5])
+            rows, cols = as_index(tile[4]), as_index(tile[5])
             where = (
                 (*np.ix_(*tile[1:4]), rows, cols)
                 if isinstance(rows, slice) and isinstance(cols, slice)
@@ -67,10 +67,6 @@ def copy_piece(piece: Piece, path: Path) -> None:
                 target = mapped()
                 for step, frame in zip(tile[0][start : start + at_once], values[start:], strict=False):
                     target[step][where] = frame
-
-
-def _as_slice(positions: np.ndarray) -> slice | np.ndarray:
-    return slice(positions[0], positions[-1] + 1) if (np.diff(positions) == 1).all() else positions
 
 
 def _tiles(piece: Piece) -> list[list[np.ndarray]]:
@@ -89,19 +85,13 @@ def _tiles(piece: Piece) -> list[list[np.ndarray]]:
     return [groups[role] for role in AXES]
 
 
-def write_block(series: Series, path: Path) -> None:
-    """All of a series as (time, member, channel, y, x), with NaN where a value is missing."""
-    shape = (*series.present.shape, len(series.channels), *series.grid.shape)
-    with replacing(path) as partial, partial.open("wb") as file, Reader(series) as reader:
-        np.lib.format.write_array_header_1_0(file, {"descr": "<f4", "fortran_order": False, "shape": shape})
+def stored_slabs(series: Series) -> Iterator[np.ndarray]:
+    """All of a series, in parts of (time, member, channel, y, x), with NaN where a value is missing."""
+    with Reader(series) as reader:
         for steps, members in slabs(series):
             values = reader.read(steps, members)
             infinite = np.isinf(values)
-            file.write(
-                np.ascontiguousarray(
-                    np.where(infinite, np.nan, values) if infinite.any() else values, "<f4"
-                ).data
-            )
+            yield np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 @contextmanager

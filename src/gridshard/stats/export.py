@@ -6,7 +6,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import read_json
-from gridshard.records.shards import write_array
+from gridshard.records.entries import write_array
 
 TIME_MEAN = "time_mean.npy"
 

@@ -15,8 +15,8 @@ from gridshard.pipeline.job import Job
 from gridshard.pipeline.specs import VERSIONS, ManifestSpec
 from gridshard.pipeline.state import find_product
 from gridshard.pipeline.work import Work
+from gridshard.records.entries import write_array, write_file
 from gridshard.records.manifest import FORMAT_VERSION, MANIFEST, file_entries, read_manifest
-from gridshard.records.shards import write_array, write_file
 
 _LIBRARIES = (
     "numpy",
@@ -100,15 +100,12 @@ def _move_into_place(work: Work, made: dict[str, Any]) -> None:
 
 
 def _store(work: Work, spec: ManifestSpec, source: str) -> dict[str, Any]:
-    blocks = [
-        {
-            "file": os.path.relpath(work.block(source, job), work.dataset(spec.dataset)),
-            "first": first,
-            **read_json(work.result(job))["entry"],
-        }
-        for first, job in spec.stores[source].items()
-    ]
-    return {"channels": list(spec.described["sources"][source]["channels"]), "blocks": blocks}
+    folder, store = work.dataset(spec.dataset), spec.stores[source]
+    blocks = [read_json(work.result(job))["entry"] | {"first": first} for first, job in store.blocks.items()]
+    for entry in file_entries(blocks):
+        entry["file"] = os.path.relpath(work.store(source) / entry["file"], folder)
+    times = write_array(folder, f"grids/{source}.time.npy", store.times.astype("<i8"))
+    return store.described | {"times": times, "blocks": blocks}
 
 
 def _versions() -> dict[str, str]:
@@ -135,10 +132,15 @@ def _remove_unused_blocks(work: Work) -> None:
     for path in work.output.glob(f"datasets/*/{MANIFEST}"):
         try:
             used |= {
-                Path(each["file"]).stem for each in file_entries(read_manifest(path.parent).get("stores"))
+                _block_key(Path(each["file"]))
+                for each in file_entries(read_manifest(path.parent).get("stores"))
             }
         except GridshardError:
             return  # it is not known what that one reads
     for path in work.output.glob("sources/*/store/*.npy"):
-        if path.stem not in used and re.fullmatch(r"[0-9a-f]{20}", path.stem):
+        if _block_key(path) not in used and re.fullmatch(r"[0-9a-f]{20}", _block_key(path)):
             path.unlink(missing_ok=True)
+
+
+def _block_key(path: Path) -> str:
+    return path.name.partition(".")[0]

@@ -5,7 +5,7 @@ import numpy as np
 from gridshard.files import write_json
 from gridshard.pipeline.job import Job
 from gridshard.pipeline.specs import MergeSpec
-from gridshard.records.shards import write_array
+from gridshard.records.entries import write_array
 from gridshard.stats.export import TIME_MEAN
 from gridshard.stats.sketch import Sketch, summarize
 

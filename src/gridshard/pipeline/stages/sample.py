@@ -11,7 +11,7 @@ from gridshard.pipeline.specs import SampleSpec
 from gridshard.records.framing import Piece
 from gridshard.records.spool import write_spool
 from gridshard.sampling.plan import make_plan
-from gridshard.sampling.sample import Encoding, Sampler
+from gridshard.sampling.sample import Encoding, Sampler, record_encoder
 from gridshard.stats.normalization import from_json
 
 
@@ -19,9 +19,8 @@ def run(job: Job) -> None:
     spec: SampleSpec = job.spec()
     encoding = None
     if spec.normalize:
-        encoding = Encoding(
-            spec.features, from_json(read_json(job.work.result(spec.normalize))), spec.deflate
-        )
+        normalization = from_json(read_json(job.work.result(spec.normalize)))
+        encoding = Encoding(record_encoder(spec.block, spec.features, normalization), spec.deflate)
     plan = make_plan(spec.block)
     sampler, kept = Sampler(spec.block, plan, encoding), np.zeros(len(plan), bool)
 

@@ -11,8 +11,9 @@ from gridshard.files import write_json
 from gridshard.pipeline.job import Job
 from gridshard.pipeline.specs import ShardSpec, TableSpec
 from gridshard.pipeline.state import product
+from gridshard.records.entries import write_array
 from gridshard.records.manifest import file_entries
-from gridshard.records.shards import DEFAULT_SHARD_BYTES, shard_name, share, write_array, write_shard
+from gridshard.records.shards import DEFAULT_SHARD_BYTES, shard_name, share, write_shard
 from gridshard.threads import ordered_map
 
 

@@ -1,10 +1,12 @@
 """Copying input into `.npy` files."""
 
-from gridshard.files import sha256, write_json
+from gridshard.files import write_json
 from gridshard.pipeline.job import Job
 from gridshard.pipeline.specs import CopySpec, StoreSpec
 from gridshard.pipeline.state import product
-from gridshard.sources.store import copy_piece, write_block
+from gridshard.records.blocks import write_block
+from gridshard.records.manifest import file_entries
+from gridshard.sources.store import copy_piece, stored_slabs
 
 
 def run(job: Job) -> None:
@@ -15,7 +17,8 @@ def run(job: Job) -> None:
             copy_piece(piece, work.copy(name))
         write_json(job.result, {"products": [product(work, work.copy(name)) for name in spec.pieces]})
         return
-    path = work.block(spec.source, job.name)
-    write_block(spec.series, path)
-    entry = {"steps": len(spec.series), "bytes": path.stat().st_size, "sha256": sha256(path)}
-    write_json(job.result, {"products": [product(work, path)], "entry": entry})
+    folder, series = work.store(spec.source), spec.series
+    shape = (*series.present.shape, len(series.channels), *series.grid.shape)
+    entry = write_block(folder, job.key, shape, stored_slabs(series))
+    products = [product(work, folder / each["file"]) for each in file_entries(entry)]
+    write_json(job.result, {"products": products, "entry": entry})

@@ -6,8 +6,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gridshard.records.example import Value
-from gridshard.sampling.recipe import Anchors, Design, Recipe, Row
+from gridshard.sampling.recipe import Anchors, Assembled, Design, Recipe
 from gridshard.sampling.splits import Divided
 
 
@@ -20,8 +19,8 @@ class Kind(Protocol):
     def anchors(self, config: Any, sources: Sequence[Divided], split: str) -> Anchors:
         """Where in a split a sample fits, and which steps it takes."""
 
-    def assemble(self, recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
-        """Features from each field's normalized (slot, channel, y, x) array. Masks take the same way."""
+    def assemble(self, recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+        """Features from each field's normalized (sample, slot, channel, y, x). Masks take the same way."""
 
 
 def kind_named(name: str) -> Kind:

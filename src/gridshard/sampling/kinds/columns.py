@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gridshard.config.datasets import Columns
-from gridshard.errors import GridshardError, listing, unknown
-from gridshard.records.example import Value
-from gridshard.sampling.recipe import Anchors, Design, Feature, Field, Recipe, Row
+from gridshard.errors import GridshardError, listing, unknown, warn
+from gridshard.sampling.recipe import Anchors, Assembled, Design, Feature, Field, Recipe
 from gridshard.sampling.splits import Divided
 from gridshard.sources.series import Channel
 
@@ -63,6 +62,12 @@ def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
                 f"but '{name}' has {listing(levels, 6)}. "
                 "A column needs the same: choose them with `levels`, or leave one variable out."
             )
+    for name, (channel, *others) in variables.items():
+        if first and not others and channel.name != name and str(channel.level) in found[first]:
+            warn(
+                f"'{name}' has the level {channel.level} alone, and is repeated over all of a column's "
+                "levels."
+            )
     return found[first] if first else [""]
 
 
@@ -79,5 +84,5 @@ def anchors(config: Columns, sources: Sequence[Divided], split: str) -> Anchors:
     return Anchors(steps, dict.fromkeys("XY", steps[:, None]))
 
 
-def assemble(recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
-    return {name: values[0][np.array(recipe.settings[name])] for name, values in arrays.items()}
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+    return {name: values[:, 0].take(recipe.settings[name], 1) for name, values in arrays.items()}

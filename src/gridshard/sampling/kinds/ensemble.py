@@ -7,10 +7,9 @@ import numpy as np
 
 from gridshard.config.datasets import Ensemble
 from gridshard.errors import GridshardError, listing, warn
-from gridshard.records.example import Value
 from gridshard.sampling.join import ABSENT, check_joinable, check_same_grid, steps_at, within_split
 from gridshard.sampling.layout import whole_source
-from gridshard.sampling.recipe import Anchors, Design, Feature, Recipe, Row
+from gridshard.sampling.recipe import Anchors, Assembled, Design, Feature, Recipe
 from gridshard.sampling.splits import Divided
 from gridshard.sources.series import Channel
 from gridshard.units import duration_text, same_units
@@ -147,7 +146,8 @@ def anchors(config: Ensemble, sources: Sequence[Divided], split: str) -> Anchors
     return Anchors(steps[fits], needs, why)
 
 
-def assemble(recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
     return {
-        each.name: arrays[each.name] if each.all_members else arrays[each.name][0] for each in recipe.fields
+        each.name: arrays[each.name] if each.all_members else arrays[each.name][:, 0]
+        for each in recipe.fields
     }

@@ -6,9 +6,8 @@ from dataclasses import replace
 import numpy as np
 
 from gridshard.config.datasets import Pairs
-from gridshard.records.example import Value
 from gridshard.sampling.layout import channels_last, whole_source
-from gridshard.sampling.recipe import FLOAT, INTEGER, Anchors, Design, Feature, Recipe, Row
+from gridshard.sampling.recipe import FLOAT, INTEGER, Anchors, Assembled, Design, Feature, Recipe
 from gridshard.sampling.splits import Divided
 
 
@@ -38,20 +37,20 @@ def anchors(config: Pairs, sources: Sequence[Divided], split: str) -> Anchors:
     return Anchors(steps, dict.fromkeys(["patch1", "patch2"], steps[:, None]), why)
 
 
-def assemble(recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
-    _, channels, height, width = arrays["patch1"].shape
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+    channels, height, width = arrays["patch1"].shape[2:]
     ny, nx = recipe.settings["grid"]
     return {
-        "patch1": channels_last(arrays["patch1"][0]),
-        "patch2": channels_last(arrays["patch2"][0]),
-        "label": row.lag,
+        "patch1": channels_last(arrays["patch1"][:, 0]),
+        "patch2": channels_last(arrays["patch2"][:, 0]),
+        "label": plan["lag"],
         "T_max": recipe.max_lag,
         "H": height,
         "W": width,
         "C": channels,
         # Not true degrees, except on a global grid from the north pole: existing readers require them.
-        "lat_start": row.row / ny * 180,
-        "long_start": row.col / nx * 360,
-        "lat_end": (row.row + height) / ny * 180,
-        "long_end": (row.col + width) / nx * 360,
+        "lat_start": plan["row"] / ny * 180,
+        "long_start": plan["col"] / nx * 360,
+        "lat_end": (plan["row"] + height) / ny * 180,
+        "long_end": (plan["col"] + width) / nx * 360,
     }

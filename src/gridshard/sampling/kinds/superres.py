@@ -5,9 +5,8 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gridshard.config.datasets import Superres
-from gridshard.records.example import Value
 from gridshard.sampling.layout import channels_last, whole_source
-from gridshard.sampling.recipe import INTEGER, Anchors, Design, Feature, Recipe, Row
+from gridshard.sampling.recipe import INTEGER, Anchors, Assembled, Design, Feature, Recipe
 from gridshard.sampling.splits import Divided
 
 
@@ -26,25 +25,25 @@ def anchors(config: Superres, sources: Sequence[Divided], split: str) -> Anchors
     return Anchors(steps, {"data_HR": steps[:, None]})
 
 
-def assemble(recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
-    fine = arrays["data_HR"][0]
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+    fine = arrays["data_HR"][:, 0]
     # As uint8, a mask's average is 1 only where all its cells are valid.
     coarse = average_pool(fine, recipe.settings["factor"]).astype(fine.dtype)
     return {
         "data_HR": channels_last(fine),
         "data_LR": channels_last(coarse),
-        "h_HR": fine.shape[1],
-        "w_HR": fine.shape[2],
-        "h_LR": coarse.shape[1],
-        "w_LR": coarse.shape[2],
-        "c": len(fine),
+        "h_HR": fine.shape[2],
+        "w_HR": fine.shape[3],
+        "h_LR": coarse.shape[2],
+        "w_LR": coarse.shape[3],
+        "c": fine.shape[1],
     }
 
 
 def average_pool(values: np.ndarray, factor: int) -> np.ndarray:
-    """TensorFlow's SAME pooling of (channel, y, x): padding is not counted, and less of it comes first."""
+    """TensorFlow's SAME pooling of (..., y, x): padding is not counted, and less of it comes first."""
     counts = np.ones(1)
-    for axis in 1, 2:
+    for axis in values.ndim - 2, values.ndim - 1:
         size = values.shape[axis]
         starts = np.arange(-(-size % factor // 2), size, factor).clip(0)
         values = _sum_between(values, starts, axis, factor)

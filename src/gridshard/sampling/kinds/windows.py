@@ -7,9 +7,8 @@ import numpy as np
 from gridshard.config.datasets import Window, Windows
 from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, about
-from gridshard.records.example import Value
 from gridshard.sampling.join import ABSENT, check_joinable, check_same_grid, steps_at, within_split
-from gridshard.sampling.recipe import Anchors, Design, Feature, Field, Recipe, Row
+from gridshard.sampling.recipe import Anchors, Assembled, Design, Feature, Field, Recipe
 from gridshard.sampling.splits import Divided
 from gridshard.units import duration_text
 
@@ -137,5 +136,5 @@ def _why_none(config: Windows, sources: Sequence[Divided], split: str) -> str:
     return f"the window fits no run, or the sources' steps never meet ({'; '.join(parts)})"
 
 
-def assemble(recipe: Recipe, row: Row, arrays: Mapping[str, np.ndarray]) -> dict[str, Value]:
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
     return dict(arrays)

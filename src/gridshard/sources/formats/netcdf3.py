@@ -19,7 +19,13 @@ _TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 8, 7: 1, 8: 2, 9: 4, 10: 8, 11: 
 
 
 def scan(file: Stamp, source: Source) -> Header:
-    # The library reads zeros past a file's end and says nothing.
+    check_length(file)
+    with list_netcdf(file.path) as contents:
+        return (read_bare if source.array else read_cf)(file, "netcdf3", contents, source)
+
+
+def check_length(file: Stamp) -> None:
+    """The library reads zeros past a file's end and says nothing."""
     with open(file.path, "rb") as stream:
         try:
             expected = implied_size(stream, file.size)
@@ -30,8 +36,6 @@ def scan(file: Stamp, source: Source) -> Header:
             f"it is truncated: it has {file.size:,} bytes of the {expected:,} that its header lists. "
             "Fetch it again."
         )
-    with list_netcdf(file.path) as contents:
-        return (read_bare if source.array else read_cf)(file, "netcdf3", contents, source)
 
 
 def implied_size(stream: BinaryIO, size: int) -> int:

@@ -1,0 +1,42 @@
+"""An epoch's batches as NumPy arrays, read ahead on threads."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Self
+
+from gridshard.loading.order import Epoch, whole_number
+from gridshard.loading.samples import Samples, read, sample_bytes
+from gridshard.records.example import Batch
+from gridshard.threads import ordered_map, usable_cores
+
+_GROUP_BYTES = 4_000_000
+_GROUP_SAMPLES = 4096
+_AHEAD_BYTES = 512_000_000  # unless two batches are more
+_DEFAULT_THREADS = 8  # at most: several ranks share a node's cores
+
+
+@dataclass(frozen=True)
+class Pace:
+    """How an epoch is read ahead. It has no bearing on the order."""
+
+    group: int  # batches read as one
+    at_once: int  # groups being read
+    threads: int  # for each of those
+
+    @classmethod
+    def of(cls, samples: Samples, batch_size: int, threads: int | None) -> Self:
+        threads = (
+            min(usable_cores(), _DEFAULT_THREADS) if threads is None else whole_number("threads", threads, 1)
+        )
+        size = batch_size * sample_bytes(samples)
+        group = max(1, min(_GROUP_BYTES // size, _GROUP_SAMPLES // batch_size))
+        at_once = min(threads, max(2, _AHEAD_BYTES // (group * size) - 1))
+        return cls(group, at_once, -(-threads // at_once))
+
+
+def batches(samples: Samples, epoch: Epoch, pace: Pace) -> Iterator[Batch]:
+    wanted = (epoch.positions(first, pace.group) for first in range(0, len(epoch), pace.group))
+    spare = int((pace.at_once + 1) * pace.group * epoch.batch_size * sample_bytes(samples) <= _AHEAD_BYTES)
+    for group in ordered_map(lambda each: read(samples, each, pace.threads), wanted, pace.at_once, spare):
+        for start in range(0, len(next(iter(group.values()))), epoch.batch_size):
+            yield {name: values[start : start + epoch.batch_size] for name, values in group.items()}

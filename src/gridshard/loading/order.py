@@ -1,0 +1,113 @@
+"""Which samples each rank gets, and when. All of it follows from the arguments: nothing has a state."""
+
+import functools
+import operator
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridshard.errors import GridshardError, unknown, warn
+from gridshard.sampling.draws import EPOCH, POOL, draw
+
+_REMAINDERS = ("drop", "pad", "keep")
+
+
+@dataclass(frozen=True)
+class Population:
+    """What is shuffled. A record of several samples is shuffled whole, and then within a pool of records."""
+
+    records: int
+    per_record: int = 1
+    pool: int = 1
+
+    def __len__(self) -> int:
+        return self.records * self.per_record
+
+
+@dataclass(frozen=True)
+class Epoch:
+    """One rank's batches. The ranks take turns at one sequence, so any `start` is a place in it."""
+
+    population: Population
+    batch_size: int
+    shuffle: bool = True
+    seed: int = 0
+    epoch: int = 0
+    rank: int = 0
+    world_size: int = 1
+    start: int = 0
+    remainder: str | None = None
+
+    def __post_init__(self) -> None:
+        for name, least in {
+            "batch_size": 1,
+            "world_size": 1,
+            "seed": 0,
+            "epoch": 0,
+            "rank": 0,
+            "start": 0,
+        }.items():
+            object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
+        if self.rank >= self.world_size:
+            raise GridshardError(f"`rank` is {self.rank}, and must be below `world_size`, {self.world_size}.")
+        if self.remainder is None:
+            object.__setattr__(self, "remainder", "drop" if self.shuffle else "keep")
+        if self.remainder not in _REMAINDERS:
+            raise unknown("`remainder`,", str(self.remainder), _REMAINDERS)
+        total, step = len(self.population), self.batch_size * self.world_size
+        if self.start >= total + step:  # a last step that was padded or short may count past the end
+            raise GridshardError(
+                f"`start` is {self.start:,}, and an epoch has {total:,} samples. "
+                "Count from this epoch's start."
+            )
+        if self.remainder == "drop" and total < step:
+            warn(
+                f"{total:,} samples fill no batch of {self.batch_size:,} on {self.world_size} rank(s), "
+                "so the "
+                "epoch is empty. Lower the batch size, or set `remainder` to 'pad' or 'keep'."
+            )
+
+    @property
+    def samples(self) -> int:
+        """Of this rank."""
+        left, step = max(0, len(self.population) - self.start), self.batch_size * self.world_size
+        if self.remainder == "keep":
+            return len(range(self.rank, left, self.world_size))
+        return (left // step if self.remainder == "drop" else -(-left // step)) * self.batch_size
+
+    def __len__(self) -> int:
+        return -(-self.samples // self.batch_size)
+
+    def positions(self, first: int, count: int = 1) -> np.ndarray:
+        """The samples of `count` batches from `first` on, by their place in stored order."""
+        own = np.arange(first * self.batch_size, min((first + count) * self.batch_size, self.samples))
+        places = (self.start + self.rank + own * self.world_size) % len(self.population)  # padding wraps
+        if not self.shuffle:
+            return places
+        population = self.population
+        records = _permutation(population.records, self.seed, EPOCH, self.epoch)
+        if population.per_record == 1:
+            return records[places]
+        size = population.pool * population.per_record
+        pools, within = np.divmod(places, size)
+        for pool in np.unique(pools).tolist():
+            length, here = min(size, len(population) - pool * size), pools == pool
+            within[here] = _permutation(length, self.seed, POOL, self.epoch, pool)[within[here]]
+        slots, cells = np.divmod(pools * size + within, population.per_record)
+        return records[slots] * population.per_record + cells
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    try:
+        number = operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        number = least - 1
+    if not least <= number < 2**63:
+        raise GridshardError(f"`{name}` is {value!r}. Give a whole number, {least} or more.")
+    return number
+
+
+@functools.lru_cache(maxsize=4)
+def _permutation(count: int, seed: int, purpose: int, *identity: int) -> np.ndarray:
+    """By hashing, since NumPy does not promise that its generators stay the same. No two keys are equal."""
+    return np.argsort(draw(seed, purpose, *(np.array([each]) for each in identity), np.arange(count)))

@@ -1,0 +1,60 @@
+"""Epochs as a `tf.data.Dataset`."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import tensorflow as tf
+
+from gridshard.loading.batches import Pace
+from gridshard.loading.order import Epoch
+from gridshard.loading.samples import Samples, read
+from gridshard.sampling.recipe import Feature
+
+
+def to_tensorflow(samples: Samples, first: Epoch, pace: Pace, epochs: int | None) -> Any:
+    """`epochs` in a row, or without end. Only the first begins at its `start`."""
+    dataset = _epoch(samples, first, pace, 0)
+    whole = replace(first, start=0)
+    if epochs != 1 and len(whole):
+        later = tf.data.Dataset.range(1, epochs or 2**62)
+        dataset = dataset.concatenate(later.flat_map(lambda n: _epoch(samples, whole, pace, n)))
+    endless = epochs is None and len(whole)
+    length = tf.data.INFINITE_CARDINALITY if endless else len(first) + ((epochs or 1) - 1) * len(whole)
+    options = tf.data.Options()
+    if first.world_size > 1:  # a distribution strategy would divide this rank's share again
+        options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    options.autotune.enabled = False  # it would size its buffers by the machine's memory
+    return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1).with_options(options)
+
+
+def _epoch(samples: Samples, epoch: Epoch, pace: Pace, later: Any) -> Any:
+    """A map over numbers rather than a generator, so it runs on several threads and can be iterated again."""
+    features, full = samples.features, epoch.samples % epoch.batch_size == 0
+
+    def read_group(later: np.ndarray, first: np.ndarray) -> list[np.ndarray]:
+        own = replace(epoch, epoch=epoch.epoch + int(later)) if later else epoch
+        return list(read(samples, own.positions(int(first), pace.group), pace.threads).values())
+
+    def group(first: Any) -> dict[str, Any]:
+        dtypes = [tf.as_dtype(each.dtype) for each in features.values()]
+        tensors = tf.numpy_function(read_group, [later, first], dtypes, stateful=False)
+        size = epoch.batch_size if full and pace.group == 1 else None
+        return {
+            name: tf.ensure_shape(tensor, (size, *features[name].shape))
+            for name, tensor in zip(features, tensors, strict=True)
+        }
+
+    firsts = tf.data.Dataset.range(0, len(epoch), pace.group)
+    groups = firsts.map(group, num_parallel_calls=pace.at_once, deterministic=True)
+    return groups if pace.group == 1 else groups.rebatch(epoch.batch_size, drop_remainder=full)
+
+
+def feature_spec(features: Mapping[str, Feature]) -> dict[str, Any]:
+    return {
+        name: tf.io.FixedLenFeature([], tf.string)
+        if each.encoding == "bytes"
+        else tf.io.FixedLenFeature(each.shape, tf.as_dtype(each.dtype))
+        for name, each in features.items()
+    }

@@ -1,0 +1,103 @@
+"""An epoch as a PyTorch `DataLoader`."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, Sampler
+
+from gridshard.errors import GridshardError
+from gridshard.loading.order import Epoch
+from gridshard.records.example import Batch
+
+Tensors = dict[str, torch.Tensor]
+_SENT_AS_BYTES = 65_536  # a smaller tensor is not worth a segment of shared memory
+_OURS = ("sampler", "batch_sampler", "drop_last", "collate_fn", "in_order")
+
+
+def own_place(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """Those of `torch.distributed`, unless they are given."""
+    if torch.distributed.is_available() and torch.distributed.is_initialized():
+        running = torch.distributed.get_world_size()
+        if world_size is None or world_size == running:
+            return torch.distributed.get_rank() if rank is None else rank, running
+    if rank is None and world_size not in (None, 1):
+        raise GridshardError(f"`world_size` is {world_size}, so give this process's `rank` too.")
+    return rank or 0, 1 if world_size is None else world_size
+
+
+class EpochSampler(Sampler[np.ndarray]):
+    """Each batch's positions."""
+
+    def __init__(self, epoch: Epoch) -> None:
+        self._given = self.epoch = epoch
+
+    def set_epoch(self, epoch: int) -> None:
+        """`start` holds only for the epoch that it was given with."""
+        self.epoch = self._given if epoch == self._given.epoch else replace(self._given, epoch=epoch, start=0)
+
+    def __len__(self) -> int:
+        return len(self.epoch)
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.epoch.positions, range(len(self.epoch)))
+
+
+class _Batches(Dataset[Batch]):
+    def __init__(
+        self, read: Callable[[np.ndarray], Batch], ahead: Callable[[Epoch], Iterator[Batch]]
+    ) -> None:
+        self._read, self.ahead = read, ahead
+
+    def __getitem__(self, positions: np.ndarray) -> Batch:
+        return self._read(positions)
+
+
+class _Loader(DataLoader[Batch]):
+    """Without workers, it reads ahead on threads, where a plain loader would not read ahead at all."""
+
+    def __iter__(self) -> Iterator[Tensors]:  # type: ignore[override]
+        if self.num_workers or not (
+            isinstance(self.sampler, EpochSampler) and isinstance(self.dataset, _Batches)
+        ):
+            return super().__iter__()
+        tensors = map(_tensors, self.dataset.ahead(self.sampler.epoch))
+        if self.pin_memory and torch.cuda.is_available():
+            return ({name: each.pin_memory() for name, each in batch.items()} for batch in tensors)
+        return tensors
+
+
+class _Parcel(dict[str, Any]):
+    """Arrives from a worker as a plain dict of tensors."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _tensors, ({name: _packed(each) for name, each in self.items()},)
+
+
+def _packed(tensor: torch.Tensor) -> torch.Tensor | np.ndarray:
+    return tensor.numpy() if tensor.nbytes < _SENT_AS_BYTES else tensor
+
+
+def _tensors(batch: dict[str, Any]) -> Tensors:
+    return {name: torch.as_tensor(values, device="cpu") for name, values in batch.items()}
+
+
+def _parcel(batch: Any) -> Tensors:
+    return _Parcel(_tensors(batch))
+
+
+def to_torch(
+    read: Callable[[np.ndarray], Batch],
+    ahead: Callable[[Epoch], Iterator[Batch]],
+    epoch: Epoch,
+    **options: Any,
+) -> DataLoader[Batch]:
+    if taken := [name for name in _OURS if name in options]:
+        raise GridshardError(f"`to_torch` orders and batches the samples itself. Leave out `{taken[0]}`.")
+    # With a generator of its own, starting an epoch takes no number from the one that training uses.
+    options = {"pin_memory": torch.cuda.is_available(), "generator": torch.Generator(), **options}
+    return _Loader(
+        _Batches(read, ahead), batch_size=None, sampler=EpochSampler(epoch), collate_fn=_parcel, **options
+    )

@@ -1,0 +1,62 @@
+"""A dataset's files as its manifest lists them: by name, size and CRC-32."""
+
+import io
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from isal import isal_zlib
+
+from gridshard.errors import GridshardError
+from gridshard.files import write_bytes
+
+Entry = Mapping[str, Any]
+
+
+def write_file(folder: Path, name: str, content: bytes) -> dict[str, Any]:
+    write_bytes(folder / name, content)
+    return {"file": name, "bytes": len(content), "crc32": isal_zlib.crc32(content)}
+
+
+def write_array(folder: Path, name: str, array: np.ndarray) -> dict[str, Any]:
+    buffer = io.BytesIO()
+    np.save(buffer, array, allow_pickle=False)
+    return write_file(folder, name, buffer.getvalue())
+
+
+def load_bytes(folder: Path, entry: Entry) -> bytes:
+    path = folder / entry["file"]
+    try:
+        content = path.read_bytes()
+    except OSError as error:
+        raise damaged(path, error) from None
+    if (len(content), isal_zlib.crc32(content)) != (entry["bytes"], entry["crc32"]):
+        raise damaged(path, "it fails its checksum")
+    return content
+
+
+def load_array(folder: Path, entry: Entry) -> np.ndarray:
+    return np.load(io.BytesIO(load_bytes(folder, entry)), allow_pickle=False)
+
+
+def check_size(path: Path, entry: Entry) -> tuple[int, int]:
+    """Returns the file's inode and time, by which a reader can tell that it is still the same."""
+    try:
+        status = path.stat()
+    except OSError as error:
+        raise damaged(path, error) from None
+    if status.st_size != entry["bytes"]:
+        raise damaged(path, f"it has {status.st_size:,} bytes, and should have {entry['bytes']:,}")
+    return status.st_ino, status.st_mtime_ns
+
+
+def damaged(path: Path, why: str | OSError) -> GridshardError:
+    if isinstance(why, FileNotFoundError):
+        return GridshardError(f"{path.resolve()} is missing. Restore it, or run the workflow again.")
+    if isinstance(why, OSError):
+        return GridshardError(f"{path.resolve()} cannot be read ({why.strerror}). Check it and its disk.")
+    return GridshardError(
+        f"{path.resolve()} is damaged, or was rebuilt since the dataset was opened: {why}. "
+        "Run `gridshard verify`, and then the workflow."
+    )
