@@ -11,6 +11,7 @@ import pytest
 import xarray
 from support import ROOT, as_tensorflow_reads, build, close, log1p, patch_of, same, samples, zscore
 
+import gridshard
 from gridshard.config.load import load_config
 
 pytestmark = pytest.mark.filterwarnings("error::gridshard.GridshardWarning")
@@ -99,6 +100,19 @@ def test_s2s():
         for each in records:
             same(np.float32(each["t2m"]), forecasts[each["member"][0], each["index"][0]].values.ravel())
             same(np.float32(each["obs"]), observed[1:, each["index"][0]].fillna(0).values.ravel())
+
+
+def test_a_reader_of_the_s2s_scripts_records_parses_ours():
+    import tensorflow as tf
+
+    example("s2s")
+    data = gridshard.open("results/datasets/t2m", "test")
+    expected = next(data.batches(len(data), shuffle=False))
+    spec = dict.fromkeys(["t2m", "obs"], tf.io.FixedLenFeature([46, *expected["obs"].shape[2:]], tf.float32))
+    records = tf.data.TFRecordDataset(sorted(glob("results/datasets/t2m/test.*")))
+    (found,) = records.map(lambda record: tf.io.parse_single_example(record, spec)).batch(1000)
+    for name in spec:
+        same(found[name].numpy(), expected[name])
 
 
 def test_the_readmes_config_is_valid():

@@ -1,0 +1,82 @@
+"""AtmoDist's three kinds of record, cut and written by the library."""
+
+import tempfile
+from collections.abc import Callable
+from pathlib import Path
+
+import numpy as np
+
+from gridshard.config.datasets import Pairs, Superres
+from gridshard.errors import GridshardError
+from gridshard.records.example import encode_examples
+from gridshard.records.shards import copy_records, share
+from gridshard.records.spool import write_spool
+from gridshard.sampling.design import check_record_size, design_dataset, record_bytes
+from gridshard.sampling.finish import Cells, as_batch
+from gridshard.sampling.kinds import kind_named
+from gridshard.sampling.patches import Placement
+from gridshard.sampling.plan import make_blocks, make_plan
+from gridshard.sampling.sample import Encoding, Sampler
+from gridshard.sampling.splits import Divided
+from gridshard.threads import usable_cores
+
+_COARSE = {"data_LR": "bytes"} | dict.fromkeys(["index", "h_LR", "w_LR", "c"], "int64")
+FEATURES = {  # by mode: each one's encoding
+    "rplearn": dict.fromkeys(["index", "label", "T_max", "H", "W", "C"], "int64")
+    | dict.fromkeys(["patch1", "patch2"], "bytes")
+    | dict.fromkeys(["lat_start", "long_start", "lat_end", "long_end"], "float"),
+    "stengel-train": _COARSE | {"data_HR": "bytes", "h_HR": "int64", "w_HR": "int64"},
+    "stengel-eval": _COARSE,
+}
+
+
+def write_shards(
+    source: Divided,
+    dataset: Pairs | Superres,
+    placement: Placement,
+    mode: str,
+    preprocess: Callable[[np.ndarray], np.ndarray],
+    paths: list[Path],
+) -> int:
+    """Returns the number of steps that were sampled. No shard is replaced before all the input is read."""
+    design = design_dataset(dataset, [source], {source.name: "error"})
+    check_record_size(record_bytes(design.features))
+    kind, encodings = kind_named(dataset.kind), FEATURES[mode]
+    anchors = kind.anchors(dataset, [source], "train")
+    if not len(anchors.steps):
+        raise GridshardError(f"no pair fits: {anchors.why_none}. Lower `T_max`.")
+
+    def normalized(cells: np.ndarray) -> np.ndarray:
+        # A view with the channel last, as `preprocess` takes it. NumPy still loops along the rows.
+        patches = [preprocess(each[0].transpose(1, 2, 0)).transpose(2, 0, 1) for each in cells]
+        return np.array(patches, np.float32)[:, None]
+
+    def encode(plan: np.ndarray, raw: Cells) -> list[bytes]:
+        made = kind.assemble(design.recipe, plan, {name: normalized(cells) for name, cells in raw.items()})
+        wanted = {name: design.features[name] for name in encodings}
+        return encode_examples(as_batch(made, plan, wanted), encodings)
+
+    encoding, seed = Encoding(encode, dataset.compression != "none"), dataset.seed or 0
+    paths[0].parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".spools-", dir=paths[0].parent) as folder:
+        spools: list[Path] = []
+        tables, keys = [], []
+        for block in make_blocks(
+            design.recipe, placement, seed, {source.name: source}, "train", anchors, 2**62
+        ):
+            plan = make_plan(block)
+            spools.append(Path(folder, str(len(spools))))
+            sampler = Sampler(block, plan, encoding, advice="Fill it, or use the workflow's `missing`.")
+            tables.append(write_spool(spools[-1], sampler.run(usable_cores()), len(plan)))
+            keys.append(plan["key"])
+        rows, ends = np.concatenate(tables), np.cumsum([len(table) for table in tables])
+        order = np.argsort(np.concatenate(keys), kind="stable") if dataset.shuffle else np.arange(len(rows))
+        by_step = order.reshape(
+            len(anchors.steps), -1
+        )  # a shard holds as many records as some whole steps give
+        for n, path in enumerate(paths):
+            own = by_step[share(len(by_step), n, len(paths))].ravel()
+            copy_records(
+                path, spools, np.searchsorted(ends, own, side="right"), rows[own], dataset.compression
+            )
+    return len(anchors.steps)

@@ -1,0 +1,228 @@
+"""`DataSampler`: its arguments, its geometry and its statistics."""
+
+import os
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridshard.compat.atmodist.records import FEATURES, write_shards
+from gridshard.config.datasets import Pairs, Superres
+from gridshard.config.load import validate
+from gridshard.config.source import Source
+from gridshard.errors import GridshardError, unknown, warn
+from gridshard.files import read_json, write_json
+from gridshard.loading.order import whole_number
+from gridshard.sampling.patches import Placement
+from gridshard.sampling.splits import divide
+from gridshard.sources.catalog import build_series
+from gridshard.sources.scan import scan_source
+from gridshard.sources.series import Series
+from gridshard.stats.measure import measure
+from gridshard.stats.normalization import squash
+from gridshard.stats.sketch import Extras, Sketch
+from gridshard.threads import usable_cores
+
+# Of ERA5 divergence and vorticity. AtmoDist's evaluation code inverts with these very numbers.
+_BUILT_IN: dict[str, Any] = {
+    "mean": [1.9464334e-08, 2.0547947e-07],
+    "std": [2.8568757e-05, 5.081943e-05],
+    "mean_log1p": [0.0008821452, 0.00032483143],
+    "std_log1p": [0.15794525, 0.16044095],
+}
+_ALPHA = 0.2
+
+
+class DataSampler:
+    """Cuts `/data`, a (channel, time, y, x) array, into TFRecord shards.
+
+    `lat_range` is in colatitude and bounds a patch's centre; `long_range` bounds its left edge.
+    `gzip` means ZLIB. Set a statistic to None to have it fitted.
+    """
+
+    def __init__(
+        self,
+        mode: str,
+        infile: str | os.PathLike[str],
+        outfile: str | os.PathLike[str] | None,
+        patch_size: Sequence[int],
+        n_patches: int,
+        T_max: int | None = None,
+        lat_range: Sequence[float] = (0.0, 180.0),
+        long_range: Sequence[float] = (0.0, 360.0),
+        n_files: int = 8,
+        gzip: bool = True,
+        shuffle: bool = True,
+        K: int = 4,
+        *,
+        seed: int = 0,
+        periodic: bool = True,
+    ) -> None:
+        self.mode, self.infile, self.outfile, self.n_files = mode, infile, outfile, n_files
+        self.patch_size, self.n_patches, self.T_max, self.K = tuple(patch_size or ()), n_patches, T_max, K
+        self.lat_range, self.long_range, self.periodic = lat_range, long_range, periodic
+        self.gzip, self.shuffle, self.seed = gzip, shuffle, seed
+        self.log1p_norm, self.z_norm, self.alpha = True, False, _ALPHA
+        self.mean: Any = list(_BUILT_IN["mean"])
+        self.std: Any = list(_BUILT_IN["std"])
+        self.mean_log1p: Any = list(_BUILT_IN["mean_log1p"])
+        self.std_log1p: Any = list(_BUILT_IN["std_log1p"])
+        self.n_processed = 0
+        self.N: int | None = None
+        self._fitted = False
+        self._dataset()
+        self._paths()
+
+    def calc_moments(self) -> None:
+        """Fit the statistics that are None, in one pass, and make all four float32 arrays."""
+        series = self._series()
+        used = list(_BUILT_IN)[: 4 if self.log1p_norm else 2 if self.z_norm else 0]
+        if self.mean is None or self.std is None:
+            for name in filter(self._is_built_in, _BUILT_IN):  # they describe other data
+                setattr(self, name, None)
+        if lacking := [name for name in used if getattr(self, name) is None]:
+            self._fit(measure(series, 0, Extras(), usable_cores()), lacking)
+        for name in used:
+            values = np.asarray(getattr(self, name), np.float32)
+            if values.size != len(series.channels):
+                raise GridshardError(
+                    f"{self.infile} has {len(series.channels)} channels, "
+                    f"and `{name}` has {values.size} values. "
+                    "Give one a channel, or set `mean` to None to fit them."
+                )
+            if not np.isfinite(values).all() or (name.startswith("std") and (values <= 0).any()):
+                raise GridshardError(f"`{name}` is {values}. Look for a constant or empty channel.")
+            setattr(self, name, values.ravel())
+        changed = self.alpha != _ALPHA or not (self._is_built_in("mean") and self._is_built_in("std"))
+        if self.log1p_norm and changed and self._is_built_in("std_log1p"):
+            warn(
+                "`mean_log1p` and `std_log1p` are those of the built-in `mean`, `std` and `alpha`. "
+                "Set both to None."
+            )
+
+    def preprocess(self, arr: np.ndarray) -> np.ndarray:
+        """Of an array with the channel last, in float32."""
+        values = np.asarray(arr, np.float32)
+        if not (self.log1p_norm or self.z_norm):
+            return values
+        z = (values - self._constant("mean", values)) / self._constant("std", values)
+        if not self.log1p_norm:
+            return z
+        squashed = np.copysign(np.log1p(np.float32(self.alpha) * np.abs(z)), z)
+        return (squashed - self._constant("mean_log1p", values)) / self._constant("std_log1p", values)
+
+    def run(self) -> None:
+        """Write the shards and, if any statistic was fitted, `NAME.moments.json` beside them."""
+        dataset, paths, series = self._dataset(), self._paths(), self._series()
+        self.N, placement = len(series), Placement()
+        rows = self._cells("lat_range", series.grid.shape[0], 180)
+        cols = self._cells("long_range", series.grid.shape[1], 360)
+        if dataset.patch:
+            half = dataset.patch[0] // 2
+            placement = Placement(
+                dataset.patch, dataset.per_step, rows=(rows[0] - half, rows[1] - half), cols=cols
+            )
+        else:
+            series = self._series(crop={"rows": rows, "cols": cols})
+        self.calc_moments()
+        source = divide("data", series, {"train": 1.0})
+        self.n_processed += write_shards(source, dataset, placement, self.mode, self.preprocess, paths)
+        if self._fitted:
+            stem = re.sub(r"[._-]?\{[^}]*\}", "", Path(self._template()).stem)
+            self.save_moments(paths[0].with_name(f"{stem}.moments.json"))
+
+    def save_moments(self, path: str | os.PathLike[str]) -> None:
+        values = {name: getattr(self, name) for name in ("alpha", *_BUILT_IN)}
+        write_json(Path(path), {name: np.asarray(each).tolist() for name, each in values.items()})
+
+    def load_moments(self, path: str | os.PathLike[str]) -> None:
+        """Normalize as another run did: evaluation data takes the training data's statistics."""
+        try:
+            saved = read_json(Path(path))
+            vars(self).update({name: saved[name] for name in ("alpha", *_BUILT_IN)})
+        except (OSError, ValueError, LookupError, TypeError) as error:
+            raise GridshardError(
+                f"{path} holds no statistics ({error}). Name a run's moments.json."
+            ) from None
+
+    def _fit(self, sketches: list[Sketch], names: list[str]) -> None:
+        if re.search("eval|valid|test", Path(self.infile).name):
+            warn(f"fitting statistics on {self.infile}. To use the training data's, call `load_moments`.")
+        for name in names:
+            moments = [each.plain for each in sketches]
+            if not all(each.std for each in moments):
+                raise GridshardError(f"a channel of {self.infile} is constant or empty. Give its statistics.")
+            if name.endswith("_log1p"):
+                shape = np.empty(len(sketches))
+                constants = zip(
+                    sketches, self._constant("mean", shape), self._constant("std", shape), strict=True
+                )
+                moments = [
+                    self._after_log1p(sketch, float(mean), float(std)) for sketch, mean, std in constants
+                ]
+            setattr(self, name, [each.mean if name.startswith("mean") else each.std for each in moments])
+        self._fitted = True
+
+    def _after_log1p(self, sketch: Sketch, mean: float, std: float) -> Any:
+        return sketch.moments_after(lambda x: squash((x - mean) * (self.alpha / std)), by_area=False)
+
+    def _constant(self, name: str, values: np.ndarray) -> np.ndarray:
+        if getattr(self, name) is None:
+            raise GridshardError(f"`{name}` is None. Call `calc_moments` first.")
+        constant = np.asarray(getattr(self, name), np.float32).ravel()
+        if constant.shape != values.shape[-1:]:
+            raise GridshardError(
+                f"`{name}` has {constant.size} values, for {values.shape[-1]} channels. Give one each."
+            )
+        return constant
+
+    def _is_built_in(self, name: str) -> bool:
+        values = getattr(self, name)
+        return values is not None and np.array_equal(np.float32(values), np.float32(_BUILT_IN[name]))
+
+    def _series(self, **keys: Any) -> Series:
+        described = {"files": os.fspath(self.infile), "array": "data", "axes": ["channel", "time", "y", "x"]}
+        source = validate(Source, described | {"periodic": self.periodic, "contiguous": True, **keys})
+        return build_series(scan_source(source), source)
+
+    def _dataset(self) -> Pairs | Superres:
+        if self.mode not in FEATURES:
+            raise unknown("mode", str(self.mode), FEATURES)
+        keys: dict[str, Any] = {"shuffle": bool(self.shuffle), "compression": "zlib" if self.gzip else "none"}
+        keys["seed"] = whole_number("seed", self.seed, 0)
+        if self.n_patches or self.mode == "rplearn":
+            patch = [whole_number("patch_size", side, 2) for side in self.patch_size]
+            if len(patch) != 2 or patch[0] % 2 or patch[1] % 2:
+                raise GridshardError(f"`patch_size` is {self.patch_size}. Give two even numbers.")
+            keys |= {"patch": patch, "per_step": whole_number("n_patches", self.n_patches, 1)}
+        if self.mode == "rplearn":
+            return validate(Pairs, keys | {"kind": "pairs", "max_lag": whole_number("T_max", self.T_max, 1)})
+        factor = whole_number("K", self.K, 1) if self.mode == "stengel-train" else 1
+        return validate(Superres, keys | {"kind": "superres", "factor": factor})
+
+    def _cells(self, name: str, size: int, degrees: int) -> tuple[int, int]:
+        bounds = getattr(self, name)
+        first, end = (round(size / degrees * each) for each in bounds)
+        if not 0 <= first < end <= size:
+            raise GridshardError(
+                f"`{name}` is {bounds}, and must rise within 0 to {degrees}, by a cell at least."
+            )
+        return first, end
+
+    def _template(self) -> str:
+        if self.outfile is not None:
+            return os.fspath(self.outfile)
+        prefix = "rplearn" if self.mode == "rplearn" else "sr"
+        number = "{}" if self.n_files > 1 else "0"
+        return f"{prefix}_{Path(self.infile).stem.removeprefix('ds_')}.{number}.tfrecords"
+
+    def _paths(self) -> list[Path]:
+        count, template = whole_number("n_files", self.n_files, 1), self._template()
+        paths = [Path(template.format(n) if count > 1 else template) for n in range(count)]
+        if len(set(paths)) < count:
+            raise GridshardError(f"{count} shards would all be named {template}. Put {{}} into `outfile`.")
+        if any(path.resolve() == Path(self.infile).resolve() for path in paths):
+            raise GridshardError(f"`outfile` would replace the input, {self.infile}. Give another name.")
+        return paths

@@ -1,0 +1,58 @@
+"""SPCAM history files, as (variable, level, lat, lon) arrays."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+import numpy as np
+
+from gridshard.errors import GridshardError, about, unknown
+from gridshard.sources.formats import detect
+from gridshard.sources.formats.netcdf import list_netcdf
+from gridshard.sources.formats.netcdf3 import check_length
+from gridshard.sources.header import Array
+from gridshard.sources.packing import read_packing, unpack
+from gridshard.sources.stamp import stamp
+
+_AXES = ("lev", "lat", "lon")
+
+
+class History:
+    def __init__(self, arrays: Sequence[Array], names: Sequence[str]) -> None:
+        known = {array.path: array for array in arrays}
+        for name in names:
+            if name not in known:
+                raise unknown("variable", name, known)
+            if not set(known[name].dims) <= {"time", *_AXES}:
+                raise GridshardError(
+                    f"'{name}' lies on {known[name].dims}. Name variables on time, lev, lat and lon."
+                )
+        self._arrays = [known[name] for name in names]
+        self._packings = [read_packing(each.attrs, each.dtype, netcdf=True)[0] for each in self._arrays]
+        sizes = {dim: size for each in arrays for dim, size in zip(each.dims, each.shape, strict=True)}
+        if absent := {"time", "lat", "lon"} - set(sizes):
+            raise GridshardError(f"it has no dimension {absent.pop()}. Name SPCAM history files.")
+        layered = any("lev" in each.dims for each in self._arrays)
+        self.steps, self.levels = sizes["time"], sizes.get("lev", 1)
+        self.shape = self.levels if layered else 1, sizes["lat"], sizes["lon"]
+
+    def fields(self, step: int, convert: Callable[[str, np.ndarray], np.ndarray]) -> np.ndarray:
+        """Float32, NaN where missing. A variable is repeated along the axes that it lacks."""
+        fields = np.empty((len(self._arrays), *self.shape), np.float32)
+        for field, array, packing in zip(fields, self._arrays, self._packings, strict=True):
+            raw = np.asarray(
+                array.load(tuple(step if dim == "time" else slice(None) for dim in array.dims) or ...)
+            )
+            dims = [dim for dim in array.dims if dim != "time"]
+            raw = raw.transpose([dims.index(dim) for dim in _AXES if dim in dims])
+            values = unpack(raw[tuple(slice(None) if dim in dims else None for dim in _AXES)], packing)
+            field[:] = convert(array.name, values)
+        return fields
+
+
+@contextmanager
+def open_history(path: str, names: Sequence[str]) -> Iterator[History]:
+    with about(path):
+        if detect(path) == "netcdf3":
+            check_length(stamp(path))
+        with list_netcdf(path) as contents:
+            yield History(contents.arrays, names)

@@ -1,0 +1,227 @@
+"""`DataLoader`: finding the days, making their records, and serving them as batches of columns."""
+
+import glob
+import importlib
+import importlib.util
+import os
+import sys
+from collections.abc import Callable
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Self
+
+import numpy as np
+
+from gridshard.compat.cbrain.history import open_history
+from gridshard.compat.cbrain.records import (
+    Layout,
+    Records,
+    read_layout,
+    record_path,
+    write_layout,
+    write_record,
+)
+from gridshard.errors import GridshardError, listing, unknown, warn
+from gridshard.loading.batches import Pace
+from gridshard.loading.columns import Columns
+from gridshard.loading.order import Epoch, Population, whole_number
+
+_POLICIES = ("error", "skip", "fill")
+
+
+class DataLoader:
+    """`config` has the attributes of CBRAIN's own, such as `input_names` and `batch_size`.
+
+    The history files are in `folderPath` and the records in `records`. Where a module `folderDefs` can be
+    imported, it supplies `records`, and its `trainingDataDir` stands for its `trainingDataDirRaw`.
+    """
+
+    def __init__(
+        self,
+        folderPath: str | os.PathLike[str],
+        config: Any,
+        rawFileBase: str = "",
+        *,
+        records: str | os.PathLike[str] | None = None,
+        missing: str = "error",
+    ) -> None:
+        if missing not in _POLICIES:
+            raise unknown("`missing`,", missing, _POLICIES)
+        self.config, self.rawFileBase, self._missing = config, rawFileBase, missing
+        self.inputNames = [name.strip() for name in config.input_names.split(",")]
+        self.outputNames = [name.strip() for name in config.output_names.split(",")]
+        self.varAllList, self.varNameSplit = self.inputNames + self.outputNames, -len(self.outputNames)
+        self._raw, self._records = _prefixes(os.fspath(folderPath or ""), records)
+        if leaking := {"TAP", "QAP"} & set(self.inputNames):
+            warn(
+                f"{listing(sorted(leaking))}: a state after the physics contains its tendency. "
+                "Use TBP and QBP."
+            )
+        self.reload()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        """No file stays open."""
+
+    def reload(self) -> None:
+        self.rawFiles = _by_date(sorted(glob.glob(glob.escape(self._raw) + "*.nc")))
+        self.rawDates = list(self.rawFiles)
+        folders = sorted(filter(os.path.isdir, glob.glob(glob.escape(self._records) + "*")))
+        days = sorted(self.rawDates) or [folder.removeprefix(self._records) for folder in folders]
+        if not days:
+            raise GridshardError(f"no file matches {self._raw}*.nc. Name the folder of the history files.")
+        self._days = {date: self._layout(date) for date in days}
+        shapes = {tuple(each.shape): date for date, each in self._days.items()}
+        if len(shapes) > 1:
+            raise GridshardError(
+                f"the days have different grids, {listing(shapes.items())}. Use one run's files."
+            )
+        levels, self.n_lat, self.n_lon = shape = next(iter(shapes))
+        self.n_lev = whole_number("nlevs_imposed", self.config.nlevs_imposed, 0) or levels
+        if 1 < levels < self.n_lev:
+            raise GridshardError(
+                f"`nlevs_imposed` is {self.n_lev}, and the files have {levels} levels. Lower it."
+            )
+        self.n_tim = len(self._days[days[-1]].steps)
+        self.Xshape, self.Yshape = [len(self.inputNames), *shape], [len(self.outputNames), *shape]
+        self.tfRecordsFiles = self._files(getattr(self.config, "is_train", True))
+        self.Nsamples = len(self.tfRecordsFiles) * self.n_lat * self.n_lon
+        self.NumBatch = self.Nsamples // whole_number("batch_size", self.config.batch_size, 1)
+
+    def convertUnits(self, varname: str, arr: np.ndarray) -> np.ndarray:
+        """Moistening as heating. Two float32 steps, since one gives other last digits."""
+        return arr * np.float32(2.5e6) / np.float32(1000) if varname in ("SPDQ", "PHQ") else arr
+
+    def recordFileName(self, filename: str) -> str:
+        return f"{filename}_c.tfrecords"
+
+    def makeTfRecords(self, n_threads: int = 4) -> None:
+        """Copying is bound by the disk and by netCDF's lock, so `n_threads` changes nothing."""
+        if not self.rawDates:
+            raise GridshardError(f"no file matches {self._raw}*.nc. Name the folder of the history files.")
+        for date in self.rawDates:
+            self.makeTfRecordsDate(date)
+        self.reload()
+
+    def makeTfRecordsDate(self, date: str) -> None:
+        if date not in self.rawFiles:
+            raise unknown("date", date, self.rawFiles)
+        folder, written = Path(self._records + date), []
+        layout = self._layout(date)
+        convert: Callable[[str, np.ndarray], np.ndarray] = (
+            self.convertUnits if layout.convert_units else lambda _, values: values
+        )
+        write_layout(folder, replace(layout, whole=False))
+        with open_history(self.rawFiles[date], self.varAllList) as history:
+            for step in range(history.steps):
+                if features := self._features(history.fields(step, convert), step):
+                    write_record(record_path(folder, step), features)
+                    written.append(step)
+        for stale in set(folder.glob("t*_c.tfrecords")) - {record_path(folder, step) for step in written}:
+            stale.unlink()
+        self._days[date] = replace(layout, shape=list(history.shape), steps=written, whole=True)
+        write_layout(folder, self._days[date])
+
+    def get_inputs(self) -> Any:
+        return self.get_record_inputs(self.config.is_train, self.config.batch_size, self.config.epoch)
+
+    def get_record_inputs(self, train: bool, batch_size: int, num_epochs: int | None) -> Any:
+        """A `tf.data.Dataset` of (X, Y), each (batch, variable, level, 1), with the surface at level 0.
+
+        In TensorFlow 1's graph mode, the two tensors of its iterator. Without `num_epochs` it never ends.
+        """
+        import tensorflow as tf
+
+        from gridshard.loading.tensorflow import to_tensorflow
+
+        paths = self._files(train)
+        if not paths:
+            raise GridshardError(
+                f"`frac_train` {self.config.frac_train} of {len(self._days)} day(s) leaves none for "
+                f"{'training' if train else 'validation'}. Change it, or add days."
+            )
+        unfinished = [self._records + date for date, each in self._days.items() if not each.whole]
+        if absent := unfinished or [path for path in paths if not os.path.exists(path)]:
+            raise GridshardError(f"{listing(absent, 2)} is missing or unfinished. Call `makeTfRecords`.")
+        columns = Columns(Records(paths, {"X": self.Xshape, "Y": self.Yshape}, self.n_lev))
+        population = Population(len(paths), columns.per_record, columns.pool)
+        seed = getattr(self.config, "random_seed", 0)
+        epoch = Epoch(population, batch_size, bool(self.config.randomize), seed, remainder="drop")
+        batches = to_tensorflow(columns, epoch, Pace.of(columns, batch_size, None), num_epochs or None)
+        pairs = batches.map(lambda batch: (batch["X"][..., None], batch["Y"][..., None]))
+        if tf.executing_eagerly():
+            return pairs
+        iterator = tf.compat.v1.data.make_one_shot_iterator(pairs)
+        return iterator.get_next()
+
+    def _features(self, fields: np.ndarray, step: int) -> dict[str, np.ndarray]:
+        valid, count = np.isfinite(fields), len(self.inputNames)
+        if self._missing == "fill":
+            fields[~valid] = 0
+            return {
+                "X": fields[:count],
+                "Y": fields[count:],
+                "X_mask": valid[:count],
+                "Y_mask": valid[count:],
+            }
+        if valid.all():
+            return {"X": fields[:count], "Y": fields[count:]}
+        if self._missing == "skip":
+            return {}
+        raise GridshardError(
+            f"'{self.varAllList[valid.all((1, 2, 3)).argmin()]}' has a missing value at step {step}. "
+            "Pass missing='skip' to leave such steps out, or missing='fill' to write 0."
+        )
+
+    def _layout(self, date: str) -> Layout:
+        folder = Path(self._records + date)
+        wanted = Layout(self.inputNames, self.outputNames, bool(self.config.convert_units), [], [])
+        if found := read_layout(folder):
+            if found.content() != wanted.content():
+                raise GridshardError(
+                    f"{folder} holds {found.content()}, and the config asks for {wanted.content()}. "
+                    "Pass another folder as `records`, or delete these."
+                )
+            return found
+        if date not in self.rawFiles:
+            raise GridshardError(
+                f"{folder} does not say what shape its records have, and no history file of that day matches "
+                f"{self._raw}*.nc. Name the folder of the history files."
+            )
+        with open_history(self.rawFiles[date], self.varAllList) as history:
+            return replace(wanted, shape=list(history.shape), steps=list(range(history.steps)))
+
+    def _files(self, train: bool) -> list[str]:
+        days = list(self._days)
+        boundary = int(len(days) * self.config.frac_train + 0.5)
+        return [
+            self.recordFileName(f"{self._records}{date}/t{step:02d}")
+            for date in (days[:boundary] if train else days[boundary:])
+            for step in self._days[date].steps
+        ]
+
+
+def _prefixes(folder: str, records: str | os.PathLike[str] | None) -> tuple[str, str]:
+    """Of the history files and of the days' folders. Those of `folderDefs` are joined as plain text."""
+    present = "folderDefs" in sys.modules or importlib.util.find_spec("folderDefs")
+    defined = vars(importlib.import_module("folderDefs")) if present else {}
+    raw = os.path.join(folder, "") if os.path.isdir(folder) else folder
+    if "trainingDataDirRaw" in defined and folder in ("", defined.get("trainingDataDir")):
+        raw = defined["trainingDataDirRaw"]
+    if records is None:
+        return raw, defined.get("trainingDataDirTFRecords", "./data/tfRecords/")
+    return raw, os.path.join(records, "")
+
+
+def _by_date(paths: list[str]) -> dict[str, str]:
+    """A file's date is the last dotted part of its name before `.nc`."""
+    found: dict[str, str] = {}
+    for path in paths:
+        date = os.path.basename(path).split(".")[-2]
+        if found.setdefault(date, path) != path:
+            raise GridshardError(
+                f"{found[date]} and {path} are both of {date}. Keep one series in the folder."
+            )
+    return found

@@ -1,0 +1,92 @@
+"""CBRAIN's record files: a folder a day, a file a step, and one Example a file."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+
+import numpy as np
+
+from gridshard.errors import GridshardError
+from gridshard.files import read_json, write_bytes, write_json
+from gridshard.records.example import Batch, bytes_features, encode_examples
+from gridshard.records.framing import make_piece, only_record
+from gridshard.sampling.recipe import Feature
+
+SIDECAR = "layout.json"  # inside the day's folder, since the script takes all that is beside it for a day
+_UNWRITTEN = 1e35  # SPCAM's fill value is 1e36, and netCDF's 1e37
+
+
+@dataclass(frozen=True)
+class Layout:
+    """What a day's records hold. They do not say so themselves."""
+
+    inputs: list[str]
+    outputs: list[str]
+    convert_units: bool
+    shape: list[int]  # lev, lat, lon
+    steps: list[int]
+    whole: bool = True  # false while the day is being written
+
+    def content(self) -> str:
+        return f"{','.join(self.inputs)} -> {','.join(self.outputs)}, convert_units={self.convert_units}"
+
+
+def read_layout(folder: Path) -> Layout | None:
+    try:
+        return Layout(**read_json(folder / SIDECAR))
+    except (FileNotFoundError, NotADirectoryError):
+        return None
+    except (ValueError, TypeError):
+        raise GridshardError(
+            f"{folder / SIDECAR} is damaged. Delete {folder}, and make its records again."
+        ) from None
+
+
+def write_layout(folder: Path, layout: Layout) -> None:
+    write_json(folder / SIDECAR, asdict(layout))
+
+
+def record_path(folder: Path, step: int) -> Path:
+    return folder / f"t{step:02d}_c.tfrecords"
+
+
+def write_record(path: Path, features: Batch) -> None:
+    batch = {name: values[None] for name, values in features.items()}
+    write_bytes(
+        path, make_piece(encode_examples(batch, dict.fromkeys(batch, "bytes"))[0], deflate=False).data
+    )
+
+
+class Records:
+    """With the lowest `levels` only, and the surface first."""
+
+    def __init__(self, paths: Sequence[str], shapes: dict[str, list[int]], levels: int) -> None:
+        self._paths, self._shapes = paths, shapes
+        self.features = {
+            name: Feature("bytes", "float32", (shape[0], min(levels, shape[1]), *shape[2:]))
+            for name, shape in shapes.items()
+        }
+
+    def __len__(self) -> int:
+        return len(self._paths)
+
+    def fill(self, positions: np.ndarray, batch: Batch) -> None:
+        for n, path in enumerate(self._paths[position] for position in positions):
+            try:
+                stored = bytes_features(only_record(Path(path).read_bytes()))
+                for name, values in batch.items():
+                    values[n] = _field(stored[name], self._shapes[name])[:, ::-1][:, : values.shape[2]]
+            except (OSError, ValueError, LookupError) as error:
+                raise GridshardError(f"{path} cannot be used: {error}. Make the records again.") from None
+
+
+def _field(content: memoryview, shape: list[int]) -> np.ndarray:
+    """The script writes float64 under NumPy 2, and a masked cell as its fill value."""
+    dtype = {4 * math.prod(shape): "<f4", 8 * math.prod(shape): "<f8"}.get(len(content))
+    if dtype is None:
+        raise ValueError(f"it has {len(content):,} bytes for {shape} values, so it holds other variables")
+    values = np.frombuffer(content, dtype).reshape(shape)
+    if not -_UNWRITTEN < values.min() <= values.max() < _UNWRITTEN:
+        raise ValueError("it holds missing values")
+    return values

@@ -1,0 +1,168 @@
+"""In place of the data loader of NERSC's deep learning tutorial, and of FourCastNet's layout."""
+
+import glob
+import os
+import re
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DataLoader, Dataset, get_worker_info
+from torch.utils.data.distributed import DistributedSampler
+
+from gridshard.config.load import validate
+from gridshard.config.source import Source
+from gridshard.errors import GridshardError
+from gridshard.loading.order import whole_number
+from gridshard.sources.formats import OpenFile
+from gridshard.sources.gather import read_box
+from gridshard.sources.packing import unpack
+from gridshard.sources.reader import open_stored
+from gridshard.sources.scan import scan_source
+
+__all__ = ["ERA5Dataset", "get_data_loader"]
+
+
+def get_data_loader(
+    params: Any, files_pattern: str | os.PathLike[str], distributed: bool, train: bool
+) -> tuple[Any, ...]:
+    """(loader, dataset, sampler) for training, and otherwise (loader, dataset).
+
+    `files_pattern` is a folder.
+    """
+    dataset = ERA5Dataset(params, files_pattern, train)
+    sampler: DistributedSampler[Any] | None = None
+    if distributed:
+        shards = getattr(params, "data_num_shards", None)
+        shard = None if shards is None else getattr(params, "data_shard_id", None)
+        if shards is not None and shard is None:
+            raise GridshardError("`data_num_shards` is set, so set `data_shard_id` too.")
+        sampler = DistributedSampler(dataset, num_replicas=shards, rank=shard, shuffle=train)
+    loader = DataLoader(
+        dataset,
+        batch_size=int(params.local_batch_size),
+        shuffle=train and sampler is None,
+        sampler=sampler,
+        num_workers=params.num_data_workers,
+        drop_last=train,
+        pin_memory=torch.cuda.is_available(),
+        worker_init_fn=_seed_numpy,
+    )
+    return (loader, dataset, sampler) if train else (loader, dataset)
+
+
+def _seed_numpy(worker: int) -> None:
+    """For subclasses that augment with NumPy's global generator."""
+    if info := get_worker_info():
+        np.random.seed(info.seed % 2**32)
+
+
+class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
+    """Pairs of normalized (channel, y, x) frames, `dt` steps apart, from a folder of yearly files.
+
+    With `params.legacy_indexing`, every step of a file counts as a sample, and some pairs repeat.
+    """
+
+    def __init__(self, params: Any, location: str | os.PathLike[str], train: bool) -> None:
+        self.params, self.location, self.train, self.normalize = params, location, train, True
+        self.dt = whole_number("dt", params.dt, 0)
+        self.n_in_channels = whole_number("n_in_channels", params.n_in_channels, 1)
+        self.n_out_channels = whole_number("n_out_channels", params.n_out_channels, 1)
+        self.img_shape_x, self.img_shape_y = (whole_number("img_size", side, 1) for side in params.img_size)
+        self.limit_nsamples = getattr(params, "limit_nsamples" if train else "limit_nsamples_val", None)
+        self._legacy = bool(getattr(params, "legacy_indexing", False))
+
+        self.files_paths = sorted(glob.glob(os.path.join(glob.escape(os.fspath(location)), "*.h5")))
+        if not self.files_paths:
+            raise GridshardError(f"{location} holds no .h5 file. Name the folder of a split.")
+        self.n_years = len(self.files_paths)
+        years = (re.search(r"(\d{4})\.h5$", path) for path in self.files_paths)
+        self.years = [int(year[1]) if year else None for year in years]
+        source = {"files": self.files_paths, "array": "fields", "axes": ["time", "channel", "y", "x"]}
+        self._stored = [header.variables[0].stored for header in scan_source(validate(Source, source))]
+        wanted = max(self.n_in_channels, self.n_out_channels), self.img_shape_x, self.img_shape_y
+        for each in self._stored:
+            if any(np.greater(wanted, each.shape[1:])):
+                raise GridshardError(
+                    f"{each.file.path} has frames of {each.shape[1:]}, and {wanted} are asked for. "
+                    "Lower `n_in_channels`, `n_out_channels` or `img_size`."
+                )
+        self.means = _statistic(params.global_means_path, wanted[0], above=-np.inf)
+        self.stds = _statistic(params.global_stds_path, wanted[0], above=0)
+
+        lengths = np.array([each.shape[0] for each in self._stored])
+        if self._legacy and lengths.min() < max(3 * self.dt, 1):
+            raise GridshardError(f"`legacy_indexing` needs {3 * self.dt} steps in every file. Turn it off.")
+        counts = lengths if self._legacy else (lengths - self.dt).clip(0)
+        if not counts.any():
+            raise GridshardError(f"no file in {location} has more than {self.dt} steps. Lower `dt`.")
+        self._ends, self.n_samples_per_year = np.cumsum(counts), int(counts[0])
+        self.n_samples_total = int(self._ends[-1])
+        if self.limit_nsamples is not None:
+            self.n_samples_total = min(
+                self.n_samples_total, whole_number("limit_nsamples", self.limit_nsamples, 0)
+            )
+        self._files: dict[tuple[int, int], OpenFile] = {}  # by process and year
+
+    def __getstate__(self) -> dict[str, Any]:
+        return vars(self) | {"_files": {}}
+
+    def __len__(self) -> int:
+        return self.n_samples_total
+
+    def __getitem__(self, global_idx: int) -> tuple[torch.Tensor, torch.Tensor]:
+        if not -len(self) <= global_idx < len(self):
+            raise IndexError(f"there is no sample {global_idx}: there are {len(self)}.")
+        position = int(global_idx) % len(self)
+        year = int(np.searchsorted(self._ends, position, side="right"))
+        step = position - (int(self._ends[year - 1]) if year else 0)
+        if self._legacy:
+            step %= self._stored[year].shape[0] - self.dt
+            step += self.dt * (step < self.dt)
+        return self._frame(year, step, self.n_in_channels), self._frame(
+            year, step + self.dt, self.n_out_channels
+        )
+
+    def _frame(self, year: int, step: int, channels: int) -> torch.Tensor:
+        stored, key = self._stored[year], (os.getpid(), year)
+        if key not in self._files:
+            self._files[key] = open_stored(stored)
+        box = {"time": slice(step, step + 1), "level": slice(0, channels)}
+        box |= {"y": slice(0, self.img_shape_x), "x": slice(0, self.img_shape_y)}
+        raw = read_box(self._files[key], stored, box)[0, 0, 0, :, 0]
+        frame = (
+            raw if raw.dtype == np.float32 and type(raw) is np.ndarray else np.empty(raw.shape, np.float32)
+        )
+        for channel in range(channels):
+            # Rounded to float32 after each step, whatever the statistics' type, as trained models expect.
+            plane = unpack(raw[channel], stored.packing)
+            if self.normalize:
+                plane -= self.means[channel]
+                plane /= self.stds[channel]
+            if not np.isfinite(plane).all():
+                raise GridshardError(
+                    f"{stored.file.path}: channel {channel} has a missing or infinite value at step {step}. "
+                    "Mend the file, or use the workflow's `missing`."
+                )
+            if not np.may_share_memory(plane, frame):
+                frame[channel] = plane
+        return torch.from_numpy(np.ascontiguousarray(frame))
+
+
+def _statistic(path: str, channels: int, above: float) -> np.ndarray:
+    """(channel, 1, 1), in the file's own type."""
+    try:
+        values = np.load(path, allow_pickle=False)
+    except (OSError, ValueError) as error:
+        raise GridshardError(
+            f"{path} cannot be read ({error}). `gridshard export-stats` writes such files."
+        ) from None
+    if values.ndim != 4 or values.shape[1] < channels:
+        raise GridshardError(f"{path} has the shape {values.shape}. Give (1, {channels} or more, 1, 1).")
+    used = values[0, :channels]
+    if not (sound := (np.isfinite(used) & (used > above)).all((1, 2))).all():
+        channel = int(sound.argmin())
+        raise GridshardError(
+            f"{path} has {used[channel].min()} for channel {channel}. Correct it, or leave the channel out."
+        )
+    return used

@@ -1,0 +1,5 @@
+"""In place of RainBench's `memmap_dataloader.py`."""
+
+from gridshard.compat.rainbench.dataset import Dataset
+
+__all__ = ["Dataset"]

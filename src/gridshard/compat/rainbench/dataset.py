@@ -1,0 +1,162 @@
+"""`Dataset`: samples by mode, section and variable."""
+
+import operator
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch.utils.data
+
+from gridshard.compat.rainbench.lookup import Lookup, Paths
+from gridshard.compat.rainbench.partitions import find_partition
+from gridshard.errors import GridshardError, unknown
+
+_AGGREGATES = ("sum", "mean", "max", "min")
+
+
+class Dataset(torch.utils.data.Dataset[Any]):
+    """`ds[i]` is a list of one sample, and `ds[[i, j]]` of two. A name or a tuple goes to `ds.dataset`.
+
+    `datapath` is one or several of a `.dill`, an `_info.json` and the folder of a gridshard memmap dataset.
+    `legacy_order` numbers the samples as the script did, with its shared frames between repeating partitions.
+    """
+
+    def __init__(
+        self,
+        datapath: Paths,
+        partition_conf: Mapping[str, Any],
+        partition_type: str,
+        sample_conf: Mapping[str, Any],
+        partition_selected: str = "train",
+        *,
+        legacy_order: bool = False,
+    ) -> None:
+        self.datapath, self.sample_conf, self._legacy = datapath, sample_conf, legacy_order
+        self.partition_conf, self.partition_type = partition_conf, partition_type
+        self.sample_mode_order = sorted(sample_conf)
+        self.get_ts_only_mode = False  # a sample then has only its timestamps
+        self.debug_mode = False  # `ds[i]` then gives the ends of the sample's window, by mode
+        self.dataset = Lookup(datapath)
+        for mode in sample_conf:
+            for entry in self._entries(mode):
+                how = entry.get("agg_mode")
+                if not (how is None or callable(how) or how in _AGGREGATES):
+                    raise unknown("`agg_mode`,", str(how), _AGGREGATES)
+        self.select_partition(partition_selected)
+
+    def select_partition(self, partition_selected: str) -> None:
+        partition = find_partition(self.partition_conf, self.partition_type, partition_selected)
+        partition = replace(partition, closed=partition.closed or self._legacy)
+        windows, counts = {}, {}
+        for mode in self.sample_conf:
+            offsets = [_offsets(entry, partition.start, [0]) for entry in self._entries(mode) if "t" in entry]
+            every = np.concatenate([[0], *offsets])
+            windows[mode] = low, high = float(every.min()), float(every.max())
+            counts[mode] = partition.samples_a_segment(high - low) * partition.segments
+            if not counts[mode]:
+                raise GridshardError(
+                    f"a sample of '{mode}' spans {high - low:g} s, and does not fit the {partition.length:g} "
+                    "s "
+                    f"of '{partition_selected}'. Shorten `t`, or lengthen the partition."
+                )
+        self.partition_selected, self._partition, self._windows = partition_selected, partition, windows
+        self.selected_partition_increment_s = partition.increment
+        self.n_samples, self.n_all_samples = counts, sum(counts.values())
+        self._ends = np.cumsum([counts[mode] for mode in self.sample_mode_order])
+
+    def get_partition_ts_segments(self, partition_selected: str) -> list[tuple[float, float]]:
+        own = find_partition(self.partition_conf, self.partition_type, partition_selected)
+        starts = (own.start + n * own.period for n in range(own.segments))
+        return [(start, start + own.length) for start in starts]
+
+    def get_file_indices_from_ts_range(
+        self, ts_range: tuple[float, float], vbl_type: str, tfreq: float | None = None, expand: bool = True
+    ) -> np.ndarray | slice:
+        """Without the range's end. Times that fall between steps are masked."""
+        steps, found = self.dataset.steps(vbl_type, (*ts_range, tfreq))
+        if not found.all():
+            return np.ma.array(steps, mask=~found)
+        strides = np.unique(np.diff(steps)).tolist() or [1]
+        if expand or len(strides) > 1 or not len(steps):
+            return steps
+        return slice(int(steps[0]), int(steps[-1]) + 1, strides[0])
+
+    def get_sample_at(
+        self, sample_mode_id: str | int, sample_ts: float, sample_idx: Any = None
+    ) -> dict[str, Any]:
+        mode = sample_mode_id if isinstance(sample_mode_id, str) else self.sample_mode_order[sample_mode_id]
+        if mode not in self.sample_conf:
+            raise unknown("sample mode", mode, self.sample_conf)
+        return {
+            section: {
+                key: value
+                for name, entry in entries.items()
+                for key, value in self._values(name, entry, sample_ts, sample_idx).items()
+            }
+            for section, entries in self.sample_conf[mode].items()
+        }
+
+    def __len__(self) -> int:
+        return self.n_all_samples
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, str | tuple):
+            return self.dataset[index]
+        if isinstance(index, slice):
+            index = range(len(self))[index]
+        indices = [operator.index(each) for each in (index if np.ndim(index) else [index])]
+        places = [self._place(each) for each in indices]
+        if self.debug_mode:
+            return {mode: tuple(time + end for end in self._windows[mode]) for mode, _, time in places}
+        return [self._sample(*place, each) for place, each in zip(places, indices, strict=True)]
+
+    def _place(self, index: int) -> tuple[str, int, float]:
+        """A sample's mode, segment and time."""
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no sample {index}: '{self.partition_selected}' has {len(self)}.")
+        number = int(np.searchsorted(self._ends, index % len(self), side="right"))
+        mode, partition = self.sample_mode_order[number], self._partition
+        within = index % len(self) - int(self._ends[number]) + self.n_samples[mode]
+        # The script's order, but its last sample is the first, and not one past the partition's end.
+        within = (within + self._legacy) % self.n_samples[mode]
+        segment, nth = divmod(within, self.n_samples[mode] // partition.segments)
+        start = partition.start + segment * partition.period
+        return mode, segment, start + nth * partition.increment - self._windows[mode][0]
+
+    def _sample(self, mode: str, segment: int, time: float, index: int) -> dict[str, Any]:
+        sample = self.get_sample_at(mode, time, [index])
+        for section, entries in self.sample_conf[mode].items():
+            for name in (name for name, entry in entries.items() if callable(entry.get("t"))):
+                times = sample[section].get(f"{name}__ts")
+                if times is not None and not self._partition.holds(segment, times.min(), times.max()):
+                    raise GridshardError(
+                        f"the function `t` of '{name}' reaches outside '{self.partition_selected}' at sample "
+                        f"{index}. Add a `__dummy__` variable whose `t` has its widest offsets."
+                    )
+        return sample | {"__sample_modes__": mode, "__sample_ts__": [time]}
+
+    def _values(self, name: str, entry: Mapping[str, Any], time: float, index: Any) -> dict[str, Any]:
+        if name.startswith("__const__"):
+            return {name: entry["val"]}
+        if entry["vbl"] == "__dummy__":
+            return {}
+        times = _offsets(entry, time, index) + time if "t" in entry else None
+        stamps = {} if times is None else {f"{name}__ts": times}
+        if self.get_ts_only_mode:
+            return stamps
+        values = self.dataset.read(entry["vbl"], times, entry.get("interpolate"))
+        if how := entry.get("agg_mode"):
+            values = how(values) if callable(how) else getattr(np, how)(values, axis=0, keepdims=True)
+        elif not values.flags.writeable:
+            values = values.copy()
+        return {name: values, **stamps}
+
+    def _entries(self, mode: str) -> Iterator[Mapping[str, Any]]:
+        return (entry for entries in self.sample_conf[mode].values() for entry in entries.values())
+
+
+def _offsets(entry: Mapping[str, Any], time: float, index: Any) -> np.ndarray:
+    return np.atleast_1d(
+        np.asarray(entry["t"](time, index) if callable(entry["t"]) else entry["t"], np.float64)
+    )

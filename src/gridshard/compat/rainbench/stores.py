@@ -1,0 +1,183 @@
+"""The variables of a RainBench store, or of a gridshard memmap dataset, in one form."""
+
+import json
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from gridshard.compat.rainbench.plain import load_plain
+from gridshard.errors import GridshardError
+from gridshard.loading.store import Store
+from gridshard.records.entries import load_array
+from gridshard.records.manifest import read_manifest
+from gridshard.sources.gather import as_index
+
+
+class Frames(Protocol):
+    times: np.ndarray | None  # of each step; None for constants
+    step: float  # seconds
+
+    def read(self, steps: np.ndarray, channels: np.ndarray, view: bool) -> np.ndarray:
+        """(step, channel, y, x). With `view`, it may be a read-only window on the file."""
+
+
+@dataclass(frozen=True)
+class Variable:
+    frames: Frames
+    channels: np.ndarray  # one a level
+    pressures: Mapping[int, float]  # hPa, by level
+    first: float = -np.inf  # outside these times, its frames hold no data
+    last: float = np.inf
+
+
+@dataclass(frozen=True)
+class Opened:
+    variables: dict[str, Variable]
+    config: dict[str, dict[str, Any]]  # as a .dill has it, with whole paths
+
+
+def open_store(path: Path) -> Opened:
+    if path.is_dir():
+        return _open_dataset(path)
+    try:
+        return _open_rainbench(
+            path, json.loads(path.read_bytes()) if path.suffix == ".json" else load_plain(path)
+        )
+    except GridshardError:
+        raise
+    except OSError as error:
+        raise GridshardError(
+            f"{error.filename} cannot be read ({error.strerror}). Check `datapath`."
+        ) from None
+    except (LookupError, TypeError, AttributeError, ValueError) as error:
+        raise GridshardError(
+            f"{path} does not describe a RainBench store ({error!r}). Check `datapath`."
+        ) from None
+
+
+def _open_rainbench(path: Path, content: Mapping[str, Any]) -> Opened:
+    files = {str(path.parent / name): each for name, each in content["memmap"].items()}
+    frames = {name: _RawFrames(Path(name), each) for name, each in files.items()}
+    described = {
+        name: each | {"mmap_name": str(path.parent / each["mmap_name"])}
+        for name, each in content["variables"].items()
+    }
+    variables = {}
+    for name, each in described.items():
+        own, levels = frames[each["mmap_name"]], 1 if each["levels"] is None else len(each["levels"])
+        if not 0 <= each["offset"] <= own.shape[-3] - levels:
+            raise ValueError(f"{name} lies outside its file's channels")
+        pressures = {int(index): value for index, value in (each.get("index2pressure") or {}).items()}
+        period = {key: each[f"{key}_ts"] for key in ("first", "last") if each.get(f"{key}_ts") is not None}
+        variables[name] = Variable(own, each["offset"] + np.arange(levels), pressures, **period)
+    return Opened(variables, {"variables": described, "memmap": files})
+
+
+class _RawFrames:
+    """A headerless file, mapped when it is first read."""
+
+    def __init__(self, path: Path, described: Mapping[str, Any]) -> None:
+        self._path, self.shape = path.absolute(), tuple(described["dims"])
+        # Some converters wrote the type as its class prints.
+        name = str(described.get("dtype") or "float32").removeprefix("<class 'numpy.").removesuffix("'>")
+        self._dtype = np.dtype(name)
+        if self._dtype.kind not in "biuf":
+            raise ValueError(f"{path.name} holds {name}")
+        self.times, self.step = None, described.get("tfreq_s") or 0
+        if described["daterange"] is not None:
+            first, last = described["daterange"]
+            self.times = first + self.step * np.arange(min(self.shape[0], (last - first) // self.step + 1))
+        self._values: np.ndarray | None = None
+
+    def read(self, steps: np.ndarray, channels: np.ndarray, view: bool) -> np.ndarray:
+        if self._values is None:
+            self._values = self._mapped()
+        values = self._values[:, as_index(channels)]
+        strides = np.unique(np.diff(steps)).tolist() if view else []
+        return (
+            values[steps[0] : steps[-1] + 1 : strides[0]]
+            if len(strides) == 1 and strides[0] > 0
+            else values[steps]
+        )
+
+    def _mapped(self) -> np.ndarray:
+        size = self._dtype.itemsize * int(np.prod(self.shape))
+        found = os.path.getsize(self._path) if self._path.exists() else 0
+        if found != size:
+            raise GridshardError(
+                f"{self._path} has {found:,} bytes, and {self.shape} of {self._dtype} take {size:,}. "
+                "It is missing, unfinished or of another store: convert it again."
+            )
+        return (
+            np.memmap(self._path, self._dtype, "r", shape=self.shape)
+            .view(np.ndarray)
+            .reshape(-1, *self.shape[-3:])
+        )
+
+
+def _open_dataset(folder: Path) -> Opened:
+    """Its variables are `source/variable`, and each level alone `source/channel`, with or without `hPa`."""
+    manifest = read_manifest(folder)
+    if "stores" not in manifest:
+        raise GridshardError(f"{folder} is made of TFRecords. Build it with `format: memmap`.")
+    opened = Opened({}, {"variables": {}, "memmap": {}})
+    for source, store in manifest["stores"].items():
+        frames, file = _StoreFrames(folder.absolute(), manifest, source), str(folder / source)
+        period = None if frames.times is None else (float(frames.times[0]), float(frames.times[-1]))
+        grid = tuple(manifest["sources"][source]["grid"])
+        dims = (*(() if frames.times is None else frames.times.shape), len(store["channels"]), *grid)
+        opened.config["memmap"][file] = {
+            "dims": dims,
+            "dtype": "float32",
+            "daterange": period,
+            "tfreq_s": frames.step,
+        }
+        groups: dict[str, list[int]] = {}
+        for n, (variable, channel) in enumerate(zip(store["variables"], store["channels"], strict=True)):
+            for name in {variable: 0, channel: 0} | (
+                {f"{channel}hPa": 0} if _level(channel, variable) else {}
+            ):
+                groups.setdefault(name, []).append(n)
+        for name, channels in groups.items():
+            levels = [_level(store["channels"][n], store["variables"][n]) for n in channels]
+            pressures = {n: level for n, level in enumerate(levels) if level}
+            opened.variables[f"{source}/{name}"] = Variable(frames, np.array(channels), pressures)
+            opened.config["variables"][f"{source}/{name}"] = {
+                "name": name,
+                "mmap_name": file,
+                "type": "temp" if period else "const",
+                "dims": grid,
+                "offset": channels[0],
+                "first_ts": period and period[0],
+                "last_ts": period and period[1],
+                "tfreq_s": frames.step,
+                "levels": levels if period else None,
+                "index2pressure": pressures,
+            }
+    return opened
+
+
+def _level(channel: str, variable: str) -> float | None:
+    try:
+        return float(channel.removeprefix(variable).removeprefix("_"))
+    except ValueError:
+        return None
+
+
+class _StoreFrames:
+    def __init__(self, folder: Path, manifest: Mapping[str, Any], source: str) -> None:
+        described, store = manifest["sources"][source], manifest["stores"][source]
+        if store["members"] > 1 or not (store["constant"] or described["calendar"]):
+            raise GridshardError(
+                f"'{source}' of {folder} has members, or no dates. Read it with `gridshard.open`."
+            )
+        self._store, self._grid = Store(folder, manifest, source), tuple(described["grid"])
+        self.times = None if store["constant"] else load_array(folder, store["times"]).astype(np.float64)
+        self.step = described["step_seconds"] or 1
+
+    def read(self, steps: np.ndarray, channels: np.ndarray, view: bool) -> np.ndarray:
+        return self._store.cut(np.pad(steps[:, None], ((0, 0), (0, 3))), channels, self._grid)
