@@ -2,26 +2,31 @@
 
 import compileall
 import json
+import os
 import shutil
 import statistics
 import subprocess
 import sys
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import yaml
 
 import gridshard as package
 
+PROGRAMS = Path(__file__).parent / "programs"
+
 # A process inherits its parent's peak, so a small launcher stands between the benchmark and the command.
 _LAUNCHER = """
 import json, resource, subprocess, sys, time
 start = time.perf_counter()
-done = subprocess.run(sys.argv[1:], stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True)
+done = subprocess.run(sys.argv[1:], capture_output=True, text=True)
 if done.returncode:
-    sys.exit(done.stdout[-3000:])
+    sys.exit(done.stdout[-2000:] + done.stderr[-3000:])
 peak = resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * (1 if sys.platform == "darwin" else 1024)
-print(json.dumps([time.perf_counter() - start, peak / 1e6]))
+print(json.dumps([time.perf_counter() - start, peak / 1e6, done.stdout[-100_000:]]))
 """
 
 
@@ -29,25 +34,75 @@ print(json.dumps([time.perf_counter() - start, peak / 1e6]))
 class Cost:
     seconds: float
     megabytes: float  # the peak of the largest single process
+    output: str = field(default="", repr=False)
 
     def __str__(self) -> str:
-        return f"{self.seconds:6.1f} s {self.megabytes:7.0f} MB"
+        return f"{self.seconds:.3g} s, {self.megabytes:,.0f} MB"
+
+    @property
+    def said(self) -> Any:
+        """The program's last line, as JSON."""
+        return json.loads(self.output.splitlines()[-1])
 
 
-def measure(command: list[str], folder: Path) -> Cost:
-    launcher = [sys.executable, "-c", _LAUNCHER, *command]
+@dataclass(frozen=True)
+class Row:
+    work: str
+    against: str
+    ours: Cost
+    theirs: Cost
+
+    @property
+    def ratio(self) -> float:
+        return self.theirs.seconds / self.ours.seconds
+
+    def __str__(self) -> str:
+        return f"| {self.work} | {self.ours} | {self.against} | {self.theirs} | {self.ratio:.3g}x |"
+
+
+@dataclass(frozen=True)
+class Setting:
+    folder: Path  # empty, and deleted afterwards
+    repeats: int
+    originals: Path | None
+
+    def alternate(self, *programs: Callable[[], Cost]) -> list[Cost]:
+        """Each one's median time, largest peak and last output."""
+        rounds = [[program() for program in programs] for _ in range(self.repeats)]
+        return [
+            Cost(
+                statistics.median(each.seconds for each in own),
+                max(each.megabytes for each in own),
+                own[-1].output,
+            )
+            for own in zip(*rounds, strict=True)
+        ]
+
+
+def measure(command: list[Any], folder: Path) -> Cost:
+    # With bytecode, as in any installed program, even where the environment forbids writing it.
+    compileall.compile_dir(Path(package.__file__).parent, quiet=1)
+    os.sync()  # or one program would pay for writing out the last one's files
+    launcher = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
     return Cost(*json.loads(subprocess.run(launcher, cwd=folder, stdout=subprocess.PIPE, check=True).stdout))
 
 
-def gridshard(config: dict, folder: Path, *options: str, clean: bool = True) -> Cost:
-    """The whole `gridshard run`."""
+def program(name: str, folder: Path, *arguments: Any, python: Path | None = None) -> Cost:
+    return measure([python or sys.executable, PROGRAMS / f"{name}.py", *arguments], folder)
+
+
+def gridshard(config: dict, folder: Path, *options: str, clean: bool = True, cores: str = "") -> Cost:
+    """The whole `gridshard run`. `cores` is a list for `taskset`."""
     for name in ("results", ".snakemake") if clean else ():
         shutil.rmtree(folder / name, ignore_errors=True)
-    # As in any installed package, even where the environment forbids writing bytecode.
-    compileall.compile_dir(Path(package.__file__).parent, quiet=1)
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
-    return measure([sys.executable, "-m", "gridshard", "run", "config.yaml", *options], folder)
+    confined = ["taskset", "--cpu-list", cores] if cores else []
+    return measure([*confined, sys.executable, "-m", "gridshard", "run", "config.yaml", *options], folder)
 
 
-def median(costs: list[Cost]) -> Cost:
-    return Cost(statistics.median(each.seconds for each in costs), max(each.megabytes for each in costs))
+def warm(*paths: Path) -> None:
+    """Every program finds its input in the page cache, though another's memory may have pushed it out."""
+    for path in paths:
+        with path.open("rb") as file:
+            while file.read(2**24):
+                pass

@@ -132,9 +132,10 @@ def test_the_feature_spec_parses_the_shards():
 
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("kind, context", [("pairs", None), ("columns", "fork"), ("windows", "spawn")])
-def test_torch(kind, context):
+def test_torch(kind, context, monkeypatch):
     import torch
 
+    monkeypatch.setattr("gridshard.loading.parcels._SENT_AS_BYTES", 5000)
     data = opened(KINDS[kind], format="memmap" if context == "spawn" else "tfrecord")
     size, workers = (
         len(data) // 8,

@@ -3,17 +3,20 @@
 import glob
 import os
 import re
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset, get_worker_info
+from torch.utils.data import DataLoader, Dataset, default_collate, get_worker_info
 from torch.utils.data.distributed import DistributedSampler
 
 from gridshard.config.load import validate
 from gridshard.config.source import Source
 from gridshard.errors import GridshardError
 from gridshard.loading.order import whole_number
+from gridshard.loading.parcels import Parcel
 from gridshard.sources.formats import OpenFile
 from gridshard.sources.gather import read_box
 from gridshard.sources.packing import unpack
@@ -46,15 +49,15 @@ def get_data_loader(
         num_workers=params.num_data_workers,
         drop_last=train,
         pin_memory=torch.cuda.is_available(),
-        worker_init_fn=_seed_numpy,
+        collate_fn=_collate,
+        worker_init_fn=_start_worker,
     )
     return (loader, dataset, sampler) if train else (loader, dataset)
 
 
-def _seed_numpy(worker: int) -> None:
-    """For subclasses that augment with NumPy's global generator."""
-    if info := get_worker_info():
-        np.random.seed(info.seed % 2**32)
+def _start_worker(worker: int) -> None:
+    info: Any = get_worker_info()
+    info.dataset._unread = True
 
 
 class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
@@ -103,6 +106,7 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
                 self.n_samples_total, whole_number("limit_nsamples", self.limit_nsamples, 0)
             )
         self._files: dict[tuple[int, int], OpenFile] = {}  # by process and year
+        self._unread = False  # in our own workers, which write each plane straight into its batch
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_files": {}}
@@ -110,43 +114,62 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
     def __len__(self) -> int:
         return self.n_samples_total
 
-    def __getitem__(self, global_idx: int) -> tuple[torch.Tensor, torch.Tensor]:
-        if not -len(self) <= global_idx < len(self):
-            raise IndexError(f"there is no sample {global_idx}: there are {len(self)}.")
-        position = int(global_idx) % len(self)
+    def __getitem__(self, index: int) -> Any:
+        frames = self._frames(index)
+        return frames if self._unread else tuple(torch.from_numpy(np.stack(list(each))) for each in frames)
+
+    def _frames(self, index: int) -> list[Iterator[np.ndarray]]:
+        """The input's and the target's planes, each read when it is asked for."""
+        if not -len(self) <= index < len(self):
+            raise IndexError(f"there is no sample {index}: there are {len(self)}.")
+        position = int(index) % len(self)
         year = int(np.searchsorted(self._ends, position, side="right"))
         step = position - (int(self._ends[year - 1]) if year else 0)
         if self._legacy:
             step %= self._stored[year].shape[0] - self.dt
             step += self.dt * (step < self.dt)
-        return self._frame(year, step, self.n_in_channels), self._frame(
-            year, step + self.dt, self.n_out_channels
-        )
+        return [
+            self._planes(year, step, self.n_in_channels),
+            self._planes(year, step + self.dt, self.n_out_channels),
+        ]
 
-    def _frame(self, year: int, step: int, channels: int) -> torch.Tensor:
+    def _planes(self, year: int, step: int, channels: int) -> Iterator[np.ndarray]:
         stored, key = self._stored[year], (os.getpid(), year)
         if key not in self._files:
             self._files[key] = open_stored(stored)
-        box = {"time": slice(step, step + 1), "level": slice(0, channels)}
-        box |= {"y": slice(0, self.img_shape_x), "x": slice(0, self.img_shape_y)}
-        raw = read_box(self._files[key], stored, box)[0, 0, 0, :, 0]
-        frame = (
-            raw if raw.dtype == np.float32 and type(raw) is np.ndarray else np.empty(raw.shape, np.float32)
+        box = {
+            "time": slice(step, step + 1),
+            "y": slice(0, self.img_shape_x),
+            "x": slice(0, self.img_shape_y),
+        }
+        at_once = stored.depth("level")  # as few channels as the chunks allow, to stay in the cache
+        for start in range(0, channels, at_once):
+            levels = slice(start, min(start + at_once, channels))
+            planes = read_box(self._files[key], stored, box | {"level": levels})[0, 0, 0, :, 0]
+            for channel, raw in enumerate(planes, start):
+                plane = unpack(raw, stored.packing)
+                if self.normalize:  # rounded to float32 after each step, as trained models expect
+                    plane -= self.means[channel]
+                    plane /= self.stds[channel]
+                if not np.isfinite(plane).all():
+                    raise GridshardError(
+                        f"{stored.file.path}: channel {channel} has a missing or infinite value at step "
+                        f"{step}. "
+                        "Mend the file, or use the workflow's `missing`."
+                    )
+                yield plane
+
+
+def _collate(samples: list[Any]) -> Any:
+    if (info := get_worker_info()) is None:
+        return default_collate(samples)
+    data: Any = info.dataset
+    return [
+        Parcel((len(samples), channels, data.img_shape_x, data.img_shape_y), np.dtype("f4"), chain(*frames))
+        for channels, frames in zip(
+            (data.n_in_channels, data.n_out_channels), zip(*samples, strict=True), strict=True
         )
-        for channel in range(channels):
-            # Rounded to float32 after each step, whatever the statistics' type, as trained models expect.
-            plane = unpack(raw[channel], stored.packing)
-            if self.normalize:
-                plane -= self.means[channel]
-                plane /= self.stds[channel]
-            if not np.isfinite(plane).all():
-                raise GridshardError(
-                    f"{stored.file.path}: channel {channel} has a missing or infinite value at step {step}. "
-                    "Mend the file, or use the workflow's `missing`."
-                )
-            if not np.may_share_memory(plane, frame):
-                frame[channel] = plane
-        return torch.from_numpy(np.ascontiguousarray(frame))
+    ]
 
 
 def _statistic(path: str, channels: int, above: float) -> np.ndarray:

@@ -1,8 +1,13 @@
 """An epoch's batches as NumPy arrays, read ahead on threads."""
 
+from __future__ import annotations
+
+import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
+
+import numpy as np
 
 from gridshard.loading.order import Epoch, whole_number
 from gridshard.loading.samples import Samples, read, sample_bytes
@@ -12,6 +17,7 @@ from gridshard.threads import ordered_map, usable_cores
 _GROUP_BYTES = 4_000_000
 _GROUP_SAMPLES = 4096
 _AHEAD_BYTES = 512_000_000  # unless two batches are more
+_PATIENCE = 0.1  # seconds. A thread that takes longer is waiting for the disk, and then more do help.
 _DEFAULT_THREADS = 8  # at most: several ranks share a node's cores
 
 
@@ -22,6 +28,7 @@ class Pace:
     group: int  # batches read as one
     at_once: int  # groups being read
     threads: int  # for each of those
+    turns: threading.Lock | None  # where threads would lose more to the GIL than they gain
 
     @classmethod
     def of(cls, samples: Samples, batch_size: int, threads: int | None) -> Self:
@@ -31,12 +38,21 @@ class Pace:
         size = batch_size * sample_bytes(samples)
         group = max(1, min(_GROUP_BYTES // size, _GROUP_SAMPLES // batch_size))
         at_once = min(threads, max(2, _AHEAD_BYTES // (group * size) - 1))
-        return cls(group, at_once, -(-threads // at_once))
+        light = sample_bytes(samples) < samples.threaded_bytes
+        return cls(group, at_once, -(-threads // at_once), threading.Lock() if light else None)
+
+    def read(self, samples: Samples, positions: np.ndarray) -> Batch:
+        if self.turns is None or not self.turns.acquire(timeout=_PATIENCE):
+            return read(samples, positions, self.threads)
+        try:
+            return read(samples, positions)
+        finally:
+            self.turns.release()
 
 
 def batches(samples: Samples, epoch: Epoch, pace: Pace) -> Iterator[Batch]:
     wanted = (epoch.positions(first, pace.group) for first in range(0, len(epoch), pace.group))
     spare = int((pace.at_once + 1) * pace.group * epoch.batch_size * sample_bytes(samples) <= _AHEAD_BYTES)
-    for group in ordered_map(lambda each: read(samples, each, pace.threads), wanted, pace.at_once, spare):
+    for group in ordered_map(lambda each: pace.read(samples, each), wanted, pace.at_once, spare):
         for start in range(0, len(next(iter(group.values()))), epoch.batch_size):
             yield {name: values[start : start + epoch.batch_size] for name, values in group.items()}

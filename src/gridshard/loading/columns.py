@@ -20,6 +20,8 @@ _POOL_RECORDS = 64
 class Columns:
     """Column n of a record is its cell n, row by row."""
 
+    threaded_bytes = 0
+
     def __init__(self, records: Samples) -> None:
         self._records = records
         height, width = next(each.shape[2:] for each in records.features.values() if each.shape)

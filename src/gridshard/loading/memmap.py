@@ -14,6 +14,8 @@ from gridshard.sampling.recipe import Feature, Recipe
 
 
 class Cuts:
+    threaded_bytes = 32_000
+
     def __init__(
         self,
         folder: Path,

@@ -16,6 +16,8 @@ _ALIGNMENT = 64  # TensorFlow takes such an array without copying it
 
 
 class Samples(Protocol):
+    threaded_bytes: int  # from this size on, a sample is mostly read without the GIL
+
     @property
     def features(self) -> Mapping[str, Feature]:
         """Every length in their shapes is known."""

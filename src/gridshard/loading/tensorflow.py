@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from gridshard.loading.batches import Pace
 from gridshard.loading.order import Epoch
-from gridshard.loading.samples import Samples, read
+from gridshard.loading.samples import Samples
 from gridshard.sampling.recipe import Feature
 
 
@@ -31,24 +31,33 @@ def to_tensorflow(samples: Samples, first: Epoch, pace: Pace, epochs: int | None
 
 def _epoch(samples: Samples, epoch: Epoch, pace: Pace, later: Any) -> Any:
     """A map over numbers rather than a generator, so it runs on several threads and can be iterated again."""
-    features, full = samples.features, epoch.samples % epoch.batch_size == 0
+    features, size = samples.features, epoch.batch_size
+    dtypes = [tf.as_dtype(each.dtype) for each in features.values()]
 
-    def read_group(later: np.ndarray, first: np.ndarray) -> list[np.ndarray]:
-        own = replace(epoch, epoch=epoch.epoch + int(later)) if later else epoch
-        return list(read(samples, own.positions(int(first), pace.group), pace.threads).values())
+    def grouped(first: int, end: int, group: int, length: int) -> Any:
+        """Batches `first` to `end`, of `length` samples each, read `group` at a time."""
 
-    def group(first: Any) -> dict[str, Any]:
-        dtypes = [tf.as_dtype(each.dtype) for each in features.values()]
-        tensors = tf.numpy_function(read_group, [later, first], dtypes, stateful=False)
-        size = epoch.batch_size if full and pace.group == 1 else None
-        return {
-            name: tf.ensure_shape(tensor, (size, *features[name].shape))
-            for name, tensor in zip(features, tensors, strict=True)
-        }
+        def read_group(later: np.ndarray, start: np.ndarray) -> list[np.ndarray]:
+            own = replace(epoch, epoch=epoch.epoch + int(later)) if later else epoch
+            batch = pace.read(samples, own.positions(int(start), min(group, end - int(start))))
+            return [
+                each.reshape(-1, length, *each.shape[1:]) if group > 1 else each for each in batch.values()
+            ]
 
-    firsts = tf.data.Dataset.range(0, len(epoch), pace.group)
-    groups = firsts.map(group, num_parallel_calls=pace.at_once, deterministic=True)
-    return groups if pace.group == 1 else groups.rebatch(epoch.batch_size, drop_remainder=full)
+        def tensors(start: Any) -> dict[str, Any]:
+            found = tf.numpy_function(read_group, [later, start], dtypes, stateful=False)
+            return {
+                name: tf.ensure_shape(tensor, (*[None] * (group > 1), length, *features[name].shape))
+                for name, tensor in zip(features, found, strict=True)
+            }
+
+        starts = tf.data.Dataset.range(first, end, group)
+        groups = starts.map(tensors, num_parallel_calls=pace.at_once, deterministic=True)
+        return groups.unbatch() if group > 1 else groups
+
+    full, rest = divmod(epoch.samples, size)
+    dataset = grouped(0, full, pace.group, size)
+    return dataset.concatenate(grouped(full, full + 1, 1, rest)) if rest else dataset
 
 
 def feature_spec(features: Mapping[str, Feature]) -> dict[str, Any]:

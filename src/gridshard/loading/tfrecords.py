@@ -22,6 +22,7 @@ class Shards:
         self, folder: Path, shards: Sequence[Entry], features: Mapping[str, Feature], deflated: bool
     ) -> None:
         self._folder, self._shards, self.features, self._deflated = folder, shards, features, deflated
+        self.threaded_bytes = 4_000 if deflated else 64_000
         self._encodings = {name: feature.encoding for name, feature in features.items()}
         self._paths = [str(folder / shard["file"]) for shard in shards]
         self._ends = np.cumsum([shard["records"] for shard in shards])

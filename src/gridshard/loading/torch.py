@@ -6,14 +6,14 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch.utils.data import DataLoader, Dataset, Sampler
+from torch.utils.data import DataLoader, Dataset, Sampler, get_worker_info
 
 from gridshard.errors import GridshardError
 from gridshard.loading.order import Epoch
+from gridshard.loading.parcels import Parcel
 from gridshard.records.example import Batch
 
 Tensors = dict[str, torch.Tensor]
-_SENT_AS_BYTES = 65_536  # a smaller tensor is not worth a segment of shared memory
 _OURS = ("sampler", "batch_sampler", "drop_last", "collate_fn", "in_order")
 
 
@@ -69,23 +69,14 @@ class _Loader(DataLoader[Batch]):
         return tensors
 
 
-class _Parcel(dict[str, Any]):
-    """Arrives from a worker as a plain dict of tensors."""
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _tensors, ({name: _packed(each) for name, each in self.items()},)
+def _tensors(batch: Batch) -> Tensors:
+    return {name: torch.from_numpy(values) for name, values in batch.items()}
 
 
-def _packed(tensor: torch.Tensor) -> torch.Tensor | np.ndarray:
-    return tensor.numpy() if tensor.nbytes < _SENT_AS_BYTES else tensor
-
-
-def _tensors(batch: dict[str, Any]) -> Tensors:
-    return {name: torch.as_tensor(values, device="cpu") for name, values in batch.items()}
-
-
-def _parcel(batch: Any) -> Tensors:
-    return _Parcel(_tensors(batch))
+def _collate(batch: Any) -> dict[str, Any]:
+    if not get_worker_info():
+        return _tensors(batch)
+    return {name: Parcel(values.shape, values.dtype, [values]) for name, values in batch.items()}
 
 
 def to_torch(
@@ -99,5 +90,5 @@ def to_torch(
     # With a generator of its own, starting an epoch takes no number from the one that training uses.
     options = {"pin_memory": torch.cuda.is_available(), "generator": torch.Generator(), **options}
     return _Loader(
-        _Batches(read, ahead), batch_size=None, sampler=EpochSampler(epoch), collate_fn=_parcel, **options
+        _Batches(read, ahead), batch_size=None, sampler=EpochSampler(epoch), collate_fn=_collate, **options
     )

@@ -7,9 +7,10 @@ order, and a header and a trailer make them one ordinary zlib or gzip stream.
 import struct
 from dataclasses import dataclass
 
+import deflate as libdeflate
 import google_crc32c
 import numpy as np
-from isal import igzip_lib, isal_zlib
+from isal import isal_zlib
 
 HEADERS = {"none": b"", "zlib": b"\x78\x01", "gzip": b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"}
 BEFORE_RECORD, AFTER_RECORD = 12, 4  # bytes of framing: a length with its checksum, and the record's
@@ -41,7 +42,8 @@ def make_piece(record: bytes, deflate: bool) -> Piece:
 def inflate(pieces: np.ndarray, framed_size: int) -> np.ndarray:
     """Deflated pieces, end to end and followed by two spare bytes, in one call."""
     pieces.data[-2:] = _LAST_BLOCK
-    return np.frombuffer(igzip_lib.decompress(pieces.data, bufsize=framed_size + 1), np.uint8)
+    # On floats, libdeflate inflates up to three times as fast as ISA-L.
+    return np.frombuffer(libdeflate.deflate_decompress(pieces.data, framed_size), np.uint8)
 
 
 def only_record(content: bytes) -> bytes:

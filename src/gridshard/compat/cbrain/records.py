@@ -61,6 +61,8 @@ def write_record(path: Path, features: Batch) -> None:
 class Records:
     """With the lowest `levels` only, and the surface first."""
 
+    threaded_bytes = 0
+
     def __init__(self, paths: Sequence[str], shapes: dict[str, list[int]], levels: int) -> None:
         self._paths, self._shapes = paths, shapes
         self.features = {
