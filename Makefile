@@ -11,7 +11,7 @@ run: .venv/installed
 setup: .venv/installed-all
 
 test: setup
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
 
 lint: setup
 	$(BIN)/ruff check .

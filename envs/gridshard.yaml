@@ -4,14 +4,17 @@ channels:
 dependencies:
   - python>=3.11
   - cftime>=1.6.4
-  - dask-core>=2025.1
   - google-crc32c>=1.6
-  - h5py>=3.11
-  - hdf5plugin>=5.0
-  - python-isal>=1.8
-  - netcdf4>=1.7
+  - imagecodecs>=2025.3.30
+  - jinja2>=3.1
   - numpy>=2.0
   - pydantic>=2.10,<3
+  - python-isal>=1.8
   - pyyaml>=6.0
+  - dask-core>=2025.1
+  - h5py>=3.11
+  - hdf5plugin>=5.0
+  - netcdf4>=1.7
   - cfgrib>=0.9.15
+  - python-eccodes>=2.43
   - zarr>=3.0

@@ -99,20 +99,18 @@ def run_job(job):
 
 
 def build(settings, threads=1):
-    """What the workflow does, in this process. Returns the stage of each job that had to run."""
+    """What the workflow does, in this process. Returns the stage of each job that built something."""
     work = plan(settings)
-    state, ran = State(work), []
+    due = State(work).due()
+    for job in due:
+        run_job(Job(work, job, threads))
+    return [stage for job in due if (stage := job.partition("/")[0]) != "report"]
 
-    def make(job):
-        if not work.result(job).exists():
-            for need in state.needs(job):
-                make(need)
-            run_job(Job(work, job, threads))
-            ran.append(job.partition("/")[0])
 
-    for target in state.targets():
-        make(target)
-    return ran
+def dataset_files(output="results"):
+    """The content of all that is published."""
+    paths = (path for folder in ("datasets", "sources") for path in Path(output, folder).rglob("*"))
+    return {str(path.relative_to(output)): path.read_bytes() for path in paths if path.is_file()}
 
 
 def samples(split="train", name="d", output="results"):

@@ -133,7 +133,7 @@ def test_a_damaged_spool_is_not_copied(tmp_path):
     (tmp_path / "spool").write_bytes((tmp_path / "spool").read_bytes().replace(b"record", b"rekord"))
     with refused("spool is damaged"):
         write_shard(tmp_path, "x.tfrecords", [tmp_path / "spool"], np.zeros(1, int), table, "none")
-    assert [path.name for path in tmp_path.iterdir()] == ["spool"]
+    assert not list(tmp_path.iterdir())
 
 
 @given(st.integers(0, 500), st.integers(1, 40))

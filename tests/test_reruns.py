@@ -2,15 +2,31 @@
 
 import os
 import shutil
-import zlib
 from collections import Counter
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import build, config, manifest, noise, pairs, refused, samples, shard_bytes, write
+import yaml
+from support import (
+    build,
+    config,
+    dataset_files,
+    manifest,
+    noise,
+    pairs,
+    plan,
+    refused,
+    samples,
+    shard_bytes,
+    write,
+)
 
-from gridshard.records.manifest import file_entries
+import gridshard
+from gridshard.cli import main
+from gridshard.pipeline import inputs, specs
+from gridshard.pipeline.outlook import outlook
+from gridshard.pipeline.state import State
 
 EVERYTHING_AFTER_MOMENTS = {"merge": 1, "normalize": 1, "sample": 4, "shard": 2, "manifest": 1}
 
@@ -37,11 +53,15 @@ def built(in_a_folder_of_its_own):
 def rerun(changed):
     ran = Counter(build(changed))
     build(changed | {"output": "clean"})
-    assert shard_bytes() == shard_bytes(output="clean") != {}
+    ours, clean = dataset_files(), dataset_files("clean")
+    assert {name: ours[name] for name in ours if "notes" not in name} == clean != {}
     shutil.rmtree("clean")
-    for entry in file_entries(manifest()):
-        assert zlib.crc32(Path("results/datasets/d", entry["file"]).read_bytes()) == entry["crc32"]
     return ran
+
+
+def dry_run(changed):
+    work = plan(changed)
+    return outlook(work, State(work).due())
 
 
 def test_nothing_is_done_twice_even_without_the_work_folder():
@@ -70,7 +90,10 @@ def test_a_change_and_its_undoing(keys, stages):
 def test_a_new_dataset_leaves_the_old_one_alone():
     before, more = manifest(), settings()
     more["datasets"]["other"] = pairs(shards=1, normalize={"weights": "area"})
-    assert rerun(more)["manifest"] == 1 and manifest() == before
+    assert "d: up to date.\nother: not built yet." in dry_run(more)
+    assert Counter(build(more))["manifest"] == 1 and manifest() == before
+    more["datasets"]["third"] = pairs(shards=1, max_lag=3)
+    assert set(build(more)) == {"sample", "shard", "manifest"}
 
 
 def test_a_file_appended_to_eval_leaves_train_alone():
@@ -80,8 +103,65 @@ def test_a_file_appended_to_eval_leaves_train_alone():
     assert os.stat("results/datasets/d/train.00000-of-00001.tfrecords").st_mtime_ns == before.st_mtime_ns
 
 
+def test_a_file_appended_to_train():
+    later = settings() | {"splits": {"train": {"from": "2000-01-03"}, "eval": {"to": "2000-01-02"}}}
+    build(later)
+    write_file(4)
+    assert "new input: 4.nc" in dry_run(later)
+    assert rerun(later) == EVERYTHING_AFTER_MOMENTS | {"moments": 1, "sample": 5}
+
+
+@pytest.mark.parametrize("stage", ["moments", "merge", "normalize", "sample", "shard", "manifest"])
+def test_a_new_version_of_a_stage(stage, monkeypatch):
+    monkeypatch.setitem(specs.VERSIONS, stage, 99)
+    stages = list(specs.VERSIONS)
+    assert f"`{stage}` has changed" in dry_run(settings())
+    assert set(rerun(settings())) == set(stages[stages.index(stage) : -1])
+
+
+def test_a_reinstall_and_a_comment(monkeypatch):
+    monkeypatch.setattr(gridshard, "__version__", "99")
+    monkeypatch.setattr(inputs, "code_digest", lambda: "other code")
+    Path("my.yaml").write_text(f"# a comment\n{yaml.safe_dump(settings(), sort_keys=False)}")
+    assert build(Path("my.yaml")) == []
+
+
+def test_a_dry_run_says_why_and_how_much():
+    assert dry_run(settings()) == "d: up to date.\nNothing to do."
+    lines = dry_run(settings(normalize={"alpha": 2}, per_step=5)).splitlines()
+    assert lines[0] == "d: `normalize.alpha` was unset and is 2.0; `per_step` was 3 and is 5."
+    (sample,) = (line.split() for line in lines if line.startswith("sample"))
+    assert sample[1:4] == ["4", f"{(10 + 10 + 8 + 8) * 288 / 1000:.3g}", "KB"]
+    build(settings(normalize={"alpha": 2}, per_step=5, compression="none"))
+    assert float(sample[4]) * 1000 == pytest.approx(sum(map(len, shard_bytes().values())), rel=0.3)
+
+
+def test_cleaning_causes_no_rebuild_and_spares_train(capsys):
+    build(settings(seed=1))
+    Path("results/work/sample/notes.txt").write_text("mine")
+    before, spools = (
+        dataset_files(),
+        sum(path.stat().st_size for path in Path("results/work/sample").glob("*.*[lz]")),
+    )
+    capsys.readouterr()
+    assert main(["clean", "-n"]) == main(["clean", "results/datasets/d"]) == 0
+    would, did = capsys.readouterr().out.splitlines()
+    assert would.split()[2] == did.split()[1] and float(did.split()[1]) * 1000 >= 0.99 * spools
+    assert os.listdir("results/work/sample") == ["notes.txt"] and dataset_files() == before
+    assert build(settings(seed=1)) == []
+    write_file(4)
+    assert rerun(settings(seed=1)) == {"sample": 2, "shard": 1, "manifest": 1}
+
+
+def test_cleaning_keeps_what_an_unfinished_build_needs(capsys):
+    plan(settings(shards=2))
+    assert main(["clean"]) == 0 and "unfinished" in capsys.readouterr().out
+    assert set(rerun(settings(shards=2))) == {"shard", "manifest"}
+
+
 def test_an_input_replaced_by_an_older_file():
     os.utime(write_file(2, seed=99), (1e9, 1e9))
+    assert "changed input: 2.nc" in dry_run(settings())
     assert rerun(settings()) == EVERYTHING_AFTER_MOMENTS | {"moments": 1}
 
 

@@ -4,9 +4,11 @@ import fcntl
 import itertools
 import os
 import re
+import runpy
 import shutil
 import subprocess
 import sys
+import textwrap
 from pathlib import Path
 
 import numpy as np
@@ -44,6 +46,11 @@ def snakemake(*options):
     return subprocess.run(arguments, capture_output=True, text=True, timeout=300)
 
 
+def edges_of(dot):
+    rules = dict(re.findall(r'(\d+)\[label = "(\w+)"', dot))
+    return {(rules[a], rules[b]) for a, b in re.findall(r"(\d+) -> (\d+)", dot)}
+
+
 def test_the_default_config_builds_and_its_summary_runs():
     shutil.copy(ROOT / "config.yaml", ".")
     done = command("run", "config.yaml")
@@ -57,15 +64,20 @@ def test_the_default_config_builds_and_its_summary_runs():
         patch_of(log1p(raw[[found["index"] + found["label"]]], train)[0], found, 24, 24),
     )
 
-    import tensorflow as tf
-
-    *snippet, _, with_tensorflow = done.stdout.partition("To read one:\n")[2].splitlines()
-    names = {"tf": tf}
-    exec("\n".join(line.strip() for line in snippet), names)
-    assert sum(1 for _ in eval(with_tensorflow.strip(), names)) == len(names["data"])
+    names = {}
+    exec(textwrap.dedent(done.stdout.partition("To read one:\n")[2]), names)
+    assert names["batch"]["patch1"].shape == (32, 24, 24, 3)
     for block in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL):
         exec(block, {})
     assert "Nothing to be done" in snakemake().stderr
+
+    assert snakemake("--report", "dag.html").returncode == 0
+    page = Path("dag.html").read_text()
+    for expected in "max_lag: 8", "coverage.svg", "patches cover each cell", '"rule": "moments"', "runtime":
+        assert expected in page
+    drawn = edges_of(command("run", "config.yaml", "--rulegraph").stdout)
+    shown = set(re.findall(r"(\w+) --> (?=(\w+))", (ROOT / "README.md").read_text()))
+    assert shown <= drawn and set().union(*shown) == set().union(*drawn) - {"all"}
 
 
 def test_odd_paths_a_given_config_and_any_cores():
@@ -88,10 +100,8 @@ def test_a_dry_run_shows_the_whole_chain_and_builds_nothing():
     write("a.nc", {"a": noise(8, 6, 12)})
     done = command("run", "my.yaml", "--rulegraph", settings=config(pairs()))
     assert done.stdout.startswith("digraph") and not Path("results/datasets").exists()
-    rules = dict(re.findall(r'(\d+)\[label = "(\w+)"', done.stdout))
-    edges = {(rules[a], rules[b]) for a, b in re.findall(r"(\d+) -> (\d+)", done.stdout)}
-    chain = ["catalog", "moments", "merge", "normalize", "sample", "shard", "manifest", "all"]
-    assert edges >= set(itertools.pairwise(chain))
+    chain = ["catalog", "moments", "merge", "normalize", "sample", "shard", "manifest", "report", "all"]
+    assert edges_of(done.stdout) >= set(itertools.pairwise(chain))
 
 
 @pytest.mark.parametrize(
@@ -136,7 +146,19 @@ def test_a_wheel_runs_anywhere_without_the_clone_or_tensorflow():
     arguments = [sys.executable, "-m", "gridshard", "run", "my.yaml", "--verbose"]
     subprocess.run(arguments, env=os.environ | {"PYTHONPATH": str(Path("site").absolute())}, check=True)
     assert len(samples()) == 18
-    assert Path("site/gridshard/project/workflow/scripts/sample.py").exists()
+    assert Path("site/gridshard/project/profiles/slurm/config.yaml").exists()
+    assert Path("results/report.html").exists()
+
+
+def test_a_large_archive_makes_hundreds_of_jobs():
+    runpy.run_path(str(ROOT / "examples/large/make_input.py"))
+    done = command("run", str(ROOT / "examples/large/config.yaml"), "--dry-run", "--profile", "slurm")
+    assert done.returncode == 0, done.stderr
+    assert (
+        done.stdout.splitlines()[1:]
+        == re.findall(r"```text\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.DOTALL)[0].splitlines()
+    )
+    assert 100 < int(re.search(r"total +(\d+) ", done.stdout)[1]) < 1000
 
 
 def test_export_stats_measures_what_it_needs():

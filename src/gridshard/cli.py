@@ -58,6 +58,22 @@ def _dispatch(given: argparse.Namespace, rest: list[str]) -> int:
         from gridshard.commands.init import init
 
         return init(given.files, given.output, given.force)
+    if given.command == "info":
+        from gridshard.commands.info import info
+
+        return info(given.path, given.tensorflow)
+    if given.command == "verify":
+        from gridshard.commands.verify import verify
+
+        return verify(given.path)
+    if given.command == "clean":
+        from gridshard.commands.clean import clean
+
+        return clean(given.path, given.dry_run)
+    if given.command == "profile":
+        from gridshard.commands.profile import copy_profile
+
+        return copy_profile(given.name)
     from gridshard.config.reference import reference
     from gridshard.config.root import Config
 
@@ -88,9 +104,31 @@ def _parser() -> argparse.ArgumentParser:
     run = command(
         "run",
         "build what a config describes",
-        "Options after CONFIG go to Snakemake, such as --cores 4 or --dry-run. --verbose shows its output.",
+        "Options after CONFIG go to Snakemake, such as --cores 4, --dry-run, "
+        "--profile slurm or the target `probe`. --verbose shows its output.",
     )
     run.add_argument("config", type=Path, metavar="CONFIG")
+
+    info = command("info", "summarize finished datasets")
+    verify = command(
+        "verify",
+        "check every checksum and count",
+        "What is damaged is set aside, and the next run rebuilds just that.",
+    )
+    clean = command("clean", "free the space of intermediates", "Finished datasets are not rebuilt.")
+    for each in info, verify, clean:
+        each.add_argument(
+            "path",
+            type=Path,
+            nargs="?",
+            metavar="PATH",
+            help="a config, its output folder or a dataset; default: results",
+        )
+    info.add_argument("--tensorflow", action="store_true", help="print a reader that needs only TensorFlow")
+    clean.add_argument("-n", "--dry-run", action="store_true", help="only say how much")
+
+    profile = command("profile", "copy a cluster profile here, to set your account and partitions in it")
+    profile.add_argument("name", metavar="NAME", help="slurm or slurm-gpu")
 
     export = command(
         "export-stats",

@@ -7,14 +7,14 @@ import atexit
 import functools
 import os
 import sys
-import threading
 from pathlib import Path
 
 import gridshard
 from gridshard.pipeline.build import Build
+from gridshard.pipeline.locks import note_slurm_name
+from gridshard.pipeline.resources import megabytes, minutes
 from gridshard.pipeline.state import State
 from gridshard.pipeline.work import Work
-from snakemake.settings.enums import RerunTrigger
 from snakemake.settings.types import DeploymentMethod
 
 
@@ -36,8 +36,10 @@ if workflow.is_main_process:
     given = workflow.config_settings
     this_build = Build.begin_or_exit([*(given.configfiles or ["config.yaml"])], given.config)
     config.clear()
-    config.update(this_build.config.model_dump(mode="json", by_alias=True, exclude_unset=True))
-    atexit.register(this_build.end)
+    config.update(settings=this_build.settings())  # for the report
+    keep_config_from_jobs()
+    os.environ.update(GRIDSHARD_OUTPUT=str(this_build.plainly_named.output))
+    atexit.register(lambda: this_build.end(due_in_dry_run()))
 
 
 @functools.cache
@@ -46,8 +48,9 @@ def state_of(output):
 
 
 def finished_datasets(wildcards):
-    # Here, since Snakemake has no DAG settings yet while it reads this file.
-    workflow.dag_settings.rerun_triggers = frozenset([RerunTrigger.MTIME])
+    if not workflow.is_main_process:
+        return []
+    go_by_results_alone()
     work = this_build.plainly_named
     checkpoints.catalog.get(output=str(work.output))
     state_of.cache_clear()
@@ -78,8 +81,24 @@ def label_of(stage):
     return lambda wildcards: state_of(wildcards.output).jobs[f"{stage}/{wildcards.key}"]["label"]
 
 
+def memory_of(stage):
+    def memory(wildcards, threads, attempt):
+        return megabytes(state_of(wildcards.output).jobs[f"{stage}/{wildcards.key}"], threads, attempt)
+
+    return memory
+
+
+def minutes_of(stage):
+    return lambda wildcards, attempt: minutes(
+        state_of(wildcards.output).jobs[f"{stage}/{wildcards.key}"], attempt
+    )
+
+
+onstart:
+    if name := slurm_run_name():
+        note_slurm_name(this_build.work, name)
+
+
 onsuccess:
-    # Python would wait up to a second for the timers of Snakemake's rate limiter before it exits.
-    for thread in threading.enumerate():
-        if isinstance(thread, threading.Timer):
-            thread.cancel()
+    this_build.work.slurm_name.unlink(missing_ok=True)
+    cancel_timers()

@@ -9,6 +9,9 @@ rule sample:
     conda:
         "../../envs/gridshard.yaml"
     threads: threads_of("sample")
+    resources:
+        mem_mb=memory_of("sample"),
+        runtime=minutes_of("sample"),
     params:
         label=label_of("sample"),
     message:

@@ -9,6 +9,9 @@ rule shard:
     conda:
         "../../envs/gridshard.yaml"
     threads: threads_of("shard")
+    resources:
+        mem_mb=memory_of("shard"),
+        runtime=minutes_of("shard"),
     params:
         label=label_of("shard"),
     message:

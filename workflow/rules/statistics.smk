@@ -9,6 +9,9 @@ rule moments:
     conda:
         "../../envs/gridshard.yaml"
     threads: threads_of("moments")
+    resources:
+        mem_mb=memory_of("moments"),
+        runtime=minutes_of("moments"),
     params:
         label=label_of("moments"),
     message:

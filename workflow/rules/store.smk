@@ -8,10 +8,14 @@ rule store:
         "{output}/work/logs/store/{key}.log",
     conda:
         "../../envs/gridshard.yaml"
+    threads: threads_of("store")
+    resources:
+        mem_mb=memory_of("store"),
+        runtime=minutes_of("store"),
     params:
         label=label_of("store"),
     message:
         "store: {params.label}"
     shell:
         '"$GRIDSHARD_PYTHON" "$GRIDSHARD_SCRIPTS/store.py"'
-        " -- {wildcards.output:q} {wildcards.key} 2> {log:q}"
+        " --threads {threads} -- {wildcards.output:q} {wildcards.key} 2> {log:q}"

@@ -1,9 +1,11 @@
 """`gridshard export-stats`."""
 
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from gridshard.commands.run import launch
+from gridshard.commands.launch import launch
+from gridshard.commands.profile import with_shipped_profiles
 from gridshard.config.load import load_config
 from gridshard.errors import GridshardError, listing, unknown
 from gridshard.pipeline.work import Work
@@ -20,7 +22,12 @@ def export_stats(
     if name not in sources:
         raise unknown("source", name, sources)
     asked = {"statistics": {"time_mean": True} if time_mean else {}}
-    outcome = launch(path, options, {"overrides": {"sources": {name: asked}}, "only_statistics": True})
+    outcome = launch(
+        path,
+        with_shipped_profiles(options),
+        {"overrides": {"sources": {name: asked}}, "only_statistics": True},
+        stdout=sys.stdout,
+    )
     for written in export_statistics(Work(Path(outcome["output"])).source(name), folder, weights == "area"):
         print(written)
     return 0

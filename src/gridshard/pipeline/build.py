@@ -1,18 +1,20 @@
 """The start and the end of a run, in the process that schedules its jobs."""
 
-import errno
-import fcntl
 import json
 import os
 import pickle
 import re
 import shutil
 import sys
+import threading
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Self
+
+import yaml
 
 from gridshard.config.load import load_config
 from gridshard.config.root import Config
@@ -20,9 +22,10 @@ from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.files import write_bytes, write_json
 from gridshard.pipeline.inputs import catalog_is_current, used_sources
+from gridshard.pipeline.locks import end_earlier_jobs, lock_output
 from gridshard.pipeline.state import State, remove_partial_files
 from gridshard.pipeline.summary import summary
-from gridshard.pipeline.work import Work
+from gridshard.pipeline.work import LINKS, Work
 
 
 @dataclass(frozen=True)
@@ -37,9 +40,10 @@ class Build:
         output = os.path.normpath(config.output)
         work = Work(Path(os.getcwd() if output == "." else output))
         try:
-            work.root.mkdir(parents=True, exist_ok=True)
-            lock = _lock(work)
+            lock = lock_output(work)
+            end_earlier_jobs(work, _notify)
             shutil.rmtree(work.refusals, ignore_errors=True)
+            work.probed.unlink(missing_ok=True)
             remove_partial_files(work)
             write_bytes(work.config, pickle.dumps(config))
         except OSError as error:
@@ -56,6 +60,8 @@ class Build:
     def begin_or_exit(cls, configs: Sequence[str | Path], overrides: Mapping[str, Any]) -> Self:
         """With what `gridshard run` asks for, if it started this process."""
         request = _request()
+        if "lifeline" in request:
+            threading.Thread(target=_end_with, args=[request["lifeline"]], daemon=True).start()
         try:
             if len(configs) > 1:
                 raise GridshardError("several configs were given, and they are not merged. Give one.")
@@ -64,36 +70,46 @@ class Build:
             )
             if request.get("only_statistics"):
                 config = config.model_copy(update={"datasets": {}})
-            return cls.begin(config)
+            build = cls.begin(config)
+            _tell({"refusals": [], "output": str(build.work.output.absolute())})
+            return build
         except GridshardError as error:
             _tell({"refusals": [str(error)]})
         os._exit(1)  # the scheduler would dress any exception up with a traceback
 
-    def end(self) -> None:
-        """Say why jobs failed or, if all is done, what there is."""
+    def end(self, due: Sequence[str] | None = None) -> None:
+        """Say why jobs failed or, if all is done, what there is. A dry run gives the jobs that are `due`."""
         work = self.work
         paths = sorted(work.refusals.glob("*.txt"), key=lambda path: path.stat().st_mtime_ns)
         # Blocks that meet one fault say much the same.
         refusals = list(dict.fromkeys(path.read_text("utf-8") for path in paths))[:3]
-        done = work.catalog.exists() and all(work.result(job).exists() for job in State(work).targets())
-        _tell(
-            {
-                "refusals": refusals,
-                "output": str(work.output.absolute()),
-                "summary": summary(work) + "\n" if done else "",
-            }
-        )
+        text = ""
+        if due is not None and not work.catalog.exists():
+            text = (
+                "The jobs are known once the input is catalogued. `gridshard run CONFIG --dry-run` does both."
+            )
+        elif due is not None:
+            from gridshard.pipeline.outlook import outlook
+
+            text = outlook(work, due)
+        elif work.catalog.exists() and not State(work).due():
+            text = summary(work)
+        _tell({"refusals": refusals, "output": str(work.output.absolute()), "summary": text and f"{text}\n"})
 
     @cached_property
     def plainly_named(self) -> Work:
-        """The output folder by a name without braces, which a scheduler would take for a pattern."""
-        if not {"{", "}"} & set(str(self.work.output)):
+        """The output folder by a name that no shell or scheduler takes for a pattern."""
+        if re.fullmatch(r"[\w./][\w./-]*", str(self.work.output)):
             return self.work
-        link = Path(".snakemake", f"output-{digest(self.work.output)}")
-        link.parent.mkdir(exist_ok=True)
+        link = Path(".snakemake", LINKS, digest(self.work.output))
+        link.parent.mkdir(parents=True, exist_ok=True)
         link.unlink(missing_ok=True)
         link.symlink_to(self.work.output.absolute())
         return Work(link)
+
+    def settings(self) -> str:
+        given = self.config.model_dump(mode="json", by_alias=True, exclude_unset=True)
+        return yaml.safe_dump(given, sort_keys=False, default_flow_style=None, width=60)
 
     def synthetic_inputs(self) -> list[str]:
         """The demo's files, if the config names any. A rule writes those."""
@@ -108,23 +124,19 @@ def _request() -> dict[str, Any]:
 
 def _tell(outcome: dict[str, Any]) -> None:
     """To `gridshard run`, or else to the terminal. Standard output may be carrying a DAG."""
-    if path := _request().get("outcome"):
-        write_json(Path(path), outcome)
-    else:
-        errors = "".join(f"Error: {each}\n" for each in outcome["refusals"])
-        print(errors + outcome.get("summary", ""), end="", file=sys.stderr, flush=True)
+    with suppress(OSError):  # on a full disk, the terminal has to do
+        if path := _request().get("outcome"):
+            write_json(Path(path), outcome)
+            return
+    errors = "".join(f"Error: {each}\n" for each in outcome["refusals"])
+    print(errors + outcome.get("summary", ""), end="", file=sys.stderr, flush=True)
 
 
-def _lock(work: Work) -> int:
-    """The system lets go of this lock when the process ends, however it ends."""
-    descriptor = os.open(work.root / "lock", os.O_WRONLY | os.O_CREAT, 0o666)
-    try:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-    except OSError as error:
-        # Any other error is from a file system without locks, where a run must still be possible.
-        if error.errno in (errno.EWOULDBLOCK, errno.EACCES):
-            os.close(descriptor)
-            raise GridshardError(
-                f"another run is writing to {work.output}. Wait for it, or set another `output`."
-            ) from None
-    return descriptor
+def _notify(line: str) -> None:
+    print(line, file=sys.stdout if _request() else sys.stderr, flush=True)
+
+
+def _end_with(lifeline: int) -> None:
+    """When the command that started this run has gone, as after SIGKILL."""
+    os.read(lifeline, 1)
+    os._exit(1)

@@ -6,6 +6,8 @@ from typing import Any
 from gridshard import limits
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
+from gridshard.pipeline.costs import Cost
+from gridshard.pipeline.pickles import save
 from gridshard.pipeline.specs import VERSIONS
 from gridshard.pipeline.work import Work
 
@@ -22,24 +24,18 @@ class Graph:
         spec: object,
         needs: Iterable[str],
         label: str,
-        size: int = 0,
+        cost: Cost | None = None,
         identity: object = None,
-        threaded: bool = True,
     ) -> str:
         """Save a job's spec and name the job.
 
-        `size` is the bytes that it works through. `identity` stands in for a spec that names other jobs
-        whose keys can change while their results, as far as this job reads them, do not.
+        `identity` stands in for a spec that names other jobs whose keys can change while their results, as
+        far as this job reads them, do not.
         """
         job = f"{stage}/{digest([VERSIONS[stage], spec if identity is None else identity])}"
         if job not in self.jobs:
-            self.work.save(self.work.spec(job), spec, self._saved_grids)
-            self.jobs[job] = {
-                "label": label,
-                "bytes": size,
-                "threaded": threaded,
-                "needs": list(dict.fromkeys(needs)),
-            }
+            save(self.work, self.work.spec(job), spec, self._saved_grids)
+            self.jobs[job] = {"label": label, "needs": list(dict.fromkeys(needs)), **vars(cost or Cost())}
         return job
 
     def expect(self, jobs: int) -> None:

@@ -8,6 +8,7 @@ from gridshard.config.root import Config
 from gridshard.digest import code_digest, digest
 from gridshard.errors import GridshardError, about
 from gridshard.files import read_json
+from gridshard.pipeline.specs import VERSIONS
 from gridshard.pipeline.work import Work
 from gridshard.sources.stamp import Stamp, find_files, stamp
 
@@ -23,7 +24,7 @@ def fingerprint(config: Config) -> str:
     for name in used_sources(config):
         with about(f"source '{name}'"):
             files.append([stamp(path) for path in find_files(config.sources[name].files)])
-    return digest([code_digest(), config, files])
+    return digest([code_digest(), VERSIONS, config, files])
 
 
 def describe_inputs(taken: str, others: Iterable[Stamp]) -> dict[str, Any]:

@@ -12,7 +12,9 @@ from typing import Any
 
 from gridshard.errors import GridshardError, collected_warnings
 from gridshard.files import write_bytes
-from gridshard.pipeline.work import Work
+from gridshard.pipeline.locks import announce_job
+from gridshard.pipeline.pickles import load
+from gridshard.pipeline.work import LINKS, Work
 
 
 @dataclass(frozen=True)
@@ -29,8 +31,12 @@ class Job:
     def result(self) -> Path:
         return self.work.result(self.name)
 
+    @property
+    def refusal(self) -> Path:
+        return self.work.refusals / f"{self.name.replace('/', '-')}.txt"
+
     def spec(self) -> Any:
-        return self.work.load(self.work.spec(self.name))
+        return load(self.work, self.work.spec(self.name))
 
 
 @contextmanager
@@ -41,7 +47,11 @@ def running(stage: str) -> Iterator[Job]:
     parser.add_argument("key", nargs="?", default="")
     parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
-    job = Job(Work(arguments.output), f"{stage}/{arguments.key}", arguments.threads)
+    # The scheduler knows an oddly named folder by a link, and messages should have its real name.
+    output = arguments.output.readlink() if arguments.output.parent.name == LINKS else arguments.output
+    job = Job(Work(output), f"{stage}/{arguments.key}", arguments.threads)
+    announce_job(job.work)
+    job.refusal.unlink(missing_ok=True)  # of an earlier attempt
     try:
         with collected_warnings() as messages:
             yield job
@@ -52,7 +62,8 @@ def running(stage: str) -> Iterator[Job]:
             raise
         _refuse(
             job,
-            f"there is no room left in {job.work.output}. Free some and run again: finished work is kept.",
+            f"there is no room left in {job.work.output}. "
+            "Free some, perhaps with `gridshard clean`, and run again: finished work is kept.",
         )
     for message in messages:
         say(f"Warning: {message}")
@@ -68,7 +79,7 @@ def say(line: str) -> None:
 def _refuse(job: Job, message: str) -> None:
     print(f"Error: {message}", file=sys.stderr)
     try:
-        write_bytes(job.work.refusals / f"{job.name.replace('/', '-')}.txt", message.encode(errors="replace"))
+        write_bytes(job.refusal, message.encode(errors="replace"))
     except OSError:
         say(f"Error: {message}")
     sys.exit(1)

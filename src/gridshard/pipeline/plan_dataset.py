@@ -8,6 +8,7 @@ import numpy as np
 from gridshard import limits
 from gridshard.config.root import Config
 from gridshard.errors import GridshardError, warn
+from gridshard.pipeline.costs import sample_cost, shard_cost
 from gridshard.pipeline.graph import Graph
 from gridshard.pipeline.plan_source import SourcePlan
 from gridshard.pipeline.specs import ManifestSpec, NormalizeSpec, SampleSpec, ShardSpec, StoreUsed, TableSpec
@@ -30,7 +31,6 @@ from gridshard.stats.rules import Resolver
 from gridshard.units import size_text
 
 _MANY_TIMES = 4  # the source's size, past which TFRecords are worth a warning
-_THREADED_RECORD = 100_000  # bytes; for less, threads lose more to the GIL than they gain
 
 
 class DatasetPlan:
@@ -66,10 +66,11 @@ class DatasetPlan:
         }
         stores = {} if self._records else self._plan_stores(anchors)
         grids = {name: source.series.grid for name, source in self._sources.items()}
-        spec = ManifestSpec(self._name, self._describe(splits), normalize, shards, stores, grids)
+        runs = {split: self._listed[0].run_times(split) for split in splits}
+        spec = ManifestSpec(self._name, self._describe(splits), normalize, shards, stores, grids, runs)
         blocks = [job for store in stores.values() for job in store.blocks.values()]
         needs = [normalize, *(job for jobs in shards.values() for job in jobs), *blocks]
-        size = sum(self._graph.jobs[job]["bytes"] for job in blocks)
+        size = sum(self._graph.jobs[job]["writes"] for job in blocks)
         size += sum(self._split_bytes(split) for split in splits.values()) if self._records else 0
         if self._records:
             self._warn_if_bloated(size)
@@ -141,7 +142,8 @@ class DatasetPlan:
         self, split: str, anchors: Anchors, described: dict[str, Any], normalize: str
     ) -> list[str]:
         dataset, recipe, block_size = self._dataset, self._design.recipe, self._config.block_size
-        samples, threaded = [], record_bytes(self._design.features) >= _THREADED_RECORD
+        record = record_bytes(self._design.features, described.get("members", 1)) if self._records else 0
+        samples = []
         for n, block in enumerate(
             make_blocks(recipe, self._placement, self._seed, self._sources, split, anchors, block_size)
         ):
@@ -149,14 +151,13 @@ class DatasetPlan:
             needs = [
                 job for name, series in block.series.items() for job in self._plans[name].copies_for(series)
             ]
-            size = sum(len(series) * series.step_bytes for series in block.series.values())
+            cost = sample_cost(block, self._draws, record)
             spec = SampleSpec(block, {}, None, False)
             if self._records:
                 spec = SampleSpec(block, self._design.features, normalize, dataset.compression != "none")
                 needs.append(normalize)
-                size += self._split_bytes(described) * len(block.index) // len(anchors.steps)
             label = f"{self._name}, {split}, block {n + 1}"
-            samples.append(self._graph.add("sample", spec, needs, label, size, threaded=threaded))
+            samples.append(self._graph.add("sample", spec, needs, label, cost))
         label = f"{self._name}, {split}"
         if not self._records:
             index = np.searchsorted(self._listed[0].steps(split), anchors.steps)
@@ -168,7 +169,7 @@ class DatasetPlan:
                 index,
                 frame_tables(recipe, self._sources, anchors),
             )
-            return [self._graph.add("shard", table, samples, label)]
+            return [self._graph.add("shard", table, samples, label, shard_cost(described["planned"], 0, 1))]
         size = self._split_bytes(described)
         # Copying is several times as fast as sampling, and each of these jobs reads every spool's table.
         jobs = min(-(-size // (4 * block_size)), dataset.shards or -(-size // DEFAULT_SHARD_BYTES), 64)
@@ -178,7 +179,10 @@ class DatasetPlan:
             )
             for n in range(jobs)
         )
-        return [self._graph.add("shard", spec, samples, label, size // jobs) for spec in specs]
+        return [
+            self._graph.add("shard", spec, samples, label, shard_cost(described["planned"], record, jobs))
+            for spec in specs
+        ]
 
     def _plan_stores(self, anchors: dict[str, Anchors]) -> dict[str, StoreUsed]:
         recipe, stores = self._design.recipe, {}

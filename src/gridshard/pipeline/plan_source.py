@@ -8,6 +8,7 @@ import numpy as np
 from gridshard.config.root import Config
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
+from gridshard.pipeline.costs import copy_cost, moments_cost, store_cost
 from gridshard.pipeline.graph import Graph
 from gridshard.pipeline.specs import VERSIONS, CopySpec, MergeSpec, MomentsSpec, StoreSpec, StoreUsed
 from gridshard.records.blocks import band_rows
@@ -39,10 +40,12 @@ class SourcePlan:
                 + ".npy"
             )
             group[name] = replace(pieces[n], steps=None, members=None)
-            size += 4 * int(np.prod([len(take) for take in pieces[n].take.values()]))
+            size += copy_cost([pieces[n]]).writes
             pieces[n] = reading_copy(pieces[n], self._graph.work.copy(name))
             if size >= self._config.block_size or n == awkward[-1]:
-                job = self._graph.add("store", CopySpec(group), [], f"{self._name}, in time order", size)
+                job = self._graph.add(
+                    "store", CopySpec(group), [], f"{self._name}, in time order", copy_cost(group.values())
+                )
                 self._copiers |= {str(self._graph.work.copy(each)): job for each in group}
                 group, size = {}, 0
         return replace(series, pieces=tuple(pieces))
@@ -94,7 +97,7 @@ class SourcePlan:
                 replace(spec, extras=Extras(self.time_mean, self.area_bins)),
                 self.copies_for(spec.series),
                 f"{self._name}, block {n + 1}",
-                len(spec.series) * spec.series.step_bytes,
+                moments_cost(spec.series, self.time_mean),
             )
             for n, spec in enumerate(self._moments)
         ]
@@ -121,7 +124,7 @@ class SourcePlan:
                 part = series.select(steps)
                 spec, label = StoreSpec(self._name, part), f"{self._name}, block {n + 1}"
                 blocks[int(steps[0])] = self._graph.add(
-                    "store", spec, self.copies_for(part), label, len(part) * part.step_bytes
+                    "store", spec, self.copies_for(part), label, store_cost(part)
                 )
         described = {
             "channels": [channel.name for channel in series.channels],

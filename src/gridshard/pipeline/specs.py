@@ -16,7 +16,16 @@ if TYPE_CHECKING:  # every job imports this module, and most need none of these
     from gridshard.stats.sketch import Extras
 
 # Raise a stage's number when it would write anything else for the same spec: it and all after it run again.
-VERSIONS = {"store": 1, "moments": 1, "merge": 1, "normalize": 1, "sample": 1, "shard": 1, "manifest": 1}
+VERSIONS = {
+    "store": 1,
+    "moments": 1,
+    "merge": 1,
+    "normalize": 1,
+    "sample": 1,
+    "shard": 1,
+    "manifest": 1,
+    "report": 1,
+}
 
 
 @dataclass(frozen=True)
@@ -104,3 +113,9 @@ class ManifestSpec:
     shards: dict[str, list[str]]  # by split
     stores: dict[str, StoreUsed]  # by source
     grids: dict[str, Grid]
+    run_times: dict[str, np.ndarray]  # by split
+
+
+@dataclass(frozen=True)
+class ReportSpec:
+    datasets: dict[str, str]  # each one's last job, by its folder

@@ -1,6 +1,5 @@
 """Which of a catalog's jobs are done. Only files under the output folder decide that."""
 
-import os
 from collections import Counter
 from functools import cached_property
 from pathlib import Path
@@ -8,30 +7,13 @@ from typing import Any
 
 from gridshard.errors import GridshardError
 from gridshard.files import PARTIAL, read_json, write_json
+from gridshard.pipeline.products import products_hold
 from gridshard.pipeline.work import Work
-from gridshard.records.manifest import MANIFEST, is_whole, read_manifest
+from gridshard.records.manifest import MANIFEST, NewerFormat, read_manifest, set_aside, unsound_files
 
 _BYTES_A_THREAD = 32_000_000
 _MOST_THREADS = 8
-
-
-def product(work: Work, *places: Path) -> dict[str, Any]:
-    """For a job's result: a file that it wrote at the first place, and where it may be moved to."""
-    status = places[0].stat()
-    relative = [os.path.relpath(place, work.output) for place in places]
-    return {"places": relative, "size": status.st_size, "modified": status.st_mtime_ns}
-
-
-def find_product(work: Work, made: dict[str, Any]) -> Path | None:
-    for n, place in enumerate(made["places"]):
-        try:
-            status = (work.output / place).stat()
-        except OSError:
-            continue
-        # The first place is named by the job's key. Any other may by now hold another job's file.
-        if status.st_size == made["size"] and (n == 0 or status.st_mtime_ns == made["modified"]):
-            return work.output / place
-    return None
+_CLUSTER_THREADS = 4  # small jobs leave a queue sooner
 
 
 class State:
@@ -41,13 +23,29 @@ class State:
         self.jobs: dict[str, dict[str, Any]] = self.catalog["jobs"]
 
     def targets(self) -> list[str]:
-        """Each dataset's last job, and the statistics unless they are published and their work is gone."""
+        """Each dataset's last job, the report, and the statistics unless only their work is gone."""
         merges = [
             each["job"]
             for name, each in self.catalog["statistics"].items()
             if self._is_done(each["job"]) or not self._statistics_hold(name, each)
         ]
-        return [*merges, *(each["job"] for each in self.catalog["datasets"].values())]
+        lasts = [each["job"] for each in self.catalog["datasets"].values()]
+        return [*merges, *lasts, *filter(None, [self.catalog["report"]])]
+
+    def due(self) -> list[str]:
+        """The jobs that a run would do, each after those that it needs."""
+        found: dict[str, bool] = {}
+
+        def visit(job: str) -> None:
+            if job not in found:
+                done = self._is_done(job)
+                for need in () if done else self.jobs[job]["needs"]:
+                    visit(need)
+                found[job] = done
+
+        for target in self.targets():
+            visit(target)
+        return [job for job, done in found.items() if not done]
 
     def needs(self, job: str, everything: bool = False) -> list[str]:
         """A finished job does not ask again for what has been cleaned away."""
@@ -58,16 +56,16 @@ class State:
 
     def threads(self, job: str, cores: int | None) -> int:
         """Many jobs fill the cores best as processes, since HDF5 decodes under a lock. A few need threads."""
-        useful = max(1, min(self.jobs[job]["bytes"] // _BYTES_A_THREAD, _MOST_THREADS))
+        useful = max(1, min(_size(self.jobs[job]) // _BYTES_A_THREAD, _MOST_THREADS))
         if not self.jobs[job]["threaded"]:
             return 1
         if cores is None:
-            return useful
+            return min(useful, _CLUSTER_THREADS)
         return 1 if self._waiting[job.partition("/")[0]] >= 2 * cores else min(useful, cores)
 
     @cached_property
     def _waiting(self) -> Counter[str]:
-        large = (job for job, each in self.jobs.items() if each["bytes"] >= 2 * _BYTES_A_THREAD)
+        large = (job for job, each in self.jobs.items() if _size(each) >= 2 * _BYTES_A_THREAD)
         return Counter(job.partition("/")[0] for job in large if not self._is_done(job))
 
     def _is_done(self, job: str) -> bool:
@@ -106,28 +104,43 @@ class State:
         folder = self._work.dataset(name)
         try:
             manifest = read_manifest(folder)
+        except NewerFormat:
+            raise
         except GridshardError:
             return False
-        if not is_whole(folder, manifest):
-            (folder / MANIFEST).unlink()
+        if unsound_files(folder, manifest):
+            set_aside(folder / MANIFEST)
             return False
         return manifest.get("build") == job.partition("/")[2]
 
     def _is_intact(self, job: str) -> bool:
-        stage = job.partition("/")[0]
-        if not self._is_done(job):
+        stage, _, key = job.partition("/")
+        work = self._work
+        if (
+            not self._is_done(job) or not work.result(job).stat().st_size
+        ):  # a node that crashes leaves it empty
             return False
         if stage == "sample":
-            return self._work.spool(job).exists()
-        if stage in ("store", "shard"):
-            return all(
-                find_product(self._work, made) for made in read_json(self._work.result(job))["products"]
-            )
-        return True
+            return work.spool(job).exists()
+        if stage == "report":
+            return work.staging(job).exists() and work.report.exists() and key.encode() in _head(work.report)
+        return stage not in ("store", "shard") or products_hold(work, work.result(job))
 
 
-def remove_partial_files(work: Work) -> None:
-    """Those that killed jobs left behind."""
-    for folder in work.root, work.output / "sources", work.output / "datasets":
-        for path in folder.rglob(f".*{PARTIAL}"):
-            path.unlink(missing_ok=True)
+def _size(job: dict[str, Any]) -> int:
+    return job["reads"] + job["writes"]
+
+
+def _head(path: Path) -> bytes:
+    with path.open("rb") as file:
+        return file.read(200)
+
+
+def remove_partial_files(work: Work) -> int:
+    """Those that killed jobs left behind. Returns their size."""
+    size, name = 0, f".*{PARTIAL}"
+    folders = work.root, work.output / "sources", work.output / "datasets"
+    for path in [*work.output.glob(name), *(path for folder in folders for path in folder.rglob(name))]:
+        size += path.lstat().st_size
+        path.unlink()
+    return size

@@ -1,14 +1,9 @@
 """Where things lie under the output folder. A job is named `stage/key`."""
 
-import io
-import pickle
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from gridshard.files import write_bytes
-from gridshard.sources.grid import Grid
-
+LINKS = "gridshard-links"  # a folder of links to output folders
 _SUFFIXES = {"moments": ".pickle", "merge": ".pickle", "sample": ".npz"}
 
 
@@ -34,6 +29,19 @@ class Work:
     def refusals(self) -> Path:
         return self.root / "refusals"
 
+    @property
+    def slurm_name(self) -> Path:
+        return self.root / "slurm-name"
+
+    @property
+    def probed(self) -> Path:
+        """What this run's probe has to say."""
+        return self.root / "probed.txt"
+
+    @property
+    def report(self) -> Path:
+        return self.output / "report.html"
+
     def dataset(self, name: str) -> Path:
         return self.output / "datasets" / name
 
@@ -51,7 +59,7 @@ class Work:
         return self.root / f"{job}.spool"
 
     def staging(self, job: str) -> Path:
-        """Where a job's shards wait until the whole dataset can be published."""
+        """A job's own folder. Shards wait there until the whole dataset can be published."""
         return self.root / job
 
     def copy(self, name: str) -> Path:
@@ -59,31 +67,3 @@ class Work:
 
     def store(self, source: str) -> Path:
         return self.source(source) / "store"
-
-    def save(self, path: Path, value: object, saved_grids: set[str] | None = None) -> None:
-        """A curvilinear grid can be tens of megabytes and is in every spec, so grids are saved apart."""
-        saved, folder = set() if saved_grids is None else saved_grids, self.root / "grids"
-
-        def by_name(grid: Grid) -> tuple[Any, ...]:
-            if grid.fingerprint not in saved:
-                write_bytes(folder / f"{grid.fingerprint}.pickle", pickle.dumps(grid))
-                saved.add(grid.fingerprint)
-            return Grid, (grid.fingerprint,)  # `load` puts its own function in the place of Grid
-
-        buffer = io.BytesIO()
-        pickler = pickle.Pickler(buffer)
-        pickler.dispatch_table = {Grid: by_name}
-        pickler.dump(value)
-        write_bytes(path, buffer.getvalue())
-
-    def load(self, path: Path) -> Any:
-        folder = self.root / "grids"
-
-        class Unpickler(pickle.Unpickler):
-            def find_class(self, module: str, name: str) -> Any:
-                if (found := super().find_class(module, name)) is not Grid:
-                    return found
-                return lambda fingerprint: pickle.loads((folder / f"{fingerprint}.pickle").read_bytes())
-
-        with path.open("rb") as file:
-            return Unpickler(file).load()

@@ -40,6 +40,15 @@ def load_array(folder: Path, entry: Entry) -> np.ndarray:
     return np.load(io.BytesIO(load_bytes(folder, entry)), allow_pickle=False)
 
 
+def measure_file(path: Path) -> tuple[int, int]:
+    """Its size and CRC-32."""
+    size = checksum = 0
+    with path.open("rb", buffering=0) as file:
+        while data := file.read(2**20):
+            size, checksum = size + len(data), isal_zlib.crc32(data, checksum)
+    return size, checksum
+
+
 def check_size(path: Path, entry: Entry) -> tuple[int, int]:
     """Returns the file's inode and time, by which a reader can tell that it is still the same."""
     try:

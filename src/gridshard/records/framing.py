@@ -7,7 +7,6 @@ order, and a header and a trailer make them one ordinary zlib or gzip stream.
 import struct
 from dataclasses import dataclass
 
-import deflate as libdeflate
 import google_crc32c
 import numpy as np
 from isal import isal_zlib
@@ -42,8 +41,12 @@ def make_piece(record: bytes, deflate: bool) -> Piece:
 def inflate(pieces: np.ndarray, framed_size: int) -> np.ndarray:
     """Deflated pieces, end to end and followed by two spare bytes, in one call."""
     pieces.data[-2:] = _LAST_BLOCK
+    from imagecodecs import deflate_decode  # jobs that only write do without it
+
     # On floats, libdeflate inflates up to three times as fast as ISA-L.
-    return np.frombuffer(libdeflate.deflate_decompress(pieces.data, framed_size), np.uint8)
+    return np.frombuffer(
+        deflate_decode(pieces.data, raw=True, out=np.empty(framed_size, np.uint8).data), np.uint8
+    )
 
 
 def only_record(content: bytes) -> bytes:

@@ -9,26 +9,39 @@ from gridshard.files import read_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+DAMAGED = ".damaged"  # ends the name of a file that has been set aside
 Manifest = dict[str, Any]
 
 
-def read_manifest(folder: Path) -> Manifest:
-    path = folder / MANIFEST
+class NewerFormat(GridshardError):
+    """A later release wrote this dataset."""
+
+
+def read_manifest(folder: Path, name: str = MANIFEST) -> Manifest:
+    path = folder / name
     try:
         manifest = read_json(path)
         version = int(manifest["format_version"])
     except (FileNotFoundError, NotADirectoryError):
-        raise GridshardError(
-            f"{folder} is not a finished dataset: it has no {MANIFEST}. Check the path, or run the workflow."
-        ) from None
+        raise _absent(folder) from None
     except (ValueError, KeyError, TypeError):
         raise GridshardError(f"{path} is damaged. Run the workflow again.") from None
     if version > FORMAT_VERSION:
-        raise GridshardError(
+        raise NewerFormat(
             f"{path} has format {version}, and this gridshard reads up to {FORMAT_VERSION}. "
             "Upgrade gridshard."
         )
     return manifest
+
+
+def _absent(folder: Path) -> GridshardError:
+    if (folder / f"{MANIFEST}{DAMAGED}").exists():
+        return GridshardError(
+            f"{folder} is damaged. `gridshard verify` says how; run the workflow to rebuild it."
+        )
+    return GridshardError(
+        f"{folder} is not a finished dataset: it has no {MANIFEST}. Check the path, or run the workflow."
+    )
 
 
 def file_entries(part: object) -> Iterator[dict[str, Any]]:
@@ -41,9 +54,17 @@ def file_entries(part: object) -> Iterator[dict[str, Any]]:
         yield from file_entries(item)
 
 
-def is_whole(folder: Path, manifest: Manifest) -> bool:
-    """Whether every file is there at its size. Checksums are left to whoever reads them."""
-    try:
-        return all((folder / each["file"]).stat().st_size == each["bytes"] for each in file_entries(manifest))
-    except OSError:
-        return False
+def unsound_files(folder: Path, manifest: Manifest) -> list[str]:
+    """Those that are not there at their size. Checksums are left to whoever reads them."""
+
+    def is_there(entry: dict[str, Any]) -> bool:
+        try:
+            return (folder / entry["file"]).stat().st_size == entry["bytes"]
+        except OSError:
+            return False
+
+    return [each["file"] for each in file_entries(manifest) if not is_there(each)]
+
+
+def set_aside(path: Path) -> None:
+    path.replace(path.with_name(path.name + DAMAGED))

@@ -51,7 +51,8 @@ class Spools:
             self._open[spool] = os.open(self._paths[spool], os.O_RDONLY)
         data = read_at(self._open[spool], offset, size)
         if len(data) != size or isal_zlib.crc32(data) != check:
-            raise GridshardError(f"{self._paths[spool]} is damaged. Delete it and run again.")
+            self._paths[spool].unlink(missing_ok=True)
+            raise GridshardError(f"{self._paths[spool]} is damaged, and has been deleted. Run again.")
         return data
 
     def close(self) -> None:

@@ -43,6 +43,12 @@ class Divided:
     def longest_run(self, split: str) -> int:
         return int(np.unique(self.runs[self.steps(split)], return_counts=True)[1].max(initial=0))
 
+    def run_times(self, split: str) -> np.ndarray:
+        """(run, 2): the times of each one's first and last step."""
+        steps = self.steps(split)
+        firsts = np.flatnonzero(np.diff(self.runs[steps], prepend=-1))
+        return self.series.times[steps[np.column_stack([firsts, np.append(firsts[1:], len(steps)) - 1])]]
+
     def period(self) -> str:
         return " to ".join(self.series.when(n) for n in (0, -1))
 

@@ -2,7 +2,6 @@
 
 import pickle
 from collections.abc import Iterator, Sequence
-from concurrent.futures import ProcessPoolExecutor
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -12,6 +11,7 @@ from gridshard.config.source import Source
 from gridshard.digest import code_digest, digest
 from gridshard.errors import GridshardError
 from gridshard.files import write_bytes
+from gridshard.processes import process_pool
 from gridshard.sources.formats import detect, format_named
 from gridshard.sources.header import Header
 from gridshard.sources.stamp import Stamp, find_files, stamp
@@ -80,7 +80,7 @@ def _scan_all(files: Sequence[Stamp], source: Source, workers: int) -> Iterator[
     if workers <= 1:
         yield from map(scan, files)
         return
-    with ProcessPoolExecutor(workers) as pool:
+    with process_pool(workers) as pool:
         yield from pool.map(scan, files, chunksize=16)
 
 

@@ -2,14 +2,12 @@
 
 import functools
 import itertools
-import multiprocessing
 import operator
-import sys
-from concurrent.futures import ProcessPoolExecutor
 
 import dask.local
 import numpy as np
 
+from gridshard.processes import process_pool
 from gridshard.sources.reader import SLAB_BYTES, Reader, slabs
 from gridshard.sources.series import Series
 from gridshard.stats.sketch import Extras, Sketch, sketch_changes, sketch_values
@@ -44,8 +42,7 @@ def _compute(graph: dict[str, object], keys: list[str], workers: int) -> list[li
     if workers == 1:
         return dask.local.get_sync(graph, keys)
     # Processes, since HDF5 decodes under a lock and NumPy's binning holds the GIL. No file is open yet.
-    context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    with ProcessPoolExecutor(workers, context) as pool:
+    with process_pool(workers) as pool:
         return dask.local.get_async(pool.submit, workers, graph, keys, chunksize=1)
 
 

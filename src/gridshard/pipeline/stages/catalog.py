@@ -12,6 +12,7 @@ from gridshard.pipeline.inputs import describe_inputs, fingerprint, used_sources
 from gridshard.pipeline.job import Job, say
 from gridshard.pipeline.plan_dataset import DatasetPlan
 from gridshard.pipeline.plan_source import SourcePlan
+from gridshard.pipeline.specs import ReportSpec
 from gridshard.pipeline.state import State
 from gridshard.pipeline.summary import forecast
 from gridshard.pipeline.work import Work
@@ -57,8 +58,13 @@ def run(job: Job) -> None:
     }
     for name in sources.keys() - statistics.keys():
         _remove_stale_statistics(work, name, sources[name])
+    lasts = {str(work.dataset(name)): planned["job"] for name, planned in datasets.items()}
+    report = graph.add("report", ReportSpec(lasts), lasts.values(), "report.html") if lasts else None
     inputs = describe_inputs(taken, [*parts, *resolver.stamps])
-    write_json(work.catalog, inputs | {"datasets": datasets, "statistics": statistics, "jobs": graph.jobs})
+    write_json(
+        work.catalog,
+        inputs | {"datasets": datasets, "statistics": statistics, "report": report, "jobs": graph.jobs},
+    )
     State(work).reconcile()
     for name, planned in datasets.items():
         if not work.result(planned["job"]).exists():

@@ -12,11 +12,11 @@ import gridshard
 from gridshard.errors import GridshardError, warn
 from gridshard.files import read_json, write_json
 from gridshard.pipeline.job import Job
+from gridshard.pipeline.products import find_product
 from gridshard.pipeline.specs import VERSIONS, ManifestSpec
-from gridshard.pipeline.state import find_product
 from gridshard.pipeline.work import Work
 from gridshard.records.entries import write_array, write_file
-from gridshard.records.manifest import FORMAT_VERSION, MANIFEST, file_entries, read_manifest
+from gridshard.records.manifest import DAMAGED, FORMAT_VERSION, MANIFEST, file_entries, read_manifest
 
 _LIBRARIES = (
     "numpy",
@@ -25,12 +25,13 @@ _LIBRARIES = (
     "netCDF4",
     "cftime",
     "dask",
+    "imagecodecs",
     "isal",
     "snakemake",
     "eccodes",
     "zarr",
 )
-_OURS = re.compile(r".+\.\d{5}-of-\d{5}\.tfrecords|(index|grids)/.+\.npy")
+_OURS = re.compile(r".+\.\d{5}-of-\d{5}\.tfrecords|(index|grids)/.+\.npy|(manifest|normalization)\.json")
 _ADVICE = {
     "keep": "Lower `keep`'s `above` or `fraction`",
     "missing": "Use `missing: fill`, a smaller `patch`, or `crop`",
@@ -50,6 +51,8 @@ def run(job: Job) -> None:
     manifest["normalization"] = write_file(
         folder, "normalization.json", work.result(spec.normalize).read_bytes()
     )
+    for name, split in splits.items():
+        split["run_times"] = write_array(folder, f"index/{name}.runs.npy", spec.run_times[name].astype("<i8"))
     for name, grid in spec.grids.items():
         for key, values in ("latitude", grid.latitude), ("longitude", grid.longitude):
             if values is not None and not grid.moving:
@@ -58,10 +61,13 @@ def run(job: Job) -> None:
                 )
     if spec.stores:
         manifest["stores"] = {name: _store(work, spec, name) for name in spec.stores}
-    manifest["provenance"] |= {"versions": _versions(), "stages": VERSIONS}
+    manifest["provenance"] |= {
+        "versions": _versions(),
+        "stages": {name: VERSIONS[name] for name in VERSIONS if name != "report"},
+    }
     _remove_stale_files(folder, {each["file"] for each in file_entries(manifest)})
-    write_json(folder / MANIFEST, manifest)
     _remove_unused_blocks(work)
+    write_json(folder / MANIFEST, manifest)
     write_json(job.result, {})
 
 
@@ -122,7 +128,7 @@ def _remove_stale_files(folder: Path, current: set[str]) -> None:
     """Only files named as ours are: whatever else a user keeps there stays."""
     for path in [*folder.glob("*"), *folder.glob("*/*")]:
         name = path.relative_to(folder).as_posix()
-        if name not in current and _OURS.fullmatch(name):
+        if name not in current and _OURS.fullmatch(name.removesuffix(DAMAGED)):
             path.unlink()
 
 
@@ -137,8 +143,9 @@ def _remove_unused_blocks(work: Work) -> None:
             }
         except GridshardError:
             return  # it is not known what that one reads
-    for path in work.output.glob("sources/*/store/*.npy"):
-        if _block_key(path) not in used and re.fullmatch(r"[0-9a-f]{20}", _block_key(path)):
+    for path in work.output.glob("sources/*/store/*"):
+        mended = path.suffix == DAMAGED and path.with_suffix("").exists()
+        if (mended or _block_key(path) not in used) and re.fullmatch(r"[0-9a-f]{20}", _block_key(path)):
             path.unlink(missing_ok=True)
 
 

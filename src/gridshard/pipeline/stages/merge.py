@@ -4,6 +4,7 @@ import numpy as np
 
 from gridshard.files import write_json
 from gridshard.pipeline.job import Job
+from gridshard.pipeline.pickles import load, save
 from gridshard.pipeline.specs import MergeSpec
 from gridshard.records.entries import write_array
 from gridshard.stats.export import TIME_MEAN
@@ -15,7 +16,9 @@ def run(job: Job) -> None:
     work = job.work
     sketches = [Sketch()] * len(spec.channels)
     for block in spec.blocks:
-        sketches = [total + part for total, part in zip(sketches, work.load(work.result(block)), strict=True)]
+        sketches = [
+            total + part for total, part in zip(sketches, load(work, work.result(block)), strict=True)
+        ]
 
     folder = work.source(spec.source)
     for name in "moments.json", TIME_MEAN:
@@ -30,4 +33,4 @@ def run(job: Job) -> None:
         for each, sketch in by_channel.items()
     }
     write_json(folder / "moments.json", spec.summary | {"channels": channels})
-    work.save(job.result, {each.name: sketch for each, sketch in by_channel.items()})
+    save(work, job.result, {each.name: sketch for each, sketch in by_channel.items()})

@@ -4,6 +4,7 @@ import functools
 
 from gridshard.files import write_json
 from gridshard.pipeline.job import Job
+from gridshard.pipeline.pickles import load
 from gridshard.pipeline.specs import NormalizeSpec
 from gridshard.stats.fit import Request, fit
 from gridshard.stats.normalization import Scaling, to_json
@@ -11,7 +12,7 @@ from gridshard.stats.normalization import Scaling, to_json
 
 def run(job: Job) -> None:
     spec: NormalizeSpec = job.spec()
-    sketches = {source: job.work.load(job.work.result(merge)) for source, merge in spec.merges.items()}
+    sketches = {source: load(job.work, job.work.result(merge)) for source, merge in spec.merges.items()}
 
     @functools.cache
     def fitted(request: Request) -> Scaling:

@@ -10,6 +10,7 @@ from gridshard.pipeline.job import Job
 from gridshard.pipeline.specs import SampleSpec
 from gridshard.records.framing import Piece
 from gridshard.records.spool import write_spool
+from gridshard.sampling.coverage import coverage
 from gridshard.sampling.plan import make_plan
 from gridshard.sampling.sample import Encoding, Sampler, record_encoder
 from gridshard.stats.normalization import from_json
@@ -32,4 +33,8 @@ def run(job: Job) -> None:
     entries = write_spool(job.work.spool(job.name), pieces(), len(plan))
     with replacing(job.result) as partial, partial.open("wb") as file:
         rows = (entries if encoding else plan)[kept]
-        np.savez(file, keys=plan["key"][kept], rows=rows, dropped=json.dumps(sampler.dropped))
+        field = spec.block.recipe.fields[0]
+        covered = coverage(plan[kept], spec.block.series[field.source].grid.shape, field.size)
+        np.savez(
+            file, keys=plan["key"][kept], rows=rows, coverage=covered, dropped=json.dumps(sampler.dropped)
+        )

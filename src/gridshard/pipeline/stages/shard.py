@@ -7,10 +7,10 @@ from typing import Any
 import numpy as np
 
 from gridshard import limits
-from gridshard.files import write_json
+from gridshard.files import read_json, write_json
 from gridshard.pipeline.job import Job
+from gridshard.pipeline.products import product, products_hold
 from gridshard.pipeline.specs import ShardSpec, TableSpec
-from gridshard.pipeline.state import product
 from gridshard.records.entries import write_array
 from gridshard.records.manifest import file_entries
 from gridshard.records.shards import DEFAULT_SHARD_BYTES, shard_name, share, write_shard
@@ -19,12 +19,13 @@ from gridshard.threads import ordered_map
 
 def run(job: Job) -> None:
     spec: ShardSpec | TableSpec = job.spec()
-    keys, tables = [], []
+    keys, tables, covered = [], [], np.zeros(1, np.int64)
     dropped: Counter[str] = Counter()
     for sample in spec.samples:
         with np.load(job.work.result(sample)) as saved:
             keys.append(saved["keys"])
             tables.append(saved["rows"])
+            covered = covered + saved["coverage"]
             dropped.update(json.loads(str(saved["dropped"])))
     ends = np.cumsum([len(table) for table in tables])
     rows = np.concatenate(tables)
@@ -33,17 +34,22 @@ def run(job: Job) -> None:
     order = np.argsort(np.concatenate(keys), kind="stable") if spec.shuffle else np.arange(len(rows))
 
     entry: dict[str, Any] = {"samples": len(rows), "dropped": dict(sorted(dropped.items()))}
-    if len(rows):
-        entry |= (
-            _shards(job, spec, rows, ends, order)
-            if isinstance(spec, ShardSpec)
-            else _tables(job, spec, rows[order])
-        )
+    if len(rows) and isinstance(spec, ShardSpec):
+        entry |= _shards(job, spec, rows, ends, order)
+    elif len(rows) and isinstance(spec, TableSpec):
+        entry |= _tables(job, spec, rows[order])
+    if len(rows) and (isinstance(spec, TableSpec) or spec.part[0] == 0):
+        name = f"index/{spec.split}.coverage.npy"
+        entry["coverage"] = write_array(job.work.staging(job.name), name, covered.astype("<u4"))
+    write_json(job.result, _receipt(job, spec, entry))
+
+
+def _receipt(job: Job, spec: ShardSpec | TableSpec, entry: dict[str, Any]) -> dict[str, Any]:
     folders = job.work.staging(job.name), job.work.dataset(spec.dataset)
     products = [
         product(job.work, *(folder / each["file"] for folder in folders)) for each in file_entries(entry)
     ]
-    write_json(job.result, {"products": products, "entry": entry})
+    return {"products": products, "entry": entry}
 
 
 def _shards(
@@ -54,9 +60,16 @@ def _shards(
     spools = [job.work.spool(sample) for sample in spec.samples]
 
     def write(number: int) -> dict[str, Any]:
-        own = order[share(len(rows), number, count)]
-        homes, name = np.searchsorted(ends, own, side="right"), shard_name(spec.split, number, count)
-        return write_shard(job.work.staging(job.name), name, spools, homes, rows[own], spec.compression)
+        """Each shard has a receipt, so that a job that runs again writes only those that are gone."""
+        folder, name = job.work.staging(job.name), shard_name(spec.split, number, count)
+        if not products_hold(job.work, receipt := folder / f"{name}.json"):
+            own = order[share(len(rows), number, count)]
+            homes = np.searchsorted(ends, own, side="right")
+            write_json(
+                receipt,
+                _receipt(job, spec, write_shard(folder, name, spools, homes, rows[own], spec.compression)),
+            )
+        return read_json(receipt)["entry"]
 
     return {"shards": list(ordered_map(write, range(count)[share(count, *spec.part)], job.threads, count))}
 

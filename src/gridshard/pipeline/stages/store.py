@@ -2,8 +2,8 @@
 
 from gridshard.files import write_json
 from gridshard.pipeline.job import Job
+from gridshard.pipeline.products import product
 from gridshard.pipeline.specs import CopySpec, StoreSpec
-from gridshard.pipeline.state import product
 from gridshard.records.blocks import write_block
 from gridshard.records.manifest import file_entries
 from gridshard.sources.store import copy_piece, stored_slabs

@@ -1,0 +1,14 @@
+# For the rule `probe`. conda picks a CUDA build of TensorFlow where it sees a GPU, or CONDA_OVERRIDE_CUDA is set.
+channels:
+  - conda-forge
+dependencies:
+  - python>=3.11
+  - cftime>=1.6.4
+  - google-crc32c>=1.6
+  - imagecodecs>=2025.3.30
+  - jinja2>=3.1
+  - numpy>=2.0
+  - pydantic>=2.10,<3
+  - python-isal>=1.8
+  - pyyaml>=6.0
+  - tensorflow>=2.18

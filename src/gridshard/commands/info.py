@@ -1,0 +1,65 @@
+"""`gridshard info`."""
+
+from pathlib import Path
+
+from gridshard.commands.places import find_datasets
+from gridshard.errors import GridshardError, listing
+from gridshard.files import read_json
+from gridshard.records.manifest import Manifest, read_manifest, unsound_files
+from gridshard.report.text import dataset_lines, loading_lines, shape_text, tensorflow_lines
+from gridshard.units import duration_text, size_text
+
+
+def info(given: Path | None, tensorflow: bool) -> int:
+    folders = find_datasets(given)[1]
+    if not tensorflow:
+        print("\n\n".join(map(_described, folders)))
+        return 0
+    if len(folders) > 1:
+        raise GridshardError(f"a reader is for one dataset. Name one of: {listing(folders)}.")
+    manifest = read_manifest(folders[0])
+    if manifest["format"] != "tfrecord":
+        raise GridshardError(
+            "a memmap dataset has no records to parse. Use `gridshard.open` and `to_tensorflow`."
+        )
+    print("\n".join(tensorflow_lines(folders[0], manifest)))
+    return 0
+
+
+def _described(folder: Path) -> str:
+    manifest = read_manifest(folder)
+    lines = dataset_lines(folder, manifest)
+    if lost := unsound_files(folder, manifest):
+        return "\n".join([*lines, f"  It is not whole: {listing(lost, 3)}. Run the workflow again."])
+    scalings = read_json(folder / manifest["normalization"]["file"])["features"]
+    for name, channels in scalings.items():
+        feature, methods = (
+            manifest["features"][name],
+            dict.fromkeys(each["method"] for each in channels.values()),
+        )
+        lines.append(
+            f"  {name}: ({', '.join(feature['axes'])}) = {shape_text(feature)}, "
+            f"normalized by {' and '.join(methods)}; {listing(channels)}"
+        )
+    lines.append(
+        f"  other features: {listing((name for name in manifest['features'] if name not in scalings), 30)}"
+    )
+    lines += [_source_line(name, manifest) for name in manifest["sources"]]
+    form = manifest["format"] + (f" ({manifest['compression']})" if manifest["format"] == "tfrecord" else "")
+    version = manifest["provenance"]["versions"]["gridshard"]
+    lines.append(f"  {form}, format {manifest['format_version']}, built by gridshard {version}")
+    return "\n".join([*lines, "  To read it:", *(f"    {line}" for line in loading_lines(folder, manifest))])
+
+
+def _source_line(name: str, manifest: Manifest) -> str:
+    source, files = manifest["sources"][name], manifest["provenance"]["inputs"][name]
+    step = (
+        f", every {duration_text(source['step_seconds'])}"
+        if source["calendar"] and source["step_seconds"]
+        else ""
+    )
+    return (
+        f"  source {name}: {source['grid'][0]} x {source['grid'][1]} cells{step}, "
+        f"from {len(files):,} file{'s' * (len(files) != 1)} of "
+        f"{size_text(sum(each['bytes'] for each in files))}"
+    )

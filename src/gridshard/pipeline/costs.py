@@ -1,0 +1,84 @@
+"""What a job will read, write and hold, going by its spec. All sizes are of decoded bytes."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridshard.sampling.plan import Block
+from gridshard.sources.gather import AXES
+from gridshard.sources.reader import SLAB_BYTES
+from gridshard.sources.series import Piece, Series
+
+_BYTES_A_CUT = 300  # a patch's lines in a plan and its tables
+_BYTES_A_ROW = 160  # a sample's entry, key and place, while a split is sorted
+_QUEUES = 200_000_000
+
+
+@dataclass(frozen=True)
+class Cost:
+    reads: int = 0
+    writes: int = 0
+    samples: int = 0
+    memory: int = 0
+    memory_a_thread: int = 0
+    threaded: bool = False
+
+
+def copy_cost(pieces: Iterable[Piece]) -> Cost:
+    size = chunk = 0
+    for piece in pieces:
+        size += 4 * int(np.prod([len(take) for take in piece.take.values()]))
+        chunk = max(chunk, 4 * int(np.prod([piece.stored.depth(role) for role in AXES])))
+    return Cost(size, size, memory=4 * chunk + 2 * _QUEUES)
+
+
+def store_cost(series: Series) -> Cost:
+    size = _size(series)
+    return Cost(size, size, memory=_reader(series), memory_a_thread=_reader(series), threaded=True)
+
+
+def moments_cost(series: Series, time_mean: bool) -> Cost:
+    maps = 32 * series.frame_bytes * time_mean  # float64 sums and counts, of several stretches
+    return Cost(
+        _size(series),
+        memory=maps + 1_000_000 * len(series.channels),
+        memory_a_thread=_reader(series),
+        threaded=True,
+    )
+
+
+def sample_cost(block: Block, draws: int, record: int) -> Cost:
+    """`record` is 0 where none is written."""
+    fields, samples = block.recipe.fields, int(block.members.sum()) * draws
+    cells = sum(field.slots * field.nbytes for field in fields)
+    frames, span = 0, 1
+    for name, series in block.series.items():
+        needs = np.hstack([block.needs[field.name] for field in fields if field.source == name])
+        steps = min(len(series), int(np.ptp(needs, axis=1).max()) + block.recipe.max_lag + 1)
+        frames, span = frames + steps * series.step_bytes, max(span, steps)
+    # A waiting sample holds its patches or the frames, whichever is less.
+    waiting = min(frames, 2 * cells * min(samples, span * samples // len(block.index)))
+    readers = sum(_reader(series) for series in block.series.values())
+    memory = waiting + readers + _QUEUES + _BYTES_A_CUT * samples * sum(field.slots for field in fields)
+    reads = sum(_size(series) for series in block.series.values())
+    return Cost(reads, samples * record, samples, memory, readers + 4 * max(cells, record), threaded=True)
+
+
+def shard_cost(samples: int, record: int, jobs: int) -> Cost:
+    size = samples * record // jobs
+    return Cost(
+        size, size, samples // jobs, _BYTES_A_ROW * samples, 3 * max(record, SLAB_BYTES), threaded=True
+    )
+
+
+def _size(series: Series) -> int:
+    return int(series.present.sum()) * series.frame_bytes
+
+
+def _reader(series: Series) -> int:
+    """A slab or a band of chunks, as stored, as decoded, and while it is unpacked in float64."""
+    together = max(
+        (piece.stored.depth("time") * piece.stored.depth("member") for piece in series.pieces), default=1
+    )
+    return 4 * max(SLAB_BYTES, together * series.frame_bytes)

@@ -1,0 +1,1 @@
+"""Finished datasets, for people: as text, as figures, and as one page."""

@@ -1,0 +1,45 @@
+"""The page that shows a build's datasets. It needs no network and runs no script."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+import gridshard
+from gridshard.files import read_json
+from gridshard.records.manifest import read_manifest
+from gridshard.report import text
+from gridshard.report.figures import templates
+
+_INPUTS = 20  # listed for a source
+_CHANNELS = 200  # listed for a dataset
+
+
+def render_page(figures: Mapping[Path, Mapping[str, str]], build: str) -> str:
+    """`figures` has each dataset's, by its folder."""
+    datasets = [_section(folder) | {"figures": own} for folder, own in figures.items()]
+    page = templates().get_template("page.html")
+    return page.render(datasets=datasets, build=build, version=gridshard.__version__, most_inputs=_INPUTS)
+
+
+def _section(folder: Path) -> dict[str, Any]:
+    manifest = read_manifest(folder)
+    features = read_json(folder / manifest["normalization"]["file"])["features"]
+    scalings = [
+        (feature, name, each) for feature, channels in features.items() for name, each in channels.items()
+    ]
+    records = manifest["format"] == "tfrecord"
+    return {
+        "manifest": manifest,
+        "size": text.dataset_size(manifest),
+        "counted": text.counted(manifest),
+        "arrays": {
+            name: text.shape_text(each) for name, each in manifest["features"].items() if each["shape"]
+        },
+        "loading": "\n".join(text.loading_lines(folder, manifest)),
+        "tensorflow": "\n".join(text.tensorflow_lines(folder, manifest)) if records else "",
+        "scalings": scalings[:_CHANNELS],
+        "more_scalings": max(0, len(scalings) - _CHANNELS),
+        "config": yaml.safe_dump(manifest["provenance"]["config"], sort_keys=False, default_flow_style=None),
+    }
