@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
+BUILT_FROM := pyproject.toml constraints.txt src/gridshard/native/kernels.c
 
 .PHONY: run setup test lint format docs bench
 
@@ -28,21 +29,18 @@ format: setup
 docs: .venv/installed
 	$(BIN)/gridshard schema --markdown > docs/config.md
 
-# ORIGINALS=folder adds the comparison with atmodist_data_tool.py.
+# ORIGINALS=folder adds the comparisons with the original scripts.
 bench: setup
-	$(BIN)/python benchmarks/reference.py $(if $(ORIGINALS),--originals "$(ORIGINALS)")
-	$(BIN)/python benchmarks/inputs.py
-	$(BIN)/python benchmarks/memory.py
-	$(BIN)/python benchmarks/float_lists.py
+	$(BIN)/python benchmarks/run.py $(if $(ORIGINALS),--originals "$(ORIGINALS)")
 
 $(BIN)/python:
 	@$(PYTHON) -c 'import sys; sys.exit(0 if sys.version_info >= (3, 11) else "gridshard needs Python 3.11 or newer. Name one, as in: make PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
-.venv/installed: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed: $(BUILT_FROM) | $(BIN)/python
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/installed-all: pyproject.toml constraints.txt | $(BIN)/python
+.venv/installed-all: $(BUILT_FROM) | $(BIN)/python
 	$(INSTALL) --editable ".[grib,zarr,tensorflow,torch,test,lint]"
 	touch $@ .venv/installed

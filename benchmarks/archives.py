@@ -7,22 +7,21 @@ import hdf5plugin
 import netCDF4
 import numpy as np
 
+_DISTINCT = 13  # frames a channel, which then repeat: making them all would take longer than the benchmarks
+
 
 def frame(channel: int, step: int, shape: tuple[int, ...]) -> np.ndarray:
     """Heavy-tailed noise at the magnitude of vorticity. Like real float32 fields, it barely compresses."""
-    return (
-        np.sinh(np.random.default_rng([channel, step]).standard_normal(shape, np.float32))
-        * 2e-5
-        * (channel + 1)
-    )
+    random = np.random.default_rng([channel, step % _DISTINCT])
+    return np.sinh(random.standard_normal(shape, np.float32)) * 2e-5 * (channel + 1)
 
 
 def write_blosc(path: Path, shape: tuple[int, int, int, int]) -> None:
     """AtmoDist's layout, (channel, time, y, x), chunked by frame."""
     with h5py.File(path, "w") as file:
         data = file.create_dataset("data", shape, "f4", chunks=(1, 1, *shape[2:]), **hdf5plugin.Blosc("lz4"))
-        for channel, step in np.ndindex(shape[:2]):
-            data[channel, step] = frame(channel, step, shape[2:])
+        for channel in range(shape[0]):
+            _fill(data, (channel,), channel, shape[1])
 
 
 def write_netcdf(path: Path, shape: tuple[int, int, int, int], deflate: bool, first: int = 0) -> None:
@@ -33,18 +32,26 @@ def write_netcdf(path: Path, shape: tuple[int, int, int, int], deflate: bool, fi
         "latitude": (90 - 180 * (np.arange(ny) + 0.5) / ny, "degrees_north"),
         "longitude": (360 * np.arange(nx) / nx, "degrees_east"),
     }
-    storage = (
-        {"compression": "zlib", "complevel": 1, "shuffle": True, "chunksizes": (1, ny, nx)} if deflate else {}
-    )
+    storage = {"compression": "zlib", "complevel": 1, "shuffle": True} if deflate else {}
     with netCDF4.Dataset(path, "w") as file:
         for name, (values, units) in axes.items():
             file.createDimension(name, len(values))
             file.createVariable(name, "f8", (name,))[:] = values
             file[name].setncatts({"units": units, "standard_name": name})
         for channel in range(channels):
-            variable = file.createVariable(f"c{channel}", "f4", tuple(axes), **storage)
-            for step in range(steps):
-                variable[step] = frame(channel, first + step, (ny, nx))
+            file.createVariable(f"c{channel}", "f4", tuple(axes), chunksizes=(1, ny, nx), **storage)
+    with h5py.File(path, "r+") as file:
+        for channel in range(channels):
+            _fill(file[f"c{channel}"], (), channel, steps)
+
+
+def _fill(data: h5py.Dataset, prefix: tuple[int, ...], channel: int, steps: int) -> None:
+    for step in range(min(steps, _DISTINCT)):
+        data[*prefix, step] = frame(channel, step, data.shape[-2:])
+        data.flush()
+        skipped, chunk = data.id.read_direct_chunk((*prefix, step, 0, 0))
+        for later in range(step + _DISTINCT, steps, _DISTINCT):
+            data.id.write_direct_chunk((*prefix, later, 0, 0), chunk, skipped)
 
 
 def deflated_copy(netcdf: Path, path: Path, shape: tuple[int, int, int, int]) -> None:

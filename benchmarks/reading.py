@@ -13,9 +13,10 @@ from timing import Cost, Row, Setting, gridshard, program
 
 DATASET = "results/datasets/d"
 SHARDS = {  # patch, patches a step, compression and epochs
-    "410 KB, zlib": (160, 60, "zlib", 2),
-    "9 KB, zlib": (24, 1200, "zlib", 2),
-    "410 KB, uncompressed": (160, 60, "none", 4),
+    "410 KB, zlib": (160, 30, "zlib", 1),
+    "9 KB, zlib": (24, 600, "zlib", 2),
+    "410 KB, uncompressed": (160, 30, "none", 4),
+    "9 KB, uncompressed": (24, 600, "none", 4),
 }
 
 
@@ -43,7 +44,7 @@ def shards(setting: Setting) -> Iterator[Row]:
             },
             folder,
         )
-        fronts = ["batches", "to_tensorflow", "to_torch"]
+        fronts = ["batches", "to_tensorflow"]
         *ours, theirs = setting.alternate(
             *(partial(epochs, "read_gridshard", folder, DATASET, "patch2", front, count) for front in fronts),
             partial(epochs, "read_tf_data", folder, DATASET, "patch2", count),
@@ -55,7 +56,7 @@ def shards(setting: Setting) -> Iterator[Row]:
 
 def patches(setting: Setting) -> Iterator[Row]:
     folder = setting.folder
-    write_netcdf(folder / "input.nc", (4, 64, 512, 1024), deflate=False)
+    write_netcdf(folder / "input.nc", (4, 32, 512, 1024), deflate=False)
     dataset = {
         "kind": "windows",
         "fields": {"x": {}},

@@ -7,7 +7,7 @@ import shutil
 import statistics
 import subprocess
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -66,9 +66,14 @@ class Setting:
     repeats: int
     originals: Path | None
 
-    def alternate(self, *programs: Callable[[], Cost]) -> list[Cost]:
+    def alternate(self, *programs: Callable[[], Cost], inputs: Sequence[Path] = ()) -> list[Cost]:
         """Each one's median time, largest peak and last output."""
-        rounds = [[program() for program in programs] for _ in range(self.repeats)]
+
+        def run(program: Callable[[], Cost]) -> Cost:
+            warm(*inputs)
+            return program()
+
+        rounds = [list(map(run, programs)) for _ in range(self.repeats)]
         return [
             Cost(
                 statistics.median(each.seconds for each in own),
@@ -93,7 +98,7 @@ def program(name: str, folder: Path, *arguments: Any, python: Path | None = None
 
 def gridshard(config: dict, folder: Path, *options: str, clean: bool = True, cores: str = "") -> Cost:
     """The whole `gridshard run`. `cores` is a list for `taskset`."""
-    for name in ("results", ".snakemake") if clean else ():
+    for name in (config.get("output", "results"), ".snakemake") if clean else ():
         shutil.rmtree(folder / name, ignore_errors=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     confined = ["taskset", "--cpu-list", cores] if cores else []

@@ -128,6 +128,16 @@ def test_fitted_statistics_are_saved_and_reused():
     close(other.preprocess(RAW.transpose(1, 2, 3, 0)), expected, 1e-4)
 
 
+@pytest.mark.parametrize("cleared", ["mean", "std", "mean_log1p", "std_log1p"])
+def test_what_depends_on_a_cleared_statistic_is_fitted_too(cleared):
+    made = sampler()
+    for made.alpha in 0.2, 2:
+        setattr(made, cleared, None)
+        made.calc_moments()
+        found = made.preprocess(RAW.transpose(1, 2, 3, 0)).astype("f8")
+        close([found.mean((0, 1, 2)), found.std((0, 1, 2))], [[0, 0], [1, 1]], 1e-4)
+
+
 def test_the_switches():
     made = sampler()
     made.log1p_norm = False

@@ -135,6 +135,8 @@ def test_missing_values():
         loader().get_inputs()
     (made := loader(missing="fill")).makeTfRecords()
     assert served(made)[0][12, 1].tolist() == [[0]] * 4
+    with refused("0 for missing"):
+        loader().get_inputs()
     (made := loader(missing="skip")).makeTfRecords()
     same(served(made)[0], np.delete(as_columns(X[:4]), range(12, 24), 0))
 

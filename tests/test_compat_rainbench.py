@@ -174,7 +174,7 @@ def test_offsets_from_a_function():
 
 def test_a_gridshard_store():
     steps = np.delete(np.arange(100), [50, 51])
-    pressures = {"level": ([300, 500], {"units": "hPa"})}
+    pressures = {"level": ([30000, 50000], {"units": "Pa"})}
     write("a.nc", {"t": frames(1, 2)[steps]}, steps, extra=pressures)
     write("b.nc", {"lsm": frames(1, 1)[5, 0]})
     settings = config(windows({"x": {"source": "s"}, "c": {"source": "c"}}, format="memmap")) | {
@@ -190,6 +190,10 @@ def test_a_gridshard_store():
     same(ds["s/t"], frames(1, 2)[steps])
     across = ds[(START + 49 * H, START + 53 * H), ["s/t:300hPa"], {"interpolate": "nearest_past"}]
     np.testing.assert_equal(hours(across), [49, np.nan, np.nan, 52])
+    write("a.nc", {"t": frames(1, 2)}, np.arange(100), calendar="noleap", extra=pressures)
+    build(settings)
+    with refused("Gregorian"):
+        opened(paths=["results/datasets/d"])
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,6 @@
 
 import errno
 import itertools
-import json
 import os
 import random
 import shutil
@@ -32,6 +31,7 @@ from support import (
 
 from gridshard.cli import main
 from gridshard.pipeline.job import running
+from gridshard.records.manifest import write_manifest
 
 FOLDER = Path("results/datasets/d")
 
@@ -107,10 +107,13 @@ def test_a_killed_shard_job_keeps_its_finished_shards(monkeypatch):
     assert [name[6:11] for name in written] == ["00000", "00001", "00002", "00002"]
 
 
-def test_a_job_says_that_the_disk_is_full(monkeypatch):
+def test_a_job_says_that_the_disk_is_full():
     work = plan(settings())
-    monkeypatch.setattr(sys, "argv", ["sample.py", "results", "0" * 20])
-    with pytest.raises(SystemExit), running("sample"), open("/dev/full", "wb", buffering=0) as full:
+    with (
+        pytest.raises(SystemExit),
+        running("sample", ["results"]),
+        open("/dev/full", "wb", buffering=0) as full,
+    ):
         full.write(b"x")
     assert "no room left in results" in next(work.refusals.iterdir()).read_text()
 
@@ -161,12 +164,12 @@ def test_a_run_waits_for_the_jobs_of_a_killed_one(capsys):
     job = """
 import time
 from gridshard.pipeline.job import running
-with running("sample"):
+with running("sample", ["results"]):
     print(flush=True)
     time.sleep(1)
     open("ended", "w")
 """
-    with subprocess.Popen([sys.executable, "-c", job, "results"], stdout=subprocess.PIPE) as orphan:
+    with subprocess.Popen([sys.executable, "-c", job], stdout=subprocess.PIPE) as orphan:
         orphan.stdout.readline()
         plan(settings())
         assert Path("ended").exists() and "Waiting" in capsys.readouterr().err
@@ -216,11 +219,42 @@ def test_verify_loses_nothing_of_a_dataset_without_its_input(capsys):
 
 def test_verify_counts_and_finds_strays(capsys):
     build(settings())
-    expected, edited = dataset_files(), manifest()
-    edited["splits"]["eval"]["shards"][0]["records"] += 1
-    (FOLDER / "manifest.json").write_text(json.dumps(edited))
+    expected, miscounted = dataset_files(), manifest()
+    miscounted["splits"]["eval"]["shards"][0]["records"] += 1
+    write_manifest(FOLDER, miscounted)
     shutil.copy(FOLDER / "eval.00000-of-00003.tfrecords", FOLDER / "train.00000-of-00001.tfrecords")
     assert main(["verify"]) == 1
     said = capsys.readouterr().out
     assert "miscounts eval.00000" in said and "train.00000-of-00001.tfrecords is not in the manifest" in said
     assert build(settings()) == ["manifest"] and dataset_files() == expected
+
+
+def test_a_manifest_that_is_damaged_and_still_parses():
+    build(settings(format="memmap"))
+    expected, path = dataset_files(), FOLDER / "manifest.json"
+    path.write_text(path.read_text().replace('"lagged": true', '"lagged": false'))
+    with refused("manifest.json is damaged"):
+        samples()
+    assert build(settings(format="memmap")) == ["manifest"] and dataset_files() == expected
+
+
+def test_a_dataset_that_is_set_aside_keeps_its_store(capsys):
+    build(settings(format="memmap"))
+    intact = (FOLDER / "normalization.json").read_bytes()
+    flip(FOLDER / "normalization.json")
+    assert main(["verify"]) == 1
+    build(settings() | {"datasets": {"e": pairs()}})
+    assert main(["info"]) == 1 and "datasets/e: pairs" in capsys.readouterr().out
+    (FOLDER / "normalization.json").write_bytes(intact)
+    assert main(["verify"]) == 0
+
+
+def test_forcing_after_a_change_that_left_size_and_time_alone():
+    build(settings())
+    before = os.stat("a.nc")
+    write("a.nc", {"a": noise(24, 6, 12, seed=1)})
+    os.utime("a.nc", ns=(before.st_atime_ns, before.st_mtime_ns))
+    assert build(settings()) == []
+    assert "d: asked for" in command("run", "my.yaml", "-n", "-F", settings=settings()).stdout
+    assert command("run", "my.yaml", "-F").returncode == 0
+    assert dataset_files() == clean_build(settings())

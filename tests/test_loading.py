@@ -144,6 +144,7 @@ def test_torch(kind, context, monkeypatch):
     expected = list(data.batches(size, **ORDER))
     loader, state = data.to_torch(size, **ORDER, **workers if context else {}), torch.get_rng_state()
     assert isinstance(loader, torch.utils.data.DataLoader) and len(loader) == len(expected)
+    assert len(loader.dataset) == len(data)
     assert_same_batches(found := list(loader), expected)
     assert type(found[0]) is dict and all(isinstance(each, torch.Tensor) for each in found[0].values())
     loader.sampler.set_epoch(7)

@@ -153,6 +153,13 @@ def test_cleaning_causes_no_rebuild_and_spares_train(capsys):
     assert rerun(settings(seed=1)) == {"sample": 2, "shard": 1, "manifest": 1}
 
 
+def test_trying_another_config_loses_nothing():
+    before = dataset_files()
+    dry_run(settings(normalize={"method": "none"}) | {"splits": {"train": 0.5}})
+    assert main(["clean"]) == 0 and dataset_files() == before
+    assert "moments" not in build(settings(normalize={"alpha": 1}))
+
+
 def test_cleaning_keeps_what_an_unfinished_build_needs(capsys):
     plan(settings(shards=2))
     assert main(["clean"]) == 0 and "unfinished" in capsys.readouterr().out

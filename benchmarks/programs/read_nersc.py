@@ -21,4 +21,4 @@ params = SimpleNamespace(
     legacy_indexing=True,  # so that both serve the same samples
 )
 loader = module.get_data_loader(params, "train", distributed=False, train=True)[0]
-report(lambda _: loader, 2, lambda batch: batch[1])
+report(lambda _: loader, 1, lambda batch: batch[1])

@@ -10,6 +10,17 @@ class GridshardError(ValueError):
     """Bad input. The message names the cause and the fix, and is shown without a traceback."""
 
 
+class Duplicates(GridshardError):
+    """Files hold the same values twice.
+
+    `fix` has the keys of a source that settle it, if that loses little.
+    """
+
+    def __init__(self, message: str, fix: dict[str, object] | None = None) -> None:
+        super().__init__(message)
+        self.fix = fix
+
+
 class GridshardWarning(UserWarning):
     """Input that can be used, but may not mean what the user thinks."""
 

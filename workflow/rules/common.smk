@@ -11,6 +11,7 @@ from pathlib import Path
 
 import gridshard
 from gridshard.pipeline.build import Build
+from gridshard.pipeline.entry import JOB_ENVIRONMENT
 from gridshard.pipeline.locks import note_slurm_name
 from gridshard.pipeline.resources import megabytes, minutes
 from gridshard.pipeline.state import State
@@ -26,8 +27,7 @@ wildcard_constraints:
 os.environ.update(
     GRIDSHARD_PYTHON=sys.executable, GRIDSHARD_SCRIPTS=str(Path(workflow.basedir, "workflow/scripts"))
 )
-# glibc would hand each large buffer back to the system, and fault its pages in again for the next frame.
-os.environ.update(MALLOC_MMAP_THRESHOLD_=str(2**25), MALLOC_TRIM_THRESHOLD_=str(2**27))
+os.environ.update(JOB_ENVIRONMENT)
 if DeploymentMethod.CONDA in workflow.deployment_settings.deployment_method:
     os.environ.update(GRIDSHARD_PYTHON="python", PYTHONPATH=str(Path(gridshard.__file__).parent.parent))
 
@@ -39,7 +39,7 @@ if workflow.is_main_process:
     config.update(settings=this_build.settings())  # for the report
     keep_config_from_jobs()
     os.environ.update(GRIDSHARD_OUTPUT=str(this_build.plainly_named.output))
-    atexit.register(lambda: this_build.end(due_in_dry_run()))
+    atexit.register(lambda: this_build.end(due_in_dry_run(this_build.work)))
 
 
 @functools.cache

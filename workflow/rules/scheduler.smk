@@ -3,6 +3,7 @@
 
 import threading
 
+from gridshard.pipeline.state import State
 from snakemake.settings.enums import RerunTrigger
 
 
@@ -27,12 +28,14 @@ def keep_config_from_jobs():
     workflow.config_settings.config_args = []
 
 
-def due_in_dry_run():
+def due_in_dry_run(work):
     """As gridshard names them. None in any other run."""
     if not (workflow.executor_plugin and workflow.dryrun and workflow.dag):
         return None
-    keyed = (job for job in workflow.dag.needrun_jobs(exclude_finished=False) if "key" in job.wildcards_dict)
-    return [f"{job.name}/{job.wildcards.key}" for job in keyed]
+    due = list(workflow.dag.needrun_jobs(exclude_finished=False))
+    if work.catalog.exists() and any(job.name == "catalog" for job in due):  # forced, and so is all behind it
+        return list(State(work).jobs)
+    return [f"{job.name}/{job.wildcards.key}" for job in due if "key" in job.wildcards_dict]
 
 
 def slurm_run_name():

@@ -1,8 +1,6 @@
 """Scan the input and plan every other job."""
 
-from gridshard.pipeline.job import running
-from gridshard.pipeline.stages import catalog
+from gridshard.pipeline.entry import main
 
 if __name__ == "__main__":
-    with running("catalog") as job:
-        catalog.run(job)
+    main("catalog")

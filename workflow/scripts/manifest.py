@@ -1,8 +1,6 @@
 """Publish a dataset."""
 
-from gridshard.pipeline.job import running
-from gridshard.pipeline.stages import manifest
+from gridshard.pipeline.entry import main
 
 if __name__ == "__main__":
-    with running("manifest") as job:
-        manifest.run(job)
+    main("manifest")

@@ -1,8 +1,6 @@
 """Sketch one block of train."""
 
-from gridshard.pipeline.job import running
-from gridshard.pipeline.stages import moments
+from gridshard.pipeline.entry import main
 
 if __name__ == "__main__":
-    with running("moments") as job:
-        moments.run(job)
+    main("moments")

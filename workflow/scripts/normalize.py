@@ -1,8 +1,6 @@
 """Fit a dataset's normalization."""
 
-from gridshard.pipeline.job import running
-from gridshard.pipeline.stages import normalize
+from gridshard.pipeline.entry import main
 
 if __name__ == "__main__":
-    with running("normalize") as job:
-        normalize.run(job)
+    main("normalize")

@@ -1,8 +1,6 @@
 """Feed each dataset to a small TensorFlow model."""
 
-from gridshard.pipeline.job import running
-from gridshard.pipeline.stages import probe
+from gridshard.pipeline.entry import main
 
 if __name__ == "__main__":
-    with running("probe") as job:
-        probe.run(job)
+    main("probe")

@@ -1,8 +1,6 @@
 """Draw the datasets' figures, and write the page."""
 
-from gridshard.pipeline.job import running
-from gridshard.pipeline.stages import report
+from gridshard.pipeline.entry import main
 
 if __name__ == "__main__":
-    with running("report") as job:
-        report.run(job)
+    main("report")

@@ -1,8 +1,6 @@
 """Cut one block's samples into a spool."""
 
-from gridshard.pipeline.job import running
-from gridshard.pipeline.stages import sample
+from gridshard.pipeline.entry import main
 
 if __name__ == "__main__":
-    with running("sample") as job:
-        sample.run(job)
+    main("sample")

@@ -1,8 +1,6 @@
 """Write a share of a split's shards."""
 
-from gridshard.pipeline.job import running
-from gridshard.pipeline.stages import shard
+from gridshard.pipeline.entry import main
 
 if __name__ == "__main__":
-    with running("shard") as job:
-        shard.run(job)
+    main("shard")

@@ -1,8 +1,6 @@
 """Copy input into .npy files."""
 
-from gridshard.pipeline.job import running
-from gridshard.pipeline.stages import store
+from gridshard.pipeline.entry import main
 
 if __name__ == "__main__":
-    with running("store") as job:
-        store.run(job)
+    main("store")

@@ -46,7 +46,7 @@ def _spare(work: Work, state: State | None, due: list[str]) -> Iterator[Path]:
         )
     if not any(job.startswith(("moments/", "sample/", "store/")) for job in due):
         yield from (path for path in work.root.glob("copies/*.npy") if _job(work, path))
-    for pattern in ("moments/*", "merge/*", "report/*.json", "report/*/*/*.svg") if state else ():
+    for pattern in ("report/*.json", "report/*/*/*.svg") if state and not due else ():
         yield from (path for path in work.root.glob(pattern) if (job := _job(work, path)) and job not in jobs)
 
 

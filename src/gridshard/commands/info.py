@@ -1,5 +1,6 @@
 """`gridshard info`."""
 
+import sys
 from pathlib import Path
 
 from gridshard.commands.places import find_datasets
@@ -13,8 +14,14 @@ from gridshard.units import duration_text, size_text
 def info(given: Path | None, tensorflow: bool) -> int:
     folders = find_datasets(given)[1]
     if not tensorflow:
-        print("\n\n".join(map(_described, folders)))
-        return 0
+        status = 0
+        for n, folder in enumerate(folders):
+            try:
+                print("\n" * bool(n) + _described(folder))
+            except GridshardError as error:
+                print(f"Error: {error}", file=sys.stderr)
+                status = 1
+        return status
     if len(folders) > 1:
         raise GridshardError(f"a reader is for one dataset. Name one of: {listing(folders)}.")
     manifest = read_manifest(folders[0])
@@ -30,7 +37,7 @@ def _described(folder: Path) -> str:
     manifest = read_manifest(folder)
     lines = dataset_lines(folder, manifest)
     if lost := unsound_files(folder, manifest):
-        return "\n".join([*lines, f"  It is not whole: {listing(lost, 3)}. Run the workflow again."])
+        raise GridshardError(f"{folder} is not whole: {listing(lost, 3)}. Run the workflow again.")
     scalings = read_json(folder / manifest["normalization"]["file"])["features"]
     for name, channels in scalings.items():
         feature, methods = (

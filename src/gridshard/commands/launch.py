@@ -4,6 +4,7 @@ import json
 import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
@@ -17,9 +18,14 @@ from typing import Any, TextIO
 import gridshard
 from gridshard.commands.progress import Progress
 from gridshard.errors import GridshardError
+from gridshard.pipeline.entry import ADDRESS, JOB_ENVIRONMENT
 from gridshard.pipeline.work import Work
 
 _SETS_CORES = re.compile(r"-[cj](\d*|all)|--(cores|jobs|profile|executor)(=.*)?")
+# With any of these, jobs may run on another machine or in another environment.
+_ELSEWHERE = re.compile(
+    r"-e.*|--(profile|workflow-profile|executor|sdm|software-deploy.*|deploy.*|use-.*)(=.*)?"
+)
 _NO_ROOM = re.compile(r"No space left on device|Disk quota exceeded")
 _FAILURE = re.compile(r"SLURM-job .* failed.*|SLURM sbatch failed.*")
 
@@ -42,11 +48,21 @@ def launch(
     What its jobs say goes to `stdout`, and without that is dropped, unless it is `verbose`.
     """
     verbose = verbose or "--verbose" in options
-    command = [sys.executable, "-m", "snakemake", *(each for each in options if each != "--verbose")]
+    command = [
+        sys.executable,
+        "-m",
+        "gridshard.commands.scheduler",
+        *(each for each in options if each != "--verbose"),
+    ]
     command += ["--snakefile", str(project_folder() / "Snakefile")]
     command += [] if any(map(_SETS_CORES.fullmatch, options)) else ["--cores", "all"]
     command += [] if "--scheduler" in options else ["--scheduler", "greedy"]
     moved = any(each.partition("=")[0] in ("--directory", "-d") for each in options)
+    warm = (
+        sys.platform == "linux"
+        and not any(map(_ELSEWHERE.fullmatch, options))
+        and "SNAKEMAKE_PROFILE" not in os.environ
+    )
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "outcome.json"
         told = {
@@ -54,7 +70,7 @@ def launch(
             "outcome": str(path),
             **(request or {}),
         }
-        code, last_lines = _call(command, told, verbose, stdout)
+        code, last_lines = _call(command, told, verbose, stdout, warm)
         outcome = _read_outcome(path)
     if outcome.get("refusals"):
         raise GridshardError("\nError: ".join(outcome["refusals"]))
@@ -72,6 +88,8 @@ def _why_it_stopped(code: int, last_lines: Sequence[str]) -> str:
     text = "".join(last_lines)
     if _NO_ROOM.search(text):
         return f"there is no room left on the disk. Free some, perhaps with `gridshard clean`. {again}"
+    if usage := re.search(r"^snakemake: error: (.*)", text, re.MULTILINE):
+        return f"{usage[1]}. `snakemake --help` lists the options."
     if code < 0:
         return f"the run was ended by {signal.Signals(-code).name}. {again}"
     if failures := _FAILURE.findall(text):
@@ -81,8 +99,27 @@ def _why_it_stopped(code: int, last_lines: Sequence[str]) -> str:
     return f"Snakemake stopped with status {code}.{tail}"
 
 
+def _start_warm_process(address: Path, lifeline: int, stack: ExitStack) -> dict[str, str]:
+    """Returns what tells jobs of it. Its socket lies in a folder that only this user can enter."""
+    with socket.socket(socket.AF_UNIX) as listener:
+        try:
+            listener.bind(str(address))
+        except OSError:  # as for a very long TMPDIR; jobs then start by themselves
+            return {}
+        listener.listen(socket.SOMAXCONN)
+        passed = listener.fileno(), lifeline
+        command = [sys.executable, "-m", "gridshard.pipeline.warm", *map(str, passed)]
+        quiet = subprocess.DEVNULL
+        process = subprocess.Popen(
+            command, env=os.environ | JOB_ENVIRONMENT, pass_fds=passed, stdout=quiet, stderr=quiet
+        )
+    stack.enter_context(process)
+    stack.callback(process.kill)
+    return {ADDRESS: str(address)}
+
+
 def _call(
-    command: list[str], told: dict[str, Any], verbose: bool, stdout: TextIO | None
+    command: list[str], told: dict[str, Any], verbose: bool, stdout: TextIO | None, warm: bool
 ) -> tuple[int, list[str]]:
     last_lines: deque[str] = deque(maxlen=200)
     interrupted = threading.Event()
@@ -97,6 +134,8 @@ def _call(
         stack.callback(os.close, held)
         stack.callback(os.close, lifeline)
         environment = os.environ | {"GRIDSHARD_RUN": json.dumps(told | {"lifeline": lifeline})}
+        if warm:
+            environment |= _start_warm_process(Path(told["outcome"]).with_name("socket"), lifeline, stack)
         piped = None if verbose else subprocess.PIPE
         child = stack.enter_context(
             subprocess.Popen(

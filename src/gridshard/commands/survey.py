@@ -1,6 +1,5 @@
 """A first look at some files, for `inspect` and `init`."""
 
-import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,7 +8,7 @@ import numpy as np
 
 from gridshard.config.load import validate
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError, collected_warnings, listing
+from gridshard.errors import Duplicates, GridshardError, collected_warnings, listing
 from gridshard.sources.catalog import build_series
 from gridshard.sources.choose import choose_variables
 from gridshard.sources.formats import detect
@@ -17,6 +16,7 @@ from gridshard.sources.header import Header
 from gridshard.sources.reader import Reader, slabs
 from gridshard.sources.scan import scan_files
 from gridshard.sources.series import Series
+from gridshard.threads import usable_cores
 
 _LOOK_BYTES = 256_000_000
 _USUAL_FILLS = (-9999.9, -9999, -999.9, -999, -99.99, -99, 9999, 99999, -32767, -32768, 32767, 65535)
@@ -44,7 +44,7 @@ class Survey:
 
 def survey(files: Sequence[str]) -> Survey:
     keys: dict[str, Any] = {"files": list(dict.fromkeys(files))}
-    workers = os.cpu_count() or 1
+    workers = usable_cores()
     found = Survey(keys, *scan_files(validate(Source, keys), workers=workers))
     if found.headers and not any(header.variables or header.unusable for header in found.headers):
         keys |= _guess_bare(found.headers[0].file.path)
@@ -84,12 +84,10 @@ def _merge(found: Survey) -> None:
     try:
         try:
             series = build_series(found.headers, validate(Source, found.keys))
-        except GridshardError as error:
-            # Dropping duplicates would hide these faults, and lose most of the data.
-            if "`duplicates: first`" not in str(error) or "If they are forecasts" in str(error):
+        except Duplicates as error:
+            if not error.fix:
                 raise
-            fix = {"contiguous": True} if "`contiguous: true`" in str(error) else {"duplicates": "first"}
-            found.keys |= fix
+            found.keys |= error.fix
             series = build_series(found.headers, validate(Source, found.keys))
             if series.constant:
                 raise

@@ -53,7 +53,7 @@ def _verify(folder: Path, measure: Callable[[Path], tuple[int, int]]) -> bool:
     except NewerFormat:
         raise
     except (ValueError, LookupError, TypeError):
-        faults = {name: "cannot be read"}
+        faults = {name: "is damaged, or has been edited"}
     if not faults:
         if name != MANIFEST:  # what was damaged has been restored
             (folder / name).rename(folder / MANIFEST)

@@ -50,14 +50,8 @@ def get_data_loader(
         drop_last=train,
         pin_memory=torch.cuda.is_available(),
         collate_fn=_collate,
-        worker_init_fn=_start_worker,
     )
     return (loader, dataset, sampler) if train else (loader, dataset)
-
-
-def _start_worker(worker: int) -> None:
-    info: Any = get_worker_info()
-    info.dataset._unread = True
 
 
 class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
@@ -106,7 +100,7 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
                 self.n_samples_total, whole_number("limit_nsamples", self.limit_nsamples, 0)
             )
         self._files: dict[tuple[int, int], OpenFile] = {}  # by process and year
-        self._unread = False  # in our own workers, which write each plane straight into its batch
+        self._unread = False  # set by `_collate`, which writes each plane straight into its batch
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_files": {}}
@@ -161,9 +155,11 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
 
 
 def _collate(samples: list[Any]) -> Any:
-    if (info := get_worker_info()) is None:
+    data = (info := get_worker_info()) and info.dataset
+    if type(data) is not ERA5Dataset:
         return default_collate(samples)
-    data: Any = info.dataset
+    if not data._unread:  # only now is it known that this worker's samples come here
+        data._unread, samples = True, [[each.numpy() for each in sample] for sample in samples]
     return [
         Parcel((len(samples), channels, data.img_shape_x, data.img_shape_y), np.dtype("f4"), chain(*frames))
         for channels, frames in zip(

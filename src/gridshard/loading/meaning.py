@@ -11,8 +11,7 @@ import numpy as np
 from pydantic import TypeAdapter
 
 from gridshard.errors import GridshardError, unknown
-from gridshard.records.entries import damaged, load_array, load_bytes
-from gridshard.records.manifest import MANIFEST
+from gridshard.records.entries import load_array, load_bytes
 from gridshard.sampling.finish import Finisher, sum_divisors
 from gridshard.sampling.recipe import Feature, Field, Recipe
 from gridshard.stats.normalization import Normalizer, from_json
@@ -24,10 +23,7 @@ _PARTS = TypeAdapter(tuple[dict[str, Feature], Recipe])
 class Meaning:
     def __init__(self, folder: Path, manifest: Mapping[str, Any], split: str) -> None:
         self._folder, self._manifest = folder, manifest
-        try:
-            features, self.recipe = _PARTS.validate_python((manifest["features"], manifest["recipe"]))
-        except (ValueError, KeyError):
-            raise damaged(folder / MANIFEST, "its features cannot be read") from None
+        features, self.recipe = _PARTS.validate_python((manifest["features"], manifest["recipe"]))
         members = manifest["splits"][split].get("members")
         self.features = {  # of a record
             name: replace(each, shape=tuple(n or members for n in each.shape))

@@ -47,9 +47,13 @@ class EpochSampler(Sampler[np.ndarray]):
 
 class _Batches(Dataset[Batch]):
     def __init__(
-        self, read: Callable[[np.ndarray], Batch], ahead: Callable[[Epoch], Iterator[Batch]]
+        self, read: Callable[[np.ndarray], Batch], ahead: Callable[[Epoch], Iterator[Batch]], length: int
     ) -> None:
-        self._read, self.ahead = read, ahead
+        self._read, self.ahead, self._length = read, ahead, length
+
+    def __len__(self) -> int:
+        """In samples, as loops that divide by `len(loader.dataset)` expect."""
+        return self._length
 
     def __getitem__(self, positions: np.ndarray) -> Batch:
         return self._read(positions)
@@ -90,5 +94,9 @@ def to_torch(
     # With a generator of its own, starting an epoch takes no number from the one that training uses.
     options = {"pin_memory": torch.cuda.is_available(), "generator": torch.Generator(), **options}
     return _Loader(
-        _Batches(read, ahead), batch_size=None, sampler=EpochSampler(epoch), collate_fn=_collate, **options
+        _Batches(read, ahead, len(epoch.population)),
+        batch_size=None,
+        sampler=EpochSampler(epoch),
+        collate_fn=_collate,
+        **options,
     )

@@ -1,10 +1,11 @@
-"""What every rule's script shares: its arguments, and how it warns and fails."""
+"""What all jobs share: their arguments, and how they warn and fail."""
 
 import argparse
 import errno
+import importlib
 import os
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -39,14 +40,19 @@ class Job:
         return load(self.work, self.work.spec(self.name))
 
 
+def run_stage(stage: str, command_line: Sequence[str]) -> None:
+    with running(stage, command_line) as job:
+        importlib.import_module(f"gridshard.pipeline.stages.{stage}").run(job)
+
+
 @contextmanager
-def running(stage: str) -> Iterator[Job]:
+def running(stage: str, command_line: Sequence[str]) -> Iterator[Job]:
     """Standard output goes to the user's terminal, and standard error to the job's log."""
     parser = argparse.ArgumentParser(description=f"Run one {stage} job.")
     parser.add_argument("output", type=Path)
     parser.add_argument("key", nargs="?", default="")
     parser.add_argument("--threads", type=int, default=1)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(command_line)
     # The scheduler knows an oddly named folder by a link, and messages should have its real name.
     output = arguments.output.readlink() if arguments.output.parent.name == LINKS else arguments.output
     job = Job(Work(output), f"{stage}/{arguments.key}", arguments.threads)

@@ -1,6 +1,6 @@
 """Planning one dataset's jobs, from normalization to its manifest."""
 
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
@@ -61,10 +61,11 @@ class DatasetPlan:
         anchors = self._anchors()
         splits = {split: self._describe_split(split, each) for split, each in anchors.items()}
         normalize = self._plan_normalization()
-        shards = {
-            split: self._plan_split(split, each, splits[split], normalize) for split, each in anchors.items()
-        }
         stores = {} if self._records else self._plan_stores(anchors)
+        shards = {
+            split: self._plan_split(split, each, splits[split], normalize, stores)
+            for split, each in anchors.items()
+        }
         grids = {name: source.series.grid for name, source in self._sources.items()}
         runs = {split: self._listed[0].run_times(split) for split in splits}
         spec = ManifestSpec(self._name, self._describe(splits), normalize, shards, stores, grids, runs)
@@ -138,26 +139,45 @@ class DatasetPlan:
             "normalize", NormalizeSpec(self._needs, merges), merges.values(), self._name, identity=identity
         )
 
-    def _plan_split(
-        self, split: str, anchors: Anchors, described: dict[str, Any], normalize: str
+    def _plan_sampling(
+        self, split: str, anchors: Anchors, record: int, normalize: str, stores: dict[str, StoreUsed]
     ) -> list[str]:
-        dataset, recipe, block_size = self._dataset, self._design.recipe, self._config.block_size
-        record = record_bytes(self._design.features, described.get("members", 1)) if self._records else 0
-        samples = []
-        for n, block in enumerate(
-            make_blocks(recipe, self._placement, self._seed, self._sources, split, anchors, block_size)
-        ):
+        recipe, jobs = self._design.recipe, []
+        blocks = make_blocks(
+            recipe, self._placement, self._seed, self._sources, split, anchors, self._config.block_size
+        )
+        for n, block in enumerate(blocks):
             self._graph.expect(1)
             needs = [
                 job for name, series in block.series.items() for job in self._plans[name].copies_for(series)
             ]
-            cost = sample_cost(block, self._draws, record)
-            spec = SampleSpec(block, {}, None, False)
             if self._records:
-                spec = SampleSpec(block, self._design.features, normalize, dataset.compression != "none")
+                spec = identity = SampleSpec(
+                    block, self._design.features, normalize, self._dataset.compression != "none"
+                )
                 needs.append(normalize)
-            label = f"{self._name}, {split}, block {n + 1}"
-            samples.append(self._graph.add("sample", spec, needs, label, cost))
+            else:
+                identity = SampleSpec(block, {}, None, False)
+                holding = [
+                    job for name, series in block.series.items() for job in stores[name].holding(series.times)
+                ]
+                spec = identity if recipe.keep else replace(identity, stores=tuple(holding))
+                needs += spec.stores
+            label, cost = f"{self._name}, {split}, block {n + 1}", sample_cost(block, self._draws, record)
+            jobs.append(self._graph.add("sample", spec, needs, label, cost, identity))
+        return jobs
+
+    def _plan_split(
+        self,
+        split: str,
+        anchors: Anchors,
+        described: dict[str, Any],
+        normalize: str,
+        stores: dict[str, StoreUsed],
+    ) -> list[str]:
+        dataset, recipe, block_size = self._dataset, self._design.recipe, self._config.block_size
+        record = record_bytes(self._design.features, described.get("members", 1)) if self._records else 0
+        samples = self._plan_sampling(split, anchors, record, normalize, stores)
         label = f"{self._name}, {split}"
         if not self._records:
             index = np.searchsorted(self._listed[0].steps(split), anchors.steps)

@@ -129,6 +129,7 @@ class SourcePlan:
         described = {
             "channels": [channel.name for channel in series.channels],
             "variables": [channel.variable for channel in series.channels],
+            "level_units": [channel.level_units for channel in series.channels],
             "members": series.present.shape[1],
             "constant": series.constant,
             "band_rows": band_rows(series.grid.shape),

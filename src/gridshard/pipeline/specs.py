@@ -71,6 +71,7 @@ class SampleSpec:
     features: dict[str, Feature]
     normalize: str | None  # None: only find out which samples are kept
     deflate: bool
+    stores: tuple[str, ...] = ()  # jobs that have looked at all its values, and counted the missing ones
 
 
 @dataclass(frozen=True)
@@ -103,6 +104,12 @@ class StoreUsed:
     blocks: dict[int, str]  # jobs, by their first step
     times: np.ndarray
     described: dict[str, Any]
+
+    def holding(self, times: np.ndarray) -> list[str]:
+        """The jobs of the blocks that have these steps."""
+        firsts = np.array(list(self.blocks))
+        numbers = np.searchsorted(firsts, np.searchsorted(self.times, times), side="right") - 1
+        return [self.blocks[first] for first in firsts[np.unique(numbers)].tolist()]
 
 
 @dataclass(frozen=True)

@@ -55,18 +55,28 @@ class State:
         )
 
     def threads(self, job: str, cores: int | None) -> int:
-        """Many jobs fill the cores best as processes, since HDF5 decodes under a lock. A few need threads."""
+        """Many jobs fill the cores best with one each. A few need threads. `cores` is None on a cluster."""
+        stage = job.partition("/")[0]
         useful = max(1, min(_size(self.jobs[job]) // _BYTES_A_THREAD, _MOST_THREADS))
         if not self.jobs[job]["threaded"]:
             return 1
         if cores is None:
             return min(useful, _CLUSTER_THREADS)
-        return 1 if self._waiting[job.partition("/")[0]] >= 2 * cores else min(useful, cores)
+        if self._waiting[stage] >= 2 * cores:
+            return 1
+        # `store` waits for the disk much of the time, so it shares the cores with `moments`.
+        beside = self._waiting["store"] and self._waiting["moments"] and stage in ("store", "moments")
+        return min(useful, max(1, cores // 2) if beside else cores)
 
     @cached_property
     def _waiting(self) -> Counter[str]:
-        large = (job for job, each in self.jobs.items() if _size(each) >= 2 * _BYTES_A_THREAD)
-        return Counter(job.partition("/")[0] for job in large if not self._is_done(job))
+        """Large jobs, by stage."""
+        large = (
+            job
+            for job in self.due()
+            if self.jobs[job]["threaded"] and _size(self.jobs[job]) >= 2 * _BYTES_A_THREAD
+        )
+        return Counter(job.partition("/")[0] for job in large)
 
     def _is_done(self, job: str) -> bool:
         return self._work.result(job).exists()
@@ -92,10 +102,9 @@ class State:
                     pending += self.jobs[job]["needs"]
 
     def _statistics_hold(self, source: str, wanted: dict[str, Any]) -> bool:
-        folder = self._work.source(source)
         try:
-            found = read_json(folder / "moments.json")
-            has_map = found["time_mean"] and (folder / "time_mean.npy").exists()
+            found = read_json(self._work.moments(source))
+            has_map = found["time_mean"] and self._work.time_mean(source).exists()
             return found["fitted_on"] == wanted["fitted_on"] and (has_map or not wanted["time_mean"])
         except (OSError, ValueError, LookupError, TypeError):
             return False

@@ -23,7 +23,7 @@ def summary(work: Work) -> str:
     catalog = read_json(work.catalog)
     manifests = {work.dataset(name): read_manifest(work.dataset(name)) for name in catalog["datasets"]}
     lines = [line for folder, manifest in manifests.items() for line in dataset_lines(folder, manifest)]
-    lines += [f"Statistics are in {work.source(name) / 'moments.json'}" for name in catalog["statistics"]]
+    lines += [f"Statistics are in {work.moments(name)}" for name in catalog["statistics"]]
     spare = sum(
         path.stat().st_size for folder in ("sample", "copies") for path in work.root.glob(f"{folder}/*")
     )

@@ -48,6 +48,12 @@ class Work:
     def source(self, name: str) -> Path:
         return self.output / "sources" / name
 
+    def moments(self, source: str) -> Path:
+        return self.source(source) / "moments.json"
+
+    def time_mean(self, source: str) -> Path:
+        return self.source(source) / "time_mean.npy"
+
     def spec(self, job: str) -> Path:
         return self.root / "specs" / f"{job}.pickle"
 

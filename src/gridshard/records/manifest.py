@@ -1,11 +1,13 @@
 """The manifest, which exists only while all that it describes is whole."""
 
+import json
+import zlib
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from gridshard.errors import GridshardError
-from gridshard.files import read_json
+from gridshard.files import read_json, write_json
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -31,7 +33,18 @@ def read_manifest(folder: Path, name: str = MANIFEST) -> Manifest:
             f"{path} has format {version}, and this gridshard reads up to {FORMAT_VERSION}. "
             "Upgrade gridshard."
         )
+    if manifest.get("checksum") != _checksum(manifest):
+        raise GridshardError(f"{path} is damaged, or has been edited. Run the workflow again.")
     return manifest
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_json(folder / MANIFEST, manifest | {"checksum": _checksum(manifest)})
+
+
+def _checksum(manifest: Manifest) -> int:
+    rest = {key: value for key, value in manifest.items() if key != "checksum"}
+    return zlib.crc32(json.dumps(rest, separators=(",", ":")).encode())
 
 
 def _absent(folder: Path) -> GridshardError:

@@ -16,7 +16,8 @@ from gridshard.sampling.stream import Cutter, Gathered
 from gridshard.stats.normalization import Normalization
 from gridshard.threads import ordered_map
 
-_BATCH_BYTES = 500_000  # so that its arithmetic stays in the cache
+_BATCH_BYTES = 1_000_000  # more leaves the cache, and less has threads waiting for the GIL
+_THREADED_BYTES = 8_000  # for smaller samples, threads lose more to the GIL than they gain
 _QUEUE_BYTES = 64_000_000
 
 
@@ -49,9 +50,11 @@ class Sampler:
     def run(self, threads: int) -> Iterator[tuple[int, Piece]]:
         """Each kept sample's line in the plan, and its record."""
         size = sum(field.slots * field.nbytes for field in self._block.recipe.fields)
-        batches = _batched(self._cutter.gather(), min(max(1, _BATCH_BYTES // size), 256))
+        batches = _batched(self._cutter.gather(threads), min(max(1, _BATCH_BYTES // size), 256))
         queued = min(4 * threads, _QUEUE_BYTES // size)  # keeps the threads busy while a frame is decoded
-        for reasons, pieces in ordered_map(self._finish, batches, threads, queued):
+        for reasons, pieces in ordered_map(
+            self._finish, batches, threads if size >= _THREADED_BYTES else 1, queued
+        ):
             self.dropped.update(reasons)
             yield from pieces
             pieces.clear()

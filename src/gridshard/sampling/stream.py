@@ -1,7 +1,8 @@
 """Reading a block once, in time order, and handing on each sample as soon as its cells are all there."""
 
+import itertools
 from collections.abc import Iterator
-from contextlib import ExitStack
+from contextlib import ExitStack, closing
 from dataclasses import dataclass
 
 import numpy as np
@@ -9,8 +10,9 @@ import numpy as np
 from gridshard.sampling.patches import cut_patch
 from gridshard.sampling.plan import Block
 from gridshard.sampling.recipe import Field
+from gridshard.sources.ahead import read_slabs
 from gridshard.sources.gather import as_index
-from gridshard.sources.reader import Reader, slab_at
+from gridshard.sources.reader import slab_at
 from gridshard.sources.series import Series
 
 _CUT = np.dtype([(name, "i8") for name in ("time", "source", "step", "member", "line", "field", "slot")])
@@ -60,17 +62,19 @@ class Cutter:
             sample.parts.clear()
         return arrays
 
-    def gather(self) -> Iterator[Gathered]:
+    def gather(self, threads: int) -> Iterator[Gathered]:
         cuts = self._cuts()
         each_sample = len(cuts) // len(self._plan)
         patch_bytes = np.array([field.nbytes for field in self._fields])
         new_frame = (
             np.flatnonzero(np.diff(cuts["source"]) | np.diff(cuts["step"]) | np.diff(cuts["member"])) + 1
         )
+        firsts = cuts[np.r_[0, new_frame]]
         waiting: dict[int, Gathered] = {}
         with ExitStack() as stack:
             sources = [
-                _Frames(series, stack.enter_context(Reader(series))) for series in self._block.series.values()
+                stack.enter_context(closing(_Frames(series, firsts[firsts["source"] == n], threads)))
+                for n, series in enumerate(self._block.series.values())
             ]
             for group in np.split(cuts, new_frame):
                 source = sources[group[0]["source"]]
@@ -110,16 +114,21 @@ class Cutter:
 
 
 class _Frames:
-    """One source's frames, read a slab at a time."""
+    """One source's frames, in the order in which they are wanted, read a slab at a time."""
 
-    def __init__(self, series: Series, reader: Reader) -> None:
-        self._series, self._reader = series, reader
-        self._steps = self._members = range(0)
-        self._values = np.empty(0)
+    def __init__(self, series: Series, wanted: np.ndarray, threads: int) -> None:
+        frames = wanted[["step", "member"]].tolist()
+        self._slabs = [slab for slab, _ in itertools.groupby(slab_at(series, *each) for each in frames)]
+        self._read = read_slabs(series, self._slabs, threads)
+        self._number, self._values = -1, np.empty(0)
 
     def frame(self, step: int, member: int) -> np.ndarray:
-        if step not in self._steps or member not in self._members:
-            self._steps, self._members = slab_at(self._series, step, member)
+        steps, members = self._slabs[self._number]
+        if self._number < 0 or step not in steps or member not in members:
             self._values = np.empty(0)  # free it before its successor is allocated
-            self._values = self._reader.read(self._steps, self._members)
-        return self._values[step - self._steps.start, member - self._members.start]
+            self._number, self._values = self._number + 1, next(self._read)
+            steps, members = self._slabs[self._number]
+        return self._values[step - steps.start, member - members.start]
+
+    def close(self) -> None:
+        self._read.close()

@@ -9,7 +9,7 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError, listing, warn
+from gridshard.errors import Duplicates, GridshardError, listing, warn
 from gridshard.sources.align import Cells, choose_cells, match_cells, without_repeat
 from gridshard.sources.bare import follow_on
 from gridshard.sources.channels import Choice, choose_channels
@@ -206,16 +206,19 @@ def _duplicate(series: Series, channel: int, one: Piece, other: Piece, steps: np
     when = f" at {series.when(steps[0])}"
     when += f" and {len(steps) - 1} more steps" if len(steps) > 1 else ""
     other_fix = ""
+    fix: dict[str, object] | None = {"duplicates": "first"}
     if one.steps is None:
         when, other_fix = "", " If each file is a step, give them a time coordinate."
     elif series.calendar is None:
-        other_fix = " If the files follow on, set `contiguous: true`."
+        fix, other_fix = {"contiguous": True}, " If the files follow on, set `contiguous: true`."
     elif "time" not in one.stored.roles:
+        fix = None  # dropping these would lose most of the data
         other_fix = (
             " If they are forecasts, name their start and lead, as in `axes: {time: time, lead: step}`."
         )
-    return GridshardError(
+    return Duplicates(
         f"{one.stored.file.path} and {other.stored.file.path} both hold "
         f"'{series.channels[channel].name}'{when}. "
-        f"Set `duplicates: first` or `last`, or narrow `files`.{other_fix}"
+        f"Set `duplicates: first` or `last`, or narrow `files`.{other_fix}",
+        fix,
     )

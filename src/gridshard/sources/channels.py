@@ -55,6 +55,7 @@ def choose_channels(variables: Sequence[Variable], source: Source) -> tuple[list
                 level or None,
                 delay if isinstance(delay, float) else None,
                 leads.units,
+                levels.units,
             )
             for level in levels.values
             for lead, delay in leads.values.items()

@@ -67,7 +67,7 @@ def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
     raw = np.ma.getdata(raw)
     if packing.unsigned:
         raw = raw.view(raw.dtype.str.replace("i", "u"))
-    masks += [raw == fill for fill in packing.fills]
+    masks += [raw == fill for fill in packing.fills if _may_hold(raw, fill)]
     masks += [] if packing.low is None else [raw < packing.low]
     masks += [] if packing.high is None else [raw > packing.high]
     with np.errstate(over="ignore", invalid="ignore"):  # what float32 cannot hold becomes missing
@@ -79,6 +79,11 @@ def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
         if mask.any():
             values[mask] = np.nan
     return values
+
+
+def _may_hold(raw: np.ndarray, fill: float) -> bool:
+    """A fill value mostly lies beyond all the data, and one extreme is found faster than a mask is made."""
+    return not raw.size or not (raw.max() < fill if fill > 0 else raw.min() > fill)
 
 
 def _numbers(attrs: Mapping[str, Any], key: str) -> list[float]:

@@ -31,6 +31,9 @@ class Reader:
         return self
 
     def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
         self._bands.clear()
         while self._files:
             self._files.popitem()[1].close()

@@ -22,6 +22,7 @@ class Channel:
     level: str | None = None
     lead: float | None = None  # seconds, where the file gives units
     lead_units: str = ""
+    level_units: str = ""
     converted: bool = False  # by `scale` or `offset`, to units that the config does not state
 
 

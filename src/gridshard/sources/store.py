@@ -12,7 +12,7 @@ import numpy as np
 from gridshard.files import replacing
 from gridshard.sources.gather import AXES, as_index, gather
 from gridshard.sources.header import Stored
-from gridshard.sources.reader import Reader, open_stored, slabs
+from gridshard.sources.reader import open_stored
 from gridshard.sources.series import Piece, Series
 from gridshard.sources.stamp import Stamp
 
@@ -83,15 +83,6 @@ def _tiles(piece: Piece) -> list[list[np.ndarray]]:
         order = np.argsort(rank // together, kind="stable")
         groups[role] = np.split(order, np.flatnonzero(np.diff(rank[order] // together)) + 1)
     return [groups[role] for role in AXES]
-
-
-def stored_slabs(series: Series) -> Iterator[np.ndarray]:
-    """All of a series, in parts of (time, member, channel, y, x), with NaN where a value is missing."""
-    with Reader(series) as reader:
-        for steps, members in slabs(series):
-            values = reader.read(steps, members)
-            infinite = np.isinf(values)
-            yield np.where(infinite, np.nan, values) if infinite.any() else values
 
 
 @contextmanager

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError, warn
+from gridshard.errors import Duplicates, GridshardError, warn
 from gridshard.sources.calendars import same_dates, time_text
 from gridshard.sources.header import Times, Variable
 from gridshard.units import duration_text
@@ -52,10 +52,11 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
     for each, times in timed if source.duplicates == "error" else ():
         if len(placed[id(times)][0]) < len(times.values):
             ordered = np.sort(times.values)
-            raise GridshardError(
+            raise Duplicates(
                 f"{each.stored.file.path} holds "
                 f"{_moment(ordered[1:][np.diff(ordered) == 0][0], clock)} twice. "
-                "Set `duplicates: first` or `last`."
+                "Set `duplicates: first` or `last`.",
+                {"duplicates": "first"},
             )
     steps = np.diff(values)
     usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else 0

@@ -11,11 +11,16 @@ from typing import Self
 
 import numpy as np
 
+from gridshard import native
+from gridshard.stats.moments import row_pieces
+
 _BIN_BITS = 13
 _WIDE = 1024  # with more 16-bit keys than this, the data spans eight octaves and needs no finer bins
 _PIECE = 2**16  # values at a time, to stay in the cache
 _TALLIED, _ONE = 2**22, 2**40  # so many values, each adding so much, fit 63 bits
-_FINITE = np.isfinite((np.arange(2**16, dtype=np.uint32) << 16).view(np.float32))
+_KEYS = np.arange(2**16)
+_FINITE = np.isfinite((_KEYS.astype(np.uint32) << 16).view(np.float32))
+_NOT_FINITE = np.flatnonzero(~_FINITE)
 
 
 @dataclass(frozen=True)
@@ -26,7 +31,9 @@ class Histogram:
 
     def __add__(self, other: Self) -> "Histogram":
         keys, totals = np.concatenate([self.keys, other.keys]), np.hstack([self.totals, other.totals])
-        bins = _Bins(np.bincount(keys >> 16, minlength=2**16) > 0)
+        used = np.zeros(2**16, bool)
+        used[keys >> 16] = True
+        bins = _Bins(used)
         index = bins.index(keys)
         return bins.histogram(np.array([np.bincount(index, row, bins.size) for row in totals]))
 
@@ -62,11 +69,9 @@ def histogram_of(rows: np.ndarray, area: np.ndarray | None) -> Histogram:
     for start in range(0, len(bits), _TALLIED):
         totals[:2] += _counts_and_sums(bits[start : start + _TALLIED], bins)
     if area is not None:
-        height = max(1, 4 * _PIECE // rows.shape[1])
-        for start in range(0, len(rows), height):
-            piece = rows[start : start + height]
-            shares = np.broadcast_to(area[np.arange(start, start + len(piece)) % len(area)], piece.shape)
-            totals[2] += np.bincount(bins.index(piece.ravel().view(np.uint32)), shares.ravel(), bins.size)
+        for part, weights in row_pieces(rows, area):
+            shares = np.broadcast_to(weights, rows[part].shape).ravel()
+            totals[2] += np.bincount(bins.index(rows[part].ravel().view(np.uint32)), shares, bins.size)
     return bins.histogram(totals)
 
 
@@ -77,11 +82,12 @@ def _counts_and_sums(bits: np.ndarray, bins: "_Bins") -> np.ndarray:
     distance from the key in steps of the last digit. Those distances never add up to `_ONE`.
     """
     tallies = np.zeros(bins.size, np.int64)
-    for start in range(0, len(bits), _PIECE):
-        piece = bits[start : start + _PIECE].astype(np.int64)
-        index = bins.index(piece)
-        piece += _ONE
-        np.add.at(tallies, index, piece)
+    if native.kernels:
+        native.kernels.tally(bits, len(bits), bins.shifts, bins.extra, _ONE, tallies)
+    else:
+        for start in range(0, len(bits), _PIECE):
+            piece = bits[start : start + _PIECE].astype(np.int64)
+            np.add.at(tallies, bins.index(piece), piece + _ONE)
     filled, keys = bins.filled(tallies)
     counts, steps = np.divmod(tallies[filled], _ONE + keys.astype(np.int64))
     edge, beside = (each.view(np.float32).astype(np.float64) for each in (keys, keys + np.uint32(1)))
@@ -93,8 +99,12 @@ def _counts_and_sums(bits: np.ndarray, bins: "_Bins") -> np.ndarray:
 def _keys_in_use(bits: np.ndarray) -> np.ndarray:
     """Stops once there are so many that it no longer matters which."""
     used = np.zeros(2**16, bool)
-    for start in range(0, len(bits), _PIECE):
-        used[(bits[start : start + _PIECE] >> 16).astype(np.intp)] = True
+    for start in range(0, len(bits), 4 * _PIECE):
+        piece = bits[start : start + 4 * _PIECE]
+        if native.kernels:
+            native.kernels.mark_keys(piece, len(piece), used)
+        else:
+            used[(piece >> 16).astype(np.intp)] = True
         if np.count_nonzero(used & _FINITE) > _WIDE:
             break
     return used
@@ -105,29 +115,33 @@ class _Bins:
 
     def __init__(self, used: np.ndarray) -> None:
         self._tops = np.flatnonzero(used & _FINITE)
+        self.shifts: np.ndarray | None = (
+            None  # by 16-bit key: what to add to a value's leading bits to get its bin
+        )
         if len(self._tops) > _WIDE:
-            self._extra, self._tops = 0, np.arange(2**16)
+            self.extra, self._tops = 0, _KEYS
         else:
-            self._extra = _BIN_BITS - max(len(self._tops) - 1, 0).bit_length()
-            # What to add to a value's leading bits to get its bin. One spare row takes what is not finite.
-            rows = np.full(2**16, len(self._tops))
-            rows[self._tops] = np.arange(len(self._tops))
-            self._shifts = (rows - np.arange(2**16)) << self._extra
-        self.size = (len(self._tops) + 1) << self._extra
+            self.extra = _BIN_BITS - max(len(self._tops) - 1, 0).bit_length()
+            self.shifts = np.zeros(2**16, np.int32)
+            self.shifts[self._tops] = (np.arange(len(self._tops)) - self._tops) << self.extra
+            self.shifts[_NOT_FINITE] = (
+                len(self._tops) - _NOT_FINITE
+            ) << self.extra  # one spare row takes these
+        self.size = (len(self._tops) + 1) << self.extra
 
     def index(self, bits: np.ndarray) -> np.ndarray:
-        index = (bits >> (16 - self._extra)).astype(np.intp, copy=False)
-        if self._extra:
-            index += self._shifts.take(index >> self._extra)
+        index = (bits >> (16 - self.extra)).astype(np.intp, copy=False)
+        if self.shifts is not None:
+            index += self.shifts.take(index >> self.extra)
         return index
 
     def filled(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The numbers and the keys of the bins that hold finite values."""
-        filled = np.flatnonzero(counts[: len(self._tops) << self._extra] != 0)
-        filled = filled[_FINITE[self._tops[filled >> self._extra]]]
-        keys = self._tops[filled >> self._extra] << 16 | (filled % 2**self._extra) << (16 - self._extra)
+        """The bins that hold finite values, and their keys."""
+        filled = np.flatnonzero(counts[: len(self._tops) << self.extra] != 0)
+        filled = filled[_FINITE[self._tops[filled >> self.extra]]]
+        keys = self._tops[filled >> self.extra] << 16 | (filled & (2**self.extra - 1)) << (16 - self.extra)
         return filled, keys.astype(np.uint32)
 
     def histogram(self, totals: np.ndarray) -> Histogram:
         filled, keys = self.filled(totals[0])
-        return Histogram(keys, totals[:, filled], self._extra)
+        return Histogram(keys, totals[:, filled], self.extra)

@@ -13,6 +13,9 @@ from gridshard.sources.series import Series
 from gridshard.stats.sketch import Extras, Sketch, sketch_changes, sketch_values
 
 _TASKS = 8
+_READ_ALONE = (
+    1_000_000  # bytes of a channel a step. Its slabs are then long, and need no copy to join others.
+)
 _LEAST_STEPS = 16  # a task also reads the step before its own
 
 
@@ -41,7 +44,7 @@ def measure(series: Series, first: int, extras: Extras, workers: int) -> list[Sk
 def _compute(graph: dict[str, object], keys: list[str], workers: int) -> list[list[Sketch]]:
     if workers == 1:
         return dask.local.get_sync(graph, keys)
-    # Processes, since HDF5 decodes under a lock and NumPy's binning holds the GIL. No file is open yet.
+    # Processes, since netCDF and some of HDF5 decode under a lock. No file is open yet.
     with process_pool(workers) as pool:
         return dask.local.get_async(pool.submit, workers, graph, keys, chunksize=1)
 
@@ -58,7 +61,8 @@ def _channel_groups(series: Series) -> list[range]:
         if piece.stored.depth("level") > 1 or piece.stored.depth("lead") > 1:
             used = piece.channels[piece.channels >= 0]
             joined[used.min() + 1 : used.max() + 1] = True
-    at_once = max(1, SLAB_BYTES * count // series.step_bytes)
+    each = series.step_bytes // count
+    at_once = 1 if each >= _READ_ALONE else SLAB_BYTES // each
     starts = [0]
     for channel in range(1, count):
         if channel - starts[-1] >= at_once and not joined[channel]:

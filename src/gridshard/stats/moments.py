@@ -7,8 +7,9 @@ from typing import Self
 
 import numpy as np
 
+from gridshard import native
+
 _PIECE = 2**17  # values at a time, so that their float64 copy stays in the cache
-_LONGEST_ROW = 2**13
 
 
 @dataclass(frozen=True)
@@ -30,22 +31,41 @@ class Moments:
         return type(self)(weight, self.mean + apart * other.weight / weight, m2)
 
 
-def moments_of(rows: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
-    """Of the finite values, unweighted and weighted by area.
+def moments_of(rows: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments, float, float]:
+    """Of the finite values: unweighted, weighted by area, the least and the greatest.
 
-    `rows` is whole frames, as (frames * y, x); `area` is (y, 1) or (y, x).
+    `rows` is whole frames, as contiguous (frames * y, x); `area` is (y, 1) or (y, x).
     """
-    return _total(_piece_moments(rows[part], weights) for part, weights in _pieces(rows, area))
+    if compiled := _compiled(rows, None, area):
+        return compiled
+    plain, weighted = _total(_piece_moments(rows[part], weights) for part, weights in row_pieces(rows, area))
+    finite = rows if plain.weight == rows.size else rows[np.isfinite(rows)]
+    return plain, weighted, float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf))
 
 
 def moments_of_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
-    """As `moments_of(after - before, area)`, to about six digits."""
+    """As `moments_of(after - before, area)`."""
+    if compiled := _compiled(after, before, area):
+        return compiled[:2]
     return _total(
-        _change_moments(after[part] - before[part], weights) for part, weights in _pieces(after, area)
+        _piece_moments(after[part] - before[part], weights) for part, weights in row_pieces(after, area)
     )
 
 
-def _pieces(rows: np.ndarray, area: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+def _compiled(
+    rows: np.ndarray, before: np.ndarray | None, area: np.ndarray
+) -> tuple[Moments, Moments, float, float] | None:
+    if not native.kernels or area.shape[1] > 1:
+        return None
+    assert before is None or before.shape == rows.shape
+    found = np.empty(8)
+    native.kernels.row_moments(rows, before, *rows.shape, np.ascontiguousarray(area, float), len(area), found)
+    numbers = found.tolist()
+    return Moments(*numbers[:3]), Moments(*numbers[3:6]), numbers[6], numbers[7]
+
+
+def row_pieces(rows: np.ndarray, area: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
+    """A few rows at a time, with their weights."""
     height = max(1, _PIECE // rows.shape[1])
     for start in range(0, len(rows), height):
         end = min(start + height, len(rows))
@@ -58,19 +78,6 @@ def _total(parts: Iterator[tuple[Moments, Moments]]) -> tuple[Moments, Moments]:
         for one, other in parts:
             plain, weighted = plain + one, weighted + other
     return plain, weighted
-
-
-def _change_moments(piece: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
-    """Changes mostly centre on zero. Float32 then does for the sums of one row, at a third of the time."""
-    if area.shape[1] == 1 and piece.shape[1] <= _LONGEST_ROW:
-        counts = np.full(len(piece), float(piece.shape[1]))
-        sums = np.array([counts, np.einsum("ij->i", piece), np.einsum("ij,ij->i", piece, piece)])
-        count, total, squares = sums.sum(1).tolist()
-        if 1e-25 < squares / count < 1e25 and 2 * total * total < squares * count:
-            return _about(0, count, total, squares), _about(
-                0, *np.einsum("ki,i->k", sums, area[:, 0]).tolist()
-            )
-    return _piece_moments(piece, area)
 
 
 def _piece_moments(piece: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:

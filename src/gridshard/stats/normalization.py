@@ -57,7 +57,10 @@ def from_json(content: Any) -> Normalization:
 
 def squash(z: np.ndarray) -> np.ndarray:
     result = _log1p(np.abs(z))
-    return np.copysign(result, z, out=result)
+    # Several times as fast as `np.copysign`.
+    bits = np.dtype(f"u{z.itemsize}")
+    result.view(bits)[...] |= z.view(bits) & bits.type(1 << 8 * z.itemsize - 1)
+    return result
 
 
 def _log1p(values: np.ndarray) -> np.ndarray:
@@ -120,7 +123,10 @@ class _Method:
         dtype = np.float32 if moderate.all() else np.float64
         # Float32 alone would miss a mean of 1e5 by 0.004, so the rest is subtracted too.
         self._high = self._shift.astype(dtype)
-        self._rest = (self._shift - self._high).astype(dtype)
+        # To a billionth of the scale: the mean's very last digits vary with the blocks, and must change no
+        # value.
+        step = np.ldexp(1.0, np.frexp(self._scale)[1] - 31)
+        self._rest = (np.round((self._shift - self._high) / step) * step).astype(dtype)
         self._divisor = self._scale.astype(dtype)
         self._after = [
             constants[key].astype(dtype) for key in ("mean_log1p", "std_log1p") if key in constants

@@ -66,17 +66,16 @@ def _add(one: Any, other: Any) -> Any:
 
 def sketch_values(frames: np.ndarray, area: np.ndarray, extras: Extras) -> Sketch:
     """`frames` is float32 (frame, y, x); `area` is (y, 1) or (y, x)."""
-    rows = np.ascontiguousarray(frames).reshape(-1, frames.shape[-1])
-    plain, weighted = moments_of(rows, area)
-    finite = rows if plain.weight == rows.size else rows[np.isfinite(rows)]
+    rows = _rows(frames)
+    plain, weighted, low, high = moments_of(rows, area)
     totals = None
     if extras.time_mean:
         valid = np.isfinite(frames)
         totals = np.array([np.sum(frames, 0, np.float64, where=valid), valid.sum(0)])
     return Sketch(
         cells=rows.size,
-        low=float(finite.min(initial=np.inf)),
-        high=float(finite.max(initial=-np.inf)),
+        low=low,
+        high=high,
         plain=plain,
         area=weighted,
         histogram=histogram_of(rows, area if extras.area_bins else None) if plain.weight else None,
@@ -85,9 +84,12 @@ def sketch_values(frames: np.ndarray, area: np.ndarray, extras: Extras) -> Sketc
 
 
 def sketch_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) -> Sketch:
-    width = after.shape[-1]
-    plain, weighted = moments_of_changes(before.reshape(-1, width), after.reshape(-1, width), area)
+    plain, weighted = moments_of_changes(_rows(before), _rows(after), area)
     return Sketch(changes=plain, area_changes=weighted)
+
+
+def _rows(frames: np.ndarray) -> np.ndarray:
+    return np.require(frames, np.float32, ["C_CONTIGUOUS", "ALIGNED"]).reshape(-1, frames.shape[-1])
 
 
 def summarize(sketch: Sketch, has_area: bool) -> dict[str, Any]:

@@ -76,12 +76,13 @@ class DataSampler:
         self._paths()
 
     def calc_moments(self) -> None:
-        """Fit the statistics that are None, in one pass, and make all four float32 arrays."""
+        """Fit the statistics that are None and those that depend on them, in one pass. All become float32."""
         series = self._series()
         used = list(_BUILT_IN)[: 4 if self.log1p_norm else 2 if self.z_norm else 0]
-        if self.mean is None or self.std is None:
-            for name in filter(self._is_built_in, _BUILT_IN):  # they describe other data
-                setattr(self, name, None)
+        if self.mean is None or (self.std is None and self._is_built_in("mean")):
+            self.mean = self.std = None
+        if self.std is None or self.mean_log1p is None or self.std_log1p is None:
+            self.mean_log1p = self.std_log1p = None
         if lacking := [name for name in used if getattr(self, name) is None]:
             self._fit(measure(series, 0, Extras(), usable_cores()), lacking)
         for name in used:

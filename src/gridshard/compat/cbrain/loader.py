@@ -72,6 +72,8 @@ class DataLoader:
         days = sorted(self.rawDates) or [folder.removeprefix(self._records) for folder in folders]
         if not days:
             raise GridshardError(f"no file matches {self._raw}*.nc. Name the folder of the history files.")
+        if unused := [each for each in folders if each.removeprefix(self._records) not in days]:
+            warn(f"{listing(unused, 2)}: not used, since the days are those of the history files.")
         self._days = {date: self._layout(date) for date in days}
         shapes = {tuple(each.shape): date for date, each in self._days.items()}
         if len(shapes) > 1:
@@ -121,7 +123,9 @@ class DataLoader:
                     written.append(step)
         for stale in set(folder.glob("t*_c.tfrecords")) - {record_path(folder, step) for step in written}:
             stale.unlink()
-        self._days[date] = replace(layout, shape=list(history.shape), steps=written, whole=True)
+        self._days[date] = replace(
+            layout, shape=list(history.shape), steps=written, filled=self._missing == "fill", whole=True
+        )
         write_layout(folder, self._days[date])
 
     def get_inputs(self) -> Any:
@@ -145,6 +149,10 @@ class DataLoader:
         unfinished = [self._records + date for date, each in self._days.items() if not each.whole]
         if absent := unfinished or [path for path in paths if not os.path.exists(path)]:
             raise GridshardError(f"{listing(absent, 2)} is missing or unfinished. Call `makeTfRecords`.")
+        if self._missing != "fill" and any(each.filled for each in self._days.values()):
+            raise GridshardError(
+                "these records have 0 for missing values. Pass missing='fill', or make them again."
+            )
         columns = Columns(Records(paths, {"X": self.Xshape, "Y": self.Yshape}, self.n_lev))
         population = Population(len(paths), columns.per_record, columns.pool)
         seed = getattr(self.config, "random_seed", 0)

@@ -26,6 +26,7 @@ class Layout:
     convert_units: bool
     shape: list[int]  # lev, lat, lon
     steps: list[int]
+    filled: bool = False  # missing values were written as 0
     whole: bool = True  # false while the day is being written
 
     def content(self) -> str:

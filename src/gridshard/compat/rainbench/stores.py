@@ -15,6 +15,9 @@ from gridshard.loading.store import Store
 from gridshard.records.entries import load_array
 from gridshard.records.manifest import read_manifest
 from gridshard.sources.gather import as_index
+from gridshard.units import same_units
+
+_REAL_CALENDARS = ("standard", "proleptic_gregorian")  # in any other, a timestamp is another day
 
 
 class Frames(Protocol):
@@ -120,7 +123,7 @@ class _RawFrames:
 
 
 def _open_dataset(folder: Path) -> Opened:
-    """Its variables are `source/variable`, and each level alone `source/channel`, with or without `hPa`."""
+    """Its variables are `source/variable`, and each level alone `source/channel` or `source/t_500hPa`."""
     manifest = read_manifest(folder)
     if "stores" not in manifest:
         raise GridshardError(f"{folder} is made of TFRecords. Build it with `format: memmap`.")
@@ -136,15 +139,18 @@ def _open_dataset(folder: Path) -> Opened:
             "daterange": period,
             "tfreq_s": frames.step,
         }
+        levels = list(map(_level, store["channels"], store["variables"]))
+        hectopascals = [_hectopascals(*each) for each in zip(levels, store["level_units"], strict=True)]
         groups: dict[str, list[int]] = {}
         for n, (variable, channel) in enumerate(zip(store["variables"], store["channels"], strict=True)):
-            for name in {variable: 0, channel: 0} | (
-                {f"{channel}hPa": 0} if _level(channel, variable) else {}
+            for name in dict.fromkeys(
+                [variable, channel, f"{variable}_{hectopascals[n]:g}hPa" if hectopascals[n] else channel]
             ):
                 groups.setdefault(name, []).append(n)
         for name, channels in groups.items():
-            levels = [_level(store["channels"][n], store["variables"][n]) for n in channels]
-            pressures = {n: level for n, level in enumerate(levels) if level}
+            pressures = {
+                n: hectopascals[channel] for n, channel in enumerate(channels) if hectopascals[channel]
+            }
             opened.variables[f"{source}/{name}"] = Variable(frames, np.array(channels), pressures)
             opened.config["variables"][f"{source}/{name}"] = {
                 "name": name,
@@ -155,7 +161,7 @@ def _open_dataset(folder: Path) -> Opened:
                 "first_ts": period and period[0],
                 "last_ts": period and period[1],
                 "tfreq_s": frames.step,
-                "levels": levels if period else None,
+                "levels": [levels[n] for n in channels] if period else None,
                 "index2pressure": pressures,
             }
     return opened
@@ -168,12 +174,18 @@ def _level(channel: str, variable: str) -> float | None:
         return None
 
 
+def _hectopascals(level: float | None, units: str) -> float:
+    """0 for any other level. One without units is taken to be in hPa, as WeatherBench has it."""
+    per_hectopascal = 100 if same_units(units, "Pa") else 1 if not units or same_units(units, "hPa") else 0
+    return level / per_hectopascal if level and per_hectopascal else 0
+
+
 class _StoreFrames:
     def __init__(self, folder: Path, manifest: Mapping[str, Any], source: str) -> None:
         described, store = manifest["sources"][source], manifest["stores"][source]
-        if store["members"] > 1 or not (store["constant"] or described["calendar"]):
+        if store["members"] > 1 or not (store["constant"] or described["calendar"] in _REAL_CALENDARS):
             raise GridshardError(
-                f"'{source}' of {folder} has members, or no dates. Read it with `gridshard.open`."
+                f"'{source}' of {folder} has members, or no Gregorian dates. Read it with `gridshard.open`."
             )
         self._store, self._grid = Store(folder, manifest, source), tuple(described["grid"])
         self.times = None if store["constant"] else load_array(folder, store["times"]).astype(np.float64)

@@ -6,7 +6,7 @@ import shutil
 
 from gridshard.config.root import Config
 from gridshard.errors import about
-from gridshard.files import read_json, write_json
+from gridshard.files import write_json
 from gridshard.pipeline.graph import Graph
 from gridshard.pipeline.inputs import describe_inputs, fingerprint, used_sources
 from gridshard.pipeline.job import Job, say
@@ -15,11 +15,9 @@ from gridshard.pipeline.plan_source import SourcePlan
 from gridshard.pipeline.specs import ReportSpec
 from gridshard.pipeline.state import State
 from gridshard.pipeline.summary import forecast
-from gridshard.pipeline.work import Work
 from gridshard.sources.catalog import build_series
 from gridshard.sources.scan import scan_source
 from gridshard.sources.stamp import Stamp
-from gridshard.stats.export import TIME_MEAN
 from gridshard.stats.rules import Resolver
 
 
@@ -56,24 +54,13 @@ def run(job: Job) -> None:
         for name, plan in sources.items()
         if plan.merge
     }
-    for name in sources.keys() - statistics.keys():
-        _remove_stale_statistics(work, name, sources[name])
+    unfitted = {name: plan.fitted_on for name, plan in sources.items() if not plan.merge}
     lasts = {str(work.dataset(name)): planned["job"] for name, planned in datasets.items()}
     report = graph.add("report", ReportSpec(lasts), lasts.values(), "report.html") if lasts else None
     inputs = describe_inputs(taken, [*parts, *resolver.stamps])
-    write_json(
-        work.catalog,
-        inputs | {"datasets": datasets, "statistics": statistics, "report": report, "jobs": graph.jobs},
-    )
+    contents = {"datasets": datasets, "statistics": statistics, "unfitted": unfitted, "report": report}
+    write_json(work.catalog, inputs | contents | {"jobs": graph.jobs})
     State(work).reconcile()
     for name, planned in datasets.items():
         if not work.result(planned["job"]).exists():
             say(forecast(name, planned))
-
-
-def _remove_stale_statistics(work: Work, name: str, plan: SourcePlan) -> None:
-    """Nothing will write them anew, and they would pass for those of today's input."""
-    path = work.source(name) / "moments.json"
-    if path.exists() and read_json(path).get("fitted_on") != plan.fitted_on:
-        path.unlink()
-        (work.source(name) / TIME_MEAN).unlink(missing_ok=True)

@@ -2,10 +2,8 @@
 
 import os
 import platform
-import re
 import shutil
 from importlib import metadata
-from pathlib import Path
 from typing import Any
 
 import gridshard
@@ -14,9 +12,10 @@ from gridshard.files import read_json, write_json
 from gridshard.pipeline.job import Job
 from gridshard.pipeline.products import find_product
 from gridshard.pipeline.specs import VERSIONS, ManifestSpec
+from gridshard.pipeline.stale import remove_stale_files, remove_stale_statistics, remove_unused_blocks
 from gridshard.pipeline.work import Work
 from gridshard.records.entries import write_array, write_file
-from gridshard.records.manifest import DAMAGED, FORMAT_VERSION, MANIFEST, file_entries, read_manifest
+from gridshard.records.manifest import FORMAT_VERSION, MANIFEST, file_entries, write_manifest
 
 _LIBRARIES = (
     "numpy",
@@ -31,7 +30,6 @@ _LIBRARIES = (
     "eccodes",
     "zarr",
 )
-_OURS = re.compile(r".+\.\d{5}-of-\d{5}\.tfrecords|(index|grids)/.+\.npy|(manifest|normalization)\.json")
 _ADVICE = {
     "keep": "Lower `keep`'s `above` or `fraction`",
     "missing": "Use `missing: fill`, a smaller `patch`, or `crop`",
@@ -65,9 +63,10 @@ def run(job: Job) -> None:
         "versions": _versions(),
         "stages": {name: VERSIONS[name] for name in VERSIONS if name != "report"},
     }
-    _remove_stale_files(folder, {each["file"] for each in file_entries(manifest)})
-    _remove_unused_blocks(work)
-    write_json(folder / MANIFEST, manifest)
+    remove_stale_files(folder, {each["file"] for each in file_entries(manifest)})
+    remove_unused_blocks(work)
+    remove_stale_statistics(work)
+    write_manifest(folder, manifest)
     write_json(job.result, {})
 
 
@@ -122,32 +121,3 @@ def _versions() -> dict[str, str]:
         except metadata.PackageNotFoundError:
             continue
     return versions
-
-
-def _remove_stale_files(folder: Path, current: set[str]) -> None:
-    """Only files named as ours are: whatever else a user keeps there stays."""
-    for path in [*folder.glob("*"), *folder.glob("*/*")]:
-        name = path.relative_to(folder).as_posix()
-        if name not in current and _OURS.fullmatch(name.removesuffix(DAMAGED)):
-            path.unlink()
-
-
-def _remove_unused_blocks(work: Work) -> None:
-    """Those of the memmap store that no finished dataset reads and no job of this run writes."""
-    used = {job.partition("/")[2] for job in read_json(work.catalog)["jobs"]}
-    for path in work.output.glob(f"datasets/*/{MANIFEST}"):
-        try:
-            used |= {
-                _block_key(Path(each["file"]))
-                for each in file_entries(read_manifest(path.parent).get("stores"))
-            }
-        except GridshardError:
-            return  # it is not known what that one reads
-    for path in work.output.glob("sources/*/store/*"):
-        mended = path.suffix == DAMAGED and path.with_suffix("").exists()
-        if (mended or _block_key(path) not in used) and re.fullmatch(r"[0-9a-f]{20}", _block_key(path)):
-            path.unlink(missing_ok=True)
-
-
-def _block_key(path: Path) -> str:
-    return path.name.partition(".")[0]

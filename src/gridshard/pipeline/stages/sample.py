@@ -30,7 +30,9 @@ def run(job: Job) -> None:
             kept[line] = True
             yield line, piece
 
-    entries = write_spool(job.work.spool(job.name), pieces(), len(plan))
+    if not encoding and _keeps_all(job, spec):
+        kept[:] = True
+    entries = write_spool(job.work.spool(job.name), () if kept.all() else pieces(), len(plan))
     with replacing(job.result) as partial, partial.open("wb") as file:
         rows = (entries if encoding else plan)[kept]
         field = spec.block.recipe.fields[0]
@@ -38,3 +40,13 @@ def run(job: Job) -> None:
         np.savez(
             file, keys=plan["key"][kept], rows=rows, coverage=covered, dropped=json.dumps(sampler.dropped)
         )
+
+
+def _keeps_all(job: Job, spec: SampleSpec) -> bool:
+    """Whether that is known without reading the input."""
+    recipe = spec.block.recipe
+    if recipe.keep:
+        return False
+    if all(field.missing == "fill" for field in recipe.fields):
+        return True
+    return bool(spec.stores) and not any(read_json(job.work.result(each))["missing"] for each in spec.stores)

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gridshard import limits
+from gridshard.digest import digest
 from gridshard.files import read_json, write_json
 from gridshard.pipeline.job import Job
 from gridshard.pipeline.products import product, products_hold
@@ -62,13 +63,16 @@ def _shards(
     def write(number: int) -> dict[str, Any]:
         """Each shard has a receipt, so that a job that runs again writes only those that are gone."""
         folder, name = job.work.staging(job.name), shard_name(spec.split, number, count)
-        if not products_hold(job.work, receipt := folder / f"{name}.json"):
-            own = order[share(len(rows), number, count)]
-            homes = np.searchsorted(ends, own, side="right")
-            write_json(
-                receipt,
-                _receipt(job, spec, write_shard(folder, name, spools, homes, rows[own], spec.compression)),
+        own = order[share(len(rows), number, count)]
+        # A forced run may have spooled other records under the same key.
+        receipt = folder / f"{name}.{digest(rows['check'][own])}.json"
+        if not products_hold(job.work, receipt):
+            for earlier in folder.glob(f"{name}.*.json"):
+                earlier.unlink()
+            entry = write_shard(
+                folder, name, spools, np.searchsorted(ends, own, side="right"), rows[own], spec.compression
             )
+            write_json(receipt, _receipt(job, spec, entry))
         return read_json(receipt)["entry"]
 
     return {"shards": list(ordered_map(write, range(count)[share(count, *spec.part)], job.threads, count))}

@@ -15,6 +15,7 @@ from gridshard.errors import GridshardError
 from gridshard.sources.bare import read_bare
 from gridshard.sources.cf import read_cf
 from gridshard.sources.formats import Box
+from gridshard.sources.formats.chunks import Chunks
 from gridshard.sources.header import Array, Header, Listing, Stored, Variable
 from gridshard.sources.stamp import Stamp, stamp
 
@@ -183,16 +184,21 @@ def _marks_holes(dataset: h5py.Dataset) -> bool:
 class _File:
     def __init__(self, path: str) -> None:
         self._file = _open(path)
-        self._datasets: dict[str, tuple[h5py.Dataset, set[tuple[int, ...]] | None]] = {}
+        self._datasets: dict[str, tuple[h5py.Dataset, set[tuple[int, ...]] | None, Chunks | None]] = {}
 
     def read(self, stored: Stored, box: Box) -> np.ndarray:
         if stored.path not in self._datasets:
             dataset = _dataset(self._file, stored.path)
-            self._datasets[stored.path] = dataset, _written_chunks(dataset) if _has_holes(dataset) else None
-        dataset, written = self._datasets[stored.path]
+            written = _written_chunks(dataset) if _has_holes(dataset) else None
+            self._datasets[stored.path] = dataset, written, Chunks.of(dataset)
+        dataset, written, direct = self._datasets[stored.path]
         if written is None and dataset.shape == stored.shape:
+            # Indexing would first fill the array with zeros.
             values = np.empty([each.stop - each.start for each in box], dataset.dtype)
-            dataset.read_direct(values, box)  # indexing would first fill the array with zeros
+            if direct:
+                direct.read(box, values)
+            else:
+                dataset.read_direct(values, box)
             return values
         values = dataset[box]
         # A NetCDF variable may also end before its unlimited dimension does.

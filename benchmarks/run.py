@@ -1,0 +1,50 @@
+"""The comparisons of docs/performance.md. They need 12 GB of disk, and the originals 20 GB of memory."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import building
+import reading
+import scaling
+from chart import chart
+from timing import Setting
+
+BENCHMARKS = [
+    building.memmap,
+    building.statistics,
+    building.blosc,
+    building.deflated,
+    reading.shards,
+    reading.patches,
+    reading.nersc,
+    scaling.more_steps,
+    scaling.more_files,
+    scaling.more_cores,
+    scaling.nothing_to_do,
+]
+
+
+def main() -> None:
+    by_name = {each.__name__: each for each in BENCHMARKS}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
+    parser.add_argument(
+        "--originals", type=Path, help="the original scripts' folder; without it, their rows are skipped"
+    )
+    parser.add_argument("--repeats", type=int, default=3)
+    parser.add_argument("--chart", type=Path, help="an SVG file to write")
+    arguments = parser.parse_args()
+    originals, charted = arguments.originals and arguments.originals.resolve(), []
+    print("| work | gridshard | against | its cost | ratio of times |\n| --- | --- | --- | --- | --- |")
+    for benchmark in (by_name[name] for name in arguments.only):
+        with tempfile.TemporaryDirectory() as folder:
+            for row in benchmark(Setting(Path(folder), arguments.repeats, originals)):
+                print(row, flush=True)
+                charted += [row] * (benchmark.__module__ != "scaling" and row.against != building.FLOOR)
+    if arguments.chart:
+        arguments.chart.write_text(chart(charted))
+
+
+if __name__ == "__main__":
+    main()

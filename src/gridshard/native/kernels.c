@@ -1,0 +1,138 @@
+/* The loops that every value of an archive goes through. Each has a NumPy twin that is used where this
+ * file could not be compiled, and tests/test_native.py holds the two together.
+ *
+ * The order of all arithmetic is written out, so the result is the same for any instruction set. */
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define VECTORIZED __attribute__((target_clones("avx2", "default")))
+#else
+#define VECTORIZED
+#endif
+#define INLINED static inline __attribute__((always_inline))
+#define LANES 16
+
+typedef struct {
+    double weight, mean, m2;
+} Moments;
+
+typedef struct {
+    double count, origin, total, squares; /* of the distances from origin */
+    float low, high;
+} Sums;
+
+INLINED float value_at(const float *row, const float *before, size_t n) {
+    return before ? row[n] - before[n] : row[n];
+}
+
+/* Sums about one of the values do not cancel, and are exactly 0 for a constant row. */
+INLINED Sums sums_of(const float *row, const float *before, size_t width, int masked) {
+    size_t first = 0;
+    while (masked && first < width - 1 && !isfinite(value_at(row, before, first))) first++;
+    const float origin = value_at(row, before, first);
+    double total[LANES] = {0}, squares[LANES] = {0};
+    float low[LANES], high[LANES];
+    int32_t missing[LANES] = {0};
+    for (int lane = 0; lane < LANES; lane++) low[lane] = high[lane] = origin;
+
+#define ADD(lane, n)                                        \
+    {                                                       \
+        float value = value_at(row, before, n);             \
+        if (masked) {                                       \
+            const int absent = !(fabsf(value) < INFINITY);  \
+            missing[lane] += absent;                        \
+            value = absent ? origin : value;                \
+        }                                                   \
+        const double apart = (double)value - origin;        \
+        total[lane] += apart;                               \
+        squares[lane] += apart * apart;                     \
+        low[lane] = value < low[lane] ? value : low[lane];  \
+        high[lane] = value > high[lane] ? value : high[lane]; \
+    }
+    size_t start = 0;
+    for (; start + LANES <= width; start += LANES) {
+#pragma GCC unroll 1
+        for (int lane = 0; lane < LANES; lane++) ADD(lane, start + lane)
+    }
+    for (size_t lane = 0; start + lane < width; lane++) ADD(lane, start + lane)
+
+    Sums sums = {(double)width, origin, 0, 0, origin, origin};
+    for (int lane = 0; lane < LANES; lane++) {
+        sums.count -= missing[lane];
+        sums.total += total[lane];
+        sums.squares += squares[lane];
+        sums.low = low[lane] < sums.low ? low[lane] : sums.low;
+        sums.high = high[lane] > sums.high ? high[lane] : sums.high;
+    }
+    return sums;
+}
+
+INLINED void merge(Moments *into, double weight, double mean, double m2) {
+    if (weight == 0) return;
+    const double both = into->weight + weight, apart = mean - into->mean, share = weight / both;
+    into->m2 += m2 + apart * apart * into->weight * share;
+    into->mean += apart * share;
+    into->weight = both;
+}
+
+/* Of the finite values of `rows`, or of `rows - before`. Row n has the weight area[n % height].
+ * `out` takes the plain moments, the weighted ones, the least value and the greatest. */
+VECTORIZED void row_moments(const float *rows, const float *before, size_t count, size_t width,
+                            const double *area, size_t height, double *out) {
+    Moments plain = {0, 0, 0}, weighted = {0, 0, 0};
+    float low = INFINITY, high = -INFINITY;
+    double base = 0; /* means are merged as distances from it, which keeps their last digits */
+    int masked = 0; /* a row with missing values mostly follows another */
+    for (size_t n = 0; n < count; n++) {
+        const float *row = rows + n * width, *earlier = before ? before + n * width : NULL;
+        Sums sums = {0, 0, NAN, 0, 0, 0};
+        if (!masked) sums = earlier ? sums_of(row, earlier, width, 0) : sums_of(row, NULL, width, 0);
+        if (!isfinite(sums.total)) sums = earlier ? sums_of(row, earlier, width, 1) : sums_of(row, NULL, width, 1);
+        masked = sums.count < width;
+        if (sums.count == 0) continue;
+        if (plain.weight == 0) base = sums.origin;
+        const double shift = sums.total / sums.count, m2 = fmax(sums.squares - sums.total * shift, 0);
+        const double weight = area[n % height];
+        merge(&plain, sums.count, sums.origin - base + shift, m2);
+        merge(&weighted, sums.count * weight, sums.origin - base + shift, m2 * weight);
+        low = sums.low < low ? sums.low : low;
+        high = sums.high > high ? sums.high : high;
+    }
+    plain.mean += base;
+    weighted.mean += weighted.weight > 0 ? base : 0;
+    const double found[] = {plain.weight, plain.mean, plain.m2, weighted.weight, weighted.mean, weighted.m2, low, high};
+    for (int n = 0; n < 8; n++) out[n] = found[n];
+}
+
+void mark_keys(const uint32_t *bits, size_t count, uint8_t *used) {
+#pragma GCC unroll 8
+    for (size_t n = 0; n < count; n++) used[bits[n] >> 16] = 1;
+}
+
+/* Adds `one` and its own bits to each value's bin. See stats/histogram.py. */
+void tally(const uint32_t *bits, size_t count, const int32_t *shifts, size_t extra, uint64_t one, uint64_t *tallies) {
+    if (!shifts) {
+#pragma GCC unroll 8
+        for (size_t n = 0; n < count; n++) tallies[bits[n] >> 16] += one + bits[n];
+        return;
+    }
+#pragma GCC unroll 8
+    for (size_t n = 0; n < count; n++)
+        tallies[(int64_t)(bits[n] >> (16 - extra)) + shifts[bits[n] >> 16]] += one + bits[n];
+}
+
+INLINED void interleave(const uint8_t *restrict planes, uint8_t *restrict items, size_t count, size_t size) {
+    for (size_t n = 0; n < count; n++)
+        for (size_t byte = 0; byte < size; byte++) items[n * size + byte] = planes[byte * count + n];
+}
+
+/* Undoes HDF5's shuffle filter. A constant size lets the compiler vectorize it. */
+VECTORIZED void unshuffle(const uint8_t *restrict planes, uint8_t *restrict items, size_t count, size_t size) {
+    if (size == 2) interleave(planes, items, count, 2);
+    else if (size == 4) interleave(planes, items, count, 4);
+    else if (size == 8) interleave(planes, items, count, 8);
+    else interleave(planes, items, count, size);
+}

@@ -1,0 +1,112 @@
+"""Decoding a dataset's chunks outside HDF5's lock, with faster codecs and fewer copies."""
+
+import itertools
+import math
+import struct
+from collections.abc import Callable
+from typing import Self
+
+import h5py
+import imagecodecs
+import numpy as np
+
+from gridshard import native
+from gridshard.sources.formats import Box
+
+_DEFLATE, _SHUFFLE, _BLOSC, _ZSTD = 1, 2, 32001, 32015
+# Smaller chunks cost more in Python than they gain, and larger ones too much memory.
+_LEAST_BYTES, _MOST_BYTES = 16_000, 128_000_000
+_UNSHUFFLED_AT_ONCE = 2**15  # items, to stay in the cache
+
+
+def _blosc(content: memoryview, out: np.ndarray) -> int:
+    # Blosc believes its header, and would read past the end of a chunk that is shorter.
+    if struct.unpack_from("<4xI4xI", content) != (len(out), len(content)):
+        return 0
+    return len(imagecodecs.blosc_decode(content, out=out, numthreads=1))
+
+
+_CODECS: dict[int, Callable[[memoryview, np.ndarray], int]] = {  # each returns the bytes that it wrote
+    _DEFLATE: lambda content, out: len(imagecodecs.deflate_decode(content, out=out)),
+    _ZSTD: lambda content, out: len(imagecodecs.zstd_decode(content, out=out)),
+    _BLOSC: _blosc,
+}
+
+
+class Chunks:
+    """For one thread.
+
+    Any chunk that is not as expected is left to HDF5, which also says what is wrong with it.
+    """
+
+    def __init__(self, dataset: h5py.Dataset, codec: int, shuffled: bool) -> None:
+        self._dataset, self._decode, self._shuffled = dataset, _CODECS[codec], shuffled
+        self._chunks, self._dtype = dataset.chunks, dataset.dtype
+        self._size = math.prod(self._chunks) * self._dtype.itemsize
+
+    @classmethod
+    def of(cls, dataset: h5py.Dataset) -> Self | None:
+        """None unless it has one known codec, at most a shuffle before that, and one of NumPy's types."""
+        dtype = dataset.dtype
+        if (
+            not dataset.chunks
+            or dtype.kind not in "iuf"
+            or dataset.id.get_type() != h5py.h5t.py_create(dtype)
+        ):
+            return None
+        if not _LEAST_BYTES <= math.prod(dataset.chunks) * dtype.itemsize <= _MOST_BYTES:
+            return None
+        plist = dataset.id.get_create_plist()
+        filters = [plist.get_filter(n) for n in range(plist.get_nfilters())]
+        shuffled = len(filters) == 2 and (filters[0][0], filters[0][2]) == (_SHUFFLE, (dtype.itemsize,))
+        if len(filters) != 1 + shuffled or filters[-1][0] not in _CODECS:
+            return None
+        return cls(dataset, filters[-1][0], shuffled)
+
+    def read(self, box: Box, values: np.ndarray) -> None:
+        """Into a contiguous array of the box's shape. All the box's chunks must have been written."""
+        starts = (
+            range(each.start // size * size, each.stop, size)
+            for each, size in zip(box, self._chunks, strict=True)
+        )
+        for corner in itertools.product(*starts):
+            ends = [
+                (max(at, b.start), min(at + size, b.stop))
+                for at, size, b in zip(corner, self._chunks, box, strict=True)
+            ]
+            in_box = tuple(
+                slice(low - b.start, high - b.start) for (low, high), b in zip(ends, box, strict=True)
+            )
+            target = values[in_box]
+            whole = target.shape == self._chunks and target.flags.c_contiguous
+            chunk = target if whole else np.empty(self._chunks, self._dtype)
+            if not self._decoded(corner, chunk.reshape(-1).view(np.uint8)):
+                self._dataset.read_direct(values, tuple(slice(*each) for each in ends), in_box)
+            elif not whole:
+                target[:] = chunk[
+                    tuple(slice(low - at, high - at) for (low, high), at in zip(ends, corner, strict=True))
+                ]
+
+    def _decoded(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
+        planes = np.empty_like(out) if self._shuffled else out
+        try:
+            room = np.empty(self._size + self._size // 100 + 1024, np.uint8)  # a codec may add a little
+            skipped, content = self._dataset.id.read_direct_chunk(corner, out=room)
+            if skipped or self._decode(content, planes) != self._size:
+                return False
+        except (OSError, RuntimeError, ValueError, struct.error):
+            return False
+        if self._shuffled:
+            unshuffle(planes, out, self._dtype.itemsize)
+        return True
+
+
+def unshuffle(planes: np.ndarray, out: np.ndarray, size: int) -> None:
+    """From all the items' first bytes, then their second, and so on, to whole items."""
+    count = len(planes) // size
+    if native.kernels:
+        native.kernels.unshuffle(planes, out, count, size)
+        return
+    by_byte, items = planes.reshape(size, count), out.reshape(count, size)
+    for start, byte in itertools.product(range(0, count, _UNSHUFFLED_AT_ONCE), range(size)):
+        items[start : start + _UNSHUFFLED_AT_ONCE, byte] = by_byte[byte, start : start + _UNSHUFFLED_AT_ONCE]

@@ -1,0 +1,151 @@
+"""The fast paths against the plain ones: the compiled kernels against NumPy, and raw chunks against HDF5."""
+
+import os
+import shutil
+from unittest import mock
+
+import h5py
+import hdf5plugin
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import build, config, frames, noise, pairs, refused, same, shard_bytes, write
+
+from gridshard import native
+from gridshard.sources.formats import chunks
+from gridshard.stats.sketch import Extras, sketch_changes, sketch_values
+
+CODECS = {
+    "deflate": {"compression": "gzip"},
+    "shuffle and deflate": {"compression": "gzip", "shuffle": True},
+    "blosc": hdf5plugin.Blosc("lz4"),
+    "blosc with bit shuffle": hdf5plugin.Blosc("zstd", shuffle=2),
+    "shuffle and zstd": {**hdf5plugin.Zstd(), "shuffle": True},
+}
+
+
+def without_kernels():
+    return mock.patch.object(native, "kernels", None)
+
+
+@pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")
+def test_the_kernels_are_built():
+    assert native.kernels
+
+
+@given(
+    st.tuples(st.integers(1, 3), st.integers(1, 9), st.integers(1, 70)),
+    st.sampled_from([(0, 1), (1e5, 30), (0, 1e-30), (0, 1e30), (3, 0)]),
+    st.sampled_from([0, 0.2, 0.95, 1]),
+    st.integers(0, 1000),
+)
+def test_a_sketch_is_the_same_in_numpy(shape, spread, missing, seed):
+    random = np.random.default_rng(seed)
+    values = np.float32(spread[0] + spread[1] * random.normal(size=(2, *shape)))
+    absent = random.random(values.shape) < missing
+    values[absent] = random.choice([np.nan, np.inf, -np.inf], absent.sum())
+    area = random.choice([0, 0.5, 1], (shape[1], 1))
+
+    def sketch():
+        return sketch_values(values[1], area, Extras()) + sketch_changes(*values, area)
+
+    fast = sketch()
+    with without_kernels():
+        plain = sketch()
+    assert (fast.low, fast.high, fast.cells) == (plain.low, plain.high, plain.cells)
+    np.testing.assert_equal(
+        fast.histogram and vars(fast.histogram), plain.histogram and vars(plain.histogram)
+    )
+    for name in "plain", "area", "changes", "area_changes":
+        one, other = getattr(fast, name), getattr(plain, name)
+        assert one.weight == other.weight
+        assert one.mean == pytest.approx(other.mean, rel=1e-14, abs=1e-13 * spread[1])
+        assert one.std == pytest.approx(other.std, rel=1e-11, abs=1e-7 * spread[1] * (other.weight < 3))
+
+
+def test_shards_are_the_same_in_numpy():
+    write(
+        "a.nc",
+        {"a": noise(12, 64, 128), "b": 1e5 + 30 * noise(12, 64, 128)},
+        zlib=True,
+        chunksizes=(1, 64, 128),
+    )
+    build(config(pairs(per_step=50)))
+    with without_kernels():
+        build(config(pairs(per_step=50)) | {"output": "plain"})
+    assert shard_bytes() == shard_bytes(output="plain") != {}
+
+
+@st.composite
+def layouts(draw):
+    shape = draw(st.tuples(st.integers(1, 4), st.integers(1, 30), st.integers(1, 60)))
+    ends = [
+        sorted(draw(st.lists(st.integers(0, size), min_size=2, max_size=2, unique=True))) for size in shape
+    ]
+    return (
+        shape,
+        tuple(draw(st.integers(1, size) | st.just(size)) for size in shape),
+        tuple(slice(*each) for each in ends),
+    )
+
+
+@pytest.mark.parametrize("codec", CODECS)
+@given(
+    layouts(),
+    st.sampled_from(["f4", ">f4", "f8", "i2", ">u2", "u1"]),
+    st.sampled_from([3, 256]),
+    st.booleans(),
+)
+def test_raw_chunks_are_what_hdf5_reads(codec, layout, dtype, distinct, compiled):
+    shape, chunk, box = layout
+    content = np.random.default_rng(0).integers(0, distinct, np.prod(shape) * np.dtype(dtype).itemsize, "u1")
+    with h5py.File("a.h5", "w", userblock_size=512) as file:
+        file.create_dataset("data", data=content.view(dtype).reshape(shape), chunks=chunk, **CODECS[codec])
+    kernels = mock.patch.object(native, "kernels", native.kernels if compiled else None)
+    with h5py.File("a.h5") as file, mock.patch.object(chunks, "_LEAST_BYTES", 0), kernels:
+        expected = file["data"][box]
+        chunks.Chunks.of(file["data"]).read(box, found := np.empty_like(expected))
+    assert found.tobytes() == expected.tobytes()
+
+
+def bare(**storage):
+    with h5py.File("a.h5", "w") as file:
+        return file.create_dataset(
+            "data", data=noise(3, 80, 90).round(), chunks=(1, 80, 90), **storage
+        ).id.get_chunk_info(1)
+
+
+def read():
+    return frames("a.h5", array="data", axes=["time", "y", "x"])[:, 0]
+
+
+@pytest.mark.parametrize("codec", CODECS)
+def test_known_codecs_do_not_go_through_hdf5(codec):
+    bare(**CODECS[codec])
+    with mock.patch.object(h5py.Dataset, "read_direct", side_effect=AssertionError):
+        same(read(), noise(3, 80, 90).round())
+
+
+@pytest.mark.parametrize(
+    "storage",
+    [
+        {"compression": "lzf"},
+        {"compression": "gzip", "fletcher32": True},
+        {"shuffle": True},
+        {"scaleoffset": 0, "compression": "gzip"},
+    ],
+)
+def test_other_filters_are_left_to_hdf5(storage):
+    bare(**storage)
+    with h5py.File("a.h5") as file:
+        assert chunks.Chunks.of(file["data"]) is None
+        same(read(), file["data"][:])
+
+
+def test_a_damaged_chunk_is_refused():
+    chunk = bare(compression="gzip", shuffle=True)
+    with open("a.h5", "r+b") as file:
+        os.pwrite(file.fileno(), b"\xff\x00", chunk.byte_offset + chunk.size // 2)
+    with refused("a.h5", "damaged"):
+        read()
