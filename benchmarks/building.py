@@ -11,7 +11,7 @@ import numpy as np
 import yaml
 from archives import deflated_copy, write_blosc, write_netcdf
 from peers import python_of
-from timing import Cost, Row, Setting, gridshard, program, warm
+from timing import Cost, Row, Setting, gridshard, measure, program, warm
 
 import gridshard as library
 from gridshard.files import read_json
@@ -104,7 +104,7 @@ def _pairs(setting: Setting, source: dict, work: str) -> Iterator[Row]:
 
     def floor() -> Cost:
         warm(folder / "input.hdf5")
-        cost = program("floor", folder, "input.hdf5")
+        cost = program("floor", folder, "input.hdf5", "results")
         return replace(cost, seconds=cost.said["seconds"])
 
     def original() -> Cost:

@@ -5,7 +5,7 @@ import timeit
 import numpy as np
 import tensorflow as tf
 
-from gridshard.records.example import FloatList, encode_example
+from gridshard.records.example import encode_examples
 
 ARRAYS = dict(
     zip(["t2m", "obs"], np.random.default_rng(0).random((2, 46, 121, 240), np.float32), strict=True)
@@ -13,7 +13,9 @@ ARRAYS = dict(
 
 
 def ours() -> bytes:
-    return encode_example({name: FloatList(values) for name, values in ARRAYS.items()})
+    return encode_examples(
+        {name: values[None] for name, values in ARRAYS.items()}, dict.fromkeys(ARRAYS, "float_list")
+    )[0]
 
 
 def theirs(prepare=np.ravel) -> bytes:

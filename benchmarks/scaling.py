@@ -3,11 +3,12 @@
 import os
 import sys
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
-from archives import write_netcdf
-from timing import Row, Setting, gridshard, measure
+from archives import deflated_copy, write_netcdf
+from timing import PROGRAMS, Cost, Row, Setting, gridshard, measure
 
 import gridshard as library
 
@@ -60,6 +61,15 @@ def more_cores(setting: Setting) -> Iterator[Row]:
     )
     two, one = (library.open(folder / f"on{n}/datasets/d").manifest["splits"] for n in (2, 1))
     assert two == one, "the shards' checksums differ"
+
+    def floor(count: int) -> Cost:
+        confined = ["taskset", "--cpu-list", ",".join(map(str, cores[:count]))]
+        cost = measure([*confined, sys.executable, PROGRAMS / "floor.py", "input.hdf5", "on1"], folder)
+        return replace(cost, seconds=cost.said["seconds"])
+
+    deflated_copy(path, folder / "input.hdf5", (2, 128, 1280, 2560))
+    costs = setting.alternate(partial(floor, 2), partial(floor, 1), inputs=[folder / "input.hdf5"])
+    yield Row("its floor, on two cores", "one core", *costs)
 
 
 def nothing_to_do(setting: Setting) -> Iterator[Row]:

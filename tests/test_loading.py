@@ -163,6 +163,12 @@ def test_a_pickle_holds_no_data_and_notices_a_rebuild(format):
         pickle.loads(pickled)
 
 
+def test_an_unknown_split_lists_the_real_ones():
+    opened()
+    with refused("'valid'", "Choose from: train"):
+        gridshard.open(FOLDER, "valid")
+
+
 def flip(path):
     content = bytearray(path.read_bytes())
     content[len(content) // 2] ^= 4

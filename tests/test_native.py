@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import build, config, frames, noise, pairs, refused, same, shard_bytes, write
+from support import build, config, frames, noise, pairs, refused, same, samples, shard_bytes, windows, write
 
 from gridshard import native
 from gridshard.sources.formats import chunks
@@ -141,6 +141,22 @@ def test_other_filters_are_left_to_hdf5(storage):
     with h5py.File("a.h5") as file:
         assert chunks.Chunks.of(file["data"]) is None
         same(read(), file["data"][:])
+
+
+@pytest.mark.parametrize("deflate", [False, True])
+def test_decoding_into_a_slab_with_files_that_are_turned(deflate, monkeypatch):
+    monkeypatch.setattr("gridshard.sources.reader.SLAB_BYTES", 1)
+    a, b, c = noise(3, 3, 2, 64, 64)
+    b[1, 0, 5, 6] = -99
+    levels, lat = {"lev": ([1, 2], {})}, np.linspace(75, -75, 64)
+    storage = {"zlib": deflate, "chunksizes": (1, 1, 64, 64)}
+    write("a.nc", {"a": a}, extra=levels, **storage)
+    write(
+        "b.nc", {"b": b[:, :, ::-1]}, extra=levels, lat=lat[::-1], attrs={"b": {"_FillValue": -99}}, **storage
+    )
+    write("c.nc", {"c": c[:, ::-1]}, extra={"lev": ([2, 1], {})}, attrs={"c": {"scale_factor": 2}}, **storage)
+    build(config(windows(format="memmap"), "?.nc", missing="fill", levels=[1, 2]))
+    same(np.concatenate([each["x"] for each in samples()]), np.concatenate([a, b * (b != -99), 2 * c], 1))
 
 
 def test_a_damaged_chunk_is_refused():

@@ -5,6 +5,7 @@ import itertools
 import os
 import re
 import runpy
+import shlex
 import shutil
 import subprocess
 import sys
@@ -67,8 +68,8 @@ def test_the_default_config_builds_and_its_summary_runs():
     names = {}
     exec(textwrap.dedent(done.stdout.partition("To read one:\n")[2]), names)
     assert names["batch"]["patch1"].shape == (32, 24, 24, 3)
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL):
-        exec(block, {})
+    for page in "README.md", "docs/training.md":
+        exec("".join(re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL)), {})
     assert "Nothing to be done" in snakemake().stderr
 
     assert snakemake("--report", "dag.html").returncode == 0
@@ -78,6 +79,17 @@ def test_the_default_config_builds_and_its_summary_runs():
     drawn = edges_of(command("run", "config.yaml", "--rulegraph").stdout)
     shown = set(re.findall(r"(\w+) --> (?=(\w+))", (ROOT / "README.md").read_text()))
     assert shown <= drawn and set().union(*shown) == set().union(*drawn) - {"all"}
+
+
+def test_the_readmes_commands():
+    write("data/a.nc", {"a": noise(40, 18, 36)})
+    lines = re.findall(
+        r"^gridshard (.*)", (ROOT / "README.md").read_text().partition("## Your own files")[2], re.MULTILINE
+    )
+    for line in lines:
+        done = command(*shlex.split(line, comments=True))
+        assert done.returncode == 0, done.stderr
+    assert len(lines) >= 4 and "sound" in done.stdout
 
 
 def test_odd_paths_a_given_config_and_any_cores():
@@ -148,6 +160,7 @@ def test_a_wheel_runs_anywhere_without_the_clone_or_tensorflow():
     assert len(samples()) == 18
     assert Path("site/gridshard/project/profiles/slurm/config.yaml").exists()
     assert Path("results/report.html").exists()
+    assert bool(list(Path("site/gridshard/native").glob("*.so"))) == bool(shutil.which("cc"))
 
 
 def test_a_large_archive_makes_hundreds_of_jobs():

@@ -14,7 +14,7 @@ import gridshard
 from gridshard.sources.formats.hdf5 import Chunks
 from gridshard.threads import usable_cores
 
-array, data = h5py.File(sys.argv[1], rdcc_nbytes=0)["data"], gridshard.open("results/datasets/d")
+array, data = h5py.File(sys.argv[1], rdcc_nbytes=0)["data"], gridshard.open(f"{sys.argv[2]}/datasets/d")
 records = [data[n]["patch1"].tobytes() + data[n]["patch2"].tobytes() for n in range(32)]
 cores = usable_cores()
 

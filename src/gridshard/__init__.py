@@ -13,8 +13,17 @@ if TYPE_CHECKING:
 
     from gridshard.loading.dataset import Dataset
 
-__version__ = "0.1.0"
-__all__ = ["GridshardError", "GridshardWarning", "open", "open_source"]
+__version__ = "1.0.0"
+__all__ = ["Dataset", "GridshardError", "GridshardWarning", "open", "open_source"]
+
+
+def __getattr__(name: str) -> Any:
+    """`Dataset` brings NumPy and pydantic, which the command line starts without."""
+    if name != "Dataset":
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    from gridshard.loading.dataset import Dataset
+
+    return Dataset
 
 
 def open(folder: str | os.PathLike[str], split: str = "train", *, records: bool = False) -> Dataset:

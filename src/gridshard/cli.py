@@ -12,7 +12,7 @@ from gridshard.errors import GridshardError, GridshardWarning
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
+    parser = make_parser()
     given, rest = parser.parse_known_args(
         _config_first(list(sys.argv[1:] if arguments is None else arguments))
     )
@@ -81,7 +81,7 @@ def _dispatch(given: argparse.Namespace, rest: list[str]) -> int:
     return 0
 
 
-def _parser() -> argparse.ArgumentParser:
+def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(prog="gridshard", description=gridshard.__doc__)
     parser.add_argument("--version", action="version", version=f"gridshard {gridshard.__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")

@@ -50,7 +50,7 @@ def launch(
     verbose = verbose or "--verbose" in options
     command = [
         sys.executable,
-        "-m",
+        "-Pm",
         "gridshard.commands.scheduler",
         *(each for each in options if each != "--verbose"),
     ]
@@ -108,7 +108,7 @@ def _start_warm_process(address: Path, lifeline: int, stack: ExitStack) -> dict[
             return {}
         listener.listen(socket.SOMAXCONN)
         passed = listener.fileno(), lifeline
-        command = [sys.executable, "-m", "gridshard.pipeline.warm", *map(str, passed)]
+        command = [sys.executable, "-Pm", "gridshard.pipeline.warm", *map(str, passed)]
         quiet = subprocess.DEVNULL
         process = subprocess.Popen(
             command, env=os.environ | JOB_ENVIRONMENT, pass_fds=passed, stdout=quiet, stderr=quiet

@@ -1,8 +1,10 @@
 """Blocks of the memmap store: `.npy` files with a checksum for every band of rows."""
 
 import io
+import itertools
+import math
 import mmap
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import numpy as np
 from isal import isal_zlib
 
 from gridshard.files import replacing
+from gridshard.records.direct import write_large
 from gridshard.records.entries import damaged, write_array
 
 _BAND_BYTES = 2**16  # about what a reader checks beyond the rows that it wants
@@ -26,13 +29,23 @@ def write_block(
     header, rows = io.BytesIO(), band_rows((shape[-2], shape[-1]))
     np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": shape})
     checksum, bands = isal_zlib.crc32(header.getvalue()), []
-    with replacing(folder / f"{key}.npy") as partial, partial.open("wb") as file:
-        size = file.write(header.getvalue())
+    size = len(header.getvalue()) + 4 * math.prod(shape)
+
+    def content() -> Iterator[bytes | memoryview]:
+        nonlocal checksum
+        yield header.getvalue()
         for slab in slabs:
-            planes = np.ascontiguousarray(slab, "<f4").reshape(-1, *shape[-2:])
-            bands.append(np.array([_band_checksums(plane, rows) for plane in planes], "<u4"))
-            checksum = isal_zlib.crc32(planes.data, checksum)
-            size += file.write(planes.data)
+            planes, own = np.ascontiguousarray(slab, "<f4").reshape(-1, *shape[-2:]), []
+            # A band at a time, so that it is fetched from memory once for both checksums and the write.
+            for plane, start in itertools.product(planes, range(0, shape[-2], rows)):
+                band = plane[start : start + rows].data.cast("B")
+                own.append(isal_zlib.crc32(band))
+                checksum = isal_zlib.crc32(band, checksum)
+                yield band
+            bands.append(np.array(own, "<u4"))
+
+    with replacing(folder / f"{key}.npy") as partial:
+        write_large(partial, size, content())
     table = np.concatenate(bands).reshape(*shape[:-2], -1)
     return {
         "file": f"{key}.npy",
@@ -50,8 +63,4 @@ def map_block(path: Path, size: int, shape: tuple[int, ...]) -> np.ndarray:
             content = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
     except OSError as error:
         raise damaged(path, error) from None
-    return np.ndarray(shape, "<f4", content, size - 4 * int(np.prod(shape)))
-
-
-def _band_checksums(plane: np.ndarray, rows: int) -> list[int]:
-    return [isal_zlib.crc32(plane[start : start + rows].data) for start in range(0, len(plane), rows)]
+    return np.ndarray(shape, "<f4", content, size - 4 * math.prod(shape))

@@ -1,6 +1,7 @@
 """Reading chosen positions of one stored variable, in the common axis order."""
 
 import itertools
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -24,14 +25,19 @@ class _Span:
     where: np.ndarray  # where they go
 
 
-def gather(file: OpenFile, piece: Piece, take: Mapping[str, np.ndarray]) -> np.ndarray:
-    """Physical float32 (time, member, level, lead, y, x). No chunk is decoded twice."""
+def gather(
+    file: OpenFile, piece: Piece, take: Mapping[str, np.ndarray], out: np.ndarray | None = None
+) -> np.ndarray:
+    """Physical float32 (time, member, level, lead, y, x). No chunk is decoded twice.
+
+    The result may lie in `out`, in any order.
+    """
     stored = piece.stored
     spans = [
         _spans(take[role], stored.size(role) if role in ("y", "x") else stored.depth(role)) for role in AXES
     ]
     if all(len(each) == 1 for each in spans):
-        return _read(file, piece, [each[0] for each in spans])
+        return _read(file, piece, [each[0] for each in spans], out)
     values = np.empty([len(take[role]) for role in AXES], np.float32)
     for box in itertools.product(*spans):
         values[np.ix_(*(span.where for span in box[:4]))] = _read(file, piece, list(box))
@@ -64,9 +70,9 @@ def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:
     return spans
 
 
-def _read(file: OpenFile, piece: Piece, spans: list[_Span]) -> np.ndarray:
+def _read(file: OpenFile, piece: Piece, spans: list[_Span], out: np.ndarray | None = None) -> np.ndarray:
     stored = piece.stored
-    raw = read_box(file, stored, {role: span.read for role, span in zip(AXES, spans, strict=True)})
+    raw = read_box(file, stored, {role: span.read for role, span in zip(AXES, spans, strict=True)}, out)
     for axis, span in enumerate(spans, 1):
         raw = pick(raw, axis, span.within)
     preferred, *others = (_physical(raw[version], piece, spans) for version in stored.versions)
@@ -75,13 +81,16 @@ def _read(file: OpenFile, piece: Piece, spans: list[_Span]) -> np.ndarray:
     return preferred
 
 
-def read_box(file: OpenFile, stored: Stored, reads: Mapping[str, slice]) -> np.ndarray:
+def read_box(
+    file: OpenFile, stored: Stored, reads: Mapping[str, slice], out: np.ndarray | None = None
+) -> np.ndarray:
     """Stored values, with all of ROLES as axes."""
     box = tuple(
         reads.get(role or "", slice(0, size)) for role, size in zip(stored.roles, stored.shape, strict=True)
     )
+    size = math.prod(each.stop - each.start for each in box)
     try:
-        raw = file.read(stored, box)
+        raw = file.read(stored, box, out if out is not None and out.size == size else None)
     except (MemoryError, GridshardError):
         raise
     except Exception as error:  # each library has its own errors for a damaged chunk

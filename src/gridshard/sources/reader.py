@@ -9,7 +9,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.sources.formats import OpenFile, format_named
-from gridshard.sources.gather import gather, pick
+from gridshard.sources.gather import as_index, gather, pick
 from gridshard.sources.header import Stored
 from gridshard.sources.series import Series
 from gridshard.sources.stamp import stamp
@@ -51,20 +51,33 @@ class Reader:
             own, columns = _overlap(np.arange(len(piece.take["member"])), piece.members, members)
             if not len(rows) or not len(columns):
                 continue
-            part = self._piece_values(n, times, own)
-            part = part.reshape(*part.shape[:2], -1, *part.shape[4:])
             channels = piece.channels.ravel()
+            used = np.flatnonzero(channels >= 0)
+            where = np.ix_(rows, columns, channels[used])
+            if values is None and len(active) > 1:
+                values = np.empty(shape, np.float32)
+            place = None if values is None else _place(values, rows, columns, channels)
+            part = self._piece_values(n, times, own, place)
+            part = part.reshape(*part.shape[:2], -1, *part.shape[4:])
             if len(active) == 1 and part.shape == shape and np.array_equal(channels, np.arange(shape[2])):
                 return part
             values = np.empty(shape, np.float32) if values is None else values
-            used = np.flatnonzero(channels >= 0)
-            where = np.ix_(rows, columns, channels[used])
-            values[where], filled[where] = pick(part, 2, used), True
+            if place is None:
+                values[where] = pick(part, 2, used)
+            elif not (
+                part.flags.c_contiguous
+                and part.shape == place.shape
+                and part.ctypes.data == place.ctypes.data
+            ):
+                place[...] = part  # it may lie there turned, and NumPy sees to that overlap
+            filled[where] = True
         values = np.empty(shape, np.float32) if values is None else values
         values[~filled] = np.nan
         return values
 
-    def _piece_values(self, n: int, times: np.ndarray, members: np.ndarray) -> np.ndarray:
+    def _piece_values(
+        self, n: int, times: np.ndarray, members: np.ndarray, out: np.ndarray | None
+    ) -> np.ndarray:
         piece = self._series.pieces[n]
         stored = piece.stored
         depth = stored.depth("time")
@@ -74,6 +87,7 @@ class Reader:
                 self._file(stored),
                 piece,
                 piece.take | {"time": times, "member": piece.take["member"][members]},
+                out,
             )
         # These chunks hold other steps or members too, which the next reads will want.
         depth *= max(1, SLAB_BYTES // (depth * self._series.step_bytes))
@@ -125,6 +139,15 @@ def slabs(series: Series) -> Iterator[tuple[range, range]]:
     for step in range(0, len(series), len(steps)):
         for member in range(0, series.present.shape[1], len(members)):
             yield slab_at(series, step, member)
+
+
+def _place(values: np.ndarray, *positions: np.ndarray) -> np.ndarray | None:
+    """The part of a slab at these steps, members and channels, if it is one stretch of memory."""
+    indices = [as_index(each) for each in positions]
+    if positions[-1].min() < 0 or not all(isinstance(each, slice) for each in indices):
+        return None
+    place = values[tuple(indices)]
+    return place if place.flags.c_contiguous else None
 
 
 def _overlap(take: np.ndarray, held: np.ndarray | None, wanted: range) -> tuple[np.ndarray, np.ndarray]:

@@ -7,6 +7,7 @@ from importlib import metadata
 from typing import Any
 
 import gridshard
+from gridshard import native
 from gridshard.errors import GridshardError, warn
 from gridshard.files import read_json, write_json
 from gridshard.pipeline.job import Job
@@ -115,6 +116,7 @@ def _store(work: Work, spec: ManifestSpec, source: str) -> dict[str, Any]:
 
 def _versions() -> dict[str, str]:
     versions = {"gridshard": gridshard.__version__, "python": platform.python_version()}
+    versions["kernels"] = "compiled" if native.kernels else "numpy"
     for name in _LIBRARIES:
         try:
             versions[name] = metadata.version(name)

@@ -38,8 +38,11 @@ _NOT_DATA = {
 
 
 class OpenFile(Protocol):
-    def read(self, stored: Stored, box: Box) -> np.ndarray:
-        """Stored values, in the file's axis order. Cells that the file never stored are masked."""
+    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+        """Stored values, in the file's axis order. Cells that the file never stored are masked.
+
+        `out` is contiguous memory for as many float32, which the result may use.
+        """
 
     def close(self) -> None: ...
 

@@ -186,7 +186,7 @@ class _File:
     def __init__(self, path: str) -> None:
         self._stream = messages.FileStream(os.fspath(path), errors="raise")
 
-    def read(self, stored: Stored, box: Box) -> np.ndarray:
+    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         assert stored.messages is not None
         places = stored.messages[box[:4]]
         values = np.empty([each.stop - each.start for each in box])

@@ -186,7 +186,7 @@ class _File:
         self._file = _open(path)
         self._datasets: dict[str, tuple[h5py.Dataset, set[tuple[int, ...]] | None, Chunks | None]] = {}
 
-    def read(self, stored: Stored, box: Box) -> np.ndarray:
+    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         if stored.path not in self._datasets:
             dataset = _dataset(self._file, stored.path)
             written = _written_chunks(dataset) if _has_holes(dataset) else None
@@ -194,7 +194,12 @@ class _File:
         dataset, written, direct = self._datasets[stored.path]
         if written is None and dataset.shape == stored.shape:
             # Indexing would first fill the array with zeros.
-            values = np.empty([each.stop - each.start for each in box], dataset.dtype)
+            shape = [each.stop - each.start for each in box]
+            values = (
+                out.reshape(shape)
+                if out is not None and out.dtype == dataset.dtype
+                else np.empty(shape, dataset.dtype)
+            )
             if direct:
                 direct.read(box, values)
             else:

@@ -96,7 +96,7 @@ class _File:
             self._file = netCDF4.Dataset(path)
             self._file.set_auto_maskandscale(False)
 
-    def read(self, stored: Stored, box: Box) -> np.ndarray:
+    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         with LOCK:
             return self._file.variables[stored.path][box]
 

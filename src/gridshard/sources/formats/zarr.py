@@ -67,7 +67,7 @@ class _File:
         self._root = _open(path)
         self._arrays: dict[str, Any] = {"": self._root}
 
-    def read(self, stored: Stored, box: Box) -> np.ndarray:
+    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         if stored.path not in self._arrays:
             self._arrays[stored.path] = self._root[stored.path]
         return self._arrays[stored.path][box]

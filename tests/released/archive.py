@@ -1,0 +1,73 @@
+"""The input of the committed datasets. Run in this folder, it builds them in the current format.
+
+A folder that a release has written is never made again: a new format gets a new one beside it.
+"""
+
+import os
+import shutil
+import sys
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+STEPS, ROWS, COLS = 6, 4, 6
+PATCH = {"patch": [2, 4], "shards": 2}
+KINDS = {
+    "pairs": {"kind": "pairs", "source": "air", "max_lag": 2, **PATCH},
+    "superres": {"kind": "superres", "source": "air", "factor": 2, "compression": "gzip", **PATCH},
+    "windows": {
+        "kind": "windows",
+        "fields": {
+            "x": {"source": "air", "offsets": [-1, 0]},
+            "y": {"source": "holed", "offsets": [0, 1], "reduce": "sum"},
+        },
+    },
+    "columns": {
+        "kind": "columns",
+        "source": "air",
+        "inputs": ["t", "lat"],
+        "targets": ["t"],
+        "compression": "none",
+    },
+    "ensemble": {"kind": "ensemble", "source": "forecast", "truth": "holed", "members": "all"},
+}
+
+
+def field(*shape):
+    """Small whole numbers, which every machine computes alike."""
+    return (np.arange(np.prod(shape)).reshape(shape) ** 2 % 97).astype("f4")
+
+
+AIR, HOLED, FORECAST = field(STEPS, 2, ROWS, COLS), field(STEPS, ROWS, COLS), field(3, 2, 2, ROWS, COLS)
+HOLED[2, 1, 1] = np.nan
+
+
+def make() -> None:
+    sys.path.append(str(Path(__file__).parent.parent))
+    from support import build, write
+
+    from gridshard.records.manifest import FORMAT_VERSION
+
+    target = Path(__file__).parent.resolve() / f"format-{FORMAT_VERSION}"
+    target.mkdir()
+    members, leads = {"standard_name": "realization"}, {"standard_name": "forecast_period", "units": "hours"}
+    datasets = KINDS | {
+        f"{name}-memmap": {key: each[key] for key in each if key not in ("shards", "compression")}
+        | {"format": "memmap"}
+        for name, each in KINDS.items()
+    }
+    with tempfile.TemporaryDirectory() as folder:
+        os.chdir(folder)
+        write("air.nc", {"t": AIR}, extra={"level": ([500, 850], {"units": "hPa"})})
+        write("holed.nc", {"r": HOLED})
+        write("forecast.nc", {"r": FORECAST}, extra={"number": ([0, 1], members), "step": ([6, 12], leads)})
+        sources = {name: {"files": f"{name}.nc"} for name in ("air", "holed", "forecast")}
+        sources["holed"]["missing"] = "fill"
+        build({"sources": sources, "datasets": datasets})
+        for name in "datasets", "sources":
+            shutil.copytree(f"results/{name}", target / name)
+
+
+if __name__ == "__main__":
+    make()

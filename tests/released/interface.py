@@ -1,0 +1,65 @@
+"""Every public name, as lines of text. Run in this folder, it adds the new ones to interface.txt."""
+
+import importlib
+import inspect
+import json
+from pathlib import Path
+
+from gridshard.cli import make_parser
+from gridshard.config.root import Config
+
+PINNED = Path(__file__).with_name("interface.txt")
+MODULES = [
+    "gridshard",
+    *(f"gridshard.compat.{name}" for name in ("atmodist", "cbrain", "nersc", "rainbench")),
+]
+
+
+def python_names():
+    for module in map(importlib.import_module, MODULES):
+        for name in module.__all__:
+            yield from _described(f"{module.__name__}.{name}", getattr(module, name))
+
+
+def _described(name, value):
+    yield name
+    if inspect.isclass(value):
+        for key, member in vars(value).items():
+            if inspect.isfunction(member) and (
+                key in ("__init__", "__len__", "__getitem__") or key[0] != "_"
+            ):
+                yield from (
+                    _described(f"{name}.{key}", member)
+                    if key[0] != "_" or key == "__init__"
+                    else [f"{name}.{key}"]
+                )
+    elif inspect.isfunction(value):
+        for n, each in enumerate(inspect.signature(value).parameters.values()):
+            place = f"{n}: " if each.kind == each.POSITIONAL_OR_KEYWORD else ""
+            if each.name != "self":
+                yield f"{name}({place}{each.replace(annotation=each.empty)})"
+
+
+def command_names():
+    for name, parser in make_parser()._subparsers._group_actions[0].choices.items():
+        for action in parser._actions:
+            for flag in action.option_strings or [action.metavar]:
+                yield f"gridshard {name} {flag}"
+
+
+def config_keys():
+    schema = Config.model_json_schema()
+    for model, described in {"Config": schema, **schema["$defs"]}.items():
+        for key, each in described.get("properties", {}).items():
+            yield f"config {model}.{key}" + (f" = {json.dumps(each['default'])}" if "default" in each else "")
+            for choice in (value for option in each.get("anyOf", [each]) for value in option.get("enum", ())):
+                yield f"config {model}.{key}: {choice}"
+
+
+def current():
+    return {*python_names(), *command_names(), *config_keys()}
+
+
+if __name__ == "__main__":
+    earlier = PINNED.read_text().splitlines() if PINNED.exists() else []
+    PINNED.write_text("".join(f"{line}\n" for line in sorted({*earlier, *current()})))

@@ -1,0 +1,148 @@
+"""The two promises: code written against a release keeps working, and its datasets keep opening."""
+
+import json
+import shutil
+import zlib
+from pathlib import Path
+
+import numpy as np
+import pytest
+from released import interface
+from released.archive import AIR, FORECAST, HOLED, KINDS
+from support import ROOT, build, close, config, log1p, pairs, patch_of, refused, same, write, zscore
+
+import gridshard
+from gridshard.cli import main
+
+STORED = sorted((ROOT / "tests/released").glob("format-*/datasets/*"))
+SHARED = {"index", "time", "member", "row", "col"}
+
+
+def test_every_public_name_is_pinned_and_still_there():
+    pinned, current = set(interface.PINNED.read_text().splitlines()), interface.current()
+    assert pinned - current == set(), "a released name, default or position has changed"
+    assert current - pinned == set(), "run tests/released/interface.py to pin what is new"
+
+
+def expected_features(kind, sample):
+    step, lat = sample["index"], np.linspace(75, -75, 4)[:, None]
+    if kind == "pairs":
+        patches = [
+            patch_of(log1p(AIR, AIR)[step + lag], sample, 2, 4).transpose(1, 2, 0)
+            for lag in (0, sample["label"])
+        ]
+        row, col = sample["row"], sample["col"]
+        return {
+            "patch1": patches[0],
+            "patch2": patches[1],
+            "label": sample["label"],
+            "T_max": 2,
+            "H": 2,
+            "W": 4,
+            "C": 2,
+        } | {
+            "lat_start": 45 * row,
+            "lat_end": 45 * row + 90,
+            "long_start": 60 * col,
+            "long_end": 60 * col + 240,
+        }
+    if kind == "superres":
+        fine = patch_of(log1p(AIR, AIR)[step], sample, 2, 4).transpose(1, 2, 0)
+        return {
+            "data_HR": fine,
+            "data_LR": fine.reshape(1, 2, 2, 2, 2).mean((1, 3)),
+            "h_HR": 2,
+            "w_HR": 4,
+            "h_LR": 1,
+            "w_LR": 2,
+            "c": 2,
+        }
+    if kind == "windows":
+        mean = zscore(HOLED[:, None], HOLED[:, None])[step : step + 2].mean(0, keepdims=True)
+        return {
+            "x": zscore(AIR, AIR)[step - 1 : step + 1],
+            "y": np.nan_to_num(mean),
+            "y_mask": np.isfinite(mean),
+        }
+    if kind == "columns":
+        return {"X": np.stack(np.broadcast_arrays(AIR[step], lat)), "Y": AIR[step][None]}
+    truth = HOLED[step + 1 : step + 3]
+    return {"r": FORECAST[step], "obs": np.nan_to_num(truth), "obs_mask": np.isfinite(truth)}
+
+
+@pytest.mark.parametrize("folder", STORED, ids=lambda path: f"{path.parent.parent.name}/{path.name}")
+def test_a_stored_dataset_opens_whole(folder):
+    data, kind = gridshard.open(folder, records=True), folder.name.partition("-")[0]
+    steps = {
+        "pairs": range(4),
+        "superres": range(6),
+        "windows": range(1, 5),
+        "columns": range(6),
+        "ensemble": range(3),
+    }
+    assert sorted(each["index"] for each in data) == list(steps[kind])
+    for sample in data:
+        expected = expected_features(kind, sample)
+        assert set(sample) == set(expected) | SHARED and sample["time"] == 946684800 + 21600 * sample["index"]
+        for name, values in expected.items():
+            close(sample[name], values, 1e-4)
+    name = next(iter(expected))
+    same(np.float32(data.coords(name)["longitude"]), np.arange(6) * 60)
+    physical = data.denormalize(name, next(data.batches(2))[name])
+    close(physical, physical.round(), 1e-4)
+
+
+def test_each_kind_and_format_is_stored_and_verifies():
+    assert {path.name for path in STORED} == {*KINDS, *(f"{name}-memmap" for name in KINDS)}
+    assert main(["verify", str(shutil.copytree(STORED[0].parent.parent, "copy"))]) == 0
+
+
+def keys_in(part, path=""):
+    if isinstance(part, dict):
+        return {
+            key for name, each in part.items() for key in {f"{path}/{name}", *keys_in(each, f"{path}/{name}")}
+        }
+    return keys_in(part[0], path) if isinstance(part, list) and part else set()
+
+
+@pytest.mark.parametrize("name, keys", [("pairs", {"shards": 2}), ("pairs-memmap", {"format": "memmap"})])
+def test_a_new_manifest_has_every_released_key(name, keys):
+    write("air.nc", {"t": AIR}, extra={"level": ([500, 850], {"units": "hPa"})})
+    build(
+        {
+            "sources": {"air": {"files": "air.nc"}},
+            "datasets": {name: pairs(patch=[2, 4], per_step=1, source="air", **keys)},
+        }
+    )
+    released, new = (
+        keys_in(json.loads((root / f"datasets/{name}/manifest.json").read_text()))
+        for root in (ROOT / "tests/released/format-1", Path("results"))
+    )
+    assert {key for key in released - new if "/versions/" not in key} == set()
+
+
+def test_a_reader_written_from_the_manual():
+    import tensorflow as tf
+
+    folder = ROOT / "tests/released/format-1/datasets/superres"
+    manifest = json.loads((folder / "manifest.json").read_text())
+    assert manifest.pop("checksum") == zlib.crc32(json.dumps(manifest, separators=(",", ":")).encode())
+    records = []
+    for shard in manifest["splits"]["train"]["shards"]:
+        content = (folder / shard["file"]).read_bytes()
+        for row in np.load(folder / shard["index"]["file"]):
+            piece = content[row["offset"] : row["offset"] + row["size"]]
+            assert zlib.crc32(piece) == row["crc32"]
+            records.append(tf.train.Example.FromString(zlib.decompressobj(-15).decompress(piece)[12:-4]))
+    found = [each.features.feature["data_HR"].bytes_list.value[0] for each in records]
+    assert found == [each["data_HR"].tobytes() for each in gridshard.open(folder)]
+
+
+def test_a_newer_format_is_neither_read_nor_replaced():
+    write("a.nc", {"a": HOLED[3:]})
+    build(config(pairs()))
+    path = Path("results/datasets/d/manifest.json")
+    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 2'))
+    for attempt in lambda: gridshard.open(path.parent), lambda: build(config(pairs(seed=1))):
+        with refused("format 2", "Upgrade"):
+            attempt()
