@@ -247,13 +247,13 @@ def decoded(monkeypatch):
     """How often each chunk is decoded."""
     counts, read = Counter(), hdf5._File.read
 
-    def counted(self, stored, box):
+    def counted(self, stored, box, out):
         spans = (
             range(part.start // size, (part.stop - 1) // size + 1)
             for part, size in zip(box, stored.chunks, strict=True)
         )
         counts.update(itertools.product(*spans))
-        return read(self, stored, box)
+        return read(self, stored, box, out)
 
     monkeypatch.setattr(hdf5._File, "read", counted)
     monkeypatch.setattr(reader, "SLAB_BYTES", 3000)
