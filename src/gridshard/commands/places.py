@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gridshard.errors import GridshardError
 from gridshard.pipeline.work import Work
-from gridshard.records.manifest import DAMAGED, MANIFEST
+from gridshard.records.manifest import MANIFEST, SET_ASIDE_MANIFEST
 
 _USUAL = ("results", "gridshard.yaml", "config.yaml")
 
@@ -39,7 +39,7 @@ def find_datasets(given: Path | None) -> tuple[Work | None, list[Path]]:
 
 def _dataset(path: Path) -> Path | None:
     folder = path.parent if path.name == MANIFEST else path
-    return folder if (folder / MANIFEST).exists() or (folder / f"{MANIFEST}{DAMAGED}").exists() else None
+    return folder if (folder / MANIFEST).exists() or (folder / SET_ASIDE_MANIFEST).exists() else None
 
 
 def _above(dataset: Path) -> Path | None:

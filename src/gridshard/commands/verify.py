@@ -13,6 +13,7 @@ from gridshard.records.entries import Entry, load_array, measure_file
 from gridshard.records.manifest import (
     DAMAGED,
     MANIFEST,
+    SET_ASIDE_MANIFEST,
     Manifest,
     NewerFormat,
     file_entries,
@@ -39,7 +40,7 @@ def verify(given: Path | None) -> int:
 
 
 def _verify(folder: Path, measure: Callable[[Path], tuple[int, int]]) -> bool:
-    name = MANIFEST if (folder / MANIFEST).exists() else f"{MANIFEST}{DAMAGED}"
+    name = MANIFEST if (folder / MANIFEST).exists() else SET_ASIDE_MANIFEST
     try:
         manifest = read_manifest(folder, name)
         entries = list(file_entries(manifest))

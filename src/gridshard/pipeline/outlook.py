@@ -10,7 +10,7 @@ from gridshard.pipeline.resources import megabytes
 from gridshard.pipeline.specs import VERSIONS
 from gridshard.pipeline.state import State
 from gridshard.pipeline.work import Work
-from gridshard.records.manifest import DAMAGED, MANIFEST, unsound_files
+from gridshard.records.manifest import MANIFEST, SET_ASIDE_MANIFEST, unsound_files
 from gridshard.units import size_text
 
 _MOST_REASONS = 6
@@ -42,7 +42,7 @@ def outlook(work: Work, due: Sequence[str]) -> str:
 def _reasons(work: Work, name: str, job: str) -> list[str]:
     """From the provenance of the dataset that is there."""
     folder = work.dataset(name)
-    paths = [path for path in (folder / MANIFEST, folder / f"{MANIFEST}{DAMAGED}") if path.exists()]
+    paths = [path for path in (folder / MANIFEST, folder / SET_ASIDE_MANIFEST) if path.exists()]
     if not paths:
         return ["not built yet"]
     wanted = load(work, work.spec(job)).described["provenance"]

@@ -125,9 +125,8 @@ class State:
     def _is_intact(self, job: str) -> bool:
         stage, _, key = job.partition("/")
         work = self._work
-        if (
-            not self._is_done(job) or not work.result(job).stat().st_size
-        ):  # a node that crashes leaves it empty
+        # A node that crashes leaves its result empty.
+        if not self._is_done(job) or not work.result(job).stat().st_size:
             return False
         if stage == "sample":
             return work.spool(job).exists()

@@ -12,6 +12,7 @@ from gridshard.files import read_json, write_json
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 DAMAGED = ".damaged"  # ends the name of a file that has been set aside
+SET_ASIDE_MANIFEST = MANIFEST + DAMAGED
 Manifest = dict[str, Any]
 
 
@@ -48,7 +49,7 @@ def _checksum(manifest: Manifest) -> int:
 
 
 def _absent(folder: Path) -> GridshardError:
-    if (folder / f"{MANIFEST}{DAMAGED}").exists():
+    if (folder / SET_ASIDE_MANIFEST).exists():
         return GridshardError(
             f"{folder} is damaged. `gridshard verify` says how; run the workflow to rebuild it."
         )

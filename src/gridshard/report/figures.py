@@ -10,7 +10,7 @@ import numpy as np
 from gridshard.loading.dataset import Dataset
 from gridshard.records.entries import load_array
 from gridshard.records.manifest import Manifest, read_manifest
-from gridshard.report.glimpse import Glimpse, glimpses
+from gridshard.report.glimpse import Glimpse, glimpses, north_up
 from gridshard.report.pictures import image_uri
 from gridshard.report.text import usual_split
 from gridshard.sources.calendars import time_text
@@ -91,7 +91,7 @@ def _coverage(folder: Path, manifest: Manifest) -> list[dict[str, Any]]:
     edges = {"top": "row 0", "bottom": f"row {ny - 1}", "left": "column 0", "right": f"column {nx - 1}"}
     if "latitude" in source:
         latitude, longitude = (load_array(folder, source[name]) for name in ("latitude", "longitude"))
-        up = -1 if latitude[0].mean() < latitude[-1].mean() else 1
+        up = north_up(latitude)
         if latitude.shape[1] == 1:
             ends = [f"{abs(each):.3g}°{'NS'[int(each < 0)]}" for each in latitude[[0, -1], 0]]
             ends += [f"{each:.4g}°E" for each in longitude[0, [0, -1]]]
@@ -113,9 +113,8 @@ def _timeline(folder: Path, manifest: Manifest) -> dict[str, Any]:
     lanes = []
     for name, own in runs.items():
         starts, ends = ((own + np.array([0, step]) - first) / (last + step - first) * _LANE).T
-        drawn = np.unique(np.floor(2 * starts), return_index=True)[
-            1
-        ]  # runs that share a pixel are drawn as one
+        # Runs that share a pixel are drawn as one.
+        drawn = np.unique(np.floor(2 * starts), return_index=True)[1]
         widths = np.maximum(np.maximum.reduceat(ends, drawn) - starts[drawn] - 0.8, 0.4)
         bars = np.column_stack([starts[drawn], widths]).round(2).tolist()
         lanes.append({"name": name, "runs": len(own), "bars": bars})

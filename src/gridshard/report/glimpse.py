@@ -45,6 +45,11 @@ def glimpses(data: Dataset) -> tuple[list[Glimpse], int]:
     return [each for name in arrays[:_CHANNELS] for each in _of_feature(data, batch, name, most)], count
 
 
+def north_up(latitude: np.ndarray | None) -> int:
+    """The step along the rows that puts north at the top."""
+    return -1 if latitude is not None and latitude[0].mean() < latitude[-1].mean() else 1
+
+
 def _of_feature(data: Dataset, batch: dict[str, Any], name: str, most: int) -> Iterator[Glimpse]:
     feature = data.manifest["features"][name]
     field = next(each for each in data.manifest["recipe"]["fields"] if each["name"] == feature["field"])
@@ -62,8 +67,7 @@ def _of_feature(data: Dataset, batch: dict[str, Any], name: str, most: int) -> I
     stride = -(-max(stored.shape[y], stored.shape[x]) // _PIXELS)
     stored = stored[tuple(slice(None, None, stride if axis in (y, x) else 1) for axis in range(stored.ndim))]
     before, after = planes(data.denormalize(name, stored)), planes(stored)
-    latitude = data.coords(name).get("latitude")
-    up = -1 if latitude is not None and latitude[0].mean() < latitude[-1].mean() else 1
+    up = north_up(data.coords(name).get("latitude"))
     chosen = np.unravel_index(
         below(draw(0, PLACE, np.arange(_VALUES)), after[:, :, 0].size), after[:, :, 0].shape
     )

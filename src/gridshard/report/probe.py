@@ -39,9 +39,8 @@ def probe(data: Dataset) -> Probed:
     size = max(1, min(usual, len(data), _BATCH_BYTES // sum(each.nbytes for each in arrays.values())))
     axes = {name: data.manifest["features"][name]["axes"][: value.ndim] for name, value in arrays.items()}
     model = _model({name: value.shape for name, value in arrays.items()}, axes)
-    optimizer = keras.optimizers.SGD(
-        0.0
-    )  # it does all the work of an update, and no input can make it diverge
+    # It does all the work of an update, and no input can make it diverge.
+    optimizer = keras.optimizers.SGD(0.0)
     optimizer.build(model.trainable_variables)
 
     def step(batch: list[Any]) -> Any:

@@ -71,9 +71,8 @@ def write_shards(
             keys.append(plan["key"])
         rows, ends = np.concatenate(tables), np.cumsum([len(table) for table in tables])
         order = np.argsort(np.concatenate(keys), kind="stable") if dataset.shuffle else np.arange(len(rows))
-        by_step = order.reshape(
-            len(anchors.steps), -1
-        )  # a shard holds as many records as some whole steps give
+        # A shard holds as many records as some whole steps give.
+        by_step = order.reshape(len(anchors.steps), -1)
         for n, path in enumerate(paths):
             own = by_step[share(len(by_step), n, len(paths))].ravel()
             copy_records(

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, get_args
 
 import numpy as np
 
@@ -21,12 +21,13 @@ from gridshard.compat.cbrain.records import (
     write_layout,
     write_record,
 )
+from gridshard.config.source import Missing
 from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.loading.batches import Pace
 from gridshard.loading.columns import Columns
 from gridshard.loading.order import Epoch, Population, whole_number
 
-_POLICIES = ("error", "skip", "fill")
+_POLICIES = get_args(Missing)
 
 
 class DataLoader:

@@ -1,6 +1,7 @@
 """Cutting one block's samples into a spool."""
 
 import json
+from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
@@ -23,23 +24,25 @@ def run(job: Job) -> None:
         normalization = from_json(read_json(job.work.result(spec.normalize)))
         encoding = Encoding(record_encoder(spec.block, spec.features, normalization), spec.deflate)
     plan = make_plan(spec.block)
-    sampler, kept = Sampler(spec.block, plan, encoding), np.zeros(len(plan), bool)
+    kept = np.zeros(len(plan), bool)
+    dropped: Counter[str] = Counter()
 
     def pieces() -> Iterator[tuple[int, Piece]]:
+        if not encoding and _keeps_all(job, spec):
+            kept[:] = True
+            return
+        sampler = Sampler(spec.block, plan, encoding)
         for line, piece in sampler.run(job.threads):
             kept[line] = True
             yield line, piece
+        dropped.update(sampler.dropped)
 
-    if not encoding and _keeps_all(job, spec):
-        kept[:] = True
-    entries = write_spool(job.work.spool(job.name), () if kept.all() else pieces(), len(plan))
+    entries = write_spool(job.work.spool(job.name), pieces(), len(plan))
     with replacing(job.result) as partial, partial.open("wb") as file:
         rows = (entries if encoding else plan)[kept]
         field = spec.block.recipe.fields[0]
         covered = coverage(plan[kept], spec.block.series[field.source].grid.shape, field.size)
-        np.savez(
-            file, keys=plan["key"][kept], rows=rows, coverage=covered, dropped=json.dumps(sampler.dropped)
-        )
+        np.savez(file, keys=plan["key"][kept], rows=rows, coverage=covered, dropped=json.dumps(dropped))
 
 
 def _keeps_all(job: Job, spec: SampleSpec) -> bool:
