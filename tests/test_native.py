@@ -2,6 +2,8 @@
 
 import os
 import shutil
+import subprocess
+import sys
 from unittest import mock
 
 import h5py
@@ -165,3 +167,26 @@ def test_a_damaged_chunk_is_refused():
         os.pwrite(file.fileno(), b"\xff\x00", chunk.byte_offset + chunk.size // 2)
     with refused("a.h5", "damaged"):
         read()
+
+
+def test_many_threads_read_chunks_at_once():
+    """In a process of its own: two threads inside HDF5 corrupt its memory."""
+    values = np.random.default_rng(0).integers(0, 9, (200, 64, 64)).astype("f4")
+    np.save("values.npy", values)
+    with h5py.File("a.h5", "w") as file:
+        file.create_dataset("data", data=values, chunks=(1, 64, 64), compression="gzip")
+    program = """
+from concurrent.futures import ThreadPoolExecutor
+import h5py, numpy as np
+from gridshard.sources.formats.chunks import Chunks
+
+def read(_):
+    with h5py.File("a.h5", rdcc_nbytes=0) as file:
+        found = np.empty((200, 64, 64), "f4")
+        Chunks.of(file["data"]).read(tuple(slice(0, size) for size in found.shape), found)
+    return np.array_equal(found, np.load("values.npy"))
+
+print(sum(ThreadPoolExecutor(8).map(read, range(40))))
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
+    assert (done.returncode, done.stdout) == (0, "40\n"), done.stderr

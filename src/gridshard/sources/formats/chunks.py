@@ -3,12 +3,13 @@
 import itertools
 import math
 import struct
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from typing import Self
 
 import h5py
 import imagecodecs
 import numpy as np
+from h5py._objects import phil
 
 from gridshard import native
 from gridshard.sources.formats import Box
@@ -65,11 +66,7 @@ class Chunks:
 
     def read(self, box: Box, values: np.ndarray) -> None:
         """Into a contiguous array of the box's shape. All the box's chunks must have been written."""
-        starts = (
-            range(each.start // size * size, each.stop, size)
-            for each, size in zip(box, self._chunks, strict=True)
-        )
-        for corner in itertools.product(*starts):
+        for corner in corners_in(box, self._chunks):
             ends = [
                 (max(at, b.start), min(at + size, b.stop))
                 for at, size, b in zip(corner, self._chunks, box, strict=True)
@@ -91,7 +88,9 @@ class Chunks:
         planes = np.empty_like(out) if self._shuffled else out
         try:
             room = np.empty(self._size + self._size // 100 + 1024, np.uint8)  # a codec may add a little
-            skipped, content = self._dataset.id.read_direct_chunk(corner, out=room)
+            # h5py takes this lock for its other calls, but 3.14 does not here. HDF5 is not thread-safe.
+            with phil:
+                skipped, content = self._dataset.id.read_direct_chunk(corner, out=room)
             if skipped or self._decode(content, planes) != self._size:
                 return False
         except (OSError, RuntimeError, ValueError, struct.error):
@@ -99,6 +98,12 @@ class Chunks:
         if self._shuffled:
             unshuffle(planes, out, self._dtype.itemsize)
         return True
+
+
+def corners_in(box: Box, chunks: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
+    """The first cell of each chunk that the box touches."""
+    sides = zip(box, chunks, strict=True)
+    return itertools.product(*(range(each.start // size * size, each.stop, size) for each, size in sides))
 
 
 def unshuffle(planes: np.ndarray, out: np.ndarray, size: int) -> None:

@@ -1,6 +1,5 @@
 """HDF5, and so NetCDF 4. Values come through h5py, which has all of hdf5plugin's filters."""
 
-import itertools
 import math
 import os
 from dataclasses import replace
@@ -15,7 +14,7 @@ from gridshard.errors import GridshardError
 from gridshard.sources.bare import read_bare
 from gridshard.sources.cf import read_cf
 from gridshard.sources.formats import Box
-from gridshard.sources.formats.chunks import Chunks
+from gridshard.sources.formats.chunks import Chunks, corners_in
 from gridshard.sources.header import Array, Header, Listing, Stored, Variable
 from gridshard.sources.stamp import Stamp, stamp
 
@@ -192,37 +191,38 @@ class _File:
             written = _written_chunks(dataset) if _has_holes(dataset) else None
             self._datasets[stored.path] = dataset, written, Chunks.of(dataset)
         dataset, written, direct = self._datasets[stored.path]
-        if written is None and dataset.shape == stored.shape:
-            # Indexing would first fill the array with zeros.
-            shape = [each.stop - each.start for each in box]
-            values = (
-                out.reshape(shape)
-                if out is not None and out.dtype == dataset.dtype
-                else np.empty(shape, dataset.dtype)
-            )
-            if direct:
-                direct.read(box, values)
-            else:
-                dataset.read_direct(values, box)
-            return values
-        values = dataset[box]
-        # A NetCDF variable may also end before its unlimited dimension does.
-        padded = np.ma.array(np.zeros([each.stop - each.start for each in box], values.dtype), mask=True)
-        padded[tuple(map(slice, values.shape))] = values
-        chunks = dataset.chunks or stored.shape
-        starts = (
-            range(each.start // size * size, each.stop, size) for each, size in zip(box, chunks, strict=True)
-        )
-        for corner in itertools.product(*starts) if written is not None else ():
-            if corner not in (written or ()):
-                inside = zip(corner, chunks, box, strict=True)
-                padded[tuple(slice(max(at - b.start, 0), at + size - b.start) for at, size, b in inside)] = (
-                    np.ma.masked
-                )
-        return padded
+        shape = [each.stop - each.start for each in box]
+        if written is not None or dataset.shape != stored.shape:
+            return _with_holes(dataset, box, shape, dataset.chunks or stored.shape, written)
+        # Indexing would first fill the array with zeros.
+        values = np.empty(shape, dataset.dtype) if out is None or out.dtype != dataset.dtype else out
+        values = values.reshape(shape)
+        if direct:
+            direct.read(box, values)
+        else:
+            dataset.read_direct(values, box)
+        return values
 
     def close(self) -> None:
         self._file.close()
+
+
+def _with_holes(
+    dataset: h5py.Dataset,
+    box: Box,
+    shape: list[int],
+    chunks: tuple[int, ...],
+    written: set[tuple[int, ...]] | None,
+) -> np.ndarray:
+    """Masked in chunks that were never written, and where a variable ends before its dimension does."""
+    values = dataset[box]
+    padded = np.ma.array(np.zeros(shape, values.dtype), mask=True)
+    padded[tuple(map(slice, values.shape))] = values
+    for corner in () if written is None else set(corners_in(box, chunks)) - written:
+        sides = zip(corner, chunks, box, strict=True)
+        hole = tuple(slice(max(at - side.start, 0), at + size - side.start) for at, size, side in sides)
+        padded[hole] = np.ma.masked
+    return padded
 
 
 def _written_chunks(dataset: h5py.Dataset) -> set[tuple[int, ...]]:
