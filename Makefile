@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-BUILT_FROM := pyproject.toml constraints.txt src/gridshard/native/kernels.c
+BUILT_FROM := pyproject.toml constraints.txt $(wildcard src/gridshard/native/*.c)
 
 .PHONY: run setup test lint format docs bench
 

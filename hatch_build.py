@@ -1,4 +1,4 @@
-"""Compiles gridshard/native/kernels.c into the wheel.
+"""Compiles the C files of gridshard/native into the wheel.
 
 Without a compiler, gridshard installs and uses NumPy.
 """
@@ -19,15 +19,16 @@ FLAGS = ["-O3", "-std=gnu99", "-fPIC", "-shared", "-ffp-contract=off", "-fno-tra
 
 class Kernels(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
-        source = Path(self.root, "src/gridshard/native/kernels.c")
-        library = source.with_name(f"kernels-{zlib.crc32(source.read_bytes()):08x}.so")
-        partial = source.with_name(f".{os.getpid()}.so")  # a running job may have the library mapped
+        folder = Path(self.root, "src/gridshard/native")
+        sources = sorted(folder.glob("*.c"))
+        checksum = zlib.crc32(b"".join(path.read_bytes() for path in sources))
+        library = folder / f"kernels-{checksum:08x}.so"
+        partial = folder / f".{os.getpid()}.so"  # a running job may have the library mapped
+        compiler = shlex.split(os.environ.get("CC", "cc"))
         try:
-            subprocess.run(
-                [*shlex.split(os.environ.get("CC", "cc")), *FLAGS, source, "-o", partial, "-lm"], check=True
-            )
+            subprocess.run([*compiler, *FLAGS, *sources, "-o", partial, "-lm"], check=True)
         except (OSError, subprocess.CalledProcessError) as error:
-            self.app.display_warning(f"The kernels were not compiled ({error}). Statistics will be slower.")
+            self.app.display_warning(f"The kernels were not compiled ({error}). gridshard will be slower.")
             return
         partial.replace(library)
         platform = sysconfig.get_platform().replace("-", "_").replace(".", "_")

@@ -4,6 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
+import zlib
+from pathlib import Path
 from unittest import mock
 
 import h5py
@@ -14,7 +16,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import build, config, frames, noise, pairs, refused, same, samples, shard_bytes, windows, write
 
+import gridshard
 from gridshard import native
+from gridshard.loading.tfrecords import Shards
+from gridshard.records.shards import INDEX
 from gridshard.sources.formats import chunks
 from gridshard.stats.sketch import Extras, sketch_changes, sketch_values
 
@@ -77,6 +82,31 @@ def test_shards_are_the_same_in_numpy():
     with without_kernels():
         build(config(pairs(per_step=50)) | {"output": "plain"})
     assert shard_bytes() == shard_bytes(output="plain") != {}
+
+
+@pytest.mark.skipif(not native.kernels, reason="the kernels are not built")
+@given(st.lists(st.tuples(st.integers(0, 1000), st.integers(0, 40) | st.integers(0, 300_000)), max_size=8))
+def test_pieces_read_together_have_the_checksum_that_zlib_gives(spans):
+    Path("file").write_bytes(content := np.random.default_rng(0).bytes(301_000))
+    pieces = [content[offset : offset + size] for offset, size in spans]
+    index = np.array([(*span, 0, zlib.crc32(each)) for span, each in zip(spans, pieces, strict=True)], INDEX)
+    found = np.zeros(index["size"].sum(), "u1")
+    with open("file") as file:
+        files = np.full(len(index), file.fileno(), "i4")
+        checksum = native.kernels.read_pieces(files, index.view("u1"), len(index), found)
+    assert (found.tobytes(), checksum) == (b"".join(pieces), zlib.crc32(b"".join(pieces)))
+
+
+@pytest.mark.skipif(not native.kernels, reason="the kernels are not built")
+@pytest.mark.parametrize("compression, shards", [("none", 3), ("zlib", 70)])
+def test_batches_are_the_same_in_numpy(compression, shards):
+    write("a.nc", {"a": noise(12, 8, 16)})
+    build(config(pairs(per_step=30, shards=shards, compression=compression)))
+    with mock.patch.object(Shards, "_read_singly", side_effect=AssertionError):
+        fast = list(gridshard.open("results/datasets/d").batches(100))
+    with without_kernels():
+        np.testing.assert_equal(fast, list(gridshard.open("results/datasets/d").batches(100)))
+    assert len(fast) == 3
 
 
 @st.composite

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support import refused
 
+from gridshard import native
 from gridshard.records import direct
 from gridshard.records.example import bytes_features, decode_examples, encode_examples
 from gridshard.records.framing import make_piece, only_record
@@ -41,6 +42,12 @@ def examples(draw):
     return {name: draw(columns.get(encoding, lists)) for name, encoding in encodings.items()}, encodings
 
 
+@pytest.fixture(params=["compiled", "numpy"])
+def either_way(request, monkeypatch):
+    if request.param == "numpy":
+        monkeypatch.setattr(native, "kernels", None)
+
+
 def decoded(records, encodings, like):
     ends = np.cumsum([len(record) for record in records])
     batch = {name: np.zeros_like(values) for name, values in like.items()}
@@ -49,7 +56,7 @@ def decoded(records, encodings, like):
 
 
 @given(examples())
-def test_examples_are_what_protobuf_reads(example):
+def test_examples_are_what_protobuf_reads(either_way, example):
     import tensorflow as tf
 
     batch, encodings = example
@@ -67,7 +74,7 @@ def test_examples_are_what_protobuf_reads(example):
 
 
 @pytest.mark.parametrize("size", [*range(108, 124), *range(16358, 16376)])
-def test_records_about_the_lengths_that_take_another_byte(size):
+def test_records_about_the_lengths_that_take_another_byte(either_way, size):
     batch = {"a": np.arange(size, dtype="u1")[None]}
     records = encode_examples(batch, {"a": "bytes"})
     np.testing.assert_equal(decoded(records, {"a": "bytes"}, batch), batch)

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
+from gridshard import native
 from gridshard.loading.samples import most_open_files
 from gridshard.records.entries import Entry, check_size, damaged, load_array
 from gridshard.records.example import Batch, decode_examples
@@ -16,13 +17,15 @@ from gridshard.records.manifest import MANIFEST
 from gridshard.records.shards import INDEX
 from gridshard.sampling.recipe import Feature
 
+_HELD_OPEN = 32  # by a thread, beyond the cache
+
 
 class Shards:
     def __init__(
         self, folder: Path, shards: Sequence[Entry], features: Mapping[str, Feature], deflated: bool
     ) -> None:
         self._folder, self._shards, self.features, self._deflated = folder, shards, features, deflated
-        self.threaded_bytes = 4_000 if deflated else 64_000
+        self.threaded_bytes = 0 if native.kernels else 4_000 if deflated else 64_000
         self._encodings = {name: feature.encoding for name, feature in features.items()}
         self._paths = [str(folder / shard["file"]) for shard in shards]
         self._ends = np.cumsum([shard["records"] for shard in shards])
@@ -56,7 +59,29 @@ class Shards:
 
     def _pieces(self, numbers: list[int], index: np.ndarray) -> np.ndarray:
         """The index's checksums also tell a record from a sound one of another shard or another build."""
-        content = np.empty(int(index["size"].sum()) + 2, np.uint8)
+        ends = np.cumsum(index["size"], dtype=np.int64)
+        content = np.empty(ends[-1] + 2, np.uint8)
+        step = len(numbers) if len(set(numbers)) <= _HELD_OPEN else _HELD_OPEN
+        for first in range(0, len(numbers), step):
+            own = slice(first, first + step)
+            part = content[ends[first] - index["size"][first] : ends[own][-1]]
+            if not self._read_together(numbers[own], index[own], part):
+                self._read_singly(numbers[own], index[own], part)
+        return content
+
+    def _read_together(self, numbers: list[int], index: np.ndarray, content: np.ndarray) -> bool:
+        """In one call and with one checksum. Reading singly is left to say what is wrong, and where."""
+        if not native.kernels:
+            return False
+        try:
+            files = {n: _opened(self._paths[n], self._identities[n]) for n in set(numbers)}
+        except OSError:
+            return False
+        descriptors = np.array([files[n].descriptor for n in numbers], np.int32)
+        expected = native.kernels.read_pieces(descriptors, index.view(np.uint8), len(index), content)
+        return expected == isal_zlib.crc32(content.data)
+
+    def _read_singly(self, numbers: list[int], index: np.ndarray, content: np.ndarray) -> None:
         view, start = content.data, 0
         for number, (offset, size, _, checksum) in zip(numbers, index.tolist(), strict=True):
             piece, start = view[start : start + size], start + size
@@ -72,7 +97,6 @@ class Shards:
                 raise damaged(Path(self._paths[number]), error) from None
             if filled < size or isal_zlib.crc32(piece) != checksum:
                 raise damaged(Path(self._paths[number]), "a record fails its checksum")
-        return content
 
 
 class _File:

@@ -1,4 +1,4 @@
-"""The compiled loops of kernels.c. `kernels` is None where they were not built, and NumPy does the work.
+"""The compiled loops of the C files here. `kernels` is None where they were not built; NumPy then does it.
 
 They are plain C behind ctypes, so one build serves any Python, and a call lets go of the GIL.
 """
@@ -28,22 +28,25 @@ class _Array:
 
 
 def _load() -> ctypes.CDLL | None:
-    # Named after its source, so that a clone never runs the build of another commit.
-    path = _FOLDER / f"kernels-{zlib.crc32((_FOLDER / 'kernels.c').read_bytes()):08x}.so"
+    # Named after its sources, as in hatch_build.py, so that a clone never runs the build of another commit.
+    checksum = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_FOLDER.glob("*.c"))))
     try:
-        library = ctypes.CDLL(str(path))
+        library = ctypes.CDLL(str(_FOLDER / f"kernels-{checksum:08x}.so"))
     except OSError:
         return None
-    size = ctypes.c_size_t
-    signatures: dict[str, list[Any]] = {
-        "row_moments": [_Array("f4"), _Array("f4"), size, size, _Array("f8"), size, _Array("f8")],
-        "mark_keys": [_Array("u4"), size, _Array("?")],
-        "tally": [_Array("u4"), size, _Array("i4"), size, ctypes.c_uint64, _Array("i8")],
-        "unshuffle": [_Array("u1"), _Array("u1"), size, size],
+    size, number = ctypes.c_size_t, ctypes.c_int64
+    f4, f8, i4, i8, u1, u4, flags = map(_Array, ("f4", "f8", "i4", "i8", "u1", "u4", "?"))
+    signatures: dict[str, tuple[Any, ...]] = {  # the result, and then the arguments
+        "row_moments": (None, f4, f4, size, size, f8, size, f8),
+        "mark_keys": (None, u4, size, flags),
+        "tally": (None, u4, size, i4, size, ctypes.c_uint64, i8),
+        "unshuffle": (None, u1, u1, size, size),
+        "read_pieces": (number, i4, u1, size, u1),
+        "unpack_records": (number, u1, i8, i8, size, i8, size),
     }
-    for name, arguments in signatures.items():
+    for name, (result, *arguments) in signatures.items():
         function = getattr(library, name)
-        function.argtypes, function.restype = arguments, None
+        function.restype, function.argtypes = result, arguments
     return library
 
 

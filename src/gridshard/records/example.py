@@ -9,6 +9,8 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
+from gridshard import native
+
 Batch = dict[str, np.ndarray]  # by feature; the first axis is the sample
 
 _LISTS = {"bytes": 1, "float": 2, "float_list": 2, "int64": 3}  # each encoding's field number in a Feature
@@ -35,11 +37,34 @@ def encode_examples(batch: Mapping[str, np.ndarray], encodings: Mapping[str, str
 def decode_examples(
     content: np.ndarray, starts: np.ndarray, ends: np.ndarray, encodings: Mapping[str, str], batch: Batch
 ) -> None:
-    """Fill a contiguous batch from records that `encode_examples` wrote, a feature of all at a time.
+    """Fill a contiguous batch from records that `encode_examples` wrote.
 
     Raises ValueError if they hold other features or shapes than the batch.
     """
     at = starts + 2 + np.searchsorted(_LONGEST_RECORDS, ends - starts)
+    (_unpack_compiled if native.kernels else _unpack)(content, at, ends, encodings, batch)
+
+
+def _unpack_compiled(
+    content: np.ndarray, at: np.ndarray, ends: np.ndarray, encodings: Mapping[str, str], batch: Batch
+) -> None:
+    assert native.kernels and at.min() >= 0 and ends.max() <= len(content)
+    columns = []
+    for name, values in sorted(batch.items()):
+        assert values.flags.c_contiguous and len(values) == len(at)
+        size = values.nbytes // len(at)
+        assert size == 8 if encodings[name] == "int64" else size
+        size = 0 if encodings[name] == "int64" else size
+        columns.append((len(_entry_head(name, encodings[name], size or 1)), size, values.ctypes.data))
+    table = np.array(columns, np.int64)
+    if native.kernels.unpack_records(content, at, ends, len(at), table, len(table)) < len(at):
+        raise ValueError("a record has other features than are listed")
+
+
+def _unpack(
+    content: np.ndarray, at: np.ndarray, ends: np.ndarray, encodings: Mapping[str, str], batch: Batch
+) -> None:
+    """A feature of all the records at a time."""
     integers = []
     for name in sorted(batch):
         if encodings[name] == "int64":
