@@ -20,6 +20,9 @@ def go_by_results_alone():
     workflow.dag_settings.rerun_triggers = frozenset([RerunTrigger.MTIME])
     workflow.persistence.incomplete = nothing_incomplete
     workflow.persistence.lock = workflow.persistence.noop
+    # No rule's `params` is a table, and looking would import pandas while the next job waits.
+    if plain := getattr(workflow.persistence, "_serialize_param_builtin", None):
+        workflow.persistence._serialize_param_pandas = plain
 
 
 def keep_config_from_jobs():

@@ -1,19 +1,14 @@
 """Which of a catalog's jobs are done. Only files under the output folder decide that."""
 
-from collections import Counter
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from gridshard.errors import GridshardError
 from gridshard.files import PARTIAL, read_json, write_json
+from gridshard.pipeline.cores import cluster_threads, local_threads
 from gridshard.pipeline.products import products_hold
 from gridshard.pipeline.work import Work
 from gridshard.records.manifest import MANIFEST, NewerFormat, read_manifest, set_aside, unsound_files
-
-_BYTES_A_THREAD = 32_000_000
-_MOST_THREADS = 8
-_CLUSTER_THREADS = 4  # small jobs leave a queue sooner
 
 
 class State:
@@ -21,6 +16,7 @@ class State:
         self._work = work
         self.catalog = read_json(work.catalog)
         self.jobs: dict[str, dict[str, Any]] = self.catalog["jobs"]
+        self._threads: dict[int, dict[str, int]] = {}  # by the number of cores
 
     def targets(self) -> list[str]:
         """Each dataset's last job, the report, and the statistics unless only their work is gone."""
@@ -55,28 +51,14 @@ class State:
         )
 
     def threads(self, job: str, cores: int | None) -> int:
-        """Many jobs fill the cores best with one each. A few need threads. `cores` is None on a cluster."""
-        stage = job.partition("/")[0]
-        useful = max(1, min(_size(self.jobs[job]) // _BYTES_A_THREAD, _MOST_THREADS))
-        if not self.jobs[job]["threaded"]:
-            return 1
+        """`cores` is None on a cluster."""
         if cores is None:
-            return min(useful, _CLUSTER_THREADS)
-        if self._waiting[stage] >= 2 * cores:
-            return 1
-        # `store` waits for the disk much of the time, so it shares the cores with `moments`.
-        beside = self._waiting["store"] and self._waiting["moments"] and stage in ("store", "moments")
-        return min(useful, max(1, cores // 2) if beside else cores)
-
-    @cached_property
-    def _waiting(self) -> Counter[str]:
-        """Large jobs, by stage."""
-        large = (
-            job
-            for job in self.due()
-            if self.jobs[job]["threaded"] and _size(self.jobs[job]) >= 2 * _BYTES_A_THREAD
-        )
-        return Counter(job.partition("/")[0] for job in large)
+            return cluster_threads(self.jobs[job])
+        if cores not in self._threads:
+            due = {each: self.jobs[each] for each in self.due()}
+            # The finished jobs too, since a forced run does them again.
+            self._threads[cores] = local_threads(self.jobs, cores) | local_threads(due, cores)
+        return self._threads[cores].get(job, 1)
 
     def _is_done(self, job: str) -> bool:
         return self._work.result(job).exists()
@@ -133,10 +115,6 @@ class State:
         if stage == "report":
             return work.staging(job).exists() and work.report.exists() and key.encode() in _head(work.report)
         return stage not in ("store", "shard") or products_hold(work, work.result(job))
-
-
-def _size(job: dict[str, Any]) -> int:
-    return job["reads"] + job["writes"]
 
 
 def _head(path: Path) -> bytes:
