@@ -229,6 +229,28 @@ def test_verify_counts_and_finds_strays(capsys):
     assert build(settings()) == ["manifest"] and dataset_files() == expected
 
 
+@pytest.mark.parametrize(
+    "damaged, lost",
+    [
+        ("moments/*", ["merge", "normalize"]),
+        ("merge/*", ["normalize"]),
+        ("normalize/*", []),
+        ("specs/manifest/*", []),
+        ("grids/*", []),
+    ],
+)
+def test_a_damaged_intermediate_reaches_no_dataset(damaged, lost):
+    build(settings())
+    for stage in lost:
+        shutil.rmtree(f"results/work/{stage}")
+    (FOLDER / "manifest.json").unlink()
+    flip(path := min(Path("results/work").glob(damaged)))
+    with refused(path.name, "damaged"):
+        build(settings())
+    build(settings())
+    assert dataset_files() == clean_build(settings())
+
+
 def test_a_manifest_that_is_damaged_and_still_parses():
     build(settings(format="memmap"))
     expected, path = dataset_files(), FOLDER / "manifest.json"

@@ -58,7 +58,7 @@ def test_north_is_up_and_missing_is_grey():
     values[:, 5, 0] = np.nan
     write("a.nc", {"a": values}, lat=np.linspace(-75, 75, 6))
     build(config(windows(), missing="fill"))
-    picture = pictures(draw_figures(FOLDER)["samples"])[0].astype(int)
+    picture = pictures(draw_figures(FOLDER, manifest())["samples"])[0].astype(int)
     assert picture[0, 0].tolist() == [190] * 3 and (np.diff(picture[:, 1].sum(1)) < 0).all()
 
 
@@ -75,7 +75,7 @@ def test_coverage_and_runs_are_those_of_the_samples(format):
     assert np.load(FOLDER / split["coverage"]["file"]).tolist() == expected[::2].tolist()
     runs = (np.load(FOLDER / split["run_times"]["file"]) - 946684800) // 21600
     assert runs.tolist() == [[0, 6], [9, 14], [16, 22]]
-    assert "3 runs" in draw_figures(FOLDER)["timeline"]
+    assert "3 runs" in draw_figures(FOLDER, manifest())["timeline"]
 
 
 def test_info_and_its_reader_without_gridshard(capsys):

@@ -22,6 +22,9 @@ def values():
     return values.astype("f8")
 
 
+MEASURED = Path("results/sources/s/moments.json"), Path("results/sources/s/time_mean.npy")
+
+
 def only_statistics(**keys):
     source = {"files": "a.nc", "statistics": {"time_mean": True}}
     return {"sources": {"s": source}, "splits": {"train": 0.875, "eval": 0.125}} | keys
@@ -67,9 +70,7 @@ def test_members_that_a_step_lacks_are_not_missing():
 
 def test_exported_files_have_fourcastnets_names_and_shapes(values):
     build(only_statistics())
-    written = {
-        path.name: np.load(path) for path in export_statistics(Path("results/sources/s"), Path("out"), False)
-    }
+    written = {path.name: np.load(path) for path in export_statistics(*MEASURED, Path("out"), False)}
     assert set(written) == {
         f"{name}.npy"
         for name in [
@@ -91,7 +92,7 @@ def test_one_step_has_no_differences():
     write("a.nc", {"a": noise(1, 4, 8)})
     build(only_statistics(splits=None))
     with warned("no two steps"):
-        assert len(export_statistics(Path("results/sources/s"), Path("out"), True)) == 5
+        assert len(export_statistics(*MEASURED, Path("out"), True)) == 5
 
 
 def test_statistics_need_a_train_split(values):

@@ -4,7 +4,9 @@ import multiprocessing
 import os
 import sys
 import threading
+from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from contextlib import suppress
 
 
 def process_pool(workers: int) -> ProcessPoolExecutor:
@@ -13,12 +15,18 @@ def process_pool(workers: int) -> ProcessPoolExecutor:
     return ProcessPoolExecutor(workers, context, _end_with_parent)
 
 
-def _end_with_parent() -> None:
-    """The workers of a parent that was killed would otherwise wait for it forever."""
+def end_after(wait: Callable[[], object]) -> None:
+    """End this process as soon as `wait` returns: when the one that it works for has gone."""
 
     def watch() -> None:
-        if parent := multiprocessing.parent_process():
-            parent.join()
-            os._exit(1)
+        with suppress(OSError):
+            wait()
+        os._exit(1)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def _end_with_parent() -> None:
+    """The workers of a parent that was killed would otherwise wait for it forever."""
+    if parent := multiprocessing.parent_process():
+        end_after(parent.join)

@@ -32,8 +32,7 @@ def ordered_map(
         while running:
             yield running.popleft().result()
     except GeneratorExit:
-        # The garbage collector may close an abandoned loop on one of these threads, which cannot wait for
-        # itself.
+        # The collector may close an abandoned loop on one of these threads, which cannot wait for itself.
         pool.shutdown(wait=False, cancel_futures=True)
         raise
     except BaseException:

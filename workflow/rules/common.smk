@@ -15,12 +15,12 @@ from gridshard.pipeline.entry import JOB_ENVIRONMENT
 from gridshard.pipeline.locks import note_slurm_name
 from gridshard.pipeline.resources import megabytes, minutes
 from gridshard.pipeline.state import State
-from gridshard.pipeline.work import Work
+from gridshard.pipeline.work import KEY, Work
 from snakemake.settings.types import DeploymentMethod
 
 
 wildcard_constraints:
-    key="[0-9a-f]{20}",
+    key=KEY,
 
 
 # In the environment and not in `params`, so that no path needs quoting and a reinstall changes no rule.

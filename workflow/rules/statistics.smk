@@ -46,7 +46,7 @@ rule normalize:
     input:
         inputs_of("normalize"),
     output:
-        "{output}/work/normalize/{key}.json",
+        "{output}/work/normalize/{key}.pickle",
     log:
         "{output}/work/logs/normalize/{key}.log",
     localrule: True

@@ -8,10 +8,8 @@ from pathlib import Path
 from gridshard.commands.places import find_output
 from gridshard.pipeline.locks import end_earlier_jobs, lock_output
 from gridshard.pipeline.state import State, remove_partial_files
-from gridshard.pipeline.work import Work
+from gridshard.pipeline.work import KEY, Work
 from gridshard.units import size_text
-
-_KEY = re.compile(r"[0-9a-f]{20}")
 
 
 def clean(given: Path | None, dry_run: bool) -> int:
@@ -52,4 +50,4 @@ def _spare(work: Work, state: State | None, due: list[str]) -> Iterator[Path]:
 
 def _job(work: Work, path: Path) -> str | None:
     stage, name, *_ = path.relative_to(work.root).parts
-    return f"{stage}/{key}" if _KEY.fullmatch(key := name.partition(".")[0]) else None
+    return f"{stage}/{key}" if re.fullmatch(KEY, key := name.partition(".")[0]) else None

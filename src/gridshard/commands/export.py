@@ -28,6 +28,7 @@ def export_stats(
         {"overrides": {"sources": {name: asked}}, "only_statistics": True},
         stdout=sys.stdout,
     )
-    for written in export_statistics(Work(Path(outcome["output"])).source(name), folder, weights == "area"):
+    work = Work(Path(outcome["output"]))
+    for written in export_statistics(work.moments(name), work.time_mean(name), folder, weights == "area"):
         print(written)
     return 0

@@ -150,8 +150,7 @@ def _call(
         )
 
         def stop(number: int, _: object) -> None:
-            # Snakemake cancels its jobs on SIGINT, but waits for them on SIGTERM. Ctrl-C reaches it by
-            # itself.
+            # Snakemake cancels its jobs on SIGINT, but waits for them on SIGTERM. Ctrl-C reaches it anyway.
             interrupted.set()
             if number == signal.SIGTERM:
                 child.send_signal(signal.SIGINT)

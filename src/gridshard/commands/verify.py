@@ -61,14 +61,9 @@ def _verify(folder: Path, measure: Callable[[Path], tuple[int, int]]) -> bool:
         samples = sum(split["samples"] for split in manifest["splits"].values())
         print(f"{folder}: sound. {len(entries):,} files, {dataset_size(manifest)}, {samples:,} samples.")
         return True
-    print(
-        "\n".join(
-            [
-                f"{folder}: DAMAGED.",
-                *(f"  {os.path.normpath(folder / file)} {why}" for file, why in faults.items()),
-            ]
-        )
-    )
+    print(f"{folder}: DAMAGED.")
+    for file, why in faults.items():
+        print(f"  {os.path.normpath(folder / file)} {why}")
     print(_set_aside(folder, list(faults)))
     return False
 
@@ -106,10 +101,8 @@ def _set_aside(folder: Path, files: list[str]) -> str:
         for file in MANIFEST, *files:  # the manifest first, so that it never describes what is not there
             # An edited manifest must not move files that are not the dataset's.
             path = Path(os.path.normpath(folder.resolve() / file))
-            ours = path.is_relative_to(folder.resolve()) or (path.parent.name, path.suffix) == (
-                "store",
-                ".npy",
-            )
+            in_store = path.parent.name == "store" and path.suffix == ".npy"
+            ours = in_store or path.is_relative_to(folder.resolve())
             if ours and path.exists() and not file.endswith(DAMAGED):
                 set_aside(path)
     except OSError as error:

@@ -147,9 +147,8 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
                     plane /= self.stds[channel]
                 if not np.isfinite(plane).all():
                     raise GridshardError(
-                        f"{stored.file.path}: channel {channel} has a missing or infinite value at step "
-                        f"{step}. "
-                        "Mend the file, or use the workflow's `missing`."
+                        f"{stored.file.path}: channel {channel} has a missing or infinite value "
+                        f"at step {step}. Mend the file, or use the workflow's `missing`."
                     )
                 yield plane
 

@@ -39,14 +39,8 @@ class Epoch:
     remainder: str | None = None
 
     def __post_init__(self) -> None:
-        for name, least in {
-            "batch_size": 1,
-            "world_size": 1,
-            "seed": 0,
-            "epoch": 0,
-            "rank": 0,
-            "start": 0,
-        }.items():
+        for name in "batch_size", "world_size", "seed", "epoch", "rank", "start":
+            least = 1 if name in ("batch_size", "world_size") else 0
             object.__setattr__(self, name, whole_number(name, getattr(self, name), least))
         if self.rank >= self.world_size:
             raise GridshardError(f"`rank` is {self.rank}, and must be below `world_size`, {self.world_size}.")
@@ -63,8 +57,7 @@ class Epoch:
         if self.remainder == "drop" and total < step:
             warn(
                 f"{total:,} samples fill no batch of {self.batch_size:,} on {self.world_size} rank(s), "
-                "so the "
-                "epoch is empty. Lower the batch size, or set `remainder` to 'pad' or 'keep'."
+                "so the epoch is empty. Lower the batch size, or set `remainder` to 'pad' or 'keep'."
             )
 
     @property

@@ -6,7 +6,6 @@ import pickle
 import re
 import shutil
 import sys
-import threading
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -26,6 +25,7 @@ from gridshard.pipeline.locks import end_earlier_jobs, lock_output
 from gridshard.pipeline.state import State, remove_partial_files
 from gridshard.pipeline.summary import summary
 from gridshard.pipeline.work import LINKS, Work
+from gridshard.processes import end_after
 
 
 @dataclass(frozen=True)
@@ -60,8 +60,8 @@ class Build:
     def begin_or_exit(cls, configs: Sequence[str | Path], overrides: Mapping[str, Any]) -> Self:
         """With what `gridshard run` asks for, if it started this process."""
         request = _request()
-        if "lifeline" in request:
-            threading.Thread(target=_end_with, args=[request["lifeline"]], daemon=True).start()
+        if "lifeline" in request:  # it closes when that command has gone, as after SIGKILL
+            end_after(lambda: os.read(request["lifeline"], 1))
         try:
             if len(configs) > 1:
                 raise GridshardError("several configs were given, and they are not merged. Give one.")
@@ -134,9 +134,3 @@ def _tell(outcome: dict[str, Any]) -> None:
 
 def _notify(line: str) -> None:
     print(line, file=sys.stdout if _request() else sys.stderr, flush=True)
-
-
-def _end_with(lifeline: int) -> None:
-    """When the command that started this run has gone, as after SIGKILL."""
-    os.read(lifeline, 1)
-    os._exit(1)

@@ -1,13 +1,15 @@
-"""Specs and sketches on disk.
+"""Specs, sketches and constants on disk, each with a checksum: a damaged number would still unpickle.
 
 A curvilinear grid can be tens of megabytes and is in every spec, so it is kept apart.
 """
 
 import io
 import pickle
+import zlib
 from pathlib import Path
 from typing import Any
 
+from gridshard.errors import GridshardError
 from gridshard.files import write_bytes
 from gridshard.pipeline.work import Work
 from gridshard.sources.grid import Grid
@@ -18,7 +20,7 @@ def save(work: Work, path: Path, value: object, saved_grids: set[str] | None = N
 
     def by_name(grid: Grid) -> tuple[Any, ...]:
         if grid.fingerprint not in saved:
-            write_bytes(_grid(work, grid.fingerprint), pickle.dumps(grid))
+            write_bytes(_grid(work, grid.fingerprint), _sealed(pickle.dumps(grid)))
             saved.add(grid.fingerprint)
         return Grid, (grid.fingerprint,)  # `load` puts its own function in the place of Grid
 
@@ -26,18 +28,34 @@ def save(work: Work, path: Path, value: object, saved_grids: set[str] | None = N
     pickler = pickle.Pickler(buffer)
     pickler.dispatch_table = {Grid: by_name}
     pickler.dump(value)
-    write_bytes(path, buffer.getvalue())
+    write_bytes(path, _sealed(buffer.getvalue()))
 
 
 def load(work: Work, path: Path) -> Any:
+    """What is damaged is deleted, so that the next run makes it again."""
+
+    def checked(part: Path) -> bytes:
+        content = part.read_bytes()
+        if len(content) <= 4 or content[-4:] != _checksum(memoryview(content)[:-4]):
+            path.unlink(missing_ok=True)
+            raise GridshardError(f"{part} is damaged. Run again, and it is made anew.")
+        return content
+
     class Unpickler(pickle.Unpickler):
         def find_class(self, module: str, name: str) -> Any:
             if (found := super().find_class(module, name)) is not Grid:
                 return found
-            return lambda fingerprint: pickle.loads(_grid(work, fingerprint).read_bytes())
+            return lambda fingerprint: pickle.loads(checked(_grid(work, fingerprint)))
 
-    with path.open("rb") as file:
-        return Unpickler(file).load()
+    return Unpickler(io.BytesIO(checked(path))).load()
+
+
+def _sealed(content: bytes) -> bytes:
+    return content + _checksum(content)  # unpickling stops before it
+
+
+def _checksum(content: bytes | memoryview) -> bytes:
+    return zlib.crc32(content).to_bytes(4, "little")
 
 
 def _grid(work: Work, fingerprint: str) -> Path:

@@ -33,12 +33,8 @@ class SourcePlan:
         awkward = awkward_pieces(series, self._config.block_size)
         for n in awkward:
             # Named by what is copied, and not by where the series puts it.
-            name = (
-                digest(
-                    [VERSIONS["store"], pieces[n].stored, pieces[n].take, pieces[n].scale, pieces[n].offset]
-                )
-                + ".npy"
-            )
+            copied = [pieces[n].stored, pieces[n].take, pieces[n].scale, pieces[n].offset]
+            name = f"{digest([VERSIONS['store'], *copied])}.npy"
             group[name] = replace(pieces[n], steps=None, members=None)
             size += copy_cost([pieces[n]]).writes
             pieces[n] = reading_copy(pieces[n], self._graph.work.copy(name))

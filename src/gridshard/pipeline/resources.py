@@ -17,9 +17,8 @@ def seconds(job: Mapping[str, Any]) -> float:
 
 
 def megabytes(job: Mapping[str, Any], threads: int, attempt: int = 1) -> int:
-    return (_BASE_MB + math.ceil((job["memory"] + threads * job["memory_a_thread"]) / 1e6)) * 2 ** (
-        attempt - 1
-    )
+    own = math.ceil((job["memory"] + threads * job["memory_a_thread"]) / 1e6)
+    return (_BASE_MB + own) * 2 ** (attempt - 1)
 
 
 def minutes(job: Mapping[str, Any], attempt: int = 1) -> int:

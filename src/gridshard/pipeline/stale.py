@@ -5,7 +5,7 @@ from pathlib import Path
 
 from gridshard.errors import GridshardError
 from gridshard.files import read_json
-from gridshard.pipeline.work import Work
+from gridshard.pipeline.work import KEY, Work
 from gridshard.records.manifest import DAMAGED, MANIFEST, file_entries, read_manifest
 
 _OURS = re.compile(r".+\.\d{5}-of-\d{5}\.tfrecords|(index|grids)/.+\.npy|(manifest|normalization)\.json")
@@ -43,7 +43,7 @@ def remove_unused_blocks(work: Work) -> None:
             return  # it is not known what that one reads
     for path in work.output.glob("sources/*/store/*"):
         mended = path.suffix == DAMAGED and path.with_suffix("").exists()
-        if (mended or _block_key(path) not in used) and re.fullmatch(r"[0-9a-f]{20}", _block_key(path)):
+        if (mended or _block_key(path) not in used) and re.fullmatch(KEY, _block_key(path)):
             path.unlink(missing_ok=True)
 
 

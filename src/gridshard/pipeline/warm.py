@@ -12,12 +12,12 @@ import select
 import signal
 import socket
 import sys
-import threading
 import traceback
 from contextlib import suppress
 
 from gridshard.pipeline.job import run_stage
 from gridshard.pipeline.specs import VERSIONS
+from gridshard.processes import end_after
 
 
 def serve(listener: socket.socket, lifeline: int) -> None:
@@ -44,7 +44,7 @@ def _do_job(connection: socket.socket) -> int:
         os.dup2(theirs, own)
         os.close(theirs)
     stage, arguments, folder = json.loads(connection.makefile("rb").readline())
-    threading.Thread(target=_end_with, args=[connection], daemon=True).start()
+    end_after(lambda: connection.recv(1))
     try:
         os.chdir(folder)
         run_stage(stage, arguments)
@@ -57,12 +57,6 @@ def _do_job(connection: socket.socket) -> int:
         sys.stderr.flush()
         os.close(1)  # whoever reads it waits for all who hold it
     return 0
-
-
-def _end_with(connection: socket.socket) -> None:
-    with suppress(OSError):
-        connection.recv(1)
-    os._exit(1)
 
 
 def _reap(*_: object) -> None:

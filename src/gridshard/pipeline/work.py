@@ -4,7 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 
 LINKS = "gridshard-links"  # a folder of links to output folders
-_SUFFIXES = {"moments": ".pickle", "merge": ".pickle", "sample": ".npz"}
+KEY = "[0-9a-f]{20}"  # the pattern of a job's key
+_SUFFIXES = {"moments": ".pickle", "merge": ".pickle", "normalize": ".pickle", "sample": ".npz"}
 
 
 @dataclass(frozen=True)

@@ -28,6 +28,13 @@ def share(items: int, number: int, count: int) -> slice:
     return slice(number * size + min(number, extra), (number + 1) * size + min(number + 1, extra))
 
 
+def stored_order(keys: Sequence[np.ndarray], shuffle: bool) -> tuple[np.ndarray, np.ndarray]:
+    """From each spool's keys: the rows of all spools in their final order, and where each spool's end."""
+    ends = np.cumsum([len(each) for each in keys])
+    # Spools and their rows are in time order, which also settles equal keys.
+    return np.argsort(np.concatenate(keys), kind="stable") if shuffle else np.arange(ends[-1]), ends
+
+
 def write_shard(
     folder: Path, name: str, spools: Sequence[Path], homes: np.ndarray, entries: np.ndarray, compression: str
 ) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import numpy as np
 
 from gridshard.loading.dataset import Dataset
 from gridshard.records.entries import load_array
-from gridshard.records.manifest import Manifest, read_manifest
+from gridshard.records.manifest import Manifest
 from gridshard.report.glimpse import Glimpse, glimpses, north_up
 from gridshard.report.pictures import image_uri
 from gridshard.report.text import usual_split
@@ -29,9 +29,8 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def draw_figures(folder: Path) -> dict[str, str]:
+def draw_figures(folder: Path, manifest: Manifest) -> dict[str, str]:
     """By name. A figure that has nothing to show is left out."""
-    manifest = read_manifest(folder)
     split = usual_split(manifest)
     seen, count = glimpses(Dataset(folder, split, records=True))
     contents = {

@@ -8,7 +8,7 @@ import yaml
 
 import gridshard
 from gridshard.files import read_json
-from gridshard.records.manifest import read_manifest
+from gridshard.records.manifest import Manifest
 from gridshard.report import text
 from gridshard.report.figures import templates
 
@@ -16,15 +16,16 @@ _INPUTS = 20  # listed for a source
 _CHANNELS = 200  # listed for a dataset
 
 
-def render_page(figures: Mapping[Path, Mapping[str, str]], build: str) -> str:
-    """`figures` has each dataset's, by its folder."""
-    datasets = [_section(folder) | {"figures": own} for folder, own in figures.items()]
+def render_page(
+    manifests: Mapping[Path, Manifest], figures: Mapping[Path, Mapping[str, str]], build: str
+) -> str:
+    """Both are by the dataset's folder."""
+    datasets = [_section(folder, manifests[folder]) | {"figures": own} for folder, own in figures.items()]
     page = templates().get_template("page.html")
     return page.render(datasets=datasets, build=build, version=gridshard.__version__, most_inputs=_INPUTS)
 
 
-def _section(folder: Path) -> dict[str, Any]:
-    manifest = read_manifest(folder)
+def _section(folder: Path, manifest: Manifest) -> dict[str, Any]:
     features = read_json(folder / manifest["normalization"]["file"])["features"]
     scalings = [
         (feature, name, each) for feature, channels in features.items() for name, each in channels.items()

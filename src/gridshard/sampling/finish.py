@@ -32,9 +32,8 @@ def reasons_to_drop(recipe: Recipe, raw: Cells) -> np.ndarray:
         values = _reduced(field, raw[field.name][:, :, keep.channel : keep.channel + 1])
         # Compared as float32, or a stored 0.1 would be above 0.1.
         above = (values > np.float32(keep.above)) & np.isfinite(values)
-        reasons[np.array([np.count_nonzero(each) for each in above]) / values[0].size < keep.fraction] = (
-            "keep"
-        )
+        shares = np.array([np.count_nonzero(each) for each in above]) / values[0].size
+        reasons[shares < keep.fraction] = "keep"
     for field in recipe.fields:
         if field.missing == "error" and not (valid := np.isfinite(raw[field.name])).all():
             valid[reasons != ""] = True

@@ -26,9 +26,7 @@ def check_joinable(first: Divided, others: Sequence[Divided], slack: int = 0) ->
             )
     for other in others:
         theirs = other.series
-        if other is first:
-            continue
-        if theirs.constant:
+        if other is first or theirs.constant:
             continue
         if ours.calendar is None and theirs.calendar is None:
             if not np.array_equal(ours.follows, theirs.follows):

@@ -18,8 +18,7 @@ def read_slabs(
     series: Series, slabs: Iterable[tuple[range, range]], threads: int
 ) -> Generator[np.ndarray, None, None]:
     """As `Reader.read` gives them, in order."""
-    # A chunk that spans steps or members is kept by one reader for the next slab. Several would each decode
-    # it.
+    # One reader keeps a chunk that spans steps or members for the next slab. Several would each decode it.
     apart = all(
         each.stored.format in _THREAD_SAFE and each.stored.depth("time") == each.stored.depth("member") == 1
         for each in series.pieces

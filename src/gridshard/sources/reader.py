@@ -64,11 +64,7 @@ class Reader:
             values = np.empty(shape, np.float32) if values is None else values
             if place is None:
                 values[where] = pick(part, 2, used)
-            elif not (
-                part.flags.c_contiguous
-                and part.shape == place.shape
-                and part.ctypes.data == place.ctypes.data
-            ):
+            elif not _is_in_place(part, place):
                 place[...] = part  # it may lie there turned, and NumPy sees to that overlap
             filled[where] = True
         values = np.empty(shape, np.float32) if values is None else values
@@ -148,6 +144,10 @@ def _place(values: np.ndarray, *positions: np.ndarray) -> np.ndarray | None:
         return None
     place = values[tuple(indices)]
     return place if place.flags.c_contiguous else None
+
+
+def _is_in_place(part: np.ndarray, place: np.ndarray) -> bool:
+    return part.flags.c_contiguous and part.shape == place.shape and part.ctypes.data == place.ctypes.data
 
 
 def _overlap(take: np.ndarray, held: np.ndarray | None, wanted: range) -> tuple[np.ndarray, np.ndarray]:

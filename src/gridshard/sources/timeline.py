@@ -13,7 +13,7 @@ from gridshard.sources.calendars import same_dates, time_text
 from gridshard.sources.header import Times, Variable
 from gridshard.units import duration_text
 
-_GAP = 1.5  # usual steps
+GAP = 1.5  # usual steps
 Placing = tuple[np.ndarray, np.ndarray]  # positions in the file, and ascending positions in the series
 
 
@@ -60,15 +60,14 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
             )
     steps = np.diff(values)
     usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else 0
-    if len(steps) and steps.min() * _GAP < usual:
+    if len(steps) and steps.min() * GAP < usual:
         at = steps.argmin()
         size = duration_text(int(usual)) if clock.calendar else f"{usual:g}"
         warn(
             f"the steps are uneven: {_moment(values[at + 1], clock)} follows {_moment(values[at], clock)}, "
-            "though the "
-            f"usual step is {size}. Lags count steps, not time."
+            f"though the usual step is {size}. Lags count steps, not time."
         )
-    follows = np.r_[False, steps <= _GAP * usual]
+    follows = np.r_[False, steps <= GAP * usual]
     placings = [None if each.time is None else placed[id(each.time)] for each in variables]
     if clock.calendar is None:
         return Timeline(np.arange(len(values)), follows, placings, why_undated=why)

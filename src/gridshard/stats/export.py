@@ -8,12 +8,10 @@ from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import read_json
 from gridshard.records.entries import write_array
 
-TIME_MEAN = "time_mean.npy"
 
-
-def export_statistics(source: Path, folder: Path, by_area: bool) -> list[Path]:
-    """From the folder that holds a source's moments.json. Each file is float32 (1, C, 1, 1), or a map."""
-    moments = read_json(source / "moments.json")
+def export_statistics(measured: Path, time_mean: Path, folder: Path, by_area: bool) -> list[Path]:
+    """From a source's moments.json and its map of means. Each file is float32 (1, C, 1, 1), or a map."""
+    moments = read_json(measured)
     channels, prefix = moments["channels"], "area_" if by_area else ""
     if empty := [name for name, each in channels.items() if not each["count"]]:
         raise GridshardError(f"{listing(empty)} has no value at all in train. Leave it out with `variables`.")
@@ -33,7 +31,7 @@ def export_statistics(source: Path, folder: Path, by_area: bool) -> list[Path]:
         for name, key in keys.items()
     }
     if moments["time_mean"]:
-        arrays["time_means"] = np.load(source / TIME_MEAN)[None]
+        arrays["time_means"] = np.load(time_mean)[None]
     for name in sorted({"time_means", "time_diff_means_dt1", "time_diff_stds_dt1"} - set(arrays)):
         if (folder / f"{name}.npy").exists():
             warn(

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from gridshard.errors import GridshardError, warn
+from gridshard.stats.moments import Moments
 from gridshard.stats.normalization import Scaling, squash
 from gridshard.stats.sketch import Sketch
 
@@ -36,9 +37,13 @@ def fit(request: Request, sketch: Sketch) -> Scaling:
     elif request.method == "log_positive":
         constants = {"epsilon": moments.std}
     elif request.method == "log1p":
-        factor = request.alpha / moments.std
-        after = sketch.moments_after(lambda x: squash((x - moments.mean) * factor), request.by_area)
+        after = after_log1p(sketch, moments.mean, moments.std, request.alpha, request.by_area)
         # Far below float32's reach, a symmetric field's mean is rounding noise that varies with the blocks.
         mean = round(after.mean / after.std, 10) * after.std
         constants |= {"alpha": request.alpha, "mean_log1p": mean, "std_log1p": after.std}
     return Scaling(request.method, request.units, constants)
+
+
+def after_log1p(sketch: Sketch, mean: float, std: float, alpha: float, by_area: bool = False) -> Moments:
+    """Of the values once they are z-scored and squashed."""
+    return sketch.moments_after(lambda x: squash((x - mean) * (alpha / std)), by_area)

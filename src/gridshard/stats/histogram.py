@@ -115,18 +115,15 @@ class _Bins:
 
     def __init__(self, used: np.ndarray) -> None:
         self._tops = np.flatnonzero(used & _FINITE)
-        self.shifts: np.ndarray | None = (
-            None  # by 16-bit key: what to add to a value's leading bits to get its bin
-        )
+        # By 16-bit key: what to add to a value's leading bits to get its bin.
+        self.shifts: np.ndarray | None = None
         if len(self._tops) > _WIDE:
             self.extra, self._tops = 0, _KEYS
         else:
             self.extra = _BIN_BITS - max(len(self._tops) - 1, 0).bit_length()
             self.shifts = np.zeros(2**16, np.int32)
             self.shifts[self._tops] = (np.arange(len(self._tops)) - self._tops) << self.extra
-            self.shifts[_NOT_FINITE] = (
-                len(self._tops) - _NOT_FINITE
-            ) << self.extra  # one spare row takes these
+            self.shifts[_NOT_FINITE] = (len(self._tops) - _NOT_FINITE) << self.extra  # to a spare row
         self.size = (len(self._tops) + 1) << self.extra
 
     def index(self, bits: np.ndarray) -> np.ndarray:

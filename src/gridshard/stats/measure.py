@@ -13,9 +13,8 @@ from gridshard.sources.series import Series
 from gridshard.stats.sketch import Extras, Sketch, sketch_changes, sketch_values
 
 _TASKS = 8
-_READ_ALONE = (
-    1_000_000  # bytes of a channel a step. Its slabs are then long, and need no copy to join others.
-)
+# Bytes of a channel a step. Its slabs are then long, and need no copy to join others.
+_READ_ALONE = 1_000_000
 _LEAST_STEPS = 16  # a task also reads the step before its own
 
 

@@ -123,8 +123,7 @@ class _Method:
         dtype = np.float32 if moderate.all() else np.float64
         # Float32 alone would miss a mean of 1e5 by 0.004, so the rest is subtracted too.
         self._high = self._shift.astype(dtype)
-        # To a billionth of the scale: the mean's very last digits vary with the blocks, and must change no
-        # value.
+        # To a billionth of the scale: the mean's last digits vary with the blocks, and must change nothing.
         step = np.ldexp(1.0, np.frexp(self._scale)[1] - 31)
         self._rest = (np.round((self._shift - self._high) / step) * step).astype(dtype)
         self._divisor = self._scale.astype(dtype)

@@ -17,6 +17,8 @@ from gridshard.stats.fit import Request
 from gridshard.stats.normalization import CONSTANTS, Normalization, Scaling, from_json
 from gridshard.units import same_units
 
+_POSITIVE = ("std", "std_log1p", "epsilon", "alpha")
+
 
 @dataclass(frozen=True)
 class Subject:
@@ -191,13 +193,7 @@ def _layers(
 def _checked(scaling: Scaling, channel: str, origin: str) -> Scaling:
     constants = scaling.constants
     for key, value in constants.items():
-        least = (
-            constants["min"]
-            if key == "max"
-            else 0
-            if key in ("std", "std_log1p", "epsilon", "alpha")
-            else -math.inf
-        )
+        least = constants["min"] if key == "max" else 0 if key in _POSITIVE else -math.inf
         if not least < value < math.inf:
             raise GridshardError(
                 f"{origin} has {key} {value:g} for '{channel}'. It must be finite, and above {least:g}."

@@ -9,7 +9,7 @@ import numpy as np
 from gridshard.config.datasets import Pairs, Superres
 from gridshard.errors import GridshardError
 from gridshard.records.example import encode_examples
-from gridshard.records.shards import copy_records, share
+from gridshard.records.shards import copy_records, share, stored_order
 from gridshard.records.spool import write_spool
 from gridshard.sampling.design import check_record_size, design_dataset, record_bytes
 from gridshard.sampling.finish import Cells, as_batch
@@ -69,8 +69,7 @@ def write_shards(
             sampler = Sampler(block, plan, encoding, advice="Fill it, or use the workflow's `missing`.")
             tables.append(write_spool(spools[-1], sampler.run(usable_cores()), len(plan)))
             keys.append(plan["key"])
-        rows, ends = np.concatenate(tables), np.cumsum([len(table) for table in tables])
-        order = np.argsort(np.concatenate(keys), kind="stable") if dataset.shuffle else np.arange(len(rows))
+        rows, (order, ends) = np.concatenate(tables), stored_order(keys, dataset.shuffle)
         # A shard holds as many records as some whole steps give.
         by_step = order.reshape(len(anchors.steps), -1)
         for n, path in enumerate(paths):

@@ -20,8 +20,8 @@ from gridshard.sampling.splits import divide
 from gridshard.sources.catalog import build_series
 from gridshard.sources.scan import scan_source
 from gridshard.sources.series import Series
+from gridshard.stats.fit import after_log1p
 from gridshard.stats.measure import measure
-from gridshard.stats.normalization import squash
 from gridshard.stats.sketch import Extras, Sketch
 from gridshard.threads import usable_cores
 
@@ -151,23 +151,15 @@ class DataSampler:
     def _fit(self, sketches: list[Sketch], names: list[str]) -> None:
         if re.search("eval|valid|test", Path(self.infile).name):
             warn(f"fitting statistics on {self.infile}. To use the training data's, call `load_moments`.")
-        for name in names:
-            moments = [each.plain for each in sketches]
-            if not all(each.std for each in moments):
-                raise GridshardError(f"a channel of {self.infile} is constant or empty. Give its statistics.")
-            if name.endswith("_log1p"):
-                shape = np.empty(len(sketches))
-                constants = zip(
-                    sketches, self._constant("mean", shape), self._constant("std", shape), strict=True
-                )
-                moments = [
-                    self._after_log1p(sketch, float(mean), float(std)) for sketch, mean, std in constants
-                ]
-            setattr(self, name, [each.mean if name.startswith("mean") else each.std for each in moments])
+        if not all(each.plain.std for each in sketches):
+            raise GridshardError(f"a channel of {self.infile} is constant or empty. Give its statistics.")
+        for name in {"mean", "std"}.intersection(names):
+            setattr(self, name, [getattr(each.plain, name) for each in sketches])
+        if "mean_log1p" in names:  # these two are only ever fitted together
+            means, stds = (self._constant(name, np.empty(len(sketches))).tolist() for name in ("mean", "std"))
+            after = [after_log1p(*each, self.alpha) for each in zip(sketches, means, stds, strict=True)]
+            self.mean_log1p, self.std_log1p = [each.mean for each in after], [each.std for each in after]
         self._fitted = True
-
-    def _after_log1p(self, sketch: Sketch, mean: float, std: float) -> Any:
-        return sketch.moments_after(lambda x: squash((x - mean) * (self.alpha / std)), by_area=False)
 
     def _constant(self, name: str, values: np.ndarray) -> np.ndarray:
         if getattr(self, name) is None:

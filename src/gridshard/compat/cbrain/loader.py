@@ -13,14 +13,7 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from gridshard.compat.cbrain.history import open_history
-from gridshard.compat.cbrain.records import (
-    Layout,
-    Records,
-    read_layout,
-    record_path,
-    write_layout,
-    write_record,
-)
+from gridshard.compat.cbrain.records import Layout, Records, read_layout, write_layout, write_record
 from gridshard.config.source import Missing
 from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.loading.batches import Pace
@@ -120,9 +113,10 @@ class DataLoader:
         with open_history(self.rawFiles[date], self.varAllList) as history:
             for step in range(history.steps):
                 if features := self._features(history.fields(step, convert), step):
-                    write_record(record_path(folder, step), features)
+                    write_record(Path(self._record(date, step)), features)
                     written.append(step)
-        for stale in set(folder.glob("t*_c.tfrecords")) - {record_path(folder, step) for step in written}:
+        current = {Path(self._record(date, step)) for step in written}
+        for stale in set(folder.glob("t*_c.tfrecords")) - current:
             stale.unlink()
         self._days[date] = replace(
             layout, shape=list(history.shape), steps=written, filled=self._missing == "fill", whole=True
@@ -202,11 +196,14 @@ class DataLoader:
         with open_history(self.rawFiles[date], self.varAllList) as history:
             return replace(wanted, shape=list(history.shape), steps=list(range(history.steps)))
 
+    def _record(self, date: str, step: int) -> str:
+        return self.recordFileName(f"{self._records}{date}/t{step:02d}")
+
     def _files(self, train: bool) -> list[str]:
         days = list(self._days)
         boundary = int(len(days) * self.config.frac_train + 0.5)
         return [
-            self.recordFileName(f"{self._records}{date}/t{step:02d}")
+            self._record(date, step)
             for date in (days[:boundary] if train else days[boundary:])
             for step in self._days[date].steps
         ]

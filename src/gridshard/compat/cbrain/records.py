@@ -48,10 +48,6 @@ def write_layout(folder: Path, layout: Layout) -> None:
     write_json(folder / SIDECAR, asdict(layout))
 
 
-def record_path(folder: Path, step: int) -> Path:
-    return folder / f"t{step:02d}_c.tfrecords"
-
-
 def write_record(path: Path, features: Batch) -> None:
     batch = {name: values[None] for name, values in features.items()}
     write_bytes(

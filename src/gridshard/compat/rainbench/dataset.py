@@ -56,9 +56,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
             counts[mode] = partition.samples_a_segment(high - low) * partition.segments
             if not counts[mode]:
                 raise GridshardError(
-                    f"a sample of '{mode}' spans {high - low:g} s, and does not fit the {partition.length:g} "
-                    "s "
-                    f"of '{partition_selected}'. Shorten `t`, or lengthen the partition."
+                    f"a sample of '{mode}' spans {high - low:g} s, and does not fit the "
+                    f"{partition.length:g} s of '{partition_selected}'. "
+                    "Shorten `t`, or lengthen the partition."
                 )
         self.partition_selected, self._partition, self._windows = partition_selected, partition, windows
         self.selected_partition_increment_s = partition.increment

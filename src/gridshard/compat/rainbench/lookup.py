@@ -10,10 +10,10 @@ import numpy as np
 
 from gridshard.compat.rainbench.stores import Variable, open_store
 from gridshard.errors import GridshardError, listing, unknown
+from gridshard.sources.timeline import GAP
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _INTERPOLATIONS = ("nan", "nearest_past", "nearest_future")
-_GAP = 1.5  # steps
 
 
 class Lookup:
@@ -91,7 +91,7 @@ class Lookup:
         if how == "nan":
             return before, before == after
         # Only a gridshard store has gaps, and nothing is carried across one.
-        return before if how == "nearest_past" else after, stored[after] - stored[before] <= _GAP * step
+        return before if how == "nearest_past" else after, stored[after] - stored[before] <= GAP * step
 
 
 def _between(bounds: tuple[Any, ...], usual: float) -> np.ndarray:

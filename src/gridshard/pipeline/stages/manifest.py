@@ -9,28 +9,18 @@ from typing import Any
 import gridshard
 from gridshard import native
 from gridshard.errors import GridshardError, warn
-from gridshard.files import read_json, write_json
+from gridshard.files import json_bytes, read_json, write_json
 from gridshard.pipeline.job import Job
+from gridshard.pipeline.pickles import load
 from gridshard.pipeline.products import find_product
 from gridshard.pipeline.specs import VERSIONS, ManifestSpec
 from gridshard.pipeline.stale import remove_stale_files, remove_stale_statistics, remove_unused_blocks
 from gridshard.pipeline.work import Work
 from gridshard.records.entries import write_array, write_file
 from gridshard.records.manifest import FORMAT_VERSION, MANIFEST, file_entries, write_manifest
+from gridshard.stats.normalization import to_json
 
-_LIBRARIES = (
-    "numpy",
-    "h5py",
-    "hdf5plugin",
-    "netCDF4",
-    "cftime",
-    "dask",
-    "imagecodecs",
-    "isal",
-    "snakemake",
-    "eccodes",
-    "zarr",
-)
+_LIBRARIES = "numpy h5py hdf5plugin netCDF4 cftime dask imagecodecs isal snakemake eccodes zarr"
 _ADVICE = {
     "keep": "Lower `keep`'s `above` or `fraction`",
     "missing": "Use `missing: fill`, a smaller `patch`, or `crop`",
@@ -42,14 +32,13 @@ def run(job: Job) -> None:
     work, folder = job.work, job.work.dataset(spec.dataset)
     results = {split: [read_json(work.result(each)) for each in jobs] for split, jobs in spec.shards.items()}
     splits = _splits(spec, results)
+    constants = json_bytes(to_json(load(work, work.result(spec.normalize))))
 
     (folder / MANIFEST).unlink(missing_ok=True)
     for made in (made for parts in results.values() for part in parts for made in part["products"]):
         _move_into_place(work, made)
     manifest = {"format_version": FORMAT_VERSION, **spec.described, "splits": splits, "build": job.key}
-    manifest["normalization"] = write_file(
-        folder, "normalization.json", work.result(spec.normalize).read_bytes()
-    )
+    manifest["normalization"] = write_file(folder, "normalization.json", constants)
     for name, split in splits.items():
         split["run_times"] = write_array(folder, f"index/{name}.runs.npy", spec.run_times[name].astype("<i8"))
     for name, grid in spec.grids.items():
@@ -117,7 +106,7 @@ def _store(work: Work, spec: ManifestSpec, source: str) -> dict[str, Any]:
 def _versions() -> dict[str, str]:
     versions = {"gridshard": gridshard.__version__, "python": platform.python_version()}
     versions["kernels"] = "compiled" if native.kernels else "numpy"
-    for name in _LIBRARIES:
+    for name in _LIBRARIES.split():
         try:
             versions[name] = metadata.version(name)
         except metadata.PackageNotFoundError:

@@ -2,12 +2,11 @@
 
 import functools
 
-from gridshard.files import write_json
 from gridshard.pipeline.job import Job
-from gridshard.pipeline.pickles import load
+from gridshard.pipeline.pickles import load, save
 from gridshard.pipeline.specs import NormalizeSpec
 from gridshard.stats.fit import Request, fit
-from gridshard.stats.normalization import Scaling, to_json
+from gridshard.stats.normalization import Scaling
 
 
 def run(job: Job) -> None:
@@ -24,4 +23,4 @@ def run(job: Job) -> None:
         }
         for feature, channels in spec.needs.items()
     }
-    write_json(job.result, to_json(normalization))
+    save(job.work, job.result, normalization)

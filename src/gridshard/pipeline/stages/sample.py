@@ -8,20 +8,20 @@ import numpy as np
 
 from gridshard.files import read_json, replacing
 from gridshard.pipeline.job import Job
+from gridshard.pipeline.pickles import load
 from gridshard.pipeline.specs import SampleSpec
 from gridshard.records.framing import Piece
 from gridshard.records.spool import write_spool
 from gridshard.sampling.coverage import coverage
 from gridshard.sampling.plan import make_plan
 from gridshard.sampling.sample import Encoding, Sampler, record_encoder
-from gridshard.stats.normalization import from_json
 
 
 def run(job: Job) -> None:
     spec: SampleSpec = job.spec()
     encoding = None
     if spec.normalize:
-        normalization = from_json(read_json(job.work.result(spec.normalize)))
+        normalization = load(job.work, job.work.result(spec.normalize))
         encoding = Encoding(record_encoder(spec.block, spec.features, normalization), spec.deflate)
     plan = make_plan(spec.block)
     kept = np.zeros(len(plan), bool)

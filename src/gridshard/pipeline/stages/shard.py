@@ -14,7 +14,7 @@ from gridshard.pipeline.products import product, products_hold
 from gridshard.pipeline.specs import ShardSpec, TableSpec
 from gridshard.records.entries import write_array
 from gridshard.records.manifest import file_entries
-from gridshard.records.shards import DEFAULT_SHARD_BYTES, shard_name, share, write_shard
+from gridshard.records.shards import DEFAULT_SHARD_BYTES, shard_name, share, stored_order, write_shard
 from gridshard.threads import ordered_map
 
 
@@ -28,11 +28,9 @@ def run(job: Job) -> None:
             tables.append(saved["rows"])
             covered = covered + saved["coverage"]
             dropped.update(json.loads(str(saved["dropped"])))
-    ends = np.cumsum([len(table) for table in tables])
     rows = np.concatenate(tables)
     del tables
-    # Blocks and their rows are in time order, which also settles equal keys.
-    order = np.argsort(np.concatenate(keys), kind="stable") if spec.shuffle else np.arange(len(rows))
+    order, ends = stored_order(keys, spec.shuffle)
 
     entry: dict[str, Any] = {"samples": len(rows), "dropped": dict(sorted(dropped.items()))}
     if len(rows) and isinstance(spec, ShardSpec):

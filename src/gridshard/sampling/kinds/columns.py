@@ -65,8 +65,8 @@ def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
     for name, (channel, *others) in variables.items():
         if first and not others and channel.name != name and str(channel.level) in found[first]:
             warn(
-                f"'{name}' has the level {channel.level} alone, and is repeated over all of a column's "
-                "levels."
+                f"'{name}' has the level {channel.level} alone, "
+                "and is repeated over all of a column's levels."
             )
     return found[first] if first else [""]
 
