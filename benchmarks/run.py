@@ -36,7 +36,8 @@ def main() -> None:
     parser.add_argument("--chart", type=Path, help="an SVG file to write")
     arguments = parser.parse_args()
     originals, charted = arguments.originals and arguments.originals.resolve(), []
-    print("| work | gridshard | against | its cost | ratio of times |\n| --- | --- | --- | --- | --- |")
+    print("| work | gridshard | against | its cost | ratio of the medians (and of each turn) |")
+    print("| --- " * 5 + "|")
     for benchmark in (by_name[name] for name in arguments.only):
         with tempfile.TemporaryDirectory() as folder:
             for row in benchmark(Setting(Path(folder), arguments.repeats, originals)):

@@ -2,13 +2,15 @@
 
 import os
 import sys
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 
 from archives import deflated_copy, write_netcdf
-from timing import PROGRAMS, Cost, Row, Setting, gridshard, measure
+from building import BARE, SHAPE
+from building import PAIRS as REFERENCE
+from timing import Cost, Row, Setting, gridshard, measure
 
 import gridshard as library
 
@@ -46,30 +48,43 @@ def more_files(setting: Setting) -> Iterator[Row]:
 
 
 def more_cores(setting: Setting) -> Iterator[Row]:
-    folder, cores = setting.folder, sorted(os.sched_getaffinity(0))[:2]
+    folder, cores = setting.folder, [str(each) for each in sorted(os.sched_getaffinity(0))[:2]]
     if len(cores) < 2:
         return
-    write_netcdf(path := folder / "input.nc", (2, 128, 1280, 2560), deflate=True)
-    dataset = {"kind": "pairs", "patch": [160, 160], "per_step": 20, "max_lag": 31, "shards": 2}
-    wanted = config(path.name, datasets={"d": dataset})
-    runs = (
-        partial(gridshard, wanted | {"output": f"on{n}"}, folder, cores=",".join(map(str, cores[:n])))
-        for n in (2, 1)
-    )
-    yield Row(
-        "pairs from deflated NetCDF, on two cores", "one core", *setting.alternate(*runs, inputs=[path])
-    )
-    two, one = (library.open(folder / f"on{n}/datasets/d").manifest["splits"] for n in (2, 1))
-    assert two == one, "the shards' checksums differ"
+    write_netcdf(netcdf := folder / "input.nc", SHAPE, deflate=True)
+    places = [folder / name for name in ("two", "one", "other")]
+    for place in places:
+        place.mkdir()
 
-    def floor(count: int) -> Cost:
-        confined = ["taskset", "--cpu-list", ",".join(map(str, cores[:count]))]
-        cost = measure([*confined, sys.executable, PROGRAMS / "floor.py", "input.hdf5", "on1"], folder)
-        return replace(cost, seconds=cost.said["seconds"])
+    def on_two_and_one(wanted: dict) -> list[Callable[[], Cost]]:
+        return [partial(gridshard, wanted, places[n], cores=",".join(cores[n:])) for n in (0, 1)]
 
-    deflated_copy(path, folder / "input.hdf5", (2, 128, 1280, 2560))
-    costs = setting.alternate(partial(floor, 2), partial(floor, 1), inputs=[folder / "input.hdf5"])
-    yield Row("its floor, on two cores", "one core", *costs)
+    def check_alike() -> None:
+        two, one = (library.open(place / "results/datasets/d").manifest["splits"] for place in places[:2])
+        assert two == one, "the shards' checksums differ"
+
+    def side_by_side() -> Cost:
+        """Half the time of two builds that share nothing but the machine: all that its cores can give."""
+        with ThreadPoolExecutor(2) as pool:
+            costs = list(pool.map(lambda n: gridshard(reference, places[n + 1], cores=cores[n]), (0, 1)))
+        return Cost(max(each.seconds for each in costs) / 2, max(each.megabytes for each in costs))
+
+    reference = config(str(netcdf), datasets={"d": REFERENCE})
+    two, one, apart = setting.alternate(*on_two_and_one(reference), side_by_side, inputs=[netcdf])
+    check_alike()
+    yield Row("the reference workload as NetCDF, on two cores", "one core", two, one)
+    yield Row("two such builds at once, a core each; the time a build", "one core", apart, one)
+
+    # Links to one file, so that all of it stays in the page cache.
+    deflated_copy(netcdf, first := folder / "0.h5", SHAPE)
+    netcdf.unlink()
+    for n in 1, 2, 3:
+        os.link(first, folder / f"{n}.h5")
+    source = BARE | {"files": str(folder / "?.h5"), "contiguous": True}
+    longer = {"sources": {"s": source}, "datasets": {"d": REFERENCE | {"per_step": 5}}}
+    costs = setting.alternate(*on_two_and_one(longer), inputs=[first])
+    check_alike()
+    yield Row("four times its steps, with 5 pairs each, on two cores", "one core", *costs)
 
 
 def nothing_to_do(setting: Setting) -> Iterator[Row]:

@@ -35,6 +35,7 @@ class Cost:
     seconds: float
     megabytes: float  # the peak of the largest single process
     output: str = field(default="", repr=False)
+    runs: tuple[float, ...] = ()  # the times of which `seconds` is the median
 
     def __str__(self) -> str:
         return f"{self.seconds:.3g} s, {self.megabytes:,.0f} MB"
@@ -57,7 +58,10 @@ class Row:
         return self.theirs.seconds / self.ours.seconds
 
     def __str__(self) -> str:
-        return f"| {self.work} | {self.ours} | {self.against} | {self.theirs} | {self.ratio:.3g}x |"
+        ratio = f"{self.ratio:.3g}x"
+        if turns := [theirs / ours for ours, theirs in zip(self.ours.runs, self.theirs.runs, strict=True)]:
+            ratio += f" ({min(turns):.3g} to {max(turns):.3g})"
+        return f"| {self.work} | {self.ours} | {self.against} | {self.theirs} | {ratio} |"
 
 
 @dataclass(frozen=True)
@@ -79,6 +83,7 @@ class Setting:
                 statistics.median(each.seconds for each in own),
                 max(each.megabytes for each in own),
                 own[-1].output,
+                tuple(each.seconds for each in own),
             )
             for own in zip(*rounds, strict=True)
         ]
