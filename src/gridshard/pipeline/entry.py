@@ -11,6 +11,7 @@ JOB_ENVIRONMENT = {
     # glibc would hand each large buffer back to the system, and fault its pages in again for the next frame.
     "MALLOC_MMAP_THRESHOLD_": str(2**25),
     "MALLOC_TRIM_THRESHOLD_": str(2**27),
+    "MALLOC_ARENA_MAX": "1",  # it does so with a thread's own arena, whatever those two say
     "OPENBLAS_NUM_THREADS": "1",  # no job uses BLAS, whose threads spin as they start
 }
 

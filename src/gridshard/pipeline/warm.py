@@ -17,15 +17,14 @@ from contextlib import suppress
 
 from gridshard.pipeline.job import run_stage
 from gridshard.pipeline.specs import VERSIONS
+from gridshard.pipeline.stages.manifest import library_versions
 from gridshard.processes import end_after
+from gridshard.report.figures import templates
 
 
 def serve(listener: socket.socket, lifeline: int) -> None:
     """Until the other end of the pipe `lifeline` closes."""
-    for name in "catalog", *VERSIONS:
-        importlib.import_module(f"gridshard.pipeline.stages.{name}")
-    for name in "hdf5", "netcdf3":
-        importlib.import_module(f"gridshard.sources.formats.{name}")
+    _prepare()
     gc.freeze()
     signal.signal(signal.SIGCHLD, _reap)
     while lifeline not in select.select([listener.fileno(), lifeline], [], [])[0]:
@@ -36,6 +35,17 @@ def serve(listener: socket.socket, lifeline: int) -> None:
                     connection.sendall(bytes([_do_job(connection)]))
                 finally:
                     os._exit(0)
+
+
+def _prepare() -> None:
+    """What jobs would do while the other cores wait, and behind their own writes if the files are cold."""
+    for name in "catalog", *VERSIONS:
+        importlib.import_module(f"gridshard.pipeline.stages.{name}")
+    for name in "hdf5", "netcdf3":
+        importlib.import_module(f"gridshard.sources.formats.{name}")
+    library_versions()
+    for name in templates().list_templates():
+        templates().get_template(name)
 
 
 def _do_job(connection: socket.socket) -> int:

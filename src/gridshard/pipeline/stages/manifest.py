@@ -1,5 +1,6 @@
 """Publishing a dataset. Until this job, the one that was there before stays whole."""
 
+import functools
 import os
 import platform
 import shutil
@@ -50,7 +51,7 @@ def run(job: Job) -> None:
     if spec.stores:
         manifest["stores"] = {name: _store(work, spec, name) for name in spec.stores}
     manifest["provenance"] |= {
-        "versions": _versions(),
+        "versions": library_versions(),
         "stages": {name: VERSIONS[name] for name in VERSIONS if name != "report"},
     }
     remove_stale_files(folder, {each["file"] for each in file_entries(manifest)})
@@ -103,7 +104,8 @@ def _store(work: Work, spec: ManifestSpec, source: str) -> dict[str, Any]:
     return store.described | {"times": times, "blocks": blocks}
 
 
-def _versions() -> dict[str, str]:
+@functools.cache
+def library_versions() -> dict[str, str]:
     versions = {"gridshard": gridshard.__version__, "python": platform.python_version()}
     versions["kernels"] = "compiled" if native.kernels else "numpy"
     for name in _LIBRARIES.split():
