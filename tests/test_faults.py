@@ -6,6 +6,7 @@ import os
 import random
 import shutil
 import signal
+import struct
 import subprocess
 import sys
 import time
@@ -26,6 +27,7 @@ from support import (
     plan,
     refused,
     samples,
+    shard_bytes,
     write,
 )
 
@@ -120,7 +122,7 @@ def test_a_job_says_that_the_disk_is_full():
 
 def test_results_that_a_crash_left_empty():
     build(settings())
-    for path in Path("results/work/sample").glob("*.npz"):
+    for path in Path("results/work/sample").glob("*.pickle"):
         path.write_bytes(b"")
     build(settings(shards=2))
     assert dataset_files() == clean_build(settings(shards=2))
@@ -143,7 +145,7 @@ def test_the_command_after_each_way_of_ending_it():
     process.wait()
     finished = {path: path.stat().st_mtime_ns for path in Path("results/work/moments").glob("*.pickle")}
 
-    process = started(settings(), "sample/*.npz")
+    process = started(settings(), "sample/*.pickle")
     process.kill()  # Snakemake and its jobs are left behind
     process.wait()
 
@@ -235,6 +237,7 @@ def test_verify_counts_and_finds_strays(capsys):
         ("moments/*", ["merge", "normalize"]),
         ("merge/*", ["normalize"]),
         ("normalize/*", []),
+        ("sample/*.pickle", ["shard"]),
         ("specs/manifest/*", []),
         ("grids/*", []),
     ],
@@ -249,6 +252,28 @@ def test_a_damaged_intermediate_reaches_no_dataset(damaged, lost):
         build(settings())
     build(settings())
     assert dataset_files() == clean_build(settings())
+
+
+def test_a_damaged_copy_of_the_input_reaches_no_dataset():
+    write("a.nc", {"a": noise(48, 6, 12)}, chunksizes=(48, 2, 2))
+    build(settings())
+    flip(copy := next(Path("results/work/copies").iterdir()))
+    with refused(copy.name, "damaged"):
+        build(settings(seed=1, per_step=20))
+    assert "store" in build(settings(seed=1, per_step=20))
+    clean_build(settings(seed=1, per_step=20))
+    assert shard_bytes() == shard_bytes(output="clean") != {}
+
+
+def test_a_damaged_cache_of_headers_only_costs_a_scan():
+    write("a.nc", {"a": noise(24, 6, 12)}, attrs={"a": {"add_offset": 1234.5}})
+    build(settings())
+    (cache,) = Path("results/work/headers").iterdir()
+    offset, wrong = struct.pack(">d", 1234.5), struct.pack(">d", 1234.75)
+    assert offset in cache.read_bytes()
+    cache.write_bytes(cache.read_bytes().replace(offset, wrong))
+    build(settings(seed=1))
+    assert dataset_files() == clean_build(settings(seed=1))
 
 
 def test_a_manifest_that_is_damaged_and_still_parses():

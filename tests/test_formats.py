@@ -7,7 +7,7 @@ import subprocess
 import sys
 import zipfile
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from pathlib import Path
 
 import h5py
@@ -339,3 +339,13 @@ def test_grib_files_may_share_out_their_messages_in_any_way():
     write_grib("a.grib", 2, messages[:3])
     write_grib("b.grib", 2, messages[3:])
     close(frames("*.grib"), values)
+
+
+def test_the_view_reads_netcdf_3_under_xarrays_lock():
+    write("a.nc", {"a": noise(3, 6, 12)}, format="NETCDF3_CLASSIC")
+    view = gridshard.open_source("a.nc")
+    with ThreadPoolExecutor(1) as pool:
+        with xarray.backends.locks.NETCDFC_LOCK:
+            reading = pool.submit(view.to_numpy)
+            assert not wait([reading], 0.5).done
+        same(reading.result()[:, 0, 0], noise(3, 6, 12))

@@ -141,7 +141,7 @@ def test_cleaning_causes_no_rebuild_and_spares_train(capsys):
     Path("results/work/sample/notes.txt").write_text("mine")
     before, spools = (
         dataset_files(),
-        sum(path.stat().st_size for path in Path("results/work/sample").glob("*.*[lz]")),
+        sum(path.stat().st_size for path in Path("results/work/sample").glob("*.[sp]*")),
     )
     capsys.readouterr()
     assert main(["clean", "-n"]) == main(["clean", "results/datasets/d"]) == 0

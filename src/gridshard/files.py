@@ -3,6 +3,7 @@
 import json
 import os
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -26,6 +27,18 @@ def replacing(path: Path) -> Iterator[Path]:
 def write_bytes(path: Path, content: bytes) -> None:
     with replacing(path) as partial:
         partial.write_bytes(content)
+
+
+def write_checked(path: Path, content: bytes) -> None:
+    """With a checksum, for a pickle: a damaged number in one would still load."""
+    write_bytes(path, content + zlib.crc32(content).to_bytes(4, "little"))
+
+
+def read_checked(path: Path) -> bytes | None:
+    """None if it is damaged."""
+    stored = path.read_bytes()
+    content = stored[:-4]
+    return content if content and zlib.crc32(content).to_bytes(4, "little") == stored[-4:] else None
 
 
 def write_json(path: Path, content: object) -> None:

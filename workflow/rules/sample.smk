@@ -3,7 +3,7 @@ rule sample:
     input:
         inputs_of("sample"),
     output:
-        "{output}/work/sample/{key}.npz",
+        "{output}/work/sample/{key}.pickle",
     log:
         "{output}/work/logs/sample/{key}.log",
     conda:

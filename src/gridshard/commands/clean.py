@@ -38,7 +38,7 @@ def _spare(work: Work, state: State | None, due: list[str]) -> Iterator[Path]:
     jobs = state.jobs if state else {}
     needed = {need for job in due for need in jobs[job]["needs"]} | set(due)
     # The results go first: one without its spool would pass for finished.
-    for pattern in "sample/*.npz", "sample/*.spool", "shard/*/*.tfrecords", "shard/*/index/*.npy":
+    for pattern in "sample/*.pickle", "sample/*.spool", "shard/*/*.tfrecords", "shard/*/index/*.npy":
         yield from (
             path for path in work.root.glob(pattern) if (job := _job(work, path)) and job not in needed
         )

@@ -50,15 +50,9 @@ def _each_file(found: Survey) -> Iterator[str]:
 
 def _axes(series: Series) -> Iterator[str]:
     grid = series.grid
-    form = (
-        "moving"
-        if grid.moving
-        else "no coordinates"
-        if grid.latitude is None
-        else "regular"
-        if grid.is_regular
-        else "curvilinear"
-    )
+    form = "regular" if grid.is_regular else "curvilinear"
+    if grid.moving or grid.latitude is None:
+        form = "moving" if grid.moving else "no coordinates"
     yield f"Grid      {grid}; {form}, {'wraps' if grid.periodic else 'does not wrap'} in x"
 
     when = series.when

@@ -17,7 +17,7 @@ from gridshard.records.manifest import MANIFEST
 from gridshard.records.shards import INDEX
 from gridshard.sampling.recipe import Feature
 
-_HELD_OPEN = 32  # by a thread, beyond the cache
+_HELD_OPEN = max(1, most_open_files() // 32)  # by a thread, beyond the cache: 64 take half the allowance
 
 
 class Shards:

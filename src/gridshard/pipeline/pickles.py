@@ -1,16 +1,15 @@
-"""Specs, sketches and constants on disk, each with a checksum: a damaged number would still unpickle.
+"""Specs, and the results that other jobs read, on disk.
 
 A curvilinear grid can be tens of megabytes and is in every spec, so it is kept apart.
 """
 
 import io
 import pickle
-import zlib
 from pathlib import Path
 from typing import Any
 
 from gridshard.errors import GridshardError
-from gridshard.files import write_bytes
+from gridshard.files import read_checked, write_checked
 from gridshard.pipeline.work import Work
 from gridshard.sources.grid import Grid
 
@@ -20,7 +19,7 @@ def save(work: Work, path: Path, value: object, saved_grids: set[str] | None = N
 
     def by_name(grid: Grid) -> tuple[Any, ...]:
         if grid.fingerprint not in saved:
-            write_bytes(_grid(work, grid.fingerprint), _sealed(pickle.dumps(grid)))
+            write_checked(_grid(work, grid.fingerprint), pickle.dumps(grid))
             saved.add(grid.fingerprint)
         return Grid, (grid.fingerprint,)  # `load` puts its own function in the place of Grid
 
@@ -28,17 +27,16 @@ def save(work: Work, path: Path, value: object, saved_grids: set[str] | None = N
     pickler = pickle.Pickler(buffer)
     pickler.dispatch_table = {Grid: by_name}
     pickler.dump(value)
-    write_bytes(path, _sealed(buffer.getvalue()))
+    write_checked(path, buffer.getvalue())
 
 
 def load(work: Work, path: Path) -> Any:
     """What is damaged is deleted, so that the next run makes it again."""
 
     def checked(part: Path) -> bytes:
-        content = part.read_bytes()
-        if len(content) <= 4 or content[-4:] != _checksum(memoryview(content)[:-4]):
+        if (content := read_checked(part) if part.exists() else None) is None:
             path.unlink(missing_ok=True)
-            raise GridshardError(f"{part} is damaged. Run again, and it is made anew.")
+            raise GridshardError(f"{part} is damaged or missing. Run again, and it is made anew.")
         return content
 
     class Unpickler(pickle.Unpickler):
@@ -48,14 +46,6 @@ def load(work: Work, path: Path) -> Any:
             return lambda fingerprint: pickle.loads(checked(_grid(work, fingerprint)))
 
     return Unpickler(io.BytesIO(checked(path))).load()
-
-
-def _sealed(content: bytes) -> bytes:
-    return content + _checksum(content)  # unpickling stops before it
-
-
-def _checksum(content: bytes | memoryview) -> bytes:
-    return zlib.crc32(content).to_bytes(4, "little")
 
 
 def _grid(work: Work, fingerprint: str) -> Path:

@@ -75,6 +75,16 @@ class SampleSpec:
 
 
 @dataclass(frozen=True)
+class Sampled:
+    """What a `sample` job found, for `shard`."""
+
+    keys: np.ndarray
+    rows: np.ndarray  # of the spool's table or, without records, of the plan
+    coverage: np.ndarray
+    dropped: dict[str, int]
+
+
+@dataclass(frozen=True)
 class ShardSpec:
     dataset: str
     split: str

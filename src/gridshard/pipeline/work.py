@@ -5,7 +5,7 @@ from pathlib import Path
 
 LINKS = "gridshard-links"  # a folder of links to output folders
 KEY = "[0-9a-f]{20}"  # the pattern of a job's key
-_SUFFIXES = {"moments": ".pickle", "merge": ".pickle", "normalize": ".pickle", "sample": ".npz"}
+_PICKLED = ("moments", "merge", "normalize", "sample")
 
 
 @dataclass(frozen=True)
@@ -60,7 +60,7 @@ class Work:
 
     def result(self, job: str) -> Path:
         """The file that a job writes last."""
-        return self.root / f"{job}{_SUFFIXES.get(job.partition('/')[0], '.json')}"
+        return self.root / f"{job}.{'pickle' if job.partition('/')[0] in _PICKLED else 'json'}"
 
     def spool(self, job: str) -> Path:
         return self.root / f"{job}.spool"

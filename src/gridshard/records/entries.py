@@ -1,6 +1,8 @@
 """A dataset's files as its manifest lists them: by name, size and CRC-32."""
 
 import io
+import os
+import threading
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,12 @@ from gridshard.errors import GridshardError
 from gridshard.files import write_bytes
 
 Entry = Mapping[str, Any]
+
+# NumPy parses a header with `ast`, which some releases of Python 3.11 cannot do on two threads at once.
+_PARSING = threading.Lock()
+os.register_at_fork(
+    before=_PARSING.acquire, after_in_parent=_PARSING.release, after_in_child=_PARSING.release
+)
 
 
 def write_file(folder: Path, name: str, content: bytes) -> dict[str, Any]:
@@ -37,7 +45,9 @@ def load_bytes(folder: Path, entry: Entry) -> bytes:
 
 
 def load_array(folder: Path, entry: Entry) -> np.ndarray:
-    return np.load(io.BytesIO(load_bytes(folder, entry)), allow_pickle=False)
+    content = io.BytesIO(load_bytes(folder, entry))
+    with _PARSING:
+        return np.load(content, allow_pickle=False)
 
 
 def measure_file(path: Path) -> tuple[int, int]:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar
 from gridshard.config.source import Source
 from gridshard.digest import code_digest, digest
 from gridshard.errors import GridshardError
-from gridshard.files import write_bytes
+from gridshard.files import read_checked, write_checked
 from gridshard.processes import process_pool
 from gridshard.sources.formats import detect, format_named
 from gridshard.sources.header import Header
@@ -49,7 +49,7 @@ def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> t
         else:
             known[file.path] = _sharing(found, shared)
     if path and new:
-        write_bytes(path, pickle.dumps(known))
+        write_checked(path, pickle.dumps(known))
     return [known[file.path] for file in files if file.path in known], problems
 
 
@@ -62,7 +62,7 @@ def _cache_key(source: Source) -> str:
 
 def _load(path: Path | None) -> dict[str, Header]:
     try:
-        return pickle.loads(path.read_bytes()) if path else {}
+        return pickle.loads(content) if path and (content := read_checked(path)) else {}
     except Exception:  # a cache that is absent or damaged in any way only costs a scan
         return {}
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from gridshard.files import replacing
+from gridshard.sources.formats.npy import append_checksums
 from gridshard.sources.gather import AXES, as_index, gather
 from gridshard.sources.header import Stored
 from gridshard.sources.reader import open_stored
@@ -94,3 +95,4 @@ def _writing(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[], np.nda
             with partial.open("r+b") as file:
                 os.posix_fallocate(file.fileno(), 0, partial.stat().st_size)
         yield lambda: np.load(partial, mmap_mode="r+")
+        append_checksums(partial, shape)

@@ -1,11 +1,13 @@
 """A source as a lazy xarray object."""
 
 from collections.abc import Mapping
+from contextlib import nullcontext
 from typing import Any
 
 import dask.array
 import numpy as np
 import xarray
+from xarray.backends.locks import NETCDFC_LOCK
 
 from gridshard.config.load import validate
 from gridshard.config.source import Source
@@ -48,7 +50,9 @@ class _Block:
         self._series, self._members = series.select(np.array(steps)), range(series.present.shape[1])
 
     def __call__(self) -> np.ndarray:
-        with Reader(self._series) as reader:
+        # The same graph may read other files through xarray, and netCDF's C library is not thread-safe.
+        by_netcdf = any(piece.stored.format == "netcdf3" for piece in self._series.pieces)
+        with NETCDFC_LOCK if by_netcdf else nullcontext(), Reader(self._series) as reader:
             values = reader.read(range(len(self._series)), self._members)
         valid = np.isfinite(values)
         held = self._series.present.shape[1]

@@ -1,15 +1,14 @@
 """Cutting one block's samples into a spool."""
 
-import json
 from collections import Counter
 from collections.abc import Iterator
 
 import numpy as np
 
-from gridshard.files import read_json, replacing
+from gridshard.files import read_json
 from gridshard.pipeline.job import Job
-from gridshard.pipeline.pickles import load
-from gridshard.pipeline.specs import SampleSpec
+from gridshard.pipeline.pickles import load, save
+from gridshard.pipeline.specs import Sampled, SampleSpec
 from gridshard.records.framing import Piece
 from gridshard.records.spool import write_spool
 from gridshard.sampling.coverage import coverage
@@ -38,11 +37,9 @@ def run(job: Job) -> None:
         dropped.update(sampler.dropped)
 
     entries = write_spool(job.work.spool(job.name), pieces(), len(plan))
-    with replacing(job.result) as partial, partial.open("wb") as file:
-        rows = (entries if encoding else plan)[kept]
-        field = spec.block.recipe.fields[0]
-        covered = coverage(plan[kept], spec.block.series[field.source].grid.shape, field.size)
-        np.savez(file, keys=plan["key"][kept], rows=rows, coverage=covered, dropped=json.dumps(dropped))
+    rows, field = (entries if encoding else plan)[kept], spec.block.recipe.fields[0]
+    covered = coverage(plan[kept], spec.block.series[field.source].grid.shape, field.size)
+    save(job.work, job.result, Sampled(plan["key"][kept], rows, covered, dict(dropped)))
 
 
 def _keeps_all(job: Job, spec: SampleSpec) -> bool:

@@ -1,6 +1,5 @@
 """Putting a split's samples in their final order: as shards, or as a memmap dataset's tables."""
 
-import json
 from collections import Counter
 from typing import Any
 
@@ -10,8 +9,9 @@ from gridshard import limits
 from gridshard.digest import digest
 from gridshard.files import read_json, write_json
 from gridshard.pipeline.job import Job
+from gridshard.pipeline.pickles import load
 from gridshard.pipeline.products import product, products_hold
-from gridshard.pipeline.specs import ShardSpec, TableSpec
+from gridshard.pipeline.specs import Sampled, ShardSpec, TableSpec
 from gridshard.records.entries import write_array
 from gridshard.records.manifest import file_entries
 from gridshard.records.shards import DEFAULT_SHARD_BYTES, shard_name, share, stored_order, write_shard
@@ -23,11 +23,11 @@ def run(job: Job) -> None:
     keys, tables, covered = [], [], np.zeros(1, np.int64)
     dropped: Counter[str] = Counter()
     for sample in spec.samples:
-        with np.load(job.work.result(sample)) as saved:
-            keys.append(saved["keys"])
-            tables.append(saved["rows"])
-            covered = covered + saved["coverage"]
-            dropped.update(json.loads(str(saved["dropped"])))
+        found: Sampled = load(job.work, job.work.result(sample))
+        keys.append(found.keys)
+        tables.append(found.rows)
+        covered = covered + found.coverage
+        dropped.update(found.dropped)
     rows = np.concatenate(tables)
     del tables
     order, ends = stored_order(keys, spec.shuffle)
