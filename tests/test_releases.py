@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import zlib
 from pathlib import Path
 
 import numpy as np
@@ -80,6 +79,7 @@ def test_a_stored_dataset_opens_whole(folder):
         "columns": range(6),
         "ensemble": range(3),
     }
+    assert (data.split, data.manifest["kind"]) == ("train", kind)
     assert sorted(each["index"] for each in data) == list(steps[kind])
     for sample in data:
         expected = expected_features(kind, sample)
@@ -119,23 +119,6 @@ def test_a_new_manifest_has_every_released_key(name, keys):
         for root in (ROOT / "tests/released/format-1", Path("results"))
     )
     assert {key for key in released - new if "/versions/" not in key} == set()
-
-
-def test_a_reader_written_from_the_manual():
-    import tensorflow as tf
-
-    folder = ROOT / "tests/released/format-1/datasets/superres"
-    manifest = json.loads((folder / "manifest.json").read_text())
-    assert manifest.pop("checksum") == zlib.crc32(json.dumps(manifest, separators=(",", ":")).encode())
-    records = []
-    for shard in manifest["splits"]["train"]["shards"]:
-        content = (folder / shard["file"]).read_bytes()
-        for row in np.load(folder / shard["index"]["file"]):
-            piece = content[row["offset"] : row["offset"] + row["size"]]
-            assert zlib.crc32(piece) == row["crc32"]
-            records.append(tf.train.Example.FromString(zlib.decompressobj(-15).decompress(piece)[12:-4]))
-    found = [each.features.feature["data_HR"].bytes_list.value[0] for each in records]
-    assert found == [each["data_HR"].tobytes() for each in gridshard.open(folder)]
 
 
 def test_a_newer_format_is_neither_read_nor_replaced():

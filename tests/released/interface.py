@@ -41,6 +41,7 @@ def _described(name, value):
 
 
 def command_names():
+    yield from (f"gridshard {flag}" for action in make_parser()._actions for flag in action.option_strings)
     for name, parser in make_parser()._subparsers._group_actions[0].choices.items():
         for action in parser._actions:
             for flag in action.option_strings or [action.metavar]:
@@ -52,8 +53,12 @@ def config_keys():
     for model, described in {"Config": schema, **schema["$defs"]}.items():
         for key, each in described.get("properties", {}).items():
             yield f"config {model}.{key}" + (f" = {json.dumps(each['default'])}" if "default" in each else "")
-            for choice in (value for option in each.get("anyOf", [each]) for value in option.get("enum", ())):
+            for choice in (value for option in each.get("anyOf", [each]) for value in _choices(option)):
                 yield f"config {model}.{key}: {choice}"
+
+
+def _choices(option):
+    return [option["const"]] if "const" in option else option.get("enum", ())
 
 
 def current():

@@ -1,0 +1,92 @@
+"""Readers written from docs/format.md alone, which call nothing of gridshard's."""
+
+import json
+import zlib
+
+import numpy as np
+import pytest
+from released.archive import KINDS
+from support import ROOT, close
+
+import gridshard
+
+DATASETS = ROOT / "tests/released/format-1/datasets"
+
+
+def opened(name):
+    manifest = json.loads((DATASETS / name / "manifest.json").read_text())
+    assert manifest.pop("checksum") == zlib.crc32(json.dumps(manifest, separators=(",", ":")).encode())
+    return manifest, lambda entry: np.load(DATASETS / name / entry["file"])
+
+
+def test_shards():
+    import tensorflow as tf
+
+    manifest, load = opened("superres")
+    records = []
+    for shard in manifest["splits"]["train"]["shards"]:
+        content = (DATASETS / "superres" / shard["file"]).read_bytes()
+        for row in load(shard["index"]):
+            piece = content[row["offset"] : row["offset"] + row["size"]]
+            assert zlib.crc32(piece) == row["crc32"]
+            records.append(tf.train.Example.FromString(zlib.decompressobj(-15).decompress(piece)[12:-4]))
+    found = [each.features.feature["data_HR"].bytes_list.value[0] for each in records]
+    assert found == [each["data_HR"].tobytes() for each in gridshard.open(DATASETS / "superres")]
+
+
+def normalized(x, given):
+    if given["method"] == "none":
+        return x
+    z = (x - given["mean"]) / given["std"]
+    if given["method"] == "zscore":
+        return z
+    return (np.sign(z) * np.log1p(given["alpha"] * np.abs(z)) - given["mean_log1p"]) / given["std_log1p"]
+
+
+def cells_of(field, row, manifest, load, constants):
+    """Steps 1 to 5."""
+    store, slots = manifest["stores"][field["source"]], []
+    channels = [store["channels"].index(name) for name in field["channels"]]
+    for step, member in load(manifest["splits"]["train"]["frames"][field["name"]])[row["anchor"]]:
+        step += row["lag"] * field["lagged"]
+        (block,) = (each for each in store["blocks"] if 0 <= step - each["first"] < each["steps"])
+        frame = load(block)[step - block["first"], row["member"] if member < 0 else member, channels]
+        slots.append(
+            np.roll(frame, -row["col"], -1)[:, row["row"] :][:, : field["size"][0], : field["size"][1]]
+        )
+    cells = np.array(slots, float)
+    if field["reduce"] == "sum":
+        divisors = [1 if each["method"] == "none" else field["slots"] for each in constants]
+        cells = cells.sum(0, keepdims=True) / np.reshape(divisors, (-1, 1, 1))
+    if field["slots_as_channels"]:
+        cells = cells.swapaxes(0, 1)
+    for name in field["coordinates"]:
+        degrees = load(manifest["sources"][field["source"]][{"lat": "latitude", "lon": "longitude"}[name]])
+        cells = np.concatenate([cells, np.broadcast_to(degrees, (1, 1, *field["size"]))], 1)
+    return np.nan_to_num(np.stack([normalized(cells[:, n], each) for n, each in enumerate(constants)], 1))
+
+
+def arranged(name, cells, field, recipe):
+    """Step 6."""
+    if name == "data_LR":
+        factor, (_, channels, height, _) = recipe["settings"]["factor"], cells.shape
+        cells = cells.reshape(1, channels, height // factor, factor, -1, factor).mean((3, 5))
+    if recipe["kind"] in ("pairs", "superres"):
+        return cells[0].transpose(1, 2, 0)
+    if recipe["kind"] == "columns":
+        return cells[0][recipe["settings"][name], ...]
+    return cells if recipe["kind"] == "windows" or field["all_members"] else cells[0]
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_the_memmap_store(kind):
+    folder = DATASETS / f"{kind}-memmap"
+    manifest, load = opened(folder.name)
+    fields = {each["name"]: each for each in manifest["recipe"]["fields"]}
+    constants = json.loads((folder / manifest["normalization"]["file"]).read_text())["features"]
+    samples = gridshard.open(folder, records=True)
+    for row, sample in zip(load(manifest["splits"]["train"]["plan"]), samples, strict=True):
+        for name, own in constants.items():
+            field = fields[manifest["features"][name]["field"]]
+            cells = cells_of(field, row, manifest, load, list(own.values()))
+            close(arranged(name, cells, field, manifest["recipe"]), sample[name])
