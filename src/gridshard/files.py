@@ -35,8 +35,11 @@ def write_checked(path: Path, content: bytes) -> None:
 
 
 def read_checked(path: Path) -> bytes | None:
-    """None if it is damaged."""
-    stored = path.read_bytes()
+    """None if it is missing or damaged."""
+    try:
+        stored = path.read_bytes()
+    except FileNotFoundError:
+        return None
     content = stored[:-4]
     return content if content and zlib.crc32(content).to_bytes(4, "little") == stored[-4:] else None
 

@@ -37,10 +37,11 @@ def _divide(sizes: Mapping[str, int], cores: int) -> dict[str, int]:
     rounds = (len(modest) - 1) // cores
     alone = set(modest[::-1][: max(rounds, 0) * cores])
     left = [size for name, size in sizes.items() if name not in alone]
-    if len(left) == cores and sum(left) >= _BUSY * cores * max(left):
-        alone = set(sizes)
+    shared = sum(left)
+    if len(left) == cores and shared >= _BUSY * cores * max(left):  # they make one more round
+        return dict.fromkeys(sizes, 1)
     return {
-        name: 1 if name in alone else min(cores, max(2, cores * size // sum(left)))
+        name: 1 if name in alone else min(cores, max(2, cores * size // shared))
         for name, size in sizes.items()
     }
 

@@ -34,7 +34,7 @@ def load(work: Work, path: Path) -> Any:
     """What is damaged is deleted, so that the next run makes it again."""
 
     def checked(part: Path) -> bytes:
-        if (content := read_checked(part) if part.exists() else None) is None:
+        if (content := read_checked(part)) is None:
             path.unlink(missing_ok=True)
             raise GridshardError(f"{part} is damaged or missing. Run again, and it is made anew.")
         return content

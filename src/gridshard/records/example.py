@@ -52,10 +52,14 @@ def _unpack_compiled(
     columns = []
     for name, values in sorted(batch.items()):
         assert values.flags.c_contiguous and len(values) == len(at)
-        size = values.nbytes // len(at)
-        assert size == 8 if encodings[name] == "int64" else size
-        size = 0 if encodings[name] == "int64" else size
-        columns.append((len(_entry_head(name, encodings[name], size or 1)), size, values.ctypes.data))
+        if encodings[name] == "int64":
+            assert values.nbytes == 8 * len(at)
+            head, size = _entry_head(name, "int64", 1), 0  # C reads an integer's size from the record
+        else:
+            size = values.nbytes // len(at)
+            assert size
+            head = _entry_head(name, encodings[name], size)
+        columns.append((len(head), size, values.ctypes.data))
     table = np.array(columns, np.int64)
     if native.kernels.unpack_records(content, at, ends, len(at), table, len(table)) < len(at):
         raise ValueError("a record has other features than are listed")
