@@ -11,7 +11,8 @@ dependencies:
   - pydantic>=2.10,<3
   - python-isal>=1.8
   - pyyaml>=6.0
-  - dask-core>=2025.1
+  - cf-units>=3.3
+  - pillow>=10.1
   - h5py>=3.11
   - hdf5plugin>=5.0
   - netcdf4>=1.7

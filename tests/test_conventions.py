@@ -12,7 +12,7 @@ from support import build, config, frames, noise, refused, same, samples, warned
 import gridshard
 from gridshard.cli import main
 from gridshard.sources.calendars import time_text
-from gridshard.sources.times import decode_times
+from gridshard.sources.conventions.times import decode_times
 
 GRID = {"lat": [10.0, 0], "lon": [0.0, 10, 20]}
 

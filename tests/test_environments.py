@@ -11,8 +11,8 @@ import yaml
 from support import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-CONDA_NAMES = {"dask[array]": "dask-core", "isal": "python-isal", "eccodes": "python-eccodes"}
-ONLY_OUTSIDE_JOBS = ("snakemake", "xarray")
+CONDA_NAMES = {"isal": "python-isal", "eccodes": "python-eccodes"}
+ONLY_OUTSIDE_JOBS = ("dask", "snakemake", "tqdm", "xarray")
 
 
 def environment(name):

@@ -23,7 +23,8 @@ from support import build, close, config, frames, noise, pairs, refused, same, s
 import gridshard
 from gridshard import limits
 from gridshard.config.source import Source
-from gridshard.sources import reader, scan, store
+from gridshard.sources import slabs
+from gridshard.sources.files import copies, reader, scan
 from gridshard.sources.formats import hdf5
 from gridshard.sources.formats.netcdf3 import implied_size
 
@@ -256,7 +257,8 @@ def decoded(monkeypatch):
         return read(self, stored, box, out)
 
     monkeypatch.setattr(hdf5._File, "read", counted)
-    monkeypatch.setattr(reader, "SLAB_BYTES", 3000)
+    for module in reader, slabs:
+        monkeypatch.setattr(module, "SLAB_BYTES", 3000)
     return counts
 
 
@@ -279,7 +281,7 @@ def test_a_job_decodes_each_chunk_once(decoded, chunks, dataset):
 
 @pytest.mark.parametrize("chunks", [(60, 16, 32), (60, 3, 5)])
 def test_chunks_along_time_are_decoded_once_for_all_jobs(decoded, monkeypatch, chunks):
-    monkeypatch.setattr(store, "_TILE_BYTES", 9000)
+    monkeypatch.setattr(copies, "_TILE_BYTES", 9000)
     values = noise(60, 16, 32)
     write_bare("a.h5", values, chunks=chunks, compression="gzip")
     dataset = windows(normalize={"method": "minmax"})

@@ -13,7 +13,7 @@ import pytest
 from support import as_tensorflow_reads, build, close, config, noise, pairs, refused, same, windows, write
 
 import gridshard
-from gridshard.loading import batches, columns, samples
+from gridshard.loading import columns, prefetch, samples
 
 RAW = noise(30, 3, 6, 12)
 FOLDER = Path("results/datasets/d")
@@ -72,8 +72,8 @@ def test_a_memmap_gives_the_batches_of_tfrecords(kind):
 def test_the_pace_changes_nothing(group_bytes, ahead_bytes, monkeypatch):
     data = opened()
     expected = list(data.batches(4, threads=1, remainder="keep", **ORDER))
-    monkeypatch.setattr(batches, "_GROUP_BYTES", group_bytes)
-    monkeypatch.setattr(batches, "_AHEAD_BYTES", ahead_bytes)
+    monkeypatch.setattr(prefetch, "_GROUP_BYTES", group_bytes)
+    monkeypatch.setattr(prefetch, "_AHEAD_BYTES", ahead_bytes)
     monkeypatch.setattr(samples, "_PIECE_BYTES", 1)
     assert_same_batches(data.batches(4, threads=5, remainder="keep", **ORDER), expected)
     assert_same_batches(data.to_tensorflow(4, threads=5, remainder="keep", **ORDER), expected)
@@ -135,7 +135,7 @@ def test_the_feature_spec_parses_the_shards():
 def test_torch(kind, context, monkeypatch):
     import torch
 
-    monkeypatch.setattr("gridshard.loading.parcels._SENT_AS_BYTES", 5000)
+    monkeypatch.setattr("gridshard.loading.shared_tensors._SENT_AS_BYTES", 5000)
     data = opened(KINDS[kind], format="memmap" if context == "spawn" else "tfrecord")
     size, workers = (
         len(data) // 8,

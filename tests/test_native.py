@@ -18,10 +18,10 @@ from support import build, config, frames, noise, pairs, refused, same, samples,
 
 import gridshard
 from gridshard import native
-from gridshard.loading.tfrecords import Shards
+from gridshard.loading.tfrecords import TFRecordSamples
 from gridshard.records.shards import INDEX
 from gridshard.sources.formats import chunks
-from gridshard.stats.sketch import Extras, sketch_changes, sketch_values
+from gridshard.stats.sketch import SketchOptions, sketch_changes, sketch_values
 
 CODECS = {
     "deflate": {"compression": "gzip"},
@@ -55,7 +55,7 @@ def test_a_sketch_is_the_same_in_numpy(shape, spread, missing, seed):
     area = random.choice([0, 0.5, 1], (shape[1], 1))
 
     def sketch():
-        return sketch_values(values[1], area, Extras()) + sketch_changes(*values, area)
+        return sketch_values(values[1], area, SketchOptions()) + sketch_changes(*values, area)
 
     fast = sketch()
     with without_kernels():
@@ -102,7 +102,7 @@ def test_pieces_read_together_have_the_checksum_that_zlib_gives(spans):
 def test_batches_are_the_same_in_numpy(compression, shards):
     write("a.nc", {"a": noise(12, 8, 16)})
     build(config(pairs(per_step=30, shards=shards, compression=compression)))
-    with mock.patch.object(Shards, "_read_singly", side_effect=AssertionError):
+    with mock.patch.object(TFRecordSamples, "_read_singly", side_effect=AssertionError):
         fast = list(gridshard.open("results/datasets/d").batches(100))
     with without_kernels():
         np.testing.assert_equal(fast, list(gridshard.open("results/datasets/d").batches(100)))
@@ -177,7 +177,7 @@ def test_other_filters_are_left_to_hdf5(storage):
 
 @pytest.mark.parametrize("deflate", [False, True])
 def test_decoding_into_a_slab_with_files_that_are_turned(deflate, monkeypatch):
-    monkeypatch.setattr("gridshard.sources.reader.SLAB_BYTES", 1)
+    monkeypatch.setattr("gridshard.sources.slabs.SLAB_BYTES", 1)
     a, b, c = noise(3, 3, 2, 64, 64)
     b[1, 0, 5, 6] = -99
     levels, lat = {"lev": ([1, 2], {})}, np.linspace(75, -75, 64)

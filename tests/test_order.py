@@ -9,10 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import refused, warned
 
-from gridshard.loading.order import Epoch, Population
+from gridshard.loading.order import Epoch, ShuffleUnits
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*epoch is empty")
-POPULATIONS = st.builds(Population, st.integers(1, 40), st.integers(1, 6), st.integers(1, 5))
+POPULATIONS = st.builds(ShuffleUnits, st.integers(1, 40), st.integers(1, 6), st.integers(1, 5))
 ORDERS = st.fixed_dictionaries(
     {"shuffle": st.booleans(), "seed": st.integers(0, 2**63 - 1), "epoch": st.integers(0, 9)}
 )
@@ -53,17 +53,17 @@ def test_ranks_take_turns_at_one_sequence(population, order, size, ranks, remain
 
 
 def test_the_defaults():
-    assert batches(Population(5), 2, shuffle=False) == [[0, 1], [2, 3], [4]]
-    assert [len(each) for each in batches(Population(5), 2)] == [2, 2]
+    assert batches(ShuffleUnits(5), 2, shuffle=False) == [[0, 1], [2, 3], [4]]
+    assert [len(each) for each in batches(ShuffleUnits(5), 2)] == [2, 2]
 
 
 def test_every_order_is_as_likely():
-    seen = Counter(tuple(sequence(Population(4), seed=s, epoch=e)) for s in range(60) for e in range(40))
+    seen = Counter(tuple(sequence(ShuffleUnits(4), seed=s, epoch=e)) for s in range(60) for e in range(40))
     assert len(seen) == 24 and sum((count - 100) ** 2 / 100 for count in seen.values()) < 50  # p = 0.001
 
 
 def test_columns_mix_within_a_pool_of_shuffled_records():
-    pools = np.reshape(sequence(Population(12, 50, 3)), (4, 150))
+    pools = np.reshape(sequence(ShuffleUnits(12, 50, 3)), (4, 150))
     records = [sorted(set(pool // 50)) for pool in pools]
     assert [len(each) for each in records] == [3] * 4 and records != np.arange(12).reshape(4, 3).tolist()
     assert all(len(set(pool[:20] // 50)) == 3 for pool in pools)
@@ -80,7 +80,7 @@ def splitmix(state):
 def test_the_order_is_the_documented_one():
     """A run that is resumed after an upgrade depends on it."""
     state = splitmix(splitmix(splitmix(7) + 4) ^ 3)
-    assert sequence(Population(50), seed=7, epoch=3) == sorted(range(50), key=lambda n: splitmix(state ^ n))
+    assert sequence(ShuffleUnits(50), seed=7, epoch=3) == sorted(range(50), key=lambda n: splitmix(state ^ n))
 
 
 @pytest.mark.parametrize(
@@ -96,9 +96,9 @@ def test_the_order_is_the_documented_one():
 )
 def test_refusals(keys, words):
     with refused(*words):
-        Epoch(Population(10), **{"batch_size": 2} | keys)
+        Epoch(ShuffleUnits(10), **{"batch_size": 2} | keys)
 
 
 def test_an_empty_epoch_is_worth_a_warning():
     with warned("epoch is empty"):
-        assert batches(Population(10), 4, world_size=3) == []
+        assert batches(ShuffleUnits(10), 4, world_size=3) == []

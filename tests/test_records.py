@@ -14,7 +14,7 @@ from support import refused
 from gridshard import native
 from gridshard.records import direct
 from gridshard.records.example import bytes_features, decode_examples, encode_examples
-from gridshard.records.framing import make_piece, only_record
+from gridshard.records.framing import frame_record, only_record
 from gridshard.records.shards import share, write_shard
 from gridshard.records.spool import write_spool
 
@@ -92,7 +92,7 @@ def test_bytes_features_are_what_protobuf_wrote(features):
 
 
 def shard_of(records, order, compression, folder):
-    pieces = enumerate(make_piece(record, compression != "none") for record in records)
+    pieces = enumerate(frame_record(record, compression != "none") for record in records)
     table = write_spool(folder / "spool", pieces, len(records))
     return write_shard(
         folder, "x.tfrecords", [folder / "spool"], np.zeros(len(order), int), table[order], compression
@@ -131,7 +131,7 @@ def test_pieces_in_any_order_are_one_stream(compression, codec, records, data):
 
 @given(st.binary(min_size=1), st.data())
 def test_a_flipped_bit_fails_the_framing(record, data):
-    piece = bytearray(make_piece(record, False).data)
+    piece = bytearray(frame_record(record, False).data)
     piece[data.draw(st.integers(0, len(piece) - 1))] ^= 1 << data.draw(st.integers(0, 7))
     with pytest.raises(ValueError, match="checksum"):
         only_record(bytes(piece))
@@ -146,7 +146,7 @@ def test_a_direct_write_is_an_ordinary_file(sizes):
 
 
 def test_a_damaged_spool_is_not_copied(tmp_path):
-    table = write_spool(tmp_path / "spool", [(0, make_piece(b"record", False))], 1)
+    table = write_spool(tmp_path / "spool", [(0, frame_record(b"record", False))], 1)
     (tmp_path / "spool").write_bytes((tmp_path / "spool").read_bytes().replace(b"record", b"rekord"))
     with refused("spool is damaged"):
         write_shard(tmp_path, "x.tfrecords", [tmp_path / "spool"], np.zeros(1, int), table, "none")

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support import noise
 
-from gridshard.stats.sketch import QUANTILES, Extras, sketch_changes, sketch_values
+from gridshard.stats.sketch import QUANTILES, SketchOptions, sketch_changes, sketch_values
 
 BASE = noise(24, 40, 60)
 FIELDS = {
@@ -30,7 +30,7 @@ def sketched(frames, cuts=(), area=None):
     area = np.ones((frames.shape[1], 1)) if area is None else area
     parts = [part for part in np.split(frames, sorted(cuts)) if len(part)]
     return functools.reduce(
-        operator.add, (sketch_values(part, area, Extras(area_bins=True)) for part in parts)
+        operator.add, (sketch_values(part, area, SketchOptions(area_bins=True)) for part in parts)
     )
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from support import build, close, config, moments, noise, pairs, refused, warned, windows, write
 
-from gridshard.sources import reader
+from gridshard.sources import slabs
 from gridshard.stats import measure
 from gridshard.stats.export import export_statistics
 
@@ -32,7 +32,7 @@ def only_statistics(**keys):
 
 @pytest.mark.parametrize("block_size, slab, workers", [("1GB", 10**7, 1), ("5KB", 10**7, 1), ("1GB", 400, 2)])
 def test_every_statistic_is_of_train_alone(values, monkeypatch, block_size, slab, workers):
-    monkeypatch.setattr(reader, "SLAB_BYTES", slab)
+    monkeypatch.setattr(slabs, "SLAB_BYTES", slab)
     monkeypatch.setattr(measure, "SLAB_BYTES", slab)
     build(only_statistics(block_size=block_size), workers)
     for n, found in enumerate(moments().values()):

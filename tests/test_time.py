@@ -10,9 +10,9 @@ from hypothesis import strategies as st
 from support import build, config, frames, noise, pairs, refused, same, samples, warned, windows, write
 
 import gridshard
-from gridshard.sources.bare import date_in_name
 from gridshard.sources.calendars import time_text
-from gridshard.sources.times import decode_times
+from gridshard.sources.conventions.bare import date_in_name
+from gridshard.sources.conventions.times import decode_times
 
 CALENDARS = ["standard", "proleptic_gregorian", "julian", "noleap", "all_leap", "360_day"]
 

@@ -1,14 +1,15 @@
 """Units of time and size, and the spelling of physical units."""
 
+import functools
 import re
 from typing import TypeVar
 
-Meaning = TypeVar("Meaning")
+Value = TypeVar("Value")
 
 
-def by_spelling(spellings: dict[Meaning, str]) -> dict[str, Meaning]:
-    """From each meaning's spellings, with spaces between them, to each spelling's meaning."""
-    return {name: meaning for meaning, names in spellings.items() for name in names.split()}
+def by_spelling(spellings: dict[Value, str]) -> dict[str, Value]:
+    """Turns {60: "min minute"} into {"min": 60, "minute": 60}."""
+    return {name: value for value, names in spellings.items() for name in names.split()}
 
 
 SECONDS = by_spelling(
@@ -21,19 +22,9 @@ SECONDS = by_spelling(
     }
 )
 
-_SYNONYMS = by_spelling(
-    {
-        "K": "kelvin degk deg_k degrees_k degree_k k",
-        "degC": "degc deg_c celsius degrees_c degree_c degrees_celsius degree_celsius °c",
-        "hPa": "hpa mb mbar millibar millibars hectopascal",
-        "Pa": "pa pascal pascals",
-        "m": "meter meters metre metres",
-        "%": "percent",
-        "s": "sec second seconds",
-        "h": "hr hour hours",
-        "d": "day days",
-    }
-)
+# Weather files use these spellings. UDUNITS lacks them, or reads `mb` as millibarn.
+_CUSTOMARY = by_spelling({"hPa": "hpa mb", "Pa": "pa", "K": "k"})
+_UNIT_NAME = re.compile(r"°C|%|(?<!\w)[^\W\d]+")
 
 
 def duration_text(seconds: int) -> str:
@@ -53,17 +44,33 @@ def size_text(size: float) -> str:
 
 def same_units(one: str, other: str) -> bool:
     """Whether two units differ in spelling at most, as `m/s`, `m s-1` and `m s**-1` do."""
-    return one == other or _factors(one) == _factors(other)
+    return one == other or _parsed(one) == _parsed(other)
 
 
-def _factors(units: str) -> list[tuple[str, int]] | str:
+@functools.cache
+def _parsed(units: str) -> tuple[str, frozenset[str]]:
+    """What the units come to in UDUNITS, and what each of the names in them does.
+
+    The names count because `kg kg-1` and `mol mol-1` both come to 1, and are different quantities.
+    """
+    names = set()
+
+    def known_name(match: re.Match[str]) -> str:
+        name = _CUSTOMARY.get(match[0].lower(), match[0])
+        definition = _definition(name)
+        names.add(definition or name)
+        return name if definition else "candela"  # stands in for `gpm` or `psu`, so that its power is parsed
+
     text = re.sub(r"\*\*|\^", "", units.strip())
-    # A divisor in brackets divides by each of its factors.
-    text = re.sub(r"/\s*\(([^()/]+)\)", lambda match: "/" + re.sub(r"[\s.*]+", "/", match[1].strip()), text)
-    factor = r"(/?)\s*([^\W\d]+|%|°C)(-?\d+)?[\s.*]*"
-    if re.sub(factor, "", text):  # numbers or brackets: leave such units as they are
-        return text
-    return sorted(
-        (_SYNONYMS.get(name.lower(), name), int(power or 1) * (-1 if slash else 1))
-        for slash, name, power in re.findall(factor, text)
-    )
+    return _definition(_UNIT_NAME.sub(known_name, text)) or text, frozenset(names)
+
+
+def _definition(units: str) -> str | None:
+    """In SI base units, or None if UDUNITS cannot parse the text."""
+    import cf_units  # only scanning and planning compare units, so other jobs start without it
+
+    try:
+        with cf_units.suppress_errors():
+            return cf_units.Unit(units).definition
+    except ValueError:
+        return None

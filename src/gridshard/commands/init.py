@@ -13,8 +13,8 @@ import numpy as np
 from gridshard.commands.survey import Survey, Values, survey
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import write_bytes
-from gridshard.sampling.splits import divide
-from gridshard.sources.series import Series
+from gridshard.sampling.splits import split_source
+from gridshard.sources.files.series import FileSeries
 from gridshard.sources.stamp import find_files
 
 _LARGE_FRAME = 32_000_000
@@ -59,7 +59,7 @@ def _files(files: list[str]) -> str:
     return _quoted(files[0]) if len(files) == 1 else _list(files)
 
 
-def _lines(found: Survey, series: Series, values: Values) -> Iterator[str]:
+def _lines(found: Survey, series: FileSeries, values: Values) -> Iterator[str]:
     yield "# Written by `gridshard init`. `gridshard schema --markdown` lists every key."
     yield from ["sources:", "  input:", *(f"    {line}" for line in _source(found, series, values)), ""]
 
@@ -70,7 +70,7 @@ def _lines(found: Survey, series: Series, values: Values) -> Iterator[str]:
         )
         yield from ["splits: {train: 0.8, eval: 0.2}", ""]
 
-    divided = divide("input", series, splits)
+    divided = split_source("input", series, splits)
     yield from [
         "datasets:",
         "  samples:",
@@ -88,7 +88,7 @@ def _lines(found: Survey, series: Series, values: Values) -> Iterator[str]:
     yield "    normalize: {method: zscore}  # fitted on train; or log1p, minmax, log_positive, none"
 
 
-def _source(found: Survey, series: Series, values: Values) -> Iterator[str]:
+def _source(found: Survey, series: FileSeries, values: Values) -> Iterator[str]:
     keys = found.keys
     yield f"files: {_files(keys['files'])}"
     by_variable: dict[str, list[int]] = {}
@@ -97,7 +97,7 @@ def _source(found: Survey, series: Series, values: Values) -> Iterator[str]:
     if "array" in keys:
         yield f"array: {_quoted(keys['array'])}"
         yield (
-            f"axes: {_list(keys['axes'])}  # a guess from the shape {series.pieces[0].stored.shape}: check it"
+            f"axes: {_list(keys['axes'])}  # a guess from the shape {series.slices[0].stored.shape}: check it"
         )
         yield f"variables: {_list(list(by_variable))}  # a name for each channel"
         yield "# start: from_name  # with `step: 6h`, dates the steps"

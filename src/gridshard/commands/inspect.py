@@ -8,8 +8,8 @@ import numpy as np
 
 from gridshard.commands.survey import Survey, Values, survey
 from gridshard.errors import listing
-from gridshard.sources.header import Stored
-from gridshard.sources.series import Series
+from gridshard.sources.files.header import StoredVariable
+from gridshard.sources.files.series import FileSeries
 from gridshard.units import duration_text, size_text
 
 _FORMATS = {"netcdf3": "NetCDF 3", "netcdf4": "NetCDF 4", "hdf5": "HDF5", "grib": "GRIB", "zarr": "Zarr"}
@@ -48,7 +48,7 @@ def _each_file(found: Survey) -> Iterator[str]:
             yield f"    {each.name} [{each.units}]: {each.grid}{steps}"
 
 
-def _axes(series: Series) -> Iterator[str]:
+def _axes(series: FileSeries) -> Iterator[str]:
     grid = series.grid
     form = "regular" if grid.is_regular else "curvilinear"
     if grid.moving or grid.latitude is None:
@@ -73,11 +73,13 @@ def _axes(series: Series) -> Iterator[str]:
     yield f"Channels  {len(series.channels)}; {size_text(len(series) * series.step_bytes)} as float32"
 
 
-def _variables(series: Series, values: Values) -> Iterator[str]:
+def _variables(series: FileSeries, values: Values) -> Iterator[str]:
     read = "" if values.steps == len(series) else f" (ranges are of {values.steps} steps)"
     yield from ["", f"Variables{read}:"]
     stored = {
-        int(channel): piece.stored for piece in reversed(series.pieces) for channel in piece.channels.ravel()
+        int(channel): file_slice.stored
+        for file_slice in reversed(series.slices)
+        for channel in file_slice.channels.ravel()
     }
     for variable in dict.fromkeys(channel.variable for channel in series.channels):
         own = [n for n, channel in enumerate(series.channels) if channel.variable == variable]
@@ -93,7 +95,7 @@ def _variables(series: Series, values: Values) -> Iterator[str]:
         yield f"    stored: {_layout(stored[own[0]])}"
 
 
-def _layout(stored: Stored) -> str:
+def _layout(stored: StoredVariable) -> str:
     axes = ", ".join(f"{role} {size}" for role, size in zip(stored.roles, stored.shape, strict=True) if role)
     chunks = f"chunks of {' x '.join(map(str, stored.chunks))}" if stored.chunks else "not chunked"
     packed = ", packed" if (stored.packing.scale, stored.packing.offset) != (1, 0) else ""

@@ -1,6 +1,7 @@
 """A first look at some files, for `inspect` and `init`."""
 
 from collections.abc import Sequence
+from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,13 +10,13 @@ import numpy as np
 from gridshard.config.load import validate
 from gridshard.config.source import Source
 from gridshard.errors import Duplicates, GridshardError, collected_warnings, listing
-from gridshard.sources.catalog import build_series
-from gridshard.sources.choose import choose_variables
+from gridshard.sources.files.choose import choose_variables
+from gridshard.sources.files.header import Header
+from gridshard.sources.files.merge import merge_headers
+from gridshard.sources.files.scan import scan_files
+from gridshard.sources.files.series import FileSeries
 from gridshard.sources.formats import detect
-from gridshard.sources.header import Header
-from gridshard.sources.reader import Reader, slabs
-from gridshard.sources.scan import scan_files
-from gridshard.sources.series import Series
+from gridshard.sources.slabs import slabs
 from gridshard.threads import usable_cores
 
 _LOOK_BYTES = 256_000_000
@@ -38,7 +39,7 @@ class Survey:
     headers: list[Header]
     problems: list[str]
     notes: list[str] = field(default_factory=list)
-    series: Series | None = None
+    series: FileSeries | None = None
     values: Values | None = None
 
 
@@ -83,12 +84,12 @@ def _guess_bare(path: str) -> dict[str, Any]:
 def _merge(found: Survey) -> None:
     try:
         try:
-            series = build_series(found.headers, validate(Source, found.keys))
+            series = merge_headers(found.headers, validate(Source, found.keys))
         except Duplicates as error:
             if not error.fix:
                 raise
             found.keys |= error.fix
-            series = build_series(found.headers, validate(Source, found.keys))
+            series = merge_headers(found.headers, validate(Source, found.keys))
             if series.constant:
                 raise
             found.notes.append(str(error))
@@ -109,15 +110,15 @@ def _merge(found: Survey) -> None:
     found.notes += _suspicious_values(series, found.values)
 
 
-def _look(series: Series) -> Values:
+def _look(series: FileSeries) -> Values:
     """At all of a small source, and at steps spread through a large one."""
-    depth = max(piece.stored.depth("time") for piece in series.pieces)
+    depth = series.chunking.steps
     count = len(series)
     if count * series.step_bytes > _LOOK_BYTES:
         count = max(1, _LOOK_BYTES // (series.step_bytes * depth))
     part = series.select(np.unique(np.linspace(0, len(series) - 1, count).round().astype(int)))
     low, high, valid = (np.full(len(series.channels), start) for start in (np.inf, -np.inf, 0.0))
-    with Reader(part) as reader:
+    with closing(part.open()) as reader:
         for steps, members in slabs(part):
             values = reader.read(steps, members)[part.present[np.ix_(steps, members)]]
             finite, axes = np.isfinite(values), (0, 2, 3)
@@ -127,7 +128,7 @@ def _look(series: Series) -> Values:
     return Values(len(part), low, high, 1 - valid / (part.present.sum() * np.prod(series.grid.shape)))
 
 
-def _suspicious_values(series: Series, values: Values) -> list[str]:
+def _suspicious_values(series: FileSeries, values: Values) -> list[str]:
     ends = np.array([values.low, values.high])
     like_a_fill = np.isin(ends, np.array(_USUAL_FILLS, np.float32)) | (
         np.isfinite(ends) & (np.abs(ends) >= 1e19)

@@ -16,12 +16,12 @@ from gridshard.config.load import validate
 from gridshard.config.source import Source
 from gridshard.errors import GridshardError
 from gridshard.loading.order import whole_number
-from gridshard.loading.parcels import Parcel
+from gridshard.loading.shared_tensors import SharedTensor
+from gridshard.sources.files.gather import read_box
+from gridshard.sources.files.packing import unpack
+from gridshard.sources.files.reader import open_stored
+from gridshard.sources.files.scan import scan_source
 from gridshard.sources.formats import OpenFile
-from gridshard.sources.gather import read_box
-from gridshard.sources.packing import unpack
-from gridshard.sources.reader import open_stored
-from gridshard.sources.scan import scan_source
 
 __all__ = ["ERA5Dataset", "get_data_loader"]
 
@@ -160,7 +160,9 @@ def _collate(samples: list[Any]) -> Any:
     if not data._unread:  # only now is it known that this worker's samples come here
         data._unread, samples = True, [[each.numpy() for each in sample] for sample in samples]
     return [
-        Parcel((len(samples), channels, data.img_shape_x, data.img_shape_y), np.dtype("f4"), chain(*frames))
+        SharedTensor(
+            (len(samples), channels, data.img_shape_x, data.img_shape_y), np.dtype("f4"), chain(*frames)
+        )
         for channels, frames in zip(
             (data.n_in_channels, data.n_out_channels), zip(*samples, strict=True), strict=True
         )

@@ -13,13 +13,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridshard.errors import GridshardError
-from gridshard.loading.batches import Pace, batches
 from gridshard.loading.columns import Columns
-from gridshard.loading.meaning import Meaning
-from gridshard.loading.memmap import Cuts
-from gridshard.loading.order import Epoch, Population, whole_number
+from gridshard.loading.memmap import MemmapSamples
+from gridshard.loading.metadata import DatasetMetadata
+from gridshard.loading.order import Epoch, ShuffleUnits, whole_number
+from gridshard.loading.prefetch import Prefetch, batches
 from gridshard.loading.samples import Samples, read
-from gridshard.loading.tfrecords import Shards
+from gridshard.loading.tfrecords import TFRecordSamples
 from gridshard.records.entries import check_size
 from gridshard.records.example import Batch
 from gridshard.records.manifest import file_entries, read_manifest
@@ -46,19 +46,21 @@ class Dataset:
                 f"{folder} has no split '{split}'. Choose from: {', '.join(manifest['splits'])}."
             )
         self.split, self._records = split, records
-        self._meaning = meaning = Meaning(self._folder, manifest, split)
+        self._metadata = metadata = DatasetMetadata(self._folder, manifest, split)
         self._samples: Samples
         if manifest["format"] == "tfrecord":
             shards = manifest["splits"][split]["shards"]
-            self._samples = Shards(self._folder, shards, meaning.features, manifest["compression"] != "none")
-        else:
-            self._samples = Cuts(
-                self._folder, manifest, split, meaning.recipe, meaning.features, meaning.finisher()
+            self._samples = TFRecordSamples(
+                self._folder, shards, metadata.features, manifest["compression"] != "none"
             )
-        self._population = Population(len(self._samples))
+        else:
+            self._samples = MemmapSamples(
+                self._folder, manifest, split, metadata.recipe, metadata.features, metadata.feature_builder()
+            )
+        self._units = ShuffleUnits(len(self._samples))
         if manifest["kind"] == "columns" and not records:
             self._samples = columns = Columns(self._samples)
-            self._population = Population(len(self._population), columns.per_record, columns.pool)
+            self._units = ShuffleUnits(len(self._units), columns.per_record, columns.pool)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (str(self._folder), self.split, self._records, self.manifest["build"])
@@ -79,14 +81,14 @@ class Dataset:
 
     def channels(self, feature: str) -> list[str]:
         """The names along a feature's channel axis. For `columns`, by variable and then level."""
-        return list(self._meaning.array(feature)[0].channels)
+        return list(self._metadata.array(feature)[0].channels)
 
     def coords(self, feature: str) -> dict[str, np.ndarray]:
         """The latitude and longitude of the whole grid that `row` and `col` refer to.
 
         They are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
         """
-        grid = self._meaning.grid(self._meaning.array(feature)[1])
+        grid = self._metadata.grid(self._metadata.array(feature)[1])
         if grid and grid["latitude"].shape[1] == grid["longitude"].shape[0] == 1:
             return {name: values.ravel() for name, values in grid.items()}
         return grid
@@ -98,8 +100,8 @@ class Dataset:
         """
         if hasattr(values, "detach"):  # a torch tensor may be part of a graph, or on a GPU
             values = values.detach().cpu().float()
-        whole = self._meaning.array(feature)[0]
-        return self._meaning.denormalize(
+        whole = self._metadata.array(feature)[0]
+        return self._metadata.denormalize(
             feature, np.asarray(values), [self._samples.features[feature], whole]
         )
 
@@ -148,7 +150,7 @@ class Dataset:
         planned = self._epoch(batch_size, shuffle, seed, epoch, rank, world_size, start, remainder)
         epochs = None if epochs is None else whole_number("epochs", epochs, 1)
         return to_tensorflow(
-            self._samples, planned, Pace.of(self._samples, planned.batch_size, threads), epochs
+            self._samples, planned, Prefetch.of(self._samples, planned.batch_size, threads), epochs
         )
 
     def to_torch(
@@ -187,19 +189,19 @@ class Dataset:
 
         if self.manifest["format"] != "tfrecord":
             raise GridshardError("a memmap dataset has no records to parse. Use `to_tensorflow`.")
-        return feature_spec(self._meaning.features)
+        return feature_spec(self._metadata.features)
 
     def _epoch(self, *arguments: Any) -> Epoch:
         # Now, rather than hours into the epoch.
         for entry in file_entries([self.manifest["splits"][self.split], self.manifest.get("stores")]):
             check_size(self._folder / entry["file"], entry)
-        return Epoch(self._population, *arguments)
+        return Epoch(self._units, *arguments)
 
     def _read(self, positions: np.ndarray) -> Batch:
         return read(self._samples, positions)
 
     def _ahead(self, epoch: Epoch, threads: int | None) -> Iterator[Batch]:
-        return batches(self._samples, epoch, Pace.of(self._samples, epoch.batch_size, threads))
+        return batches(self._samples, epoch, Prefetch.of(self._samples, epoch.batch_size, threads))
 
 
 def _reopen(folder: str, split: str, records: bool, build: str) -> Dataset:

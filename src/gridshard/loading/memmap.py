@@ -9,11 +9,11 @@ import numpy as np
 from gridshard.loading.store import Store
 from gridshard.records.entries import load_array
 from gridshard.records.example import Batch
-from gridshard.sampling.finish import Finisher
+from gridshard.sampling.features import FeatureBuilder
 from gridshard.sampling.recipe import Feature, Recipe
 
 
-class Cuts:
+class MemmapSamples:
     threaded_bytes = 32_000
 
     def __init__(
@@ -23,9 +23,9 @@ class Cuts:
         split: str,
         recipe: Recipe,
         features: Mapping[str, Feature],
-        finisher: Finisher,
+        builder: FeatureBuilder,
     ) -> None:
-        self.features, self._fields, self._finisher = features, recipe.fields, finisher
+        self.features, self._fields, self._builder = features, recipe.fields, builder
         tables, stores = manifest["splits"][split], manifest["stores"]
         self._plan = load_array(folder, tables["plan"])
         self._frames = {name: load_array(folder, entry) for name, entry in tables["frames"].items()}
@@ -53,5 +53,5 @@ class Cuts:
                 places.reshape(-1, 4), self._channels[field.name], field.size
             )
             raw[field.name] = patches.reshape(*frames.shape[:2], *patches.shape[1:])
-        for name, values in self._finisher.features(plan, raw).items():
+        for name, values in self._builder.features(plan, raw).items():
             batch[name][:] = values

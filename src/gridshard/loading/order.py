@@ -13,7 +13,7 @@ _REMAINDERS = ("drop", "pad", "keep")
 
 
 @dataclass(frozen=True)
-class Population:
+class ShuffleUnits:
     """What is shuffled. A record of several samples is shuffled whole, and then within a pool of records."""
 
     records: int
@@ -28,7 +28,7 @@ class Population:
 class Epoch:
     """One rank's batches. The ranks take turns at one sequence, so any `start` is a place in it."""
 
-    population: Population
+    units: ShuffleUnits
     batch_size: int
     shuffle: bool = True
     seed: int = 0
@@ -48,7 +48,7 @@ class Epoch:
             object.__setattr__(self, "remainder", "drop" if self.shuffle else "keep")
         if self.remainder not in _REMAINDERS:
             raise unknown("`remainder`,", str(self.remainder), _REMAINDERS)
-        total, step = len(self.population), self.batch_size * self.world_size
+        total, step = len(self.units), self.batch_size * self.world_size
         if self.start >= total + step:  # a last step that was padded or short may count past the end
             raise GridshardError(
                 f"`start` is {self.start:,}, and an epoch has {total:,} samples. "
@@ -63,7 +63,7 @@ class Epoch:
     @property
     def samples(self) -> int:
         """Of this rank."""
-        left, step = max(0, len(self.population) - self.start), self.batch_size * self.world_size
+        left, step = max(0, len(self.units) - self.start), self.batch_size * self.world_size
         if self.remainder == "keep":
             return len(range(self.rank, left, self.world_size))
         return (left // step if self.remainder == "drop" else -(-left // step)) * self.batch_size
@@ -74,20 +74,20 @@ class Epoch:
     def positions(self, first: int, count: int = 1) -> np.ndarray:
         """The samples of `count` batches from `first` on, by their place in stored order."""
         own = np.arange(first * self.batch_size, min((first + count) * self.batch_size, self.samples))
-        places = (self.start + self.rank + own * self.world_size) % len(self.population)  # padding wraps
+        places = (self.start + self.rank + own * self.world_size) % len(self.units)  # padding wraps
         if not self.shuffle:
             return places
-        population = self.population
-        records = _permutation(population.records, self.seed, EPOCH, self.epoch)
-        if population.per_record == 1:
+        units = self.units
+        records = _permutation(units.records, self.seed, EPOCH, self.epoch)
+        if units.per_record == 1:
             return records[places]
-        size = population.pool * population.per_record
+        size = units.pool * units.per_record
         pools, within = np.divmod(places, size)
         for pool in np.unique(pools).tolist():
-            length, here = min(size, len(population) - pool * size), pools == pool
+            length, here = min(size, len(units) - pool * size), pools == pool
             within[here] = _permutation(length, self.seed, POOL, self.epoch, pool)[within[here]]
-        slots, cells = np.divmod(pools * size + within, population.per_record)
-        return records[slots] * population.per_record + cells
+        slots, cells = np.divmod(pools * size + within, units.per_record)
+        return records[slots] * units.per_record + cells
 
 
 def whole_number(name: str, value: object, least: int) -> int:

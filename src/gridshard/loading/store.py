@@ -13,7 +13,7 @@ from gridshard.loading.samples import most_open_files
 from gridshard.records.blocks import map_block
 from gridshard.records.entries import Entry, check_size, damaged, load_array
 from gridshard.sampling.patches import cut_patch
-from gridshard.sources.gather import as_index
+from gridshard.sources.indexing import as_index
 
 
 class Store:

@@ -7,19 +7,19 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
-from gridshard.loading.batches import Pace
 from gridshard.loading.order import Epoch
+from gridshard.loading.prefetch import Prefetch
 from gridshard.loading.samples import Samples
 from gridshard.sampling.recipe import Feature
 
 
-def to_tensorflow(samples: Samples, first: Epoch, pace: Pace, epochs: int | None) -> Any:
+def to_tensorflow(samples: Samples, first: Epoch, prefetch: Prefetch, epochs: int | None) -> Any:
     """`epochs` in a row, or without end. Only the first begins at its `start`."""
-    dataset = _epoch(samples, first, pace, 0)
+    dataset = _epoch(samples, first, prefetch, 0)
     whole = replace(first, start=0)
     if epochs != 1 and len(whole):
         later = tf.data.Dataset.range(1, epochs or 2**62)
-        dataset = dataset.concatenate(later.flat_map(lambda n: _epoch(samples, whole, pace, n)))
+        dataset = dataset.concatenate(later.flat_map(lambda n: _epoch(samples, whole, prefetch, n)))
     endless = epochs is None and len(whole)
     length = tf.data.INFINITE_CARDINALITY if endless else len(first) + ((epochs or 1) - 1) * len(whole)
     options = tf.data.Options()
@@ -29,7 +29,7 @@ def to_tensorflow(samples: Samples, first: Epoch, pace: Pace, epochs: int | None
     return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1).with_options(options)
 
 
-def _epoch(samples: Samples, epoch: Epoch, pace: Pace, later: Any) -> Any:
+def _epoch(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any) -> Any:
     """A map over numbers rather than a generator, so it runs on several threads and can be iterated again."""
     features, size = samples.features, epoch.batch_size
     dtypes = [tf.as_dtype(each.dtype) for each in features.values()]
@@ -39,7 +39,7 @@ def _epoch(samples: Samples, epoch: Epoch, pace: Pace, later: Any) -> Any:
 
         def read_group(later: np.ndarray, start: np.ndarray) -> list[np.ndarray]:
             own = replace(epoch, epoch=epoch.epoch + int(later)) if later else epoch
-            batch = pace.read(samples, own.positions(int(start), min(group, end - int(start))))
+            batch = prefetch.read(samples, own.positions(int(start), min(group, end - int(start))))
             return [
                 each.reshape(-1, length, *each.shape[1:]) if group > 1 else each for each in batch.values()
             ]
@@ -52,11 +52,11 @@ def _epoch(samples: Samples, epoch: Epoch, pace: Pace, later: Any) -> Any:
             }
 
         starts = tf.data.Dataset.range(first, end, group)
-        groups = starts.map(tensors, num_parallel_calls=pace.at_once, deterministic=True)
+        groups = starts.map(tensors, num_parallel_calls=prefetch.at_once, deterministic=True)
         return groups.unbatch() if group > 1 else groups
 
     full, rest = divmod(epoch.samples, size)
-    dataset = grouped(0, full, pace.group, size)
+    dataset = grouped(0, full, prefetch.group, size)
     return dataset.concatenate(grouped(full, full + 1, 1, rest)) if rest else dataset
 
 

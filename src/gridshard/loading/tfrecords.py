@@ -20,7 +20,7 @@ from gridshard.sampling.recipe import Feature
 _HELD_OPEN = max(1, most_open_files() // 32)  # by a thread, beyond the cache: 64 take half the allowance
 
 
-class Shards:
+class TFRecordSamples:
     def __init__(
         self, folder: Path, shards: Sequence[Entry], features: Mapping[str, Feature], deflated: bool
     ) -> None:

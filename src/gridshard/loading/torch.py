@@ -10,7 +10,7 @@ from torch.utils.data import DataLoader, Dataset, Sampler, get_worker_info
 
 from gridshard.errors import GridshardError
 from gridshard.loading.order import Epoch
-from gridshard.loading.parcels import Parcel
+from gridshard.loading.shared_tensors import SharedTensor
 from gridshard.records.example import Batch
 
 Tensors = dict[str, torch.Tensor]
@@ -80,7 +80,7 @@ def _tensors(batch: Batch) -> Tensors:
 def _collate(batch: Any) -> dict[str, Any]:
     if not get_worker_info():
         return _tensors(batch)
-    return {name: Parcel(values.shape, values.dtype, [values]) for name, values in batch.items()}
+    return {name: SharedTensor(values.shape, values.dtype, [values]) for name, values in batch.items()}
 
 
 def to_torch(
@@ -94,7 +94,7 @@ def to_torch(
     # With a generator of its own, starting an epoch takes no number from the one that training uses.
     options = {"pin_memory": torch.cuda.is_available(), "generator": torch.Generator(), **options}
     return _Loader(
-        _Batches(read, ahead, len(epoch.population)),
+        _Batches(read, ahead, len(epoch.units)),
         batch_size=None,
         sampler=EpochSampler(epoch),
         collate_fn=_collate,

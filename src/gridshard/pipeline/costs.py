@@ -6,9 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridshard.sampling.plan import Block
-from gridshard.sources.gather import AXES
-from gridshard.sources.reader import SLAB_BYTES
-from gridshard.sources.series import Piece, Series
+from gridshard.sources.files.gather import AXES
+from gridshard.sources.files.series import FileSlice
+from gridshard.sources.series import Series
+from gridshard.sources.slabs import SLAB_BYTES
 
 _BYTES_A_CUT = 300  # a patch's lines in a plan and its tables
 _BYTES_A_ROW = 160  # a sample's entry, key and place, while a split is sorted
@@ -25,11 +26,11 @@ class Cost:
     threaded: bool = False
 
 
-def copy_cost(pieces: Iterable[Piece]) -> Cost:
+def copy_cost(slices: Iterable[FileSlice]) -> Cost:
     size = chunk = 0
-    for piece in pieces:
-        size += 4 * int(np.prod([len(take) for take in piece.take.values()]))
-        chunk = max(chunk, 4 * int(np.prod([piece.stored.depth(role) for role in AXES])))
+    for file_slice in slices:
+        size += 4 * int(np.prod([len(take) for take in file_slice.take.values()]))
+        chunk = max(chunk, 4 * int(np.prod([file_slice.stored.depth(role) for role in AXES])))
     return Cost(size, size, memory=4 * chunk + 2 * _QUEUES)
 
 
@@ -54,8 +55,8 @@ def sample_cost(block: Block, draws: int, record: int) -> Cost:
     cells = sum(field.slots * field.nbytes for field in fields)
     frames, span = 0, 1
     for name, series in block.series.items():
-        needs = np.hstack([block.needs[field.name] for field in fields if field.source == name])
-        steps = min(len(series), int(np.ptp(needs, axis=1).max()) + block.recipe.max_lag + 1)
+        slot_steps = np.hstack([block.slot_steps[field.name] for field in fields if field.source == name])
+        steps = min(len(series), int(np.ptp(slot_steps, axis=1).max()) + block.recipe.max_lag + 1)
         frames, span = frames + steps * series.step_bytes, max(span, steps)
     # A waiting sample holds its patches or the frames, whichever is less.
     waiting = min(frames, 2 * cells * min(samples, span * samples // len(block.index)))
@@ -78,7 +79,4 @@ def _size(series: Series) -> int:
 
 def _reader(series: Series) -> int:
     """A slab or a band of chunks, as stored, as decoded, and while it is unpacked in float64."""
-    together = max(
-        (piece.stored.depth("time") * piece.stored.depth("member") for piece in series.pieces), default=1
-    )
-    return 4 * max(SLAB_BYTES, together * series.frame_bytes)
+    return 4 * max(SLAB_BYTES, series.chunking.frames * series.frame_bytes)

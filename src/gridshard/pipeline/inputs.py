@@ -10,7 +10,7 @@ from gridshard.errors import GridshardError, about
 from gridshard.files import read_json
 from gridshard.pipeline.specs import VERSIONS
 from gridshard.pipeline.work import Work
-from gridshard.sources.stamp import Stamp, find_files, stamp
+from gridshard.sources.stamp import FileStamp, find_files, stamp
 
 
 def used_sources(config: Config) -> list[str]:
@@ -27,7 +27,7 @@ def fingerprint(config: Config) -> str:
     return digest([code_digest(), VERSIONS, config, files])
 
 
-def describe_inputs(taken: str, others: Iterable[Stamp]) -> dict[str, Any]:
+def describe_inputs(taken: str, others: Iterable[FileStamp]) -> dict[str, Any]:
     """`others` are read but not matched by `files`: given constants, and the parts of virtual datasets."""
     return {"fingerprint": taken, "watched": [astuple(each) for each in dict.fromkeys(others)]}
 
@@ -37,7 +37,7 @@ def catalog_is_current(work: Work, config: Config) -> bool:
         catalog = read_json(work.catalog)
         return (
             catalog["fingerprint"] == fingerprint(config)
-            and all(stamp(each[0]) == Stamp(*each) for each in catalog["watched"])
+            and all(stamp(each[0]) == FileStamp(*each) for each in catalog["watched"])
             and all(work.spec(job).exists() for job in catalog["jobs"])
         )
     except (OSError, ValueError, LookupError, GridshardError):

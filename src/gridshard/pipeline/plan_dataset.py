@@ -13,11 +13,10 @@ from gridshard.pipeline.graph import Graph
 from gridshard.pipeline.plan_source import SourcePlan
 from gridshard.pipeline.specs import ManifestSpec, NormalizeSpec, SampleSpec, ShardSpec, StoreUsed, TableSpec
 from gridshard.records.shards import DEFAULT_SHARD_BYTES
-from gridshard.sampling.design import check_record_size, design_dataset, record_bytes
 from gridshard.sampling.kinds import kind_named
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import (
-    draws_a_step,
+    draws_per_step,
     frame_tables,
     make_blocks,
     members_together,
@@ -25,9 +24,10 @@ from gridshard.sampling.plan import (
     used_steps,
 )
 from gridshard.sampling.recipe import Anchors
-from gridshard.sampling.scalings import normalization_needs
-from gridshard.stats.fit import Request
-from gridshard.stats.rules import Resolver
+from gridshard.sampling.scalings import wanted_scalings
+from gridshard.sampling.schema import check_record_size, dataset_schema, record_bytes
+from gridshard.stats.fit import FitRequest
+from gridshard.stats.rules import ScalingResolver
 from gridshard.units import size_text
 
 _MANY_TIMES = 4  # the source's size, past which TFRecords are worth a warning
@@ -35,7 +35,12 @@ _MANY_TIMES = 4  # the source's size, past which TFRecords are worth a warning
 
 class DatasetPlan:
     def __init__(
-        self, name: str, config: Config, sources: dict[str, SourcePlan], graph: Graph, resolver: Resolver
+        self,
+        name: str,
+        config: Config,
+        sources: dict[str, SourcePlan],
+        graph: Graph,
+        resolver: ScalingResolver,
     ) -> None:
         self._name, self._config, self._graph = name, config, graph
         self._dataset = dataset = config.datasets[name]
@@ -44,14 +49,14 @@ class DatasetPlan:
         self._listed = [self._sources[each] for each in config.sources_of(name)]
         self._seed = config.seed if dataset.seed is None else dataset.seed
         self._records = dataset.format == "tfrecord"
-        self._design = design_dataset(
+        self._schema = dataset_schema(
             dataset, self._listed, {each: config.sources[each].missing for each in self._plans}
         )
         self._placement = Placement.of(dataset)
-        self._draws = draws_a_step(self._listed[0], self._placement)
-        self._needs = normalization_needs(dataset, self._design, self._sources, resolver)
+        self._draws = draws_per_step(self._listed[0], self._placement)
+        self._needs = wanted_scalings(dataset, self._schema, self._sources, resolver)
         needs = (need for channels in self._needs.values() for need in channels.values())
-        self._requests = [need for need in needs if isinstance(need, Request)]
+        self._requests = [need for need in needs if isinstance(need, FitRequest)]
         for request in self._requests:
             # For any method, so that changing to log1p reads no data.
             self._plans[request.source].area_bins |= request.by_area
@@ -80,8 +85,8 @@ class DatasetPlan:
             "samples": {split: each["planned"] for split, each in splits.items()},
             "bytes": size,
             "format": self._dataset.format,
-            "may_drop": bool(self._design.recipe.keep)
-            or any(each.missing == "skip" for each in self._design.recipe.fields),
+            "may_drop": bool(self._schema.recipe.keep)
+            or any(each.missing == "skip" for each in self._schema.recipe.fields),
         }
 
     def _anchors(self) -> dict[str, Anchors]:
@@ -93,7 +98,7 @@ class DatasetPlan:
             anchors = kind_named(self._dataset.kind).anchors(self._dataset, self._listed, split)
             if not len(anchors.steps):
                 empty[split] = anchors.why_none
-            elif not sampled_members(self._design.recipe, self._sources, anchors).any():
+            elif not sampled_members(self._schema.recipe, self._sources, anchors).any():
                 empty[split] = "no member is there at all the steps of a sample"
             else:
                 found[split] = anchors
@@ -107,7 +112,7 @@ class DatasetPlan:
         return found
 
     def _describe_split(self, split: str, anchors: Anchors) -> dict[str, Any]:
-        first, recipe = self._listed[0], self._design.recipe
+        first, recipe = self._listed[0], self._schema.recipe
         planned = int(sampled_members(recipe, self._sources, anchors).sum()) * self._draws
         if planned > limits.SAMPLES:
             raise GridshardError(
@@ -125,11 +130,11 @@ class DatasetPlan:
         if members := members_together(recipe, self._sources, anchors):
             described["members"] = members
         if self._records:
-            check_record_size(record_bytes(self._design.features, members or 1))
+            check_record_size(record_bytes(self._schema.features, members or 1))
         return described
 
     def _split_bytes(self, described: dict[str, Any]) -> int:
-        return described["planned"] * record_bytes(self._design.features, described.get("members", 1))
+        return described["planned"] * record_bytes(self._schema.features, described.get("members", 1))
 
     def _plan_normalization(self) -> str:
         fitted = {request.source: self._plans[request.source] for request in self._requests}
@@ -142,7 +147,7 @@ class DatasetPlan:
     def _plan_sampling(
         self, split: str, anchors: Anchors, record: int, normalize: str, stores: dict[str, StoreUsed]
     ) -> list[str]:
-        recipe, jobs = self._design.recipe, []
+        recipe, jobs = self._schema.recipe, []
         blocks = make_blocks(
             recipe, self._placement, self._seed, self._sources, split, anchors, self._config.block_size
         )
@@ -153,7 +158,7 @@ class DatasetPlan:
             ]
             if self._records:
                 spec = identity = SampleSpec(
-                    block, self._design.features, normalize, self._dataset.compression != "none"
+                    block, self._schema.features, normalize, self._dataset.compression != "none"
                 )
                 needs.append(normalize)
             else:
@@ -175,8 +180,8 @@ class DatasetPlan:
         normalize: str,
         stores: dict[str, StoreUsed],
     ) -> list[str]:
-        dataset, recipe, block_size = self._dataset, self._design.recipe, self._config.block_size
-        record = record_bytes(self._design.features, described.get("members", 1)) if self._records else 0
+        dataset, recipe, block_size = self._dataset, self._schema.recipe, self._config.block_size
+        record = record_bytes(self._schema.features, described.get("members", 1)) if self._records else 0
         samples = self._plan_sampling(split, anchors, record, normalize, stores)
         label = f"{self._name}, {split}"
         if not self._records:
@@ -205,15 +210,15 @@ class DatasetPlan:
         ]
 
     def _plan_stores(self, anchors: dict[str, Anchors]) -> dict[str, StoreUsed]:
-        recipe, stores = self._design.recipe, {}
+        recipe, stores = self._schema.recipe, {}
         for name, plan in self._plans.items():
-            used = (used_steps(recipe, name, each.needs) for each in anchors.values())
+            used = (used_steps(recipe, name, each.slot_steps) for each in anchors.values())
             stores[name] = plan.plan_store(np.concatenate(list(used)))
         return stores
 
     def _warn_if_bloated(self, size: int) -> None:
         stored = sum(len(each.series) * each.series.step_bytes for each in self._sources.values())
-        if size > _MANY_TIMES * stored and not self._design.recipe.keep:
+        if size > _MANY_TIMES * stored and not self._schema.recipe.keep:
             warn(
                 f"its TFRecords will be {size / stored:.0f} times the size of its input "
                 f"({size_text(size)} against "
@@ -225,7 +230,7 @@ class DatasetPlan:
         resolved = dataset.model_dump(mode="json", by_alias=True, exclude_none=True)
         # Defaults that are written out would override what a level inherits.
         resolved["normalize"] = dataset.normalize.model_dump(mode="json", exclude_unset=True)
-        for name, own in self._design.normalize.items():
+        for name, own in self._schema.normalize.items():
             if own:
                 resolved["fields"][name]["normalize"] = own.model_dump(mode="json", exclude_unset=True)
         whole = config.model_dump(
@@ -240,7 +245,7 @@ class DatasetPlan:
             "kind": dataset.kind,
             "format": dataset.format,
             "compression": dataset.compression if self._records else "none",
-            "features": {name: asdict(feature) for name, feature in self._design.features.items()},
+            "features": {name: asdict(feature) for name, feature in self._schema.features.items()},
             "splits": splits,
             "sources": {
                 name: {
@@ -252,7 +257,7 @@ class DatasetPlan:
                 }
                 for name, source in self._sources.items()
             },
-            "recipe": asdict(self._design.recipe),
+            "recipe": asdict(self._schema.recipe),
             "provenance": {
                 "config": {
                     "seed": self._seed,
@@ -263,7 +268,7 @@ class DatasetPlan:
                 "inputs": {
                     name: [
                         {"path": file.path, "bytes": file.size, "modified_ns": file.modified}
-                        for file in source.series.files
+                        for file in source.series.input_files()
                     ]
                     for name, source in self._sources.items()
                 },

@@ -12,44 +12,44 @@ from gridshard.pipeline.costs import copy_cost, moments_cost, store_cost
 from gridshard.pipeline.graph import Graph
 from gridshard.pipeline.specs import VERSIONS, CopySpec, MergeSpec, MomentsSpec, StoreSpec, StoreUsed
 from gridshard.records.blocks import band_rows
-from gridshard.sampling.splits import divide
-from gridshard.sources.series import Piece, Series
-from gridshard.sources.store import awkward_pieces, reading_copy
-from gridshard.stats.sketch import Extras
+from gridshard.sampling.splits import split_source
+from gridshard.sources.files.copies import reading_copy, slices_to_copy
+from gridshard.sources.files.series import FileSeries, FileSlice
+from gridshard.sources.series import Series
+from gridshard.stats.sketch import SketchOptions
 
 
 class SourcePlan:
-    def __init__(self, name: str, series: Series, config: Config, graph: Graph) -> None:
+    def __init__(self, name: str, series: FileSeries, config: Config, graph: Graph) -> None:
         self._name, self._config, self._graph = name, config, graph
         self._copiers: dict[str, str] = {}  # the job that writes each copy
-        self.divided = divide(name, self._with_copies(series), config.splits)
+        self.divided = split_source(name, self._with_copies(series), config.splits)
         self.merge: str | None = None
         self.area_bins = False  # datasets set this before any job is planned
 
-    def _with_copies(self, series: Series) -> Series:
-        pieces = list(series.pieces)
-        group: dict[str, Piece] = {}
+    def _with_copies(self, series: FileSeries) -> Series:
+        slices = list(series.slices)
+        group: dict[str, FileSlice] = {}
         size = 0
-        awkward = awkward_pieces(series, self._config.block_size)
+        awkward = slices_to_copy(series, self._config.block_size)
         for n in awkward:
             # Named by what is copied, and not by where the series puts it.
-            copied = [pieces[n].stored, pieces[n].take, pieces[n].scale, pieces[n].offset]
+            copied = [slices[n].stored, slices[n].take, slices[n].scale, slices[n].offset]
             name = f"{digest([VERSIONS['store'], *copied])}.npy"
-            group[name] = replace(pieces[n], steps=None, members=None)
-            size += copy_cost([pieces[n]]).writes
-            pieces[n] = reading_copy(pieces[n], self._graph.work.copy(name))
+            group[name] = replace(slices[n], steps=None, members=None)
+            size += copy_cost([slices[n]]).writes
+            slices[n] = reading_copy(slices[n], self._graph.work.copy(name))
             if size >= self._config.block_size or n == awkward[-1]:
                 job = self._graph.add(
                     "store", CopySpec(group), [], f"{self._name}, in time order", copy_cost(group.values())
                 )
                 self._copiers |= {str(self._graph.work.copy(each)): job for each in group}
                 group, size = {}, 0
-        return replace(series, pieces=tuple(pieces))
+        return replace(series, slices=tuple(slices))
 
     def copies_for(self, series: Series) -> list[str]:
         """The jobs that must run before this part of the source can be read."""
-        paths = (piece.stored.file.path for piece in series.pieces if piece.stored.format == "npy")
-        return [self._copiers[path] for path in paths]
+        return [self._copiers[path] for path in sorted(series.opened_paths()) if path in self._copiers]
 
     def _stretches(self, steps: np.ndarray) -> list[np.ndarray]:
         series = self.divided.series
@@ -65,7 +65,9 @@ class SourcePlan:
         specs = []
         for own in self._stretches(steps) if len(steps) else ():
             lead_in = int(own[0] > 0 and runs[own[0] - 1] == runs[own[0]])
-            specs.append(MomentsSpec(series.select(np.r_[own[0] - lead_in : own[0], own]), lead_in, Extras()))
+            specs.append(
+                MomentsSpec(series.select(np.r_[own[0] - lead_in : own[0], own]), lead_in, SketchOptions())
+            )
         return specs
 
     @cached_property
@@ -90,7 +92,7 @@ class SourcePlan:
         blocks = [
             self._graph.add(
                 "moments",
-                replace(spec, extras=Extras(self.time_mean, self.area_bins)),
+                replace(spec, extras=SketchOptions(self.time_mean, self.area_bins)),
                 self.copies_for(spec.series),
                 f"{self._name}, block {n + 1}",
                 moments_cost(spec.series, self.time_mean),

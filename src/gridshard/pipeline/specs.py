@@ -10,10 +10,11 @@ import numpy as np
 if TYPE_CHECKING:  # every job imports this module, and most need none of these
     from gridshard.sampling.plan import Block
     from gridshard.sampling.recipe import Feature
-    from gridshard.sampling.scalings import Needs
+    from gridshard.sampling.scalings import WantedScalings
+    from gridshard.sources.files.series import FileSlice
     from gridshard.sources.grid import Grid
-    from gridshard.sources.series import Channel, Piece, Series
-    from gridshard.stats.sketch import Extras
+    from gridshard.sources.series import Channel, Series
+    from gridshard.stats.sketch import SketchOptions
 
 # Raise a stage's number when it would write anything else for the same spec: it and all after it run again.
 VERSIONS = {
@@ -32,7 +33,7 @@ VERSIONS = {
 class CopySpec:
     """Pieces whose chunks run along time, by the name of each one's copy."""
 
-    pieces: dict[str, Piece]
+    slices: dict[str, FileSlice]
 
 
 @dataclass(frozen=True)
@@ -47,7 +48,7 @@ class StoreSpec:
 class MomentsSpec:
     series: Series
     first: int  # 1 if the series starts with the step before the block
-    extras: Extras
+    extras: SketchOptions
 
 
 @dataclass(frozen=True)
@@ -61,7 +62,7 @@ class MergeSpec:
 
 @dataclass(frozen=True)
 class NormalizeSpec:
-    needs: Needs
+    needs: WantedScalings
     merges: dict[str, str]  # by source
 
 

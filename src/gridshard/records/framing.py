@@ -18,7 +18,7 @@ _ADLER_MODULUS = 65521
 
 
 @dataclass(frozen=True)
-class Piece:
+class FramedRecord:
     """A record as it lies in a shard, with what a trailer needs to know of its framed form."""
 
     data: bytes
@@ -27,15 +27,15 @@ class Piece:
     crc32: int = 0
 
 
-def make_piece(record: bytes, deflate: bool) -> Piece:
+def frame_record(record: bytes, deflate: bool) -> FramedRecord:
     length = struct.pack("<Q", len(record))
     framed = b"".join([length, _masked_crc(length), record, _masked_crc(record)])
     del record  # if the caller has let go of it too, a large record is now held once, not twice
     if not deflate:
-        return Piece(framed, len(framed))
+        return FramedRecord(framed, len(framed))
     compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15)
     data = compressor.compress(framed) + compressor.flush(isal_zlib.Z_FULL_FLUSH)
-    return Piece(data, len(framed), isal_zlib.adler32(framed), isal_zlib.crc32(framed))
+    return FramedRecord(data, len(framed), isal_zlib.adler32(framed), isal_zlib.crc32(framed))
 
 
 def inflate(pieces: np.ndarray, framed_size: int) -> np.ndarray:

@@ -10,7 +10,7 @@ from isal import isal_zlib
 
 from gridshard.errors import GridshardError
 from gridshard.files import replacing
-from gridshard.records.framing import Piece
+from gridshard.records.framing import FramedRecord
 
 ENTRY = np.dtype(
     [
@@ -25,7 +25,7 @@ ENTRY = np.dtype(
 _MOST_OPEN = 64  # a thread; many systems allow a process 1,024 open files
 
 
-def write_spool(path: Path, pieces: Iterable[tuple[int, Piece]], rows: int) -> np.ndarray:
+def write_spool(path: Path, pieces: Iterable[tuple[int, FramedRecord]], rows: int) -> np.ndarray:
     """Write numbered pieces. Returns a table of `rows` entries; one never written has size 0."""
     table = np.zeros(rows, ENTRY)
     offset = 0

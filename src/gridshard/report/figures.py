@@ -10,8 +10,8 @@ import numpy as np
 from gridshard.loading.dataset import Dataset
 from gridshard.records.entries import load_array
 from gridshard.records.manifest import Manifest
-from gridshard.report.glimpse import Glimpse, glimpses, north_up
 from gridshard.report.pictures import image_uri
+from gridshard.report.preview import Preview, north_up, previews
 from gridshard.report.text import usual_split
 from gridshard.sources.calendars import time_text
 
@@ -32,7 +32,7 @@ def templates() -> jinja2.Environment:
 def draw_figures(folder: Path, manifest: Manifest) -> dict[str, str]:
     """By name. A figure that has nothing to show is left out."""
     split = usual_split(manifest)
-    seen, count = glimpses(Dataset(folder, split, records=True))
+    seen, count = previews(Dataset(folder, split, records=True))
     contents = {
         "samples": _samples(seen),
         "histograms": _histograms(seen),
@@ -46,7 +46,7 @@ def draw_figures(folder: Path, manifest: Manifest) -> dict[str, str]:
     }
 
 
-def _samples(seen: list[Glimpse]) -> list[dict[str, Any]]:
+def _samples(seen: list[Preview]) -> list[dict[str, Any]]:
     rows = []
     for each in seen:
         # One scale for all the features of a channel, so that a pair's two patches can be compared.
@@ -58,7 +58,7 @@ def _samples(seen: list[Glimpse]) -> list[dict[str, Any]]:
     return rows
 
 
-def _histograms(seen: list[Glimpse]) -> list[dict[str, Any]]:
+def _histograms(seen: list[Preview]) -> list[dict[str, Any]]:
     return [
         {"of": each, "before": _histogram(each.before), "after": _histogram(each.after)}
         for each in seen

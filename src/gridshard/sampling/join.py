@@ -6,14 +6,14 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridshard.errors import GridshardError, listing
-from gridshard.sampling.splits import Divided, check_agreement
+from gridshard.sampling.splits import SplitSource, check_agreement
 from gridshard.sources.align import match_cells
 from gridshard.sources.calendars import same_dates
 
 ABSENT = -1
 
 
-def check_joinable(first: Divided, others: Sequence[Divided], slack: int = 0) -> None:
+def check_joinable(first: SplitSource, others: Sequence[SplitSource], slack: int = 0) -> None:
     """`slack` is how far in seconds a sample may reach from its anchor."""
     ours = first.series
     ensembles = [each for each in (first, *others) if len(each.series.members) > 1]
@@ -55,7 +55,7 @@ def check_joinable(first: Divided, others: Sequence[Divided], slack: int = 0) ->
         check_agreement(first, other)
 
 
-def check_same_grid(first: Divided, other: Divided, purpose: str) -> None:
+def check_same_grid(first: SplitSource, other: SplitSource, purpose: str) -> None:
     """A row and a column must mean one place in both."""
     ours, theirs = first.series.grid, other.series.grid
     try:
@@ -71,7 +71,7 @@ def check_same_grid(first: Divided, other: Divided, purpose: str) -> None:
         ) from None
 
 
-def steps_at(source: Divided, times: np.ndarray, align: str) -> np.ndarray:
+def steps_at(source: SplitSource, times: np.ndarray, align: str) -> np.ndarray:
     """The step at each time, or the nearest less than one step before or after it; else ABSENT."""
     own = source.series.times
     found = np.searchsorted(own, times, side="right") - 1 if align == "past" else np.searchsorted(own, times)
@@ -85,7 +85,7 @@ def steps_at(source: Divided, times: np.ndarray, align: str) -> np.ndarray:
 
 
 def within_split(
-    sources: Sequence[Divided], split: str, earliest: np.ndarray, latest: np.ndarray
+    sources: Sequence[SplitSource], split: str, earliest: np.ndarray, latest: np.ndarray
 ) -> np.ndarray:
     """Whether no source has a step outside the split between these times, both included."""
     clear = np.ones(len(earliest), bool)

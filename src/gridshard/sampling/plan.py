@@ -10,7 +10,7 @@ from gridshard.errors import GridshardError, listing
 from gridshard.sampling.draws import LAG, ORDER, PLACE, below, draw
 from gridshard.sampling.patches import Placement, find_corners
 from gridshard.sampling.recipe import SHARED, Anchors, Recipe
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Series
 
 PLAN = np.dtype([*((name, "<i8") for name in (*SHARED, "lag", "anchor")), ("key", "<u8")])
@@ -29,10 +29,10 @@ class Block:
     index: np.ndarray  # (anchor,)
     time: np.ndarray  # (anchor,)
     members: np.ndarray  # (anchor, member): which give a sample
-    needs: dict[str, np.ndarray]  # by field: (anchor, slot) steps in `series`
+    slot_steps: dict[str, np.ndarray]  # by field: (anchor, slot) steps in `series`
 
 
-def draws_a_step(source: Divided, placement: Placement) -> int:
+def draws_per_step(source: SplitSource, placement: Placement) -> int:
     corners = find_corners(source.series.grid, placement)
     if placement.stride and len(corners) > limits.DRAWS:
         raise GridshardError(
@@ -41,7 +41,7 @@ def draws_a_step(source: Divided, placement: Placement) -> int:
     return len(corners) if placement.stride else placement.per_step
 
 
-def sampled_members(recipe: Recipe, sources: Mapping[str, Divided], anchors: Anchors) -> np.ndarray:
+def sampled_members(recipe: Recipe, sources: Mapping[str, SplitSource], anchors: Anchors) -> np.ndarray:
     """(anchor, member): those that every step of the sample has."""
     members = np.ones((len(anchors.steps), 1), bool)
     for field in recipe.fields:
@@ -49,12 +49,12 @@ def sampled_members(recipe: Recipe, sources: Mapping[str, Divided], anchors: Anc
         if field.all_members or present.shape[1] == 1:
             continue
         absences = np.vstack([np.zeros_like(present[:1]), np.cumsum(~present, axis=0)])
-        for steps in anchors.needs[field.name].T:
+        for steps in anchors.slot_steps[field.name].T:
             members = members & (absences[steps + 1 + field.lagged * recipe.max_lag] == absences[steps])
     return members
 
 
-def members_together(recipe: Recipe, sources: Mapping[str, Divided], anchors: Anchors) -> int | None:
+def members_together(recipe: Recipe, sources: Mapping[str, SplitSource], anchors: Anchors) -> int | None:
     """How many members a record holds, if it holds them all. A split has one shape."""
     for field in recipe.fields:
         if field.all_members:
@@ -68,11 +68,13 @@ def members_together(recipe: Recipe, sources: Mapping[str, Divided], anchors: An
     return None
 
 
-def frame_tables(recipe: Recipe, sources: Mapping[str, Divided], anchors: Anchors) -> dict[str, np.ndarray]:
+def frame_tables(
+    recipe: Recipe, sources: Mapping[str, SplitSource], anchors: Anchors
+) -> dict[str, np.ndarray]:
     """By field: the (anchor, slot, 2) step and member that it takes. Member -1 is the sample's own."""
     tables = {}
     for field in recipe.fields:
-        steps, present = anchors.needs[field.name], sources[field.source].series.present
+        steps, present = anchors.slot_steps[field.name], sources[field.source].series.present
         members = np.array(0 if present.shape[1] == 1 else -1)
         if field.all_members:
             members = np.nonzero(present[steps[:, 0]])[1].reshape(len(steps), -1)
@@ -84,7 +86,7 @@ def make_blocks(
     recipe: Recipe,
     placement: Placement,
     seed: int,
-    sources: Mapping[str, Divided],
+    sources: Mapping[str, SplitSource],
     split: str,
     anchors: Anchors,
     block_size: int,
@@ -98,7 +100,7 @@ def make_blocks(
     index = np.searchsorted(first.steps(split), anchors.steps)
     cuts = (
         int(members.sum(1).max())
-        * draws_a_step(first, placement)
+        * draws_per_step(first, placement)
         * sum(field.slots for field in recipe.fields)
     )
     length = max(1, min(block_size // _bytes_a_step(used, first, split), _MOST_CUTS // cuts))
@@ -106,8 +108,8 @@ def make_blocks(
     for part in np.split(np.arange(len(index)), np.searchsorted(index, ends)):
         if not members[part].any():
             continue
-        needs = {field.name: anchors.needs[field.name][part] for field in recipe.fields}
-        steps = {name: used_steps(recipe, name, needs) for name in sources}
+        slot_steps = {field.name: anchors.slot_steps[field.name][part] for field in recipe.fields}
+        steps = {name: used_steps(recipe, name, slot_steps) for name in sources}
         yield Block(
             recipe,
             placement,
@@ -116,8 +118,9 @@ def make_blocks(
             index=index[part],
             time=first.series.times[anchors.steps[part]],
             members=members[part, : np.flatnonzero(members[part].any(0))[-1] + 1],
-            needs={
-                field.name: np.searchsorted(steps[field.source], needs[field.name]) for field in recipe.fields
+            slot_steps={
+                field.name: np.searchsorted(steps[field.source], slot_steps[field.name])
+                for field in recipe.fields
             },
         )
 
@@ -130,23 +133,23 @@ def _block_ends(last: int, first_length: int, length: int) -> list[int]:
     return ends[1:]
 
 
-def _used_channels(recipe: Recipe, source: Divided) -> list[int]:
+def _used_channels(recipe: Recipe, source: SplitSource) -> list[int]:
     names = {name for field in recipe.fields if field.source == source.name for name in field.channels}
     return [n for n, channel in enumerate(source.series.channels) if channel.name in names]
 
 
-def used_steps(recipe: Recipe, source: str, needs: Mapping[str, np.ndarray]) -> np.ndarray:
+def used_steps(recipe: Recipe, source: str, slot_steps: Mapping[str, np.ndarray]) -> np.ndarray:
     steps = []
     for field in recipe.fields:
         if field.source == source:
-            own = np.unique(needs[field.name])
+            own = np.unique(slot_steps[field.name])
             # Every step up to the longest lag: those after each unbroken stretch are all that is new.
             ends = own[np.diff(own, append=-1) != 1] if field.lagged else own[:0]
             steps += [own, (ends[:, None] + np.arange(1, recipe.max_lag + 1)).ravel()]
     return np.unique(np.concatenate(steps))
 
 
-def _bytes_a_step(used: Mapping[str, Series], first: Divided, split: str) -> int:
+def _bytes_a_step(used: Mapping[str, Series], first: SplitSource, split: str) -> int:
     """Of all sources, for each step of the anchors' source."""
     own = used[first.name]
     total = own.frame_bytes * int(own.present[first.steps(split)].sum(1).max())

@@ -9,7 +9,7 @@ import numpy as np
 
 from gridshard.config.normalize import Normalize
 
-Assembled = dict[str, np.ndarray | int]  # by feature: a value for each sample, or one for them all
+FeatureValues = dict[str, np.ndarray | int]  # by feature: a value for each sample, or one for them all
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ FLOAT = Feature("float", "float32")
 
 
 @dataclass(frozen=True)
-class Selection:
+class KeepRule:
     """The config's `keep`, with its names looked up."""
 
     field: str
@@ -73,11 +73,11 @@ class Recipe:
     fields: tuple[Field, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)  # the kind's own, as JSON holds them
     max_lag: int = 0
-    keep: Selection | None = None
+    keep: KeepRule | None = None
 
 
 @dataclass(frozen=True)
-class Design:
+class SampleSchema:
     recipe: Recipe
     features: dict[str, Feature]  # without those that every record has, and without masks
     normalize: Mapping[str, Normalize | None] = field(default_factory=dict)  # a field's own keys
@@ -88,5 +88,5 @@ class Anchors:
     """The steps of a split at which a whole sample fits."""
 
     steps: np.ndarray  # in the first field's source
-    needs: dict[str, np.ndarray]  # by field: (anchor, slot) steps in its source
+    slot_steps: dict[str, np.ndarray]  # by field: (anchor, slot) steps in its source
     why_none: str = ""  # for the message, if there are none

@@ -7,61 +7,65 @@ import numpy as np
 
 from gridshard.config.datasets import AnyKind
 from gridshard.errors import GridshardError
-from gridshard.sampling.recipe import Design, Field
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.recipe import Field, SampleSchema
+from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Channel, check_names
-from gridshard.stats.fit import Request, fit
+from gridshard.stats.fit import FitRequest, fit
 from gridshard.stats.normalization import Scaling
-from gridshard.stats.rules import Resolver, Subject
-from gridshard.stats.sketch import Extras, sketch_values
+from gridshard.stats.rules import FieldChannels, ScalingResolver
+from gridshard.stats.sketch import SketchOptions, sketch_values
 
-Needs = dict[str, dict[str, Scaling | Request]]  # by feature, then channel
+WantedScalings = dict[str, dict[str, Scaling | FitRequest]]  # by feature, then channel
 _DEGREES = {"lat": "degrees_north", "lon": "degrees_east"}
 
 
-def normalization_needs(
-    config: AnyKind, design: Design, sources: Mapping[str, Divided], resolver: Resolver
-) -> Needs:
-    needs: Needs = {}
+def wanted_scalings(
+    config: AnyKind, schema: SampleSchema, sources: Mapping[str, SplitSource], resolver: ScalingResolver
+) -> WantedScalings:
+    wanted: WantedScalings = {}
     all_channels: list[Channel] = []
-    for field in design.recipe.fields:
+    for field in schema.recipe.fields:
         if field.scaled_like:
-            needs[field.name] = needs[field.scaled_like]
+            wanted[field.name] = wanted[field.scaled_like]
             continue
-        source, own = sources[field.source], design.normalize.get(field.name)
+        source, own = sources[field.source], schema.normalize.get(field.name)
         by_name = {channel.name: channel for channel in source.series.channels}
         channels = [by_name[name] for name in field.channels]
         channels += [Channel(name, name, _DEGREES[name]) for name in field.coordinates]
         all_channels += channels
         check_names("normalize", own.variables if own else {}, channels)
-        subject = Subject(field.name, field.source, channels, source.series.channels)
+        subject = FieldChannels(field.name, field.source, channels, source.series.channels)
         resolved = resolver.resolve(subject, config.default_method, config.normalize, own)
         weights = functools.cache(source.series.grid.area_weights)  # slow on a curvilinear grid
-        needs[field.name] = {name: _ready(need, field, source, weights) for name, need in resolved.items()}
+        wanted[field.name] = {
+            name: _ready(scaling, field, source, weights) for name, scaling in resolved.items()
+        }
     check_names("normalize", config.normalize.variables, all_channels)
     arrays = {
-        name: each.field for name, each in design.features.items() if each.field and each.dtype == "float32"
+        name: each.field for name, each in schema.features.items() if each.field and each.dtype == "float32"
     }
-    return {name: needs[field] for name, field in arrays.items()}
+    return {name: wanted[field] for name, field in arrays.items()}
 
 
 def _ready(
-    need: Scaling | Request, field: Field, source: Divided, weights: Callable[[], np.ndarray | None]
-) -> Scaling | Request:
+    scaling: Scaling | FitRequest, field: Field, source: SplitSource, weights: Callable[[], np.ndarray | None]
+) -> Scaling | FitRequest:
     """Refuses a fit that cannot be made, and makes that of a coordinate, which needs no pass."""
-    if isinstance(need, Scaling):
-        return need
+    if isinstance(scaling, Scaling):
+        return scaling
     grid = source.series.grid
-    area = weights() if need.by_area else np.ones((grid.shape[0], 1))
+    area = weights() if scaling.by_area else np.ones((grid.shape[0], 1))
     if area is None:
         grid.coordinates("`weights: area`")
-        raise GridshardError("`weights: area` needs a latitude and longitude for every cell. Remove it.")
-    if need.channel in field.coordinates:
-        degrees = grid.coordinates(need.channel)[need.channel == "lon"]
+        raise GridshardError("`weights: area` wanted a latitude and longitude for every cell. Remove it.")
+    if scaling.channel in field.coordinates:
+        degrees = grid.coordinates(scaling.channel)[scaling.channel == "lon"]
         return fit(
-            need,
+            scaling,
             sketch_values(
-                np.broadcast_to(degrees, (1, *grid.shape)).astype(np.float32), area, Extras(area_bins=True)
+                np.broadcast_to(degrees, (1, *grid.shape)).astype(np.float32),
+                area,
+                SketchOptions(area_bins=True),
             ),
         )
     if not len(source.fitted_steps()):
@@ -74,4 +78,4 @@ def _ready(
             f"normalization is fitted on the split named train, but {cause}. "
             "Change `splits`, or use `given` or `method: none`."
         )
-    return need
+    return scaling

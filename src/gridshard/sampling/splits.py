@@ -17,7 +17,7 @@ from gridshard.sources.series import Series
 
 
 @dataclass(frozen=True)
-class Divided:
+class SplitSource:
     """A source with its splits."""
 
     name: str
@@ -53,7 +53,7 @@ class Divided:
         return " to ".join(self.series.when(n) for n in (0, -1))
 
 
-def divide(name: str, series: Series, splits: Mapping[str, Split]) -> Divided:
+def split_source(name: str, series: Series, splits: Mapping[str, Split]) -> SplitSource:
     forms = list(splits.values())
     by_time = isinstance(forms[0], list | Cycle) or forms == [1.0]
     labels = np.full(len(series), -1)
@@ -83,7 +83,7 @@ def divide(name: str, series: Series, splits: Mapping[str, Split]) -> Divided:
                 "so December's mean falls in the next year's split. "
                 "Set `stamps: start` to go by the interval's start."
             )
-    return Divided(name, series, tuple(splits), labels, by_time)
+    return SplitSource(name, series, tuple(splits), labels, by_time)
 
 
 def _within(series: Series, period: Dates) -> slice:
@@ -99,11 +99,7 @@ def _within(series: Series, period: Dates) -> slice:
 
 
 def _by_files(series: Series, patterns: Mapping[str, list[str]]) -> np.ndarray:
-    timed = [
-        (os.path.abspath(each.stored.origin.path), each.steps)
-        for each in series.pieces
-        if each.steps is not None
-    ]
+    timed = [(os.path.abspath(path), steps) for path, steps in series.steps_by_file()]
     common = os.path.commonpath([os.path.dirname(path) for path, _ in timed])
     labels, names = np.full(len(series), -1), list(patterns)
     for path, steps in timed:
@@ -125,7 +121,7 @@ def _by_files(series: Series, patterns: Mapping[str, list[str]]) -> np.ndarray:
     return labels
 
 
-def check_agreement(one: Divided, other: Divided) -> None:
+def check_agreement(one: SplitSource, other: SplitSource) -> None:
     """Fractions and files can put one moment into train in one source and into eval in another."""
     for ours, theirs in ((one, other), (other, one)) if not one.by_time else ():
         times = ours.series.times

@@ -12,27 +12,27 @@ from gridshard.errors import GridshardError, listing
 
 
 @dataclass(frozen=True)
-class Stamp:
+class FileStamp:
     path: str
     size: int
     modified: int  # nanoseconds; for a folder, a digest of its files' names and times
 
 
-def stamp(path: str) -> Stamp:
+def stamp(path: str) -> FileStamp:
     """A file that cannot be reached has size -1. Reading it says why."""
     try:
         status = os.stat(path)
         if not stat.S_ISDIR(status.st_mode):
-            return Stamp(path, status.st_size, status.st_mtime_ns)
+            return FileStamp(path, status.st_size, status.st_mtime_ns)
         size = digest = 0
         for folder, _, names in os.walk(path) if is_zarr(path) else ():
             for name in names:
                 each = os.stat(inner := os.path.join(folder, name))
                 size += each.st_size
                 digest += zlib.crc32(os.fsencode(f"{inner[len(path) :]} {each.st_size} {each.st_mtime_ns}"))
-        return Stamp(path, size, digest)
+        return FileStamp(path, size, digest)
     except OSError:
-        return Stamp(path, -1, 0)
+        return FileStamp(path, -1, 0)
 
 
 def is_zarr(path: str) -> bool:

@@ -9,7 +9,7 @@ from gridshard.stats.sketch import Sketch
 
 
 @dataclass(frozen=True)
-class Request:
+class FitRequest:
     """A channel whose constants are still to be fitted."""
 
     source: str
@@ -20,7 +20,7 @@ class Request:
     by_area: bool
 
 
-def fit(request: Request, sketch: Sketch) -> Scaling:
+def fit(request: FitRequest, sketch: Sketch) -> Scaling:
     moments = sketch.area if request.by_area else sketch.plain
     where = f"'{request.channel}' of source '{request.source}'"
     if not moments.weight:

@@ -12,8 +12,8 @@ from gridshard.config.normalize import Given, Normalize, Rule
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import read_json
 from gridshard.sources.series import Channel
-from gridshard.sources.stamp import Stamp, stamp
-from gridshard.stats.fit import Request
+from gridshard.sources.stamp import FileStamp, stamp
+from gridshard.stats.fit import FitRequest
 from gridshard.stats.normalization import CONSTANTS, Normalization, Scaling, from_json
 from gridshard.units import same_units
 
@@ -21,7 +21,7 @@ _POSITIVE = ("std", "std_log1p", "epsilon", "alpha")
 
 
 @dataclass(frozen=True)
-class Subject:
+class FieldChannels:
     """A field to be normalized."""
 
     feature: str
@@ -30,18 +30,18 @@ class Subject:
     source_channels: Sequence[Channel]
 
 
-class Resolver:
+class ScalingResolver:
     """Remembers the files that it read, since a change to one changes the dataset."""
 
     def __init__(self) -> None:
-        self.stamps: list[Stamp] = []
+        self.stamps: list[FileStamp] = []
         self._files: dict[str, Any] = {}
         self._orders: dict[tuple[int, str], list[str]] = {}  # the channels that each given list stands for
 
     def resolve(
-        self, subject: Subject, default: str, dataset: Normalize, own: Normalize | None
-    ) -> dict[str, Scaling | Request]:
-        result: dict[str, Scaling | Request] = {}
+        self, subject: FieldChannels, default: str, dataset: Normalize, own: Normalize | None
+    ) -> dict[str, Scaling | FitRequest]:
+        result: dict[str, Scaling | FitRequest] = {}
         for channel in subject.channels:
             keys: dict[str, Any] = {}
             orders = [subject.channels]
@@ -53,12 +53,12 @@ class Resolver:
 
     def _channel(
         self,
-        subject: Subject,
+        subject: FieldChannels,
         channel: Channel,
         default: str,
         keys: dict[str, Any],
         scopes: list[Sequence[Channel]],
-    ) -> Scaling | Request:
+    ) -> Scaling | FitRequest:
         rule = Rule.model_construct(**keys)
         if isinstance(rule.given, str) and rule.method != "none":
             return self._from_file(rule.given, subject, channel, keys)
@@ -72,7 +72,7 @@ class Resolver:
         if isinstance(rule.given, Given):
             return self._from_constants(rule.given, method, rule, channel, scopes)
         alpha = rule.alpha if method == "log1p" else 0.0
-        return Request(subject.source, channel.name, channel.units, method, alpha, rule.weights == "area")
+        return FitRequest(subject.source, channel.name, channel.units, method, alpha, rule.weights == "area")
 
     def _from_constants(
         self, given: Given, method: str, rule: Rule, channel: Channel, scopes: list[Sequence[Channel]]
@@ -122,7 +122,9 @@ class Resolver:
                 raise GridshardError(f"cannot read the given {path}: {error}. Check the file.") from None
         return self._files[path]
 
-    def _from_file(self, path: str, subject: Subject, channel: Channel, keys: dict[str, Any]) -> Scaling:
+    def _from_file(
+        self, path: str, subject: FieldChannels, channel: Channel, keys: dict[str, Any]
+    ) -> Scaling:
         scaling = self._matching(path, subject)[channel.name]
         if not same_units(scaling.units, channel.units):
             raise GridshardError(
@@ -139,7 +141,7 @@ class Resolver:
                 )
         return _checked(scaling, channel.name, path)
 
-    def _matching(self, path: str, subject: Subject) -> dict[str, Scaling]:
+    def _matching(self, path: str, subject: FieldChannels) -> dict[str, Scaling]:
         """The feature of the same name or, from a dataset of another kind, that with the same channels."""
         if path not in self._files:
             self.stamps.append(stamp(path))
@@ -172,7 +174,7 @@ class Resolver:
 
 
 def _layers(
-    subject: Subject, channel: Channel, dataset: Normalize, own: Normalize | None
+    subject: FieldChannels, channel: Channel, dataset: Normalize, own: Normalize | None
 ) -> list[tuple[Rule, list[Sequence[Channel]]]]:
     """The rules that apply, the weakest first, each with the orders that its lists may be in."""
     layers: list[tuple[Rule, list[Sequence[Channel]]]] = []

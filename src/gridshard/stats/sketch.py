@@ -13,7 +13,7 @@ QUANTILES = (0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999)
 
 
 @dataclass(frozen=True)
-class Extras:
+class SketchOptions:
     """What costs enough to be measured only on request."""
 
     time_mean: bool = False
@@ -64,12 +64,12 @@ def _add(one: Any, other: Any) -> Any:
     return other if one is None else one if other is None else one + other
 
 
-def sketch_values(frames: np.ndarray, area: np.ndarray, extras: Extras) -> Sketch:
+def sketch_values(frames: np.ndarray, area: np.ndarray, options: SketchOptions) -> Sketch:
     """`frames` is float32 (frame, y, x); `area` is (y, 1) or (y, x)."""
     rows = _rows(frames)
     plain, weighted, low, high = moments_of(rows, area)
     totals = None
-    if extras.time_mean:
+    if options.time_mean:
         valid = np.isfinite(frames)
         totals = np.array([np.sum(frames, 0, np.float64, where=valid), valid.sum(0)])
     return Sketch(
@@ -78,7 +78,7 @@ def sketch_values(frames: np.ndarray, area: np.ndarray, extras: Extras) -> Sketc
         high=high,
         plain=plain,
         area=weighted,
-        histogram=histogram_of(rows, area if extras.area_bins else None) if plain.weight else None,
+        histogram=histogram_of(rows, area if options.area_bins else None) if plain.weight else None,
         by_cell=totals,
     )
 

@@ -11,13 +11,13 @@ from gridshard.errors import GridshardError
 from gridshard.records.example import encode_examples
 from gridshard.records.shards import copy_records, share, stored_order
 from gridshard.records.spool import write_spool
-from gridshard.sampling.design import check_record_size, design_dataset, record_bytes
-from gridshard.sampling.finish import Cells, as_batch
+from gridshard.sampling.features import Cells, as_batch
 from gridshard.sampling.kinds import kind_named
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import make_blocks, make_plan
-from gridshard.sampling.sample import Encoding, Sampler
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.sampler import Encoding, Sampler
+from gridshard.sampling.schema import check_record_size, dataset_schema, record_bytes
+from gridshard.sampling.splits import SplitSource
 from gridshard.threads import usable_cores
 
 _COARSE = {"data_LR": "bytes"} | dict.fromkeys(["index", "h_LR", "w_LR", "c"], "int64")
@@ -31,7 +31,7 @@ FEATURES = {  # by mode: each one's encoding
 
 
 def write_shards(
-    source: Divided,
+    source: SplitSource,
     dataset: Pairs | Superres,
     placement: Placement,
     mode: str,
@@ -39,8 +39,8 @@ def write_shards(
     paths: list[Path],
 ) -> int:
     """Returns the number of steps that were sampled. No shard is replaced before all the input is read."""
-    design = design_dataset(dataset, [source], {source.name: "error"})
-    check_record_size(record_bytes(design.features))
+    schema = dataset_schema(dataset, [source], {source.name: "error"})
+    check_record_size(record_bytes(schema.features))
     kind, encodings = kind_named(dataset.kind), FEATURES[mode]
     anchors = kind.anchors(dataset, [source], "train")
     if not len(anchors.steps):
@@ -52,8 +52,8 @@ def write_shards(
         return np.array(patches, np.float32)[:, None]
 
     def encode(plan: np.ndarray, raw: Cells) -> list[bytes]:
-        made = kind.assemble(design.recipe, plan, {name: normalized(cells) for name, cells in raw.items()})
-        wanted = {name: design.features[name] for name in encodings}
+        made = kind.assemble(schema.recipe, plan, {name: normalized(cells) for name, cells in raw.items()})
+        wanted = {name: schema.features[name] for name in encodings}
         return encode_examples(as_batch(made, plan, wanted), encodings)
 
     encoding, seed = Encoding(encode, dataset.compression != "none"), dataset.seed or 0
@@ -62,7 +62,7 @@ def write_shards(
         spools: list[Path] = []
         tables, keys = [], []
         for block in make_blocks(
-            design.recipe, placement, seed, {source.name: source}, "train", anchors, 2**62
+            schema.recipe, placement, seed, {source.name: source}, "train", anchors, 2**62
         ):
             plan = make_plan(block)
             spools.append(Path(folder, str(len(spools))))

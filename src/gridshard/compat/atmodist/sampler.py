@@ -16,13 +16,13 @@ from gridshard.errors import GridshardError, unknown, warn
 from gridshard.files import read_json, write_json
 from gridshard.loading.order import whole_number
 from gridshard.sampling.patches import Placement
-from gridshard.sampling.splits import divide
-from gridshard.sources.catalog import build_series
-from gridshard.sources.scan import scan_source
+from gridshard.sampling.splits import split_source
+from gridshard.sources.files.merge import merge_headers
+from gridshard.sources.files.scan import scan_source
 from gridshard.sources.series import Series
 from gridshard.stats.fit import after_log1p
 from gridshard.stats.measure import measure
-from gridshard.stats.sketch import Extras, Sketch
+from gridshard.stats.sketch import Sketch, SketchOptions
 from gridshard.threads import usable_cores
 
 # Of ERA5 divergence and vorticity. AtmoDist's evaluation code inverts with these very numbers.
@@ -84,7 +84,7 @@ class DataSampler:
         if self.std is None or self.mean_log1p is None or self.std_log1p is None:
             self.mean_log1p = self.std_log1p = None
         if lacking := [name for name in used if getattr(self, name) is None]:
-            self._fit(measure(series, 0, Extras(), usable_cores()), lacking)
+            self._fit(measure(series, 0, SketchOptions(), usable_cores()), lacking)
         for name in used:
             values = np.asarray(getattr(self, name), np.float32)
             if values.size != len(series.channels):
@@ -128,7 +128,7 @@ class DataSampler:
         else:
             series = self._series(crop={"rows": rows, "cols": cols})
         self.calc_moments()
-        source = divide("data", series, {"train": 1.0})
+        source = split_source("data", series, {"train": 1.0})
         self.n_processed += write_shards(source, dataset, placement, self.mode, self.preprocess, paths)
         if self._fitted:
             stem = re.sub(r"[._-]?\{[^}]*\}", "", Path(self._template()).stem)
@@ -178,7 +178,7 @@ class DataSampler:
     def _series(self, **keys: Any) -> Series:
         described = {"files": os.fspath(self.infile), "array": "data", "axes": ["channel", "time", "y", "x"]}
         source = validate(Source, described | {"periodic": self.periodic, "contiguous": True, **keys})
-        return build_series(scan_source(source), source)
+        return merge_headers(scan_source(source), source)
 
     def _dataset(self) -> Pairs | Superres:
         if self.mode not in FEATURES:

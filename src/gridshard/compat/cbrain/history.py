@@ -6,11 +6,11 @@ from contextlib import contextmanager
 import numpy as np
 
 from gridshard.errors import GridshardError, about, unknown
+from gridshard.sources.files.header import Array
+from gridshard.sources.files.packing import read_packing, unpack
 from gridshard.sources.formats import detect
 from gridshard.sources.formats.netcdf import list_netcdf
 from gridshard.sources.formats.netcdf3 import check_length
-from gridshard.sources.header import Array
-from gridshard.sources.packing import read_packing, unpack
 from gridshard.sources.stamp import stamp
 
 _AXES = ("lev", "lat", "lon")

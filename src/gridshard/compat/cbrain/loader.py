@@ -13,12 +13,12 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from gridshard.compat.cbrain.history import open_history
-from gridshard.compat.cbrain.records import Layout, Records, read_layout, write_layout, write_record
+from gridshard.compat.cbrain.records import DayContents, Records, read_layout, write_layout, write_record
 from gridshard.config.source import Missing
 from gridshard.errors import GridshardError, listing, unknown, warn
-from gridshard.loading.batches import Pace
 from gridshard.loading.columns import Columns
-from gridshard.loading.order import Epoch, Population, whole_number
+from gridshard.loading.order import Epoch, ShuffleUnits, whole_number
+from gridshard.loading.prefetch import Prefetch
 
 _POLICIES = get_args(Missing)
 
@@ -149,10 +149,10 @@ class DataLoader:
                 "these records have 0 for missing values. Pass missing='fill', or make them again."
             )
         columns = Columns(Records(paths, {"X": self.Xshape, "Y": self.Yshape}, self.n_lev))
-        population = Population(len(paths), columns.per_record, columns.pool)
+        units = ShuffleUnits(len(paths), columns.per_record, columns.pool)
         seed = getattr(self.config, "random_seed", 0)
-        epoch = Epoch(population, batch_size, bool(self.config.randomize), seed, remainder="drop")
-        batches = to_tensorflow(columns, epoch, Pace.of(columns, batch_size, None), num_epochs or None)
+        epoch = Epoch(units, batch_size, bool(self.config.randomize), seed, remainder="drop")
+        batches = to_tensorflow(columns, epoch, Prefetch.of(columns, batch_size, None), num_epochs or None)
         pairs = batches.map(lambda batch: (batch["X"][..., None], batch["Y"][..., None]))
         if tf.executing_eagerly():
             return pairs
@@ -178,9 +178,9 @@ class DataLoader:
             "Pass missing='skip' to leave such steps out, or missing='fill' to write 0."
         )
 
-    def _layout(self, date: str) -> Layout:
+    def _layout(self, date: str) -> DayContents:
         folder = Path(self._records + date)
-        wanted = Layout(self.inputNames, self.outputNames, bool(self.config.convert_units), [], [])
+        wanted = DayContents(self.inputNames, self.outputNames, bool(self.config.convert_units), [], [])
         if found := read_layout(folder):
             if found.content() != wanted.content():
                 raise GridshardError(

@@ -10,7 +10,7 @@ import numpy as np
 from gridshard.errors import GridshardError
 from gridshard.files import read_json, write_bytes, write_json
 from gridshard.records.example import Batch, bytes_features, encode_examples
-from gridshard.records.framing import make_piece, only_record
+from gridshard.records.framing import frame_record, only_record
 from gridshard.sampling.recipe import Feature
 
 SIDECAR = "layout.json"  # inside the day's folder, since the script takes all that is beside it for a day
@@ -18,7 +18,7 @@ _UNWRITTEN = 1e35  # SPCAM's fill value is 1e36, and netCDF's 1e37
 
 
 @dataclass(frozen=True)
-class Layout:
+class DayContents:
     """What a day's records hold. They do not say so themselves."""
 
     inputs: list[str]
@@ -33,9 +33,9 @@ class Layout:
         return f"{','.join(self.inputs)} -> {','.join(self.outputs)}, convert_units={self.convert_units}"
 
 
-def read_layout(folder: Path) -> Layout | None:
+def read_layout(folder: Path) -> DayContents | None:
     try:
-        return Layout(**read_json(folder / SIDECAR))
+        return DayContents(**read_json(folder / SIDECAR))
     except (FileNotFoundError, NotADirectoryError):
         return None
     except (ValueError, TypeError):
@@ -44,14 +44,14 @@ def read_layout(folder: Path) -> Layout | None:
         ) from None
 
 
-def write_layout(folder: Path, layout: Layout) -> None:
+def write_layout(folder: Path, layout: DayContents) -> None:
     write_json(folder / SIDECAR, asdict(layout))
 
 
 def write_record(path: Path, features: Batch) -> None:
     batch = {name: values[None] for name, values in features.items()}
     write_bytes(
-        path, make_piece(encode_examples(batch, dict.fromkeys(batch, "bytes"))[0], deflate=False).data
+        path, frame_record(encode_examples(batch, dict.fromkeys(batch, "bytes"))[0], deflate=False).data
     )
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from gridshard.compat.rainbench.stores import Variable, open_store
 from gridshard.errors import GridshardError, listing, unknown
-from gridshard.sources.timeline import GAP
+from gridshard.sources.files.timeline import GAP
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _INTERPOLATIONS = ("nan", "nearest_past", "nearest_future")

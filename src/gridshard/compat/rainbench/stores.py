@@ -14,7 +14,7 @@ from gridshard.errors import GridshardError
 from gridshard.loading.store import Store
 from gridshard.records.entries import load_array
 from gridshard.records.manifest import read_manifest
-from gridshard.sources.gather import as_index
+from gridshard.sources.indexing import as_index
 from gridshard.units import same_units
 
 _REAL_CALENDARS = ("standard", "proleptic_gregorian")  # in any other, a timestamp is another day

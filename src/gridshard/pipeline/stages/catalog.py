@@ -15,10 +15,10 @@ from gridshard.pipeline.plan_source import SourcePlan
 from gridshard.pipeline.specs import ReportSpec
 from gridshard.pipeline.state import State
 from gridshard.pipeline.summary import forecast
-from gridshard.sources.catalog import build_series
-from gridshard.sources.scan import scan_source
-from gridshard.sources.stamp import Stamp
-from gridshard.stats.rules import Resolver
+from gridshard.sources.files.merge import merge_headers
+from gridshard.sources.files.scan import scan_source
+from gridshard.sources.stamp import FileStamp
+from gridshard.stats.rules import ScalingResolver
 
 
 def run(job: Job) -> None:
@@ -28,15 +28,15 @@ def run(job: Job) -> None:
     taken = fingerprint(config)
     for folder in "specs", "grids":
         shutil.rmtree(work.root / folder, ignore_errors=True)
-    graph, resolver = Graph(work), Resolver()
+    graph, resolver = Graph(work), ScalingResolver()
 
     sources: dict[str, SourcePlan] = {}
-    parts: list[Stamp] = []
+    parts: list[FileStamp] = []
     for name in used_sources(config):
         source = config.sources[name]
         with about(f"source '{name}'"):
-            series = build_series(scan_source(source, work.root / "headers", job.threads), source)
-            parts += [part for piece in series.pieces for part in piece.stored.parts]
+            series = merge_headers(scan_source(source, work.root / "headers", job.threads), source)
+            parts += [part for file_slice in series.slices for part in file_slice.stored.parts]
             sources[name] = SourcePlan(name, series, config, graph)
     plans, datasets = {}, {}
     for name in config.datasets:

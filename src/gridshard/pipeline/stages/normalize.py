@@ -5,7 +5,7 @@ import functools
 from gridshard.pipeline.job import Job
 from gridshard.pipeline.pickles import load, save
 from gridshard.pipeline.specs import NormalizeSpec
-from gridshard.stats.fit import Request, fit
+from gridshard.stats.fit import FitRequest, fit
 from gridshard.stats.normalization import Scaling
 
 
@@ -14,12 +14,12 @@ def run(job: Job) -> None:
     sketches = {source: load(job.work, job.work.result(merge)) for source, merge in spec.merges.items()}
 
     @functools.cache
-    def fitted(request: Request) -> Scaling:
+    def fitted(request: FitRequest) -> Scaling:
         return fit(request, sketches[request.source][request.channel])
 
     normalization = {
         feature: {
-            name: fitted(need) if isinstance(need, Request) else need for name, need in channels.items()
+            name: fitted(need) if isinstance(need, FitRequest) else need for name, need in channels.items()
         }
         for feature, channels in spec.needs.items()
     }

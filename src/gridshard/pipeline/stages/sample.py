@@ -9,11 +9,11 @@ from gridshard.files import read_json
 from gridshard.pipeline.job import Job
 from gridshard.pipeline.pickles import load, save
 from gridshard.pipeline.specs import Sampled, SampleSpec
-from gridshard.records.framing import Piece
+from gridshard.records.framing import FramedRecord
 from gridshard.records.spool import write_spool
 from gridshard.sampling.coverage import coverage
 from gridshard.sampling.plan import make_plan
-from gridshard.sampling.sample import Encoding, Sampler, record_encoder
+from gridshard.sampling.sampler import Encoding, Sampler, record_encoder
 
 
 def run(job: Job) -> None:
@@ -26,7 +26,7 @@ def run(job: Job) -> None:
     kept = np.zeros(len(plan), bool)
     dropped: Counter[str] = Counter()
 
-    def pieces() -> Iterator[tuple[int, Piece]]:
+    def pieces() -> Iterator[tuple[int, FramedRecord]]:
         if not encoding and _keeps_all(job, spec):
             kept[:] = True
             return

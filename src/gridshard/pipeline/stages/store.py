@@ -10,18 +10,17 @@ from gridshard.pipeline.products import product
 from gridshard.pipeline.specs import CopySpec, StoreSpec
 from gridshard.records.blocks import write_block
 from gridshard.records.manifest import file_entries
-from gridshard.sources.ahead import read_slabs
-from gridshard.sources.reader import slabs
-from gridshard.sources.store import copy_piece
+from gridshard.sources.files.copies import copy_slice
+from gridshard.sources.slabs import read_slabs, slabs
 
 
 def run(job: Job) -> None:
     spec: CopySpec | StoreSpec = job.spec()
     work = job.work
     if isinstance(spec, CopySpec):
-        for name, piece in spec.pieces.items():
-            copy_piece(piece, work.copy(name))
-        write_json(job.result, {"products": [product(work, work.copy(name)) for name in spec.pieces]})
+        for name, file_slice in spec.slices.items():
+            copy_slice(file_slice, work.copy(name))
+        write_json(job.result, {"products": [product(work, work.copy(name)) for name in spec.slices]})
         return
     folder, series = work.store(spec.source), spec.series
     shape = (*series.present.shape, len(series.channels), *series.grid.shape)

@@ -6,20 +6,20 @@ from typing import Any, Protocol
 
 import numpy as np
 
-from gridshard.sampling.recipe import Anchors, Assembled, Design, Recipe
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.recipe import Anchors, FeatureValues, Recipe, SampleSchema
+from gridshard.sampling.splits import SplitSource
 
 
 class Kind(Protocol):
     """`sources` come in the order of the config model's `source_names`."""
 
-    def design(self, config: Any, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+    def schema(self, config: Any, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
         """The fields and features. Refuses a config that does not fit the sources."""
 
-    def anchors(self, config: Any, sources: Sequence[Divided], split: str) -> Anchors:
+    def anchors(self, config: Any, sources: Sequence[SplitSource], split: str) -> Anchors:
         """Where in a split a sample fits, and which steps it takes."""
 
-    def assemble(self, recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+    def assemble(self, recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
         """Features from each field's normalized (sample, slot, channel, y, x). Masks take the same way."""
 
 

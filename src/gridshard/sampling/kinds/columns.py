@@ -6,14 +6,14 @@ import numpy as np
 
 from gridshard.config.datasets import Columns
 from gridshard.errors import GridshardError, listing, unknown, warn
-from gridshard.sampling.recipe import Anchors, Assembled, Design, Feature, Field, Recipe
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Field, Recipe, SampleSchema
+from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Channel
 
 _COORDINATES = ("lat", "lon")
 
 
-def design(config: Columns, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+def schema(config: Columns, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
     source = sources[0]
     grid = source.series.grid
     by_variable: dict[str, list[Channel]] = {}
@@ -42,7 +42,7 @@ def design(config: Columns, sources: Sequence[Divided], missing: Mapping[str, st
         )
         shape, flat = (len(names), len(levels), *grid.shape), tuple(name for row in table for name in row)
         features[feature] = Feature("bytes", "float32", shape, ("variable", "level", "y", "x"), feature, flat)
-    return Design(Recipe("columns", tuple(fields), layouts), features)
+    return SampleSchema(Recipe("columns", tuple(fields), layouts), features)
 
 
 def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
@@ -79,10 +79,10 @@ def _at_levels(name: str, channels: list[Channel], levels: list[str]) -> list[st
     return [by_level[level] for level in levels]
 
 
-def anchors(config: Columns, sources: Sequence[Divided], split: str) -> Anchors:
+def anchors(config: Columns, sources: Sequence[SplitSource], split: str) -> Anchors:
     steps = sources[0].steps(split)
     return Anchors(steps, dict.fromkeys("XY", steps[:, None]))
 
 
-def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
     return {name: values[:, 0].take(recipe.settings[name], 1) for name, values in arrays.items()}

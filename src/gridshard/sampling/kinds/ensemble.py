@@ -8,14 +8,14 @@ import numpy as np
 from gridshard.config.datasets import Ensemble
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.sampling.join import ABSENT, check_joinable, check_same_grid, steps_at, within_split
-from gridshard.sampling.layout import whole_source
-from gridshard.sampling.recipe import Anchors, Assembled, Design, Feature, Recipe
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.kinds.shared import whole_source
+from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Recipe, SampleSchema
+from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Channel
 from gridshard.units import duration_text, same_units
 
 
-def design(config: Ensemble, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+def schema(config: Ensemble, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
     forecast, truth = sources
     leads, observed = _one_variable(forecast), _one_variable(truth)
     if leads[0].variable == "obs":
@@ -54,10 +54,10 @@ def design(config: Ensemble, sources: Sequence[Divided], missing: Mapping[str, s
         predicted.name: together if predicted.all_members else each,
         "obs": replace(each, field="obs"),
     }
-    return Design(Recipe("ensemble", (predicted, seen)), features)
+    return SampleSchema(Recipe("ensemble", (predicted, seen)), features)
 
 
-def _one_variable(source: Divided) -> tuple[Channel, ...]:
+def _one_variable(source: SplitSource) -> tuple[Channel, ...]:
     channels = source.series.channels
     if len({(each.variable, each.level) for each in channels}) > 1:
         raise GridshardError(
@@ -94,7 +94,7 @@ def _matching_leads(leads: Sequence[Channel], observed: Sequence[Channel], truth
     return tuple(names[_lead_text(each)] for each in leads)
 
 
-def _delays(forecast: Divided) -> np.ndarray:
+def _delays(forecast: SplitSource) -> np.ndarray:
     """Each lead in seconds."""
     channels = forecast.series.channels
     if any(each.lead and each.lead_units != "s" for each in channels):
@@ -109,11 +109,11 @@ def _delays(forecast: Divided) -> np.ndarray:
     return delays
 
 
-def _at_valid_times(forecast: Divided, truth: Divided, steps: np.ndarray) -> np.ndarray:
+def _at_valid_times(forecast: SplitSource, truth: SplitSource, steps: np.ndarray) -> np.ndarray:
     return steps_at(truth, forecast.series.times[steps, None] + _delays(forecast), "exact")
 
 
-def _check_valid_times(forecast: Divided, truth: Divided) -> None:
+def _check_valid_times(forecast: SplitSource, truth: SplitSource) -> None:
     found = _at_valid_times(forecast, truth, np.arange(len(forecast.series))) != ABSENT
     if absent := [
         _lead_text(each) for each, met in zip(forecast.series.channels, found.any(0), strict=True) if not met
@@ -125,7 +125,7 @@ def _check_valid_times(forecast: Divided, truth: Divided) -> None:
         )
 
 
-def anchors(config: Ensemble, sources: Sequence[Divided], split: str) -> Anchors:
+def anchors(config: Ensemble, sources: Sequence[SplitSource], split: str) -> Anchors:
     forecast, truth = sources
     steps = forecast.steps(split)
     times = forecast.series.times[steps]
@@ -141,12 +141,12 @@ def anchors(config: Ensemble, sources: Sequence[Divided], split: str) -> Anchors
         np.minimum(times, truth.series.times[low]),
         np.maximum(times, truth.series.times[high]),
     )
-    needs = {forecast.series.channels[0].variable: steps[fits, None], "obs": observed[fits]}
+    slot_steps = {forecast.series.channels[0].variable: steps[fits, None], "obs": observed[fits]}
     why = f"no forecast ({forecast.period()}) has all its truth ({truth.period()}) within the split"
-    return Anchors(steps[fits], needs, why)
+    return Anchors(steps[fits], slot_steps, why)
 
 
-def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
     return {
         each.name: arrays[each.name] if each.all_members else arrays[each.name][:, 0]
         for each in recipe.fields

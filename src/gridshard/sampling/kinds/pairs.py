@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from gridshard.config.datasets import Pairs
-from gridshard.sampling.layout import channels_last, whole_source
-from gridshard.sampling.recipe import FLOAT, INTEGER, Anchors, Assembled, Design, Feature, Recipe
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.kinds.shared import channels_last, whole_source
+from gridshard.sampling.recipe import FLOAT, INTEGER, Anchors, Feature, FeatureValues, Recipe, SampleSchema
+from gridshard.sampling.splits import SplitSource
 
 
-def design(config: Pairs, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+def schema(config: Pairs, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
     first = whole_source("patch1", sources[0], config.patch, missing)
     second = replace(first, name="patch2", lagged=True, scaled_like="patch1")
     shape, axes = (*first.size, len(first.channels)), ("y", "x", "channel")
@@ -22,10 +22,10 @@ def design(config: Pairs, sources: Sequence[Divided], missing: Mapping[str, str]
     features |= dict.fromkeys(["label", "T_max", "H", "W", "C"], INTEGER)
     features |= dict.fromkeys(["lat_start", "long_start", "lat_end", "long_end"], FLOAT)
     settings = {"grid": list(sources[0].series.grid.shape)}
-    return Design(Recipe("pairs", (first, second), settings, config.max_lag), features)
+    return SampleSchema(Recipe("pairs", (first, second), settings, config.max_lag), features)
 
 
-def anchors(config: Pairs, sources: Sequence[Divided], split: str) -> Anchors:
+def anchors(config: Pairs, sources: Sequence[SplitSource], split: str) -> Anchors:
     source = sources[0]
     steps = source.steps(split)
     steps = steps[steps + config.max_lag < len(source.series)]
@@ -37,7 +37,7 @@ def anchors(config: Pairs, sources: Sequence[Divided], split: str) -> Anchors:
     return Anchors(steps, dict.fromkeys(["patch1", "patch2"], steps[:, None]), why)
 
 
-def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
     channels, height, width = arrays["patch1"].shape[2:]
     ny, nx = recipe.settings["grid"]
     return {

@@ -5,27 +5,27 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gridshard.config.datasets import Superres
-from gridshard.sampling.layout import channels_last, whole_source
-from gridshard.sampling.recipe import INTEGER, Anchors, Assembled, Design, Feature, Recipe
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.kinds.shared import channels_last, whole_source
+from gridshard.sampling.recipe import INTEGER, Anchors, Feature, FeatureValues, Recipe, SampleSchema
+from gridshard.sampling.splits import SplitSource
 
 
-def design(config: Superres, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+def schema(config: Superres, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
     field = whole_source("data_HR", sources[0], config.patch, missing)
     features = {}
     for name, factor in ("data_HR", 1), ("data_LR", config.factor):
         shape = (*(-(-side // factor) for side in field.size), len(field.channels))
         features[name] = Feature("bytes", "float32", shape, ("y", "x", "channel"), field.name, field.channels)
     features |= dict.fromkeys(["h_HR", "w_HR", "h_LR", "w_LR", "c"], INTEGER)
-    return Design(Recipe("superres", (field,), {"factor": config.factor}), features)
+    return SampleSchema(Recipe("superres", (field,), {"factor": config.factor}), features)
 
 
-def anchors(config: Superres, sources: Sequence[Divided], split: str) -> Anchors:
+def anchors(config: Superres, sources: Sequence[SplitSource], split: str) -> Anchors:
     steps = sources[0].steps(split)
     return Anchors(steps, {"data_HR": steps[:, None]})
 
 
-def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
     fine = arrays["data_HR"][:, 0]
     # As uint8, a mask's average is 1 only where all its cells are valid.
     coarse = average_pool(fine, recipe.settings["factor"]).astype(fine.dtype)

@@ -8,12 +8,12 @@ from gridshard.config.datasets import Window, Windows
 from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, about
 from gridshard.sampling.join import ABSENT, check_joinable, check_same_grid, steps_at, within_split
-from gridshard.sampling.recipe import Anchors, Assembled, Design, Feature, Field, Recipe
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Field, Recipe, SampleSchema
+from gridshard.sampling.splits import SplitSource
 from gridshard.units import duration_text
 
 
-def design(config: Windows, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
+def schema(config: Windows, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
     first = sources[0]
     if first.series.constant and not all(each.series.constant for each in sources):
         raise GridshardError(
@@ -42,14 +42,14 @@ def design(config: Windows, sources: Sequence[Divided], missing: Mapping[str, st
         reach = max(reach, *(abs(_seconds(offset, source)) for offset in window.offsets))
     check_joinable(first, sources, reach)
     own = {name: window.normalize for name, window in config.fields.items()}
-    return Design(Recipe("windows", tuple(fields)), features, own)
+    return SampleSchema(Recipe("windows", tuple(fields)), features, own)
 
 
-def _seconds(offset: int | Duration, source: Divided) -> int:
+def _seconds(offset: int | Duration, source: SplitSource) -> int:
     return offset.seconds if isinstance(offset, Duration) else offset * (source.series.step or 0)
 
 
-def _check_offsets(window: Window, source: Divided) -> None:
+def _check_offsets(window: Window, source: SplitSource) -> None:
     step = source.series.step
     for offset in window.offsets:
         if source.series.constant or not isinstance(offset, Duration) or not offset.seconds:
@@ -75,7 +75,7 @@ def _check_offsets(window: Window, source: Divided) -> None:
             )
 
 
-def anchors(config: Windows, sources: Sequence[Divided], split: str) -> Anchors:
+def anchors(config: Windows, sources: Sequence[SplitSource], split: str) -> Anchors:
     first = sources[0]
     steps = first.steps(split)
     if config.every:
@@ -85,14 +85,16 @@ def anchors(config: Windows, sources: Sequence[Divided], split: str) -> Anchors:
                 steps, {}, f"no step ({first.period()}) lies on a multiple of `every`, {config.every}"
             )
     times = first.series.times[steps]
-    needs = {
+    slot_steps = {
         name: np.column_stack([_steps(source, times, offset, window.align) for offset in window.offsets])
         for (name, window), source in zip(config.fields.items(), sources, strict=True)
     }
     fits, earliest, latest = np.ones(len(steps), bool), times, times
     timed = list({each.name: each for each in sources if not each.series.constant}.values())
     for source in timed:
-        taken = [needs[name] for name, each in zip(config.fields, sources, strict=True) if each is source]
+        taken = [
+            slot_steps[name] for name, each in zip(config.fields, sources, strict=True) if each is source
+        ]
         used = np.column_stack([*taken, steps] if source is first else taken)
         low, high = used.min(1), used.max(1)
         fits &= (low != ABSENT) & (source.runs[low] == source.runs[high])
@@ -100,11 +102,13 @@ def anchors(config: Windows, sources: Sequence[Divided], split: str) -> Anchors:
         latest = np.maximum(latest, source.series.times[high])
     fits &= within_split(timed, split, earliest, latest)
     return Anchors(
-        steps[fits], {name: each[fits] for name, each in needs.items()}, _why_none(config, sources, split)
+        steps[fits],
+        {name: each[fits] for name, each in slot_steps.items()},
+        _why_none(config, sources, split),
     )
 
 
-def _steps(source: Divided, times: np.ndarray, offset: int | Duration, align: str) -> np.ndarray:
+def _steps(source: SplitSource, times: np.ndarray, offset: int | Duration, align: str) -> np.ndarray:
     if source.series.constant:
         return np.zeros(len(times), np.int64)
     if isinstance(offset, Duration):
@@ -116,7 +120,7 @@ def _steps(source: Divided, times: np.ndarray, offset: int | Duration, align: st
     return np.where(counted, moved, ABSENT)
 
 
-def _why_none(config: Windows, sources: Sequence[Divided], split: str) -> str:
+def _why_none(config: Windows, sources: Sequence[SplitSource], split: str) -> str:
     parts = []
     for (name, window), source in zip(config.fields.items(), sources, strict=True):
         if not source.series.constant:
@@ -136,5 +140,5 @@ def _why_none(config: Windows, sources: Sequence[Divided], split: str) -> str:
     return f"the window fits no run, or the sources' steps never meet ({'; '.join(parts)})"
 
 
-def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> Assembled:
+def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
     return dict(arrays)

@@ -9,8 +9,8 @@ import numpy as np
 
 from gridshard.config.source import Source
 from gridshard.errors import GridshardError
-from gridshard.sources.header import Header, Stored
-from gridshard.sources.stamp import Stamp, is_zarr
+from gridshard.sources.files.header import Header, StoredVariable
+from gridshard.sources.stamp import FileStamp, is_zarr
 
 # Lustre and NFS often refuse HDF5's locks, and reading needs none. HDF5 looks at this as it loads.
 os.environ["HDF5_USE_FILE_LOCKING"] = "FALSE"
@@ -38,7 +38,7 @@ _NOT_DATA = {
 
 
 class OpenFile(Protocol):
-    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+    def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         """Stored values, in the file's axis order. Cells that the file never stored are masked.
 
         `out` is contiguous memory for as many float32, which the result may use.
@@ -48,7 +48,7 @@ class OpenFile(Protocol):
 
 
 class Format(Protocol):
-    def scan(self, file: Stamp, source: Source) -> Header: ...
+    def scan(self, file: FileStamp, source: Source) -> Header: ...
 
     def open_file(self, path: str) -> OpenFile: ...
 

@@ -18,11 +18,11 @@ from cfgrib import messages
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError
 from gridshard.sources.calendars import time_text, to_seconds
-from gridshard.sources.coordinates import check_frame, geographic_grid
+from gridshard.sources.conventions.coordinates import check_frame, geographic_grid
+from gridshard.sources.files.header import ROLES, Header, Layers, StoredVariable, Times, Variable
 from gridshard.sources.formats import Box
 from gridshard.sources.grid import Grid
-from gridshard.sources.header import ROLES, Header, Layers, Stored, Times, Variable
-from gridshard.sources.stamp import Stamp
+from gridshard.sources.stamp import FileStamp
 
 _CALENDAR = "proleptic_gregorian"
 # ECMWF's reanalyses file their accumulations as short forecasts, which users read as a time series.
@@ -51,7 +51,7 @@ class _Group:
     found: list[_Message]
 
 
-def scan(file: Stamp, source: Source) -> Header:
+def scan(file: FileStamp, source: Source) -> Header:
     groups: dict[tuple[str, ...], _Group] = {}
     grids: dict[str, Grid] = {}
     unusable: dict[str, str] = {}
@@ -82,7 +82,7 @@ def scan(file: Stamp, source: Source) -> Header:
     return Header(file, tuple(variables), unusable, axis_names=_AXIS_NAMES)
 
 
-def _check_end(file: Stamp) -> None:
+def _check_end(file: FileStamp) -> None:
     """eccodes passes over a message that is cut within its first word."""
     with open(file.path, "rb") as stream:
         stream.seek(max(0, file.size - 3))
@@ -126,7 +126,7 @@ def _shaped(message: Any, key: str) -> np.ndarray:
     return eccodes.codes_get_array(message.codes_id, key).reshape((message["Nj"], message["Ni"]), order=order)
 
 
-def _variables(file: Stamp, path: str, group: _Group, duplicates: str) -> list[Variable]:
+def _variables(file: FileStamp, path: str, group: _Group, duplicates: str) -> list[Variable]:
     places: dict[_Key, tuple[int, int]] = {}
     for each in group.found:
         time = each.valid if group.by_valid_time else each.start
@@ -151,7 +151,7 @@ def _variables(file: Stamp, path: str, group: _Group, duplicates: str) -> list[V
         variables.append(
             Variable(
                 name=name,
-                stored=Stored(
+                stored=StoredVariable(
                     file, "grib", path, ROLES[1:], (*shape, *group.grid.shape), None, messages=table
                 ),
                 grid=group.grid,
@@ -186,7 +186,7 @@ class _File:
     def __init__(self, path: str) -> None:
         self._stream = messages.FileStream(os.fspath(path), errors="raise")
 
-    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+    def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         assert stored.messages is not None
         places = stored.messages[box[:4]]
         values = np.empty([each.stop - each.start for each in box])

@@ -11,17 +11,17 @@ import numpy as np
 
 from gridshard.config.source import Source
 from gridshard.errors import GridshardError
-from gridshard.sources.bare import read_bare
-from gridshard.sources.cf import read_cf
+from gridshard.sources.conventions.bare import read_bare
+from gridshard.sources.conventions.cf import read_cf
+from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable
 from gridshard.sources.formats import Box
 from gridshard.sources.formats.chunks import Chunks, corners_in
-from gridshard.sources.header import Array, Header, Listing, Stored, Variable
-from gridshard.sources.stamp import Stamp, stamp
+from gridshard.sources.stamp import FileStamp, stamp
 
 hdf5plugin.register()  # over netCDF4's filters, which belong to another copy of HDF5
 
 
-def scan(file: Stamp, source: Source) -> Header:
+def scan(file: FileStamp, source: Source) -> Header:
     with _open(file.path) as opened:
         if source.array:
             header = read_bare(file, "hdf5", _listing(opened, source.array), source)
@@ -63,7 +63,7 @@ def _open_unlocked(path: str) -> h5py.File:
         return h5py.File(path, "r", rdcc_nbytes=0)  # this program has it open already, with locks
 
 
-def _read_netcdf(file: Stamp, opened: h5py.File, source: Source) -> Header:
+def _read_netcdf(file: FileStamp, opened: h5py.File, source: Source) -> Header:
     from gridshard.sources.formats.netcdf import list_netcdf
 
     try:
@@ -185,7 +185,7 @@ class _File:
         self._file = _open(path)
         self._datasets: dict[str, tuple[h5py.Dataset, set[tuple[int, ...]] | None, Chunks | None]] = {}
 
-    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+    def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         if stored.path not in self._datasets:
             dataset = _dataset(self._file, stored.path)
             written = _written_chunks(dataset) if _has_holes(dataset) else None

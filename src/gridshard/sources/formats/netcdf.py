@@ -9,7 +9,7 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from gridshard.sources.header import Array, Listing, attribute_text
+from gridshard.sources.files.header import Array, Listing, attribute_text
 
 # The netCDF C library is not thread-safe, even across files.
 LOCK = threading.RLock()

@@ -8,23 +8,23 @@ import numpy as np
 
 from gridshard.config.source import Source
 from gridshard.errors import GridshardError
-from gridshard.sources.bare import read_bare
-from gridshard.sources.cf import read_cf
+from gridshard.sources.conventions.bare import read_bare
+from gridshard.sources.conventions.cf import read_cf
+from gridshard.sources.files.header import Header, StoredVariable
 from gridshard.sources.formats import Box
 from gridshard.sources.formats.netcdf import LOCK, list_netcdf
-from gridshard.sources.header import Header, Stored
-from gridshard.sources.stamp import Stamp
+from gridshard.sources.stamp import FileStamp
 
 _TYPE_BYTES = {1: 1, 2: 1, 3: 2, 4: 4, 5: 4, 6: 8, 7: 1, 8: 2, 9: 4, 10: 8, 11: 8}
 
 
-def scan(file: Stamp, source: Source) -> Header:
+def scan(file: FileStamp, source: Source) -> Header:
     check_length(file)
     with list_netcdf(file.path) as contents:
         return (read_bare if source.array else read_cf)(file, "netcdf3", contents, source)
 
 
-def check_length(file: Stamp) -> None:
+def check_length(file: FileStamp) -> None:
     """The library reads zeros past a file's end and says nothing."""
     with open(file.path, "rb") as stream:
         try:
@@ -96,7 +96,7 @@ class _File:
             self._file = netCDF4.Dataset(path)
             self._file.set_auto_maskandscale(False)
 
-    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+    def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         with LOCK:
             return self._file.variables[stored.path][box]
 

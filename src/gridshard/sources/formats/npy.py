@@ -9,8 +9,8 @@ import numpy as np
 from isal import isal_zlib
 
 from gridshard.errors import GridshardError
+from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.formats import Box
-from gridshard.sources.header import Stored
 
 
 def append_checksums(path: Path, shape: tuple[int, ...]) -> None:
@@ -28,7 +28,7 @@ class _File:
     def __init__(self, path: str) -> None:
         self._path = Path(path)
 
-    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+    def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         shape, planes = stored.shape, box[:-2]
         try:
             # Mapped anew each time, or every page ever touched would count towards the job's memory.

@@ -9,14 +9,14 @@ import numpy as np
 import zarr
 
 from gridshard.config.source import Source
-from gridshard.sources.bare import read_bare
-from gridshard.sources.cf import read_cf
+from gridshard.sources.conventions.bare import read_bare
+from gridshard.sources.conventions.cf import read_cf
+from gridshard.sources.files.header import Array, Header, Listing, StoredVariable
 from gridshard.sources.formats import Box
-from gridshard.sources.header import Array, Header, Listing, Stored
-from gridshard.sources.stamp import Stamp
+from gridshard.sources.stamp import FileStamp
 
 
-def scan(file: Stamp, source: Source) -> Header:
+def scan(file: FileStamp, source: Source) -> Header:
     root = _open(file.path)
     contents = Listing(list_arrays(file.path), dict(root.attrs))
     return (read_bare if source.array else read_cf)(file, "zarr", contents, source)
@@ -67,7 +67,7 @@ class _File:
         self._root = _open(path)
         self._arrays: dict[str, Any] = {"": self._root}
 
-    def read(self, stored: Stored, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+    def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         if stored.path not in self._arrays:
             self._arrays[stored.path] = self._root[stored.path]
         return self._arrays[stored.path][box]

@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 
 from gridshard.digest import flat_digest
+from gridshard.sources.files.packing import Packing
 from gridshard.sources.grid import Grid
-from gridshard.sources.packing import Packing
-from gridshard.sources.stamp import Stamp
+from gridshard.sources.stamp import FileStamp
 
 # Every read is brought into this order. A bare array's channels play the part of levels.
 ROLES = ("expver", "time", "member", "level", "lead", "y", "x")
@@ -50,10 +50,10 @@ class Listing:
 
 
 @dataclass(frozen=True)
-class Stored:
+class StoredVariable:
     """All that is needed to read one variable of one file."""
 
-    file: Stamp
+    file: FileStamp
     format: str
     path: str
     roles: tuple[str | None, ...]  # None is an axis of length one
@@ -61,7 +61,7 @@ class Stored:
     chunks: tuple[int, ...] | None
     packing: Packing = field(default_factory=Packing)
     versions: tuple[int, ...] = (0,)  # positions along expver, the preferred first
-    parts: tuple[Stamp, ...] = ()  # other files that hold its values
+    parts: tuple[FileStamp, ...] = ()  # other files that hold its values
     # GRIB: (time, member, level, lead, 2), the offset of each message and the field within it.
     messages: np.ndarray | None = field(default=None, repr=False)
 
@@ -70,7 +70,7 @@ class Stored:
         return flat_digest(repr(self), [self.messages])
 
     @property
-    def origin(self) -> Stamp:
+    def origin(self) -> FileStamp:
         """The user's file. gridshard's own copy of one keeps it as its first part."""
         return self.parts[0] if self.format == "npy" else self.file
 
@@ -112,7 +112,7 @@ class Layers:
 @dataclass(frozen=True)
 class Variable:
     name: str
-    stored: Stored
+    stored: StoredVariable
     grid: Grid
     units: str = ""
     time: Times | None = None
@@ -130,7 +130,7 @@ class Variable:
 
 @dataclass(frozen=True)
 class Header:
-    file: Stamp
+    file: FileStamp
     variables: tuple[Variable, ...]
     unusable: Mapping[str, str] = field(default_factory=dict)  # gridded variables, with the reason
     others: tuple[str, ...] = ()  # the arrays that lie on no grid

@@ -1,4 +1,4 @@
-"""Merging the headers of a source's files into one Series."""
+"""Merging the headers of a source's files into one FileSeries."""
 
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,20 +11,21 @@ from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.errors import Duplicates, GridshardError, listing, warn
 from gridshard.sources.align import Cells, choose_cells, match_cells, without_repeat
-from gridshard.sources.bare import follow_on
-from gridshard.sources.channels import Choice, choose_channels
-from gridshard.sources.choose import choose_variables
+from gridshard.sources.conventions.bare import follow_on
+from gridshard.sources.files.channels import ChannelChoice, choose_channels
+from gridshard.sources.files.choose import choose_variables
+from gridshard.sources.files.header import Header, Variable
+from gridshard.sources.files.series import FileSeries, FileSlice
+from gridshard.sources.files.timeline import AxisPlacement, Timeline, merge_members, merge_times
 from gridshard.sources.grid import Grid
-from gridshard.sources.header import Header, Variable
-from gridshard.sources.series import Channel, Piece, Series, check_names
-from gridshard.sources.timeline import Placing, Timeline, merge_members, merge_times
+from gridshard.sources.series import Channel, check_names
 from gridshard.units import size_text
 
 Value = TypeVar("Value")
 _ONE = np.zeros(1, np.intp)
 
 
-def build_series(headers: Sequence[Header], source: Source) -> Series:
+def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
     listed = follow_on(choose_variables(headers, source), source)
     channels, choices = choose_channels(_earliest_first(listed), source)
     position = {id(variable): n for n, variable in enumerate(listed)}
@@ -37,18 +38,18 @@ def build_series(headers: Sequence[Header], source: Source) -> Series:
     timeline = merge_times(variables, source)
     members, member_placings = merge_members(variables)
     time_placings = _with_steps_for_the_timeless(variables, timeline)
-    pieces = [
-        _piece(choice, time, member, cells[id(choice.variable.grid)], channels, source)
+    slices = [
+        _file_slice(choice, time, member, cells[id(choice.variable.grid)], channels, source)
         for choice, time, member in zip(choices, time_placings, member_placings, strict=True)
     ]
     constant = _is_constant(variables, len(timeline.times), source)
-    series = Series(
+    series = FileSeries(
         channels=tuple(channels),
         grid=grid,
         times=timeline.times,
         follows=timeline.follows,
-        present=_present(pieces, len(timeline.times), len(members) or 1),
-        pieces=tuple(reversed(pieces) if source.duplicates == "first" else pieces),
+        present=_present(slices, len(timeline.times), len(members) or 1),
+        slices=tuple(reversed(slices) if source.duplicates == "first" else slices),
         calendar=timeline.calendar,
         step=timeline.step,
         constant=constant,
@@ -125,7 +126,9 @@ def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, d
     return replace(grid, moving=any(each.grid.moving for each in variables)), cells
 
 
-def _with_steps_for_the_timeless(variables: Sequence[Variable], timeline: Timeline) -> list[Placing | None]:
+def _with_steps_for_the_timeless(
+    variables: Sequence[Variable], timeline: Timeline
+) -> list[AxisPlacement | None]:
     """A field without time holds for the steps of its own file. In a file of its own, it holds always."""
     steps = {
         each.stored.file.path: placing[1]
@@ -141,14 +144,14 @@ def _with_steps_for_the_timeless(variables: Sequence[Variable], timeline: Timeli
     return placings
 
 
-def _piece(
-    choice: Choice,
-    time: Placing | None,
-    member: Placing | None,
+def _file_slice(
+    choice: ChannelChoice,
+    time: AxisPlacement | None,
+    member: AxisPlacement | None,
     cells: Cells,
     channels: list[Channel],
     source: Source,
-) -> Piece:
+) -> FileSlice:
     take = {"time": _ONE if time is None else time[0], "member": _ONE if member is None else member[0]}
     take |= {"level": choice.levels, "lead": choice.leads, "y": cells[0], "x": cells[1]}
     own = [channels[n] for n in choice.channels.ravel()] if source.scale or source.offset else []
@@ -157,7 +160,7 @@ def _piece(
     if set(scale) <= {1} and set(offset) <= {0}:
         scale = offset = ()
     steps, members = (None if placing is None else placing[1] for placing in (time, member))
-    return Piece(choice.variable.stored, take, steps, members, choice.channels, scale, offset)
+    return FileSlice(choice.variable.stored, take, steps, members, choice.channels, scale, offset)
 
 
 def _is_constant(variables: Sequence[Variable], steps: int, source: Source) -> bool:
@@ -166,32 +169,32 @@ def _is_constant(variables: Sequence[Variable], steps: int, source: Source) -> b
     return source.constant or (steps == 1 and not any("time" in each.stored.roles for each in variables))
 
 
-def _present(pieces: Sequence[Piece], steps: int, members: int) -> np.ndarray:
+def _present(slices: Sequence[FileSlice], steps: int, members: int) -> np.ndarray:
     """A step has the members that its files name. If they name none, it has them all."""
     present = np.zeros((steps, members), bool)
-    for piece in pieces if members > 1 else ():
-        if piece.members is not None and piece.steps is not None:
-            present[np.ix_(piece.steps, piece.members)] = True
+    for file_slice in slices if members > 1 else ():
+        if file_slice.members is not None and file_slice.steps is not None:
+            present[np.ix_(file_slice.steps, file_slice.members)] = True
     present[~present.any(1)] = True
     return present
 
 
-def _check_coverage(series: Series, refuse_duplicates: bool) -> None:
+def _check_coverage(series: FileSeries, refuse_duplicates: bool) -> None:
     """Refuses what two files both hold, and warns of what none holds."""
     holders: dict[int, list[int]] = {}
-    for n, piece in enumerate(series.pieces):
-        for channel in piece.channels.ravel().tolist():
+    for n, file_slice in enumerate(series.slices):
+        for channel in file_slice.channels.ravel().tolist():
             holders.setdefault(channel, []).append(n)
     incomplete = {}
-    for held_by, channel in {tuple(pieces): channel for channel, pieces in holders.items()}.items():
+    for held_by, channel in {tuple(slices): channel for channel, slices in holders.items()}.items():
         owners = np.full(series.present.shape, -1, np.int32)
         for n in held_by:
-            piece = series.pieces[n]
-            steps = np.arange(len(series)) if piece.steps is None else piece.steps
-            where = (steps,) if piece.members is None else np.ix_(steps, piece.members)
+            file_slice = series.slices[n]
+            steps = np.arange(len(series)) if file_slice.steps is None else file_slice.steps
+            where = (steps,) if file_slice.members is None else np.ix_(steps, file_slice.members)
             if refuse_duplicates and len(taken := np.argwhere(owners[where] >= 0)):
-                other = series.pieces[owners[where][tuple(taken[0])]]
-                raise _duplicate(series, channel, other, piece, steps[np.unique(taken[:, 0])])
+                other = series.slices[owners[where][tuple(taken[0])]]
+                raise _duplicate(series, channel, other, file_slice, steps[np.unique(taken[:, 0])])
             owners[where] = n
         if len(absent := np.flatnonzero(((owners < 0) & series.present).any(1))):
             incomplete[series.channels[channel].name] = absent
@@ -202,7 +205,9 @@ def _check_coverage(series: Series, refuse_duplicates: bool) -> None:
         )
 
 
-def _duplicate(series: Series, channel: int, one: Piece, other: Piece, steps: np.ndarray) -> GridshardError:
+def _duplicate(
+    series: FileSeries, channel: int, one: FileSlice, other: FileSlice, steps: np.ndarray
+) -> GridshardError:
     when = f" at {series.when(steps[0])}"
     when += f" and {len(steps) - 1} more steps" if len(steps) > 1 else ""
     other_fix = ""

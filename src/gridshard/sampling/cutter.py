@@ -10,16 +10,15 @@ import numpy as np
 from gridshard.sampling.patches import cut_patch
 from gridshard.sampling.plan import Block
 from gridshard.sampling.recipe import Field
-from gridshard.sources.ahead import read_slabs
-from gridshard.sources.gather import as_index
-from gridshard.sources.reader import slab_at
+from gridshard.sources.indexing import as_index
 from gridshard.sources.series import Series
+from gridshard.sources.slabs import read_slabs, slab_at
 
 _CUT = np.dtype([(name, "i8") for name in ("time", "source", "step", "member", "line", "field", "slot")])
 
 
 @dataclass
-class Gathered:
+class GatheredSample:
     """A sample's cells: for each field and slot, its own patch or still the whole frame."""
 
     line: int
@@ -27,7 +26,7 @@ class Gathered:
     lacking: int
 
 
-class Cutter:
+class PatchCutter:
     def __init__(self, block: Block, plan: np.ndarray) -> None:
         self._block, self._plan = block, plan
         self._fields = block.recipe.fields
@@ -40,14 +39,14 @@ class Cutter:
     def frames_of(self, field: Field, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The (line, slot) steps and members that a field takes."""
         plan, present = self._plan[lines], self._block.series[field.source].present
-        steps = self._block.needs[field.name][plan["anchor"]] + field.lagged * plan["lag"][:, None]
+        steps = self._block.slot_steps[field.name][plan["anchor"]] + field.lagged * plan["lag"][:, None]
         members = np.minimum(plan["member"], present.shape[1] - 1)[:, None]
         if field.all_members:
             members = np.nonzero(present[steps[:, 0]])[1].reshape(len(plan), -1)
         steps, members = np.broadcast_arrays(steps, members)
         return steps, members
 
-    def cells(self, samples: list[Gathered]) -> dict[str, np.ndarray]:
+    def cells(self, samples: list[GatheredSample]) -> dict[str, np.ndarray]:
         """Each field's (sample, slot, channel, y, x), in physical units. Any thread may call this."""
         arrays = {}
         for n, field in enumerate(self._fields):
@@ -62,7 +61,7 @@ class Cutter:
             sample.parts.clear()
         return arrays
 
-    def gather(self, threads: int) -> Iterator[Gathered]:
+    def gather(self, threads: int) -> Iterator[GatheredSample]:
         cuts = self._cuts()
         each_sample = len(cuts) // len(self._plan)
         patch_bytes = np.array([field.nbytes for field in self._fields])
@@ -70,7 +69,7 @@ class Cutter:
             np.flatnonzero(np.diff(cuts["source"]) | np.diff(cuts["step"]) | np.diff(cuts["member"])) + 1
         )
         firsts = cuts[np.r_[0, new_frame]]
-        waiting: dict[int, Gathered] = {}
+        waiting: dict[int, GatheredSample] = {}
         with ExitStack() as stack:
             sources = [
                 stack.enter_context(closing(_Frames(series, firsts[firsts["source"] == n], threads)))
@@ -82,7 +81,9 @@ class Cutter:
                 # Whichever holds less while the samples wait: their patches, or the frame that they share.
                 cut_now = 2 * patch_bytes[group["field"]].sum() < frame.nbytes
                 for line, n, slot in group[["line", "field", "slot"]].tolist():
-                    sample = waiting.get(line) or Gathered(line, [{} for _ in self._fields], each_sample)
+                    sample = waiting.get(line) or GatheredSample(
+                        line, [{} for _ in self._fields], each_sample
+                    )
                     sample.parts[n][slot] = (
                         (self._cut(frame, line, n).copy(), True) if cut_now else (frame, False)
                     )

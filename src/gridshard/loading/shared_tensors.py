@@ -17,7 +17,7 @@ import torch
 _SENT_AS_BYTES = 65_536
 
 
-class Parcel:
+class SharedTensor:
     """Leaves a worker as consecutive parts of an array, and arrives as the whole tensor."""
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype, parts: Iterable[np.ndarray]) -> None:

@@ -1,7 +1,7 @@
 """Which part an axis plays, by CF's attributes first and by customary names second."""
 
-from gridshard.sources.header import Array
-from gridshard.sources.times import counts_from_a_date
+from gridshard.sources.conventions.times import counts_from_a_date
+from gridshard.sources.files.header import Array
 from gridshard.units import by_spelling, same_units
 
 _STANDARD_NAMES = by_spelling(

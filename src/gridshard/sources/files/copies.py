@@ -10,52 +10,53 @@ from pathlib import Path
 import numpy as np
 
 from gridshard.files import replacing
+from gridshard.sources.files.gather import AXES, gather
+from gridshard.sources.files.header import StoredVariable
+from gridshard.sources.files.reader import open_stored
+from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.formats.npy import append_checksums
-from gridshard.sources.gather import AXES, as_index, gather
-from gridshard.sources.header import Stored
-from gridshard.sources.reader import open_stored
-from gridshard.sources.series import Piece, Series
-from gridshard.sources.stamp import Stamp
+from gridshard.sources.indexing import as_index
+from gridshard.sources.stamp import FileStamp
 
 _BAND_BYTES = 256_000_000  # the most that a reader should hold to decode each chunk once
 _TILE_BYTES = 64_000_000
 
 
-def awkward_pieces(series: Series, block_size: int) -> list[int]:
+def slices_to_copy(series: FileSeries, block_size: int) -> list[int]:
     """Those whose chunks run so far along time that every job would decode them again, or not fit them."""
     steps_a_block = max(1, block_size // series.step_bytes)
     found = []
-    for n, piece in enumerate(series.pieces):
-        depth = min(piece.stored.depth("time"), len(piece.take["time"]))
+    for n, file_slice in enumerate(series.slices):
+        depth = min(file_slice.stored.depth("time"), len(file_slice.take["time"]))
         if depth > 1 and (depth > 2 * steps_a_block or depth * series.step_bytes > _BAND_BYTES):
             found.append(n)
     return found
 
 
-def reading_copy(piece: Piece, path: Path) -> Piece:
-    """The piece, once `copy_piece` has written it to `path`."""
-    shape = tuple(len(piece.take[role]) for role in AXES)
-    stored = Stored(
-        Stamp(str(path), 0, 0),
+def reading_copy(file_slice: FileSlice, path: Path) -> FileSlice:
+    """The slice as it is read once `copy_slice` has written it to `path`."""
+    shape = tuple(len(file_slice.take[role]) for role in AXES)
+    stored = StoredVariable(
+        FileStamp(str(path), 0, 0),
         "npy",
-        piece.stored.path,
+        file_slice.stored.path,
         AXES,
         shape,
         None,
-        parts=(piece.stored.file, *piece.stored.parts),
+        parts=(file_slice.stored.file, *file_slice.stored.parts),
     )
     take = {role: np.arange(size) for role, size in zip(AXES, shape, strict=True)}
-    return replace(piece, stored=stored, take=take, scale=(), offset=())
+    return replace(file_slice, stored=stored, take=take, scale=(), offset=())
 
 
-def copy_piece(piece: Piece, path: Path) -> None:
+def copy_slice(file_slice: FileSlice, path: Path) -> None:
     """Tile by tile along the file's own chunks, so that each is decoded once."""
-    shape = tuple(len(piece.take[role]) for role in AXES)
-    with closing(open_stored(piece.stored)) as file, _writing(path, shape) as mapped:
-        for tile in itertools.product(*_tiles(piece)):
-            part = piece.with_layers(tile[2], tile[3])
+    shape = tuple(len(file_slice.take[role]) for role in AXES)
+    with closing(open_stored(file_slice.stored)) as file, _writing(path, shape) as mapped:
+        for tile in itertools.product(*_tiles(file_slice)):
+            part = file_slice.with_layers(tile[2], tile[3])
             values = gather(
-                file, part, {role: piece.take[role][at] for role, at in zip(AXES, tile, strict=True)}
+                file, part, {role: file_slice.take[role][at] for role, at in zip(AXES, tile, strict=True)}
             )
             rows, cols = as_index(tile[4]), as_index(tile[5])
             where = (
@@ -70,14 +71,14 @@ def copy_piece(piece: Piece, path: Path) -> None:
                     target[step][where] = frame
 
 
-def _tiles(piece: Piece) -> list[list[np.ndarray]]:
+def _tiles(file_slice: FileSlice) -> list[list[np.ndarray]]:
     """For each axis, groups of positions in the copy. Tiles grow along x first, for long writes."""
-    stored = piece.stored
+    stored = file_slice.stored
     depths = {role: stored.depth(role) for role in AXES}
     room = max(1, _TILE_BYTES // (4 * int(np.prod(list(depths.values())))))
     groups = {}
     for role in reversed(AXES):
-        chunk = piece.take[role] // depths[role]
+        chunk = file_slice.take[role] // depths[role]
         _, rank = np.unique(chunk, return_inverse=True)
         together = min(room, int(rank.max()) + 1)
         room //= together

@@ -10,18 +10,18 @@ from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.errors import Duplicates, GridshardError, warn
 from gridshard.sources.calendars import same_dates, time_text
-from gridshard.sources.header import Times, Variable
+from gridshard.sources.files.header import Times, Variable
 from gridshard.units import duration_text
 
 GAP = 1.5  # usual steps
-Placing = tuple[np.ndarray, np.ndarray]  # positions in the file, and ascending positions in the series
+AxisPlacement = tuple[np.ndarray, np.ndarray]  # positions in the file, and ascending positions in the series
 
 
 @dataclass(frozen=True)
 class Timeline:
     times: np.ndarray
     follows: np.ndarray
-    placings: list[Placing | None]  # a variable; None if it has no time
+    placings: list[AxisPlacement | None]  # a variable; None if it has no time
     calendar: str | None = None
     step: int | None = None
     why_undated: str = ""
@@ -93,7 +93,7 @@ def _check_length(steps: int) -> None:
         raise GridshardError(f"it has {steps:,} steps, and the limit is {limits.STEPS:,}. Narrow `files`.")
 
 
-def _place(values: np.ndarray, everything: np.ndarray, duplicates: str) -> Placing:
+def _place(values: np.ndarray, everything: np.ndarray, duplicates: str) -> AxisPlacement:
     distinct, take = np.unique(values[::-1] if duplicates == "last" else values, return_index=True)
     return len(values) - 1 - take if duplicates == "last" else take, np.searchsorted(everything, distinct)
 
@@ -102,7 +102,7 @@ def _in_file_order(variables: Sequence[Variable], contiguous: bool, why: str) ->
     """Without times, the nth file of one variable goes with the nth file of another."""
     lengths: dict[object, list[int]] = {}
     totals: dict[object, int] = {}
-    placings: list[Placing | None] = []
+    placings: list[AxisPlacement | None] = []
     for each in variables:
         if each.time is None:
             placings.append(None)
@@ -124,7 +124,9 @@ def _in_file_order(variables: Sequence[Variable], contiguous: bool, why: str) ->
     return Timeline(np.arange(sum(runs)), follows, placings, why_undated=why)
 
 
-def merge_members(variables: Sequence[Variable]) -> tuple[tuple[float | str, ...], list[Placing | None]]:
+def merge_members(
+    variables: Sequence[Variable],
+) -> tuple[tuple[float | str, ...], list[AxisPlacement | None]]:
     """The members, and where each variable's go. A file that has them all decides the order."""
     labels = dict.fromkeys(label for each in variables for label in each.members or ())
     if len(labels) > limits.MEMBERS:
@@ -132,7 +134,7 @@ def merge_members(variables: Sequence[Variable]) -> tuple[tuple[float | str, ...
     whole = (each.members for each in variables if each.members and len(set(each.members)) == len(labels))
     ordered = next(whole, tuple(sorted(labels, key=_naturally)))
     order = {label: n for n, label in enumerate(ordered)}
-    placings: list[Placing | None] = []
+    placings: list[AxisPlacement | None] = []
     for each in variables:
         if each.members and len(set(each.members)) < len(each.members):
             raise GridshardError(f"{each.stored.file.path} has two members of one number. Correct the file.")

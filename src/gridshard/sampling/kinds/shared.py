@@ -5,11 +5,11 @@ from collections.abc import Mapping
 import numpy as np
 
 from gridshard.sampling.recipe import Field
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.splits import SplitSource
 
 
 def whole_source(
-    name: str, source: Divided, patch: tuple[int, int] | None, missing: Mapping[str, str]
+    name: str, source: SplitSource, patch: tuple[int, int] | None, missing: Mapping[str, str]
 ) -> Field:
     """A field of all a source's channels at one step."""
     channels = tuple(channel.name for channel in source.series.channels)

@@ -1,37 +1,30 @@
-"""Reading a Series."""
+"""Reading the values of a FileSeries."""
 
 import os
 from collections import OrderedDict
-from collections.abc import Iterator
-from typing import Self
 
 import numpy as np
 
 from gridshard.errors import GridshardError
+from gridshard.sources.files.gather import gather
+from gridshard.sources.files.header import StoredVariable
+from gridshard.sources.files.series import FileSeries
 from gridshard.sources.formats import OpenFile, format_named
-from gridshard.sources.gather import as_index, gather, pick
-from gridshard.sources.header import Stored
-from gridshard.sources.series import Series
+from gridshard.sources.indexing import as_index, pick
+from gridshard.sources.slabs import SLAB_BYTES
 from gridshard.sources.stamp import stamp
 
-SLAB_BYTES = 16_000_000  # read at once, unless one frame is more
 _MOST_OPEN = 32
 
 
-class Reader:
-    """For one thread. Read in time order, it decodes each chunk once."""
+class FileReader:
+    """The FrameReader of a FileSeries."""
 
-    def __init__(self, series: Series) -> None:
+    def __init__(self, series: FileSeries) -> None:
         self._series = series
         self._files: OrderedDict[str, OpenFile] = OrderedDict()
-        # By piece: the first file position of the chunks last decoded, the positions kept, and their values.
+        # Per file slice, the chunks last decoded: their first step in the file, the steps kept, the values.
         self._bands: dict[int, tuple[int, np.ndarray, np.ndarray]] = {}
-
-    def __enter__(self) -> Self:
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        self.close()
 
     def close(self) -> None:
         self._bands.clear()
@@ -39,25 +32,24 @@ class Reader:
             self._files.popitem()[1].close()
 
     def read(self, steps: range, members: range) -> np.ndarray:
-        """Float32 (time, member, channel, y, x), not to be written to. What is not finite is missing."""
         series = self._series
         shape = (len(steps), len(members), len(series.channels), *series.grid.shape)
-        active = series.pieces_between(steps[0], steps[-1])
+        active = series.slices_between(steps[0], steps[-1])
         self._bands = {n: self._bands[n] for n in active if n in self._bands}
         values, filled = None, np.zeros(shape[:3], bool)
         for n in active:
-            piece = series.pieces[n]
-            times, rows = _overlap(piece.take["time"], piece.steps, steps)
-            own, columns = _overlap(np.arange(len(piece.take["member"])), piece.members, members)
+            file_slice = series.slices[n]
+            times, rows = _overlap(file_slice.take["time"], file_slice.steps, steps)
+            own, columns = _overlap(np.arange(len(file_slice.take["member"])), file_slice.members, members)
             if not len(rows) or not len(columns):
                 continue
-            channels = piece.channels.ravel()
+            channels = file_slice.channels.ravel()
             used = np.flatnonzero(channels >= 0)
             where = np.ix_(rows, columns, channels[used])
             if values is None and len(active) > 1:
                 values = np.empty(shape, np.float32)
             place = None if values is None else _place(values, rows, columns, channels)
-            part = self._piece_values(n, times, own, place)
+            part = self._slice_values(n, times, own, place)
             part = part.reshape(*part.shape[:2], -1, *part.shape[4:])
             if len(active) == 1 and part.shape == shape and np.array_equal(channels, np.arange(shape[2])):
                 return part
@@ -71,18 +63,18 @@ class Reader:
         values[~filled] = np.nan
         return values
 
-    def _piece_values(
+    def _slice_values(
         self, n: int, times: np.ndarray, members: np.ndarray, out: np.ndarray | None
     ) -> np.ndarray:
-        piece = self._series.pieces[n]
-        stored = piece.stored
+        file_slice = self._series.slices[n]
+        stored = file_slice.stored
         depth = stored.depth("time")
-        shared = len(piece.take["member"]) < self._series.present.shape[1] and piece.members is None
+        shared = len(file_slice.take["member"]) < self._series.present.shape[1] and file_slice.members is None
         if depth == stored.depth("member") == 1 and "time" in stored.roles and not shared:
             return gather(
                 self._file(stored),
-                piece,
-                piece.take | {"time": times, "member": piece.take["member"][members]},
+                file_slice,
+                file_slice.take | {"time": times, "member": file_slice.take["member"][members]},
                 out,
             )
         # These chunks hold other steps or members too, which the next reads will want.
@@ -92,16 +84,20 @@ class Reader:
             start = wanted[0] // depth * depth
             if n not in self._bands or self._bands[n][0] != start:
                 self._bands.pop(n, None)
-                every = piece.take["time"]
+                every = file_slice.take["time"]
                 kept = np.unique(every[(every >= start) & (every < start + depth)])
-                self._bands[n] = start, kept, gather(self._file(stored), piece, piece.take | {"time": kept})
+                self._bands[n] = (
+                    start,
+                    kept,
+                    gather(self._file(stored), file_slice, file_slice.take | {"time": kept}),
+                )
             _, kept, band = self._bands[n]
             # A copy, so that a frame that someone keeps does not keep the whole band.
             parts.append(pick(pick(band, 0, np.searchsorted(kept, wanted)), 1, members).copy())
             del band
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
-    def _file(self, stored: Stored) -> OpenFile:
+    def _file(self, stored: StoredVariable) -> OpenFile:
         path = stored.file.path
         if path not in self._files:
             if len(self._files) == _MOST_OPEN:
@@ -111,30 +107,12 @@ class Reader:
         return self._files[path]
 
 
-def open_stored(stored: Stored) -> OpenFile:
+def open_stored(stored: StoredVariable) -> OpenFile:
     # Looking at every chunk of a Zarr store would take longer than most jobs.
     for file in (stored.file, *stored.parts) if stored.format != "npy" else ():
         if not os.path.isdir(file.path) and stamp(file.path) != file:
             raise GridshardError(f"{file.path} has changed since it was catalogued. Run again.")
     return format_named(stored.format).open_file(stored.file.path)
-
-
-def slab_at(series: Series, step: int, member: int) -> tuple[range, range]:
-    """The steps and members to read together with this frame: a few megabytes."""
-    steps, members = (max(1, SLAB_BYTES // size) for size in (series.step_bytes, series.frame_bytes))
-    step, member = step // steps * steps, member // members * members
-    return (
-        range(step, min(step + steps, len(series))),
-        range(member, min(member + members, series.present.shape[1])),
-    )
-
-
-def slabs(series: Series) -> Iterator[tuple[range, range]]:
-    """All of a series, in reading order."""
-    steps, members = slab_at(series, 0, 0)
-    for step in range(0, len(series), len(steps)):
-        for member in range(0, series.present.shape[1], len(members)):
-            yield slab_at(series, step, member)
 
 
 def _place(values: np.ndarray, *positions: np.ndarray) -> np.ndarray | None:
@@ -151,7 +129,7 @@ def _is_in_place(part: np.ndarray, place: np.ndarray) -> bool:
 
 
 def _overlap(take: np.ndarray, held: np.ndarray | None, wanted: range) -> tuple[np.ndarray, np.ndarray]:
-    """What to take from a piece along an axis, and where it goes. Taking one position broadcasts it."""
+    """What to take from a file slice along an axis, and where it goes. Taking one position broadcasts it."""
     if held is None:
         return take[:1], np.arange(len(wanted))
     first, end = np.searchsorted(held, [wanted.start, wanted.stop])

@@ -11,13 +11,13 @@ from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, listing, warn
-from gridshard.sources.header import Layers, Variable
+from gridshard.sources.files.header import Layers, Variable
 from gridshard.sources.series import Channel
 from gridshard.units import duration_text, same_units
 
 
 @dataclass(frozen=True)
-class Choice:
+class ChannelChoice:
     """The levels and leads to take from a variable in one file, and their channels."""
 
     variable: Variable
@@ -26,7 +26,9 @@ class Choice:
     channels: np.ndarray  # (level, lead)
 
 
-def choose_channels(variables: Sequence[Variable], source: Source) -> tuple[list[Channel], list[Choice]]:
+def choose_channels(
+    variables: Sequence[Variable], source: Source
+) -> tuple[list[Channel], list[ChannelChoice]]:
     """`variables` come earliest file first, which decides the default order."""
     if source.array:
         return _bare_channels(variables)
@@ -70,7 +72,7 @@ def choose_channels(variables: Sequence[Variable], source: Source) -> tuple[list
                     first + level_put[:, None] * len(leads.values) + lead_put,
                 )
             if found[alike][2].size:
-                choices.append(Choice(copy, *found[alike]))
+                choices.append(ChannelChoice(copy, *found[alike]))
     for key, wanted in ("level", source.levels), ("lead", source.leads):
         if wanted and all(getattr(channel, key) is None for channel in channels):
             raise GridshardError(
@@ -83,7 +85,7 @@ def choose_channels(variables: Sequence[Variable], source: Source) -> tuple[list
     return channels, choices
 
 
-def _bare_channels(variables: Sequence[Variable]) -> tuple[list[Channel], list[Choice]]:
+def _bare_channels(variables: Sequence[Variable]) -> tuple[list[Channel], list[ChannelChoice]]:
     first = variables[0]
     names = first.names or ()
     for each in variables:
@@ -95,7 +97,7 @@ def _bare_channels(variables: Sequence[Variable]) -> tuple[list[Channel], list[C
             )
     units = _one_units(first.name, [(each.units, each) for each in variables])
     order = np.arange(len(names))
-    choices = [Choice(each, order, np.zeros(1, np.intp), order[:, None]) for each in variables]
+    choices = [ChannelChoice(each, order, np.zeros(1, np.intp), order[:, None]) for each in variables]
     return [Channel(name, name, units) for name in names], choices
 
 

@@ -19,7 +19,7 @@ _CHANNELS = 12
 
 
 @dataclass(frozen=True)
-class Glimpse:
+class Preview:
     """One channel of one feature. NaN is missing."""
 
     feature: str
@@ -31,7 +31,7 @@ class Glimpse:
     repeats: bool  # an earlier feature shows the same distribution
 
 
-def glimpses(data: Dataset) -> tuple[list[Glimpse], int]:
+def previews(data: Dataset) -> tuple[list[Preview], int]:
     """Of the first channels of each feature, and from how many samples."""
     described = data.manifest["features"]
     members = data.manifest["splits"][data.split].get("members", 1)
@@ -50,7 +50,7 @@ def north_up(latitude: np.ndarray | None) -> int:
     return -1 if latitude is not None and latitude[0].mean() < latitude[-1].mean() else 1
 
 
-def _of_feature(data: Dataset, batch: dict[str, Any], name: str, most: int) -> Iterator[Glimpse]:
+def _of_feature(data: Dataset, batch: dict[str, Any], name: str, most: int) -> Iterator[Preview]:
     feature = data.manifest["features"][name]
     field = next(each for each in data.manifest["recipe"]["fields"] if each["name"] == feature["field"])
     units = data.manifest["sources"][field["source"]]["channels"]
@@ -76,4 +76,4 @@ def _of_feature(data: Dataset, batch: dict[str, Any], name: str, most: int) -> I
         n = feature["channels"].index(channel)
         values = before[:, :, n][chosen], after[:, :, n][chosen]
         repeats = field["lagged"] or (data.manifest["kind"] == "superres" and name != field["name"])
-        yield Glimpse(name, channel, units.get(channel, ""), before[:_SHOWN, 0, n, ::up], *values, repeats)
+        yield Preview(name, channel, units.get(channel, ""), before[:_SHOWN, 0, n, ::up], *values, repeats)

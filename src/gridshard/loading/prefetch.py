@@ -22,7 +22,7 @@ _DEFAULT_THREADS = 8  # at most: several ranks share a node's cores
 
 
 @dataclass(frozen=True)
-class Pace:
+class Prefetch:
     """How an epoch is read ahead. It has no bearing on the order."""
 
     group: int  # batches read as one
@@ -50,9 +50,11 @@ class Pace:
             self.turns.release()
 
 
-def batches(samples: Samples, epoch: Epoch, pace: Pace) -> Iterator[Batch]:
-    wanted = (epoch.positions(first, pace.group) for first in range(0, len(epoch), pace.group))
-    spare = int((pace.at_once + 1) * pace.group * epoch.batch_size * sample_bytes(samples) <= _AHEAD_BYTES)
-    for group in ordered_map(lambda each: pace.read(samples, each), wanted, pace.at_once, spare):
+def batches(samples: Samples, epoch: Epoch, prefetch: Prefetch) -> Iterator[Batch]:
+    wanted = (epoch.positions(first, prefetch.group) for first in range(0, len(epoch), prefetch.group))
+    spare = int(
+        (prefetch.at_once + 1) * prefetch.group * epoch.batch_size * sample_bytes(samples) <= _AHEAD_BYTES
+    )
+    for group in ordered_map(lambda each: prefetch.read(samples, each), wanted, prefetch.at_once, spare):
         for start in range(0, len(next(iter(group.values()))), epoch.batch_size):
             yield {name: values[start : start + epoch.batch_size] for name, values in group.items()}

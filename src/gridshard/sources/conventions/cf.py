@@ -7,17 +7,17 @@ import numpy as np
 
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing
-from gridshard.sources.coordinates import Coordinates
-from gridshard.sources.header import Array, Header, Listing, Stored, Variable, attribute_text
-from gridshard.sources.packing import read_packing
-from gridshard.sources.roles import geographic, role_of
-from gridshard.sources.stamp import Stamp
-from gridshard.sources.times import counts_from_a_date, unit_seconds
+from gridshard.sources.conventions.coordinates import Coordinates
+from gridshard.sources.conventions.roles import geographic, role_of
+from gridshard.sources.conventions.times import counts_from_a_date, unit_seconds
+from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable, attribute_text
+from gridshard.sources.files.packing import read_packing
+from gridshard.sources.stamp import FileStamp
 
 Found = dict[str, tuple[str | None, Array | None]]  # role: its dimension, if any, and its coordinate, if any
 
 
-def read_cf(file: Stamp, format: str, contents: Listing, source: Source) -> Header:
+def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> Header:
     coordinates = Coordinates(contents, source.stamps)
     axes = source.axes if isinstance(source.axes, Axes) else Axes()
     told = axes.model_dump(exclude_none=True)
@@ -142,11 +142,11 @@ def _is_valid_time(clock: Array, others: list[Array]) -> bool:
     return not _is_start(clock) and (stated or any(map(_is_start, others)))
 
 
-def _variable(file: Stamp, format: str, array: Array, found: Found, coordinates: Coordinates) -> Variable:
+def _variable(file: FileStamp, format: str, array: Array, found: Found, coordinates: Coordinates) -> Variable:
     role_by_dim = {dim: role for role, (dim, _) in found.items()}
     packing, notes = read_packing(array.attrs, array.dtype, netcdf=format.startswith("netcdf"))
     roles = tuple(role_by_dim.get(dim) for dim in array.dims)
-    stored = Stored(file, format, array.path, roles, array.shape, array.chunks, packing)
+    stored = StoredVariable(file, format, array.path, roles, array.shape, array.chunks, packing)
     if "expver" in found:
         stored = replace(stored, versions=coordinates.versions(found["expver"][1], stored.size("expver")))
     grid = coordinates.grid(array, str(found["y"][0]), str(found["x"][0]), found["y"][1], found["x"][1])

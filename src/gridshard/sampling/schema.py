@@ -1,4 +1,4 @@
-"""A dataset's design: its kind's, completed by what all kinds share."""
+"""A dataset's schema: its kind's, completed by what all kinds share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -7,27 +7,29 @@ from gridshard import limits
 from gridshard.config.datasets import AnyKind, Keep, Patched
 from gridshard.errors import GridshardError, listing, unknown
 from gridshard.sampling.kinds import kind_named
-from gridshard.sampling.recipe import INTEGER, SHARED, Design, Feature, Selection
-from gridshard.sampling.splits import Divided
+from gridshard.sampling.recipe import INTEGER, SHARED, Feature, KeepRule, SampleSchema
+from gridshard.sampling.splits import SplitSource
 from gridshard.units import size_text
 
 
-def design_dataset(config: AnyKind, sources: Sequence[Divided], missing: Mapping[str, str]) -> Design:
-    design = kind_named(config.kind).design(config, sources, missing)
-    filled = {field.name for field in design.recipe.fields if field.missing == "fill"}
+def dataset_schema(
+    config: AnyKind, sources: Sequence[SplitSource], missing: Mapping[str, str]
+) -> SampleSchema:
+    schema = kind_named(config.kind).schema(config, sources, missing)
+    filled = {field.name for field in schema.recipe.fields if field.missing == "fill"}
     added = dict.fromkeys(SHARED, INTEGER) | {
         f"{name}_mask": replace(feature, encoding="bytes", dtype="uint8")
-        for name, feature in design.features.items()
+        for name, feature in schema.features.items()
         if feature.field in filled
     }
-    if taken := [name for name in added if name in design.features]:
+    if taken := [name for name in added if name in schema.features]:
         raise GridshardError(f"every record has its own feature '{taken[0]}'. Give the field another name.")
-    keep = _selection(config.keep, design) if isinstance(config, Patched) and config.keep else None
-    return replace(design, recipe=replace(design.recipe, keep=keep), features=design.features | added)
+    keep = _selection(config.keep, schema) if isinstance(config, Patched) and config.keep else None
+    return replace(schema, recipe=replace(schema.recipe, keep=keep), features=schema.features | added)
 
 
-def _selection(keep: Keep, design: Design) -> Selection:
-    fields = {field.name: field for field in design.recipe.fields}
+def _selection(keep: Keep, schema: SampleSchema) -> KeepRule:
+    fields = {field.name: field for field in schema.recipe.fields}
     field = fields.get(keep.field or next(iter(fields)))
     if field is None:
         raise unknown("field in `keep`,", str(keep.field), fields)
@@ -35,7 +37,7 @@ def _selection(keep: Keep, design: Design) -> Selection:
         raise GridshardError(f"`keep` needs a `channel`, one of: {listing(field.channels)}.")
     if keep.channel is not None and keep.channel not in field.channels:
         raise unknown("channel in `keep`,", keep.channel, field.channels)
-    return Selection(
+    return KeepRule(
         field.name, field.channels.index(keep.channel or field.channels[0]), keep.above, keep.fraction
     )
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gridshard.records.example import Batch
 from gridshard.sampling.kinds import kind_named
-from gridshard.sampling.recipe import SHARED, Assembled, Feature, Field, Recipe
+from gridshard.sampling.recipe import SHARED, Feature, FeatureValues, Field, Recipe
 from gridshard.stats.normalization import Normalization, Normalizer
 
 Coordinates = Mapping[str, np.ndarray]  # "lat" and "lon", each of which broadcasts to (y, x)
@@ -60,7 +60,7 @@ def sum_divisors(field: Field, normalization: Normalization) -> np.ndarray:
     return np.array(divisors, np.float32)[:, None, None]
 
 
-def as_batch(assembled: Assembled, plan: np.ndarray, features: Mapping[str, Feature]) -> Batch:
+def as_batch(assembled: FeatureValues, plan: np.ndarray, features: Mapping[str, Feature]) -> Batch:
     """With the features that every record has, and each scalar as a column of its type."""
     values = assembled | {name: plan[name] for name in SHARED}
     return {
@@ -69,7 +69,7 @@ def as_batch(assembled: Assembled, plan: np.ndarray, features: Mapping[str, Feat
     }
 
 
-class Finisher:
+class FeatureBuilder:
     def __init__(
         self,
         recipe: Recipe,

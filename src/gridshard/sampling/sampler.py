@@ -8,11 +8,11 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.records.example import encode_examples
-from gridshard.records.framing import Piece, make_piece
-from gridshard.sampling.finish import Cells, Finisher, MissingValue, reasons_to_drop
+from gridshard.records.framing import FramedRecord, frame_record
+from gridshard.sampling.cutter import GatheredSample, PatchCutter
+from gridshard.sampling.features import Cells, FeatureBuilder, MissingValue, reasons_to_drop
 from gridshard.sampling.plan import Block
 from gridshard.sampling.recipe import Feature
-from gridshard.sampling.stream import Cutter, Gathered
 from gridshard.stats.normalization import Normalization
 from gridshard.threads import ordered_map
 
@@ -33,9 +33,9 @@ def record_encoder(
     grid = block.series[block.recipe.fields[0].source].grid
     coordinates = {"lat": grid.latitude, "lon": grid.longitude}
     known = {name: values for name, values in coordinates.items() if values is not None}
-    finisher = Finisher(block.recipe, features, normalization, known)
+    builder = FeatureBuilder(block.recipe, features, normalization, known)
     encodings = {name: feature.encoding for name, feature in features.items()}
-    return lambda plan, raw: encode_examples(finisher.features(plan, raw), encodings)
+    return lambda plan, raw: encode_examples(builder.features(plan, raw), encodings)
 
 
 class Sampler:
@@ -44,10 +44,10 @@ class Sampler:
     def __init__(self, block: Block, plan: np.ndarray, encoding: Encoding | None, advice: str = "") -> None:
         """`advice` is for a missing value, where the user has no config."""
         self._block, self._plan, self._encoding, self._advice = block, plan, encoding, advice
-        self._cutter = Cutter(block, plan)
+        self._cutter = PatchCutter(block, plan)
         self.dropped: Counter[str] = Counter()
 
-    def run(self, threads: int) -> Iterator[tuple[int, Piece]]:
+    def run(self, threads: int) -> Iterator[tuple[int, FramedRecord]]:
         """Each kept sample's line in the plan, and its record."""
         size = sum(field.slots * field.nbytes for field in self._block.recipe.fields)
         batches = _batched(self._cutter.gather(threads), min(max(1, _BATCH_BYTES // size), 256))
@@ -59,7 +59,7 @@ class Sampler:
             yield from pieces
             pieces.clear()
 
-    def _finish(self, samples: list[Gathered]) -> tuple[list[str], list[tuple[int, Piece]]]:
+    def _finish(self, samples: list[GatheredSample]) -> tuple[list[str], list[tuple[int, FramedRecord]]]:
         """Why some are dropped, and the others' records."""
         lines, raw = np.array([sample.line for sample in samples]), self._cutter.cells(samples)
         try:
@@ -68,11 +68,11 @@ class Sampler:
             raise self._refusal(lines[found.sample], found) from None
         if not (kept := reasons == "").all():
             lines, raw = lines[kept], {name: values[kept] for name, values in raw.items()}
-        pieces = [Piece(b"", 0)] * len(lines)
+        pieces = [FramedRecord(b"", 0)] * len(lines)
         if self._encoding and len(lines):
             records = self._encoding.encode(self._plan[lines], raw)
             raw.clear()  # a large record is held as few times as can be
-            pieces = [make_piece(records.pop(0), self._encoding.deflate) for _ in lines]
+            pieces = [frame_record(records.pop(0), self._encoding.deflate) for _ in lines]
         return reasons[~kept].tolist(), list(zip(lines.tolist(), pieces, strict=True))
 
     def _refusal(self, line: int, found: MissingValue) -> GridshardError:
@@ -90,7 +90,7 @@ class Sampler:
         return GridshardError(f"{cause} at {when}, inside a sample. {advice}")
 
 
-def _batched(samples: Iterable[Gathered], size: int) -> Iterator[list[Gathered]]:
+def _batched(samples: Iterable[GatheredSample], size: int) -> Iterator[list[GatheredSample]]:
     batch = []
     for sample in samples:
         batch.append(sample)

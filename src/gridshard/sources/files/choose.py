@@ -6,8 +6,8 @@ from dataclasses import replace
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.sources.align import match_cells, without_repeat
+from gridshard.sources.files.header import Header, Variable
 from gridshard.sources.grid import Grid
-from gridshard.sources.header import Header, Variable
 
 
 def choose_variables(headers: Sequence[Header], source: Source) -> list[Variable]:

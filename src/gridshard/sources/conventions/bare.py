@@ -11,11 +11,11 @@ from gridshard.config.source import Source
 from gridshard.config.values import Date
 from gridshard.errors import GridshardError, listing, unknown
 from gridshard.sources.calendars import calendar_named, date_span
-from gridshard.sources.coordinates import check_frame
+from gridshard.sources.conventions.coordinates import check_frame
+from gridshard.sources.files.header import Header, Listing, StoredVariable, Times, Variable
+from gridshard.sources.files.packing import read_packing
 from gridshard.sources.grid import Grid
-from gridshard.sources.header import Header, Listing, Stored, Times, Variable
-from gridshard.sources.packing import read_packing
-from gridshard.sources.stamp import Stamp
+from gridshard.sources.stamp import FileStamp
 
 # Separators must repeat, or the years in 1001_1005 would be a day; 1440x721 is a size.
 _DATE_IN_NAME = re.compile(
@@ -25,7 +25,7 @@ _DATE_IN_NAME = re.compile(
 )
 
 
-def read_bare(file: Stamp, format: str, contents: Listing, source: Source) -> Header:
+def read_bare(file: FileStamp, format: str, contents: Listing, source: Source) -> Header:
     assert source.array is not None and isinstance(source.axes, list)
     arrays = {array.path: array for array in contents.arrays}
     array = arrays.get(source.array.strip("/"))
@@ -42,7 +42,7 @@ def read_bare(file: Stamp, format: str, contents: Listing, source: Source) -> He
         )
     packing, notes = read_packing(array.attrs, array.dtype, netcdf=format.startswith("netcdf"))
     roles = tuple("level" if axis == "channel" else axis for axis in source.axes)
-    stored = Stored(file, format, array.path, roles, array.shape, array.chunks, packing)
+    stored = StoredVariable(file, format, array.path, roles, array.shape, array.chunks, packing)
     for role, limit in ("time", limits.STEPS), ("member", limits.MEMBERS), ("level", limits.CHANNELS):
         if stored.size(role) > limit:
             axis = source.axes[roles.index(role)]
@@ -93,7 +93,7 @@ def _grid(shape: tuple[int, int], source: Source) -> Grid:
     return Grid(shape, lat[:, None], lon[None])
 
 
-def _times(path: str, stored: Stored, source: Source) -> Times | None:
+def _times(path: str, stored: StoredVariable, source: Source) -> Times | None:
     steps = np.arange(stored.size("time"))
     if source.start is None or source.step is None:
         return (

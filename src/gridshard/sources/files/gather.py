@@ -8,10 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridshard.errors import GridshardError
+from gridshard.sources.files.header import ROLES, StoredVariable
+from gridshard.sources.files.packing import unpack
+from gridshard.sources.files.series import FileSlice
 from gridshard.sources.formats import OpenFile
-from gridshard.sources.header import ROLES, Stored
-from gridshard.sources.packing import unpack
-from gridshard.sources.series import Piece
+from gridshard.sources.indexing import pick
 
 AXES = ROLES[1:]
 
@@ -26,36 +27,22 @@ class _Span:
 
 
 def gather(
-    file: OpenFile, piece: Piece, take: Mapping[str, np.ndarray], out: np.ndarray | None = None
+    file: OpenFile, file_slice: FileSlice, take: Mapping[str, np.ndarray], out: np.ndarray | None = None
 ) -> np.ndarray:
     """Physical float32 (time, member, level, lead, y, x). No chunk is decoded twice.
 
     The result may lie in `out`, in any order.
     """
-    stored = piece.stored
+    stored = file_slice.stored
     spans = [
         _spans(take[role], stored.size(role) if role in ("y", "x") else stored.depth(role)) for role in AXES
     ]
     if all(len(each) == 1 for each in spans):
-        return _read(file, piece, [each[0] for each in spans], out)
+        return _read(file, file_slice, [each[0] for each in spans], out)
     values = np.empty([len(take[role]) for role in AXES], np.float32)
     for box in itertools.product(*spans):
-        values[np.ix_(*(span.where for span in box[:4]))] = _read(file, piece, list(box))
+        values[np.ix_(*(span.where for span in box[:4]))] = _read(file, file_slice, list(box))
     return values
-
-
-def pick(values: np.ndarray, axis: int, positions: np.ndarray) -> np.ndarray:
-    """`values.take`, but a view where the positions simply run up or down."""
-    return values[(slice(None),) * axis + (as_index(positions),)]
-
-
-def as_index(positions: np.ndarray) -> slice | np.ndarray:
-    """A slice, if one will do."""
-    first, last = int(positions[0]), int(positions[-1])
-    direction = 1 if last >= first else -1
-    if len(positions) == 1 or (positions[1:] - positions[:-1] == direction).all():
-        return slice(first, last + direction if last + direction >= 0 else None, direction)
-    return positions
 
 
 def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:
@@ -70,19 +57,21 @@ def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:
     return spans
 
 
-def _read(file: OpenFile, piece: Piece, spans: list[_Span], out: np.ndarray | None = None) -> np.ndarray:
-    stored = piece.stored
+def _read(
+    file: OpenFile, file_slice: FileSlice, spans: list[_Span], out: np.ndarray | None = None
+) -> np.ndarray:
+    stored = file_slice.stored
     raw = read_box(file, stored, {role: span.read for role, span in zip(AXES, spans, strict=True)}, out)
     for axis, span in enumerate(spans, 1):
         raw = pick(raw, axis, span.within)
-    preferred, *others = (_physical(raw[version], piece, spans) for version in stored.versions)
+    preferred, *others = (_physical(raw[version], file_slice, spans) for version in stored.versions)
     for other in others:
         preferred = np.where(np.isfinite(preferred), preferred, other)
     return preferred
 
 
 def read_box(
-    file: OpenFile, stored: Stored, reads: Mapping[str, slice], out: np.ndarray | None = None
+    file: OpenFile, stored: StoredVariable, reads: Mapping[str, slice], out: np.ndarray | None = None
 ) -> np.ndarray:
     """Stored values, with all of ROLES as axes."""
     box = tuple(
@@ -104,15 +93,15 @@ def read_box(
     return raw[tuple(slice(None) if role in held else None for role in ROLES)]
 
 
-def _physical(raw: np.ndarray, piece: Piece, spans: list[_Span]) -> np.ndarray:
-    packing = piece.stored.packing
-    if not piece.scale:
+def _physical(raw: np.ndarray, file_slice: FileSlice, spans: list[_Span]) -> np.ndarray:
+    packing = file_slice.stored.packing
+    if not file_slice.scale:
         return unpack(raw, packing)
     # Folded into the packing, the user's scale costs no second rounding.
     values = np.empty(raw.shape, np.float32)
     for (i, level), (j, lead) in itertools.product(enumerate(spans[2].where), enumerate(spans[3].where)):
-        n = level * piece.channels.shape[1] + lead
-        scale, offset = piece.scale[n], piece.offset[n]
+        n = level * file_slice.channels.shape[1] + lead
+        scale, offset = file_slice.scale[n], file_slice.offset[n]
         scaled = replace(packing, scale=packing.scale * scale, offset=packing.offset * scale + offset)
         values[:, :, i, j] = unpack(raw[:, :, i, j], scaled)
     return values

@@ -6,7 +6,7 @@ import numpy as np
 
 from gridshard.config.values import Date
 from gridshard.sources.calendars import calendar_named, month_start, to_seconds
-from gridshard.sources.header import Times
+from gridshard.sources.files.header import Times
 from gridshard.units import SECONDS, by_spelling
 
 _UNITS = SECONDS | by_spelling(

@@ -12,9 +12,9 @@ from gridshard.digest import code_digest, digest
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked, write_checked
 from gridshard.processes import process_pool
+from gridshard.sources.files.header import Header
 from gridshard.sources.formats import detect, format_named
-from gridshard.sources.header import Header
-from gridshard.sources.stamp import Stamp, find_files, stamp
+from gridshard.sources.stamp import FileStamp, find_files, stamp
 
 Shared = TypeVar("Shared")
 _FILES_A_WORKER = 32  # fewer are not worth starting a process for
@@ -67,13 +67,13 @@ def _load(path: Path | None) -> dict[str, Header]:
         return {}
 
 
-def _is_current(header: Header | None, file: Stamp) -> bool:
+def _is_current(header: Header | None, file: FileStamp) -> bool:
     if header is None or header.file != file or header.unusable:  # a lost part may be back
         return False
     return all(stamp(part.path) == part for variable in header.variables for part in variable.stored.parts)
 
 
-def _scan_all(files: Sequence[Stamp], source: Source, workers: int) -> Iterator[Header | str]:
+def _scan_all(files: Sequence[FileStamp], source: Source, workers: int) -> Iterator[Header | str]:
     # The list of files is not needed there, and would be sent along with every batch.
     scan = partial(_scan_one, source=source.model_copy(update={"files": []}))
     workers = min(workers, len(files) // _FILES_A_WORKER)
@@ -84,7 +84,7 @@ def _scan_all(files: Sequence[Stamp], source: Source, workers: int) -> Iterator[
         yield from pool.map(scan, files, chunksize=16)
 
 
-def _scan_one(file: Stamp, source: Source) -> Header | str:
+def _scan_one(file: FileStamp, source: Source) -> Header | str:
     try:
         return format_named(detect(file.path)).scan(file, source)
     except GridshardError as error:

@@ -12,7 +12,7 @@ from pydantic import TypeAdapter
 
 from gridshard.errors import GridshardError, unknown
 from gridshard.records.entries import load_array, load_bytes
-from gridshard.sampling.finish import Finisher, sum_divisors
+from gridshard.sampling.features import FeatureBuilder, sum_divisors
 from gridshard.sampling.recipe import Feature, Field, Recipe
 from gridshard.stats.normalization import Normalizer, from_json
 
@@ -20,7 +20,7 @@ _CHANNEL_AXES = ("channel", "lead", "variable", "level")
 _PARTS = TypeAdapter(tuple[dict[str, Feature], Recipe])
 
 
-class Meaning:
+class DatasetMetadata:
     def __init__(self, folder: Path, manifest: Mapping[str, Any], split: str) -> None:
         self._folder, self._manifest = folder, manifest
         features, self.recipe = _PARTS.validate_python((manifest["features"], manifest["recipe"]))
@@ -43,11 +43,11 @@ class Meaning:
             name: load_array(self._folder, grid[name]) for name in ("latitude", "longitude") if name in grid
         }
 
-    def finisher(self) -> Finisher:
+    def feature_builder(self) -> FeatureBuilder:
         fields = self.recipe.fields
         grid = self.grid(fields[0]) if any(field.coordinates for field in fields) else {}
         degrees = {name[:3]: values for name, values in grid.items()}
-        return Finisher(self.recipe, self.features, self._normalization, degrees)
+        return FeatureBuilder(self.recipe, self.features, self._normalization, degrees)
 
     def denormalize(self, name: str, array: np.ndarray, layouts: list[Feature]) -> np.ndarray:
         """`array` is taken to have the first of the layouts that fits it."""

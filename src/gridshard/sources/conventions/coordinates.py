@@ -7,11 +7,11 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.errors import GridshardError
+from gridshard.sources.conventions.roles import geographic, is_pressure, role_of
+from gridshard.sources.conventions.times import counts_from_a_date, decode_times, unit_seconds
+from gridshard.sources.files.header import Array, Layers, Listing, Times
+from gridshard.sources.files.packing import read_packing
 from gridshard.sources.grid import Grid, turn, unit_vectors
-from gridshard.sources.header import Array, Layers, Listing, Times
-from gridshard.sources.packing import read_packing
-from gridshard.sources.roles import geographic, is_pressure, role_of
-from gridshard.sources.times import counts_from_a_date, decode_times, unit_seconds
 from gridshard.units import same_units
 
 

@@ -1,0 +1,1 @@
+"""What the arrays of a file mean: by the CF conventions, or as the config describes a bare array."""

@@ -1,0 +1,171 @@
+"""A Series whose values lie in files, and which part of which file holds each of them."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gridshard.digest import fields_digest, flat_digest
+from gridshard.sources.files.header import StoredVariable
+from gridshard.sources.grid import Grid
+from gridshard.sources.series import Channel, Chunking, FrameReader, Series
+from gridshard.sources.stamp import FileStamp
+
+_THREAD_SAFE_FORMATS = ("hdf5", "netcdf4", "npy", "zarr")
+
+
+@dataclass(frozen=True)
+class FileSlice:
+    """One variable of one file. `take` indexes the file's axes; the rest says where that goes."""
+
+    stored: StoredVariable
+    take: dict[str, np.ndarray]  # time, member, level, lead, y, x
+    steps: np.ndarray | None  # ascending; None is every step
+    members: np.ndarray | None  # ascending; None is every member
+    channels: np.ndarray  # (level, lead); -1 is unused
+    scale: tuple[float, ...] = ()  # the config's scale factor per channel; empty if it sets none
+    offset: tuple[float, ...] = ()  # likewise
+
+    @property
+    def fingerprint(self) -> str:
+        text = f"{self.stored.fingerprint}{self.scale}{self.offset}"
+        return flat_digest(text, [*self.take.values(), self.steps, self.members, self.channels])
+
+    def with_layers(self, levels: np.ndarray, leads: np.ndarray) -> Self:
+        """Only these positions among the levels and leads that it takes."""
+        kept = (levels[:, None] * self.channels.shape[1] + leads).ravel().tolist() if self.scale else []
+        return replace(
+            self,
+            take=self.take | {"level": self.take["level"][levels], "lead": self.take["lead"][leads]},
+            channels=self.channels[np.ix_(levels, leads)],
+            scale=tuple(self.scale[n] for n in kept),
+            offset=tuple(self.offset[n] for n in kept),
+        )
+
+
+@dataclass(frozen=True)
+class FileSeries(Series):
+    channels: tuple[Channel, ...]
+    grid: Grid
+    times: np.ndarray
+    follows: np.ndarray
+    present: np.ndarray
+    slices: tuple[FileSlice, ...]  # where two hold the same values, the later wins
+    calendar: str | None = None
+    step: int | None = None
+    constant: bool = False
+    why_undated: str = ""
+    end_stamped: bool = False
+    members: tuple[float | str, ...] = ()
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fields_digest(self)
+
+    @cached_property
+    def chunking(self) -> Chunking:
+        joined = np.zeros(len(self.channels) + 1, bool)
+        steps, frames, formats = 1, 1, set()
+        for each in self.slices:
+            stored = each.stored
+            steps = max(steps, stored.depth("time"))
+            frames = max(frames, stored.depth("time") * stored.depth("member"))
+            formats.add(stored.format)
+            if stored.depth("level") > 1 or stored.depth("lead") > 1:
+                used = each.channels[each.channels >= 0]
+                joined[used.min() + 1 : used.max() + 1] = True
+        return Chunking(
+            steps,
+            frames,
+            frozenset(np.flatnonzero(joined).tolist()),
+            thread_safe=formats.issubset(_THREAD_SAFE_FORMATS),
+            uses_netcdf_library="netcdf3" in formats,
+        )
+
+    def open(self) -> FrameReader:
+        from gridshard.sources.files.reader import FileReader  # which imports this module
+
+        return FileReader(self)
+
+    def input_files(self) -> list[FileStamp]:
+        return list(
+            dict.fromkeys(file for each in self.slices for file in (each.stored.origin, *each.stored.parts))
+        )
+
+    def opened_paths(self) -> set[str]:
+        return {each.stored.file.path for each in self.slices}
+
+    def steps_by_file(self) -> list[tuple[str, np.ndarray]]:
+        return [(each.stored.origin.path, each.steps) for each in self.slices if each.steps is not None]
+
+    @cached_property
+    def _step_ranges(self) -> np.ndarray:
+        ends = [
+            (0, len(self)) if each.steps is None else (each.steps[0], each.steps[-1]) for each in self.slices
+        ]
+        return np.array(ends, np.int64).reshape(-1, 2)
+
+    def slices_between(self, first: int, last: int) -> list[int]:
+        return np.flatnonzero((self._step_ranges[:, 0] <= last) & (self._step_ranges[:, 1] >= first)).tolist()
+
+    def select(self, steps: np.ndarray) -> Self:
+        bounds = np.array([steps[0], steps[-1] + 1])
+        places = np.full(bounds[1] - bounds[0], -1)
+        places[steps - bounds[0]] = np.arange(len(steps))
+        slices = []
+        for file_slice in (self.slices[n] for n in self.slices_between(steps[0], steps[-1])):
+            if file_slice.steps is not None:
+                at = file_slice.steps.searchsorted(bounds)
+                there = places[file_slice.steps[at[0] : at[1]] - bounds[0]]
+                if not len(here := np.flatnonzero(there >= 0)):
+                    continue
+                take = file_slice.take | {"time": file_slice.take["time"][at[0] + here]}
+                file_slice = FileSlice(
+                    file_slice.stored,
+                    take,
+                    there[here],
+                    file_slice.members,
+                    file_slice.channels,
+                    file_slice.scale,
+                    file_slice.offset,
+                )
+            slices.append(file_slice)
+        present = self.present[steps]
+        members = np.flatnonzero(present.any(0))[-1] + 1
+        return replace(
+            self,
+            times=self.times[steps],
+            follows=self.follows[steps] & np.r_[False, np.diff(steps) == 1],
+            present=present[:, :members],
+            slices=tuple(slices),
+            step=None,
+            why_undated="",
+            end_stamped=False,
+            members=(),
+        )
+
+    def with_channels(self, chosen: Sequence[int]) -> Self:
+        if list(chosen) == list(range(len(self.channels))):
+            return self
+        renumbered = np.full(len(self.channels) + 1, -1)  # the extra one keeps -1 as it is
+        renumbered[list(chosen)] = np.arange(len(chosen))
+        slices = []
+        for file_slice in self.slices:
+            channels = renumbered[file_slice.channels]
+            levels, leads = (np.flatnonzero((channels >= 0).any(axis)) for axis in (1, 0))
+            if len(levels):
+                slices.append(replace(file_slice, channels=channels).with_layers(levels, leads))
+        return replace(self, channels=tuple(self.channels[n] for n in chosen), slices=tuple(slices))
+
+    def file_holding(self, step: int, member: int, channel: int) -> str | None:
+        for file_slice in (self.slices[n] for n in reversed(self.slices_between(step, step))):
+            wanted = zip(
+                (step, member, channel),
+                (file_slice.steps, file_slice.members, file_slice.channels),
+                strict=True,
+            )
+            if all(held is None or value in held for value, held in wanted):
+                return file_slice.stored.origin.path
+        return None

@@ -1,0 +1,57 @@
+"""Reading a Series a slab at a time: a few megabytes of consecutive steps and members."""
+
+import queue
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import suppress
+
+import numpy as np
+
+from gridshard.sources.series import FrameReader, Series
+from gridshard.threads import ordered_map
+
+SLAB_BYTES = 16_000_000  # read at once, unless one frame is more
+_AHEAD_BYTES = 256_000_000
+
+
+def slab_at(series: Series, step: int, member: int) -> tuple[range, range]:
+    """The steps and members to read together with this frame: a few megabytes."""
+    steps, members = (max(1, SLAB_BYTES // size) for size in (series.step_bytes, series.frame_bytes))
+    step, member = step // steps * steps, member // members * members
+    return (
+        range(step, min(step + steps, len(series))),
+        range(member, min(member + members, series.present.shape[1])),
+    )
+
+
+def slabs(series: Series) -> Iterator[tuple[range, range]]:
+    """All of a series, in reading order."""
+    steps, members = slab_at(series, 0, 0)
+    for step in range(0, len(series), len(steps)):
+        for member in range(0, series.present.shape[1], len(members)):
+            yield slab_at(series, step, member)
+
+
+def read_slabs(
+    series: Series, slabs: Iterable[tuple[range, range]], threads: int
+) -> Generator[np.ndarray, None, None]:
+    """The values of each slab, in order. They are read on several threads where the files allow that."""
+    # One reader keeps a chunk that spans steps or members for the next slab. Several would each decode it.
+    apart = series.chunking.thread_safe and series.chunking.frames == 1
+    threads = max(1, min(threads, _AHEAD_BYTES // series.frame_bytes)) if apart else 1
+    idle: queue.SimpleQueue[FrameReader] = queue.SimpleQueue()
+
+    def read(slab: tuple[range, range]) -> np.ndarray:
+        reader = idle.get_nowait()
+        try:
+            return reader.read(*slab)
+        finally:
+            idle.put(reader)
+
+    for _ in range(threads):
+        idle.put(series.open())
+    try:
+        yield from ordered_map(read, slabs, threads)
+    finally:  # a reader that an abandoned thread still has is closed when that lets go of it
+        with suppress(queue.Empty):
+            while True:
+                idle.get_nowait().close()
