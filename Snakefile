@@ -1,28 +1,38 @@
-# Weather and climate archives to training sets. See docs/architecture.md.
-#
-# catalog -> moments -> merge -> normalize -> sample -> shard -> manifest -> report
+# Builds config.yaml, or the config given with --configfile. The rules are in workflow/, which your own
+# Snakefile can import just as this one does: see docs/workflow.md.
 
-from snakemake.utils import min_version
+import gridshard
+from gridshard.pipeline.standalone import StandaloneRun, config_on_a_node
 
-min_version("9.27")
+if workflow.is_main_process:
+    this_run = StandaloneRun.find(workflow.config_settings.configfiles, workflow.config_settings.config)
+    config.clear()
+    config.update(settings=this_run.settings_text())  # Snakemake's report shows it
 
 
 report: "workflow/report/workflow.rst"
 
 
-include: "workflow/rules/scheduler.smk"
-include: "workflow/rules/common.smk"
+module prepare:
+    snakefile:
+        gridshard.snakefile()
+    config:
+        this_run.config if workflow.is_main_process else config_on_a_node()
+
+
+use rule * from prepare
+
+
 include: "workflow/rules/synthetic.smk"
-include: "workflow/rules/catalog.smk"
-include: "workflow/rules/store.smk"
-include: "workflow/rules/statistics.smk"
-include: "workflow/rules/sample.smk"
-include: "workflow/rules/shard.smk"
-include: "workflow/rules/report.smk"
-include: "workflow/rules/probe.smk"
 
 
-rule all:
-    default_target: True
-    input:
-        finished_datasets,
+onstart:
+    this_run.on_start(log)
+
+
+onsuccess:
+    this_run.on_success(workflow.dag_settings.targets)
+
+
+onerror:
+    this_run.on_error()

@@ -1,11 +1,12 @@
 """Writing input, building without Snakemake, and right answers worked out apart from the library."""
 
-import importlib
+import functools
 import json
-import os
+import runpy
 import subprocess
 import sys
 from contextlib import contextmanager
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import netCDF4
@@ -16,9 +17,11 @@ import yaml
 import gridshard
 from gridshard.config.load import load_config, validate
 from gridshard.config.root import Config
-from gridshard.pipeline.build import Build
-from gridshard.pipeline.job import Job
-from gridshard.pipeline.state import State
+from gridshard.pipeline.catalog import Catalog
+from gridshard.pipeline.claim import clear_up_after_earlier_run
+from gridshard.pipeline.paths import OutputPaths
+from gridshard.pipeline.scripts import script_path
+from gridshard.pipeline.targets import report_is_up_to_date, targets_of
 
 ROOT = Path(__file__).parent.parent
 
@@ -84,27 +87,65 @@ def windows(fields=None, **keys):
     } | keys
 
 
+def loaded(settings):
+    return load_config(settings) if isinstance(settings, Path) else validate(Config, settings)
+
+
+@functools.cache
+def script(name):
+    """The `main` of a rule's script."""
+    return runpy.run_path(str(script_path(name)))["main"]
+
+
+def catalog_of(target):
+    whole = target.config
+    own = targets_of(validate(Config, target.settings | {"output": whole.output}))[target.kind, target.name]
+    time_mean = list(filter(whole.wants_time_mean, target.sources))
+    script("catalog")(own, time_mean, list(filter(whole.wants_area_weights, target.sources)), 1)
+    return Catalog.read(target.catalog_path)
+
+
 def plan(settings):
-    loaded = load_config(settings) if isinstance(settings, Path) else validate(Config, settings)
-    begun = Build.begin(loaded)
-    os.close(begun.lock)
-    work = begun.work
-    if not work.catalog.exists():
-        run_job(Job(work, "catalog/"))
-    return work
+    """Catalogs each target that is not up to date, and yields it with its catalog."""
+    whole = loaded(settings)
+    wanted = [name for name, source in whole.sources.items() if source.statistics]
+    for name in whole.datasets:
+        target = targets_of(whole)["datasets", name]
+        if target.is_up_to_date:
+            wanted += target.whole_manifest().provenance.fitted_sources
+        else:
+            wanted += (catalog := catalog_of(target)).fitted_sources
+            yield target, catalog
+    for target in (targets_of(whole)["sources", name] for name in dict.fromkeys(wanted)):
+        if not target.is_up_to_date:
+            yield target, catalog_of(target)
 
 
-def run_job(job):
-    importlib.import_module(f"gridshard.pipeline.stages.{job.name.partition('/')[0]}").run(job)
+def run_job(target, job, threads=1):
+    paths = target.paths
+    outputs = [target.path] if job.stage == "merge" else paths.outputs(job)
+    threaded = job.stage in ("store", "moments", "sample", "shard")
+    script(job.stage)(paths.spec(job), *outputs, *[threads] * threaded)
 
 
 def build(settings, threads=1):
     """What the workflow does, in this process. Returns the stage of each job that built something."""
-    work = plan(settings)
-    due = State(work).due()
-    for job in due:
-        run_job(Job(work, job, threads))
-    return [stage for job in due if (stage := job.partition("/")[0]) != "report"]
+    ran, whole = [], loaded(settings)
+    paths = OutputPaths.of(whole)
+    clear_up_after_earlier_run(paths)
+    for target, catalog in plan(settings):
+        due = catalog.jobs(paths, only_due=True)
+        for job in TopologicalSorter({each.id: each.upstream for each in due.values()}).static_order():
+            if job in due:
+                run_job(target, job, threads)
+                ran.append(job.stage)
+        if target.kind == "datasets":
+            script("manifest")(target.catalog_path, paths.result(catalog.last_job), target.path)
+            ran.append("manifest")
+    if whole.datasets and not report_is_up_to_date(whole):
+        manifests = [paths.dataset(name) / "manifest.json" for name in whole.datasets]
+        script("report")(paths.report, paths.work / "figures", manifests)
+    return ran
 
 
 def dataset_files(output="results"):

@@ -24,7 +24,6 @@ from support import (
     manifest,
     noise,
     pairs,
-    plan,
     refused,
     samples,
     shard_bytes,
@@ -32,8 +31,9 @@ from support import (
 )
 
 from gridshard.cli import main
-from gridshard.pipeline.job import running
-from gridshard.records.manifest import write_manifest
+from gridshard.files import write_checked_json
+from gridshard.pipeline.paths import OutputPaths
+from gridshard.pipeline.scripts import STANDALONE_OUTPUT, job_errors, run_script
 
 FOLDER = Path("results/datasets/d")
 
@@ -92,9 +92,9 @@ def test_a_rebuild_killed_at_seeded_points(format):
 
 
 def test_a_killed_shard_job_keeps_its_finished_shards(monkeypatch):
-    from gridshard.pipeline.stages import shard
+    from gridshard.layouts import tfrecord
 
-    written, write_shard = [], shard.write_shard
+    written, write_shard = [], tfrecord.write_shard
 
     def full_at_the_third(folder, name, *rest):
         written.append(name)
@@ -102,22 +102,19 @@ def test_a_killed_shard_job_keeps_its_finished_shards(monkeypatch):
             raise OSError(errno.ENOSPC, "No space left on device")
         return write_shard(folder, name, *rest)
 
-    monkeypatch.setattr(shard, "write_shard", full_at_the_third)
+    monkeypatch.setattr(tfrecord, "write_shard", full_at_the_third)
     with pytest.raises(OSError, match="No space"):
         build(settings(splits=["train"]) | {"block_size": "1GB"})
     build(settings(splits=["train"]) | {"block_size": "1GB"})
     assert [name[6:11] for name in written] == ["00000", "00001", "00002", "00002"]
 
 
-def test_a_job_says_that_the_disk_is_full():
-    work = plan(settings())
-    with (
-        pytest.raises(SystemExit),
-        running("sample", ["results"]),
-        open("/dev/full", "wb", buffering=0) as full,
-    ):
-        full.write(b"x")
-    assert "no room left in results" in next(work.refusals.iterdir()).read_text()
+def test_a_job_says_that_the_disk_is_full(monkeypatch):
+    monkeypatch.setenv(STANDALONE_OUTPUT, "results")
+    monkeypatch.setattr(sys, "argv", [])
+    Path("job.py").write_text("open('/dev/full', 'wb', buffering=0).write(b'x')")
+    assert run_script(["job.py"]) == 1
+    assert "no room left in results" in job_errors(OutputPaths(Path("results")))[0]
 
 
 def test_results_that_a_crash_left_empty():
@@ -146,10 +143,10 @@ def test_the_command_after_each_way_of_ending_it():
     finished = {path: path.stat().st_mtime_ns for path in Path("results/work/moments").glob("*.pickle")}
 
     process = started(settings(), "sample/*.pickle")
-    process.kill()  # Snakemake and its jobs are left behind
+    process.kill()  # this alone: Snakemake and its jobs have to notice
     process.wait()
 
-    process = started(settings(), "shard/*.json")
+    process = started(settings(), "shard/*.pickle")
     process.terminate()
     assert "Stopped" in process.communicate(timeout=100)[1] and process.returncode == 130
 
@@ -159,22 +156,6 @@ def test_the_command_after_each_way_of_ending_it():
     with suppress(ProcessLookupError):
         os.killpg(process.pid, 0)
         pytest.fail("the run left a process behind")
-
-
-def test_a_run_waits_for_the_jobs_of_a_killed_one(capsys):
-    plan(settings())
-    job = """
-import time
-from gridshard.pipeline.job import running
-with running("sample", ["results"]):
-    print(flush=True)
-    time.sleep(1)
-    open("ended", "w")
-"""
-    with subprocess.Popen([sys.executable, "-c", job], stdout=subprocess.PIPE) as orphan:
-        orphan.stdout.readline()
-        plan(settings())
-        assert Path("ended").exists() and "Waiting" in capsys.readouterr().err
 
 
 def flip(path):
@@ -187,11 +168,11 @@ def flip(path):
 @pytest.mark.parametrize(
     "keys, pattern, stages",
     [
-        ({}, "datasets/d/train.00001*", {"shard": 1, "manifest": 1}),
-        ({}, "datasets/d/normalization.json", {"manifest": 1}),
-        ({}, "datasets/d/grids/*latitude*", {"manifest": 1}),
-        ({"format": "memmap"}, f"sources/s/store/{'?' * 20}.npy", {"store": 1, "manifest": 1}),
-        ({"format": "memmap"}, "datasets/d/index/eval.plan.npy", {"shard": 1, "manifest": 1}),
+        ({}, "datasets/d/train.00001*", {"shard": 1, "describe": 1, "manifest": 1}),
+        ({}, "datasets/d/normalization.json", {"describe": 1, "manifest": 1}),
+        ({}, "datasets/d/grids/*latitude*", {"describe": 1, "manifest": 1}),
+        ({"format": "memmap"}, f"sources/s/store/{'?' * 20}.npy", {"store": 1, "describe": 1, "manifest": 1}),
+        ({"format": "memmap"}, "datasets/d/index/eval.plan.npy", {"shard": 1, "describe": 1, "manifest": 1}),
     ],
 )
 def test_verify_has_just_the_damage_rebuilt(keys, pattern, stages, capsys):
@@ -223,7 +204,7 @@ def test_verify_counts_and_finds_strays(capsys):
     build(settings())
     expected, miscounted = dataset_files(), manifest()
     miscounted["splits"]["eval"]["shards"][0]["records"] += 1
-    write_manifest(FOLDER, miscounted)
+    write_checked_json(FOLDER / "manifest.json", miscounted)
     shutil.copy(FOLDER / "eval.00000-of-00003.tfrecords", FOLDER / "train.00000-of-00001.tfrecords")
     assert main(["verify"]) == 1
     said = capsys.readouterr().out
@@ -234,12 +215,10 @@ def test_verify_counts_and_finds_strays(capsys):
 @pytest.mark.parametrize(
     "damaged, lost",
     [
-        ("moments/*", ["merge", "normalize"]),
-        ("merge/*", ["normalize"]),
-        ("normalize/*", []),
-        ("sample/*.pickle", ["shard"]),
-        ("specs/manifest/*", []),
-        ("grids/*", []),
+        ("moments/*", ["normalize", "describe"]),
+        ("normalize/*", ["describe"]),
+        ("sample/*.pickle", ["shard", "describe"]),
+        ("sample/*.spool", ["shard", "describe"]),
     ],
 )
 def test_a_damaged_intermediate_reaches_no_dataset(damaged, lost):
@@ -250,6 +229,16 @@ def test_a_damaged_intermediate_reaches_no_dataset(damaged, lost):
     flip(path := min(Path("results/work").glob(damaged)))
     with refused(path.name, "damaged"):
         build(settings())
+    build(settings())
+    assert dataset_files() == clean_build(settings())
+
+
+@pytest.mark.parametrize("damaged", ["specs/describe/*", "grids/*", "shard/*.pickle", "catalog/datasets/*/*"])
+def test_a_damaged_plan_or_receipt_is_made_anew(damaged):
+    build(settings())
+    shutil.rmtree("results/work/describe")
+    (FOLDER / "manifest.json").unlink()
+    flip(min(Path("results/work").glob(damaged)))
     build(settings())
     assert dataset_files() == clean_build(settings())
 
@@ -268,7 +257,7 @@ def test_a_damaged_copy_of_the_input_reaches_no_dataset():
 def test_a_damaged_cache_of_headers_only_costs_a_scan():
     write("a.nc", {"a": noise(24, 6, 12)}, attrs={"a": {"add_offset": 1234.5}})
     build(settings())
-    (cache,) = Path("results/work/headers").iterdir()
+    (cache,) = Path("results/work/headers").glob("*.pickle")
     offset, wrong = struct.pack(">d", 1234.5), struct.pack(">d", 1234.75)
     assert offset in cache.read_bytes()
     cache.write_bytes(cache.read_bytes().replace(offset, wrong))

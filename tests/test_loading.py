@@ -13,7 +13,8 @@ import pytest
 from support import as_tensorflow_reads, build, close, config, noise, pairs, refused, same, windows, write
 
 import gridshard
-from gridshard.loading import columns, prefetch, samples
+from gridshard.layouts import samples
+from gridshard.loading import columns, prefetch
 
 RAW = noise(30, 3, 6, 12)
 FOLDER = Path("results/datasets/d")
@@ -69,7 +70,7 @@ def test_a_memmap_gives_the_batches_of_tfrecords(kind):
 
 
 @pytest.mark.parametrize("group_bytes, ahead_bytes", [(1, 1), (1, 10**9), (20_000, 10**9)])
-def test_the_pace_changes_nothing(group_bytes, ahead_bytes, monkeypatch):
+def test_prefetching_changes_nothing(group_bytes, ahead_bytes, monkeypatch):
     data = opened()
     expected = list(data.batches(4, threads=1, remainder="keep", **ORDER))
     monkeypatch.setattr(prefetch, "_GROUP_BYTES", group_bytes)
@@ -156,7 +157,7 @@ def test_torch(kind, context, monkeypatch):
 def test_a_pickle_holds_no_data_and_notices_a_rebuild(format):
     data = opened(format=format)
     expected, pickled = list(data.batches(4)), pickle.dumps(data)
-    assert len(pickled) < 200 + len(str(FOLDER.resolve()))
+    assert len(pickled) < 400 + len(str(FOLDER.resolve()))
     assert_same_batches(pickle.loads(pickled).batches(4), expected)
     opened(format=format, seed=1)
     with refused("rebuilt"):

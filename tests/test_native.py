@@ -18,7 +18,7 @@ from support import build, config, frames, noise, pairs, refused, same, samples,
 
 import gridshard
 from gridshard import native
-from gridshard.loading.tfrecords import TFRecordSamples
+from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.records.shards import INDEX
 from gridshard.sources.formats import chunks
 from gridshard.stats.sketch import SketchOptions, sketch_changes, sketch_values

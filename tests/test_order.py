@@ -9,7 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import refused, warned
 
-from gridshard.loading.order import Epoch, ShuffleUnits
+from gridshard.layouts.samples import ShuffleUnits
+from gridshard.loading.order import Epoch
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*epoch is empty")
 POPULATIONS = st.builds(ShuffleUnits, st.integers(1, 40), st.integers(1, 6), st.integers(1, 5))

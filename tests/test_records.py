@@ -112,17 +112,15 @@ def test_pieces_in_any_order_are_one_stream(compression, codec, records, data):
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name)
         entry = shard_of(records, order, compression, folder)
-        content, index = (folder / entry["file"]).read_bytes(), np.load(folder / entry["index"]["file"])
-        assert [
-            each.numpy() for each in tf.data.TFRecordDataset(str(folder / entry["file"]), codec)
-        ] == expected
+        content, index = (folder / entry.file).read_bytes(), np.load(folder / entry.index.file)
+        assert [each.numpy() for each in tf.data.TFRecordDataset(str(folder / entry.file), codec)] == expected
         with tf.io.TFRecordWriter(str(folder / "theirs")) as writer:
             for record in expected:
                 writer.write(record)
         # These check the trailer's checksum, which TensorFlow need not reach.
         unpack = {"zlib": zlib.decompress, "gzip": gzip.decompress, "none": bytes}[compression]
         assert unpack(content) == (folder / "theirs").read_bytes()
-    assert (entry["bytes"], entry["crc32"]) == (len(content), zlib.crc32(content))
+    assert (entry.bytes, entry.crc32) == (len(content), zlib.crc32(content))
     for record, (offset, size, framed, checksum) in zip(expected, index.tolist(), strict=True):
         piece = content[offset : offset + size]
         alone = zlib.decompressobj(-15).decompress(piece) if codec else piece

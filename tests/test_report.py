@@ -9,13 +9,13 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
-from support import build, config, manifest, noise, pairs, plan, run_job, samples, windows, write
+from support import build, config, loaded, manifest, noise, pairs, samples, script, windows, write
 
 import gridshard
 from gridshard.cli import main
-from gridshard.commands.progress import Meter
-from gridshard.pipeline.job import Job
-from gridshard.pipeline.state import State
+from gridshard.commands import progress
+from gridshard.layouts.manifest import read_manifest
+from gridshard.pipeline.summary import summary
 from gridshard.report.figures import draw_figures
 
 FOLDER = Path("results/datasets/d")
@@ -58,7 +58,7 @@ def test_north_is_up_and_missing_is_grey():
     values[:, 5, 0] = np.nan
     write("a.nc", {"a": values}, lat=np.linspace(-75, 75, 6))
     build(config(windows(), missing="fill"))
-    picture = pictures(draw_figures(FOLDER, manifest())["samples"])[0].astype(int)
+    picture = pictures(draw_figures(FOLDER, read_manifest(FOLDER))["samples"])[0].astype(int)
     assert picture[0, 0].tolist() == [190] * 3 and (np.diff(picture[:, 1].sum(1)) < 0).all()
 
 
@@ -75,7 +75,7 @@ def test_coverage_and_runs_are_those_of_the_samples(format):
     assert np.load(FOLDER / split["coverage"]["file"]).tolist() == expected[::2].tolist()
     runs = (np.load(FOLDER / split["run_times"]["file"]) - 946684800) // 21600
     assert runs.tolist() == [[0, 6], [9, 14], [16, 22]]
-    assert "3 runs" in draw_figures(FOLDER, manifest())["timeline"]
+    assert "3 runs" in draw_figures(FOLDER, read_manifest(FOLDER))["timeline"]
 
 
 def test_info_and_its_reader_without_gridshard(capsys):
@@ -95,15 +95,12 @@ def test_info_and_its_reader_without_gridshard(capsys):
     assert main(["info", "nowhere"]) == 1 and "nothing that gridshard built" in capsys.readouterr().err
 
 
-def test_progress_goes_by_the_work_done():
-    write("a.nc", {"a": noise(12, 6, 12)})
-    work = plan(config(pairs()))
-    meter = Meter(work, now=0)
-    assert meter.line(5) == "moments: 0 of 7 jobs done, 0% of the work in 5 s"
-    for job in State(work).due()[:3]:
-        run_job(Job(work, job))
-    assert meter.line(300) == "sample: 3 of 7 jobs done, 43% of the work in 5 min, about 7 min left"
-    assert meter.line(660).endswith(tuple(f"about {n} s left" for n in range(38, 45)))
+def test_progress_in_a_file_is_a_line_now_and_then(monkeypatch, capsys):
+    log = ["Finished jobid: 7 (Rule: sample)\n", "300 of 1200 steps (25%) done\n"]
+    assert list(progress.follow_progress(log)) == log and capsys.readouterr().err == ""
+    monkeypatch.setattr(progress, "_LOGGED_EVERY", 0)
+    list(progress.follow_progress(log))
+    assert re.fullmatch(r"sample:  25%.* 300 of 1,200 jobs in .* left\n", capsys.readouterr().err)
 
 
 def test_the_probe_takes_every_layout_and_says_where_it_ran(monkeypatch):
@@ -117,8 +114,8 @@ def test_the_probe_takes_every_layout_and_says_where_it_ran(monkeypatch):
         "c": {"kind": "columns", "inputs": ["a"], "targets": ["a"]},
     }
     build(settings)
-    run_job(Job(work := plan(settings), "probe/"))
-    said = work.probed.read_text()
+    script("probe")(Path("results"), ["d", "w", "c"])
+    said = "\n".join(summary(loaded(settings), probed=True))
     assert ("no GPU" in said) == (probe.device_name() is None)
     assert re.findall(r"(\w): [\d,]+ samples a second in batches of (\d+), \d+%", said) == [
         ("d", "30"),

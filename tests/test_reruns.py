@@ -12,6 +12,7 @@ from support import (
     build,
     config,
     dataset_files,
+    loaded,
     manifest,
     noise,
     pairs,
@@ -24,11 +25,14 @@ from support import (
 
 import gridshard
 from gridshard.cli import main
-from gridshard.pipeline import inputs, specs
-from gridshard.pipeline.outlook import outlook
-from gridshard.pipeline.state import State
+from gridshard.commands.dry_run import dry_run_lines
+from gridshard.pipeline.jobs import VERSIONS
+from gridshard.pipeline.targets import targets_of
+from gridshard.sources.files import scan
 
-EVERYTHING_AFTER_MOMENTS = {"merge": 1, "normalize": 1, "sample": 4, "shard": 2, "manifest": 1}
+PUBLISHING = {"describe", "manifest"}
+PUBLISHED = dict.fromkeys(PUBLISHING, 1)
+EVERYTHING_AFTER_MOMENTS = {"merge": 1, "normalize": 1, "sample": 4, "shard": 2} | PUBLISHED
 
 
 def write_file(n, seed=None):
@@ -60,8 +64,9 @@ def rerun(changed):
 
 
 def dry_run(changed):
-    work = plan(changed)
-    return outlook(work, State(work).due())
+    list(plan(changed))
+    outputs = {str(each.path): True for each in targets_of(loaded(changed)).values()}
+    return "\n".join(dry_run_lines(loaded(changed), outputs, forced=False))
 
 
 def test_nothing_is_done_twice_even_without_the_work_folder():
@@ -73,17 +78,17 @@ def test_nothing_is_done_twice_even_without_the_work_folder():
 @pytest.mark.parametrize(
     "keys, stages",
     [
-        ({"shards": 3}, {"shard", "manifest"}),
-        ({"compression": "gzip"}, {"shard", "manifest"}),
-        ({"seed": 5}, {"sample", "shard", "manifest"}),
-        ({"normalize": {"alpha": 2}}, {"normalize", "sample", "shard", "manifest"}),
-        ({"normalize": {"method": "minmax"}}, {"normalize", "sample", "shard", "manifest"}),
+        ({"shards": 3}, {"shard", *PUBLISHING}),
+        ({"compression": "gzip"}, {"shard", *PUBLISHING}),
+        ({"seed": 5}, {"sample", "shard", *PUBLISHING}),
+        ({"normalize": {"alpha": 2}}, {"normalize", "sample", "shard", *PUBLISHING}),
+        ({"normalize": {"method": "minmax"}}, {"normalize", "sample", "shard", *PUBLISHING}),
     ],
 )
 def test_a_change_and_its_undoing(keys, stages):
     Path("results/datasets/d/notes.txt").touch()
     assert set(rerun(settings(**keys))) == stages
-    assert set(rerun(settings())) == {"shard", "manifest"}
+    assert set(rerun(settings())) == {"shard", *PUBLISHING}
     assert Path("results/datasets/d/notes.txt").exists()
 
 
@@ -93,13 +98,13 @@ def test_a_new_dataset_leaves_the_old_one_alone():
     assert "d: up to date.\nother: not built yet." in dry_run(more)
     assert Counter(build(more))["manifest"] == 1 and manifest() == before
     more["datasets"]["third"] = pairs(shards=1, max_lag=3)
-    assert set(build(more)) == {"sample", "shard", "manifest"}
+    assert set(build(more)) == {"sample", "shard", *PUBLISHING}
 
 
 def test_a_file_appended_to_eval_leaves_train_alone():
     before = os.stat("results/datasets/d/train.00000-of-00001.tfrecords")
     write_file(4)
-    assert rerun(settings()) == {"sample": 2, "shard": 1, "manifest": 1}
+    assert rerun(settings()) == {"sample": 2, "shard": 1, "merge": 1} | PUBLISHED
     assert os.stat("results/datasets/d/train.00000-of-00001.tfrecords").st_mtime_ns == before.st_mtime_ns
 
 
@@ -111,17 +116,27 @@ def test_a_file_appended_to_train():
     assert rerun(later) == EVERYTHING_AFTER_MOMENTS | {"moments": 1, "sample": 5}
 
 
-@pytest.mark.parametrize("stage", ["moments", "merge", "normalize", "sample", "shard", "manifest"])
-def test_a_new_version_of_a_stage(stage, monkeypatch):
-    monkeypatch.setitem(specs.VERSIONS, stage, 99)
-    stages = list(specs.VERSIONS)
+@pytest.mark.parametrize(
+    "stage, stages",
+    [
+        ("catalog", {"merge"}),
+        ("moments", {"moments", "merge", "normalize", "sample", "shard"}),
+        ("merge", {"merge"}),
+        ("normalize", {"normalize", "sample", "shard"}),
+        ("sample", {"sample", "shard"}),
+        ("shard", {"shard"}),
+        ("manifest", set()),
+    ],
+)
+def test_a_new_version_of_a_stage(stage, stages, monkeypatch):
+    monkeypatch.setitem(VERSIONS, stage, 99)
     assert f"`{stage}` has changed" in dry_run(settings())
-    assert set(rerun(settings())) == set(stages[stages.index(stage) : -1])
+    assert set(rerun(settings())) == stages | PUBLISHING
 
 
 def test_a_reinstall_and_a_comment(monkeypatch):
     monkeypatch.setattr(gridshard, "__version__", "99")
-    monkeypatch.setattr(inputs, "code_digest", lambda: "other code")
+    monkeypatch.setattr(scan, "code_digest", lambda: "other code")
     Path("my.yaml").write_text(f"# a comment\n{yaml.safe_dump(settings(), sort_keys=False)}")
     assert build(Path("my.yaml")) == []
 
@@ -150,7 +165,7 @@ def test_cleaning_causes_no_rebuild_and_spares_train(capsys):
     assert os.listdir("results/work/sample") == ["notes.txt"] and dataset_files() == before
     assert build(settings(seed=1)) == []
     write_file(4)
-    assert rerun(settings(seed=1)) == {"sample": 2, "shard": 1, "manifest": 1}
+    assert rerun(settings(seed=1)) == {"sample": 2, "shard": 1, "merge": 1} | PUBLISHED
 
 
 def test_trying_another_config_loses_nothing():
@@ -161,9 +176,9 @@ def test_trying_another_config_loses_nothing():
 
 
 def test_cleaning_keeps_what_an_unfinished_build_needs(capsys):
-    plan(settings(shards=2))
+    list(plan(settings(shards=2)))
     assert main(["clean"]) == 0 and "unfinished" in capsys.readouterr().out
-    assert set(rerun(settings(shards=2))) == {"shard", "manifest"}
+    assert set(rerun(settings(shards=2))) == {"shard", *PUBLISHING}
 
 
 def test_an_input_replaced_by_an_older_file():
@@ -174,7 +189,7 @@ def test_an_input_replaced_by_an_older_file():
 
 def test_a_lost_shard_is_made_again():
     Path("results/datasets/d/eval.00000-of-00001.tfrecords").unlink()
-    assert rerun(settings()) == {"shard": 1, "manifest": 1}
+    assert rerun(settings()) == {"shard": 1} | PUBLISHED
 
 
 def test_a_failed_rebuild_leaves_the_old_dataset_whole():
@@ -199,3 +214,29 @@ def test_the_store_keeps_only_blocks_that_a_dataset_reads():
     assert Counter(build(settings(format="memmap")))["store"] == 1
     assert len(list(Path("results/sources/s/store").glob("*.bands.npy"))) == 4
     assert len(list(Path("results/sources/s/store").iterdir())) == 8
+
+
+def test_constants_from_another_dataset_follow_it():
+    both = settings()
+    both["datasets"]["later"] = pairs(shards=1, normalize={"given": "results/datasets/d/normalization.json"})
+    build(both)
+    write_file(0, seed=99)
+    build(both)
+    first, later = (dataset_files()[f"datasets/{name}/normalization.json"] for name in ("d", "later"))
+    assert first == later and build(both) == []
+
+
+def test_a_time_mean_or_another_datasets_weights_rebuild_no_dataset():
+    more = settings()
+    more["sources"]["s"]["statistics"] = {"time_mean": True}
+    assert Counter(build(more)) == {"moments": 3, "merge": 1}
+    assert build(settings()) == [] and Path("results/sources/s/time_mean.npy").exists()
+    more["datasets"]["d"]["shards"] = 2
+    assert set(build(more)) == {"shard", *PUBLISHING}
+
+
+def test_a_dataset_that_would_be_empty_leaves_the_old_one_whole():
+    before = dataset_files()
+    with refused("no sample is left"):
+        build(settings(keep={"above": 1e9, "fraction": 1}))
+    assert dataset_files() == before

@@ -33,7 +33,7 @@ pytestmark = [
 # Python runs this as it starts. It makes a `sample` job misbehave.
 HOOK = """
 import os, sys, time
-if "sample.py" in " ".join(sys.orig_argv[:2]):
+if any(each.endswith("scripts/sample.py") for each in sys.orig_argv):
     {}
 """
 

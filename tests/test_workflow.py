@@ -112,8 +112,12 @@ def test_a_dry_run_shows_the_whole_chain_and_builds_nothing():
     write("a.nc", {"a": noise(8, 6, 12)})
     done = command("run", "my.yaml", "--rulegraph", settings=config(pairs()))
     assert done.stdout.startswith("digraph") and not Path("results/datasets").exists()
-    chain = ["catalog", "moments", "merge", "normalize", "sample", "shard", "manifest", "report", "all"]
-    assert edges_of(done.stdout) >= set(itertools.pairwise(chain))
+    chain = ["moments", "normalize", "sample", "shard", "describe", "manifest", "report", "all"]
+    assert edges_of(done.stdout) >= {
+        *itertools.pairwise(chain),
+        ("catalog", "manifest"),
+        ("moments", "merge"),
+    }
 
 
 @pytest.mark.parametrize(

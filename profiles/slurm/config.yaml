@@ -10,6 +10,10 @@ local-cores: 4  # of this machine, for the catalog and the other small rules
 retries: 2  # each with twice the memory and time
 latency-wait: 120  # a shared file system may be slow to show a new file
 scheduler: greedy
+scheduler-subsample: 200  # or each round looks at every waiting job
+max-checksum-file-size: 0  # or it reads every small input file once more
+rerun-incomplete: true
+nolock: true  # gridshard's Snakefile has a lock that a kill releases. Remove this line for a Snakefile of your own.
 slurm-status-command: squeue  # sacct never answers where there is no accounting
 slurm-init-seconds-before-status-checks: 10
 slurm-jobname-prefix: gridshard

@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from gridshard.loading.dataset import Dataset
 
 __version__ = "1.0.0"
-__all__ = ["Dataset", "GridshardError", "GridshardWarning", "open", "open_source"]
+__all__ = ["Dataset", "GridshardError", "GridshardWarning", "open", "open_source", "snakefile"]
 
 
 def __getattr__(name: str) -> Any:
@@ -34,6 +34,14 @@ def open(folder: str | os.PathLike[str], split: str = "train", *, records: bool 
     from gridshard.loading.dataset import Dataset
 
     return Dataset(folder, split, records=records)
+
+
+def snakefile() -> str:
+    """The path of gridshard's workflow, for the `module` statement of your own Snakefile."""
+    package = os.path.dirname(os.path.abspath(__file__))
+    shipped = os.path.join(package, "project")  # a wheel has the workflow there, and a clone at its root
+    project = shipped if os.path.isdir(shipped) else os.path.dirname(os.path.dirname(package))
+    return os.path.join(project, "workflow", "Snakefile")
 
 
 def open_source(

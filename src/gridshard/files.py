@@ -30,12 +30,12 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_checked(path: Path, content: bytes) -> None:
-    """With a checksum, for a pickle: a damaged number in one would still load."""
+    """Appends a checksum, since a pickle with a damaged number in it would still load."""
     write_bytes(path, content + zlib.crc32(content).to_bytes(4, "little"))
 
 
 def read_checked(path: Path) -> bytes | None:
-    """None if it is missing or damaged."""
+    """What `write_checked` was given, or None if the file is missing or damaged."""
     try:
         stored = path.read_bytes()
     except FileNotFoundError:
@@ -46,6 +46,30 @@ def read_checked(path: Path) -> bytes | None:
 
 def write_json(path: Path, content: object) -> None:
     write_bytes(path, json_bytes(content))
+
+
+def write_checked_json(path: Path, content: dict[str, Any]) -> None:
+    """Adds the key `checksum`, so that the file is still plain JSON for any other reader."""
+    write_json(path, content | {"checksum": _json_checksum(content)})
+
+
+def passes_checksum(content: dict[str, Any]) -> bool:
+    """Whether JSON from `write_checked_json` is as it was written."""
+    return content.get("checksum") == _json_checksum(content)
+
+
+def read_checked_json(path: Path) -> dict[str, Any] | None:
+    """None if the file is missing or damaged."""
+    try:
+        content = read_json(path)
+    except (FileNotFoundError, NotADirectoryError, ValueError):
+        return None
+    return content if isinstance(content, dict) and passes_checksum(content) else None
+
+
+def _json_checksum(content: dict[str, Any]) -> int:
+    rest = {key: value for key, value in content.items() if key != "checksum"}
+    return zlib.crc32(json.dumps(rest, separators=(",", ":")).encode())
 
 
 def json_bytes(content: object) -> bytes:

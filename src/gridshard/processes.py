@@ -12,7 +12,7 @@ from contextlib import suppress
 def process_pool(workers: int) -> ProcessPoolExecutor:
     """Forked where that is safe, since the workers then import nothing. No file should be open."""
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
-    return ProcessPoolExecutor(workers, context, _end_with_parent)
+    return ProcessPoolExecutor(workers, context, end_with_parent)
 
 
 def end_after(wait: Callable[[], object]) -> None:
@@ -26,7 +26,7 @@ def end_after(wait: Callable[[], object]) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
-def _end_with_parent() -> None:
-    """The workers of a parent that was killed would otherwise wait for it forever."""
+def end_with_parent() -> None:
+    """For a child process, which would otherwise go on after its parent was killed."""
     if parent := multiprocessing.parent_process():
         end_after(parent.join)

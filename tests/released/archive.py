@@ -47,7 +47,7 @@ def make() -> None:
     sys.path.append(str(Path(__file__).parent.parent))
     from support import build, write
 
-    from gridshard.records.manifest import FORMAT_VERSION
+    from gridshard.layouts.manifest import FORMAT_VERSION
 
     target = Path(__file__).parent.resolve() / f"format-{FORMAT_VERSION}"
     target.mkdir()

@@ -1,17 +1,50 @@
 checkpoint catalog:
-    """Scan the input's headers, check the config against them, and plan every other job."""
+    """Scan a target's input, check its settings against that, and write the spec of each of its jobs."""
     input:
-        lambda wildcards: (
-            [ancient(path) for path in this_build.synthetic_inputs()] if workflow.is_main_process else []
-        ),
+        files=source_files,
+        constants=given_constants,
+        outdated=catalog_mark,
     output:
-        "{output}/work/catalog.json",
+        catalog=f"{OUTPUT}work/catalog/{{kind}}/{{name}}/{{key}}.json",
     log:
-        "{output}/work/logs/catalog.log",
+        f"{OUTPUT}work/logs/catalog/{{kind}}/{{name}}/{{key}}.log",
+    priority: 2
     localrule: True
     conda:
-        "../../envs/gridshard.yaml"
-    threads: 16
+        ENVIRONMENT
+    threads: catalog_threads
+    params:
+        settings=settings_as_json,
+        options=catalog_options,
+        script=script("catalog"),
+    message:
+        "catalog: {wildcards.kind}/{wildcards.name}"
     shell:
-        '"$GRIDSHARD_PYTHON" "$GRIDSHARD_SCRIPTS/catalog.py"'
-        " --threads {threads} -- {wildcards.output:q} 2> {log:q}"
+        "{params.script:q} {params.options:q} --threads {threads} -- {output.catalog:q}"
+        " <<< {params.settings:q} 2> {log:q}"
+
+
+checkpoint missing_input:
+    """Stands in for `catalog` when a listed file is absent and no rule can make it, and says which.
+
+    Without it, Snakemake would take the dataset of an earlier config as it is.
+    """
+    input:
+        fallback_inputs,
+    output:
+        catalog=f"{OUTPUT}work/catalog/{{kind}}/{{name}}/{{key}}.json",
+    log:
+        f"{OUTPUT}work/logs/catalog/{{kind}}/{{name}}/{{key}}.log",
+    priority: 2
+    localrule: True
+    conda:
+        ENVIRONMENT
+    params:
+        settings=settings_as_json,
+        options=catalog_options,
+        script=script("catalog"),
+    shell:
+        "{params.script:q} {params.options:q} -- {output.catalog:q} <<< {params.settings:q} 2> {log:q}"
+
+
+ruleorder: catalog > missing_input

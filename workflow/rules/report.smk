@@ -1,21 +1,23 @@
 rule report:
     """Draw each dataset's figures, and write report.html."""
     input:
-        inputs_of("report"),
+        manifests=MANIFESTS,
+        outdated=report_mark,
     output:
-        "{output}/work/report/{key}.json",
-        report(
-            directory("{output}/work/report/{key}"),
+        page=f"{OUTPUT}report.html",
+        figures=report(
+            directory(f"{WORK}/figures"),
             patterns=["{dataset}/{figure}.svg"],
             caption="../report/figure.rst",
             category="{dataset}",
             labels={"figure": "{figure}"},
         ),
     log:
-        "{output}/work/logs/report/{key}.log",
+        f"{OUTPUT}work/logs/report.log",
     localrule: True
     conda:
-        "../../envs/gridshard.yaml"
+        ENVIRONMENT
+    params:
+        script=script("report"),
     shell:
-        '"$GRIDSHARD_PYTHON" "$GRIDSHARD_SCRIPTS/report.py"'
-        " -- {wildcards.output:q} {wildcards.key} 2> {log:q}"
+        "{params.script:q} -- {output.page:q} {output.figures:q} {input.manifests:q} 2> {log:q}"

@@ -1,21 +1,49 @@
 rule sample:
     """Read one block in time order, and spool its normalized, encoded samples."""
     input:
-        inputs_of("sample"),
+        spec=ancient("{work}/specs/sample/{key}.spec"),
+        constants=upstream("normalize", of="sample"),
+        stored=upstream("store", of="sample"),
     output:
-        "{output}/work/sample/{key}.pickle",
+        table="{work}/sample/{key}.pickle",
+        spool="{work}/sample/{key}.spool",
     log:
-        "{output}/work/logs/sample/{key}.log",
+        "{work}/logs/sample/{key}.log",
     conda:
-        "../../envs/gridshard.yaml"
+        ENVIRONMENT
     threads: threads_of("sample")
     resources:
         mem_mb=memory_of("sample"),
         runtime=minutes_of("sample"),
     params:
         label=label_of("sample"),
+        script=script("sample"),
     message:
         "sample: {params.label}"
     shell:
-        '"$GRIDSHARD_PYTHON" "$GRIDSHARD_SCRIPTS/sample.py"'
-        " --threads {threads} -- {wildcards.output:q} {wildcards.key} 2> {log:q}"
+        "{params.script:q} --threads {threads} -- {input.spec:q} {output.table:q} {output.spool:q} 2> {log:q}"
+
+
+rule shard:
+    """Copy a share of a split's spooled records into shards, in shuffled order."""
+    input:
+        spec=ancient("{work}/specs/shard/{key}.spec"),
+        tables=upstream("sample", of="shard"),
+        spools=upstream("sample", of="shard", suffix="spool"),
+    output:
+        receipt="{work}/shard/{key}.pickle",
+    log:
+        "{work}/logs/shard/{key}.log",
+    conda:
+        ENVIRONMENT
+    threads: threads_of("shard")
+    resources:
+        mem_mb=memory_of("shard"),
+        runtime=minutes_of("shard"),
+    params:
+        label=label_of("shard"),
+        script=script("shard"),
+    message:
+        "shard: {params.label}"
+    shell:
+        "{params.script:q} --threads {threads} -- {input.spec:q} {output.receipt:q} 2> {log:q}"

@@ -1,61 +1,69 @@
 rule moments:
-    """Sketch one block of train: every statistic from one pass."""
+    """Sketch each channel of one block of train. Every statistic comes from these sketches."""
     input:
-        inputs_of("moments"),
+        spec=ancient("{work}/specs/moments/{key}.spec"),
+        copies=upstream("store", of="moments"),
     output:
-        "{output}/work/moments/{key}.pickle",
+        sketches="{work}/moments/{key}.pickle",
     log:
-        "{output}/work/logs/moments/{key}.log",
+        "{work}/logs/moments/{key}.log",
     conda:
-        "../../envs/gridshard.yaml"
+        ENVIRONMENT
     threads: threads_of("moments")
     resources:
         mem_mb=memory_of("moments"),
         runtime=minutes_of("moments"),
     params:
         label=label_of("moments"),
+        script=script("moments"),
     message:
         "moments: {params.label}"
     shell:
-        '"$GRIDSHARD_PYTHON" "$GRIDSHARD_SCRIPTS/moments.py"'
-        " --threads {threads} -- {wildcards.output:q} {wildcards.key} 2> {log:q}"
+        "{params.script:q} --threads {threads} -- {input.spec:q} {output.sketches:q} 2> {log:q}"
 
 
 rule merge:
-    """Add up a source's sketches, and write sources/NAME/moments.json."""
+    """Add up a source's sketches, and publish its statistics."""
     input:
-        inputs_of("merge"),
+        catalog=publishing("sources", "catalog"),
+        spec=publishing("sources", "spec"),
+        sketches=publishing("sources", "upstream"),
+        files=publishing("sources", "files"),
+        outdated=publishing("sources", "mark"),
     output:
-        "{output}/work/merge/{key}.pickle",
+        moments=f"{OUTPUT}sources/{{name}}/moments.json",
     log:
-        "{output}/work/logs/merge/{key}.log",
+        f"{OUTPUT}work/logs/merge/{{name}}.log",
+    wildcard_constraints:
+        name=declared.one_of(SETTINGS.sources if workflow.is_main_process else ()),
+    priority: 1
     localrule: True
     conda:
-        "../../envs/gridshard.yaml"
+        ENVIRONMENT
     params:
-        label=label_of("merge"),
+        script=script("merge"),
     message:
-        "merge: {params.label}"
+        "merge: {wildcards.name}"
     shell:
-        '"$GRIDSHARD_PYTHON" "$GRIDSHARD_SCRIPTS/merge.py"'
-        " -- {wildcards.output:q} {wildcards.key} 2> {log:q}"
+        "{params.script:q} -- {input.spec:q} {output.moments:q} 2> {log:q}"
 
 
 rule normalize:
-    """Fit a dataset's normalization from the sketches, without reading any data."""
+    """Fit a dataset's constants from the sketches, without reading any data."""
     input:
-        inputs_of("normalize"),
+        spec=ancient("{work}/specs/normalize/{key}.spec"),
+        sketches=upstream("moments", of="normalize"),
     output:
-        "{output}/work/normalize/{key}.pickle",
+        constants="{work}/normalize/{key}.pickle",
     log:
-        "{output}/work/logs/normalize/{key}.log",
+        "{work}/logs/normalize/{key}.log",
     localrule: True
     conda:
-        "../../envs/gridshard.yaml"
+        ENVIRONMENT
     params:
         label=label_of("normalize"),
+        script=script("normalize"),
     message:
         "normalize: {params.label}"
     shell:
-        '"$GRIDSHARD_PYTHON" "$GRIDSHARD_SCRIPTS/normalize.py"'
-        " -- {wildcards.output:q} {wildcards.key} 2> {log:q}"
+        "{params.script:q} -- {input.spec:q} {output.constants:q} 2> {log:q}"

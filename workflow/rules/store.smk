@@ -1,21 +1,22 @@
 rule store:
-    """Copy input into .npy files: the memmap store, or files whose chunks run along time."""
+    """Copy input into .npy files: a block of the memmap store, or files whose chunks run along time."""
     input:
-        inputs_of("store"),
+        spec=ancient("{work}/specs/store/{key}.spec"),
+        copies=upstream("store", of="store"),
     output:
-        "{output}/work/store/{key}.json",
+        receipt="{work}/store/{key}.pickle",
     log:
-        "{output}/work/logs/store/{key}.log",
+        "{work}/logs/store/{key}.log",
     conda:
-        "../../envs/gridshard.yaml"
+        ENVIRONMENT
     threads: threads_of("store")
     resources:
         mem_mb=memory_of("store"),
         runtime=minutes_of("store"),
     params:
         label=label_of("store"),
+        script=script("store"),
     message:
         "store: {params.label}"
     shell:
-        '"$GRIDSHARD_PYTHON" "$GRIDSHARD_SCRIPTS/store.py"'
-        " --threads {threads} -- {wildcards.output:q} {wildcards.key} 2> {log:q}"
+        "{params.script:q} --threads {threads} -- {input.spec:q} {output.receipt:q} 2> {log:q}"

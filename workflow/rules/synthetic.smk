@@ -1,11 +1,13 @@
 rule synthetic:
-    """Write a year of made-up weather, for the default config."""
+    """Write a year of made-up weather, for the demo's config."""
     output:
-        "{output}/synthetic/gridshard_synthetic_{year,[0-9]+}.nc",
+        year="{folder}/synthetic/gridshard_synthetic_{year,[0-9]+}.nc",
     log:
-        "{output}/work/logs/synthetic/{year}.log",
+        "{folder}/work/logs/synthetic/{year}.log",
     localrule: True
     conda:
         "../../envs/gridshard.yaml"
+    params:
+        script=prepare.script("synthetic"),
     shell:
-        '"$GRIDSHARD_PYTHON" "$GRIDSHARD_SCRIPTS/synthetic.py" -- {output:q} {wildcards.year} 2> {log:q}'
+        "{params.script:q} -- {output.year:q} {wildcards.year} 2> {log:q}"

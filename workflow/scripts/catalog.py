@@ -1,6 +1,71 @@
-"""Scan the input and plan every other job."""
+"""Scan a target's input, check its settings against that, and plan its jobs.
 
-from gridshard.pipeline.entry import main
+The settings come as JSON on standard input.
+"""
+
+import gc
+import json
+from collections.abc import Sequence
+
+from gridshard.config.load import validate
+from gridshard.config.root import Config
+from gridshard.errors import about
+from gridshard.layouts.manifest import set_aside_if_broken
+from gridshard.pipeline.catalog import Catalog
+from gridshard.pipeline.dataset_jobs import DatasetJobs
+from gridshard.pipeline.graph import JobGraph
+from gridshard.pipeline.scripts import parser_of, say
+from gridshard.pipeline.snapshots import stamps_digest
+from gridshard.pipeline.source_jobs import SourceJobs
+from gridshard.pipeline.targets import DatasetTarget, Target, targets_of
+from gridshard.sources.files.merge import merge_headers
+from gridshard.sources.files.scan import scan_source
+from gridshard.stats.sketch import SketchOptions
+
+
+def main(target: Target, time_mean: Sequence[str], area_bins: Sequence[str], threads: int) -> None:
+    config, graph = target.config, JobGraph(target.paths)
+    # This comes before the scan, so that a file which changes in between shows as changed next time.
+    snapshot = target.inputs.snapshot(target.key, target.patterns, target.given_files)
+
+    sources = {}
+    for name in target.sources:
+        with about(f"source '{name}'"):
+            headers = scan_source(config.sources[name], target.paths.work / "headers", threads)
+            series = merge_headers(headers, config.sources[name])
+            options = SketchOptions(time_mean=name in time_mean, area_bins=name in area_bins)
+            sources[name] = SourceJobs(name, series, config, options, graph)
+        # No pattern names the files that a virtual dataset points to.
+        parts = {part for each in series.slices for part in each.stored.parts}
+        for part in sorted(parts, key=lambda each: each.path):
+            snapshot.inputs.setdefault(part.path, stamps_digest([part]))
+
+    if isinstance(target, DatasetTarget):
+        set_aside_if_broken(target.path.parent)
+        with about(f"dataset '{target.name}'"):
+            dataset = DatasetJobs(target.name, config, sources, graph)
+        last_job, fitted = dataset.add_describe(target.settings, snapshot), dataset.fitted_sources
+        announcement = dataset.announcement()
+    else:
+        with about(f"source '{target.name}'"):
+            last_job, fitted, announcement = sources[target.name].add_merge(snapshot), [target.name], ""
+
+    graph.save(due=graph.discard_lost_results(last_job))
+    fitted_on = {name: source.fitted_on for name, source in sources.items()}
+    catalog = Catalog(snapshot=snapshot, last_job=last_job, fitted_on=fitted_on, fitted_sources=fitted)
+    catalog.write(target.catalog_path)
+    if announcement and not target.is_published_from(catalog):
+        say(announcement)
+
 
 if __name__ == "__main__":
-    main("catalog")
+    parser = parser_of(__doc__, "catalog", threads=True)
+    parser.add_argument("--output", required=True, help="the config's output folder")
+    parser.add_argument("--time-mean", action="append", default=[], metavar="SOURCE")
+    parser.add_argument("--area-bins", action="append", default=[], metavar="SOURCE")
+    given = parser.parse_args()
+    gc.set_threshold(100_000)  # a large archive makes a million objects that all stay
+    with open(0, "rb", closefd=False) as stdin:
+        settings = json.load(stdin) | {"output": given.output}
+    kind, name = given.catalog.parts[-3:-1]
+    main(targets_of(validate(Config, settings))[kind, name], given.time_mean, given.area_bins, given.threads)

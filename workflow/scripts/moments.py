@@ -1,6 +1,18 @@
-"""Sketch one block of train."""
+"""Sketch each channel of one block of train. Every statistic comes from these sketches."""
 
-from gridshard.pipeline.entry import main
+from pathlib import Path
+
+from gridshard.pipeline.intermediates import load_spec, save_result
+from gridshard.pipeline.scripts import parser_of
+from gridshard.pipeline.specs import MomentsSpec
+from gridshard.stats.measure import measure
+
+
+def main(spec_file: Path, sketches_file: Path, threads: int) -> None:
+    spec: MomentsSpec = load_spec(spec_file)[2]
+    sketches = measure(spec.series, spec.first, spec.options, threads)
+    save_result(sketches_file, sketches)
+
 
 if __name__ == "__main__":
-    main("moments")
+    main(**vars(parser_of(__doc__, "spec_file", "sketches_file", threads=True).parse_args()))

@@ -1,6 +1,30 @@
-"""Feed each dataset to a small TensorFlow model."""
+"""Feed each dataset to a small TensorFlow model, and save how fast it went."""
 
-from gridshard.pipeline.entry import main
+import importlib.util
+import socket
+from collections.abc import Sequence
+from dataclasses import asdict
+from pathlib import Path
+
+from gridshard.errors import GridshardError
+from gridshard.files import write_json
+from gridshard.pipeline.paths import OutputPaths
+from gridshard.pipeline.scripts import parser_of
+
+
+def main(output: Path, datasets: Sequence[str]) -> None:
+    if not importlib.util.find_spec("tensorflow"):
+        raise GridshardError("`probe` needs TensorFlow. Install it, for a GPU as `tensorflow[and-cuda]`.")
+    from gridshard.report.probe import device_name, probe
+
+    paths = OutputPaths(output)
+    found = {name: asdict(probe(paths.dataset(name))) for name in datasets}
+    write_json(
+        paths.probe, {"host": socket.gethostname(), "device": device_name() or "CPU", "datasets": found}
+    )
+
 
 if __name__ == "__main__":
-    main("probe")
+    parser = parser_of(__doc__, "output")
+    parser.add_argument("datasets", nargs="*", help="their names")
+    main(**vars(parser.parse_args()))

@@ -1,53 +1,52 @@
 """`gridshard clean`. It deletes only below `work`, and only files that are named as jobs name them."""
 
-import os
 import re
 from collections.abc import Iterator
 from pathlib import Path
 
 from gridshard.commands.places import find_output
-from gridshard.pipeline.locks import end_earlier_jobs, lock_output
-from gridshard.pipeline.state import State, remove_partial_files
-from gridshard.pipeline.work import KEY, Work
+from gridshard.files import read_checked_json
+from gridshard.layouts.manifest import MANIFEST
+from gridshard.pipeline.catalog import Catalog, latest_catalogs
+from gridshard.pipeline.claim import clear_up_after_earlier_run, locked
+from gridshard.pipeline.jobs import KEY, JobId
+from gridshard.pipeline.paths import OutputPaths
 from gridshard.units import size_text
 
+# Sketches, specs and receipts stay: they are small, and spare a later run its passes.
+_LARGE = "sample/*.pickle", "sample/*.spool", "shard/*/*.tfrecords", "shard/*/index/*.npy"
 
-def clean(given: Path | None, dry_run: bool) -> int:
-    work = find_output(given)
-    lock = lock_output(work)
-    try:
-        freed = 0
-        if not dry_run:
-            end_earlier_jobs(work, print)
-            freed += remove_partial_files(work)
-        state = State(work) if work.catalog.exists() else None
-        due = state.due() if state else []
-        for path in list(_spare(work, state, due)):
-            freed += path.lstat().st_size
+
+def clean(path: Path | None, dry_run: bool) -> int:
+    paths = find_output(path)
+    with locked(paths):
+        freed = 0 if dry_run else clear_up_after_earlier_run(paths)
+        unfinished = [
+            each for file, each in latest_catalogs(paths).items() if not _is_published(paths, file, each)
+        ]
+        needed = {job for catalog in unfinished for job in catalog.jobs(paths) or ()}
+        for file in list(_spare(paths, needed)):
+            freed += file.lstat().st_size
             if not dry_run:
-                path.unlink()
-    finally:
-        os.close(lock)
-    kept = " What the unfinished build needs is kept." if due else ""
-    print(f"{'Would free' if dry_run else 'Freed'} {size_text(freed)} in {work.root}.{kept}")
+                file.unlink()
+    kept = " What the unfinished build needs is kept." if unfinished else ""
+    print(f"{'Would free' if dry_run else 'Freed'} {size_text(freed)} in {paths.work}.{kept}")
     return 0
 
 
-def _spare(work: Work, state: State | None, due: list[str]) -> Iterator[Path]:
-    """Sketches and the notes of finished jobs stay: they are small, and spare a later run its passes."""
-    jobs = state.jobs if state else {}
-    needed = {need for job in due for need in jobs[job]["needs"]} | set(due)
-    # The results go first: one without its spool would pass for finished.
-    for pattern in "sample/*.pickle", "sample/*.spool", "shard/*/*.tfrecords", "shard/*/index/*.npy":
-        yield from (
-            path for path in work.root.glob(pattern) if (job := _job(work, path)) and job not in needed
-        )
-    if not any(job.startswith(("moments/", "sample/", "store/")) for job in due):
-        yield from (path for path in work.root.glob("copies/*.npy") if _job(work, path))
-    for pattern in ("report/*.json", "report/*/*/*.svg") if state and not due else ():
-        yield from (path for path in work.root.glob(pattern) if (job := _job(work, path)) and job not in jobs)
+def _is_published(paths: OutputPaths, catalog_file: Path, catalog: Catalog) -> bool:
+    name = catalog_file.parent.name
+    if catalog.last_job.stage == "merge":
+        return (read_checked_json(paths.moments(name)) or {}).get("snapshot") == catalog.snapshot.model_dump()
+    return (read_checked_json(paths.dataset(name) / MANIFEST) or {}).get("build") == catalog.last_job.key
 
 
-def _job(work: Work, path: Path) -> str | None:
-    stage, name, *_ = path.relative_to(work.root).parts
-    return f"{stage}/{key}" if re.fullmatch(KEY, key := name.partition(".")[0]) else None
+def _spare(paths: OutputPaths, needed: set[JobId]) -> Iterator[Path]:
+    reads_input = any(
+        job.stage in ("moments", "sample", "store") and not paths.result(job).exists() for job in needed
+    )
+    for pattern in _LARGE if reads_input else (*_LARGE, "copies/*.npy"):
+        for file in paths.work.glob(pattern):
+            stage, name, *_ = file.relative_to(paths.work).parts
+            if re.fullmatch(KEY, key := name.partition(".")[0]) and JobId(stage, key) not in needed:
+                yield file

@@ -5,14 +5,15 @@ from pathlib import Path
 
 from gridshard.commands.places import find_datasets
 from gridshard.errors import GridshardError, listing
-from gridshard.files import read_json
-from gridshard.records.manifest import Manifest, read_manifest, unsound_files
-from gridshard.report.text import dataset_lines, loading_lines, shape_text, tensorflow_lines
+from gridshard.layouts import layout_named
+from gridshard.layouts.manifest import Manifest, lost_files, read_manifest
+from gridshard.layouts.stored import load_normalization
+from gridshard.report.text import dataset_lines, loading_lines, shape_text
 from gridshard.units import duration_text, size_text
 
 
-def info(given: Path | None, tensorflow: bool) -> int:
-    folders = find_datasets(given)[1]
+def info(path: Path | None, tensorflow: bool) -> int:
+    folders = find_datasets(path)[1]
     if not tensorflow:
         status = 0
         for n, folder in enumerate(folders):
@@ -25,48 +26,41 @@ def info(given: Path | None, tensorflow: bool) -> int:
     if len(folders) > 1:
         raise GridshardError(f"a reader is for one dataset. Name one of: {listing(folders)}.")
     manifest = read_manifest(folders[0])
-    if manifest["format"] != "tfrecord":
-        raise GridshardError(
-            "a memmap dataset has no records to parse. Use `gridshard.open` and `to_tensorflow`."
-        )
-    print("\n".join(tensorflow_lines(folders[0], manifest)))
+    layout = layout_named(manifest.format)
+    layout.record_features(manifest, manifest.usual_split())  # refuses a layout that has no records
+    print("\n".join(layout.plain_reader(folders[0], manifest)))
     return 0
 
 
 def _described(folder: Path) -> str:
     manifest = read_manifest(folder)
     lines = dataset_lines(folder, manifest)
-    if lost := unsound_files(folder, manifest):
+    if lost := lost_files(folder, manifest):
         raise GridshardError(f"{folder} is not whole: {listing(lost, 3)}. Run the workflow again.")
-    scalings = read_json(folder / manifest["normalization"]["file"])["features"]
+    scalings = load_normalization(folder, manifest)
     for name, channels in scalings.items():
         feature, methods = (
-            manifest["features"][name],
-            dict.fromkeys(each["method"] for each in channels.values()),
+            manifest.features[name],
+            dict.fromkeys(each.method for each in channels.values()),
         )
         lines.append(
-            f"  {name}: ({', '.join(feature['axes'])}) = {shape_text(feature)}, "
+            f"  {name}: ({', '.join(feature.axes)}) = {shape_text(feature)}, "
             f"normalized by {' and '.join(methods)}; {listing(channels)}"
         )
     lines.append(
-        f"  other features: {listing((name for name in manifest['features'] if name not in scalings), 30)}"
+        f"  other features: {listing((name for name in manifest.features if name not in scalings), 30)}"
     )
-    lines += [_source_line(name, manifest) for name in manifest["sources"]]
-    form = manifest["format"] + (f" ({manifest['compression']})" if manifest["format"] == "tfrecord" else "")
-    version = manifest["provenance"]["versions"]["gridshard"]
-    lines.append(f"  {form}, format {manifest['format_version']}, built by gridshard {version}")
+    lines += [_source_line(name, manifest) for name in manifest.sources]
+    form, version = layout_named(manifest.format).label(manifest), manifest.provenance.versions["gridshard"]
+    lines.append(f"  {form}, format {manifest.format_version}, built by gridshard {version}")
     return "\n".join([*lines, "  To read it:", *(f"    {line}" for line in loading_lines(folder, manifest))])
 
 
 def _source_line(name: str, manifest: Manifest) -> str:
-    source, files = manifest["sources"][name], manifest["provenance"]["inputs"][name]
-    step = (
-        f", every {duration_text(source['step_seconds'])}"
-        if source["calendar"] and source["step_seconds"]
-        else ""
-    )
+    source, files = manifest.sources[name], manifest.provenance.inputs[name]
+    step = f", every {duration_text(source.step_seconds)}" if source.calendar and source.step_seconds else ""
     return (
-        f"  source {name}: {source['grid'][0]} x {source['grid'][1]} cells{step}, "
+        f"  source {name}: {source.grid[0]} x {source.grid[1]} cells{step}, "
         f"from {len(files):,} file{'s' * (len(files) != 1)} of "
-        f"{size_text(sum(each['bytes'] for each in files))}"
+        f"{size_text(sum(each.bytes for each in files))}"
     )

@@ -3,13 +3,13 @@
 from pathlib import Path
 
 from gridshard.errors import GridshardError
-from gridshard.pipeline.work import Work
-from gridshard.records.manifest import MANIFEST, SET_ASIDE_MANIFEST
+from gridshard.layouts.manifest import MANIFEST, SET_ASIDE_MANIFEST
+from gridshard.pipeline.paths import OutputPaths
 
 _USUAL = ("results", "gridshard.yaml", "config.yaml")
 
 
-def find_output(given: Path | None) -> Work:
+def find_output(given: Path | None) -> OutputPaths:
     path = given or next(
         (each for each in map(Path, _USUAL) if each.is_file() or _is_output(each)), Path("results")
     )
@@ -23,18 +23,18 @@ def find_output(given: Path | None) -> Work:
         raise GridshardError(
             f"{path} holds nothing that gridshard built. Name a config, its output folder or a dataset."
         )
-    return Work(path)
+    return OutputPaths(path)
 
 
-def find_datasets(given: Path | None) -> tuple[Work | None, list[Path]]:
+def find_datasets(given: Path | None) -> tuple[OutputPaths | None, list[Path]]:
     """A dataset that was copied elsewhere has no output folder."""
     if given and (folder := _dataset(given)):
         above = _above(folder)
-        return Work(above) if above else None, [folder]
-    work = find_output(given)
-    if not (folders := sorted(filter(_dataset, work.output.glob("datasets/*")))):
-        raise GridshardError(f"{work.output} holds no finished dataset. Run the workflow.")
-    return work, folders
+        return OutputPaths(above) if above else None, [folder]
+    paths = find_output(given)
+    if not (folders := sorted(filter(_dataset, paths.output.glob("datasets/*")))):
+        raise GridshardError(f"{paths.output} holds no finished dataset. Run the workflow.")
+    return paths, folders
 
 
 def _dataset(path: Path) -> Path | None:
@@ -47,4 +47,6 @@ def _above(dataset: Path) -> Path | None:
 
 
 def _is_output(path: Path) -> bool:
-    return (Work(path).root / "lock").exists() or any(map(_dataset, path.glob("datasets/*")))
+    return any((OutputPaths(path).work / name).exists() for name in ("lock", "catalog")) or any(
+        map(_dataset, path.glob("datasets/*"))
+    )

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gridshard.commands.launch import project_folder
+import gridshard
 from gridshard.errors import GridshardError, unknown
 from gridshard.files import write_bytes
 
@@ -29,6 +29,11 @@ def with_shipped_profiles(options: Sequence[str]) -> list[str]:
         if option == "--profile" and name in _shipped() and not any(Path(split[n + 1]).glob("*.yaml")):
             split[n + 1] = str(_shipped()[name])
     return split
+
+
+def project_folder() -> Path:
+    """It holds the top-level Snakefile and the profiles."""
+    return Path(gridshard.snakefile()).parent.parent
 
 
 def _shipped() -> dict[str, Path]:

@@ -8,34 +8,34 @@ from pathlib import Path
 
 from gridshard.commands.places import find_datasets
 from gridshard.errors import GridshardError
-from gridshard.pipeline.locks import lock_output
-from gridshard.records.entries import Entry, load_array, measure_file
-from gridshard.records.manifest import (
+from gridshard.layouts import layout_named
+from gridshard.layouts.manifest import (
     DAMAGED,
     MANIFEST,
     SET_ASIDE_MANIFEST,
     Manifest,
     NewerFormat,
-    file_entries,
     read_manifest,
     set_aside,
-    unsound_files,
+    set_aside_if_broken,
 )
+from gridshard.pipeline.claim import locked
+from gridshard.records.entries import FileEntry, file_entries, measure_file
 from gridshard.report.text import dataset_size
 from gridshard.threads import ordered_map, usable_cores
 
 
-def verify(given: Path | None) -> int:
-    work, folders = find_datasets(given)
+def verify(path: Path | None) -> int:
+    paths, folders = find_datasets(path)
     measure = functools.cache(measure_file)  # datasets share the store's blocks
     with ExitStack() as stack:
-        if work and os.access(work.root, os.W_OK):
-            stack.callback(os.close, lock_output(work))
+        if paths and os.access(paths.work, os.W_OK):
+            stack.enter_context(locked(paths))
         sound = [_verify(folder, measure) for folder in folders]
-        for path in work.output.glob(f"datasets/*/{MANIFEST}") if work and not all(sound) else ():
+        # A block of the store that was set aside may belong to other datasets too.
+        for other in paths.output.glob("datasets/*") if paths and not all(sound) else ():
             with suppress(GridshardError, OSError):
-                if unsound_files(path.parent, read_manifest(path.parent)):
-                    set_aside(path)
+                set_aside_if_broken(other)
     return int(not all(sound))
 
 
@@ -45,10 +45,10 @@ def _verify(folder: Path, measure: Callable[[Path], tuple[int, int]]) -> bool:
         manifest = read_manifest(folder, name)
         entries = list(file_entries(manifest))
         found = ordered_map(functools.partial(_fault, folder, measure), entries, min(usable_cores(), 8), 8)
-        faults = {each["file"]: fault for each, fault in zip(entries, found, strict=True) if fault}
+        faults = {each.file: fault for each, fault in zip(entries, found, strict=True) if fault}
         if not faults and (miscount := next(_miscounts(folder, manifest), None)):
             faults[name] = miscount
-        listed = {each["file"] for each in entries}
+        listed = {each.file for each in entries}
         strays = [path.name for path in folder.glob("*.?????-of-?????.tfrecords") if path.name not in listed]
         faults |= dict.fromkeys(strays, "is not in the manifest, and a glob would read it")
     except NewerFormat:
@@ -58,7 +58,7 @@ def _verify(folder: Path, measure: Callable[[Path], tuple[int, int]]) -> bool:
     if not faults:
         if name != MANIFEST:  # what was damaged has been restored
             (folder / name).rename(folder / MANIFEST)
-        samples = sum(split["samples"] for split in manifest["splits"].values())
+        samples = sum(split.samples for split in manifest.splits.values())
         print(f"{folder}: sound. {len(entries):,} files, {dataset_size(manifest)}, {samples:,} samples.")
         return True
     print(f"{folder}: DAMAGED.")
@@ -68,32 +68,29 @@ def _verify(folder: Path, measure: Callable[[Path], tuple[int, int]]) -> bool:
     return False
 
 
-def _fault(folder: Path, measure: Callable[[Path], tuple[int, int]], entry: Entry) -> str | None:
+def _fault(folder: Path, measure: Callable[[Path], tuple[int, int]], entry: FileEntry) -> str | None:
     try:
-        size, checksum = measure((folder / entry["file"]).resolve())
+        size, checksum = measure((folder / entry.file).resolve())
     except FileNotFoundError:
         return "is missing"
     except PermissionError as error:
-        raise OSError(error.errno, error.strerror, str(folder / entry["file"])) from None
+        raise OSError(error.errno, error.strerror, str(folder / entry.file)) from None
     except OSError as error:
         return f"cannot be read ({error.strerror})"
-    if size != entry["bytes"]:
-        return f"has {size:,} bytes, and should have {entry['bytes']:,}"
-    return None if checksum == entry["crc32"] else "fails its checksum"
+    if size != entry.bytes:
+        return f"has {size:,} bytes, and should have {entry.bytes:,}"
+    return None if checksum == entry.crc32 else "fails its checksum"
 
 
 def _miscounts(folder: Path, manifest: Manifest) -> Iterator[str]:
-    for name, split in manifest["splits"].items():
-        tables = [split["plan"]] if "plan" in split else [shard["index"] for shard in split["shards"]]
-        lengths = [len(load_array(folder, each)) for each in tables]
-        if (
-            sum(lengths) != split["samples"]
-            or split["samples"] + sum(split["dropped"].values()) != split["planned"]
-        ):
-            yield f"miscounts '{name}', which has {sum(lengths):,} samples"
-        for shard, length in zip(split.get("shards", ()), lengths, strict=False):
-            if shard["records"] != length:
-                yield f"miscounts {shard['file']}, which has {length:,} records"
+    for name, split in manifest.splits.items():
+        counts = list(layout_named(manifest.format).counts(folder, split))
+        found = sum(each.found for each in counts)
+        if found != split.samples or split.samples + sum(split.dropped.values()) != split.planned:
+            yield f"miscounts '{name}', which has {found:,} samples"
+        for each in counts:
+            if each.listed != each.found:
+                yield f"miscounts {each.file}, which has {each.found:,} records"
 
 
 def _set_aside(folder: Path, files: list[str]) -> str:

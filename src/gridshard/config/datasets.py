@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Field, model_validator
 
 from gridshard import limits
 from gridshard.config.base import Count, Latitudes, Longitudes, Many, Model, Name, Seed
-from gridshard.config.normalize import Method, Normalize
+from gridshard.config.normalize import Method, Normalize, Rule
 from gridshard.config.values import Offset, Period
 from gridshard.errors import unknown
 
@@ -40,6 +40,9 @@ class Common(Model):
     def source_names(self) -> list[str | None]:
         """As written: None stands for the only source."""
         return [self.source]
+
+    def normalize_rules(self) -> list[Rule]:
+        return self.normalize.rules()
 
 
 class Keep(Model):
@@ -138,6 +141,10 @@ class Windows(Patched):
 
     def source_names(self) -> list[str | None]:
         return [field.source or self.source for field in self.fields.values()]
+
+    def normalize_rules(self) -> list[Rule]:
+        own = (field.normalize.rules() for field in self.fields.values() if field.normalize)
+        return [*self.normalize.rules(), *(rule for rules in own for rule in rules)]
 
 
 class Columns(Common):

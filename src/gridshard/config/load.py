@@ -1,5 +1,6 @@
 """Reading a config, and saying in a few lines what is wrong with it."""
 
+import datetime
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -14,6 +15,7 @@ from gridshard.errors import GridshardError, about
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 _MOST_SHOWN = 8
+_MAYBE_OCTAL = range(8, 512)  # what YAML makes of the years 0010 to 0777
 _PLAIN = {
     "model_type": "expected keys and values",
     "dict_type": "expected keys and values",
@@ -36,7 +38,34 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
             raise GridshardError(
                 "a config needs `sources` and `datasets`. `gridshard init FILES` writes one."
             )
-        return validate(Config, _overlay(document.value, overrides or {}), document.lines)
+        return validate(Config, overlay(document.value, overrides or {}), document.lines)
+
+
+def config_from_values(values: object) -> Config:
+    """A config that another YAML parser has read, such as Snakemake's, or that a program has put together."""
+    with about("gridshard's config"):
+        if not isinstance(values, Mapping) or not values:
+            raise GridshardError("it is empty. Give the module one, as in `config: config['data']`.")
+        return validate(Config, _as_text(values, ()))
+
+
+def _as_text(value: object, place: Place) -> object:
+    """Undoes that parser's guesses, and refuses those that have lost what was typed."""
+    if isinstance(value, Mapping):
+        return {
+            _as_text(key, (*place, "")): _as_text(each, (*place, str(key))) for key, each in value.items()
+        }
+    if isinstance(value, list | tuple):
+        return [_as_text(each, place) for each in value]
+    where = ".".join(filter(None, map(str, place)))
+    if place[-1] in ("from", "to", "start") and (isinstance(value, float) or value in _MAYBE_OCTAL):
+        raise GridshardError(
+            f"{where}: YAML read this date as the number {value}, which may not be what was typed: "
+            "it reads 0010 as 8, and 1979.10 as 1979.1. Put the date in quotes."
+        )
+    if isinstance(value, datetime.date):
+        return value.isoformat()
+    return str(value) if type(value) is int else value
 
 
 def validate(model: type[AnyModel], value: object, lines: Mapping[Place, int] | None = None) -> AnyModel:
@@ -49,9 +78,10 @@ def validate(model: type[AnyModel], value: object, lines: Mapping[Place, int] | 
     raise GridshardError("\n  ".join([f"{len(problems)} mistakes:", *problems[:_MOST_SHOWN]]))
 
 
-def _overlay(base: Any, top: Any) -> Any:
+def overlay(base: Any, top: Any) -> Any:
+    """`top` in the place of `base`, except that mappings are merged key by key."""
     if isinstance(base, dict) and isinstance(top, Mapping):
-        return base | {key: _overlay(base.get(key), value) for key, value in top.items()}
+        return base | {key: overlay(base.get(key), value) for key, value in top.items()}
     return top
 
 
@@ -68,6 +98,8 @@ def _describe(error: Mapping[str, Any], lines: Mapping[Place, int]) -> str:
     else:
         plain = _PLAIN.get(error["type"]) or error["msg"].replace("Input should be", "expected")
         message = f"{plain}; found {'nothing' if error['input'] is None else repr(error['input'])[:60]}."
+        if error["type"] == "string_type" and isinstance(error["input"], bool):
+            message += " YAML reads a word such as `no` that way, so put it in quotes."
     known = (tuple(place[:n]) for n in range(len(place), 0, -1))
     line = next((f"line {lines[each]}, " for each in known if each in lines), "")
     where = ".".join(part for part in place if isinstance(part, str))

@@ -62,9 +62,16 @@ class Rule(Model):
     given: GivenKey | None = None
     """Constants to use instead of fitting: a `normalization.json`, or the constants themselves."""
 
+    def given_files(self) -> list[str]:
+        values = vars(self.given).values() if isinstance(self.given, Given) else [self.given]
+        return [each for each in values if isinstance(each, str)]
+
 
 class Normalize(Rule):
     """How to normalize a dataset or a field. It is fitted on the split named `train` alone."""
 
     variables: dict[str, Rule] = Field(default_factory=dict)
     """Exceptions, by variable or by channel."""
+
+    def rules(self) -> list[Rule]:
+        return [self, *self.variables.values()]

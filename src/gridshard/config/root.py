@@ -44,6 +44,15 @@ class Config(Model):
                 raise ValueError(f"datasets.{name}: add `source`, one of: {listing(self.sources)}.")
         return self
 
+    def wants_time_mean(self, source: str) -> bool:
+        statistics = self.sources[source].statistics
+        return bool(statistics and statistics.time_mean)
+
+    def wants_area_weights(self, source: str) -> bool:
+        """Whether any dataset that reads this source weighs its cells by area."""
+        readers = (dataset for name, dataset in self.datasets.items() if source in self.sources_of(name))
+        return any(rule.weights == "area" for dataset in readers for rule in dataset.normalize_rules())
+
     def sources_of(self, dataset: str) -> list[str]:
         """The sources that a dataset reads, in the order of its `source_names`."""
         return [name or next(iter(self.sources)) for name in self.datasets[dataset].source_names()]

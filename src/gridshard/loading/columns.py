@@ -5,10 +5,11 @@ import os
 import threading
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
-from gridshard.loading.samples import Samples, read, sample_bytes
+from gridshard.layouts.samples import Samples, ShuffleUnits, read, sample_bytes
 from gridshard.records.example import Batch
 
 # These three fix the order of an epoch, so changing one would break the resuming of older runs.
@@ -17,29 +18,37 @@ _POOL_COLUMNS = 2**21
 _POOL_RECORDS = 64
 
 
-class Columns:
+class Columns(Samples):
     """Column n of a record is its cell n, row by row."""
-
-    threaded_bytes = 0
 
     def __init__(self, records: Samples) -> None:
         self._records = records
         height, width = next(each.shape[2:] for each in records.features.values() if each.shape)
         assert height and width
-        self._width, self.per_record = width, height * width
+        self._width, self._per_record = width, height * width
         self.features = {
             name: replace(each, shape=each.shape[:2], axes=each.axes[:2])
             for name, each in records.features.items()
         }
-        most = min(_POOL_BYTES // sample_bytes(records), _POOL_COLUMNS // self.per_record, _POOL_RECORDS)
-        self.pool = max(1, most)  # records whose columns are shuffled together
-        self._caches: dict[int, Callable[[int], _Held]] = {}
+        most = min(_POOL_BYTES // sample_bytes(records), _POOL_COLUMNS // self._per_record, _POOL_RECORDS)
+        self._pool = max(1, most)  # records whose columns are shuffled together
+        self._caches: dict[int, Callable[[int], _CachedRecord]] = {}
 
     def __len__(self) -> int:
-        return len(self._records) * self.per_record
+        return len(self._records) * self._per_record
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Columns, (self._records,)  # without the cached records
+
+    @property
+    def shuffle_units(self) -> ShuffleUnits:
+        return ShuffleUnits(len(self._records), self._per_record, self._pool)
+
+    def check_files(self) -> None:
+        self._records.check_files()
 
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
-        records, cells = np.divmod(positions, self.per_record)
+        records, cells = np.divmod(positions, self._per_record)
         order = np.argsort(records, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(records[order])) + 1)
         # In the order in which they come up, so that threads start a pool at different records.
@@ -53,7 +62,7 @@ class Columns:
         """Its arrays as (cell, variable, level)."""
         # A cache a process: a fork may have copied a lock while it was held.
         if os.getpid() not in self._caches:
-            self._caches = {os.getpid(): functools.lru_cache(2 * self.pool)(lambda _: _Held())}
+            self._caches = {os.getpid(): functools.lru_cache(2 * self._pool)(lambda _: _CachedRecord())}
         held = self._caches[os.getpid()](number)
         with held.lock:
             if held.record is None:
@@ -62,7 +71,7 @@ class Columns:
             return held.record
 
 
-class _Held:
+class _CachedRecord:
     def __init__(self) -> None:
         self.lock = threading.Lock()
         self.record: Batch | None = None

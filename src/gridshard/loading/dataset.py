@@ -7,22 +7,18 @@ import operator
 import os
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridshard.errors import GridshardError
+from gridshard.layouts import layout_named
+from gridshard.layouts.samples import Samples, read
 from gridshard.loading.columns import Columns
-from gridshard.loading.memmap import MemmapSamples
 from gridshard.loading.metadata import DatasetMetadata
-from gridshard.loading.order import Epoch, ShuffleUnits, whole_number
+from gridshard.loading.order import Epoch, whole_number
 from gridshard.loading.prefetch import Prefetch, batches
-from gridshard.loading.samples import Samples, read
-from gridshard.loading.tfrecords import TFRecordSamples
-from gridshard.records.entries import check_size
 from gridshard.records.example import Batch
-from gridshard.records.manifest import file_entries, read_manifest
 
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
@@ -33,37 +29,30 @@ Remainder = Literal["drop", "pad", "keep"]
 class Dataset:
     """`len(data)` samples, each `data[i]` a dict of shaped arrays and scalars, in stored order.
 
-    `gridshard.open` makes one.
+    `gridshard.open` makes one. It is any `Samples`, their metadata, and the order of an epoch.
     """
 
     def __init__(
         self, folder: str | os.PathLike[str], split: str = "train", *, records: bool = False
     ) -> None:
-        self._folder = Path(folder).expanduser().resolve()
-        self.manifest = manifest = read_manifest(self._folder)
-        if split not in manifest["splits"]:
-            raise GridshardError(
-                f"{folder} has no split '{split}'. Choose from: {', '.join(manifest['splits'])}."
-            )
-        self.split, self._records = split, records
-        self._metadata = metadata = DatasetMetadata(self._folder, manifest, split)
-        self._samples: Samples
-        if manifest["format"] == "tfrecord":
-            shards = manifest["splits"][split]["shards"]
-            self._samples = TFRecordSamples(
-                self._folder, shards, metadata.features, manifest["compression"] != "none"
-            )
-        else:
-            self._samples = MemmapSamples(
-                self._folder, manifest, split, metadata.recipe, metadata.features, metadata.feature_builder()
-            )
-        self._units = ShuffleUnits(len(self._samples))
-        if manifest["kind"] == "columns" and not records:
-            self._samples = columns = Columns(self._samples)
-            self._units = ShuffleUnits(len(self._units), columns.per_record, columns.pool)
+        self._metadata = metadata = DatasetMetadata(Path(folder).expanduser().resolve(), split)
+        stored = layout_named(metadata.manifest.format).open(metadata.folder, metadata.manifest, split)
+        self._samples = Columns(stored) if metadata.manifest.kind == "columns" and not records else stored
 
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (str(self._folder), self.split, self._records, self.manifest["build"])
+    @classmethod
+    def _over(cls, samples: Samples, metadata: DatasetMetadata) -> Self:
+        """A dataset of any samples, such as those that wrap another dataset's."""
+        data = cls.__new__(cls)
+        data._samples, data._metadata = samples, metadata
+        return data
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        return self._metadata.manifest_json
+
+    @property
+    def split(self) -> str:
+        return self._metadata.split
 
     def __len__(self) -> int:
         return len(self._samples)
@@ -75,9 +64,8 @@ class Dataset:
         return {name: values[0] for name, values in batch.items()}
 
     def __repr__(self) -> str:
-        return (
-            f"<gridshard {self.manifest['kind']} dataset {self._folder}, {self.split}: {len(self):,} samples>"
-        )
+        kind, folder = self._metadata.manifest.kind, self._metadata.folder
+        return f"<gridshard {kind} dataset {folder}, {self.split}: {len(self):,} samples>"
 
     def channels(self, feature: str) -> list[str]:
         """The names along a feature's channel axis. For `columns`, by variable and then level."""
@@ -88,7 +76,7 @@ class Dataset:
 
         They are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
         """
-        grid = self._metadata.grid(self._metadata.array(feature)[1])
+        grid = self._metadata.coordinates(feature)
         if grid and grid["latitude"].shape[1] == grid["longitude"].shape[0] == 1:
             return {name: values.ravel() for name, values in grid.items()}
         return grid
@@ -125,7 +113,7 @@ class Dataset:
         the same number of full batches; "keep" serves every sample once.
         """
         planned = self._epoch(batch_size, shuffle, seed, epoch, rank, world_size, start, remainder)
-        return self._ahead(planned, threads)
+        return self._prefetched(planned, threads)
 
     def to_tensorflow(
         self,
@@ -177,7 +165,7 @@ class Dataset:
         planned = self._epoch(
             batch_size, shuffle, seed, epoch, *own_place(rank, world_size), start, remainder
         )
-        ahead = functools.partial(self._ahead, threads=threads)
+        ahead = functools.partial(self._prefetched, threads=threads)
         return to_torch(self._read, ahead, planned, num_workers=num_workers, **options)
 
     def feature_spec(self) -> dict[str, Any]:
@@ -187,25 +175,15 @@ class Dataset:
         """
         from gridshard.loading.tensorflow import feature_spec
 
-        if self.manifest["format"] != "tfrecord":
-            raise GridshardError("a memmap dataset has no records to parse. Use `to_tensorflow`.")
-        return feature_spec(self._metadata.features)
+        manifest = self._metadata.manifest
+        return feature_spec(layout_named(manifest.format).record_features(manifest, self.split))
 
     def _epoch(self, *arguments: Any) -> Epoch:
-        # Now, rather than hours into the epoch.
-        for entry in file_entries([self.manifest["splits"][self.split], self.manifest.get("stores")]):
-            check_size(self._folder / entry["file"], entry)
-        return Epoch(self._units, *arguments)
+        self._samples.check_files()
+        return Epoch(self._samples.shuffle_units, *arguments)
 
     def _read(self, positions: np.ndarray) -> Batch:
         return read(self._samples, positions)
 
-    def _ahead(self, epoch: Epoch, threads: int | None) -> Iterator[Batch]:
+    def _prefetched(self, epoch: Epoch, threads: int | None) -> Iterator[Batch]:
         return batches(self._samples, epoch, Prefetch.of(self._samples, epoch.batch_size, threads))
-
-
-def _reopen(folder: str, split: str, records: bool, build: str) -> Dataset:
-    data = Dataset(folder, split, records=records)
-    if data.manifest["build"] != build:
-        raise GridshardError(f"{folder} was rebuilt since it was opened. Open it again.")
-    return data

@@ -7,21 +7,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridshard.errors import GridshardError, unknown, warn
+from gridshard.layouts.samples import ShuffleUnits
 from gridshard.sampling.draws import EPOCH, POOL, draw
 
 _REMAINDERS = ("drop", "pad", "keep")
-
-
-@dataclass(frozen=True)
-class ShuffleUnits:
-    """What is shuffled. A record of several samples is shuffled whole, and then within a pool of records."""
-
-    records: int
-    per_record: int = 1
-    pool: int = 1
-
-    def __len__(self) -> int:
-        return self.records * self.per_record
 
 
 @dataclass(frozen=True)

@@ -9,8 +9,8 @@ from typing import Self
 
 import numpy as np
 
+from gridshard.layouts.samples import Samples, read, sample_bytes
 from gridshard.loading.order import Epoch, whole_number
-from gridshard.loading.samples import Samples, read, sample_bytes
 from gridshard.records.example import Batch
 from gridshard.threads import ordered_map, usable_cores
 

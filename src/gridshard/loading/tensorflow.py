@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 import tensorflow as tf
 
+from gridshard.layouts.samples import Samples
 from gridshard.loading.order import Epoch
 from gridshard.loading.prefetch import Prefetch
-from gridshard.loading.samples import Samples
 from gridshard.sampling.recipe import Feature
 
 

@@ -1,1 +1,1 @@
-"""The jobs of a build: planning them, running one, and knowing which are done. It knows no Snakemake."""
+"""What the workflow builds and how: its targets, their jobs, and publishing. It imports no Snakemake."""

@@ -1,29 +1,19 @@
 """What a job will read, write and hold, going by its spec. All sizes are of decoded bytes."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 import numpy as np
 
+from gridshard.pipeline.jobs import Cost
 from gridshard.sampling.plan import Block
 from gridshard.sources.files.gather import AXES
 from gridshard.sources.files.series import FileSlice
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import SLAB_BYTES
 
-_BYTES_A_CUT = 300  # a patch's lines in a plan and its tables
-_BYTES_A_ROW = 160  # a sample's entry, key and place, while a split is sorted
-_QUEUES = 200_000_000
-
-
-@dataclass(frozen=True)
-class Cost:
-    reads: int = 0
-    writes: int = 0
-    samples: int = 0
-    memory: int = 0
-    memory_a_thread: int = 0
-    threaded: bool = False
+_BYTES_PER_CUT = 300  # a patch's lines in a plan and its tables
+_BYTES_PER_ROW = 160  # a sample's entry, key and place, while a split is sorted
+_QUEUES = 200_000_000  # the work that waits between threads
 
 
 def copy_cost(slices: Iterable[FileSlice]) -> Cost:
@@ -36,7 +26,7 @@ def copy_cost(slices: Iterable[FileSlice]) -> Cost:
 
 def store_cost(series: Series) -> Cost:
     size = _size(series)
-    return Cost(size, size, memory=_reader(series), memory_a_thread=_reader(series), threaded=True)
+    return Cost(size, size, memory=_reader_memory(series), memory_per_thread=_reader_memory(series))
 
 
 def moments_cost(series: Series, time_mean: bool) -> Cost:
@@ -44,13 +34,12 @@ def moments_cost(series: Series, time_mean: bool) -> Cost:
     return Cost(
         _size(series),
         memory=maps + 1_000_000 * len(series.channels),
-        memory_a_thread=_reader(series),
-        threaded=True,
+        memory_per_thread=_reader_memory(series),
     )
 
 
 def sample_cost(block: Block, draws: int, record: int) -> Cost:
-    """`record` is 0 where none is written."""
+    """`record` is the size of one record, or 0 where none is written."""
     fields, samples = block.recipe.fields, int(block.members.sum()) * draws
     cells = sum(field.slots * field.nbytes for field in fields)
     frames, span = 0, 1
@@ -60,23 +49,21 @@ def sample_cost(block: Block, draws: int, record: int) -> Cost:
         frames, span = frames + steps * series.step_bytes, max(span, steps)
     # A waiting sample holds its patches or the frames, whichever is less.
     waiting = min(frames, 2 * cells * min(samples, span * samples // len(block.index)))
-    readers = sum(_reader(series) for series in block.series.values())
-    memory = waiting + readers + _QUEUES + _BYTES_A_CUT * samples * sum(field.slots for field in fields)
+    readers = sum(_reader_memory(series) for series in block.series.values())
+    memory = waiting + readers + _QUEUES + _BYTES_PER_CUT * samples * sum(field.slots for field in fields)
     reads = sum(_size(series) for series in block.series.values())
-    return Cost(reads, samples * record, samples, memory, readers + 4 * max(cells, record), threaded=True)
+    return Cost(reads, samples * record, samples, memory, readers + 4 * max(cells, record))
 
 
 def shard_cost(samples: int, record: int, jobs: int) -> Cost:
     size = samples * record // jobs
-    return Cost(
-        size, size, samples // jobs, _BYTES_A_ROW * samples, 3 * max(record, SLAB_BYTES), threaded=True
-    )
+    return Cost(size, size, samples // jobs, _BYTES_PER_ROW * samples, 3 * max(record, SLAB_BYTES))
 
 
 def _size(series: Series) -> int:
     return int(series.present.sum()) * series.frame_bytes
 
 
-def _reader(series: Series) -> int:
-    """A slab or a band of chunks, as stored, as decoded, and while it is unpacked in float64."""
+def _reader_memory(series: Series) -> int:
+    """A reader holds a slab or a band of chunks as stored, as decoded, and in float64 to unpack it."""
     return 4 * max(SLAB_BYTES, series.chunking.frames * series.frame_bytes)

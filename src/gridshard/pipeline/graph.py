@@ -1,43 +1,75 @@
-"""The jobs of a build, as they are planned."""
+"""The jobs of one target, while they are being planned."""
 
+from collections import Counter
 from collections.abc import Iterable
-from typing import Any
+from dataclasses import replace
 
 from gridshard import limits
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
-from gridshard.pipeline.costs import Cost
-from gridshard.pipeline.pickles import save
-from gridshard.pipeline.specs import VERSIONS
-from gridshard.pipeline.work import Work
+from gridshard.pipeline.intermediates import pickle_spec, save_result, save_spec
+from gridshard.pipeline.jobs import VERSIONS, Cost, Job, JobId
+from gridshard.pipeline.paths import OutputPaths
+from gridshard.pipeline.products import STAGES_WITH_PRODUCTS, products_are_there
+from gridshard.sources.grid import Grid
 
 
-class Graph:
-    def __init__(self, work: Work) -> None:
-        self.work = work
-        self.jobs: dict[str, dict[str, Any]] = {}
-        self._saved_grids: set[str] = set()
+class JobGraph:
+    def __init__(self, paths: OutputPaths) -> None:
+        self.paths = paths
+        self.jobs: dict[JobId, Job] = {}
+        self._specs: dict[JobId, bytes] = {}
+        self._grids: dict[str, Grid] = {}
 
     def add(
         self,
         stage: str,
         spec: object,
-        needs: Iterable[str],
+        upstream: Iterable[JobId],
         label: str,
         cost: Cost | None = None,
         identity: object = None,
-    ) -> str:
-        """Save a job's spec and name the job.
+    ) -> JobId:
+        """The key is a digest of the spec and the upstream jobs' keys, or else of `identity`.
 
-        `identity` stands in for a spec that names other jobs whose keys can change while their results, as
-        far as this job reads them, do not.
+        Give that where those keys can change although the results, as far as this job reads them, do not.
         """
-        job = f"{stage}/{digest([VERSIONS[stage], spec if identity is None else identity])}"
+        upstream = tuple(dict.fromkeys(upstream))
+        job = JobId(stage, digest([VERSIONS[stage], [spec, upstream] if identity is None else identity]))
         if job not in self.jobs:
-            save(self.work, self.work.spec(job), spec, self._saved_grids)
-            self.jobs[job] = {"label": label, "needs": list(dict.fromkeys(needs)), **vars(cost or Cost())}
+            self.jobs[job] = Job(job, label, upstream, cost or Cost())
+            self._specs[job] = pickle_spec(spec, self._grids)
         return job
 
-    def expect(self, jobs: int) -> None:
+    def check_room(self, jobs: int) -> None:
         if len(self.jobs) + jobs > limits.JOBS:
             raise GridshardError(f"the build would have more than {limits.JOBS:,} jobs. Raise `block_size`.")
+
+    def discard_lost_results(self, last: JobId) -> list[Job]:
+        """Deletes each result that `last` needs, but whose files are gone. Returns the jobs left to do."""
+        seen, pending, due = {last}, [last], []
+        while pending:
+            job = self.jobs[pending.pop()]
+            if not self._is_done(job.id):
+                self.paths.result(job.id).unlink(missing_ok=True)
+                due.append(job)
+                pending += [each for each in job.upstream if each not in seen]
+                seen.update(job.upstream)
+        return due
+
+    def save(self, due: Iterable[Job]) -> None:
+        traffic: Counter[str] = Counter()
+        for job in due:
+            traffic[job.id.stage] += job.cost.traffic
+        for fingerprint, grid in self._grids.items():
+            save_result(self.paths.grid(fingerprint), grid)
+        for job in self.jobs.values():
+            share = job.cost.traffic / max(traffic[job.id.stage], job.cost.traffic, 1)
+            save_spec(self.paths, replace(job, share=share), self._specs[job.id])
+
+    def _is_done(self, job: JobId) -> bool:
+        result = self.paths.result(job)
+        if job.stage in STAGES_WITH_PRODUCTS:
+            return products_are_there(self.paths, result)
+        # A node that crashes leaves its result empty.
+        return all(each.exists() for each in self.paths.outputs(job)) and result.stat().st_size > 0

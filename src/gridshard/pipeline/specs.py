@@ -1,4 +1,4 @@
-"""What each job is told. A job's key is the digest of its spec, so a change makes a new job."""
+"""What each stage's script is told, and what it leaves for the next."""
 
 from __future__ import annotations
 
@@ -7,7 +7,10 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-if TYPE_CHECKING:  # every job imports this module, and most need none of these
+if TYPE_CHECKING:  # every job imports this module, and most need few of these
+    from gridshard.layouts.manifest import DatasetOutline, SplitFiles, SplitOutline, StoreOutline
+    from gridshard.pipeline.jobs import JobId
+    from gridshard.records.blocks import BlockEntry
     from gridshard.sampling.plan import Block
     from gridshard.sampling.recipe import Feature
     from gridshard.sampling.scalings import WantedScalings
@@ -16,22 +19,10 @@ if TYPE_CHECKING:  # every job imports this module, and most need none of these
     from gridshard.sources.series import Channel, Series
     from gridshard.stats.sketch import SketchOptions
 
-# Raise a stage's number when it would write anything else for the same spec: it and all after it run again.
-VERSIONS = {
-    "store": 1,
-    "moments": 1,
-    "merge": 1,
-    "normalize": 1,
-    "sample": 1,
-    "shard": 1,
-    "manifest": 1,
-    "report": 1,
-}
-
 
 @dataclass(frozen=True)
 class CopySpec:
-    """Pieces whose chunks run along time, by the name of each one's copy."""
+    """Parts of files whose chunks run along time, by the name of each one's time-ordered copy."""
 
     slices: dict[str, FileSlice]
 
@@ -45,41 +36,43 @@ class StoreSpec:
 
 
 @dataclass(frozen=True)
+class StoreResult:
+    entry: BlockEntry
+    missing: int  # cells
+
+
+@dataclass(frozen=True)
 class MomentsSpec:
     series: Series
     first: int  # 1 if the series starts with the step before the block
-    extras: SketchOptions
+    options: SketchOptions
 
 
 @dataclass(frozen=True)
 class MergeSpec:
     source: str
-    blocks: list[str]
     channels: tuple[Channel, ...]
     has_area: bool
-    summary: dict[str, Any]  # the head of moments.json
+    summary: dict[str, Any]  # the keys of moments.json that come before the channels
 
 
 @dataclass(frozen=True)
 class NormalizeSpec:
-    needs: WantedScalings
-    merges: dict[str, str]  # by source
+    wanted: WantedScalings
+    moments: dict[str, list[JobId]]  # per source
+    channels: dict[str, list[str]]  # per source, in the order of its sketches
 
 
 @dataclass(frozen=True)
 class SampleSpec:
     block: Block
-    features: dict[str, Feature]
-    normalize: str | None  # None: only find out which samples are kept
-    deflate: bool
-    stores: tuple[str, ...] = ()  # jobs that have looked at all its values, and counted the missing ones
+    features: dict[str, Feature]  # of the records; empty if the job only finds out which samples are kept
+    deflate: bool = False
 
 
 @dataclass(frozen=True)
-class Sampled:
-    """What a `sample` job found, for `shard`."""
-
-    keys: np.ndarray
+class SampleResult:
+    keys: np.ndarray  # which decide the shuffled order
     rows: np.ndarray  # of the spool's table or, without records, of the plan
     coverage: np.ndarray
     dropped: dict[str, int]
@@ -89,51 +82,40 @@ class Sampled:
 class ShardSpec:
     dataset: str
     split: str
-    samples: list[str]
+    format: str
     shuffle: bool
-    compression: str
-    shards: int | None
-    part: tuple[int, int]  # this job's number, and how many share the split
+    task: object  # the layout's own
 
 
 @dataclass(frozen=True)
-class TableSpec:
-    """What stands for the shards of a memmap dataset's split."""
+class ShardResult:
+    """The counts and the coverage are of the whole split, and `files` are this job's part of it."""
 
-    dataset: str
-    split: str
-    samples: list[str]
-    shuffle: bool
-    index: np.ndarray  # of each anchor
-    frames: dict[str, np.ndarray]
+    samples: int
+    dropped: dict[str, int]
+    coverage: np.ndarray
+    files: SplitFiles
 
 
 @dataclass(frozen=True)
-class StoreUsed:
+class PlannedStore:
     """What a memmap dataset reads of one source's store."""
 
-    blocks: dict[int, str]  # jobs, by their first step
+    outline: StoreOutline
     times: np.ndarray
-    described: dict[str, Any]
+    blocks: dict[int, JobId]  # by their first step
 
-    def holding(self, times: np.ndarray) -> list[str]:
-        """The jobs of the blocks that have these steps."""
+    def blocks_holding(self, times: np.ndarray) -> list[JobId]:
         firsts = np.array(list(self.blocks))
         numbers = np.searchsorted(firsts, np.searchsorted(self.times, times), side="right") - 1
         return [self.blocks[first] for first in firsts[np.unique(numbers)].tolist()]
 
 
 @dataclass(frozen=True)
-class ManifestSpec:
-    dataset: str
-    described: dict[str, Any]  # the parts of the manifest that are known before the build
-    normalize: str
-    shards: dict[str, list[str]]  # by split
-    stores: dict[str, StoreUsed]  # by source
-    grids: dict[str, Grid]
-    run_times: dict[str, np.ndarray]  # by split
-
-
-@dataclass(frozen=True)
-class ReportSpec:
-    datasets: dict[str, str]  # each one's last job, by its folder
+class DescribeSpec:
+    outline: DatasetOutline
+    splits: dict[str, SplitOutline]
+    shards: dict[str, list[JobId]]  # per split
+    run_times: dict[str, np.ndarray]  # per split
+    grids: dict[str, Grid]  # per source
+    stores: dict[str, PlannedStore]  # per source

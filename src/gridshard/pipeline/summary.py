@@ -1,35 +1,57 @@
-"""What a run says before and after it builds."""
+"""What a run of gridshard's own Snakefile says when it has ended well."""
 
-from collections.abc import Mapping
-from typing import Any
+from collections.abc import Iterator
 
+from gridshard.config.root import Config
+from gridshard.errors import GridshardError, listing
 from gridshard.files import read_json
-from gridshard.pipeline.work import Work
-from gridshard.records.manifest import read_manifest
+from gridshard.layouts.manifest import read_manifest
+from gridshard.pipeline.paths import OutputPaths
+from gridshard.pipeline.targets import DatasetTarget, report_is_up_to_date, targets_of
 from gridshard.report.text import dataset_lines, loading_lines
 from gridshard.units import size_text
 
 _WORTH_CLEANING = 1_000_000_000
 
 
-def forecast(name: str, planned: Mapping[str, Any]) -> str:
-    counts = ", ".join(f"{split} {count:,}" for split, count in planned["samples"].items())
-    form = "before compression" if planned["format"] == "tfrecord" else "in the memmap store"
-    counts = f"at most {counts}" if planned["may_drop"] else counts
-    return f"Planned {name}: {counts} samples, {size_text(planned['bytes'])} {form}."
+def check_all_built(config: Config) -> None:
+    """A run that was asked for every dataset must not end well with a stale one."""
+    datasets = (each for each in targets_of(config).values() if isinstance(each, DatasetTarget))
+    if stale := [each.name for each in datasets if not each.is_up_to_date]:
+        raise GridshardError(f"the input of {listing(stale)} changed during the run. Run again.")
 
 
-def summary(work: Work) -> str:
-    catalog = read_json(work.catalog)
-    manifests = {work.dataset(name): read_manifest(work.dataset(name)) for name in catalog["datasets"]}
-    lines = [line for folder, manifest in manifests.items() for line in dataset_lines(folder, manifest)]
-    lines += [f"Statistics are in {work.moments(name)}" for name in catalog["statistics"]]
-    spare = sum(
-        path.stat().st_size for folder in ("sample", "copies") for path in work.root.glob(f"{folder}/*")
+def summary(config: Config, probed: bool) -> Iterator[str]:
+    """Of the targets that are up to date. Those that the run did not ask for may not be."""
+    paths = OutputPaths.of(config)
+    finished = [each for each in targets_of(config).values() if each.is_up_to_date]
+    folders = [each.path.parent for each in finished if isinstance(each, DatasetTarget)]
+    manifests = {folder: read_manifest(folder) for folder in folders}
+    for folder, manifest in manifests.items():
+        yield from dataset_lines(folder, manifest)
+    yield from (f"Statistics are in {each.path}" for each in finished if not isinstance(each, DatasetTarget))
+    intermediates = (path for folder in ("sample", "copies") for path in paths.work.glob(f"{folder}/*"))
+    if (spare := sum(path.stat().st_size for path in intermediates)) > _WORTH_CLEANING:
+        yield f"`gridshard clean` would free {size_text(spare)} of intermediates."
+    if report_is_up_to_date(config):
+        yield f"Pictures are in {paths.report}"
+    if folders:
+        yield from ["", "To read one:"]
+        yield from (f"  {line}" for line in loading_lines(folders[0], manifests[folders[0]]))
+    if probed:
+        yield from _probe_lines(paths)
+
+
+def _probe_lines(paths: OutputPaths) -> Iterator[str]:
+    probe = read_json(paths.probe)
+    where = (
+        "where TensorFlow finds no GPU, so on the CPU"
+        if probe["device"] == "CPU"
+        else f"on its {probe['device']}"
     )
-    if spare > _WORTH_CLEANING:
-        lines.append(f"`gridshard clean` would free {size_text(spare)} of intermediates.")
-    for folder, manifest in list(manifests.items())[:1]:
-        lines += [f"Pictures are in {work.report}", "", "To read one:"]
-        lines += [f"  {line}" for line in loading_lines(folder, manifest)]
-    return "\n".join([*lines, "", work.probed.read_text("utf-8")] if work.probed.exists() else lines)
+    yield from ["", f"Probe on {probe['host']}, {where}:"]
+    for name, each in probe["datasets"].items():
+        yield (
+            f"  {name}: {each['samples_a_second']:,.0f} samples a second in batches of {each['batch_size']}, "
+            f"{each['waiting']:.0%} of the time waiting for data"
+        )

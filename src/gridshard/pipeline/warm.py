@@ -1,13 +1,14 @@
-"""A process that imports the library once, while the scheduler starts, and forks for each job of a local run.
+"""A process that imports the library once, while Snakemake starts, and forks for each job of a local run.
 
-Importing takes longer than most jobs' work. A job is its script's, for all that: it writes to the script's
-output, gives it its status, and ends when the script does.
+Importing takes longer than most jobs' work. The fork stands in for the launcher that asked for it: it uses
+the launcher's input and output, gives it its exit status, and ends when the launcher or the run does.
 """
 
 import gc
 import importlib
 import json
 import os
+import runpy
 import select
 import signal
 import socket
@@ -15,65 +16,55 @@ import sys
 import traceback
 from contextlib import suppress
 
-from gridshard.pipeline.job import run_stage
-from gridshard.pipeline.specs import VERSIONS
-from gridshard.pipeline.stages.manifest import library_versions
+from gridshard.pipeline.scripts import run_script, script_path
 from gridshard.processes import end_after
-from gridshard.report.figures import templates
+
+_SCRIPTS = "catalog store moments merge normalize sample shard describe manifest report"
+_IMPORTED_ON_DEMAND = "cf_units gridshard.sources.formats.hdf5 gridshard.sources.formats.netcdf3"
 
 
 def serve(listener: socket.socket, lifeline: int) -> None:
-    """Until the other end of the pipe `lifeline` closes."""
-    _prepare()
-    gc.freeze()
+    """Serves until the pipe `lifeline` closes."""
+    _import_everything()
+    gc.freeze()  # or the collector would touch, and so copy, every page in each fork
     signal.signal(signal.SIGCHLD, _reap)
     while lifeline not in select.select([listener.fileno(), lifeline], [], [])[0]:
         with listener.accept()[0] as connection:
             if not os.fork():
                 try:
                     listener.close()
-                    connection.sendall(bytes([_do_job(connection)]))
+                    connection.sendall(bytes([_do_job(connection, lifeline)]))
                 finally:
                     os._exit(0)
 
 
-def _prepare() -> None:
-    """What jobs would do while the other cores wait, and behind their own writes if the files are cold."""
-    for name in "catalog", *VERSIONS:
-        importlib.import_module(f"gridshard.pipeline.stages.{name}")
-    for name in "hdf5", "netcdf3":
-        importlib.import_module(f"gridshard.sources.formats.{name}")
-    library_versions()
-    for name in templates().list_templates():
-        templates().get_template(name)
+def _import_everything() -> None:
+    for name in _SCRIPTS.split():
+        runpy.run_path(str(script_path(name)))  # not as __main__, so it only imports
+    for name in _IMPORTED_ON_DEMAND.split():
+        importlib.import_module(name)
 
 
-def _do_job(connection: socket.socket) -> int:
+def _do_job(connection: socket.socket, lifeline: int) -> int:
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)
-    for own, theirs in enumerate(socket.recv_fds(connection, 1, 2)[1], 1):
+    for own, theirs in enumerate(socket.recv_fds(connection, 1, 3)[1]):
         os.dup2(theirs, own)
         os.close(theirs)
-    stage, arguments, folder = json.loads(connection.makefile("rb").readline())
-    end_after(lambda: connection.recv(1))
+    command_line, folder, environment = json.loads(connection.makefile("rb").readline())
+    end_after(lambda: select.select([connection.fileno(), lifeline], [], []))
     try:
         os.chdir(folder)
-        run_stage(stage, arguments)
-    except SystemExit as stopped:
-        return int(bool(stopped.code))
+        os.environ.update(environment)
+        return run_script(command_line)
     except Exception:
         traceback.print_exc()
         return 1
     finally:
         sys.stderr.flush()
         os.close(1)  # whoever reads it waits for all who hold it
-    return 0
 
 
 def _reap(*_: object) -> None:
     with suppress(ChildProcessError):
         while os.waitpid(-1, os.WNOHANG)[0]:
             pass
-
-
-if __name__ == "__main__":
-    serve(socket.socket(fileno=int(sys.argv[1])), int(sys.argv[2]))

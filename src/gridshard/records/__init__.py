@@ -1,1 +1,1 @@
-"""TFRecord bytes, spools, shards and manifests. Nothing here knows about weather."""
+"""The bytes of TFRecords, spools, shards and store blocks. Nothing here knows about weather."""

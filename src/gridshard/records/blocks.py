@@ -6,25 +6,28 @@ import math
 import mmap
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from isal import isal_zlib
 
 from gridshard.files import replacing
 from gridshard.records.direct import write_large
-from gridshard.records.entries import damaged, write_array
+from gridshard.records.entries import FileEntry, damaged, write_array
 
 _BAND_BYTES = 2**16  # about what a reader checks beyond the rows that it wants
+
+
+class BlockEntry(FileEntry):
+    steps: int
+    bands: FileEntry  # the checksums of its bands
+    first: int = 0  # its first step in the source
 
 
 def band_rows(grid: tuple[int, int]) -> int:
     return min(grid[0], -(-_BAND_BYTES // (4 * grid[1])))
 
 
-def write_block(
-    folder: Path, key: str, shape: tuple[int, ...], slabs: Iterable[np.ndarray]
-) -> dict[str, Any]:
+def write_block(folder: Path, key: str, shape: tuple[int, ...], slabs: Iterable[np.ndarray]) -> BlockEntry:
     """`slabs` are whole (y, x) planes, and fill `shape` in C order. Returns the manifest's entry."""
     header, rows = io.BytesIO(), band_rows((shape[-2], shape[-1]))
     np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": shape})
@@ -47,13 +50,8 @@ def write_block(
     with replacing(folder / f"{key}.npy") as partial:
         write_large(partial, size, content())
     table = np.concatenate(bands).reshape(*shape[:-2], -1)
-    return {
-        "file": f"{key}.npy",
-        "steps": shape[0],
-        "bytes": size,
-        "crc32": checksum,
-        "bands": write_array(folder, f"{key}.bands.npy", table),
-    }
+    bands_entry = write_array(folder, f"{key}.bands.npy", table)
+    return BlockEntry(file=f"{key}.npy", bytes=size, crc32=checksum, steps=shape[0], bands=bands_entry)
 
 
 def map_block(path: Path, size: int, shape: tuple[int, ...]) -> np.ndarray:

@@ -3,17 +3,15 @@
 import io
 import os
 import threading
-from collections.abc import Mapping
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from isal import isal_zlib
+from pydantic import BaseModel, ConfigDict
 
 from gridshard.errors import GridshardError
 from gridshard.files import write_bytes
-
-Entry = Mapping[str, Any]
 
 # NumPy parses a header with `ast`, which some releases of Python 3.11 cannot do on two threads at once.
 _PARSING = threading.Lock()
@@ -22,36 +20,58 @@ os.register_at_fork(
 )
 
 
-def write_file(folder: Path, name: str, content: bytes) -> dict[str, Any]:
+class ManifestModel(BaseModel):
+    """A part of a manifest. Keys that a later release has added are ignored."""
+
+    model_config = ConfigDict(frozen=True, defer_build=True)
+
+
+class FileEntry(ManifestModel):
+    file: str  # relative to the dataset's folder
+    bytes: int
+    crc32: int
+
+
+def file_entries(part: object) -> Iterator[FileEntry]:
+    """Every file that a manifest, or a part of one, lists."""
+    if isinstance(part, FileEntry):
+        yield part
+    if isinstance(part, ManifestModel):
+        part = vars(part)
+    for item in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
+        yield from file_entries(item)
+
+
+def write_file(folder: Path, name: str, content: bytes) -> FileEntry:
     write_bytes(folder / name, content)
-    return {"file": name, "bytes": len(content), "crc32": isal_zlib.crc32(content)}
+    return FileEntry(file=name, bytes=len(content), crc32=isal_zlib.crc32(content))
 
 
-def write_array(folder: Path, name: str, array: np.ndarray) -> dict[str, Any]:
+def write_array(folder: Path, name: str, array: np.ndarray) -> FileEntry:
     buffer = io.BytesIO()
     np.save(buffer, array, allow_pickle=False)
     return write_file(folder, name, buffer.getvalue())
 
 
-def load_bytes(folder: Path, entry: Entry) -> bytes:
-    path = folder / entry["file"]
+def load_bytes(folder: Path, entry: FileEntry) -> bytes:
+    path = folder / entry.file
     try:
         content = path.read_bytes()
     except OSError as error:
         raise damaged(path, error) from None
-    if (len(content), isal_zlib.crc32(content)) != (entry["bytes"], entry["crc32"]):
+    if (len(content), isal_zlib.crc32(content)) != (entry.bytes, entry.crc32):
         raise damaged(path, "it fails its checksum")
     return content
 
 
-def load_array(folder: Path, entry: Entry) -> np.ndarray:
+def load_array(folder: Path, entry: FileEntry) -> np.ndarray:
     content = io.BytesIO(load_bytes(folder, entry))
     with _PARSING:
         return np.load(content, allow_pickle=False)
 
 
 def measure_file(path: Path) -> tuple[int, int]:
-    """Its size and CRC-32."""
+    """The size and the CRC-32 of a file."""
     size = checksum = 0
     with path.open("rb", buffering=0) as file:
         while data := file.read(2**20):
@@ -59,14 +79,14 @@ def measure_file(path: Path) -> tuple[int, int]:
     return size, checksum
 
 
-def check_size(path: Path, entry: Entry) -> tuple[int, int]:
+def check_size(path: Path, entry: FileEntry) -> tuple[int, int]:
     """Returns the file's inode and time, by which a reader can tell that it is still the same."""
     try:
         status = path.stat()
     except OSError as error:
         raise damaged(path, error) from None
-    if status.st_size != entry["bytes"]:
-        raise damaged(path, f"it has {status.st_size:,} bytes, and should have {entry['bytes']:,}")
+    if status.st_size != entry.bytes:
+        raise damaged(path, f"it has {status.st_size:,} bytes, and should have {entry.bytes:,}")
     return status.st_ino, status.st_mtime_ns
 
 

@@ -3,19 +3,23 @@
 from collections.abc import Iterator, Sequence
 from contextlib import closing
 from pathlib import Path
-from typing import Any
 
 import numpy as np
 from isal import isal_zlib
 
 from gridshard.files import replacing
-from gridshard.records.entries import write_array
+from gridshard.records.entries import FileEntry, write_array
 from gridshard.records.framing import HEADERS, trailer
 from gridshard.records.spool import Spools
 
 INDEX = np.dtype([("offset", "<u8"), ("size", "<u4"), ("framed", "<u4"), ("crc32", "<u4")])
 DEFAULT_SHARD_BYTES = 256_000_000
 _BATCH_BYTES = 16_000_000
+
+
+class ShardEntry(FileEntry):
+    records: int
+    index: FileEntry  # a table of INDEX
 
 
 def shard_name(split: str, number: int, count: int) -> str:
@@ -37,7 +41,7 @@ def stored_order(keys: Sequence[np.ndarray], shuffle: bool) -> tuple[np.ndarray,
 
 def write_shard(
     folder: Path, name: str, spools: Sequence[Path], homes: np.ndarray, entries: np.ndarray, compression: str
-) -> dict[str, Any]:
+) -> ShardEntry:
     """Copy `entries`, each from the spool that `homes` numbers. Returns the manifest's entry."""
     size, checksum = copy_records(folder / name, spools, homes, entries, compression)
     index = np.empty(len(entries), INDEX)
@@ -45,13 +49,8 @@ def write_shard(
         len(HEADERS[compression]) + np.cumsum(entries["size"], dtype=np.uint64) - entries["size"]
     )
     index["size"], index["framed"], index["crc32"] = entries["size"], entries["framed"], entries["check"]
-    return {
-        "file": name,
-        "records": len(entries),
-        "bytes": size,
-        "crc32": checksum,
-        "index": write_array(folder, f"index/{name.removesuffix('.tfrecords')}.npy", index),
-    }
+    index_entry = write_array(folder, f"index/{name.removesuffix('.tfrecords')}.npy", index)
+    return ShardEntry(file=name, bytes=size, crc32=checksum, records=len(entries), index=index_entry)
 
 
 def copy_records(

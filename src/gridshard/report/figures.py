@@ -7,12 +7,12 @@ from typing import Any
 import jinja2
 import numpy as np
 
+from gridshard.layouts.manifest import Manifest
+from gridshard.layouts.stored import load_coordinates
 from gridshard.loading.dataset import Dataset
 from gridshard.records.entries import load_array
-from gridshard.records.manifest import Manifest
 from gridshard.report.pictures import image_uri
 from gridshard.report.preview import Preview, north_up, previews
-from gridshard.report.text import usual_split
 from gridshard.sources.calendars import time_text
 
 _BINS = 48
@@ -31,8 +31,8 @@ def templates() -> jinja2.Environment:
 
 def draw_figures(folder: Path, manifest: Manifest) -> dict[str, str]:
     """By name. A figure that has nothing to show is left out."""
-    split = usual_split(manifest)
-    seen, count = previews(Dataset(folder, split, records=True))
+    split = manifest.usual_split()
+    seen, count = previews(Dataset(folder, split, records=True), manifest)
     contents = {
         "samples": _samples(seen),
         "histograms": _histograms(seen),
@@ -82,14 +82,14 @@ def _range(values: np.ndarray, percent: float) -> tuple[float, float]:
 
 
 def _coverage(folder: Path, manifest: Manifest) -> list[dict[str, Any]]:
-    field = manifest["recipe"]["fields"][0]
-    source = manifest["sources"][field["source"]]
-    if field["size"] == source["grid"]:
+    field = manifest.recipe.fields[0]
+    source = manifest.sources[field.source]
+    if field.size == source.grid:
         return []
-    (ny, nx), up = source["grid"], 1
+    (ny, nx), up = source.grid, 1
     edges = {"top": "row 0", "bottom": f"row {ny - 1}", "left": "column 0", "right": f"column {nx - 1}"}
-    if "latitude" in source:
-        latitude, longitude = (load_array(folder, source[name]) for name in ("latitude", "longitude"))
+    if grid := load_coordinates(folder, manifest, field.source):
+        latitude, longitude = grid["latitude"], grid["longitude"]
         up = north_up(latitude)
         if latitude.shape[1] == 1:
             ends = [f"{abs(each):.3g}°{'NS'[int(each < 0)]}" for each in latitude[[0, -1], 0]]
@@ -97,18 +97,18 @@ def _coverage(folder: Path, manifest: Manifest) -> list[dict[str, Any]]:
             edges = dict(zip(edges, ends, strict=True))
     edges["top"], edges["bottom"] = (edges["top"], edges["bottom"])[::up]
     rows = []
-    for name, split in manifest["splits"].items():
-        counts = load_array(folder, split["coverage"])[::up]
+    for name, split in manifest.splits.items():
+        counts = load_array(folder, split.coverage)[::up]
         image = image_uri(np.where(counts > 0, counts, np.nan), 0, counts.max())
         rows.append({"name": name, "image": image, "most": int(counts.max()), "aspect": ny / nx, **edges})
     return rows
 
 
 def _timeline(folder: Path, manifest: Manifest) -> dict[str, Any]:
-    source = manifest["sources"][manifest["recipe"]["fields"][0]["source"]]
-    runs = {name: load_array(folder, split["run_times"]) for name, split in manifest["splits"].items()}
+    source = manifest.sources[manifest.recipe.fields[0].source]
+    runs = {name: load_array(folder, split.run_times) for name, split in manifest.splits.items()}
     first, last = min(each.min() for each in runs.values()), max(each.max() for each in runs.values())
-    step = source["step_seconds"] or 1
+    step = source.step_seconds or 1
     lanes = []
     for name, own in runs.items():
         starts, ends = ((own + np.array([0, step]) - first) / (last + step - first) * _LANE).T
@@ -119,7 +119,6 @@ def _timeline(folder: Path, manifest: Manifest) -> dict[str, Any]:
         lanes.append({"name": name, "runs": len(own), "bars": bars})
     times = np.unique(first + np.linspace(0, (last - first) // step, 5).round().astype(np.int64) * step)
     ticks = [
-        ((time - first) / (last + step - first) * _LANE, time_text(time, source["calendar"]))
-        for time in times
+        ((time - first) / (last + step - first) * _LANE, time_text(time, source.calendar)) for time in times
     ]
     return {"lanes": lanes, "ticks": ticks, "width": _LANE}

@@ -7,8 +7,9 @@ from typing import Any
 import yaml
 
 import gridshard
-from gridshard.files import read_json
-from gridshard.records.manifest import Manifest
+from gridshard.layouts import layout_named
+from gridshard.layouts.manifest import Manifest
+from gridshard.layouts.stored import load_normalization
 from gridshard.report import text
 from gridshard.report.figures import templates
 
@@ -26,21 +27,18 @@ def render_page(
 
 
 def _section(folder: Path, manifest: Manifest) -> dict[str, Any]:
-    features = read_json(folder / manifest["normalization"]["file"])["features"]
+    features = load_normalization(folder, manifest)
     scalings = [
         (feature, name, each) for feature, channels in features.items() for name, each in channels.items()
     ]
-    records = manifest["format"] == "tfrecord"
     return {
         "manifest": manifest,
         "size": text.dataset_size(manifest),
         "counted": text.counted(manifest),
-        "arrays": {
-            name: text.shape_text(each) for name, each in manifest["features"].items() if each["shape"]
-        },
+        "arrays": {name: text.shape_text(each) for name, each in manifest.features.items() if each.shape},
         "loading": "\n".join(text.loading_lines(folder, manifest)),
-        "tensorflow": "\n".join(text.tensorflow_lines(folder, manifest)) if records else "",
+        "tensorflow": "\n".join(layout_named(manifest.format).plain_reader(folder, manifest)),
         "scalings": scalings[:_CHANNELS],
         "more_scalings": max(0, len(scalings) - _CHANNELS),
-        "config": yaml.safe_dump(manifest["provenance"]["config"], sort_keys=False, default_flow_style=None),
+        "config": yaml.safe_dump(manifest.provenance.config, sort_keys=False, default_flow_style=None),
     }

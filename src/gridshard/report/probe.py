@@ -3,11 +3,13 @@
 import math
 import time
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import keras
 import tensorflow as tf
 
+from gridshard.layouts.manifest import read_manifest
 from gridshard.loading.dataset import Dataset
 
 _BATCH, _COLUMNS_BATCH = 32, 1024
@@ -32,12 +34,14 @@ def device_name() -> str | None:
     return None
 
 
-def probe(data: Dataset) -> Probed:
+def probe(folder: Path) -> Probed:
+    manifest = read_manifest(folder)
+    data = Dataset(folder, manifest.usual_split())
     first = data[0]
     arrays = {name: value for name, value in first.items() if value.ndim and value.dtype == "float32"}
-    usual = _COLUMNS_BATCH if data.manifest["kind"] == "columns" else _BATCH
+    usual = _COLUMNS_BATCH if manifest.kind == "columns" else _BATCH
     size = max(1, min(usual, len(data), _BATCH_BYTES // sum(each.nbytes for each in arrays.values())))
-    axes = {name: data.manifest["features"][name]["axes"][: value.ndim] for name, value in arrays.items()}
+    axes = {name: manifest.features[name].axes[: value.ndim] for name, value in arrays.items()}
     model = _model({name: value.shape for name, value in arrays.items()}, axes)
     # It does all the work of an update, and no input can make it diverge.
     optimizer = keras.optimizers.SGD(0.0)
@@ -62,7 +66,7 @@ def probe(data: Dataset) -> Probed:
     return Probed(data.split, size, steps, steps * size / (asked - start), waited / (asked - start))
 
 
-def _model(shapes: dict[str, tuple[int, ...]], axes: dict[str, list[str]]) -> Any:
+def _model(shapes: dict[str, tuple[int, ...]], axes: dict[str, tuple[str, ...]]) -> Any:
     """Two convolutions for each feature on a grid, and two dense layers for a column."""
     inputs, summaries = [], []
     for name, shape in shapes.items():

@@ -45,6 +45,7 @@ class Sampler:
         """`advice` is for a missing value, where the user has no config."""
         self._block, self._plan, self._encoding, self._advice = block, plan, encoding, advice
         self._cutter = PatchCutter(block, plan)
+        self.kept = np.zeros(len(plan), bool)  # per line of the plan; `run` fills in these two
         self.dropped: Counter[str] = Counter()
 
     def run(self, threads: int) -> Iterator[tuple[int, FramedRecord]]:
@@ -56,6 +57,7 @@ class Sampler:
             self._finish, batches, threads if size >= _THREADED_BYTES else 1, queued
         ):
             self.dropped.update(reasons)
+            self.kept[[line for line, _ in pieces]] = True
             yield from pieces
             pieces.clear()
 

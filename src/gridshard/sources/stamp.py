@@ -44,7 +44,7 @@ def find_files(patterns: Sequence[str]) -> list[str]:
     found: dict[str, str] = {}
     unmatched = []
     for pattern in patterns:
-        matches = _matches(pattern)
+        matches = matching_files(pattern)
         unmatched += [] if matches else [pattern]
         for path in matches:
             found.setdefault(os.path.abspath(path), path)
@@ -55,7 +55,7 @@ def find_files(patterns: Sequence[str]) -> list[str]:
     return list(found.values())
 
 
-def _matches(pattern: str) -> list[str]:
+def matching_files(pattern: str) -> list[str]:
     if os.path.lexists(pattern):  # a real name may hold brackets or stars
         if not os.path.isdir(pattern) or is_zarr(pattern):
             return [pattern]

@@ -39,6 +39,6 @@ def export_statistics(measured: Path, time_mean: Path, folder: Path, by_area: bo
                 "Delete it, or use --time-mean."
             )
     return [
-        folder / write_array(folder, f"{name}.npy", array.astype("<f4"))["file"]
+        folder / write_array(folder, f"{name}.npy", array.astype("<f4")).file
         for name, array in arrays.items()
     ]

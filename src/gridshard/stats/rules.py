@@ -12,7 +12,6 @@ from gridshard.config.normalize import Given, Normalize, Rule
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import read_json
 from gridshard.sources.series import Channel
-from gridshard.sources.stamp import FileStamp, stamp
 from gridshard.stats.fit import FitRequest
 from gridshard.stats.normalization import CONSTANTS, Normalization, Scaling, from_json
 from gridshard.units import same_units
@@ -31,10 +30,9 @@ class FieldChannels:
 
 
 class ScalingResolver:
-    """Remembers the files that it read, since a change to one changes the dataset."""
+    """Applies the rules to each channel of a field. It reads each file of given constants once."""
 
     def __init__(self) -> None:
-        self.stamps: list[FileStamp] = []
         self._files: dict[str, Any] = {}
         self._orders: dict[tuple[int, str], list[str]] = {}  # the channels that each given list stands for
 
@@ -112,7 +110,6 @@ class ScalingResolver:
 
     def _numbers(self, path: str) -> list[float]:
         if path not in self._files:
-            self.stamps.append(stamp(path))
             try:
                 array = np.load(path, mmap_mode="r", allow_pickle=False)
                 if array.size != max(array.shape, default=1) or array.dtype.kind not in "iuf":
@@ -144,7 +141,6 @@ class ScalingResolver:
     def _matching(self, path: str, subject: FieldChannels) -> dict[str, Scaling]:
         """The feature of the same name or, from a dataset of another kind, that with the same channels."""
         if path not in self._files:
-            self.stamps.append(stamp(path))
             try:
                 self._files[path] = from_json(read_json(Path(path)))
             except OSError as error:

@@ -1,6 +1,7 @@
 """All that one pass learns of a channel. Sketches add up."""
 
-from collections.abc import Callable
+import functools
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, Self
 
@@ -58,6 +59,11 @@ class Sketch:
         weights = np.tile(self.histogram.totals[2] if by_area else counts, 2) / 2
         mean = np.average(values, weights=weights)
         return Moments(float(weights.sum()), float(mean), float(np.sum(weights * (values - mean) ** 2)))
+
+
+def add_up(blocks: Iterable[Sequence[Sketch]]) -> Sequence[Sketch]:
+    """From each block's sketches, one per channel, to those of all the blocks together."""
+    return functools.reduce(lambda total, block: [a + b for a, b in zip(total, block, strict=True)], blocks)
 
 
 def _add(one: Any, other: Any) -> Any:

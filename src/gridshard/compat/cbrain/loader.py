@@ -17,7 +17,7 @@ from gridshard.compat.cbrain.records import DayContents, Records, read_layout, w
 from gridshard.config.source import Missing
 from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.loading.columns import Columns
-from gridshard.loading.order import Epoch, ShuffleUnits, whole_number
+from gridshard.loading.order import Epoch, whole_number
 from gridshard.loading.prefetch import Prefetch
 
 _POLICIES = get_args(Missing)
@@ -149,9 +149,8 @@ class DataLoader:
                 "these records have 0 for missing values. Pass missing='fill', or make them again."
             )
         columns = Columns(Records(paths, {"X": self.Xshape, "Y": self.Yshape}, self.n_lev))
-        units = ShuffleUnits(len(paths), columns.per_record, columns.pool)
         seed = getattr(self.config, "random_seed", 0)
-        epoch = Epoch(units, batch_size, bool(self.config.randomize), seed, remainder="drop")
+        epoch = Epoch(columns.shuffle_units, batch_size, bool(self.config.randomize), seed, remainder="drop")
         batches = to_tensorflow(columns, epoch, Prefetch.of(columns, batch_size, None), num_epochs or None)
         pairs = batches.map(lambda batch: (batch["X"][..., None], batch["Y"][..., None]))
         if tf.executing_eagerly():

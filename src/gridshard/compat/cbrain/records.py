@@ -9,6 +9,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.files import read_json, write_bytes, write_json
+from gridshard.layouts.samples import Samples
 from gridshard.records.example import Batch, bytes_features, encode_examples
 from gridshard.records.framing import frame_record, only_record
 from gridshard.sampling.recipe import Feature
@@ -55,10 +56,8 @@ def write_record(path: Path, features: Batch) -> None:
     )
 
 
-class Records:
+class Records(Samples):
     """With the lowest `levels` only, and the surface first."""
-
-    threaded_bytes = 0
 
     def __init__(self, paths: Sequence[str], shapes: dict[str, list[int]], levels: int) -> None:
         self._paths, self._shapes = paths, shapes

@@ -11,9 +11,9 @@ import numpy as np
 
 from gridshard.compat.rainbench.plain import load_plain
 from gridshard.errors import GridshardError
-from gridshard.loading.store import Store
+from gridshard.layouts.manifest import Manifest, read_manifest
+from gridshard.layouts.memmap.store import StoreReader
 from gridshard.records.entries import load_array
-from gridshard.records.manifest import read_manifest
 from gridshard.sources.indexing import as_index
 from gridshard.units import same_units
 
@@ -125,24 +125,24 @@ class _RawFrames:
 def _open_dataset(folder: Path) -> Opened:
     """Its variables are `source/variable`, and each level alone `source/channel` or `source/t_500hPa`."""
     manifest = read_manifest(folder)
-    if "stores" not in manifest:
+    if not manifest.stores:
         raise GridshardError(f"{folder} is made of TFRecords. Build it with `format: memmap`.")
     opened = Opened({}, {"variables": {}, "memmap": {}})
-    for source, store in manifest["stores"].items():
+    for source, store in manifest.stores.items():
         frames, file = _StoreFrames(folder.absolute(), manifest, source), str(folder / source)
         period = None if frames.times is None else (float(frames.times[0]), float(frames.times[-1]))
-        grid = tuple(manifest["sources"][source]["grid"])
-        dims = (*(() if frames.times is None else frames.times.shape), len(store["channels"]), *grid)
+        grid = manifest.sources[source].grid
+        dims = (*(() if frames.times is None else frames.times.shape), len(store.channels), *grid)
         opened.config["memmap"][file] = {
             "dims": dims,
             "dtype": "float32",
             "daterange": period,
             "tfreq_s": frames.step,
         }
-        levels = list(map(_level, store["channels"], store["variables"]))
-        hectopascals = [_hectopascals(*each) for each in zip(levels, store["level_units"], strict=True)]
+        levels = list(map(_level, store.channels, store.variables))
+        hectopascals = [_hectopascals(*each) for each in zip(levels, store.level_units, strict=True)]
         groups: dict[str, list[int]] = {}
-        for n, (variable, channel) in enumerate(zip(store["variables"], store["channels"], strict=True)):
+        for n, (variable, channel) in enumerate(zip(store.variables, store.channels, strict=True)):
             for name in dict.fromkeys(
                 [variable, channel, f"{variable}_{hectopascals[n]:g}hPa" if hectopascals[n] else channel]
             ):
@@ -181,15 +181,15 @@ def _hectopascals(level: float | None, units: str) -> float:
 
 
 class _StoreFrames:
-    def __init__(self, folder: Path, manifest: Mapping[str, Any], source: str) -> None:
-        described, store = manifest["sources"][source], manifest["stores"][source]
-        if store["members"] > 1 or not (store["constant"] or described["calendar"] in _REAL_CALENDARS):
+    def __init__(self, folder: Path, manifest: Manifest, source: str) -> None:
+        described, store = manifest.sources[source], manifest.stores[source]
+        if store.members > 1 or not (store.constant or described.calendar in _REAL_CALENDARS):
             raise GridshardError(
                 f"'{source}' of {folder} has members, or no Gregorian dates. Read it with `gridshard.open`."
             )
-        self._store, self._grid = Store(folder, manifest, source), tuple(described["grid"])
-        self.times = None if store["constant"] else load_array(folder, store["times"]).astype(np.float64)
-        self.step = described["step_seconds"] or 1
+        self._store, self._grid = StoreReader(folder, manifest, source), described.grid
+        self.times = None if store.constant else load_array(folder, store.times).astype(np.float64)
+        self.step: float = described.step_seconds or 1
 
     def read(self, steps: np.ndarray, channels: np.ndarray, view: bool) -> np.ndarray:
         return self._store.cut(np.pad(steps[:, None], ((0, 0), (0, 3))), channels, self._grid)

@@ -1,7 +1,9 @@
 """Scanning a source's files: in parallel, and each only once while it stays the same."""
 
+import fcntl
 import pickle
 from collections.abc import Iterator, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -23,7 +25,8 @@ _MOST_LISTED = 50
 
 def scan_source(source: Source, cache: Path | None = None, workers: int = 1) -> list[Header]:
     """Refuses with all the bad files in one message. What was learned of the good ones is kept."""
-    headers, problems = scan_files(source, cache, workers)
+    with _turn_at(cache):
+        headers, problems = scan_files(source, cache, workers)
     if len(problems) == 1:
         raise GridshardError(problems[0])
     if problems:
@@ -51,6 +54,18 @@ def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> t
     if path and new:
         write_checked(path, pickle.dumps(known))
     return [known[file.path] for file in files if file.path in known], problems
+
+
+@contextmanager
+def _turn_at(cache: Path | None) -> Iterator[None]:
+    """Datasets are catalogued side by side. Taking turns, only the first of a source has to scan it."""
+    with ExitStack() as stack:
+        if cache:
+            cache.mkdir(parents=True, exist_ok=True)
+            lock = stack.enter_context((cache / "lock").open("a"))
+            with suppress(OSError):  # without locks, each scans for itself
+                fcntl.flock(lock, fcntl.LOCK_EX)
+        yield
 
 
 def _cache_key(source: Source) -> str:

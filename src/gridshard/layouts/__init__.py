@@ -1,0 +1,13 @@
+"""How a dataset lies on disk: one package per `format`, each with a `LAYOUT` that follows layout.py."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    from gridshard.layouts.layout import Layout
+
+
+def layout_named(format: str) -> Layout:
+    return importlib.import_module(f"{__name__}.{format}").LAYOUT

@@ -1,0 +1,106 @@
+"""The Layout protocol, and what the pipeline offers a layout while it plans and writes."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
+
+import numpy as np
+
+if TYPE_CHECKING:  # the loaders import this module, and need few of these
+    from gridshard.config.datasets import AnyKind
+    from gridshard.layouts.manifest import Manifest, Split, SplitFiles, SplitOutline
+    from gridshard.layouts.samples import Samples
+    from gridshard.records.entries import FileEntry
+    from gridshard.sampling.recipe import Anchors, Feature, SampleSchema
+    from gridshard.sampling.splits import SplitSource
+
+Entry = TypeVar("Entry", bound="FileEntry")
+
+
+@dataclass(frozen=True)
+class DatasetToBuild:
+    """A dataset's config, checked against its sources."""
+
+    config: AnyKind
+    schema: SampleSchema
+    sources: dict[str, SplitSource]
+    anchors: dict[str, Anchors]  # per split
+    splits: dict[str, SplitOutline]
+    draws: int  # samples per anchor and member
+    block_size: int
+
+    @property
+    def anchor_source(self) -> SplitSource:
+        return self.sources[self.schema.recipe.fields[0].source]
+
+
+class JobPlanner(Protocol):
+    """Adds a dataset's jobs. Add the stores first, and a split's `sample` jobs before its `shard` jobs."""
+
+    def add_store(self, source: str, steps: np.ndarray) -> int:
+        """`store` jobs for the blocks that hold these steps. Returns the bytes that they write."""
+
+    def add_records(self, split: str, record_bytes: int, deflate: bool) -> None:
+        """`sample` jobs that encode each sample, and spool the records."""
+
+    def add_selection(self, split: str) -> None:
+        """`sample` jobs that only find out which samples are kept."""
+
+    def add_shard(self, split: str, task: object, record_bytes: int, jobs: int) -> None:
+        """One of a split's `jobs` jobs of `shard`. It passes `task` to the layout's `write`."""
+
+
+@dataclass(frozen=True)
+class KeptSamples:
+    """A split's samples, as its `sample` jobs left them."""
+
+    rows: np.ndarray  # one per sample, block by block: a spool's entry or, without records, the plan's row
+    order: np.ndarray  # the positions in `rows`, in stored order
+    ends: np.ndarray  # where each block's rows end
+    spools: list[Path]  # one per block
+
+
+class Staging(Protocol):
+    """Where a `shard` job's files wait until the whole dataset can be published."""
+
+    folder: Path
+
+    def write_once(self, name: str, content: str, write: Callable[[], Entry]) -> Entry:
+        """Calls `write`, unless an earlier attempt left the file `name` with `content` as its digest."""
+
+
+@dataclass(frozen=True)
+class SampleCount:
+    file: str
+    listed: int  # by the manifest
+    found: int
+
+
+class Layout(Protocol):
+    size_note: str  # follows the size in "Planned ...: 3 GB"
+
+    def compression(self, config: AnyKind) -> str:
+        """What the manifest records under that key."""
+
+    def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
+        """Adds the jobs that make the dataset's files, and returns about how many bytes those will have."""
+
+    def write(self, task: Any, split: str, kept: KeptSamples, staging: Staging, threads: int) -> SplitFiles:
+        """The work of one `shard` job. The split has one sample at least."""
+
+    def counts(self, folder: Path, split: Split) -> Iterator[SampleCount]:
+        """For `verify`: the samples in each of a split's files."""
+
+    def open(self, folder: Path, manifest: Manifest, split: str) -> Samples: ...
+
+    def label(self, manifest: Manifest) -> str:
+        """The layout in a word or two, for people."""
+
+    def record_features(self, manifest: Manifest, split: str) -> dict[str, Feature]:
+        """What TensorFlow can parse from the files. Raises GridshardError if they hold no records."""
+
+    def plain_reader(self, folder: Path, manifest: Manifest) -> list[str]:
+        """The lines of a program that reads the dataset with TensorFlow alone; none if it cannot."""

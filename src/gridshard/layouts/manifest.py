@@ -1,0 +1,196 @@
+"""The manifest, which exists only while all that it describes is whole. docs/format.md explains its keys."""
+
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from pydantic import Field
+
+from gridshard.errors import GridshardError
+from gridshard.files import passes_checksum, read_json, write_checked_json
+from gridshard.records.blocks import BlockEntry
+from gridshard.records.entries import FileEntry, ManifestModel, file_entries
+from gridshard.records.shards import ShardEntry
+from gridshard.sampling.recipe import Feature, Recipe
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+DAMAGED = ".damaged"  # ends the name of a file that has been set aside
+SET_ASIDE_MANIFEST = MANIFEST + DAMAGED
+
+
+class NewerFormat(GridshardError):
+    """A later release wrote this dataset."""
+
+
+class SplitOutline(ManifestModel):
+    """What is known of a split before any value is read."""
+
+    steps: int
+    period: list[str]
+    runs: int
+    anchors: int
+    planned: int
+    members: int | None = None  # in each record, if a record holds them all
+
+
+class SplitFiles(ManifestModel):
+    """What a layout writes for a split: `shards` for TFRecords, and `plan` and `frames` for memmap."""
+
+    shards: list[ShardEntry] = Field(default_factory=list)
+    plan: FileEntry | None = None
+    frames: dict[str, FileEntry] = Field(default_factory=dict)
+
+
+class Split(SplitFiles, SplitOutline):
+    samples: int
+    dropped: dict[str, int]
+    coverage: FileEntry
+    run_times: FileEntry
+
+
+class SourceEntry(ManifestModel):
+    channels: dict[str, str]  # the units of each
+    calendar: str | None
+    step_seconds: int | None
+    grid: tuple[int, int]
+    periodic: bool
+    latitude: FileEntry | None = None
+    longitude: FileEntry | None = None
+
+
+class StoreOutline(ManifestModel):
+    """What is known of a source's memmap store before any value is read."""
+
+    channels: list[str]
+    variables: list[str]
+    level_units: list[str]
+    members: int
+    constant: bool
+    band_rows: int
+
+
+class StoreEntry(StoreOutline):
+    times: FileEntry
+    blocks: list[BlockEntry]
+
+
+class InputFile(ManifestModel):
+    path: str
+    bytes: int
+    modified_ns: int
+
+
+class Snapshot(ManifestModel):
+    """Digests of all that a result was made from, by which a later run tells whether it is up to date."""
+
+    settings: str
+    inputs: dict[str, str]  # per path or glob: of the names, sizes and times of its files
+    given: dict[str, str]  # per file of given constants: of its content
+
+
+class Provenance(ManifestModel):
+    config: dict[str, Any]
+    inputs: dict[str, list[InputFile]]
+    stages: dict[str, int]
+    versions: dict[str, str] = Field(default_factory=dict)
+    # Release 1.0 wrote neither of these two.
+    snapshot: Snapshot | None = None
+    fitted_sources: list[str] = Field(default_factory=list)
+
+
+class DatasetOutline(ManifestModel):
+    """What is known of a dataset before any value is read, apart from its splits."""
+
+    format_version: int
+    name: str
+    kind: str
+    format: str
+    compression: str
+    features: dict[str, Feature]
+    sources: dict[str, SourceEntry]
+    recipe: Recipe
+    provenance: Provenance
+
+
+class Manifest(DatasetOutline):
+    splits: dict[str, Split]
+    normalization: FileEntry
+    stores: dict[str, StoreEntry] = Field(default_factory=dict)
+    build: str
+
+    def features_of(self, split: str) -> dict[str, Feature]:
+        """The features of a record, with the split's number of members in their shapes."""
+        members = self.splits[split].members
+        return {
+            name: replace(each, shape=tuple(length or members for length in each.shape))
+            for name, each in self.features.items()
+        }
+
+    def usual_split(self) -> str:
+        return "train" if "train" in self.splits else next(iter(self.splits))
+
+
+def read_manifest(folder: Path, name: str = MANIFEST) -> Manifest:
+    return Manifest.model_validate(read_manifest_json(folder, name))
+
+
+def read_manifest_json(folder: Path, name: str = MANIFEST) -> dict[str, Any]:
+    """The manifest as it is stored. Its format version and its checksum have been checked."""
+    path = folder / name
+    try:
+        content = read_json(path)
+        version = int(content["format_version"])
+    except (FileNotFoundError, NotADirectoryError):
+        raise _absent(folder) from None
+    except (ValueError, KeyError, TypeError):
+        raise GridshardError(f"{path} is damaged. Run the workflow again.") from None
+    if version > FORMAT_VERSION:
+        raise NewerFormat(
+            f"{path} has format {version}, and this gridshard reads up to {FORMAT_VERSION}. "
+            "Upgrade gridshard."
+        )
+    if not passes_checksum(content):
+        raise GridshardError(f"{path} is damaged, or has been edited. Run the workflow again.")
+    return content
+
+
+def write_manifest(folder: Path, manifest: Manifest) -> None:
+    write_checked_json(folder / MANIFEST, manifest.model_dump(mode="json", exclude_unset=True))
+
+
+def _absent(folder: Path) -> GridshardError:
+    if (folder / SET_ASIDE_MANIFEST).exists():
+        return GridshardError(
+            f"{folder} is damaged. `gridshard verify` says how; run the workflow to rebuild it."
+        )
+    return GridshardError(
+        f"{folder} is not a finished dataset: it has no {MANIFEST}. Check the path, or run the workflow."
+    )
+
+
+def lost_files(folder: Path, manifest: Manifest) -> list[str]:
+    """The listed files that are missing or have another size. Checksums are left to whoever reads them."""
+
+    def is_there(entry: FileEntry) -> bool:
+        try:
+            return (folder / entry.file).stat().st_size == entry.bytes
+        except OSError:
+            return False
+
+    return [each.file for each in file_entries(manifest) if not is_there(each)]
+
+
+def set_aside_if_broken(folder: Path) -> None:
+    """Sets the manifest aside if a file that it lists is lost. It raises NewerFormat, and no other error."""
+    try:
+        if lost_files(folder, read_manifest(folder)):
+            set_aside(folder / MANIFEST)
+    except NewerFormat:
+        raise
+    except GridshardError:
+        return
+
+
+def set_aside(path: Path) -> None:
+    path.replace(path.with_name(path.name + DAMAGED))

@@ -1,0 +1,54 @@
+"""Any samples of a split, cut from the store as a job would have cut them from the source."""
+
+from pathlib import Path
+
+import numpy as np
+
+from gridshard.layouts.manifest import Manifest
+from gridshard.layouts.memmap.store import StoreReader
+from gridshard.layouts.stored import StoredSamples, load_coordinates, load_normalization
+from gridshard.records.entries import load_array
+from gridshard.records.example import Batch
+from gridshard.sampling.features import FeatureBuilder
+
+
+class MemmapSamples(StoredSamples):
+    threaded_bytes = 32_000
+
+    def __init__(self, folder: Path, manifest: Manifest, split: str) -> None:
+        super().__init__(folder, manifest, split)
+        recipe, tables, stores = manifest.recipe, manifest.splits[split], manifest.stores
+        assert tables.plan
+        self._fields, self._builder = recipe.fields, _feature_builder(folder, manifest, split)
+        self._plan = load_array(folder, tables.plan)
+        self._frames = {name: load_array(folder, entry) for name, entry in tables.frames.items()}
+        self._stores = {source: StoreReader(folder, manifest, source) for source in stores}
+        numbers = {source: {name: n for n, name in enumerate(stores[source].channels)} for source in stores}
+        self._channels = {
+            field.name: np.array([numbers[field.source][name] for name in field.channels])
+            for field in recipe.fields
+        }
+
+    def fill(self, positions: np.ndarray, batch: Batch) -> None:
+        plan, raw = self._plan[positions], {}
+        for field in self._fields:
+            frames = self._frames[field.name][plan["anchor"]]  # (sample, slot, 2)
+            places = np.empty((*frames.shape[:2], 4), np.int64)
+            places[..., 0] = frames[..., 0] + field.lagged * plan["lag"][:, None]
+            places[..., 1] = np.where(frames[..., 1] < 0, plan["member"][:, None], frames[..., 1])
+            places[..., 2], places[..., 3] = plan["row"][:, None], plan["col"][:, None]
+            patches = self._stores[field.source].cut(
+                places.reshape(-1, 4), self._channels[field.name], field.size
+            )
+            raw[field.name] = patches.reshape(*frames.shape[:2], *patches.shape[1:])
+        for name, values in self._builder.features(plan, raw).items():
+            batch[name][:] = values
+
+
+def _feature_builder(folder: Path, manifest: Manifest, split: str) -> FeatureBuilder:
+    fields = manifest.recipe.fields
+    wanted = any(field.coordinates for field in fields)
+    grid = load_coordinates(folder, manifest, fields[0].source) if wanted else {}
+    degrees = {name[:3]: values for name, values in grid.items()}  # a recipe calls them lat and lon
+    normalization = load_normalization(folder, manifest)
+    return FeatureBuilder(manifest.recipe, manifest.features_of(split), normalization, degrees)

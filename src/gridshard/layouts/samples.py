@@ -1,0 +1,86 @@
+"""The Samples protocol, and reading a batch from any Samples."""
+
+import math
+import resource
+from abc import abstractmethod
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Protocol
+
+import numpy as np
+
+from gridshard.records.example import Batch
+from gridshard.sampling.recipe import Feature
+from gridshard.threads import ordered_map
+
+_PIECE_BYTES = 1_000_000  # decoded at a time, to stay in the cache
+_ALIGNMENT = 64  # TensorFlow takes such an array without copying it
+
+
+@dataclass(frozen=True)
+class ShuffleUnits:
+    """What an epoch shuffles: whole records, and then the samples within each pool of records."""
+
+    records: int
+    per_record: int = 1  # samples
+    pool: int = 1  # records
+
+    def __len__(self) -> int:
+        return self.records * self.per_record
+
+
+class Samples(Protocol):
+    """Samples that can be read by position. They can be pickled, for the workers of a loader.
+
+    Subclass this protocol to inherit the methods that are not abstract.
+    """
+
+    threaded_bytes: int = 0  # from this size on, a sample is mostly read without the GIL
+    features: Mapping[str, Feature]  # every length in their shapes is known
+
+    @abstractmethod
+    def __len__(self) -> int: ...
+
+    @property
+    def shuffle_units(self) -> ShuffleUnits:
+        return ShuffleUnits(len(self))
+
+    def check_files(self) -> None:
+        """Raises GridshardError if a file is lost. An epoch calls this first, rather than fail hours in."""
+        return
+
+    @abstractmethod
+    def fill(self, positions: np.ndarray, batch: Batch) -> None:
+        """Write these samples into a contiguous batch of as many. Any thread may call this."""
+
+
+def sample_bytes(samples: Samples) -> int:
+    return sum(feature.nbytes() for feature in samples.features.values())
+
+
+def read(samples: Samples, positions: np.ndarray, threads: int = 1) -> Batch:
+    batch = {name: _empty(len(positions), feature) for name, feature in samples.features.items()}
+    at_once = max(1, _PIECE_BYTES // sample_bytes(samples))
+
+    def fill(start: int) -> None:
+        part = slice(start, start + at_once)
+        samples.fill(positions[part], {name: values[part] for name, values in batch.items()})
+
+    starts = range(0, len(positions), at_once)
+    for _ in ordered_map(fill, starts, min(threads, len(starts)), threads):
+        pass
+    return batch
+
+
+def most_open_files() -> int:
+    """For each of the readers' caches, which leave half of the process's allowance to the program."""
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return 4096 if allowed == resource.RLIM_INFINITY else min(allowed // 4, 4096)
+
+
+def _empty(count: int, feature: Feature) -> np.ndarray:
+    shape = (count, *(n or 0 for n in feature.shape))
+    if not feature.shape:
+        return np.empty(shape, feature.dtype)
+    memory = np.empty(math.prod(shape) * np.dtype(feature.dtype).itemsize + _ALIGNMENT, np.uint8)
+    return np.ndarray(shape, feature.dtype, memory, -memory.ctypes.data % _ALIGNMENT)

@@ -1,0 +1,54 @@
+"""What the Samples of every layout share: the finished dataset that they are read from."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridshard.errors import GridshardError
+from gridshard.layouts import layout_named
+from gridshard.layouts.manifest import Manifest, read_manifest
+from gridshard.layouts.samples import Samples
+from gridshard.records.entries import check_size, file_entries, load_array, load_bytes
+from gridshard.stats.normalization import Normalization, from_json
+
+
+class StoredSamples(Samples):
+    """One split. A pickle of it holds no data, and opens the folder again."""
+
+    def __init__(self, folder: Path, manifest: Manifest, split: str) -> None:
+        self._folder, self._manifest, self._split = folder, manifest, split
+        self.features = manifest.features_of(split)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _reopen, (str(self._folder), self._split, self._manifest.build)
+
+    def __len__(self) -> int:
+        return self._manifest.splits[self._split].samples
+
+    def check_files(self) -> None:
+        for entry in file_entries([self._manifest.splits[self._split], self._manifest.stores]):
+            check_size(self._folder / entry.file, entry)
+
+
+def load_normalization(folder: Path, manifest: Manifest) -> Normalization:
+    return from_json(json.loads(load_bytes(folder, manifest.normalization)))
+
+
+def load_coordinates(folder: Path, manifest: Manifest, source: str) -> dict[str, np.ndarray]:
+    """The `latitude` and `longitude` of a source, which broadcast to its grid. Empty if it has none."""
+    entry = manifest.sources[source]
+    files = {"latitude": entry.latitude, "longitude": entry.longitude}
+    return {name: load_array(folder, file) for name, file in files.items() if file}
+
+
+def check_same_build(folder: Path, manifest: Manifest, build: str) -> None:
+    if manifest.build != build:
+        raise GridshardError(f"{folder} was rebuilt since it was opened. Open it again.")
+
+
+def _reopen(folder: str, split: str, build: str) -> Samples:
+    manifest = read_manifest(Path(folder))
+    check_same_build(Path(folder), manifest, build)
+    return layout_named(manifest.format).open(Path(folder), manifest, split)

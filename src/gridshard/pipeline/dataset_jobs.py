@@ -1,0 +1,146 @@
+"""Planning one dataset's jobs, from normalization to its description."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from gridshard.config.root import Config
+from gridshard.layouts import layout_named
+from gridshard.layouts.layout import JobPlanner
+from gridshard.layouts.manifest import FORMAT_VERSION, DatasetOutline, InputFile, Provenance, Snapshot
+from gridshard.pipeline.costs import sample_cost, shard_cost
+from gridshard.pipeline.graph import JobGraph
+from gridshard.pipeline.jobs import VERSIONS, JobId
+from gridshard.pipeline.outline import check_dataset, source_entry
+from gridshard.pipeline.source_jobs import SourceJobs
+from gridshard.pipeline.specs import DescribeSpec, NormalizeSpec, PlannedStore, SampleSpec, ShardSpec
+from gridshard.sampling.patches import Placement
+from gridshard.sampling.plan import Block, make_blocks
+from gridshard.sampling.scalings import wanted_scalings
+from gridshard.stats.fit import FitRequest
+from gridshard.stats.rules import ScalingResolver
+from gridshard.units import size_text
+
+
+class DatasetJobs(JobPlanner):
+    """The dataset's layout decides which jobs there are, and adds them through the JobPlanner's methods."""
+
+    def __init__(self, name: str, config: Config, sources: dict[str, SourceJobs], graph: JobGraph) -> None:
+        self._name, self._source_jobs, self._graph, self._seed = name, sources, graph, config.seed
+        self._dataset = check_dataset(name, config, {each: jobs.source for each, jobs in sources.items()})
+        self._layout = layout_named(self._dataset.config.format)
+        self._stores: dict[str, PlannedStore] = {}
+        self._samples: dict[str, list[JobId]] = defaultdict(list)  # per split
+        self._shards: dict[str, list[JobId]] = defaultdict(list)
+        self.fitted_sources, self._normalize = self._add_normalize()
+        self._bytes = self._layout.plan(self._dataset, self)
+
+    def add_store(self, source: str, steps: np.ndarray) -> int:
+        self._stores[source] = store = self._source_jobs[source].add_store(steps)
+        return sum(self._graph.jobs[job].cost.writes for job in store.blocks.values())
+
+    def add_records(self, split: str, record_bytes: int, deflate: bool) -> None:
+        for block in self._blocks(split):
+            spec = SampleSpec(block, self._dataset.schema.features, deflate)
+            self._add_sample(split, spec, [self._normalize], record_bytes, identity=[spec, self._normalize])
+
+    def add_selection(self, split: str) -> None:
+        for block in self._blocks(split):
+            # The store counts missing values as it is written. If it finds none, no input is read again.
+            stores = [
+                job
+                for source, series in block.series.items()
+                for job in self._stores[source].blocks_holding(series.times)
+            ]
+            spec = SampleSpec(block, {})
+            self._add_sample(split, spec, [] if block.recipe.keep else stores, 0, identity=spec)
+
+    def add_shard(self, split: str, task: object, record_bytes: int, jobs: int) -> None:
+        config = self._dataset.config
+        spec = ShardSpec(self._name, split, config.format, config.shuffle, task)
+        cost = shard_cost(self._dataset.splits[split].planned, record_bytes, jobs)
+        label = f"{self._name}, {split}"
+        self._shards[split].append(self._graph.add("shard", spec, self._samples[split], label, cost))
+
+    def add_describe(self, resolved_config: dict[str, Any], snapshot: Snapshot) -> JobId:
+        dataset, sources = self._dataset, self._dataset.sources
+        inputs = {
+            name: [
+                InputFile(path=file.path, bytes=file.size, modified_ns=file.modified)
+                for file in source.series.input_files()
+            ]
+            for name, source in sources.items()
+        }
+        outline = DatasetOutline(
+            format_version=FORMAT_VERSION,
+            name=self._name,
+            kind=dataset.config.kind,
+            format=dataset.config.format,
+            compression=self._layout.compression(dataset.config),
+            features=dataset.schema.features,
+            sources={name: source_entry(source) for name, source in sources.items()},
+            recipe=dataset.schema.recipe,
+            provenance=Provenance(
+                config=resolved_config,
+                inputs=inputs,
+                stages=VERSIONS,
+                snapshot=snapshot,
+                fitted_sources=self.fitted_sources,
+            ),
+        )
+        run_times = {split: dataset.anchor_source.run_times(split) for split in dataset.splits}
+        grids = {name: source.series.grid for name, source in sources.items()}
+        spec = DescribeSpec(outline, dataset.splits, dict(self._shards), run_times, grids, self._stores)
+        shards = [job for jobs in self._shards.values() for job in jobs]
+        blocks = [job for store in self._stores.values() for job in store.blocks.values()]
+        return self._graph.add("describe", spec, [self._normalize, *shards, *blocks], self._name)
+
+    def announcement(self) -> str:
+        recipe = self._dataset.schema.recipe
+        may_drop = recipe.keep or any(each.missing == "skip" for each in recipe.fields)
+        counts = ", ".join(f"{name} {split.planned:,}" for name, split in self._dataset.splits.items())
+        size = f"{size_text(self._bytes)} {self._layout.size_note}"
+        return f"Planned {self._name}: {'at most ' if may_drop else ''}{counts} samples, {size}."
+
+    def _add_normalize(self) -> tuple[list[str], JobId]:
+        """Returns the sources whose statistics it needs, and the job."""
+        dataset = self._dataset
+        wanted = wanted_scalings(dataset.config, dataset.schema, dataset.sources, ScalingResolver())
+        scalings = (each for channels in wanted.values() for each in channels.values())
+        fitted = list(dict.fromkeys(each.source for each in scalings if isinstance(each, FitRequest)))
+        spec = NormalizeSpec(
+            wanted,
+            moments={source: self._source_jobs[source].add_moments() for source in fitted},
+            channels={
+                source: [each.name for each in dataset.sources[source].series.channels] for source in fitted
+            },
+        )
+        upstream = [job for jobs in spec.moments.values() for job in jobs]
+        # Measuring more in the same pass, such as the time mean, changes no constant.
+        identity = [wanted, [self._source_jobs[source].fitted_on for source in fitted]]
+        return fitted, self._graph.add("normalize", spec, upstream, self._name, identity=identity)
+
+    def _blocks(self, split: str) -> Iterator[Block]:
+        dataset = self._dataset
+        recipe, placement, anchors = (
+            dataset.schema.recipe,
+            Placement.of(dataset.config),
+            dataset.anchors[split],
+        )
+        return make_blocks(recipe, placement, self._seed, dataset.sources, split, anchors, dataset.block_size)
+
+    def _add_sample(
+        self, split: str, spec: SampleSpec, upstream: list[JobId], record_bytes: int, identity: object
+    ) -> None:
+        self._graph.check_room(1)
+        block, jobs = spec.block, self._samples[split]
+        copies = [
+            job for name, part in block.series.items() for job in self._source_jobs[name].copy_jobs(part)
+        ]
+        label, cost = (
+            f"{self._name}, {split}, block {len(jobs) + 1}",
+            sample_cost(block, self._dataset.draws, record_bytes),
+        )
+        jobs.append(self._graph.add("sample", spec, [*copies, *upstream], label, cost, identity))

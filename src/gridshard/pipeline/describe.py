@@ -1,0 +1,101 @@
+"""Putting a dataset's manifest together from the results of its jobs."""
+
+import functools
+import os
+import platform
+from collections.abc import Mapping, Sequence
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+import gridshard
+from gridshard import native
+from gridshard.errors import GridshardError, warn
+from gridshard.layouts.manifest import SourceEntry, Split, StoreEntry
+from gridshard.pipeline.specs import DescribeSpec, PlannedStore, ShardResult
+from gridshard.records.blocks import BlockEntry
+from gridshard.records.entries import ManifestModel, write_array
+from gridshard.sources.grid import Grid
+
+_LIBRARIES = "numpy h5py hdf5plugin netCDF4 cftime dask imagecodecs isal snakemake eccodes zarr"
+_ADVICE = {
+    "keep": "Lower `keep`'s `above` or `fraction`",
+    "missing": "Use `missing: fill`, a smaller `patch`, or `crop`",
+}
+
+
+def describe_splits(
+    spec: DescribeSpec, results: Mapping[str, Sequence[ShardResult]], staging: Path
+) -> dict[str, Split]:
+    """Leaves out, with a warning, a split whose samples were all dropped. If all are, that is an error."""
+    emptied = {name: parts[0].dropped for name, parts in results.items() if not parts[0].samples}
+    for name, dropped in emptied.items():
+        if len(emptied) == len(results):
+            raise GridshardError(_why_empty(spec, name, dropped))
+        warn(f"{_why_empty(spec, name, dropped)} The split is skipped.")
+    splits = {}
+    for name, parts in results.items():
+        if name in emptied:
+            continue
+        first, files = parts[0], set_keys(parts[0].files)
+        if len(parts) > 1:
+            files["shards"] = [shard for part in parts for shard in part.files.shards]
+        splits[name] = Split(
+            **set_keys(spec.splits[name]),
+            **files,
+            samples=first.samples,
+            dropped=first.dropped,
+            coverage=write_array(staging, f"index/{name}.coverage.npy", first.coverage.astype("<u4")),
+            run_times=write_array(staging, f"index/{name}.runs.npy", spec.run_times[name].astype("<i8")),
+        )
+    return splits
+
+
+def describe_source(name: str, entry: SourceEntry, grid: Grid, staging: Path) -> SourceEntry:
+    coordinates = {} if grid.moving else {"latitude": grid.latitude, "longitude": grid.longitude}
+    files = {
+        key: write_array(staging, f"grids/{name}.{key}.npy", values.astype("<f8"))
+        for key, values in coordinates.items()
+        if values is not None
+    }
+    return entry.model_copy(update=files)
+
+
+def describe_store(
+    name: str, store: PlannedStore, blocks: Sequence[BlockEntry], staging: Path, relative_folder: str
+) -> StoreEntry:
+    """`relative_folder` leads from the dataset to the store."""
+
+    def placed(block: BlockEntry, first: int) -> BlockEntry:
+        bands = block.bands.model_copy(update={"file": os.path.join(relative_folder, block.bands.file)})
+        file = os.path.join(relative_folder, block.file)
+        return block.model_copy(update={"file": file, "bands": bands, "first": first})
+
+    times = write_array(staging, f"grids/{name}.time.npy", store.times.astype("<i8"))
+    return StoreEntry(**set_keys(store.outline), times=times, blocks=list(map(placed, blocks, store.blocks)))
+
+
+def set_keys(model: ManifestModel) -> dict[str, Any]:
+    """Only the keys that are set get written, so these are the ones to pass on."""
+    return {key: value for key, value in model if key in model.model_fields_set}
+
+
+@functools.cache
+def library_versions() -> dict[str, str]:
+    versions = {"gridshard": gridshard.__version__, "python": platform.python_version()}
+    versions["kernels"] = "compiled" if native.kernels else "numpy"
+    for name in _LIBRARIES.split():
+        try:
+            versions[name] = metadata.version(name)
+        except metadata.PackageNotFoundError:
+            continue
+    return versions
+
+
+def _why_empty(spec: DescribeSpec, split: str, dropped: dict[str, int]) -> str:
+    reasons = {"missing": "hold a missing value"}
+    if keep := spec.outline.recipe.keep:
+        reasons["keep"] = f"have less than {keep.fraction:g} of their cells above {keep.above:g} (`keep`)"
+    counts = " and ".join(f"{count:,} {reasons[why]}" for why, count in dropped.items())
+    advice = _ADVICE[max(dropped, key=dropped.__getitem__)]
+    return f"dataset '{spec.outline.name}': no sample is left in '{split}': {counts}. {advice}."

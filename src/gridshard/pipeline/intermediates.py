@@ -1,0 +1,77 @@
+"""Jobs' specs and results on disk, each with a checksum. What is damaged is deleted, and so made again.
+
+A spec file is a line of JSON with the Job, for the scheduler, and then the pickled spec, for the script.
+"""
+
+import io
+import json
+import pickle
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from gridshard.errors import GridshardError
+from gridshard.files import read_checked, write_checked
+from gridshard.pipeline.jobs import Cost, Job, JobId
+from gridshard.pipeline.paths import OutputPaths
+from gridshard.sources.grid import Grid
+
+
+def save_result(path: Path, value: object) -> None:
+    write_checked(path, pickle.dumps(value))
+
+
+def load_result(path: Path) -> Any:
+    return pickle.loads(_checked(path))
+
+
+def pickle_spec(spec: object, grids: dict[str, Grid]) -> bytes:
+    """Leaves out the grids and adds them to `grids`: one can be tens of megabytes, and is in every spec."""
+
+    def by_name(grid: Grid) -> tuple[Any, ...]:
+        grids[grid.fingerprint] = grid
+        return Grid, (grid.fingerprint,)  # `load_spec` puts its own function in the place of Grid
+
+    buffer = io.BytesIO()
+    pickler = pickle.Pickler(buffer)
+    pickler.dispatch_table = {Grid: by_name}
+    pickler.dump(spec)
+    return buffer.getvalue()
+
+
+def save_spec(paths: OutputPaths, job: Job, pickled: bytes) -> None:
+    content = json.dumps(asdict(job)).encode() + b"\n" + pickled
+    if read_checked(paths.spec(job.id)) != content:  # another target may share the job, and be running it
+        write_checked(paths.spec(job.id), content)
+
+
+def read_job(spec_file: Path) -> Job | None:
+    """None if the file is missing or damaged. Unlike the other functions here, it deletes nothing."""
+    content = read_checked(spec_file)
+    return _parse_job(content.partition(b"\n")[0]) if content else None
+
+
+def load_spec(spec_file: Path) -> tuple[OutputPaths, Job, Any]:
+    """All that a script needs: the output folder that the file lies in, the job, and its spec."""
+    paths = OutputPaths(spec_file.parents[3])
+    header, _, pickled = _checked(spec_file).partition(b"\n")
+
+    class Unpickler(pickle.Unpickler):
+        def find_class(self, module: str, name: str) -> Any:
+            found = super().find_class(module, name)
+            return (lambda fingerprint: load_result(paths.grid(fingerprint))) if found is Grid else found
+
+    return paths, _parse_job(header), Unpickler(io.BytesIO(pickled)).load()
+
+
+def _parse_job(header: bytes) -> Job:
+    keys = json.loads(header)
+    upstream = tuple(JobId(*each) for each in keys["upstream"])
+    return Job(JobId(*keys["id"]), keys["label"], upstream, Cost(**keys["cost"]), keys["share"])
+
+
+def _checked(path: Path) -> bytes:
+    if (content := read_checked(path)) is None:
+        path.unlink(missing_ok=True)
+        raise GridshardError(f"{path} is damaged or missing. Run again, and it is made anew.")
+    return content

@@ -1,0 +1,58 @@
+"""A job is named by a digest of all that it depends on, so that any change makes a new job."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+KEY = "[0-9a-f]{20}"  # the pattern of a job's key
+
+# Raise a stage's number when it would write anything else for the same input. It and all after it run again.
+VERSIONS = {
+    "catalog": 1,
+    "store": 2,
+    "moments": 2,
+    "merge": 2,
+    "normalize": 2,
+    "sample": 2,
+    "shard": 2,
+    "describe": 1,
+    "manifest": 2,
+}
+
+
+class JobId(NamedTuple):
+    stage: str  # the name of its rule
+    key: str
+
+    def __str__(self) -> str:
+        return f"{self.stage}/{self.key}"
+
+
+@dataclass(frozen=True)
+class Cost:
+    """Estimates, in bytes of decoded values. The small jobs on the login node have none."""
+
+    reads: int = 0
+    writes: int = 0
+    samples: int = 0
+    memory: int = 0
+    memory_per_thread: int = 0  # 0 if the job has no use for threads
+
+    @property
+    def traffic(self) -> int:
+        return self.reads + self.writes
+
+
+@dataclass(frozen=True)
+class Job:
+    """What the scheduler knows of a job. What the job is to do is in its spec."""
+
+    id: JobId
+    label: str
+    upstream: tuple[JobId, ...]  # the jobs whose results it reads
+    cost: Cost
+    share: float = 1.0  # of the traffic that its stage had left to do when it was planned
+
+    def upstream_of(self, stage: str) -> list[JobId]:
+        return [each for each in self.upstream if each.stage == stage]

@@ -1,0 +1,77 @@
+"""Where things lie under the output folder. The rules in workflow/rules spell out the same paths."""
+
+import os
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Self
+
+from gridshard.pipeline.jobs import JobId
+
+if TYPE_CHECKING:
+    from gridshard.config.root import Config
+
+
+@dataclass(frozen=True)
+class OutputPaths:
+    output: Path
+
+    @classmethod
+    def of(cls, config: "Config") -> Self:
+        return cls(Path(os.path.normpath(config.output)))
+
+    @property
+    def report(self) -> Path:
+        return self.output / "report.html"
+
+    @property
+    def probe(self) -> Path:
+        return self.output / "probe.json"
+
+    def dataset(self, name: str) -> Path:
+        return self.output / "datasets" / name
+
+    def moments(self, source: str) -> Path:
+        return self.output / "sources" / source / "moments.json"
+
+    def time_mean(self, source: str) -> Path:
+        return self.output / "sources" / source / "time_mean.npy"
+
+    def store(self, source: str) -> Path:
+        return self.output / "sources" / source / "store"
+
+    @property
+    def work(self) -> Path:
+        """All below it can be deleted between runs. Finished datasets need none of it."""
+        return self.output / "work"
+
+    @property
+    def errors(self) -> Path:
+        return self.work / "errors"
+
+    @property
+    def slurm_name(self) -> Path:
+        return self.work / "slurm-name"
+
+    def spec(self, job: JobId) -> Path:
+        return self.work / "specs" / f"{job}.spec"
+
+    def result(self, job: JobId) -> Path:
+        """The file that a job writes last."""
+        return self.work / f"{job}.pickle"
+
+    def spool(self, job: JobId) -> Path:
+        return self.work / f"{job}.spool"
+
+    def outputs(self, job: JobId) -> list[Path]:
+        """Those that its rule declares."""
+        return [self.result(job), self.spool(job)] if job.stage == "sample" else [self.result(job)]
+
+    def staging(self, job: JobId) -> Path:
+        """A job's own folder. A dataset's files wait there until all of them can be published."""
+        return self.work / str(job)
+
+    def copy(self, name: str) -> Path:
+        return self.work / "copies" / name
+
+    def grid(self, fingerprint: str) -> Path:
+        return self.work / "grids" / f"{fingerprint}.pickle"

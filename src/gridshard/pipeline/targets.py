@@ -1,0 +1,199 @@
+"""Targets: a dataset, or a source's statistics. Nothing here writes, so a dry run can ask all of it.
+
+Each target has its own settings and its own catalog. A change to one therefore never reaches the rules
+downstream of another.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar
+
+from gridshard.config.datasets import Windows
+from gridshard.config.root import Config
+from gridshard.digest import digest
+from gridshard.errors import GridshardError
+from gridshard.files import read_checked_json
+from gridshard.layouts.manifest import MANIFEST, Manifest, Snapshot, lost_files, read_manifest
+from gridshard.pipeline.catalog import Catalog
+from gridshard.pipeline.jobs import VERSIONS
+from gridshard.pipeline.paths import OutputPaths
+from gridshard.pipeline.snapshots import InputState
+
+
+@dataclass(frozen=True)
+class Target(ABC):
+    kind: ClassVar[str]  # the folder that it is published in
+    stages: ClassVar[tuple[str, ...]]
+
+    name: str
+    config: Config
+    inputs: InputState
+
+    @property
+    def paths(self) -> OutputPaths:
+        return OutputPaths.of(self.config)
+
+    @property
+    @abstractmethod
+    def path(self) -> Path:
+        """The file that exists once the target is finished."""
+
+    @property
+    @abstractmethod
+    def sources(self) -> list[str]: ...
+
+    @property
+    @abstractmethod
+    def settings(self) -> dict[str, Any]:
+        """A config that holds all that this target depends on, and nothing else."""
+
+    @abstractmethod
+    def published_snapshot(self) -> Snapshot | None:
+        """What the published target was made from. None unless it is there and whole."""
+
+    def is_published_from(self, catalog: Catalog) -> bool:
+        return self.published_snapshot() == catalog.snapshot
+
+    @property
+    def patterns(self) -> list[str]:
+        return [pattern for source in self.sources for pattern in self.config.sources[source].files]
+
+    @property
+    def given_files(self) -> list[str]:
+        return []
+
+    @cached_property
+    def key(self) -> str:
+        return digest([self.settings, [VERSIONS[stage] for stage in self.stages]])
+
+    @property
+    def catalog_path(self) -> Path:
+        return self.paths.work / "catalog" / self.kind / self.name / f"{self.key}.json"
+
+    @cached_property
+    def is_up_to_date(self) -> bool:
+        published = self.published_snapshot()
+        listed = {*self.patterns, *self.given_files}
+        return bool(published and self.inputs.matches(published, self.key, may_be_gone=listed))
+
+    def has_current_catalog(self) -> bool:
+        """Whether the catalog on disk tells what a run would do now."""
+        catalog = Catalog.read(self.catalog_path)
+        if catalog is None or catalog.jobs(self.paths) is None:
+            return False
+        if self.is_up_to_date:
+            return self.is_published_from(catalog)
+        # What happened to the published files since the catalog was made is not in it.
+        published_since = (
+            self.path.exists() and self.path.stat().st_mtime >= self.catalog_path.stat().st_mtime
+        )
+        return not published_since and self.inputs.matches(catalog.snapshot, self.key)
+
+    def _shared_settings(self, *left_out: str) -> dict[str, Any]:
+        """The keys of the sources and the splits, with the defaults written out."""
+        whole = self.config.model_dump(
+            mode="json", by_alias=True, exclude_none=True, include={"sources", "splits"}
+        )
+        sources = {
+            name: {key: value for key, value in whole["sources"][name].items() if key not in left_out}
+            for name in self.sources
+        }
+        return {"block_size": f"{self.config.block_size}B", "sources": sources, "splits": whole["splits"]}
+
+
+class DatasetTarget(Target):
+    kind = "datasets"
+    stages = tuple(VERSIONS)
+
+    @property
+    def path(self) -> Path:
+        return self.paths.dataset(self.name) / MANIFEST
+
+    @property
+    def sources(self) -> list[str]:
+        return list(dict.fromkeys(self.config.sources_of(self.name)))
+
+    @property
+    def given_files(self) -> list[str]:
+        rules = self.config.datasets[self.name].normalize_rules()
+        return list(dict.fromkeys(path for rule in rules for path in rule.given_files()))
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        dataset = self.config.datasets[self.name]
+        resolved = dataset.model_dump(mode="json", by_alias=True, exclude_none=True)
+        # Defaults that are written out would override what a level inherits.
+        resolved["normalize"] = dataset.normalize.model_dump(mode="json", exclude_unset=True)
+        for name, field in dataset.fields.items() if isinstance(dataset, Windows) else ():
+            if field.normalize:
+                resolved["fields"][name]["normalize"] = field.normalize.model_dump(
+                    mode="json", exclude_unset=True
+                )
+        seed = self.config.seed if dataset.seed is None else dataset.seed
+        return {"seed": seed, **self._shared_settings("statistics"), "datasets": {self.name: resolved}}
+
+    def whole_manifest(self) -> Manifest | None:
+        try:
+            manifest = read_manifest(self.path.parent)
+        except GridshardError:
+            return None
+        return None if lost_files(self.path.parent, manifest) else manifest
+
+    def published_snapshot(self) -> Snapshot | None:
+        manifest = self.whole_manifest()
+        return manifest.provenance.snapshot if manifest else None
+
+    def is_published_from(self, catalog: Catalog) -> bool:
+        manifest = self.whole_manifest()
+        return bool(manifest and manifest.build == catalog.last_job.key)
+
+
+class StatisticsTarget(Target):
+    kind = "sources"
+    stages = ("catalog", "store", "moments", "merge")
+
+    @property
+    def path(self) -> Path:
+        return self.paths.moments(self.name)
+
+    @property
+    def sources(self) -> list[str]:
+        return [self.name]
+
+    @cached_property
+    def settings(self) -> dict[str, Any]:
+        settings = self._shared_settings("missing", "statistics")
+        settings["sources"][self.name]["statistics"] = {}  # a time mean that is there does no harm
+        return settings
+
+    def published_snapshot(self) -> Snapshot | None:
+        moments = read_checked_json(self.path)
+        if not moments:
+            return None
+        has_time_mean = moments["time_mean"] and self.paths.time_mean(self.name).exists()
+        lacking = self.config.wants_time_mean(self.name) and not has_time_mean
+        return None if lacking else Snapshot.model_validate(moments["snapshot"])
+
+
+def targets_of(config: Config) -> dict[tuple[str, str], Target]:
+    """All that can be asked for, by kind and name."""
+    inputs = InputState()
+    datasets = [DatasetTarget(name, config, inputs) for name in config.datasets]
+    statistics = [StatisticsTarget(name, config, inputs) for name in config.sources]
+    return {(each.kind, each.name): each for each in (*statistics, *datasets)}
+
+
+def report_key(folders: list[Path]) -> str:
+    """Names the datasets that a report shows. The page carries it, so that a stale page can be told."""
+    return digest([(folder.name, read_manifest(folder).build) for folder in folders])
+
+
+def report_is_up_to_date(config: Config) -> bool:
+    paths = OutputPaths.of(config)
+    try:
+        with paths.report.open("rb") as page:
+            return report_key([paths.dataset(name) for name in config.datasets]).encode() in page.read(200)
+    except (OSError, GridshardError):
+        return False

@@ -1,0 +1,57 @@
+"""Put a dataset's manifest together, and write its small files. The earlier dataset is not touched."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from gridshard.files import json_bytes
+from gridshard.layouts.manifest import Manifest
+from gridshard.pipeline.describe import (
+    describe_source,
+    describe_splits,
+    describe_store,
+    library_versions,
+    set_keys,
+)
+from gridshard.pipeline.intermediates import load_result, load_spec, save_result
+from gridshard.pipeline.products import Receipt, products_in
+from gridshard.pipeline.publish import find_products
+from gridshard.pipeline.scripts import parser_of
+from gridshard.pipeline.specs import DescribeSpec
+from gridshard.records.entries import file_entries, write_file
+from gridshard.stats.normalization import to_json
+
+
+def main(spec_file: Path, description_file: Path) -> None:
+    spec: DescribeSpec
+    paths, job, spec = load_spec(spec_file)
+    outline, staging, folder = spec.outline, paths.staging(job.id), paths.dataset(spec.outline.name)
+    normalization = load_result(paths.result(job.upstream_of("normalize")[0]))
+    receipts = {each: load_result(paths.result(each)) for each in job.upstream if each.stage != "normalize"}
+
+    shards = {split: [receipts[each].value for each in jobs] for split, jobs in spec.shards.items()}
+    keys: dict[str, Any] = set_keys(outline) | {
+        "splits": describe_splits(spec, shards, staging),
+        "sources": {
+            name: describe_source(name, entry, spec.grids[name], staging)
+            for name, entry in outline.sources.items()
+        },
+        "normalization": write_file(staging, "normalization.json", json_bytes(to_json(normalization))),
+        "provenance": outline.provenance.model_copy(update={"versions": library_versions()}),
+        "build": job.id.key,
+    }
+    for name, store in spec.stores.items():
+        blocks = [receipts[each].value.entry for each in store.blocks.values()]
+        relative_folder = os.path.relpath(paths.store(name), folder)
+        keys.setdefault("stores", {})[name] = describe_store(name, store, blocks, staging, relative_folder)
+    manifest = Manifest(**keys)
+
+    written_here = [each for each in file_entries(manifest) if (staging / each.file).is_file()]
+    products = products_in(paths, [staging, folder], written_here)
+    products += [product for receipt in receipts.values() for product in receipt.products]
+    find_products(paths, products)  # a lost file must stop the run now, before anything is replaced
+    save_result(description_file, Receipt(manifest, products))
+
+
+if __name__ == "__main__":
+    main(**vars(parser_of(__doc__, "spec_file", "description_file").parse_args()))
