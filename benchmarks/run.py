@@ -7,6 +7,7 @@ from pathlib import Path
 import building
 import reading
 import scaling
+import variants
 from chart import chart
 from timing import Setting
 
@@ -21,7 +22,12 @@ BENCHMARKS = [
     scaling.more_steps,
     scaling.more_files,
     scaling.more_cores,
+    scaling.more_jobs,
     scaling.nothing_to_do,
+    variants.release,
+    variants.warm_process,
+    variants.direct_writes,
+    variants.loader_turns,
 ]
 
 
@@ -42,7 +48,9 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             for row in benchmark(Setting(Path(folder), arguments.repeats, originals)):
                 print(row, flush=True)
-                charted += [row] * (benchmark.__module__ != "scaling" and row.against != building.FLOOR)
+                charted += [row] * (
+                    benchmark.__module__ in ("building", "reading") and row.against != building.FLOOR
+                )
     if arguments.chart:
         arguments.chart.write_text(chart(charted))
 

@@ -1,16 +1,19 @@
-"""gridshard against itself: more input, more cores, and nothing to do."""
+"""gridshard against itself: more input, more cores, more jobs, and nothing to do."""
 
 import os
+import shutil
 import sys
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
+import yaml
 from archives import deflated_copy, write_netcdf
 from building import BARE, SHAPE
 from building import PAIRS as REFERENCE
-from timing import Cost, Row, Setting, gridshard, measure
+from timing import Cost, Row, Setting, gridshard, measure, program
 
 import gridshard as library
 
@@ -85,6 +88,28 @@ def more_cores(setting: Setting) -> Iterator[Row]:
     costs = setting.alternate(*on_two_and_one(longer), inputs=[first])
     check_alike()
     yield Row("four times its steps, with 5 pairs each, on two cores", "one core", *costs)
+
+
+def more_jobs(setting: Setting) -> Iterator[Row]:
+    """The CPU time of Snakemake and of the command around it, without that of the jobs."""
+    folder = setting.folder
+
+    def scheduled(steps: int) -> Cost:
+        for name in "results", ".snakemake":
+            shutil.rmtree(folder / name, ignore_errors=True)
+        dataset = {"kind": "windows", "fields": {"x": {}}, "shards": 1}
+        wanted = config(f"{steps}.nc", datasets={"d": dataset}, block_size=f"{4 * 16 * 32}B")  # one step
+        (folder / "config.yaml").write_text(yaml.safe_dump(wanted))
+        cost = program("scheduler_time", folder, "config.yaml")
+        assert (
+            samples(folder) == steps and len(list(folder.glob("results/work/logs/**/*.log"))) == 2 * steps + 8
+        )
+        return replace(cost, seconds=cost.said["seconds"])
+
+    for steps in 125, 1285:
+        write_netcdf(folder / f"{steps}.nc", (1, steps, 16, 32), deflate=False)
+    costs = setting.alternate(partial(scheduled, 125), partial(scheduled, 1285))
+    yield Row("the scheduler's CPU time for 258 jobs", "for 2,578 jobs", *costs)
 
 
 def nothing_to_do(setting: Setting) -> Iterator[Row]:

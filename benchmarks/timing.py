@@ -89,25 +89,40 @@ class Setting:
         ]
 
 
-def measure(command: list[Any], folder: Path) -> Cost:
+def measure(command: list[Any], folder: Path, project: Path | None = None) -> Cost:
+    """With `project`, the command runs that copy of gridshard."""
+    source = project / "src" if project else Path(package.__file__).parent.parent
     # With bytecode, as in any installed program, even where the environment forbids writing it.
-    compileall.compile_dir(Path(package.__file__).parent, quiet=1)
+    compileall.compile_dir(source / "gridshard", quiet=1)
     os.sync()  # or one program would pay for writing out the last one's files
     launcher = [sys.executable, "-c", _LAUNCHER, *map(str, command)]
-    return Cost(*json.loads(subprocess.run(launcher, cwd=folder, stdout=subprocess.PIPE, check=True).stdout))
+    environment = os.environ | ({"PYTHONPATH": str(source)} if project else {})
+    done = subprocess.run(launcher, cwd=folder, env=environment, stdout=subprocess.PIPE, check=True)
+    return Cost(*json.loads(done.stdout))
 
 
-def program(name: str, folder: Path, *arguments: Any, python: Path | None = None) -> Cost:
-    return measure([python or sys.executable, PROGRAMS / f"{name}.py", *arguments], folder)
+def program(
+    name: str, folder: Path, *arguments: Any, python: Path | None = None, project: Path | None = None
+) -> Cost:
+    return measure([python or sys.executable, PROGRAMS / f"{name}.py", *arguments], folder, project)
 
 
-def gridshard(config: dict, folder: Path, *options: str, clean: bool = True, cores: str = "") -> Cost:
+def gridshard(
+    config: dict,
+    folder: Path,
+    *options: str,
+    clean: bool = True,
+    cores: str = "",
+    project: Path | None = None,
+) -> Cost:
     """The whole `gridshard run`. `cores` is a list for `taskset`."""
     for name in (config.get("output", "results"), ".snakemake") if clean else ():
         shutil.rmtree(folder / name, ignore_errors=True)
     (folder / "config.yaml").write_text(yaml.safe_dump(config, sort_keys=False))
     confined = ["taskset", "--cpu-list", cores] if cores else []
-    return measure([*confined, sys.executable, "-m", "gridshard", "run", "config.yaml", *options], folder)
+    return measure(
+        [*confined, sys.executable, "-m", "gridshard", "run", "config.yaml", *options], folder, project
+    )
 
 
 def warm(*paths: Path) -> None:

@@ -112,7 +112,7 @@ def plan(settings):
     for name in whole.datasets:
         target = targets_of(whole)["datasets", name]
         if target.is_up_to_date:
-            wanted += target.whole_manifest().provenance.fitted_sources
+            wanted += target.published.provenance.fitted_sources
         else:
             wanted += (catalog := catalog_of(target)).fitted_sources
             yield target, catalog

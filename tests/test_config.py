@@ -8,12 +8,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import ROOT, refused
 
-from gridshard.config.load import load_config
+from gridshard.config.load import config_from_values, load_config
 from gridshard.config.reference import reference
 from gridshard.config.root import Config
 from gridshard.config.text import parse_document
 from gridshard.config.values import Date, Duration, parse_size
 from gridshard.errors import GridshardError
+from gridshard.pipeline.targets import targets_of
 from gridshard.units import same_units
 
 CLEAN = """\
@@ -180,6 +181,37 @@ def test_units_may_differ_in_spelling_only(one, other, equal):
     assert same_units(one, other) == equal
 
 
+@pytest.mark.parametrize("path", [ROOT / "config.yaml", *ROOT.glob("examples/[!w]*/config.yaml")], ids=str)
+def test_a_config_means_the_same_after_snakemakes_yaml_and_on_its_way_to_a_job(path):
+    own = load_config(path)
+    assert config_from_values(yaml.safe_load(path.read_text())) == own
+    for name, target in targets_of(own).items():
+        sent = Config.model_validate(json.loads(json.dumps(target.settings)))
+        assert targets_of(sent)[name].settings == target.settings
+
+
+def foreign(splits="{train: 1}", variables="[a]"):
+    text = f"{{sources: {{s: {{files: a.nc, variables: {variables}, statistics: {{}}}}}}, splits: {splits}}}"
+    return config_from_values(yaml.safe_load(text))
+
+
+def test_the_guesses_of_snakemakes_yaml_are_undone():
+    found = foreign("{train: {from: 1979-01-31, to: 1980-02-01 06:00:00}, 2020: {from: 2020}}", "[500, 1e-5]")
+    assert [str(period[0]) for period in found.splits.values()] == [
+        "1979-01-31 to 1980-02-01T06:00:00",
+        "2020 to the end",
+    ]
+    assert list(found.splits) == ["train", "2020"] and found.sources["s"].variables == ["500", "1e-5"]
+
+
+@pytest.mark.parametrize(
+    "keys", [{"splits": "{train: {to: 0010}}"}, {"splits": "{train: {to: 1979.10}}"}, {"variables": "[no]"}]
+)
+def test_a_guess_that_lost_what_was_typed_is_refused(keys):
+    with pytest.raises(GridshardError, match="in quotes"):
+        foreign(**keys)
+
+
 def test_the_reference_is_that_of_the_models():
     assert (ROOT / "docs/config.md").read_text() == reference(), "run `make docs`"
 
@@ -187,6 +219,7 @@ def test_the_reference_is_that_of_the_models():
 def test_the_schema_takes_the_shipped_configs_and_refuses_a_typo():
     schema = Config.model_json_schema()
     for path in [ROOT / "config.yaml", *ROOT.glob("examples/*/config.yaml")]:
-        jsonschema.validate(yaml.safe_load(path.read_text()), schema)
+        keys = yaml.safe_load(path.read_text())
+        jsonschema.validate(keys.get("data", keys), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"sources": {"s": {"file": "a.nc"}}}, schema)

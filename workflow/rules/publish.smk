@@ -28,10 +28,10 @@ rule describe:
 rule manifest:
     """Move a dataset's files into datasets/NAME, and write its manifest."""
     input:
-        catalog=publishing("datasets", "catalog"),
-        description=publishing("datasets", "result"),
-        files=publishing("datasets", "files"),
-        outdated=publishing("datasets", "mark"),
+        catalog=of_dataset(catalog_file),
+        description=of_dataset(last_result),
+        files=of_dataset(files_to_keep),
+        outdated=of_dataset(publishing_mark),
     output:
         manifest=f"{OUTPUT}datasets/{{name}}/manifest.json",
     log:

@@ -25,11 +25,11 @@ rule moments:
 rule merge:
     """Add up a source's sketches, and publish its statistics."""
     input:
-        catalog=publishing("sources", "catalog"),
-        spec=publishing("sources", "spec"),
-        sketches=publishing("sources", "upstream"),
-        files=publishing("sources", "files"),
-        outdated=publishing("sources", "mark"),
+        catalog=of_source(catalog_file),
+        spec=of_source(last_spec),
+        sketches=of_source(last_upstream),
+        files=of_source(files_to_keep),
+        outdated=of_source(publishing_mark),
     output:
         moments=f"{OUTPUT}sources/{{name}}/moments.json",
     log:

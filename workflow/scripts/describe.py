@@ -5,14 +5,14 @@ from pathlib import Path
 from typing import Any
 
 from gridshard.files import json_bytes
-from gridshard.layouts.manifest import Manifest
-from gridshard.pipeline.describe import (
+from gridshard.layouts.describe import (
     describe_source,
     describe_splits,
     describe_store,
     library_versions,
     set_keys,
 )
+from gridshard.layouts.manifest import Manifest
 from gridshard.pipeline.intermediates import load_result, load_spec, save_result
 from gridshard.pipeline.products import Receipt, products_in
 from gridshard.pipeline.publish import find_products
@@ -31,7 +31,7 @@ def main(spec_file: Path, description_file: Path) -> None:
 
     shards = {split: [receipts[each].value for each in jobs] for split, jobs in spec.shards.items()}
     keys: dict[str, Any] = set_keys(outline) | {
-        "splits": describe_splits(spec, shards, staging),
+        "splits": describe_splits(outline, spec.splits, spec.run_times, shards, staging),
         "sources": {
             name: describe_source(name, entry, spec.grids[name], staging)
             for name, entry in outline.sources.items()
@@ -41,9 +41,11 @@ def main(spec_file: Path, description_file: Path) -> None:
         "build": job.id.key,
     }
     for name, store in spec.stores.items():
-        blocks = [receipts[each].value.entry for each in store.blocks.values()]
+        blocks = {first: receipts[each].value.entry for first, each in store.blocks.items()}
         relative_folder = os.path.relpath(paths.store(name), folder)
-        keys.setdefault("stores", {})[name] = describe_store(name, store, blocks, staging, relative_folder)
+        keys.setdefault("stores", {})[name] = describe_store(
+            name, store.outline, store.times, blocks, staging, relative_folder
+        )
     manifest = Manifest(**keys)
 
     written_here = [each for each in file_entries(manifest) if (staging / each.file).is_file()]

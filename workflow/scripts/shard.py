@@ -6,12 +6,12 @@ from pathlib import Path
 import numpy as np
 
 from gridshard.layouts import layout_named
-from gridshard.layouts.layout import KeptSamples
+from gridshard.layouts.layout import KeptSamples, ShardResult
 from gridshard.layouts.manifest import SplitFiles
 from gridshard.pipeline.intermediates import load_result, load_spec, save_result
 from gridshard.pipeline.products import Receipt, ShardStaging
 from gridshard.pipeline.scripts import parser_of
-from gridshard.pipeline.specs import SampleResult, ShardResult, ShardSpec
+from gridshard.pipeline.specs import SampleResult, ShardSpec
 from gridshard.records.shards import stored_order
 
 

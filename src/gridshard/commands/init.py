@@ -10,11 +10,11 @@ from pathlib import Path
 
 import numpy as np
 
-from gridshard.commands.survey import Survey, Values, survey
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import write_bytes
 from gridshard.sampling.splits import split_source
 from gridshard.sources.files.series import FileSeries
+from gridshard.sources.files.survey import Survey, Values, survey
 from gridshard.sources.stamp import find_files
 
 _LARGE_FRAME = 32_000_000

@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from gridshard.commands.survey import Survey, Values, survey
 from gridshard.errors import listing
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries
+from gridshard.sources.files.survey import Survey, Values, survey
 from gridshard.units import duration_text, size_text
 
 _FORMATS = {"netcdf3": "NetCDF 3", "netcdf4": "NetCDF 4", "hdf5": "HDF5", "grib": "GRIB", "zarr": "Zarr"}

@@ -2,27 +2,24 @@
 
 import functools
 import os
-from collections.abc import Callable, Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gridshard.commands.places import find_datasets
 from gridshard.errors import GridshardError
-from gridshard.layouts import layout_named
 from gridshard.layouts.manifest import (
     DAMAGED,
     MANIFEST,
     SET_ASIDE_MANIFEST,
-    Manifest,
     NewerFormat,
     read_manifest,
     set_aside,
     set_aside_if_broken,
 )
+from gridshard.layouts.verify import Measure, find_faults
 from gridshard.pipeline.claim import locked
-from gridshard.records.entries import FileEntry, file_entries, measure_file
+from gridshard.records.entries import file_entries, measure_file
 from gridshard.report.text import dataset_size
-from gridshard.threads import ordered_map, usable_cores
 
 
 def verify(path: Path | None) -> int:
@@ -39,18 +36,11 @@ def verify(path: Path | None) -> int:
     return int(not all(sound))
 
 
-def _verify(folder: Path, measure: Callable[[Path], tuple[int, int]]) -> bool:
+def _verify(folder: Path, measure: Measure) -> bool:
     name = MANIFEST if (folder / MANIFEST).exists() else SET_ASIDE_MANIFEST
     try:
         manifest = read_manifest(folder, name)
-        entries = list(file_entries(manifest))
-        found = ordered_map(functools.partial(_fault, folder, measure), entries, min(usable_cores(), 8), 8)
-        faults = {each.file: fault for each, fault in zip(entries, found, strict=True) if fault}
-        if not faults and (miscount := next(_miscounts(folder, manifest), None)):
-            faults[name] = miscount
-        listed = {each.file for each in entries}
-        strays = [path.name for path in folder.glob("*.?????-of-?????.tfrecords") if path.name not in listed]
-        faults |= dict.fromkeys(strays, "is not in the manifest, and a glob would read it")
+        faults = find_faults(folder, manifest, name, measure)
     except NewerFormat:
         raise
     except (ValueError, LookupError, TypeError):
@@ -58,39 +48,15 @@ def _verify(folder: Path, measure: Callable[[Path], tuple[int, int]]) -> bool:
     if not faults:
         if name != MANIFEST:  # what was damaged has been restored
             (folder / name).rename(folder / MANIFEST)
+        files = len(list(file_entries(manifest)))
         samples = sum(split.samples for split in manifest.splits.values())
-        print(f"{folder}: sound. {len(entries):,} files, {dataset_size(manifest)}, {samples:,} samples.")
+        print(f"{folder}: sound. {files:,} files, {dataset_size(manifest)}, {samples:,} samples.")
         return True
     print(f"{folder}: DAMAGED.")
     for file, why in faults.items():
         print(f"  {os.path.normpath(folder / file)} {why}")
     print(_set_aside(folder, list(faults)))
     return False
-
-
-def _fault(folder: Path, measure: Callable[[Path], tuple[int, int]], entry: FileEntry) -> str | None:
-    try:
-        size, checksum = measure((folder / entry.file).resolve())
-    except FileNotFoundError:
-        return "is missing"
-    except PermissionError as error:
-        raise OSError(error.errno, error.strerror, str(folder / entry.file)) from None
-    except OSError as error:
-        return f"cannot be read ({error.strerror})"
-    if size != entry.bytes:
-        return f"has {size:,} bytes, and should have {entry.bytes:,}"
-    return None if checksum == entry.crc32 else "fails its checksum"
-
-
-def _miscounts(folder: Path, manifest: Manifest) -> Iterator[str]:
-    for name, split in manifest.splits.items():
-        counts = list(layout_named(manifest.format).counts(folder, split))
-        found = sum(each.found for each in counts)
-        if found != split.samples or split.samples + sum(split.dropped.values()) != split.planned:
-            yield f"miscounts '{name}', which has {found:,} samples"
-        for each in counts:
-            if each.listed != each.found:
-                yield f"miscounts {each.file}, which has {each.found:,} records"
 
 
 def _set_aside(folder: Path, files: list[str]) -> str:

@@ -73,6 +73,16 @@ class Staging(Protocol):
 
 
 @dataclass(frozen=True)
+class ShardResult:
+    """What a `shard` job leaves. `files` are its own part of the split, and the rest is of the whole."""
+
+    samples: int
+    dropped: dict[str, int]
+    coverage: np.ndarray
+    files: SplitFiles
+
+
+@dataclass(frozen=True)
 class SampleCount:
     file: str
     listed: int  # by the manifest

@@ -10,10 +10,10 @@ from gridshard.config.root import Config
 from gridshard.layouts import layout_named
 from gridshard.layouts.layout import JobPlanner
 from gridshard.layouts.manifest import FORMAT_VERSION, DatasetOutline, InputFile, Provenance, Snapshot
+from gridshard.layouts.outline import check_dataset, source_entry
 from gridshard.pipeline.costs import sample_cost, shard_cost
 from gridshard.pipeline.graph import JobGraph
 from gridshard.pipeline.jobs import VERSIONS, JobId
-from gridshard.pipeline.outline import check_dataset, source_entry
 from gridshard.pipeline.source_jobs import SourceJobs
 from gridshard.pipeline.specs import DescribeSpec, NormalizeSpec, PlannedStore, SampleSpec, ShardSpec
 from gridshard.sampling.patches import Placement

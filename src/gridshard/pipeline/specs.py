@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:  # every job imports this module, and most need few of these
-    from gridshard.layouts.manifest import DatasetOutline, SplitFiles, SplitOutline, StoreOutline
+    from gridshard.layouts.manifest import DatasetOutline, SplitOutline, StoreOutline
     from gridshard.pipeline.jobs import JobId
     from gridshard.records.blocks import BlockEntry
     from gridshard.sampling.plan import Block
@@ -85,16 +85,6 @@ class ShardSpec:
     format: str
     shuffle: bool
     task: object  # the layout's own
-
-
-@dataclass(frozen=True)
-class ShardResult:
-    """The counts and the coverage are of the whole split, and `files` are this job's part of it."""
-
-    samples: int
-    dropped: dict[str, int]
-    coverage: np.ndarray
-    files: SplitFiles
 
 
 @dataclass(frozen=True)

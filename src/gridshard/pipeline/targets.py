@@ -134,7 +134,12 @@ class DatasetTarget(Target):
         seed = self.config.seed if dataset.seed is None else dataset.seed
         return {"seed": seed, **self._shared_settings("statistics"), "datasets": {self.name: resolved}}
 
-    def whole_manifest(self) -> Manifest | None:
+    @cached_property
+    def published(self) -> Manifest | None:
+        """The manifest that was there when this was first asked. None unless the dataset was whole."""
+        return self._whole_manifest()
+
+    def _whole_manifest(self) -> Manifest | None:
         try:
             manifest = read_manifest(self.path.parent)
         except GridshardError:
@@ -142,11 +147,10 @@ class DatasetTarget(Target):
         return None if lost_files(self.path.parent, manifest) else manifest
 
     def published_snapshot(self) -> Snapshot | None:
-        manifest = self.whole_manifest()
-        return manifest.provenance.snapshot if manifest else None
+        return self.published.provenance.snapshot if self.published else None
 
     def is_published_from(self, catalog: Catalog) -> bool:
-        manifest = self.whole_manifest()
+        manifest = self._whole_manifest()
         return bool(manifest and manifest.build == catalog.last_job.key)
 
 

@@ -8,11 +8,20 @@ from importlib import metadata
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import gridshard
 from gridshard import native
 from gridshard.errors import GridshardError, warn
-from gridshard.layouts.manifest import SourceEntry, Split, StoreEntry
-from gridshard.pipeline.specs import DescribeSpec, PlannedStore, ShardResult
+from gridshard.layouts.layout import ShardResult
+from gridshard.layouts.manifest import (
+    DatasetOutline,
+    SourceEntry,
+    Split,
+    SplitOutline,
+    StoreEntry,
+    StoreOutline,
+)
 from gridshard.records.blocks import BlockEntry
 from gridshard.records.entries import ManifestModel, write_array
 from gridshard.sources.grid import Grid
@@ -25,14 +34,18 @@ _ADVICE = {
 
 
 def describe_splits(
-    spec: DescribeSpec, results: Mapping[str, Sequence[ShardResult]], staging: Path
+    dataset: DatasetOutline,
+    outlines: Mapping[str, SplitOutline],
+    run_times: Mapping[str, np.ndarray],
+    results: Mapping[str, Sequence[ShardResult]],
+    staging: Path,
 ) -> dict[str, Split]:
     """Leaves out, with a warning, a split whose samples were all dropped. If all are, that is an error."""
     emptied = {name: parts[0].dropped for name, parts in results.items() if not parts[0].samples}
     for name, dropped in emptied.items():
         if len(emptied) == len(results):
-            raise GridshardError(_why_empty(spec, name, dropped))
-        warn(f"{_why_empty(spec, name, dropped)} The split is skipped.")
+            raise GridshardError(_why_empty(dataset, name, dropped))
+        warn(f"{_why_empty(dataset, name, dropped)} The split is skipped.")
     splits = {}
     for name, parts in results.items():
         if name in emptied:
@@ -41,12 +54,12 @@ def describe_splits(
         if len(parts) > 1:
             files["shards"] = [shard for part in parts for shard in part.files.shards]
         splits[name] = Split(
-            **set_keys(spec.splits[name]),
+            **set_keys(outlines[name]),
             **files,
             samples=first.samples,
             dropped=first.dropped,
             coverage=write_array(staging, f"index/{name}.coverage.npy", first.coverage.astype("<u4")),
-            run_times=write_array(staging, f"index/{name}.runs.npy", spec.run_times[name].astype("<i8")),
+            run_times=write_array(staging, f"index/{name}.runs.npy", run_times[name].astype("<i8")),
         )
     return splits
 
@@ -62,17 +75,24 @@ def describe_source(name: str, entry: SourceEntry, grid: Grid, staging: Path) ->
 
 
 def describe_store(
-    name: str, store: PlannedStore, blocks: Sequence[BlockEntry], staging: Path, relative_folder: str
+    name: str,
+    outline: StoreOutline,
+    times: np.ndarray,
+    blocks: Mapping[int, BlockEntry],
+    staging: Path,
+    relative_folder: str,
 ) -> StoreEntry:
-    """`relative_folder` leads from the dataset to the store."""
+    """`blocks` are by their first step. `relative_folder` leads from the dataset to the store."""
 
     def placed(block: BlockEntry, first: int) -> BlockEntry:
         bands = block.bands.model_copy(update={"file": os.path.join(relative_folder, block.bands.file)})
         file = os.path.join(relative_folder, block.file)
         return block.model_copy(update={"file": file, "bands": bands, "first": first})
 
-    times = write_array(staging, f"grids/{name}.time.npy", store.times.astype("<i8"))
-    return StoreEntry(**set_keys(store.outline), times=times, blocks=list(map(placed, blocks, store.blocks)))
+    times_file = write_array(staging, f"grids/{name}.time.npy", times.astype("<i8"))
+    return StoreEntry(
+        **set_keys(outline), times=times_file, blocks=list(map(placed, blocks.values(), blocks))
+    )
 
 
 def set_keys(model: ManifestModel) -> dict[str, Any]:
@@ -92,10 +112,10 @@ def library_versions() -> dict[str, str]:
     return versions
 
 
-def _why_empty(spec: DescribeSpec, split: str, dropped: dict[str, int]) -> str:
+def _why_empty(dataset: DatasetOutline, split: str, dropped: dict[str, int]) -> str:
     reasons = {"missing": "hold a missing value"}
-    if keep := spec.outline.recipe.keep:
+    if keep := dataset.recipe.keep:
         reasons["keep"] = f"have less than {keep.fraction:g} of their cells above {keep.above:g} (`keep`)"
     counts = " and ".join(f"{count:,} {reasons[why]}" for why, count in dropped.items())
     advice = _ADVICE[max(dropped, key=dropped.__getitem__)]
-    return f"dataset '{spec.outline.name}': no sample is left in '{split}': {counts}. {advice}."
+    return f"dataset '{dataset.name}': no sample is left in '{split}': {counts}. {advice}."

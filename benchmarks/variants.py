@@ -1,0 +1,89 @@
+"""gridshard beside copies of itself: release 1.0, and each trick for speed turned off."""
+
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from archives import write_blosc, write_netcdf
+from building import BARE, PAIRS, SHAPE
+from reading import DATASET, check_alike, epochs
+from timing import Row, Setting, gridshard
+
+import gridshard as library
+
+ROOT = Path(__file__).resolve().parent.parent
+RELEASE = "537a218"
+
+
+def changed_copy(folder: Path, module: str, old: str, new: str) -> Path:
+    """A copy of the project with one change to one module."""
+    copy = folder / "variant"
+    for name in "src", "workflow", "profiles", "envs":
+        shutil.copytree(ROOT / name, copy / name)
+    shutil.copy(ROOT / "Snakefile", copy)
+    path = copy / "src/gridshard" / module
+    assert path.read_text().count(old) == 1, f"{module} has changed"
+    path.write_text(path.read_text().replace(old, new))
+    return copy
+
+
+def builds_of_both(setting: Setting, config: dict, other: Path, input_file: Path) -> list:
+    """Both must give the same files. Each builds into a folder of its own."""
+    folder = setting.folder
+    costs = setting.alternate(
+        partial(gridshard, config, folder),
+        partial(gridshard, config | {"output": "other"}, folder, project=other),
+        inputs=[input_file],
+    )
+    ours, theirs = (library.open(folder / name / "datasets/d").manifest for name in ("results", "other"))
+    assert ours["splits"] == theirs["splits"], "the checksums of the files differ"
+    return costs
+
+
+def release(setting: Setting) -> Iterator[Row]:
+    folder, released = setting.folder, setting.folder / "release"
+    subprocess.run(["git", "clone", "--quiet", ROOT, released], check=True)
+    subprocess.run(["git", "checkout", "--quiet", RELEASE], cwd=released, check=True)
+    # Its build hook compiles the kernels in place.
+    subprocess.run(
+        [sys.executable, "-m", "hatchling", "build", "--hooks-only", "-t", "wheel"], cwd=released, check=True
+    )
+    assert list(released.glob("src/gridshard/native/*.so"))
+    write_blosc(path := folder / "input.hdf5", SHAPE)
+    costs = builds_of_both(setting, {"sources": {"s": BARE}, "datasets": {"d": PAIRS}}, released, path)
+    yield Row("the reference workload", "release 1.0", *costs)
+
+
+def warm_process(setting: Setting) -> Iterator[Row]:
+    write_netcdf(path := setting.folder / "input.nc", (2, 200, 128, 256), deflate=False)
+    cold = changed_copy(setting.folder, "commands/run.py", "os.environ[WARM_SOCKET] = socket", "pass")
+    dataset = {"kind": "pairs", "patch": [32, 32], "per_step": 8, "max_lag": 2}
+    config = {"sources": {"s": {"files": path.name}}, "datasets": {"d": dataset}, "block_size": "6MB"}
+    yield Row(
+        "a build of small jobs", "without the warm process", *builds_of_both(setting, config, cold, path)
+    )
+
+
+def direct_writes(setting: Setting) -> Iterator[Row]:
+    write_netcdf(path := setting.folder / "input.nc", (4, 180, 721, 1440), deflate=False)
+    cached = changed_copy(setting.folder, "records/direct.py", "256_000_000", "2**62")
+    dataset = {"kind": "windows", "fields": {"x": {}}, "format": "memmap", "shuffle": False}
+    config = {"sources": {"s": {"files": path.name}}, "datasets": {"d": dataset}}
+    yield Row(
+        "3 GB of NetCDF to memmap", "without direct writes", *builds_of_both(setting, config, cached, path)
+    )
+
+
+def loader_turns(setting: Setting) -> Iterator[Row]:
+    folder = setting.folder
+    write_netcdf(folder / "input.nc", (2, 34, 256, 512), deflate=False)
+    dataset = {"kind": "pairs", "patch": [24, 24], "per_step": 600, "max_lag": 2, "format": "memmap"}
+    gridshard({"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": dataset}}, folder)
+    at_once = changed_copy(folder, "loading/prefetch.py", "threading.Lock() if", "None if")
+    read = partial(epochs, "read_gridshard", folder, DATASET, "patch2", "batches", 3)
+    costs = setting.alternate(read, partial(read, project=at_once))
+    check_alike(*costs)
+    yield Row("batches of 9 KB samples from memmap", "without its threads taking turns", *costs)

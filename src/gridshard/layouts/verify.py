@@ -1,0 +1,49 @@
+"""Checking every checksum and count of a dataset."""
+
+import functools
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from gridshard.layouts import layout_named
+from gridshard.layouts.manifest import Manifest
+from gridshard.records.entries import FileEntry, file_entries
+from gridshard.threads import ordered_map, usable_cores
+
+Measure = Callable[[Path], tuple[int, int]]  # gives a file's size and CRC-32
+
+
+def find_faults(folder: Path, manifest: Manifest, manifest_name: str, measure: Measure) -> dict[str, str]:
+    """What is wrong with each file that is not sound, by its name."""
+    entries = list(file_entries(manifest))
+    found = ordered_map(functools.partial(_fault, folder, measure), entries, min(usable_cores(), 8), 8)
+    faults = {each.file: fault for each, fault in zip(entries, found, strict=True) if fault}
+    if not faults and (miscount := next(_miscounts(folder, manifest), None)):
+        faults[manifest_name] = miscount
+    listed = {each.file for each in entries}
+    strays = [path.name for path in folder.glob("*.?????-of-?????.tfrecords") if path.name not in listed]
+    return faults | dict.fromkeys(strays, "is not in the manifest, and a glob would read it")
+
+
+def _fault(folder: Path, measure: Measure, entry: FileEntry) -> str | None:
+    try:
+        size, checksum = measure((folder / entry.file).resolve())
+    except FileNotFoundError:
+        return "is missing"
+    except PermissionError as error:
+        raise OSError(error.errno, error.strerror, str(folder / entry.file)) from None
+    except OSError as error:
+        return f"cannot be read ({error.strerror})"
+    if size != entry.bytes:
+        return f"has {size:,} bytes, and should have {entry.bytes:,}"
+    return None if checksum == entry.crc32 else "fails its checksum"
+
+
+def _miscounts(folder: Path, manifest: Manifest) -> Iterator[str]:
+    for name, split in manifest.splits.items():
+        counts = list(layout_named(manifest.format).counts(folder, split))
+        found = sum(each.found for each in counts)
+        if found != split.samples or split.samples + sum(split.dropped.values()) != split.planned:
+            yield f"miscounts '{name}', which has {found:,} samples"
+        for each in counts:
+            if each.listed != each.found:
+                yield f"miscounts {each.file}, which has {each.found:,} records"

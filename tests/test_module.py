@@ -1,0 +1,221 @@
+"""gridshard as a module of a user's own workflow, under plain Snakemake with its default options."""
+
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import yaml
+from support import ROOT, config, noise, pairs, write
+
+import gridshard
+
+MODULE = """
+import gridshard
+
+configfile: "my.yaml"
+
+rule all:
+    input: "model.txt", *config.get("also", [])
+
+module prepare:
+    snakefile: gridshard.snakefile()
+    config: config["data"]
+
+use rule * from prepare as prepare_*
+
+rule train:
+    input: "results/datasets/d/manifest.json"
+    output: "model.txt"
+    params: rate=config.get("rate", 1)
+    shell: "(echo {params.rate}; grep -m 1 '\\"samples\\"' {input}) > {output}"
+"""
+DOWNLOAD = """
+rule download:
+    input: "server/{name}.nc"
+    output: %s("data/{name}.nc")
+    params: version=config.get("version", 1)
+    shell: "cp {input} {output}"
+"""
+
+
+def snakemake(*options, succeeds=True):
+    """Returns all that it said."""
+    command = [sys.executable, "-m", "snakemake", *options, "--cores", "2"]
+    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=300)
+    assert (done.returncode == 0) == succeeds and "Traceback" not in done.stdout, done.stdout[-4000:]
+    return done.stdout
+
+
+def rules_run(data, *options, **others):
+    configure(data, **others)
+    return {name.removeprefix("prepare_") for name in re.findall(r"\(Rule: (\w+)\)", snakemake(*options))} - {
+        "all"
+    }
+
+
+def configure(data, **others):
+    Path("my.yaml").write_text(yaml.safe_dump({"data": data, **others}, sort_keys=False))
+
+
+def trained_on():
+    """The number of samples that the last training saw."""
+    return int(re.search(r"(\d+),", Path("model.txt").read_text())[1])
+
+
+def settings(files="a.nc", **keys):
+    """It fits no statistics, so that a build is few jobs."""
+    return config(pairs(normalize={"method": "none"}) | keys, files)
+
+
+def times_of(folder):
+    return {path: path.stat().st_mtime_ns for path in Path(folder).rglob("*")}
+
+
+@pytest.fixture(autouse=True)
+def workflow(in_a_folder_of_its_own):
+    Path("Snakefile").write_text(MODULE)
+    write("a.nc", {"a": noise(12, 6, 12)})
+
+
+def test_training_follows_its_dataset_and_nothing_else():
+    assert {"manifest", "train"} <= rules_run(settings()) and trained_on() == 30
+    assert not Path("results/report.html").exists()
+
+    more = settings()
+    more["datasets"]["other"] = settings(compression="gzip")["datasets"]["d"]  # it shares d's samples
+    assert subprocess.run([sys.executable, "-m", "gridshard", "clean"]).returncode == 0
+    assert "train" not in rules_run(more, also=["results/report.html"])
+    assert len(gridshard.open("results/datasets/other")) == 30
+
+    configure(settings(patch=[99, 99]))
+    assert "Error: dataset 'd': the patch, 99 x 99" in snakemake(succeeds=False)
+    assert rules_run(settings(), rate=2) == {"train"}  # the mistake is undone, and the user's trigger is on
+
+    shutil.rmtree("results/work")
+    assert rules_run(settings(), rate=2) == set()
+
+
+def test_a_change_is_seen_without_snakemakes_records_and_with_an_older_file():
+    rules_run(settings())
+    shutil.rmtree(".snakemake")
+    shutil.rmtree("results/work")
+    assert "train" in rules_run(settings(per_step=5)) and trained_on() == 50
+    os.utime(write("a.nc", {"a": noise(14, 6, 12)}), (1e9, 1e9))
+    assert "train" in rules_run(settings(per_step=5)) and trained_on() == 60
+
+
+def test_a_rule_upstream_and_one_that_cannot_run():
+    Path("Snakefile").write_text(MODULE + DOWNLOAD % "str")
+    write("server/x.nc", {"a": noise(8, 6, 12)})
+    unneeded = settings(["./data/x.nc"], source="s")
+    unneeded["sources"]["other"] = {"files": "data/never.nc", "statistics": {}}
+    assert "download" in rules_run(unneeded) and trained_on() == 18
+
+    os.utime(write("server/x.nc", {"a": noise(9, 6, 12)}), (1e9, 1e9))
+    assert {"download", "train"} <= rules_run(unneeded, version=2) and trained_on() == 21
+
+    configure(settings(["data/x.nc", "data/y.nc"]), version=2)
+    assert "no file matches data/y.nc" in snakemake(succeeds=False)
+
+
+def test_a_temporary_download_lasts_until_the_dataset_is_made_and_is_not_fetched_again():
+    Path("Snakefile").write_text(MODULE + DOWNLOAD % "temp")
+    write("server/x.nc", {"a": noise(8, 6, 12)})
+    rules_run(settings("data/x.nc"))
+    assert trained_on() == 18 and not Path("data/x.nc").exists()
+    assert rules_run(settings("data/x.nc"), rate=2) == {"train"}
+    assert "download" in rules_run(settings("data/x.nc", per_step=5)) and trained_on() == 30
+
+
+def test_looking_changes_nothing():
+    rules_run(settings())
+    before = times_of("results")
+    configure(settings(per_step=5))
+    said = [snakemake(option) for option in ("--list-rules", "--rulegraph", "--dry-run")]
+    assert all("prepare_catalog" in each and "train" in each for each in said)
+    assert times_of("results") == before
+
+
+def test_two_imports_and_a_rule_that_runs_in_a_process_of_its_own():
+    Path("Snakefile").write_text(
+        MODULE
+        + """
+module half:
+    snakefile: gridshard.snakefile()
+    config: config["data"] | {"output": "my half", "splits": {"train": 0.5}}
+
+use rule * from half as half_*
+
+rule count:
+    input:
+        expand("{output}/datasets/d/manifest.json", output=["results", "my half"]),
+        "my half/sources/s/moments.json",
+    output: "counts.txt"
+    run: Path(output[0]).write_text(str([len(gridshard.open(Path(each).parent)) for each in input[:2]]))
+"""
+    )
+    assert "half_merge" in rules_run(settings(), "counts.txt")
+    assert Path("counts.txt").read_text() == "[30, 12]" and not Path("results/sources").exists()
+
+
+def test_a_dataset_behind_the_users_own_checkpoint():
+    Path("Snakefile").write_text(
+        MODULE
+        + """
+checkpoint choose:
+    output: "chosen.txt"
+    shell: "echo d > {output}"
+
+def chosen(wildcards):
+    name = Path(checkpoints.choose.get().output[0]).read_text().strip()
+    return f"results/datasets/{name}/manifest.json"
+
+rule use:
+    input: chosen
+    output: "used.txt"
+    shell: "cp {input} {output}"
+"""
+    )
+    rules_run(settings(), "used.txt")
+    rules_run(settings(per_step=5), "used.txt")
+    assert '"samples": 50' in Path("used.txt").read_text()
+
+
+@pytest.mark.parametrize(
+    "snakefile, data, words",
+    [
+        (MODULE, settings(max_lags=3), "Did you mean 'max_lag'"),
+        (MODULE.replace('    config: config["data"]\n', ""), settings(), "config: config['data']"),
+        (
+            MODULE.replace("    config: c", '    prefix: "p"\n    config: c').replace(
+                '"results/', '"p/results/'
+            ),
+            settings(),
+            "cannot have a `prefix`",
+        ),
+    ],
+    ids=["a typo", "no config", "a prefix"],
+)
+def test_a_mistake_is_named(snakefile, data, words):
+    Path("Snakefile").write_text(snakefile)
+    configure(data)
+    assert words in snakemake(succeeds=False)
+
+
+def test_the_example():
+    shutil.copytree(ROOT / "examples/workflow", ".", dirs_exist_ok=True)
+    snakemake()
+    model = np.load("results/model.npz")
+    # A wave that advances by 0.7 radians a day obeys x(t + 1) = 2 cos(0.7) x(t) - x(t - 1).
+    np.testing.assert_allclose(model["weights"], [-1, 2 * np.cos(0.7)], atol=0.12)
+    assert model["relative_error"] < 0.3 and Path("results/report.html").exists()
+    (shown,) = re.findall(
+        r"```python\n(import gridshard\n.*?)```", (ROOT / "docs/workflow.md").read_text(), re.DOTALL
+    )
+    Path("Snakefile").write_text(shown)
+    assert "train" in snakemake("--list-rules")
