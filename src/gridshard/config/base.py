@@ -40,7 +40,7 @@ class Model(BaseModel):
 
 
 class OneOrList:
-    """Lets one item stand for a list of one."""
+    """An annotation that accepts a single item in place of a list of one."""
 
     def __get_pydantic_core_schema__(self, source: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
         return core_schema.no_info_before_validator_function(
@@ -54,14 +54,14 @@ class OneOrList:
         return {"anyOf": [as_list["items"], as_list]}
 
 
-def _each_once(items: list[Item]) -> list[Item]:
+def _no_repeats(items: list[Item]) -> list[Item]:
     for item, count in Counter(items).items():
         if count > 1:
             raise ValueError(f"{item} is listed {count} times. List it once.")
     return items
 
 
-def _name(text: str) -> str:
+def _valid_name(text: str) -> str:
     if not re.fullmatch(r"\w[\w.-]{0,79}", text):
         raise ValueError(
             f"'{text}' cannot name a file or a feature. Use up to 80 letters, digits, '_', '-' and '.'."
@@ -69,25 +69,25 @@ def _name(text: str) -> str:
     return text
 
 
-def _path(value: object) -> object:
+def _expanded_path(value: object) -> object:
     text = os.fspath(value) if isinstance(value, os.PathLike) else value
     if isinstance(text, str) and (not text or re.search(r"[\0\n\r]", text)):
         raise ValueError("a path must be one line of text.")
     return os.path.expanduser(text) if isinstance(text, str) else text
 
 
-def _latitudes(bounds: tuple[float, float]) -> tuple[float, float]:
+def _sorted_latitudes(bounds: tuple[float, float]) -> tuple[float, float]:
     if max(map(abs, bounds)) > 90:
         raise ValueError("latitudes run from -90 to 90. Give degrees north, not colatitude.")
     return min(bounds), max(bounds)
 
 
-Many = Annotated[list[Item], Field(min_length=1), AfterValidator(_each_once), OneOrList()]
-Name = Annotated[str, AfterValidator(_name)]
-PathText = Annotated[str, BeforeValidator(_path)]
+Many = Annotated[list[Item], Field(min_length=1), AfterValidator(_no_repeats), OneOrList()]
+Name = Annotated[str, AfterValidator(_valid_name)]
+PathText = Annotated[str, BeforeValidator(_expanded_path)]
 Count = Annotated[int, Field(gt=0, le=10**9)]
 Index = Annotated[int, Field(ge=0, le=10**9)]
 Seed = Annotated[int, Field(ge=0, lt=2**64)]
 Longitude = Annotated[float, Field(ge=-360, le=720)]
-Latitudes = Annotated[tuple[float, float], AfterValidator(_latitudes)]
+Latitudes = Annotated[tuple[float, float], AfterValidator(_sorted_latitudes)]
 Longitudes = tuple[Longitude, Longitude]

@@ -1,4 +1,4 @@
-"""The keys of a dataset: one model a kind."""
+"""The keys of a dataset, with one model per kind."""
 
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
@@ -16,29 +16,29 @@ Align = Literal["exact", "past", "future"]
 
 
 class Common(Model):
-    """The keys of every dataset."""
+    """The keys that every dataset has, whatever its kind."""
 
     default_method: ClassVar[Method] = "none"
 
     source: str | None = None
-    """May be left out where there is only one."""
+    """The name of the source to read. It may be left out if the config has only one."""
     splits: Many[str] | None = None
-    """Default: all. A split without samples is skipped with a warning."""
+    """The splits to build. Default: all. A split without samples is skipped with a warning."""
     normalize: Normalize = Field(default_factory=Normalize)
-    """How values are scaled."""
+    """How the values are normalized."""
     seed: Seed | None = None
-    """Default: the config's."""
+    """The seed of this dataset's random draws and record order. Default: the top-level `seed`."""
     format: Literal["tfrecord", "memmap"] = "tfrecord"
-    """`memmap` stores each source once and cuts the same samples at load time."""
+    """`tfrecord` stores each sample. `memmap` stores each source once and cuts the same samples on load."""
     shards: Annotated[int, Field(gt=0, le=limits.SHARDS)] | None = None
-    """Files a split. Default: one for each 256 MB before compression."""
+    """Number of shard files per split. Default: one per 256 MB of records before compression."""
     compression: Compression = "zlib"
-    """Of TFRecord shards."""
+    """How TFRecord shards are compressed."""
     shuffle: bool = True
-    """False keeps time order across the shards."""
+    """Whether to store the samples in random order. If false, they are in time order across the shards."""
 
     def source_names(self) -> list[str | None]:
-        """As written: None stands for the only source."""
+        """The source names as the config gives them. None stands for the config's only source."""
         return [self.source]
 
     def normalize_rules(self) -> list[Rule]:
@@ -46,33 +46,33 @@ class Common(Model):
 
 
 class Keep(Model):
-    """Keeps a draw only if enough of its cells are above a value."""
+    """Keeps a sample only if enough of its cells, in one channel, are above a threshold."""
 
     field: str | None = None
-    """The feature to look at. Default: the first."""
+    """The name of the field to test. Default: the first."""
     channel: str | None = None
-    """May be left out where the field has only one."""
+    """The channel to test. It may be left out if the field has only one."""
     above: float
-    """In physical units."""
+    """The threshold, in physical units."""
     fraction: Annotated[float, Field(gt=0, le=1)]
-    """The least share of cells that must be above it."""
+    """The smallest fraction of the cells that must be above the threshold."""
 
 
 class Patched(Common):
     """The keys of the kinds that cut patches: `pairs`, `superres` and `windows`."""
 
     patch: tuple[Count, Count] | None = None
-    """Height and width in cells. Default: whole frames."""
+    """The height and width of a patch, in cells. Default: the whole grid."""
     per_step: Annotated[int, Field(gt=0, le=limits.DRAWS)] = 1
-    """Random draws a step."""
+    """Number of samples drawn at random per time step and member."""
     stride: tuple[Count, Count] | None = None
-    """Tile the whole grid instead of drawing."""
+    """Tile the grid with patches this many rows and columns apart, instead of placing them at random."""
     latitude: Latitudes | None = None
-    """Bounds the centre cell, in degrees north."""
+    """The range in which a patch's centre cell must lie, in degrees north."""
     longitude: Longitudes | None = None
-    """Bounds the centre cell, in degrees east. Runs eastward from the first."""
+    """The range in which a patch's centre cell must lie, in degrees east, eastward from the first value."""
     keep: Keep | None = None
-    """Selects samples by their content."""
+    """Keep only the samples whose values pass a threshold."""
 
     @model_validator(mode="after")
     def _patch_keys_fit_together(self) -> Self:
@@ -88,56 +88,56 @@ class Patched(Common):
 
 
 class Pairs(Patched):
-    """Two patches of one place, a random number of steps apart."""
+    """Each sample is two patches of the same place, a random number of time steps apart."""
 
     default_method: ClassVar[Method] = "log1p"
 
     kind: Literal["pairs"]
     max_lag: Count
-    """The most steps between the two."""
+    """The largest number of time steps between the two patches."""
 
 
 class Superres(Patched):
-    """A patch and its coarse average."""
+    """Each sample is a patch and a coarser copy of it, made by averaging."""
 
     default_method: ClassVar[Method] = "log1p"
 
     kind: Literal["superres"]
     factor: Annotated[int, Field(gt=0, le=1024)] = 4
-    """Cells averaged along each side."""
+    """The coarsening factor: each coarse cell is the mean of `factor` by `factor` cells."""
 
 
 class Window(Model):
     """One field of a `windows` dataset."""
 
     source: str | None = None
-    """Default: the dataset's."""
+    """The name of the source to read. Default: the dataset's `source`."""
     channels: Many[str] | None = None
-    """Channels or whole variables, in this order. Default: all."""
+    """The channels or whole variables to take, in this order. Default: all."""
     offsets: Many[Offset] = Field(default=[0])
-    """From the anchor: durations such as `-6h`, or whole steps of this field's source."""
+    """The times to take, relative to the anchor: durations such as `-6h`, or steps of this field's source."""
     reduce: Reduce | None = None
-    """Combines the offsets into one, in physical units."""
+    """How to combine the values at all the offsets into one. This is done in physical units."""
     align: Align = "exact"
-    """Where the source has no step at a time, take the nearest one before or after it."""
+    """If the source has no step at a wanted time, `past` takes the one before it and `future` the next."""
     normalize: Normalize | None = None
-    """Its keys replace the dataset's."""
+    """How this field is normalized. Each key given here overrides that of the dataset's `normalize`."""
 
 
-def _bare_name_is_a_field(fields: Any) -> Any:
+def _allow_fields_without_keys(fields: Any) -> Any:
     return {name: field or {} for name, field in fields.items()} if isinstance(fields, dict) else fields
 
 
 class Windows(Patched):
-    """Named fields at fixed offsets from an anchor step."""
+    """Each sample holds named fields at fixed offsets from one time step, which is called its anchor."""
 
     default_method: ClassVar[Method] = "zscore"
 
     kind: Literal["windows"]
-    fields: Annotated[dict[Name, Window], Field(min_length=1), BeforeValidator(_bare_name_is_a_field)]
-    """A feature each. The first one's source gives the anchors."""
+    fields: Annotated[dict[Name, Window], Field(min_length=1), BeforeValidator(_allow_fields_without_keys)]
+    """The fields by name; each becomes a feature. The anchors are steps of the first field's source."""
     every: Period | None = None
-    """Keep only the anchors on multiples of this since 1970."""
+    """Keep only the anchors whose time since 1970-01-01 is a multiple of this duration."""
 
     def source_names(self) -> list[str | None]:
         return [field.source or self.source for field in self.fields.values()]
@@ -148,23 +148,23 @@ class Windows(Patched):
 
 
 class Columns(Common):
-    """A step's fields by variable and level, to be read as atmospheric columns."""
+    """Each record holds one time step by variable and level, and is loaded as atmospheric columns."""
 
     kind: Literal["columns"]
     inputs: Many[str]
-    """The variables of `X`. `lat` and `lon` are allowed."""
+    """The variables of the input feature `X`. They may include the coordinates `lat` and `lon`."""
     targets: Many[str]
-    """The variables of `Y`."""
+    """The variables of the target feature `Y`."""
 
 
 class Ensemble(Common):
-    """Forecasts of one variable beside what was observed."""
+    """Each sample holds a forecast of one variable, and the observations that verify it."""
 
     kind: Literal["ensemble"]
     truth: str
-    """The source of observations."""
+    """The name of the source that holds the observations."""
     members: Literal["each", "all"] = "each"
-    """A sample a member, or all members in one."""
+    """`each` makes one sample per member; `all` puts all the members of a forecast into one sample."""
 
     def source_names(self) -> list[str | None]:
         return [self.source, self.truth]

@@ -10,13 +10,13 @@ from pydantic import ValidationError
 from gridshard.config.base import Model
 from gridshard.config.datasets import KINDS
 from gridshard.config.root import Config
-from gridshard.config.text import Place, read_document
+from gridshard.config.text import KeyPath, read_document
 from gridshard.errors import GridshardError, about
 
 AnyModel = TypeVar("AnyModel", bound=Model)
-_MOST_SHOWN = 8
+_MOST_MISTAKES_SHOWN = 8
 _MAYBE_OCTAL = range(8, 512)  # what YAML makes of the years 0010 to 0777
-_PLAIN = {
+_PLAIN_MESSAGES = {
     "model_type": "expected keys and values",
     "dict_type": "expected keys and values",
     "model_attributes_type": "expected keys and values",
@@ -31,7 +31,7 @@ _PLAIN = {
 
 
 def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
-    """`overrides` are laid over the file's keys, mapping by mapping."""
+    """Read and validate a config file. `overrides` are merged over its keys, as by `overlay`."""
     with about(str(path)):
         document = read_document(path)
         if not isinstance(document.value, dict):
@@ -42,15 +42,18 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
 
 
 def config_from_values(values: object) -> Config:
-    """A config that another YAML parser has read, such as Snakemake's, or that a program has put together."""
+    """Validate a config that another YAML parser, such as Snakemake's, has read or a program has built."""
     with about("gridshard's config"):
         if not isinstance(values, Mapping) or not values:
             raise GridshardError("it is empty. Give the module one, as in `config: config['data']`.")
         return validate(Config, _as_text(values, ()))
 
 
-def _as_text(value: object, place: Place) -> object:
-    """Undoes that parser's guesses, and refuses those that have lost what was typed."""
+def _as_text(value: object, place: KeyPath) -> object:
+    """Turn the integers and dates that another YAML parser made back into text.
+
+    A date that it read as a number is refused if what was typed cannot be recovered.
+    """
     if isinstance(value, Mapping):
         return {
             _as_text(key, (*place, "")): _as_text(each, (*place, str(key))) for key, each in value.items()
@@ -68,24 +71,24 @@ def _as_text(value: object, place: Place) -> object:
     return str(value) if type(value) is int else value
 
 
-def validate(model: type[AnyModel], value: object, lines: Mapping[Place, int] | None = None) -> AnyModel:
+def validate(model: type[AnyModel], value: object, lines: Mapping[KeyPath, int] | None = None) -> AnyModel:
     try:
         return model.model_validate(value)
     except ValidationError as error:
         problems = list(dict.fromkeys(_describe(each, lines or {}) for each in error.errors()))
     if len(problems) == 1:
         raise GridshardError(problems[0])
-    raise GridshardError("\n  ".join([f"{len(problems)} mistakes:", *problems[:_MOST_SHOWN]]))
+    raise GridshardError("\n  ".join([f"{len(problems)} mistakes:", *problems[:_MOST_MISTAKES_SHOWN]]))
 
 
 def overlay(base: Any, top: Any) -> Any:
-    """`top` in the place of `base`, except that mappings are merged key by key."""
+    """Return `top` in place of `base`, except that mappings are merged key by key."""
     if isinstance(base, dict) and isinstance(top, Mapping):
         return base | {key: overlay(base.get(key), value) for key, value in top.items()}
     return top
 
 
-def _describe(error: Mapping[str, Any], lines: Mapping[Place, int]) -> str:
+def _describe(error: Mapping[str, Any], lines: Mapping[KeyPath, int]) -> str:
     # pydantic also lists the branch that it took of each union.
     place = [part for part in error["loc"] if not str(part).startswith(("<", "[key]"))]
     if len(place) > 2 and place[0] == "datasets" and place[2] in KINDS:
@@ -96,7 +99,7 @@ def _describe(error: Mapping[str, Any], lines: Mapping[Place, int]) -> str:
     elif error["type"] == "value_error":
         message = str(error["ctx"]["error"])
     else:
-        plain = _PLAIN.get(error["type"]) or error["msg"].replace("Input should be", "expected")
+        plain = _PLAIN_MESSAGES.get(error["type"]) or error["msg"].replace("Input should be", "expected")
         message = f"{plain}; found {'nothing' if error['input'] is None else repr(error['input'])[:60]}."
         if error["type"] == "string_type" and isinstance(error["input"], bool):
             message += " YAML reads a word such as `no` that way, so put it in quotes."

@@ -24,22 +24,22 @@ Numbers = Annotated[
 
 
 class Given(Model):
-    """All of a method's constants, each a list in channel order or a `.npy` file."""
+    """Ready-made constants. Give all that the method needs, each a list in channel order or a `.npy` file."""
 
     mean: Numbers | None = None
-    """For `zscore` and `log1p`."""
+    """The mean of each channel, for `zscore` and `log1p`."""
     std: Numbers | None = None
-    """For `zscore` and `log1p`."""
+    """The standard deviation of each channel, for `zscore` and `log1p`."""
     mean_log1p: Numbers | None = None
-    """For `log1p`."""
+    """The mean of each channel after the logarithm, for `log1p`."""
     std_log1p: Numbers | None = None
-    """For `log1p`."""
+    """The standard deviation of each channel after the logarithm, for `log1p`."""
     min: Numbers | None = None
-    """For `minmax`."""
+    """The value of each channel that becomes 0, for `minmax`."""
     max: Numbers | None = None
-    """For `minmax`."""
+    """The value of each channel that becomes 1, for `minmax`."""
     epsilon: Numbers | None = None
-    """For `log_positive`."""
+    """The divisor of each channel, for `log_positive`. Default: the given `std`."""
 
 
 GivenKey = Annotated[
@@ -49,16 +49,16 @@ GivenKey = Annotated[
 
 
 class Rule(Model):
-    """How to normalize some channels. Keys that are left out come from the level above."""
+    """How to normalize some channels. Keys that are left out come from the enclosing `normalize`."""
 
     method: Method | None = None
-    """Default: `log1p` for `pairs` and `superres`, `zscore` for `windows`, else `none`."""
+    """The method to use. Default: `log1p` for `pairs` and `superres`, `zscore` for `windows`, else `none`."""
     alpha: Annotated[float, Field(ge=1e-6, le=1e6)] = 0.2
     """How strongly `log1p` compresses the tails."""
     epsilon: Annotated[float, Field(gt=0)] | None = None
-    """The scale of `log_positive`. Default: the channel's std."""
+    """The divisor of `log_positive`, which is `log1p(max(x, 0) / epsilon)`. Default: the channel's std."""
     weights: Literal["none", "area"] = "none"
-    """Whether the moments weigh each cell by its area."""
+    """`area` weights each cell by its area when the mean and std are fitted."""
     given: GivenKey | None = None
     """Constants to use instead of fitting: a `normalization.json`, or the constants themselves."""
 
@@ -68,10 +68,10 @@ class Rule(Model):
 
 
 class Normalize(Rule):
-    """How to normalize a dataset or a field. It is fitted on the split named `train` alone."""
+    """How to normalize a dataset or a field. The constants are fitted on the split named `train` alone."""
 
     variables: dict[str, Rule] = Field(default_factory=dict)
-    """Exceptions, by variable or by channel."""
+    """Overrides of the keys above for single variables or channels, by name."""
 
     def rules(self) -> list[Rule]:
         return [self, *self.variables.values()]

@@ -18,15 +18,15 @@ class Config(Model):
     output: PathText = "results"
     """The folder to write to."""
     seed: Seed = 0
-    """Decides every draw and the order of the records."""
+    """The seed of every random draw, and of the order of the records."""
     block_size: Size = Field(default="4GB", validate_default=True)
-    """Decoded input a job. It changes neither the samples nor their order."""
+    """Bytes of decoded input per job. It changes neither the samples nor their order."""
     sources: Annotated[dict[Name, Source], Field(min_length=1)]
-    """The input, by name."""
+    """The input data: each source, by name."""
     splits: Splits = Field(default={"train": 1.0})
-    """By date, fraction, cycle or files. They may not overlap."""
+    """The splits by name, given as dates, fractions, cycles or files. They may not overlap."""
     datasets: dict[Name, Dataset] = Field(default_factory=dict)
-    """What to build, by name."""
+    """The datasets to build, by name."""
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:

@@ -13,55 +13,55 @@ Missing = Literal["error", "skip", "fill"]
 
 
 class Axes(Model):
-    """Which dimension or coordinate plays which part, where detection fails."""
+    """Names the dimension or coordinate of each axis, for files in which it is not detected."""
 
     time: str | None = None
-    """The steps."""
+    """The name of the time axis."""
     member: str | None = None
-    """The ensemble members."""
+    """The name of the axis of ensemble members."""
     level: str | None = None
-    """The levels, which become channels."""
+    """The name of the axis of levels, which become channels."""
     lead: str | None = None
-    """The lead times, which become channels."""
+    """The name of the axis of lead times, which become channels."""
     y: str | None = None
-    """The rows."""
+    """The name of the axis that numbers the grid's rows."""
     x: str | None = None
-    """The columns."""
+    """The name of the axis that numbers the grid's columns."""
 
 
 class Crop(Model):
     """The part of the grid to keep."""
 
     rows: tuple[Index, Index] | None = None
-    """First row and end, which is excluded."""
+    """The first row to keep, and the row after the last."""
     cols: tuple[Index, Index] | None = None
-    """First column and end, which is excluded. On a global grid the end may lie past the seam."""
+    """The first column to keep, and the column after the last. On a global grid the range may wrap around."""
     latitude: Latitudes | None = None
-    """Degrees north, both ends included."""
+    """The range to keep, in degrees north. Both ends are included."""
     longitude: Longitudes | None = None
-    """Degrees east, both ends included. Runs eastward from the first."""
+    """The range to keep, in degrees east, eastward from the first value. Both ends are included."""
 
     @model_validator(mode="after")
-    def _one_way_an_axis(self) -> Self:
+    def _each_axis_cropped_once(self) -> Self:
         if (self.rows and self.latitude) or (self.cols and self.longitude):
             raise ValueError("an axis is cropped twice. Give rows or latitude, and cols or longitude.")
         return self
 
 
 class Extent(Model):
-    """Where an evenly spaced bare array lies."""
+    """The coordinates of a bare array's grid, which must be evenly spaced."""
 
     latitude: tuple[Annotated[float, Field(ge=-90, le=90)], Annotated[float, Field(ge=-90, le=90)]]
-    """Of the first row and of the last."""
+    """The latitudes of the first row and of the last, in degrees north."""
     longitude: Longitudes
-    """Of the first column and of the last."""
+    """The longitudes of the first column and of the last, in degrees east."""
 
 
 class Statistics(Model):
     """Asks for a source's statistics even if no dataset needs them."""
 
     time_mean: bool = False
-    """Also write each cell's mean over train, as `time_mean.npy`."""
+    """Also write each cell's mean over the split `train`, as `time_mean.npy`."""
 
 
 def _axes_form(value: Any) -> str:
@@ -77,37 +77,37 @@ class Source(Model):
     """Files that together hold one series of gridded fields."""
 
     files: Many[PathText]
-    """A path, a glob or a list of them. A list keeps its order; a glob is sorted."""
+    """The input files: a path, a glob or a list of them. A list keeps its order; a glob is sorted."""
     variables: Many[str] | None = None
-    """In channel order. Default: every variable on the grid. For a bare array, a name for each channel."""
+    """Variables to read, in channel order. Default: all on the grid. For a bare array, its channel names."""
     levels: Many[Level] | None = None
-    """By value, in this order. Default: all, in the earliest file's order."""
+    """The levels to read, by value and in this order. Default: all, in the earliest file's order."""
     leads: Many[Offset] | None = None
-    """By value, in this order. Default: all."""
+    """The lead times to read, by value and in this order. Default: all."""
     axes: AxesKey | None = None
-    """Overrides detection. For a bare array, its axes in order."""
+    """The names of axes, which override detection. For a bare array, a list of its axes in order."""
     crop: Crop | None = None
-    """Statistics, rows and columns all refer to the grid after this."""
+    """The part of the grid to keep. Statistics and row and column numbers all refer to the cropped grid."""
     duplicates: Literal["error", "first", "last"] = "error"
     """What to do when files hold the same variable, level, member and time."""
     missing: Missing = "error"
     """What to do when a sample holds a missing value."""
     scale: dict[str, float] = Field(default_factory=dict)
-    """A factor by variable: `x * scale + offset`, before statistics."""
+    """A factor per variable. Values become `x * scale + offset` before statistics are taken."""
     offset: dict[str, float] = Field(default_factory=dict)
-    """An addend by variable."""
+    """A number to add per variable, after `scale`."""
     units: dict[str, str] = Field(default_factory=dict)
-    """The units by variable, after `scale` and `offset`. It converts nothing."""
+    """The units of each variable after `scale` and `offset`. This is a label, and converts nothing."""
     stamps: Literal["stored", "start", "middle"] = "stored"
     """Date each step as the file does, or by the start or middle of its time bounds."""
     constant: bool = False
-    """Use a source of one step, such as a dated land mask, at every time."""
+    """Use the source's only step at every time, as for a land mask that has a date."""
     periodic: bool | None = None
     """Whether the columns circle the globe. Default: found from the longitudes; true for a bare array."""
     statistics: Statistics | None = None
     """Write `moments.json` even if no dataset needs it."""
     array: str | None = None
-    """The name of a bare array: one without coordinates."""
+    """The name of the array to read as a bare array: one that has no coordinates."""
     start: Start | None = None
     """A bare array's first date, or `from_name` for the first year or date in each file's name."""
     step: Period | None = None
@@ -115,9 +115,9 @@ class Source(Model):
     calendar: str | None = None
     """The CF calendar of a bare array's dates. Default: standard."""
     contiguous: bool = False
-    """Undated files follow on from each other. Otherwise each is a run of its own."""
+    """Whether undated files continue each other. If not, no sample spans two files that lack time values."""
     extent: Extent | None = None
-    """A bare array's place. Default: global, row 0 north, column 0 at 0 degrees east."""
+    """The coordinates of a bare array's grid. Default: global, row 0 north, column 0 at 0 degrees east."""
 
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:

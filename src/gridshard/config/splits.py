@@ -1,4 +1,4 @@
-"""The four forms of splits."""
+"""The four ways to define splits: by date, fraction, cycle or files."""
 
 import itertools
 from fractions import Fraction
@@ -13,7 +13,7 @@ from gridshard.errors import unknown
 
 
 class Dates(Model):
-    """A period in the source's calendar. Both ends are whole and included."""
+    """A period in the source's calendar. Both ends are included in full: `to: 1998` takes all of 1998."""
 
     start: Day | None = Field(None, alias="from")
     """The first year, month, day or time. Default: the first step."""
@@ -37,17 +37,17 @@ class Dates(Model):
 
 
 class Cycle(Model):
-    """A share of a repeating cycle, counted from 1970-01-01."""
+    """The splits take turns, in the order given, in a cycle that repeats from 1970-01-01."""
 
     cycle: Period
-    """This split's length in each cycle."""
+    """The length of this split's turn in each cycle."""
 
 
 class Files(Model):
-    """The steps of some of the files."""
+    """A split made of the time steps that some of the source's files hold."""
 
     files: Many[str]
-    """Patterns, matched below the files' common folder."""
+    """Glob patterns, matched against each file's path relative to the folder that all the files share."""
 
 
 def _form(value: Any) -> str:
@@ -76,7 +76,7 @@ Split = Annotated[
 
 
 def exact(fraction: float) -> Fraction:
-    """The number as it was typed: 0.7 + 0.1 is 0.8, which it is not in floats."""
+    """Return the fraction as it was typed, so that 0.7 + 0.1 is exactly 0.8, which it is not in floats."""
     return Fraction(fraction).limit_denominator(10**9)
 
 

@@ -1,7 +1,7 @@
-"""YAML to plain dicts, lists and text.
+"""Parsing YAML into plain dicts, lists and text.
 
-Every scalar stays text until a model says what it is. YAML's own guesses would make the year 0010
-the number 8, the variable `no` false, and `1e-5` a string.
+Every scalar stays text until a model says what it is. YAML's own guesses would make the year 0010 the number
+8, the variable `no` false, and `1e-5` a string.
 """
 
 import codecs
@@ -13,7 +13,7 @@ import yaml
 from gridshard import limits
 from gridshard.errors import GridshardError
 
-Place = tuple[str | int, ...]
+KeyPath = tuple[str | int, ...]
 _LOADER = getattr(yaml, "CBaseLoader", yaml.BaseLoader)  # libyaml is ten times as fast
 _NULLS = {"", "~", "null", "Null", "NULL"}
 
@@ -21,7 +21,7 @@ _NULLS = {"", "~", "null", "Null", "NULL"}
 @dataclass
 class Document:
     value: object = None
-    lines: dict[Place, int] = field(default_factory=dict)
+    lines: dict[KeyPath, int] = field(default_factory=dict)
 
 
 def read_document(path: Path) -> Document:
@@ -54,12 +54,12 @@ def parse_document(text: str) -> Document:
     except yaml.YAMLError as error:
         raise GridshardError(f"it is not YAML: {str(error).splitlines()[0]}") from None
     if root is not None:
-        document.value = _Builder(document.lines).build(root, ())
+        document.value = _ValueBuilder(document.lines).build(root, ())
     return document
 
 
 def _check_depth(text: str) -> None:
-    """PyYAML recurses when it composes, but not when it parses."""
+    """Refuse deep nesting before composing: PyYAML recurses when it composes, but not when it parses."""
     depth = 0
     for event in yaml.parse(text, _LOADER):
         depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
@@ -87,11 +87,11 @@ def _syntax_message(error: yaml.MarkedYAMLError, text: str) -> str:
 
 
 @dataclass
-class _Builder:
-    lines: dict[Place, int]
+class _ValueBuilder:
+    lines: dict[KeyPath, int]
     built: int = 0
 
-    def build(self, node: yaml.Node, place: Place) -> object:
+    def build(self, node: yaml.Node, place: KeyPath) -> object:
         self.built += 1
         if self.built > limits.CONFIG_VALUES:
             raise GridshardError(
@@ -106,7 +106,7 @@ class _Builder:
             return [self.build(item, (*place, n)) for n, item in enumerate(node.value)]
         return self._mapping(node, place)
 
-    def _mapping(self, node: yaml.Node, place: Place) -> dict[str, object]:
+    def _mapping(self, node: yaml.Node, place: KeyPath) -> dict[str, object]:
         own: dict[str, object] = {}
         inherited: dict[str, object] = {}
         for key, value in node.value:

@@ -86,7 +86,10 @@ class Date:
 
     @property
     def last(self) -> tuple[int, ...]:
-        """Sorts after every moment within the date, though its day may not exist."""
+        """An upper bound for every moment within this date.
+
+        It is for comparing only: its day may not exist.
+        """
         return self.parts + _LAST[len(self.parts) :]
 
     def __str__(self) -> str:
@@ -109,14 +112,16 @@ def _date_or_from_name(value: object) -> Date | str:
     return "from_name" if value == "from_name" else Date.parse(value)
 
 
-def _typed(title: str) -> WithJsonSchema:
+def _json_type(title: str) -> WithJsonSchema:
     return WithJsonSchema({"title": title, "type": ["string", "integer"]})
 
 
 _AS_TEXT = PlainSerializer(lambda value: value if isinstance(value, int) else str(value), when_used="json")
 
-Size = Annotated[int, PlainValidator(parse_size), _typed("size")]
-Period = Annotated[Duration, PlainValidator(_positive_duration), _AS_TEXT, _typed("duration")]
-Offset = Annotated[int | Duration, PlainValidator(_steps_or_duration), _AS_TEXT, _typed("duration or count")]
-Day = Annotated[Date, PlainValidator(Date.parse), _AS_TEXT, _typed("date")]
-Start = Annotated[Date | str, PlainValidator(_date_or_from_name), _AS_TEXT, _typed("date or from_name")]
+Size = Annotated[int, PlainValidator(parse_size), _json_type("size")]
+Period = Annotated[Duration, PlainValidator(_positive_duration), _AS_TEXT, _json_type("duration")]
+Offset = Annotated[
+    int | Duration, PlainValidator(_steps_or_duration), _AS_TEXT, _json_type("duration or count")
+]
+Day = Annotated[Date, PlainValidator(Date.parse), _AS_TEXT, _json_type("date")]
+Start = Annotated[Date | str, PlainValidator(_date_or_from_name), _AS_TEXT, _json_type("date or from_name")]
