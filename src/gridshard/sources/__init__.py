@@ -1,1 +1,1 @@
-"""Files to a Series: float32 (time, member, channel, y, x) in physical units. Format quirks end here."""
+"""Reading files as a Series: float32 (time, member, channel, y, x) in physical units, whatever the format."""

@@ -12,21 +12,21 @@ from gridshard.sources.grid import (
     circles_the_globe,
     east_of,
     repeats_a_meridian,
-    turn,
     unit_vectors,
+    wrap_degrees,
 )
 
-Cells = tuple[np.ndarray, np.ndarray]  # rows and columns
+RowsAndCols = tuple[np.ndarray, np.ndarray]
 
 
 def without_repeat(grid: Grid) -> Grid:
-    """A last column that repeats the first would count twice in statistics and in wrapped patches."""
+    """Drop a last column that repeats the first. It would count twice in statistics and wrapped patches."""
     ny, nx = grid.shape
     return grid.take(np.arange(ny), np.arange(nx - 1)) if repeats_a_meridian(grid) else grid
 
 
-def choose_cells(grid: Grid, crop: Crop | None, periodic: bool | None) -> tuple[Grid, Cells]:
-    """The source's grid, and its cells within `grid`."""
+def choose_cells(grid: Grid, crop: Crop | None, periodic: bool | None) -> tuple[Grid, RowsAndCols]:
+    """Apply `crop`. Return the cropped grid, and the rows and columns of `grid` that it takes."""
     circles = circles_the_globe(grid) if periodic is None else periodic
     rows, cols = _crop(grid, crop or Crop(), circles)
     chosen = grid.take(rows, cols)
@@ -34,7 +34,7 @@ def choose_cells(grid: Grid, crop: Crop | None, periodic: bool | None) -> tuple[
         circles = circles_the_globe(chosen)
     chosen = replace(chosen, periodic=circles and len(cols) == grid.shape[1])
     if chosen.longitude is not None and chosen.is_regular and len(cols) > 2:
-        steps = np.abs(turn(np.diff(chosen.longitude[0])))
+        steps = np.abs(wrap_degrees(np.diff(chosen.longitude[0])))
         if steps.max() > 5 * np.median(steps) > 0:
             before, after = chosen.longitude[0, steps.argmax() :][:2]
             warn(
@@ -44,9 +44,9 @@ def choose_cells(grid: Grid, crop: Crop | None, periodic: bool | None) -> tuple[
     return chosen, (rows, cols)
 
 
-def _crop(grid: Grid, crop: Crop, circles: bool) -> Cells:
-    rows = _numbered(crop.rows, grid.shape[0], "rows", wraps=False)
-    cols = _numbered(crop.cols, grid.shape[1], "cols", wraps=circles)
+def _crop(grid: Grid, crop: Crop, circles: bool) -> RowsAndCols:
+    rows = _index_range(crop.rows, grid.shape[0], "rows", wraps=False)
+    cols = _index_range(crop.cols, grid.shape[1], "cols", wraps=circles)
     if not crop.latitude and not crop.longitude:
         return rows, cols
     inside = np.broadcast_to(grid.within(crop.latitude, crop.longitude, "`crop` in degrees"), grid.shape)
@@ -54,7 +54,9 @@ def _crop(grid: Grid, crop: Crop, circles: bool) -> Cells:
     if not inside.any():
         raise GridshardError(f"`crop` leaves no cell of the grid ({grid}). Widen it.")
     if not grid.is_regular:
-        return rows[_span(inside.any(1), wraps=False)], cols[_span(inside.any(0), circles and not crop.cols)]
+        return rows[_covering_range(inside.any(1), wraps=False)], cols[
+            _covering_range(inside.any(0), circles and not crop.cols)
+        ]
     rows, cols = rows[inside.any(1)], cols[inside.any(0)]
     if crop.longitude:
         east = east_of(grid.coordinates("`crop`")[1][0, cols], crop.longitude[0])
@@ -62,7 +64,7 @@ def _crop(grid: Grid, crop: Crop, circles: bool) -> Cells:
     return rows, cols
 
 
-def _numbered(bounds: tuple[int, int] | None, size: int, key: str, wraps: bool) -> np.ndarray:
+def _index_range(bounds: tuple[int, int] | None, size: int, key: str, wraps: bool) -> np.ndarray:
     first, end = bounds or (0, size)
     if wraps and end < first:
         end += size
@@ -74,8 +76,8 @@ def _numbered(bounds: tuple[int, int] | None, size: int, key: str, wraps: bool) 
     return np.arange(first, end) % size
 
 
-def _span(wanted: np.ndarray, wraps: bool) -> np.ndarray:
-    """The shortest unbroken stretch that holds all that is wanted."""
+def _covering_range(wanted: np.ndarray, wraps: bool) -> np.ndarray:
+    """Return the shortest range of consecutive positions that covers all the wanted ones."""
     at = np.flatnonzero(wanted)
     if not wraps or wanted.all():
         return np.arange(at[0], at[-1] + 1)
@@ -83,7 +85,7 @@ def _span(wanted: np.ndarray, wraps: bool) -> np.ndarray:
     return (at[gaps.argmax()] + np.arange(len(wanted) - gaps.max() + 1)) % len(wanted)
 
 
-def match_cells(reference: Grid, other: Grid) -> Cells:
+def match_cells(reference: Grid, other: Grid) -> RowsAndCols:
     """Where each row and column of `reference` lies in `other`. Raises ValueError, saying what differs."""
     if reference.shape != other.shape:
         raise ValueError(f"it has {other}, not {reference}")
@@ -91,11 +93,11 @@ def match_cells(reference: Grid, other: Grid) -> Cells:
         raise ValueError("its latitudes and longitudes are missing, or given in another way")
     ny, nx = reference.shape
     if reference.latitude is None or reference.longitude is None:
-        return _match(reference.y, other.y, ny, "y"), _match(reference.x, other.x, nx, "x")
+        return _match_axis(reference.y, other.y, ny, "y"), _match_axis(reference.x, other.x, nx, "x")
     assert other.latitude is not None and other.longitude is not None
     if reference.is_regular:
-        rows = _match(reference.latitude[:, 0], other.latitude[:, 0], ny, "latitude")
-        return rows, _match(reference.longitude[0], other.longitude[0], nx, "longitude")
+        rows = _match_axis(reference.latitude[:, 0], other.latitude[:, 0], ny, "latitude")
+        return rows, _match_axis(reference.longitude[0], other.longitude[0], nx, "longitude")
     ours, theirs = (
         unit_vectors(reference.latitude, reference.longitude),
         unit_vectors(other.latitude, other.longitude),
@@ -109,7 +111,7 @@ def match_cells(reference: Grid, other: Grid) -> Cells:
     raise ValueError("its latitudes and longitudes lie elsewhere")
 
 
-def _match(ours: np.ndarray | None, theirs: np.ndarray | None, size: int, name: str) -> np.ndarray:
+def _match_axis(ours: np.ndarray | None, theirs: np.ndarray | None, size: int, name: str) -> np.ndarray:
     if ours is None and theirs is None:
         return np.arange(size)
     if ours is None or theirs is None:
@@ -117,7 +119,7 @@ def _match(ours: np.ndarray | None, theirs: np.ndarray | None, size: int, name: 
     if np.array_equal(ours, theirs):
         return np.arange(size)
     mine, yours = ours, theirs
-    gaps = np.abs(turn(np.diff(ours)) if name == "longitude" else np.diff(ours))
+    gaps = np.abs(wrap_degrees(np.diff(ours)) if name == "longitude" else np.diff(ours))
     allowed = (
         TOLERANCE * np.minimum(np.r_[gaps[:1], gaps], np.r_[gaps, gaps[-1:]])
         if size > 1

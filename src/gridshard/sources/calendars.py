@@ -35,7 +35,7 @@ def calendar_named(name: str) -> str | None:
 def same_dates(one: str, other: str, earliest: int, latest: int) -> bool:
     """Whether two calendars give the same dates throughout a period."""
     if {one, other} <= {"standard", "proleptic_gregorian", "julian"} and one != other:
-        if "julian" in (one, other):  # as IMERG calls its ordinary dates
+        if "julian" in (one, other):  # IMERG labels its Gregorian dates as Julian
             return _SAME_LEAP_YEARS[0] <= earliest and latest < _SAME_LEAP_YEARS[1]
         return earliest >= _GREGORIAN_REFORM
     return one == other
@@ -43,14 +43,14 @@ def same_dates(one: str, other: str, earliest: int, latest: int) -> bool:
 
 @contextmanager
 def _with_year_zero() -> Iterator[None]:
-    """Models count a year 0 in every calendar. cftime allows that, but warns."""
+    """Silence cftime's warning about a year 0, which climate models use in every calendar."""
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cftime.CFWarning)
         yield
 
 
 def to_seconds(parts: Sequence[int], calendar: str) -> int:
-    """Of (year, month, day, ...). Raises ValueError if the calendar has no such day."""
+    """Convert (year, month, day, ...) to seconds. Raises ValueError if the calendar has no such day."""
     with _with_year_zero():
         moment, epoch = (
             cftime.datetime(*p, calendar=calendar, has_year_zero=True) for p in (parts, (1970, 1, 1))
@@ -64,7 +64,7 @@ def to_dates(seconds: np.ndarray | int, calendar: str) -> Any:
 
 
 def month_start(months: int, calendar: str) -> int:
-    """Of the month that comes `months` after January of year 0."""
+    """The first second of the month that comes `months` after January of year 0."""
     return to_seconds((months // 12, months % 12 + 1, 1), calendar)
 
 

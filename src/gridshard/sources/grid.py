@@ -9,8 +9,8 @@ import numpy as np
 from gridshard.digest import fields_digest
 from gridshard.errors import GridshardError
 
-TOLERANCE = 0.02  # of a cell
-_EDGE = 1e-4  # degrees: a float32 coordinate on a bound counts as on it
+TOLERANCE = 0.02  # how far two coordinates may differ and still match, as a fraction of a cell
+_BOUND_TOLERANCE = 1e-4  # in degrees, so that a float32 coordinate on a bound counts as inside it
 
 
 @dataclass(frozen=True)
@@ -23,7 +23,7 @@ class Grid:
     y: np.ndarray | None = None
     x: np.ndarray | None = None
     periodic: bool = False
-    moving: bool = False  # the coordinates are those of the first step only
+    moving: bool = False  # the grid moves with time, and these are the first step's coordinates
 
     @cached_property
     def fingerprint(self) -> str:
@@ -39,6 +39,7 @@ class Grid:
         )
 
     def coordinates(self, purpose: str) -> tuple[np.ndarray, np.ndarray]:
+        """Return the latitudes and longitudes, or raise an error that says that `purpose` needs them."""
         if self.moving:
             raise GridshardError(
                 f"{purpose} needs fixed coordinates, but this grid moves with time. Remove it."
@@ -57,11 +58,13 @@ class Grid:
         lat, lon = self.coordinates(purpose)
         inside = np.ones((1, 1), bool)
         if latitude:
-            inside = inside & (lat >= latitude[0] - _EDGE) & (lat <= latitude[1] + _EDGE)
+            inside = (
+                inside & (lat >= latitude[0] - _BOUND_TOLERANCE) & (lat <= latitude[1] + _BOUND_TOLERANCE)
+            )
         if longitude:
             west, east = longitude
             width = east - west if east >= west else (east - west) % 360
-            inside = inside & (east_of(lon, west) <= width + _EDGE)
+            inside = inside & (east_of(lon, west) <= width + _BOUND_TOLERANCE)
         return inside
 
     def take(self, rows: np.ndarray, cols: np.ndarray) -> Self:
@@ -85,8 +88,10 @@ class Grid:
         if self.latitude is None or self.longitude is None or self.moving:
             return None
         if self.is_regular:
-            weights = np.cos(np.radians(self.latitude)).clip(0) * _unevenness(self.latitude[:, 0])[:, None]
-            widths = _unevenness(np.unwrap(self.longitude[0], period=360))
+            weights = (
+                np.cos(np.radians(self.latitude)).clip(0) * _relative_widths(self.latitude[:, 0])[:, None]
+            )
+            widths = _relative_widths(np.unwrap(self.longitude[0], period=360))
             weights = weights * widths if np.ptp(widths) else weights
         elif min(self.shape) == 1:
             return None
@@ -108,16 +113,16 @@ class Grid:
 
 def east_of(longitude: np.ndarray, west: float) -> np.ndarray:
     """Degrees east of `west`, from just under 0 to just under 360."""
-    return (longitude - west + _EDGE) % 360 - _EDGE
+    return (longitude - west + _BOUND_TOLERANCE) % 360 - _BOUND_TOLERANCE
 
 
-def turn(degrees: np.ndarray) -> np.ndarray:
-    """A difference of longitudes, the short way round."""
+def wrap_degrees(degrees: np.ndarray) -> np.ndarray:
+    """Wrap a difference of longitudes into [-180, 180), the short way round."""
     return (degrees + 180) % 360 - 180
 
 
 def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
-    """(y, x, 3) points on the sphere, where seams and poles are nothing special."""
+    """Return (y, x, 3) points on the unit sphere, where seams and poles need no special handling."""
     lat, lon = np.broadcast_arrays(np.radians(latitude), np.radians(longitude))
     return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
 
@@ -128,7 +133,7 @@ def circles_the_globe(grid: Grid) -> bool:
         return False
     lon = grid.longitude
     if grid.is_regular:
-        steps = turn(np.diff(lon, axis=1, append=lon[:, :1]))
+        steps = wrap_degrees(np.diff(lon, axis=1, append=lon[:, :1]))
         return bool(
             np.allclose(steps, np.sign(steps[0, 0]) * 360 / grid.shape[1], rtol=2 * TOLERANCE, atol=0)
         )
@@ -141,10 +146,13 @@ def repeats_a_meridian(grid: Grid) -> bool:
     if grid.longitude is None or not grid.is_regular or grid.shape[1] < 3:
         return False
     lon = grid.longitude[0]
-    return bool(abs(turn(lon[-1] - lon[0])) < TOLERANCE * abs(turn(lon[1] - lon[0])))
+    return bool(abs(wrap_degrees(lon[-1] - lon[0])) < TOLERANCE * abs(wrap_degrees(lon[1] - lon[0])))
 
 
-def _unevenness(centres: np.ndarray) -> np.ndarray:
-    """Relative cell widths. Gaussian latitudes and rounded coordinates count as even."""
+def _relative_widths(centres: np.ndarray) -> np.ndarray:
+    """Relative cell widths along an axis.
+
+    Gaussian latitudes and rounded coordinates count as evenly spaced.
+    """
     widths = np.abs(np.gradient(centres)) if len(centres) > 1 else np.ones(1)
     return widths if np.ptp(widths) > TOLERANCE * widths.max() else np.ones(len(centres))

@@ -4,7 +4,7 @@ import numpy as np
 
 
 def pick(values: np.ndarray, axis: int, positions: np.ndarray) -> np.ndarray:
-    """`values.take`, but a view where the positions simply run up or down."""
+    """Like `values.take`, but return a view if the positions are consecutive, upward or downward."""
     return values[(slice(None),) * axis + (as_index(positions),)]
 
 

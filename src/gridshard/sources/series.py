@@ -21,11 +21,11 @@ class Channel:
     lead: float | None = None  # seconds, where the file gives units
     lead_units: str = ""
     level_units: str = ""
-    converted: bool = False  # by `scale` or `offset`, to units that the config does not state
+    converted: bool = False  # `scale` or `offset` changed its units, and the config does not state them
 
 
 def check_names(key: str, names: Iterable[str], channels: Iterable[Channel]) -> None:
-    """Each name under a config key must be a variable or a channel."""
+    """Refuse any name under the config key `key` that is neither a variable nor a channel."""
     known = dict.fromkeys(name for each in channels for name in (each.variable, each.name))
     for name in names:
         if name not in known:
@@ -44,10 +44,10 @@ class Chunking:
 
 
 class FrameReader(Protocol):
-    """Serves one thread. If it is read in time order, it decodes each chunk once."""
+    """Reads a Series for one thread. When it is read in time order, it decodes each chunk once."""
 
     def read(self, steps: range, members: range) -> np.ndarray:
-        """Float32 (time, member, channel, y, x), not to be written to. What is not finite is missing."""
+        """Return float32 (time, member, channel, y, x). Do not write to it. Non-finite values are missing."""
 
     def close(self) -> None: ...
 
@@ -62,12 +62,12 @@ class Series(Protocol):
     channels: tuple[Channel, ...]
     grid: Grid
     times: np.ndarray  # seconds since 1970; positions in the source if there is no calendar
-    follows: np.ndarray  # (time,): no gap lies before this step
+    follows: np.ndarray  # whether each step follows the one before it without a gap
     present: np.ndarray  # (time, member): which members a step has
     calendar: str | None
     step: int | None  # the usual time between steps, in seconds
     constant: bool  # its one step holds at every time
-    why_undated: str  # for messages, if there is no calendar
+    why_undated: str  # why there is no calendar, for messages
     end_stamped: bool  # each step is dated by the end of its interval
     members: tuple[float | str, ...]  # as the files label them
 
@@ -85,11 +85,11 @@ class Series(Protocol):
 
     @abstractmethod
     def select(self, steps: np.ndarray) -> Self:
-        """Only these ascending steps. The fingerprint of the result does not depend on any other step."""
+        """Keep only these ascending steps. The result's fingerprint does not depend on any other step."""
 
     @abstractmethod
     def with_channels(self, chosen: Sequence[int]) -> Self:
-        """Only these channels, in this order."""
+        """Keep only these channels, in this order."""
 
     @abstractmethod
     def input_files(self) -> list[FileStamp]:
@@ -120,18 +120,19 @@ class Series(Protocol):
         return self.frame_bytes * self.present.shape[1]
 
     def when(self, step: int) -> str:
-        from gridshard.sources.calendars import time_text  # it brings pydantic, which small jobs do without
+        # Imported late: it loads pydantic, which small jobs do not need.
+        from gridshard.sources.calendars import time_text
 
         return time_text(self.times[step], self.calendar)
 
     def dated(self, purpose: str) -> str:
-        """The calendar. Without one, it raises an error that names `purpose`."""
+        """Return the calendar. If there is none, raise an error that says that `purpose` needs dates."""
         if self.calendar is None:
             raise GridshardError(f"{purpose} needs dates, but {self.why_undated}.")
         return self.calendar
 
     def channels_named(self, names: Sequence[str]) -> list[int]:
-        """Each name is a channel, or a variable with all its channels."""
+        """Return the positions of these channels. A variable's name stands for all its channels."""
         found: list[int] = []
         for name in names:
             exact = [n for n, each in enumerate(self.channels) if each.name == name]

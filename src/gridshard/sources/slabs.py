@@ -9,12 +9,12 @@ import numpy as np
 from gridshard.sources.series import FrameReader, Series
 from gridshard.threads import ordered_map
 
-SLAB_BYTES = 16_000_000  # read at once, unless one frame is more
+SLAB_BYTES = 16_000_000  # the size of a slab, unless one frame is larger
 _AHEAD_BYTES = 256_000_000
 
 
 def slab_at(series: Series, step: int, member: int) -> tuple[range, range]:
-    """The steps and members to read together with this frame: a few megabytes."""
+    """Return the steps and members of the slab that holds this frame."""
     steps, members = (max(1, SLAB_BYTES // size) for size in (series.step_bytes, series.frame_bytes))
     step, member = step // steps * steps, member // members * members
     return (
@@ -24,7 +24,7 @@ def slab_at(series: Series, step: int, member: int) -> tuple[range, range]:
 
 
 def slabs(series: Series) -> Iterator[tuple[range, range]]:
-    """All of a series, in reading order."""
+    """Yield the steps and members of every slab of a series, in reading order."""
     steps, members = slab_at(series, 0, 0)
     for step in range(0, len(series), len(steps)):
         for member in range(0, series.present.shape[1], len(members)):
@@ -36,8 +36,8 @@ def read_slabs(
 ) -> Generator[np.ndarray, None, None]:
     """The values of each slab, in order. They are read on several threads where the files allow that."""
     # One reader keeps a chunk that spans steps or members for the next slab. Several would each decode it.
-    apart = series.chunking.thread_safe and series.chunking.frames == 1
-    threads = max(1, min(threads, _AHEAD_BYTES // series.frame_bytes)) if apart else 1
+    parallel = series.chunking.thread_safe and series.chunking.frames == 1
+    threads = max(1, min(threads, _AHEAD_BYTES // series.frame_bytes)) if parallel else 1
     idle: queue.SimpleQueue[FrameReader] = queue.SimpleQueue()
 
     def read(slab: tuple[range, range]) -> np.ndarray:
@@ -51,7 +51,7 @@ def read_slabs(
         idle.put(series.open())
     try:
         yield from ordered_map(read, slabs, threads)
-    finally:  # a reader that an abandoned thread still has is closed when that lets go of it
+    finally:  # a reader still in use by an abandoned thread is closed when that thread drops it
         with suppress(queue.Empty):
             while True:
                 idle.get_nowait().close()

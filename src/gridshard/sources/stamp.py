@@ -19,7 +19,7 @@ class FileStamp:
 
 
 def stamp(path: str) -> FileStamp:
-    """A file that cannot be reached has size -1. Reading it says why."""
+    """Return a file's stamp. One that cannot be reached gets size -1, and reading it reports the cause."""
     try:
         status = os.stat(path)
         if not stat.S_ISDIR(status.st_mode):
@@ -40,7 +40,7 @@ def is_zarr(path: str) -> bool:
 
 
 def find_files(patterns: Sequence[str]) -> list[str]:
-    """Each file once, in the order of the patterns."""
+    """Return each matching file once, in the order of the patterns."""
     found: dict[str, str] = {}
     unmatched = []
     for pattern in patterns:

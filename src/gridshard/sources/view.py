@@ -45,7 +45,7 @@ def as_data_array(series: Series) -> xarray.DataArray:
 
 
 def _read_chunk(series: Series, block_info: Mapping[None, Any]) -> np.ndarray:
-    """It opens its own files, so dask can run it on any thread or process."""
+    """Read one dask chunk. It opens its own files, so dask can run it on any thread or process."""
     part = series.select(np.arange(*block_info[None]["array-location"][0]))
     # The same graph may read other files through xarray, and netCDF's C library is not thread-safe.
     with NETCDFC_LOCK if part.chunking.uses_netcdf_library else nullcontext(), closing(part.open()) as reader:

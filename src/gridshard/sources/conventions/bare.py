@@ -17,7 +17,7 @@ from gridshard.sources.files.packing import read_packing
 from gridshard.sources.grid import Grid
 from gridshard.sources.stamp import FileStamp
 
-# Separators must repeat, or the years in 1001_1005 would be a day; 1440x721 is a size.
+# A date uses one separator throughout, or the years in 1001_1005 would be a day. 1440x721 is a size.
 _DATE_IN_NAME = re.compile(
     r"(?<!\d)(?<!\dx)(\d{4})"
     r"(?:([-_.]?)(0[1-9]|1[0-2])(?:\2(0[1-9]|[12]\d|3[01])(?:[-_.T]?([01]\d|2[0-3])(?::?([0-5]\d)(?::?[0-5]\d)?)?)?)?)?"
@@ -68,8 +68,8 @@ def read_bare(file: FileStamp, format: str, contents: Listing, source: Source) -
     return Header(file, (variable,))
 
 
-def follow_on(variables: list[Variable], source: Source) -> list[Variable]:
-    """With one `start` for all the files, each goes on from the one before."""
+def chain_file_times(variables: list[Variable], source: Source) -> list[Variable]:
+    """If one `start` dates all the files, shift each file's times to continue from the file before."""
     if not isinstance(source.start, Date) or source.step is None:
         return variables
     dated, elapsed = [], 0

@@ -14,13 +14,14 @@ from gridshard.sources.files.header import Array, Header, Listing, StoredVariabl
 from gridshard.sources.files.packing import read_packing
 from gridshard.sources.stamp import FileStamp
 
-Found = dict[str, tuple[str | None, Array | None]]  # role: its dimension, if any, and its coordinate, if any
+# Per role: its dimension and its coordinate, either of which may be None.
+FoundAxes = dict[str, tuple[str | None, Array | None]]
 
 
 def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> Header:
     coordinates = Coordinates(contents, source.stamps)
     axes = source.axes if isinstance(source.axes, Axes) else Axes()
-    told = axes.model_dump(exclude_none=True)
+    configured = axes.model_dump(exclude_none=True)
     mentioned = {
         name.rpartition("/")[2]
         for array in contents.arrays
@@ -30,7 +31,7 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
     variables, unusable, others = [], {}, []
     for array in contents.arrays:
         try:
-            found = _find_axes(array, coordinates, told) if array.dtype.kind in "biuf" else None
+            found = _find_axes(array, coordinates, configured) if array.dtype.kind in "biuf" else None
             if found is None:
                 others.append(array.name)
                 continue
@@ -43,13 +44,13 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
             variable = replace(variable, members=_cmip_member(contents))
         variables.append(replace(variable, auxiliary=array.name in mentioned or bool(geographic(array))))
     known = {name for array in contents.arrays for name in (array.name, *array.dims)}
-    return Header(file, tuple(variables), unusable, tuple(others), frozenset(known if told else ()))
+    return Header(file, tuple(variables), unusable, tuple(others), frozenset(known if configured else ()))
 
 
-def _find_axes(array: Array, coordinates: Coordinates, told: dict[str, str]) -> Found | None:
-    """None if the array lies on no grid."""
-    found: Found = {}
-    for role, name in told.items():
+def _find_axes(array: Array, coordinates: Coordinates, configured: dict[str, str]) -> FoundAxes | None:
+    """Find the role of each of the array's dimensions. Return None if the array lies on no grid."""
+    found: FoundAxes = {}
+    for role, name in configured.items():
         coordinate = coordinates.named(name, array)
         if name in array.dims:
             found[role] = name, coordinates.along(name, array, role)
@@ -59,12 +60,12 @@ def _find_axes(array: Array, coordinates: Coordinates, told: dict[str, str]) -> 
             found[role] = None, coordinate
 
     guesses = {
-        dim: _guess(dim, array, coordinates)
+        dim: _guess_role(dim, array, coordinates)
         for dim in array.dims
         if dim not in {each for each, _ in found.values()}
     }
     _settle_two_times(guesses, array, coordinates)
-    # Where two dimensions claim a role, the longer has it, and one of length 1 is dropped.
+    # If two dimensions claim a role, the longer gets it. The other is dropped if its length is 1.
     for dim in sorted(guesses, key=lambda dim: -array.shape[array.dims.index(dim)]):
         if (guess := guesses[dim]) and guess not in found:
             found[guess] = dim, coordinates.along(dim, array, guess)
@@ -93,25 +94,30 @@ def _find_axes(array: Array, coordinates: Coordinates, told: dict[str, str]) -> 
     return _with_scalars(found, array, coordinates)
 
 
-def _guess(dim: str, array: Array, coordinates: Coordinates) -> str | None:
+def _guess_role(dim: str, array: Array, coordinates: Coordinates) -> str | None:
     if role := role_of(dim, coordinates.named(dim, array)):
         return role
     if coordinates.named(dim, array) is None and coordinates.along(dim, array, "level"):
         return "level"
-    clock = coordinates.along(dim, array, "time")
-    return "time" if clock and (counts_from_a_date(clock.text("units")) or clock.name == "Times") else None
+    time_axis = coordinates.along(dim, array, "time")
+    return (
+        "time"
+        if time_axis and (counts_from_a_date(time_axis.text("units")) or time_axis.name == "Times")
+        else None
+    )
 
 
 def _settle_two_times(guesses: dict[str, str | None], array: Array, coordinates: Coordinates) -> None:
-    """Beside an axis of dates, one of plain durations is the lead, even if it is called time."""
-    clocks = [dim for dim, role in guesses.items() if role == "time"]
-    for dim in clocks if len(clocks) == 2 else ():
+    """If two dimensions look like time, the one of plain durations is the lead, whatever its name."""
+    time_dims = [dim for dim, role in guesses.items() if role == "time"]
+    for dim in time_dims if len(time_dims) == 2 else ():
         coordinate = coordinates.named(dim, array)
         if coordinate and unit_seconds(coordinate.text("units")):
             guesses[dim] = "lead"
 
 
-def _with_scalars(found: Found, array: Array, coordinates: Coordinates) -> Found:
+def _with_scalars(found: FoundAxes, array: Array, coordinates: Coordinates) -> FoundAxes:
+    """Add the roles that scalar coordinates supply, such as the level of a file that has only one."""
     scalars: dict[str, list[Array]] = {}
     for scalar in coordinates.scalars(array):
         if (role := role_of(scalar.name, scalar)) in ("time", "member", "level", "lead"):
@@ -121,28 +127,30 @@ def _with_scalars(found: Found, array: Array, coordinates: Coordinates) -> Found
         # Leads count from a forecast's start. A lone field is dated by when it is valid.
         by_start = "lead" in found
         found["time"] = None, max(scalars["time"], key=lambda scalar: _is_start(scalar) == by_start)
-    clock = found.get("time", (None, None))[1]
-    if clock and _is_valid_time(clock, scalars.get("time", [])):
+    time_axis = found.get("time", (None, None))[1]
+    if time_axis and _is_valid_time(time_axis, scalars.get("time", [])):
         scalars.pop("lead", None)
     for role, candidates in scalars.items():
         found.setdefault(role, (None, candidates[0]))
     return found
 
 
-def _is_start(clock: Array) -> bool:
-    standard = clock.text("standard_name")
+def _is_start(time_axis: Array) -> bool:
+    standard = time_axis.text("standard_name")
     return standard == "forecast_reference_time" or (
-        not standard and bool(re.search("init|ref|start", clock.name))
+        not standard and bool(re.search("init|ref|start", time_axis.name))
     )
 
 
-def _is_valid_time(clock: Array, others: list[Array]) -> bool:
-    """Then the lead is already part of the time."""
-    stated = clock.text("standard_name") == "time" or clock.name == "valid_time"
-    return not _is_start(clock) and (stated or any(map(_is_start, others)))
+def _is_valid_time(time_axis: Array, others: list[Array]) -> bool:
+    """Whether a time coordinate is a forecast's valid time, which already includes the lead."""
+    stated = time_axis.text("standard_name") == "time" or time_axis.name == "valid_time"
+    return not _is_start(time_axis) and (stated or any(map(_is_start, others)))
 
 
-def _variable(file: FileStamp, format: str, array: Array, found: Found, coordinates: Coordinates) -> Variable:
+def _variable(
+    file: FileStamp, format: str, array: Array, found: FoundAxes, coordinates: Coordinates
+) -> Variable:
     role_by_dim = {dim: role for role, (dim, _) in found.items()}
     packing, notes = read_packing(array.attrs, array.dtype, netcdf=format.startswith("netcdf"))
     roles = tuple(role_by_dim.get(dim) for dim in array.dims)
@@ -170,7 +178,7 @@ def _variable(file: FileStamp, format: str, array: Array, found: Found, coordina
 
 
 def _cmip_member(contents: Listing) -> tuple[str] | None:
-    """CMIP names a file's member in its global attributes only."""
+    """Return a CMIP file's member, which only its global attributes name, or None for other files."""
     attrs = contents.attrs
     if "variant_label" in attrs:
         return (attribute_text(attrs["variant_label"]),)

@@ -11,7 +11,7 @@ from gridshard.sources.conventions.roles import geographic, is_pressure, role_of
 from gridshard.sources.conventions.times import counts_from_a_date, decode_times, unit_seconds
 from gridshard.sources.files.header import Array, Layers, Listing, Times
 from gridshard.sources.files.packing import read_packing
-from gridshard.sources.grid import Grid, turn, unit_vectors
+from gridshard.sources.grid import Grid, unit_vectors, wrap_degrees
 from gridshard.units import same_units
 
 
@@ -26,37 +26,39 @@ class Coordinates:
         self._geographic = [array for array in contents.arrays if geographic(array)]
 
     def named(self, name: str, near: Array) -> Array | None:
-        """Looks in the array's own group, then in those above it."""
+        """Find the array of this name in the group of `near`, or else in the groups above it."""
         groups = near.path.split("/")[:-1]
         paths = ("/".join([*groups[:depth], name.lstrip("/")]) for depth in range(len(groups), -1, -1))
         return next((self._arrays[path] for path in paths if path in self._arrays), None)
 
     def along(self, dim: str, near: Array, role: str) -> Array | None:
-        """The coordinate of a dimension. Time often goes by another name."""
+        """Find the coordinate of a dimension. That of time often has another name than its dimension."""
         own = self.named(dim, near)
         own = own if own and _axes_of(own) == (dim,) else None
         if own is None and role in ("level", "lead", "member"):
-            aside = [each for each in self._beside(dim, near) if _states_its_role(each) == role]
+            aside = [each for each in self._arrays_along(dim, near) if _stated_role(each) == role]
             return aside[0] if len(aside) == 1 else None
         if role != "time" or (own and counts_from_a_date(own.text("units"))):
             return own
-        clocks = [
+        time_axes = [
             each
-            for each in self._beside(dim, near)
+            for each in self._arrays_along(dim, near)
             if each.name == "Times" or counts_from_a_date(each.text("units"))
         ]
         return max(
-            clocks, key=lambda each: (each.name == "Times", each.text("standard_name") == "time"), default=own
+            time_axes,
+            key=lambda each: (each.name == "Times", each.text("standard_name") == "time"),
+            default=own,
         )
 
-    def _beside(self, dim: str, near: Array) -> list[Array]:
+    def _arrays_along(self, dim: str, near: Array) -> list[Array]:
         along = (array for array in self._arrays.values() if _axes_of(array) == (dim,))
         return [array for array in along if self.named(array.name, near) is array]
 
     def scalars(self, near: Array) -> list[Array]:
         names = near.text("coordinates").split()
         if not names:
-            return [each for each in self._arrays.values() if not _axes_of(each) and _states_its_role(each)]
+            return [each for each in self._arrays.values() if not _axes_of(each) and _stated_role(each)]
         listed = filter(None, (self.named(name, near) for name in names))
         return [
             each
@@ -65,7 +67,7 @@ class Coordinates:
         ]
 
     def plane(self, array: Array) -> tuple[str, str] | None:
-        """The y and x dimensions, as two-dimensional latitudes show them."""
+        """Return the array's y and x dimensions, going by a two-dimensional latitude or longitude."""
         for each in self._geographic:
             if len(each.dims) >= 2 and set(each.dims) <= set(array.dims):
                 return each.dims[-2], each.dims[-1]
@@ -83,7 +85,7 @@ class Coordinates:
         def decode(values: np.ndarray, units: str) -> Times:
             return decode_times(values, units, coordinate.text("calendar"), coordinate.name)
 
-        values = _whole(coordinate)
+        values = _complete_values(coordinate)
         times = decode(values, coordinate.text("units"))
         bounds = self.named(coordinate.text("bounds"), coordinate)
         if bounds is None or bounds.shape != (*coordinate.shape, 2) or values.dtype.kind not in "iuf":
@@ -95,18 +97,20 @@ class Coordinates:
         if self._stamps == "stored":
             ends = _values(bounds).reshape(-1, 2)
             return replace(times, end_stamped=bool(((ends[:, 1] == values) & (ends[:, 0] < values)).all()))
-        ends = _whole(bounds).reshape(-1, 2)
+        ends = _complete_values(bounds).reshape(-1, 2)
         units = bounds.text("units") if counts_from_a_date(bounds.text("units")) else coordinate.text("units")
         return decode(ends.min(1) if self._stamps == "start" else ends.mean(1), units)
 
     def members(self, coordinate: Array | None, size: int) -> tuple[float | str, ...]:
         _check_size(size, limits.MEMBERS, "members")
-        return tuple(_whole(coordinate).tolist() if coordinate else range(size))
+        return tuple(_complete_values(coordinate).tolist() if coordinate else range(size))
 
     def versions(self, coordinate: Array | None, size: int) -> tuple[int, ...]:
-        """Final ERA5 is version 1, and is preferred to the preliminary version 5."""
+        """Order the positions along `expver`: final ERA5, version 1, before the preliminary version 5."""
         return tuple(
-            np.argsort(_whole(coordinate) if coordinate else np.arange(size), kind="stable").tolist()
+            np.argsort(
+                _complete_values(coordinate) if coordinate else np.arange(size), kind="stable"
+            ).tolist()
         )
 
     def levels(self, dim: str | None, coordinate: Array | None, size: int) -> Layers:
@@ -140,11 +144,12 @@ class Coordinates:
         degrees: tuple[Array | None, Array | None],
     ) -> Grid:
         if degrees[0] and degrees[1]:
-            (lat, moves), (lon, turns) = (_on_grid(each, *dims) for each in degrees if each)
-            if np.nanmax(np.abs(lat), initial=0) <= 90.001:  # else mere cell numbers, under a misleading name
-                return geographic_grid(shape, lat, lon, moves or turns)
+            (lat, lat_moves), (lon, lon_moves) = (_degrees_on_grid(each, *dims) for each in degrees if each)
+            if np.nanmax(np.abs(lat), initial=0) <= 90.001:  # else they are cell numbers, named as degrees
+                return geographic_grid(shape, lat, lon, lat_moves or lon_moves)
         y, x = (
-            _whole(each).astype(np.float64) if each and each.dtype.kind in "iuf" else None for each in axes
+            _complete_values(each).astype(np.float64) if each and each.dtype.kind in "iuf" else None
+            for each in axes
         )
         pole = self.named(array.text("grid_mapping"), array)
         if (
@@ -172,7 +177,7 @@ class Coordinates:
 
 
 def geographic_grid(shape: tuple[int, int], lat: np.ndarray, lon: np.ndarray, moving: bool = False) -> Grid:
-    """Two-dimensional coordinates that only repeat a row or a column make a regular grid."""
+    """Build a Grid, which is regular if latitude varies only by row and longitude only by column."""
     if (lat == lat[:, :1]).all() and (lon == lon[:1]).all():
         ny, nx = shape
         lat, lon = np.broadcast_to(lat[:, :1], (ny, 1)), np.broadcast_to(lon[:1], (1, nx))
@@ -192,8 +197,11 @@ def _check_size(size: int, limit: int, what: str) -> None:
         )
 
 
-def _states_its_role(array: Array) -> str | None:
-    """Units alone do not make a coordinate: CAM's reference pressure `P0` is no level."""
+def _stated_role(array: Array) -> str | None:
+    """Return the role that an array states by its name or attributes, or None.
+
+    Units alone state none, unless they count from a date: CAM's reference pressure `P0` is not a level.
+    """
     named = role_of(array.name, None) and not array.name[-1].isdigit()
     stated = (
         named or array.text("standard_name") or array.text("axis") or counts_from_a_date(array.text("units"))
@@ -202,12 +210,12 @@ def _states_its_role(array: Array) -> str | None:
 
 
 def _axes_of(array: Array) -> tuple[str, ...]:
-    """The last dimension of a character array only spells each value."""
+    """Return an array's dimensions, without the last of a character array, which is the string length."""
     return array.dims[:-1] if array.dtype == "S1" else array.dims
 
 
 def _values(array: Array, index: Any = ...) -> np.ndarray:
-    """Text, or numbers with NaN for fill values. Valid ranges do not apply to coordinates."""
+    """Load a coordinate as text, or as numbers with NaN for fill values. Valid ranges are not applied."""
     values = np.asarray(array.load(index))
     if values.dtype == "S1" and values.ndim:
         values = np.ascontiguousarray(values).view(f"S{values.shape[-1]}")[..., 0]
@@ -228,7 +236,7 @@ def _values(array: Array, index: Any = ...) -> np.ndarray:
     return np.where(unwritten, np.nan, values) if unwritten.any() else values
 
 
-def _whole(array: Array) -> np.ndarray:
+def _complete_values(array: Array) -> np.ndarray:
     values = _values(array).ravel()
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise GridshardError(
@@ -242,15 +250,15 @@ def _layers(coordinate: Array | None, size: int) -> Layers:
     _check_size(size, limits.CHANNELS, "levels or leads")
     if coordinate is None:
         return Layers(tuple(map(float, range(size))))
-    values = _whole(coordinate).tolist()
+    values = _complete_values(coordinate).tolist()
     try:
         return Layers(tuple(map(float, values)), coordinate.text("units"))
     except ValueError:  # names, such as those of a satellite's bands
         return Layers(tuple(values))
 
 
-def _on_grid(array: Array, y: str, x: str) -> tuple[np.ndarray, bool]:
-    """Two-dimensional degrees at the first step, and whether they differ at the last."""
+def _degrees_on_grid(array: Array, y: str, x: str) -> tuple[np.ndarray, bool]:
+    """Return degrees at the first step as a 2-D array, and whether they differ at the last step."""
 
     def at(position: int) -> np.ndarray:
         values = _values(array, tuple(slice(None) if dim in (y, x) else position for dim in array.dims))
@@ -260,7 +268,7 @@ def _on_grid(array: Array, y: str, x: str) -> tuple[np.ndarray, bool]:
 
     first = at(0)
     if len(array.dims) == 1:
-        _whole(array)
+        _complete_values(array)
     return first, len(array.dims) > 2 and not np.allclose(first, at(-1), rtol=0, atol=1e-4, equal_nan=True)
 
 
@@ -271,4 +279,4 @@ def _unrotated(y: np.ndarray, x: np.ndarray, pole: Array) -> tuple[np.ndarray, n
     sine, cosine = np.sin(np.radians(pole_lat)), np.cos(np.radians(pole_lat))
     latitude = np.degrees(np.arcsin((a * cosine + c * sine).clip(-1, 1)))
     longitude = np.degrees(np.arctan2(b, a * sine - c * cosine)) + pole_lon + 180
-    return latitude, turn(longitude)
+    return latitude, wrap_degrees(longitude)

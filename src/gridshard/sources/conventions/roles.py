@@ -1,4 +1,4 @@
-"""Which part an axis plays, by CF's attributes first and by customary names second."""
+"""Finding an axis's role (time, level, y and so on), by CF's attributes first and customary names second."""
 
 from gridshard.sources.conventions.times import counts_from_a_date
 from gridshard.sources.files.header import Array
@@ -60,7 +60,7 @@ def role_of(name: str, coordinate: Array | None) -> str | None:
         return "y" if degrees == "latitude" else "x"
     for attribute in "axis", "_CoordinateAxisType", "cartesian_axis":
         if role := _AXIS_MARKS.get(coordinate.text(attribute).lower()):
-            # Tools without a fifth axis put leads and members on T or Z.
+            # Software that knows only four axes marks leads and members as T or Z.
             return by_name if by_name in ("lead", "member") else role
     if by_name is None and (coordinate.text("positive") or is_pressure(coordinate)):
         return "level"
@@ -72,7 +72,7 @@ def is_pressure(coordinate: Array) -> bool:
 
 
 def geographic(array: Array) -> str | None:
-    """'latitude' or 'longitude' if the array holds true ones, rather than rotated or projected."""
+    """Return 'latitude' or 'longitude' if the array holds true ones, not rotated or projected, else None."""
     standard, units = array.text("standard_name"), array.text("units").lower()
     if standard in ("latitude", "longitude"):
         return standard

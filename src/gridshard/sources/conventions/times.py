@@ -1,4 +1,4 @@
-"""A time coordinate's numbers or text, as whole seconds since 1970."""
+"""Decoding a time coordinate's numbers or text into whole seconds since 1970."""
 
 import re
 
@@ -25,7 +25,7 @@ _SINCE = re.compile(
     re.IGNORECASE,
 )
 _ROUND_STEPS = (86400, 43200, 21600, 10800, 3600, 1800, 900, 600, 300, 60, 30, 10)
-_FARTHEST = 2e5 * 365 * 86400  # cftime counts microseconds in 64 bits
+_MOST_SECONDS = 2e5 * 365 * 86400  # cftime counts microseconds in 64 bits
 
 
 def counts_from_a_date(units: str) -> bool:
@@ -37,15 +37,15 @@ def unit_seconds(units: str) -> float | None:
 
 
 def decode_times(values: np.ndarray, units: str, calendar_name: str, name: str = "time") -> Times:
-    """Numbers that give no dates are kept as they are, to order the steps."""
+    """Decode a time coordinate. Numbers that give no dates are kept as they are, to order the steps."""
     calendar = calendar_named(calendar_name)
     try:
         if calendar is None:
             raise ValueError(f"its calendar, '{calendar_name}', is not one of CF's")
         if values.dtype.kind not in "iuf":
             seconds = np.array([to_seconds(Date.parse(text).first, calendar) for text in values.tolist()])
-        elif _look_like_days(values, units, name):
-            seconds = _from_digits(values, calendar)
+        elif _look_like_yyyymmdd(values, units, name):
+            seconds = _from_yyyymmdd(values, calendar)
         else:
             seconds = _from_counts(values, units, calendar)
     except (ValueError, OverflowError) as error:
@@ -56,13 +56,13 @@ def decode_times(values: np.ndarray, units: str, calendar_name: str, name: str =
     return Times(seconds.astype(np.int64), calendar)
 
 
-def _look_like_days(values: np.ndarray, units: str, name: str) -> bool:
+def _look_like_yyyymmdd(values: np.ndarray, units: str, name: str) -> bool:
     unstated = units.lower() in ("", "yyyymmdd") or (name == "date" and not counts_from_a_date(units))
     return "%Y%m%d" in units or (unstated and 1e7 < values.min() <= values.max() < 1e8)
 
 
-def _from_digits(values: np.ndarray, calendar: str) -> np.ndarray:
-    """20010131.25, as CDO and the Copernicus store write it."""
+def _from_yyyymmdd(values: np.ndarray, calendar: str) -> np.ndarray:
+    """Decode numbers such as 20010131.25, which CDO and the Copernicus Climate Data Store write."""
     days = np.floor(values).astype(np.int64)
     starts = [to_seconds((day // 10000, day // 100 % 100, day % 100), calendar) for day in days.tolist()]
     return np.array(starts) + np.rint((values - days) * 86400)
@@ -83,17 +83,19 @@ def _from_counts(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
     unit = match["unit"].lower()
     length = _UNITS.get(unit) or _MONTHS[unit] * 31 * 86400
     counts = values.astype(np.float64)
-    if abs(origin) + np.abs(counts).max() * length > _FARTHEST:
+    if abs(origin) + np.abs(counts).max() * length > _MOST_SECONDS:
         raise ValueError("its values lie over 200,000 years away")
     if unit in _MONTHS:
-        seconds = _from_months(counts * _MONTHS[unit], _slack(values) * _MONTHS[unit], parts, calendar)
+        seconds = _from_months(
+            counts * _MONTHS[unit], _rounding_error(values) * _MONTHS[unit], parts, calendar
+        )
     else:
         seconds = origin + counts * length + float("0" + (match["fraction"] or ""))
-    return snap(seconds - (-zone if match["sign"] == "-" else zone), _slack(values) * length)
+    return snap(seconds - (-zone if match["sign"] == "-" else zone), _rounding_error(values) * length)
 
 
 def _from_months(months: np.ndarray, slack: float, origin: list[int], calendar: str) -> np.ndarray:
-    """Whole months are calendar months, and a fraction is of the month that it falls in."""
+    """Decode months since `origin` as calendar months. A fraction is of the month in which it falls."""
     months = np.where(np.abs(months - np.rint(months)) <= slack + 1e-6, np.rint(months), months)
     first = origin[0] * 12 + origin[1] - 1
     whole = np.floor(months).astype(np.int64)
@@ -101,11 +103,11 @@ def _from_months(months: np.ndarray, slack: float, origin: list[int], calendar: 
         np.array([month_start(first + n + more, calendar) for n in whole.tolist()]) for more in (0, 1)
     )
     into_month = to_seconds(origin, calendar) - month_start(first, calendar)
-    last_day = ends - starts - 86400 + into_month % 86400  # 31 January and one month is in February
+    last_day = ends - starts - 86400 + into_month % 86400  # 31 January plus a month is in February
     return starts + np.minimum(into_month, last_day) + (months - whole) * (ends - starts)
 
 
-def _slack(values: np.ndarray) -> float:
+def _rounding_error(values: np.ndarray) -> float:
     """How far storing them as floats may have moved these numbers."""
     if values.dtype.kind != "f":
         return 0.0
@@ -117,8 +119,8 @@ def _slack(values: np.ndarray) -> float:
 
 
 def snap(seconds: np.ndarray, slack: float) -> np.ndarray:
-    """Put stamps on the roundest step that all of them are within `slack` of."""
-    if slack > 0.5 and (seconds % 300).any():  # rounding would not have left them all on round minutes
+    """Undo float rounding: move the times onto the roundest step that all of them are within `slack` of."""
+    if slack > 0.5 and (seconds % 300).any():  # times all on multiples of 5 minutes are taken as exact
         for step in _ROUND_STEPS:
             # Every number is near a step as fine as the slack, so that would be no evidence.
             if step > slack * 1.05:

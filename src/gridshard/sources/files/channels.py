@@ -29,7 +29,10 @@ class ChannelChoice:
 def choose_channels(
     variables: Sequence[Variable], source: Source
 ) -> tuple[list[Channel], list[ChannelChoice]]:
-    """`variables` come earliest file first, which decides the default order."""
+    """Return a source's channels, and what each variable of each file contributes to them.
+
+    `variables` come earliest file first, which decides the default order.
+    """
     if source.array:
         return _bare_channels(variables)
     by_name: dict[str, list[Variable]] = {}
@@ -40,9 +43,10 @@ def choose_channels(
         by_name = {name: by_name[name] for name in asked}
     channels: list[Channel] = []
     choices = []
-    for name, copies in by_name.items():
-        units = _one_units(name, [(each.units, each) for each in copies])
-        levels, leads = _Axis("level", copies, source.levels), _Axis("lead", copies, source.leads)
+    for name, occurrences in by_name.items():
+        units = _common_units(name, [(each.units, each) for each in occurrences])
+        levels = _LayerAxis("level", occurrences, source.levels)
+        leads = _LayerAxis("lead", occurrences, source.leads)
         if len(channels) + len(levels.values) * len(leads.values) > limits.CHANNELS:
             raise GridshardError(
                 f"it has more than {limits.CHANNELS:,} channels. "
@@ -63,16 +67,17 @@ def choose_channels(
             for lead, delay in leads.values.items()
         ]
         found: dict[tuple[Layers | None, Layers | None], tuple[np.ndarray, np.ndarray, np.ndarray]] = {}
-        for copy in copies:
-            if (alike := (copy.levels, copy.leads)) not in found:
-                (level_take, level_put), (lead_take, lead_put) = levels.find(copy), leads.find(copy)
+        for occurrence in occurrences:
+            if (alike := (occurrence.levels, occurrence.leads)) not in found:
+                level_take, level_put = levels.find(occurrence)
+                lead_take, lead_put = leads.find(occurrence)
                 found[alike] = (
                     level_take,
                     lead_take,
                     first + level_put[:, None] * len(leads.values) + lead_put,
                 )
             if found[alike][2].size:
-                choices.append(ChannelChoice(copy, *found[alike]))
+                choices.append(ChannelChoice(occurrence, *found[alike]))
     for key, wanted in ("level", source.levels), ("lead", source.leads):
         if wanted and all(getattr(channel, key) is None for channel in channels):
             raise GridshardError(
@@ -95,13 +100,13 @@ def _bare_channels(variables: Sequence[Variable]) -> tuple[list[Channel], list[C
                 f"but {first.stored.file.path} has "
                 f"{len(names)}. Check `axes`, or narrow `files`."
             )
-    units = _one_units(first.name, [(each.units, each) for each in variables])
+    units = _common_units(first.name, [(each.units, each) for each in variables])
     order = np.arange(len(names))
     choices = [ChannelChoice(each, order, np.zeros(1, np.intp), order[:, None]) for each in variables]
     return [Channel(name, name, units) for name in names], choices
 
 
-def _one_units(what: str, stated: list[tuple[str, Variable]]) -> str:
+def _common_units(what: str, stated: list[tuple[str, Variable]]) -> str:
     spellings = {units: variable.stored.file.path for units, variable in reversed(stated)}
     first = next((units for units, _ in stated if units), "")
     for units, path in spellings.items():
@@ -117,39 +122,39 @@ def _one_units(what: str, stated: list[tuple[str, Variable]]) -> str:
     return first
 
 
-def _plain(value: float | str) -> str:
+def _value_text(value: float | str) -> str:
     return value if isinstance(value, str) else f"{value + 0.0:g}"
 
 
-class _Axis:
+class _LayerAxis:
     """The levels or the leads of one variable, over all its files. Values are equal if they print alike."""
 
     def __init__(
-        self, key: str, copies: list[Variable], wanted: Sequence[float | str | Duration] | None
+        self, key: str, occurrences: list[Variable], wanted: Sequence[float | str | Duration] | None
     ) -> None:
         self._key = key
-        name = copies[0].name
-        having = [(layers, each) for each in copies if (layers := self._of(each))]
-        distinct = {_plain(value) for layers, _ in having for value in layers.values}
-        self._named = len(distinct) > 1 or any(not layers.incidental for layers, _ in having)
+        name = occurrences[0].name
+        having = [(layers, each) for each in occurrences if (layers := self._layers_of(each))]
+        distinct = {_value_text(value) for layers, _ in having for value in layers.values}
+        self._names_channels = len(distinct) > 1 or any(not layers.incidental for layers, _ in having)
         self.values: dict[str, float | str | None] = {"": None}
         self.units = ""
-        if not self._named:
+        if not self._names_channels:
             return
-        if lacking := next((each for each in copies if self._of(each) is None), None):
+        if lacking := next((each for each in occurrences if self._layers_of(each) is None), None):
             raise GridshardError(
                 f"'{name}' has {key}s in {having[0][1].stored.file.path}, "
                 f"but none in {lacking.stored.file.path}. "
                 "Make two sources of them."
             )
-        self.units = _one_units(f"the {key}s of {name}", [(layers.units, each) for layers, each in having])
+        self.units = _common_units(f"the {key}s of {name}", [(layers.units, each) for layers, each in having])
         self.values = {self._text(value): value for layers, _ in having for value in layers.values}
         if key == "lead" and len(self.values) > max(len(layers.values) for layers, _ in having):
             self.values = dict(
                 sorted(self.values.items(), key=lambda item: item[1] if isinstance(item[1], float) else 0)
             )
         if wanted:
-            texts = [self._asked(each) for each in wanted]
+            texts = [self._config_text(each) for each in wanted]
             if absent := [
                 str(each) for each, text in zip(wanted, texts, strict=True) if text not in self.values
             ]:
@@ -160,23 +165,23 @@ class _Axis:
                 )
             self.values = {text: self.values[text] for text in texts}
 
-    def _of(self, variable: Variable) -> Layers | None:
+    def _layers_of(self, variable: Variable) -> Layers | None:
         return variable.levels if self._key == "level" else variable.leads
 
     def _text(self, value: float | str) -> str:
         if self._key == "lead" and self.units == "s" and not isinstance(value, str):
             return f"{value / 3600:.10g}h" if value % 900 == 0 else duration_text(int(value))
-        return _plain(value)
+        return _value_text(value)
 
-    def _asked(self, value: float | str | Duration) -> str:
+    def _config_text(self, value: float | str | Duration) -> str:
         if isinstance(value, Duration):
             return self._text(value.seconds) if self.units == "s" else ""
-        return self._text(value) if value == 0 else _plain(value)
+        return self._text(value) if value == 0 else _value_text(value)
 
     def find(self, variable: Variable) -> tuple[np.ndarray, np.ndarray]:
-        """The positions of the chosen values in the file, and among the chosen."""
-        layers = self._of(variable)
-        if not self._named or layers is None:
+        """Return the positions of the chosen values in this file, and among all the chosen values."""
+        layers = self._layers_of(variable)
+        if not self._names_channels or layers is None:
             return np.zeros(1, np.intp), np.zeros(1, np.intp)
         here = {self._text(value): n for n, value in enumerate(layers.values)}
         if len(here) < len(layers.values):

@@ -11,36 +11,36 @@ from gridshard.sources.grid import Grid
 
 
 def choose_variables(headers: Sequence[Header], source: Source) -> list[Variable]:
-    """In the order of the files."""
+    """Return the variables to read, in the order of the files."""
     if source.array:
         return [header.variables[0] for header in headers]
     _check_axes(headers, source)
-    headers = _told_apart(headers)
+    headers = _with_unique_names(headers)
     if source.variables:
-        return _named(headers, source.variables)
+        return _named_variables(headers, source.variables)
     chosen, empty = [], []
-    passed: dict[str, str] = {}  # why each was left out
+    left_out: dict[str, str] = {}  # why each was left out
     for header in headers:
         usable = [variable for variable in header.variables if not variable.auxiliary]
         main = _on_main_grid(usable)
         chosen += main
-        passed |= {each.name: "on another grid" for each in usable if not any(each is one for one in main)}
-        passed |= {name: reason.partition(". ")[0] for name, reason in header.unusable.items()}
+        left_out |= {each.name: "on another grid" for each in usable if not any(each is one for one in main)}
+        left_out |= {name: reason.partition(". ")[0] for name, reason in header.unusable.items()}
         empty += [] if main else [f"{header.file.path}: {_why_empty(header)}"]
     if empty:
         raise GridshardError("\n  ".join(empty[:20] + ["..."] * (len(empty) > 20)))
     used = {variable.name for variable in chosen}
-    for header in headers:  # left out here but used elsewhere, it would pass for missing
+    for header in headers:  # a variable left out here but used from other files would look missing
         for name in (path for path in header.unusable if {path, path.rpartition("/")[2]} & used):
             raise GridshardError(f"{header.file.path}: '{name}': {header.unusable[name]}")
-    for reason in dict.fromkeys(passed.values()):
-        names = listing(name for name, why in passed.items() if why == reason)
+    for reason in dict.fromkeys(left_out.values()):
+        names = listing(name for name, why in left_out.items() if why == reason)
         warn(f"left out {names}: {reason}. Choose with `variables`.")
     return chosen
 
 
 def _check_axes(headers: Sequence[Header], source: Source) -> None:
-    """One file may well lack a level, but a name that none has is a mistake."""
+    """Refuse a name in `axes` that no file has. A single file may well lack one, such as the level."""
     known = frozenset().union(*(header.axis_names for header in headers))
     for role, name in (
         source.axes.model_dump(exclude_none=True).items() if isinstance(source.axes, Axes) else ()
@@ -49,8 +49,8 @@ def _check_axes(headers: Sequence[Header], source: Source) -> None:
             raise unknown(f"name for `axes.{role}`,", name, sorted(known))
 
 
-def _told_apart(headers: Sequence[Header]) -> Sequence[Header]:
-    """A name that stands in several groups, or GRIB level types, gives way to its path in every file."""
+def _with_unique_names(headers: Sequence[Header]) -> Sequence[Header]:
+    """If a name occurs in several groups or GRIB level types, replace it by its path in every file."""
     paths: dict[str, set[str]] = {}
     for variable in (each for header in headers for each in header.variables):
         paths.setdefault(variable.name, set()).add(variable.stored.path)
@@ -90,7 +90,7 @@ def _same_grid(one: Grid, other: Grid) -> bool:
         return False
 
 
-def _named(headers: Sequence[Header], names: list[str]) -> list[Variable]:
+def _named_variables(headers: Sequence[Header], names: list[str]) -> list[Variable]:
     problems = [
         f"{header.file.path}: '{name}': {reason}"
         for header in headers

@@ -18,17 +18,20 @@ from gridshard.sources.formats.npy import append_checksums
 from gridshard.sources.indexing import as_index
 from gridshard.sources.stamp import FileStamp
 
-_BAND_BYTES = 256_000_000  # the most that a reader should hold to decode each chunk once
+_MOST_HELD_BYTES = 256_000_000  # the most that a reader should hold to decode each chunk once
 _TILE_BYTES = 64_000_000
 
 
 def slices_to_copy(series: FileSeries, block_size: int) -> list[int]:
-    """Those whose chunks run so far along time that every job would decode them again, or not fit them."""
-    steps_a_block = max(1, block_size // series.step_bytes)
+    """Return the positions of the file slices whose chunks are too long in time to be read in place.
+
+    Every job would decode such chunks again, or could not hold them in memory.
+    """
+    steps_per_block = max(1, block_size // series.step_bytes)
     found = []
     for n, file_slice in enumerate(series.slices):
         depth = min(file_slice.stored.depth("time"), len(file_slice.take["time"]))
-        if depth > 1 and (depth > 2 * steps_a_block or depth * series.step_bytes > _BAND_BYTES):
+        if depth > 1 and (depth > 2 * steps_per_block or depth * series.step_bytes > _MOST_HELD_BYTES):
             found.append(n)
     return found
 
@@ -50,7 +53,7 @@ def reading_copy(file_slice: FileSlice, path: Path) -> FileSlice:
 
 
 def copy_slice(file_slice: FileSlice, path: Path) -> None:
-    """Tile by tile along the file's own chunks, so that each is decoded once."""
+    """Copy a file slice to `path`, in tiles that follow the file's chunks so that each is decoded once."""
     shape = tuple(len(file_slice.take[role]) for role in AXES)
     with closing(open_stored(file_slice.stored)) as file, _writing(path, shape) as mapped:
         for tile in itertools.product(*_tiles(file_slice)):
@@ -72,7 +75,10 @@ def copy_slice(file_slice: FileSlice, path: Path) -> None:
 
 
 def _tiles(file_slice: FileSlice) -> list[list[np.ndarray]]:
-    """For each axis, groups of positions in the copy. Tiles grow along x first, for long writes."""
+    """Return each axis's positions in the copy, grouped by tile.
+
+    Tiles grow along x first, for long writes.
+    """
     stored = file_slice.stored
     depths = {role: stored.depth(role) for role in AXES}
     room = max(1, _TILE_BYTES // (4 * int(np.prod(list(depths.values())))))
@@ -89,7 +95,7 @@ def _tiles(file_slice: FileSlice) -> list[list[np.ndarray]]:
 
 @contextmanager
 def _writing(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[], np.ndarray]]:
-    """Yields a way to map the file anew, which lets go of the pages written so far."""
+    """Create the copy, and yield a function that maps it anew. Dropping a map frees its written pages."""
     with replacing(path) as partial:
         np.lib.format.open_memmap(partial, "w+", np.dtype("<f4"), shape)
         if hasattr(os, "posix_fallocate"):  # on a full disk, a mapped write kills the process

@@ -23,15 +23,15 @@ class _Span:
 
     read: slice
     within: np.ndarray  # the wanted positions in what is read
-    where: np.ndarray  # where they go
+    where: np.ndarray  # their positions in the result
 
 
 def gather(
     file: OpenFile, file_slice: FileSlice, take: Mapping[str, np.ndarray], out: np.ndarray | None = None
 ) -> np.ndarray:
-    """Physical float32 (time, member, level, lead, y, x). No chunk is decoded twice.
+    """Read the positions in `take` as physical float32 (time, member, level, lead, y, x).
 
-    The result may lie in `out`, in any order.
+    No chunk is decoded twice. The result may use the memory of `out`, with its values in any order.
     """
     stored = file_slice.stored
     spans = [
@@ -46,7 +46,7 @@ def gather(
 
 
 def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:
-    """Positions that are neighbours, or share a chunk, are read together."""
+    """Group the wanted positions into reads. Neighbours, and positions that share a chunk, go together."""
     order = np.argsort(wanted, kind="stable")
     ascending = wanted[order]
     breaks = np.flatnonzero((np.diff(ascending) > 1) & (np.diff(ascending // depth) > 0)) + 1
@@ -73,7 +73,7 @@ def _read(
 def read_box(
     file: OpenFile, stored: StoredVariable, reads: Mapping[str, slice], out: np.ndarray | None = None
 ) -> np.ndarray:
-    """Stored values, with all of ROLES as axes."""
+    """Read a box of values as they are stored, not unpacked, with all of ROLES as axes in that order."""
     box = tuple(
         reads.get(role or "", slice(0, size)) for role, size in zip(stored.roles, stored.shape, strict=True)
     )
@@ -97,7 +97,7 @@ def _physical(raw: np.ndarray, file_slice: FileSlice, spans: list[_Span]) -> np.
     packing = file_slice.stored.packing
     if not file_slice.scale:
         return unpack(raw, packing)
-    # Folded into the packing, the user's scale costs no second rounding.
+    # The config's scale and offset are folded into the packing, so values are rounded only once.
     values = np.empty(raw.shape, np.float32)
     for (i, level), (j, lead) in itertools.product(enumerate(spans[2].where), enumerate(spans[3].where)):
         n = level * file_slice.channels.shape[1] + lead

@@ -25,7 +25,7 @@ class Array:
     shape: tuple[int, ...]
     dtype: np.dtype
     attrs: Mapping[str, Any]
-    load: Callable[[Any], np.ndarray]  # stored values at an index; works while the listing is open
+    load: Callable[[Any], np.ndarray]  # reads stored values at an index, while the file is open
     chunks: tuple[int, ...] | None = None
     notes: tuple[str, ...] = ()
 
@@ -45,6 +45,8 @@ def attribute_text(value: Any) -> str:
 
 @dataclass(frozen=True)
 class Listing:
+    """The arrays and the global attributes of one file."""
+
     arrays: list[Array]
     attrs: Mapping[str, Any]
 
@@ -56,7 +58,7 @@ class StoredVariable:
     file: FileStamp
     format: str
     path: str
-    roles: tuple[str | None, ...]  # None is an axis of length one
+    roles: tuple[str | None, ...]  # per axis; None marks an axis of length one that has no role
     shape: tuple[int, ...]
     chunks: tuple[int, ...] | None
     packing: Packing = field(default_factory=Packing)
@@ -71,7 +73,7 @@ class StoredVariable:
 
     @property
     def origin(self) -> FileStamp:
-        """The user's file. gridshard's own copy of one keeps it as its first part."""
+        """The user's input file. For a copy that gridshard made, that is the first of `parts`."""
         return self.parts[0] if self.format == "npy" else self.file
 
     def size(self, role: str) -> int:
@@ -90,11 +92,11 @@ class StoredVariable:
 
 @dataclass(frozen=True)
 class Times:
-    """Seconds since 1970 if there is a calendar. Otherwise the file's own numbers, or just a count."""
+    """A variable's times: seconds since 1970 if there is a calendar, else the file's numbers or a count."""
 
     values: np.ndarray
     calendar: str | None = None
-    units: str | None = None  # of undated numbers; None where the file gives no numbers at all
+    units: str | None = None  # the units of undated numbers; None if the file gives no numbers at all
     why_undated: str = ""
     end_stamped: bool = False  # each step is dated by the end of its interval
 
@@ -105,7 +107,8 @@ class Layers:
 
     values: tuple[float | str, ...]
     units: str = ""
-    # Such as the 2 m of a screen temperature: it names a channel only if files differ in it.
+    # An incidental value, such as the 2 m of a screen temperature, is part of a channel's name only if the
+    # files differ in it.
     incidental: bool = False
 
 
@@ -119,7 +122,7 @@ class Variable:
     members: tuple[float | str, ...] | None = None
     levels: Layers | None = None
     leads: Layers | None = None
-    names: tuple[str, ...] | None = None  # of a bare array's channels
+    names: tuple[str, ...] | None = None  # the names of a bare array's channels
     auxiliary: bool = False  # a coordinate or the like: read only if asked for by name
     accumulated: bool = False
     notes: tuple[str, ...] = ()  # warnings, given if the variable is used
@@ -132,6 +135,7 @@ class Variable:
 class Header:
     file: FileStamp
     variables: tuple[Variable, ...]
-    unusable: Mapping[str, str] = field(default_factory=dict)  # gridded variables, with the reason
+    # Why each of these gridded arrays cannot be read.
+    unusable: Mapping[str, str] = field(default_factory=dict)
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
-    axis_names: frozenset[str] = frozenset()  # what `axes` can name here, if it is set
+    axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set

@@ -10,8 +10,8 @@ import numpy as np
 from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.errors import Duplicates, GridshardError, listing, warn
-from gridshard.sources.align import Cells, choose_cells, match_cells, without_repeat
-from gridshard.sources.conventions.bare import follow_on
+from gridshard.sources.align import RowsAndCols, choose_cells, match_cells, without_repeat
+from gridshard.sources.conventions.bare import chain_file_times
 from gridshard.sources.files.channels import ChannelChoice, choose_channels
 from gridshard.sources.files.choose import choose_variables
 from gridshard.sources.files.header import Header, Variable
@@ -22,25 +22,25 @@ from gridshard.sources.series import Channel, check_names
 from gridshard.units import size_text
 
 Value = TypeVar("Value")
-_ONE = np.zeros(1, np.intp)
+_FIRST_POSITION = np.zeros(1, np.intp)
 
 
 def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
-    listed = follow_on(choose_variables(headers, source), source)
+    listed = chain_file_times(choose_variables(headers, source), source)
     channels, choices = choose_channels(_earliest_first(listed), source)
     position = {id(variable): n for n, variable in enumerate(listed)}
     choices.sort(key=lambda choice: position[id(choice.variable)])
     variables = [choice.variable for choice in choices]
-    _pass_on_notes(variables)
+    _warn_of_notes(variables)
     channels = _with_units(channels, source)
 
     grid, cells = _common_grid(variables, source)
     timeline = merge_times(variables, source)
-    members, member_placings = merge_members(variables)
-    time_placings = _with_steps_for_the_timeless(variables, timeline)
+    members, member_placements = merge_members(variables)
+    time_placements = _place_timeless_variables(variables, timeline)
     slices = [
         _file_slice(choice, time, member, cells[id(choice.variable.grid)], channels, source)
-        for choice, time, member in zip(choices, time_placings, member_placings, strict=True)
+        for choice, time, member in zip(choices, time_placements, member_placements, strict=True)
     ]
     constant = _is_constant(variables, len(timeline.times), source)
     series = FileSeries(
@@ -67,7 +67,7 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
 
 
 def _earliest_first(variables: Sequence[Variable]) -> list[Variable]:
-    """By file, so that a file's variables keep their order."""
+    """Sort variables by the first time in their file, so that each file's variables keep their order."""
     starts: dict[str, float] = {}
     for each in variables:
         start = each.time.values.min() if each.time else np.inf
@@ -75,7 +75,7 @@ def _earliest_first(variables: Sequence[Variable]) -> list[Variable]:
     return sorted(variables, key=lambda each: starts[each.stored.file.path])
 
 
-def _pass_on_notes(variables: Sequence[Variable]) -> None:
+def _warn_of_notes(variables: Sequence[Variable]) -> None:
     about: dict[str, list[Variable]] = {}
     for each in variables:
         for note in each.notes:
@@ -88,7 +88,7 @@ def _pass_on_notes(variables: Sequence[Variable]) -> None:
 
 
 def _with_units(channels: Sequence[Channel], source: Source) -> list[Channel]:
-    """Scaled values are no longer in the file's units, and must not pass for them."""
+    """Give each channel its units after `scale` and `offset`, so that they cannot pass for the file's."""
     for key in "scale", "offset", "units":
         check_names(key, getattr(source, key), channels)
     stated = []
@@ -104,8 +104,8 @@ def _setting(by_name: Mapping[str, Value], channel: Channel, default: Value) -> 
     return by_name.get(channel.name, by_name.get(channel.variable, default))
 
 
-def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, dict[int, Cells]]:
-    """The earliest file's grid after `crop`, and the same cells in each other grid, by its id."""
+def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, dict[int, RowsAndCols]]:
+    """Return the earliest file's grid after `crop`, and the matching cells of every grid, keyed by `id`."""
     first = _earliest_first(variables)[0]
     reference = without_repeat(first.grid)
     periodic = True if source.array and not source.extent and source.periodic is None else source.periodic
@@ -126,40 +126,46 @@ def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, d
     return replace(grid, moving=any(each.grid.moving for each in variables)), cells
 
 
-def _with_steps_for_the_timeless(
+def _place_timeless_variables(
     variables: Sequence[Variable], timeline: Timeline
 ) -> list[AxisPlacement | None]:
-    """A field without time holds for the steps of its own file. In a file of its own, it holds always."""
+    """Return the timeline's placements, with each variable that has no time placed at its file's steps.
+
+    If that file has no steps, the placement stays None, which means every step.
+    """
     steps = {
-        each.stored.file.path: placing[1]
-        for each, placing in zip(variables, timeline.placings, strict=True)
-        if placing is not None
+        each.stored.file.path: placement[1]
+        for each, placement in zip(variables, timeline.placements, strict=True)
+        if placement is not None
     }
-    placings, copies = list(timeline.placings), Counter(each.name for each in variables)
+    placements, name_counts = list(timeline.placements), Counter(each.name for each in variables)
     for n, each in enumerate(variables):
         own = steps.get(each.stored.file.path)
-        # If one file alone has it, as the first of a model run often does, that also means always.
-        if placings[n] is None and own is not None and copies[each.name] > 1:
-            placings[n] = np.zeros(len(own), np.intp), own
-    return placings
+        # A variable that only one file has, often the first of a model run, also holds at every step.
+        if placements[n] is None and own is not None and name_counts[each.name] > 1:
+            placements[n] = np.zeros(len(own), np.intp), own
+    return placements
 
 
 def _file_slice(
     choice: ChannelChoice,
     time: AxisPlacement | None,
     member: AxisPlacement | None,
-    cells: Cells,
+    cells: RowsAndCols,
     channels: list[Channel],
     source: Source,
 ) -> FileSlice:
-    take = {"time": _ONE if time is None else time[0], "member": _ONE if member is None else member[0]}
+    take = {
+        "time": _FIRST_POSITION if time is None else time[0],
+        "member": _FIRST_POSITION if member is None else member[0],
+    }
     take |= {"level": choice.levels, "lead": choice.leads, "y": cells[0], "x": cells[1]}
     own = [channels[n] for n in choice.channels.ravel()] if source.scale or source.offset else []
     scale = tuple(_setting(source.scale, each, 1.0) for each in own)
     offset = tuple(_setting(source.offset, each, 0.0) for each in own)
     if set(scale) <= {1} and set(offset) <= {0}:
         scale = offset = ()
-    steps, members = (None if placing is None else placing[1] for placing in (time, member))
+    steps, members = (None if placement is None else placement[1] for placement in (time, member))
     return FileSlice(choice.variable.stored, take, steps, members, choice.channels, scale, offset)
 
 
@@ -170,7 +176,7 @@ def _is_constant(variables: Sequence[Variable], steps: int, source: Source) -> b
 
 
 def _present(slices: Sequence[FileSlice], steps: int, members: int) -> np.ndarray:
-    """A step has the members that its files name. If they name none, it has them all."""
+    """Return (time, member): the members that the files name at each step, or all if they name none."""
     present = np.zeros((steps, members), bool)
     for file_slice in slices if members > 1 else ():
         if file_slice.members is not None and file_slice.steps is not None:
@@ -180,7 +186,7 @@ def _present(slices: Sequence[FileSlice], steps: int, members: int) -> np.ndarra
 
 
 def _check_coverage(series: FileSeries, refuse_duplicates: bool) -> None:
-    """Refuses what two files both hold, and warns of what none holds."""
+    """Refuse values that two files both hold, if asked to, and warn of values that no file holds."""
     holders: dict[int, list[int]] = {}
     for n, file_slice in enumerate(series.slices):
         for channel in file_slice.channels.ravel().tolist():

@@ -1,4 +1,4 @@
-"""Stored numbers to physical float32, with NaN where a value is missing."""
+"""Unpacking stored numbers into physical float32, with NaN where a value is missing."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ _DEFAULT_FILL = {
 
 @dataclass(frozen=True)
 class Packing:
-    fills: tuple[float, ...] = ()  # these three are stored values
+    fills: tuple[float, ...] = ()  # `fills`, `low` and `high` apply to the values as stored
     low: float | None = None
     high: float | None = None
     unsigned: bool = False
@@ -33,7 +33,7 @@ class Packing:
 
 def read_packing(attrs: Mapping[str, Any], dtype: np.dtype, netcdf: bool) -> tuple[Packing, list[str]]:
     """A variable's packing, and warnings about attributes that were ignored."""
-    scale, offset = _single(attrs, "scale_factor", 1.0), _single(attrs, "add_offset", 0.0)
+    scale, offset = _single_number(attrs, "scale_factor", 1.0), _single_number(attrs, "add_offset", 0.0)
     if scale == 0 and "add_offset" not in attrs:
         raise GridshardError("its scale_factor is 0, which would erase it. Correct the attribute.")
     packed = (scale, offset) != (1, 0)
@@ -62,7 +62,10 @@ def read_packing(attrs: Mapping[str, Any], dtype: np.dtype, netcdf: bool) -> tup
 
 
 def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
-    """May reuse `raw`'s memory. A masked array marks cells that the file never stored."""
+    """Convert stored values to physical float32, with NaN where they are missing.
+
+    The result may reuse `raw`'s memory. If `raw` is masked, its mask marks cells that the file never stored.
+    """
     masks = [np.ma.getmaskarray(raw)] if np.ma.isMaskedArray(raw) else []
     raw = np.ma.getdata(raw)
     if packing.unsigned:
@@ -82,7 +85,10 @@ def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
 
 
 def _may_hold(raw: np.ndarray, fill: float) -> bool:
-    """A fill value mostly lies beyond all the data, and one extreme is found faster than a mask is made."""
+    """Whether `raw` could hold the fill value, going by its maximum or minimum.
+
+    A fill value usually lies beyond all the data, and finding one extreme is faster than making a mask.
+    """
     return not raw.size or not (raw.max() < fill if fill > 0 else raw.min() > fill)
 
 
@@ -98,7 +104,7 @@ def _numbers(attrs: Mapping[str, Any], key: str) -> list[float]:
         return []
 
 
-def _single(attrs: Mapping[str, Any], key: str, default: float) -> float:
+def _single_number(attrs: Mapping[str, Any], key: str, default: float) -> float:
     values = _numbers(attrs, key)
     if key in attrs and (len(values) != 1 or not np.isfinite(values[0])):
         raise GridshardError(f"its {key}, {attrs[key]!r}, is not one number. Correct the attribute.")

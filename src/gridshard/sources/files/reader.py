@@ -24,10 +24,10 @@ class FileReader:
         self._series = series
         self._files: OrderedDict[str, OpenFile] = OrderedDict()
         # Per file slice, the chunks last decoded: their first step in the file, the steps kept, the values.
-        self._bands: dict[int, tuple[int, np.ndarray, np.ndarray]] = {}
+        self._decoded: dict[int, tuple[int, np.ndarray, np.ndarray]] = {}
 
     def close(self) -> None:
-        self._bands.clear()
+        self._decoded.clear()
         while self._files:
             self._files.popitem()[1].close()
 
@@ -35,7 +35,7 @@ class FileReader:
         series = self._series
         shape = (len(steps), len(members), len(series.channels), *series.grid.shape)
         active = series.slices_between(steps[0], steps[-1])
-        self._bands = {n: self._bands[n] for n in active if n in self._bands}
+        self._decoded = {n: self._decoded[n] for n in active if n in self._decoded}
         values, filled = None, np.zeros(shape[:3], bool)
         for n in active:
             file_slice = series.slices[n]
@@ -48,7 +48,7 @@ class FileReader:
             where = np.ix_(rows, columns, channels[used])
             if values is None and len(active) > 1:
                 values = np.empty(shape, np.float32)
-            place = None if values is None else _place(values, rows, columns, channels)
+            place = None if values is None else _contiguous_part(values, rows, columns, channels)
             part = self._slice_values(n, times, own, place)
             part = part.reshape(*part.shape[:2], -1, *part.shape[4:])
             if len(active) == 1 and part.shape == shape and np.array_equal(channels, np.arange(shape[2])):
@@ -57,7 +57,7 @@ class FileReader:
             if place is None:
                 values[where] = pick(part, 2, used)
             elif not _is_in_place(part, place):
-                place[...] = part  # it may lie there turned, and NumPy sees to that overlap
+                place[...] = part  # `part` may be a transposed view of `place`; NumPy handles the overlap
             filled[where] = True
         values = np.empty(shape, np.float32) if values is None else values
         values[~filled] = np.nan
@@ -82,19 +82,19 @@ class FileReader:
         parts = []
         for wanted in np.split(times, np.flatnonzero(np.diff(times // depth)) + 1):
             start = wanted[0] // depth * depth
-            if n not in self._bands or self._bands[n][0] != start:
-                self._bands.pop(n, None)
+            if n not in self._decoded or self._decoded[n][0] != start:
+                self._decoded.pop(n, None)
                 every = file_slice.take["time"]
                 kept = np.unique(every[(every >= start) & (every < start + depth)])
-                self._bands[n] = (
+                self._decoded[n] = (
                     start,
                     kept,
                     gather(self._file(stored), file_slice, file_slice.take | {"time": kept}),
                 )
-            _, kept, band = self._bands[n]
-            # A copy, so that a frame that someone keeps does not keep the whole band.
-            parts.append(pick(pick(band, 0, np.searchsorted(kept, wanted)), 1, members).copy())
-            del band
+            _, kept, decoded = self._decoded[n]
+            # Copy, so that a frame which the caller keeps does not keep all the decoded chunks alive.
+            parts.append(pick(pick(decoded, 0, np.searchsorted(kept, wanted)), 1, members).copy())
+            del decoded
         return parts[0] if len(parts) == 1 else np.concatenate(parts)
 
     def _file(self, stored: StoredVariable) -> OpenFile:
@@ -108,15 +108,15 @@ class FileReader:
 
 
 def open_stored(stored: StoredVariable) -> OpenFile:
-    # Looking at every chunk of a Zarr store would take longer than most jobs.
+    # Folders are not checked: stamping every chunk of a Zarr store would take longer than most jobs.
     for file in (stored.file, *stored.parts) if stored.format != "npy" else ():
         if not os.path.isdir(file.path) and stamp(file.path) != file:
             raise GridshardError(f"{file.path} has changed since it was catalogued. Run again.")
     return format_named(stored.format).open_file(stored.file.path)
 
 
-def _place(values: np.ndarray, *positions: np.ndarray) -> np.ndarray | None:
-    """The part of a slab at these steps, members and channels, if it is one stretch of memory."""
+def _contiguous_part(values: np.ndarray, *positions: np.ndarray) -> np.ndarray | None:
+    """Return the view of a slab at these steps, members and channels, or None if it is not contiguous."""
     indices = [as_index(each) for each in positions]
     if positions[-1].min() < 0 or not all(isinstance(each, slice) for each in indices):
         return None
@@ -129,7 +129,10 @@ def _is_in_place(part: np.ndarray, place: np.ndarray) -> bool:
 
 
 def _overlap(take: np.ndarray, held: np.ndarray | None, wanted: range) -> tuple[np.ndarray, np.ndarray]:
-    """What to take from a file slice along an axis, and where it goes. Taking one position broadcasts it."""
+    """Return what to take from a file slice along one axis, and where that goes within `wanted`.
+
+    If `held` is None, the slice applies everywhere: one position is taken, to be broadcast.
+    """
     if held is None:
         return take[:1], np.arange(len(wanted))
     first, end = np.searchsorted(held, [wanted.start, wanted.stop])

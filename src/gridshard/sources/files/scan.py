@@ -19,13 +19,16 @@ from gridshard.sources.formats import detect, format_named
 from gridshard.sources.stamp import FileStamp, find_files, stamp
 
 Shared = TypeVar("Shared")
-_FILES_A_WORKER = 32  # fewer are not worth starting a process for
+_FILES_PER_WORKER = 32  # fewer are not worth starting a process for
 _MOST_LISTED = 50
 
 
 def scan_source(source: Source, cache: Path | None = None, workers: int = 1) -> list[Header]:
-    """Refuses with all the bad files in one message. What was learned of the good ones is kept."""
-    with _turn_at(cache):
+    """Return the header of every file, or raise one error that lists all the bad files.
+
+    The headers of the good files are cached either way.
+    """
+    with _cache_lock(cache):
         headers, problems = scan_files(source, cache, workers)
     if len(problems) == 1:
         raise GridshardError(problems[0])
@@ -50,26 +53,26 @@ def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> t
             known.pop(file.path, None)
             problems.append(f"{file.path}: {found}")
         else:
-            known[file.path] = _sharing(found, shared)
+            known[file.path] = _deduplicated(found, shared)
     if path and new:
         write_checked(path, pickle.dumps(known))
     return [known[file.path] for file in files if file.path in known], problems
 
 
 @contextmanager
-def _turn_at(cache: Path | None) -> Iterator[None]:
-    """Datasets are catalogued side by side. Taking turns, only the first of a source has to scan it."""
+def _cache_lock(cache: Path | None) -> Iterator[None]:
+    """Lock the cache. Datasets are catalogued in parallel, and only the first has to scan a shared source."""
     with ExitStack() as stack:
         if cache:
             cache.mkdir(parents=True, exist_ok=True)
             lock = stack.enter_context((cache / "lock").open("a"))
-            with suppress(OSError):  # without locks, each scans for itself
+            with suppress(OSError):  # without locks, each process scans for itself
                 fcntl.flock(lock, fcntl.LOCK_EX)
         yield
 
 
 def _cache_key(source: Source) -> str:
-    """Of all that can change a header. Choosing other variables or another crop scans nothing again."""
+    """Digest all that can change a header, so that other variables or another crop need no new scan."""
     keys = {"axes", "stamps", "duplicates", "array", "start", "step", "calendar", "extent"}
     keys |= {"variables", "periodic"} if source.array else set()
     return digest([code_digest(), source.model_dump(mode="json", include=keys)])
@@ -83,15 +86,15 @@ def _load(path: Path | None) -> dict[str, Header]:
 
 
 def _is_current(header: Header | None, file: FileStamp) -> bool:
-    if header is None or header.file != file or header.unusable:  # a lost part may be back
+    if header is None or header.file != file or header.unusable:  # a lost file may have been restored
         return False
     return all(stamp(part.path) == part for variable in header.variables for part in variable.stored.parts)
 
 
 def _scan_all(files: Sequence[FileStamp], source: Source, workers: int) -> Iterator[Header | str]:
-    # The list of files is not needed there, and would be sent along with every batch.
+    # The workers do not need the list of files, which would be sent along with every batch.
     scan = partial(_scan_one, source=source.model_copy(update={"files": []}))
-    workers = min(workers, len(files) // _FILES_A_WORKER)
+    workers = min(workers, len(files) // _FILES_PER_WORKER)
     if workers <= 1:
         yield from map(scan, files)
         return
@@ -113,8 +116,8 @@ def _scan_one(file: FileStamp, source: Source) -> Header | str:
         )
 
 
-def _sharing(header: Header, shared: dict[str, Any]) -> Header:
-    """Thousands of files have one grid and a few time axes between them: keep one copy of each."""
+def _deduplicated(header: Header, shared: dict[str, Any]) -> Header:
+    """Keep one copy of each grid and time axis, since thousands of files have only a few between them."""
     here: dict[int, Any] = {}
 
     def one(value: Shared) -> Shared:

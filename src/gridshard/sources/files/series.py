@@ -18,7 +18,10 @@ _THREAD_SAFE_FORMATS = ("hdf5", "netcdf4", "npy", "zarr")
 
 @dataclass(frozen=True)
 class FileSlice:
-    """One variable of one file. `take` indexes the file's axes; the rest says where that goes."""
+    """One variable of one file.
+
+    `take` indexes the file's axes. `steps`, `members` and `channels` say where those values go in the series.
+    """
 
     stored: StoredVariable
     take: dict[str, np.ndarray]  # time, member, level, lead, y, x
@@ -26,7 +29,7 @@ class FileSlice:
     members: np.ndarray | None  # ascending; None is every member
     channels: np.ndarray  # (level, lead); -1 is unused
     scale: tuple[float, ...] = ()  # the config's scale factor per channel; empty if it sets none
-    offset: tuple[float, ...] = ()  # likewise
+    offset: tuple[float, ...] = ()  # the config's offset per channel; empty whenever `scale` is
 
     @property
     def fingerprint(self) -> str:
@@ -34,7 +37,7 @@ class FileSlice:
         return flat_digest(text, [*self.take.values(), self.steps, self.members, self.channels])
 
     def with_layers(self, levels: np.ndarray, leads: np.ndarray) -> Self:
-        """Only these positions among the levels and leads that it takes."""
+        """Keep only these levels and leads, given as positions among those that the slice takes."""
         kept = (levels[:, None] * self.channels.shape[1] + leads).ravel().tolist() if self.scale else []
         return replace(
             self,
@@ -85,7 +88,7 @@ class FileSeries(Series):
         )
 
     def open(self) -> FrameReader:
-        from gridshard.sources.files.reader import FileReader  # which imports this module
+        from gridshard.sources.files.reader import FileReader  # imported late: it imports this module
 
         return FileReader(self)
 
@@ -149,7 +152,7 @@ class FileSeries(Series):
     def with_channels(self, chosen: Sequence[int]) -> Self:
         if list(chosen) == list(range(len(self.channels))):
             return self
-        renumbered = np.full(len(self.channels) + 1, -1)  # the extra one keeps -1 as it is
+        renumbered = np.full(len(self.channels) + 1, -1)  # the extra last entry maps -1 to -1
         renumbered[list(chosen)] = np.arange(len(chosen))
         slices = []
         for file_slice in self.slices:

@@ -19,13 +19,13 @@ from gridshard.sources.formats import detect
 from gridshard.sources.slabs import slabs
 from gridshard.threads import usable_cores
 
-_LOOK_BYTES = 256_000_000
+_MOST_READ_BYTES = 256_000_000
 _USUAL_FILLS = (-9999.9, -9999, -999.9, -999, -99.99, -99, 9999, 99999, -32767, -32768, 32767, 65535)
 
 
 @dataclass
 class Values:
-    """By channel, over the steps that were read."""
+    """Each channel's range and share of missing cells, over the steps that were read."""
 
     steps: int
     low: np.ndarray
@@ -35,7 +35,7 @@ class Values:
 
 @dataclass
 class Survey:
-    keys: dict[str, Any]  # of a source that reads the files
+    keys: dict[str, Any]  # the config keys of a source that reads the files
     headers: list[Header]
     problems: list[str]
     notes: list[str] = field(default_factory=list)
@@ -93,7 +93,7 @@ def _merge(found: Survey) -> None:
             if series.constant:
                 raise
             found.notes.append(str(error))
-        found.series, found.values = series, _look(series)
+        found.series, found.values = series, _measure_values(series)
     except GridshardError as error:
         found.problems.append(str(error))
         return
@@ -101,7 +101,7 @@ def _merge(found: Survey) -> None:
     if accumulated := dict.fromkeys(each.name for each in variables if each.accumulated):
         found.notes.append(
             f"{listing(accumulated)}: accumulated. "
-            "Values are used as stored, never turned into amounts a step."
+            "Values are used as stored, never turned into amounts per step."
         )
     if series.end_stamped:
         found.notes.append(
@@ -110,12 +110,12 @@ def _merge(found: Survey) -> None:
     found.notes += _suspicious_values(series, found.values)
 
 
-def _look(series: FileSeries) -> Values:
-    """At all of a small source, and at steps spread through a large one."""
+def _measure_values(series: FileSeries) -> Values:
+    """Measure all the steps of a small source, or steps spread evenly through a large one."""
     depth = series.chunking.steps
     count = len(series)
-    if count * series.step_bytes > _LOOK_BYTES:
-        count = max(1, _LOOK_BYTES // (series.step_bytes * depth))
+    if count * series.step_bytes > _MOST_READ_BYTES:
+        count = max(1, _MOST_READ_BYTES // (series.step_bytes * depth))
     part = series.select(np.unique(np.linspace(0, len(series) - 1, count).round().astype(int)))
     low, high, valid = (np.full(len(series.channels), start) for start in (np.inf, -np.inf, 0.0))
     with closing(part.open()) as reader:

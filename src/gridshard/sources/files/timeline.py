@@ -13,7 +13,7 @@ from gridshard.sources.calendars import same_dates, time_text
 from gridshard.sources.files.header import Times, Variable
 from gridshard.units import duration_text
 
-GAP = 1.5  # usual steps
+GAP = 1.5  # an interval longer than this many usual steps is a gap
 AxisPlacement = tuple[np.ndarray, np.ndarray]  # positions in the file, and ascending positions in the series
 
 
@@ -21,30 +21,31 @@ AxisPlacement = tuple[np.ndarray, np.ndarray]  # positions in the file, and asce
 class Timeline:
     times: np.ndarray
     follows: np.ndarray
-    placings: list[AxisPlacement | None]  # a variable; None if it has no time
+    placements: list[AxisPlacement | None]  # per variable; None if it has no time
     calendar: str | None = None
     step: int | None = None
     why_undated: str = ""
 
 
 def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
-    """`variables` come in the order of their files."""
+    """Put the steps of all the variables on one timeline. `variables` come in the order of their files."""
     timed = [(each, each.time) for each in variables if each.time is not None]
     if not timed:
         return Timeline(
             np.zeros(1, np.int64), np.zeros(1, bool), [None] * len(variables), why_undated="it has no time"
         )
-    first, clock = timed[0]
+    first, first_times = timed[0]
     axes = {id(times): times for _, times in timed}
     values = np.unique(np.concatenate([times.values for times in axes.values()]))
     for each, times in timed:
-        if not _comparable(clock, times, values):
+        if not _comparable(first_times, times, values):
             raise GridshardError(
-                f"the times of {first.stored.file.path} ({_kind(clock)}) and {each.stored.file.path} "
-                f"({_kind(times)}) cannot be put in one order. Correct one of them, or make two sources."
+                f"the times of {first.stored.file.path} ({_calendar_text(first_times)}) and "
+                f"{each.stored.file.path} ({_calendar_text(times)}) cannot be put in one order. "
+                "Correct one of them, or make two sources."
             )
-    why = f"in {first.stored.file.path} {clock.why_undated}" if clock.why_undated else ""
-    if clock.calendar is None and (clock.units is None or source.contiguous):
+    why = f"in {first.stored.file.path} {first_times.why_undated}" if first_times.why_undated else ""
+    if first_times.calendar is None and (first_times.units is None or source.contiguous):
         return _in_file_order(variables, source.contiguous, why)
 
     _check_length(len(values))
@@ -54,7 +55,7 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
             ordered = np.sort(times.values)
             raise Duplicates(
                 f"{each.stored.file.path} holds "
-                f"{_moment(ordered[1:][np.diff(ordered) == 0][0], clock)} twice. "
+                f"{_moment_text(ordered[1:][np.diff(ordered) == 0][0], first_times)} twice. "
                 "Set `duplicates: first` or `last`.",
                 {"duplicates": "first"},
             )
@@ -62,16 +63,17 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
     usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else 0
     if len(steps) and steps.min() * GAP < usual:
         at = steps.argmin()
-        size = duration_text(int(usual)) if clock.calendar else f"{usual:g}"
+        size = duration_text(int(usual)) if first_times.calendar else f"{usual:g}"
         warn(
-            f"the steps are uneven: {_moment(values[at + 1], clock)} follows {_moment(values[at], clock)}, "
+            f"the steps are uneven: {_moment_text(values[at + 1], first_times)} "
+            f"follows {_moment_text(values[at], first_times)}, "
             f"though the usual step is {size}. Lags count steps, not time."
         )
     follows = np.r_[False, steps <= GAP * usual]
-    placings = [None if each.time is None else placed[id(each.time)] for each in variables]
-    if clock.calendar is None:
-        return Timeline(np.arange(len(values)), follows, placings, why_undated=why)
-    return Timeline(values, follows, placings, clock.calendar, int(usual) or None)
+    placements = [None if each.time is None else placed[id(each.time)] for each in variables]
+    if first_times.calendar is None:
+        return Timeline(np.arange(len(values)), follows, placements, why_undated=why)
+    return Timeline(values, follows, placements, first_times.calendar, int(usual) or None)
 
 
 def _comparable(one: Times, other: Times, values: np.ndarray) -> bool:
@@ -80,12 +82,12 @@ def _comparable(one: Times, other: Times, values: np.ndarray) -> bool:
     return (one.calendar, one.units) == (other.calendar, other.units)
 
 
-def _kind(times: Times) -> str:
+def _calendar_text(times: Times) -> str:
     return f"{times.calendar} calendar" if times.calendar else times.why_undated
 
 
-def _moment(value: float, clock: Times) -> str:
-    return time_text(int(value), clock.calendar) if clock.calendar else f"time {value:g}"
+def _moment_text(value: float, times: Times) -> str:
+    return time_text(int(value), times.calendar) if times.calendar else f"time {value:g}"
 
 
 def _check_length(steps: int) -> None:
@@ -99,18 +101,18 @@ def _place(values: np.ndarray, everything: np.ndarray, duplicates: str) -> AxisP
 
 
 def _in_file_order(variables: Sequence[Variable], contiguous: bool, why: str) -> Timeline:
-    """Without times, the nth file of one variable goes with the nth file of another."""
+    """Order undated steps by file. The nth file of one variable goes with the nth file of another."""
     lengths: dict[object, list[int]] = {}
     totals: dict[object, int] = {}
-    placings: list[AxisPlacement | None] = []
+    placements: list[AxisPlacement | None] = []
     for each in variables:
         if each.time is None:
-            placings.append(None)
+            placements.append(None)
             continue
         key = each.name, each.members, *(frozenset(axis.values) for axis in (each.levels, each.leads) if axis)
         start, take = totals.get(key, 0), np.arange(len(each.time.values))
         _check_length(start + len(take))
-        placings.append((take, start + take))
+        placements.append((take, start + take))
         totals[key] = start + len(take)
         lengths.setdefault(key, []).append(len(take))
     runs, *others = lengths.values()
@@ -121,30 +123,33 @@ def _in_file_order(variables: Sequence[Variable], contiguous: bool, why: str) ->
         )
     follows = np.ones(sum(runs), bool)
     follows[0 if contiguous else np.cumsum([0, *runs[:-1]])] = False
-    return Timeline(np.arange(sum(runs)), follows, placings, why_undated=why)
+    return Timeline(np.arange(sum(runs)), follows, placements, why_undated=why)
 
 
 def merge_members(
     variables: Sequence[Variable],
 ) -> tuple[tuple[float | str, ...], list[AxisPlacement | None]]:
-    """The members, and where each variable's go. A file that has them all decides the order."""
+    """Return the members in order, and each variable's placement among them.
+
+    A file that has all the members decides the order. Without one, they are sorted.
+    """
     labels = dict.fromkeys(label for each in variables for label in each.members or ())
     if len(labels) > limits.MEMBERS:
         raise GridshardError(f"it has more than {limits.MEMBERS:,} members. Narrow `files`.")
     whole = (each.members for each in variables if each.members and len(set(each.members)) == len(labels))
-    ordered = next(whole, tuple(sorted(labels, key=_naturally)))
+    ordered = next(whole, tuple(sorted(labels, key=_natural_key)))
     order = {label: n for n, label in enumerate(ordered)}
-    placings: list[AxisPlacement | None] = []
+    placements: list[AxisPlacement | None] = []
     for each in variables:
         if each.members and len(set(each.members)) < len(each.members):
             raise GridshardError(f"{each.stored.file.path} has two members of one number. Correct the file.")
         positions = np.array([order[label] for label in each.members or ()], np.intp)
-        placings.append((np.argsort(positions), np.sort(positions)) if each.members else None)
-    return ordered, placings
+        placements.append((np.argsort(positions), np.sort(positions)) if each.members else None)
+    return ordered, placements
 
 
-def _naturally(label: float | str) -> tuple[float, list[str]]:
-    """r2i1p1 comes before r10i1p1."""
+def _natural_key(label: float | str) -> tuple[float, list[str]]:
+    """A sort key that puts r2i1p1 before r10i1p1."""
     if isinstance(label, str):
         return np.inf, [part.zfill(12) for part in re.split(r"(\d+)", label)]
     return label, []

@@ -1,4 +1,4 @@
-"""One module a file format. Each is imported only when a file of its kind turns up."""
+"""One module per file format. Each is imported only when a file in that format is found."""
 
 import importlib
 import os
@@ -39,9 +39,9 @@ _NOT_DATA = {
 
 class OpenFile(Protocol):
     def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
-        """Stored values, in the file's axis order. Cells that the file never stored are masked.
+        """Read values as stored, in the file's axis order. Cells that the file never stored are masked.
 
-        `out` is contiguous memory for as many float32, which the result may use.
+        `out` is contiguous memory for as many float32 values as the box has cells, which the result may use.
         """
 
     def close(self) -> None: ...

@@ -17,17 +17,17 @@ from gridshard.sources.formats import Box
 _DEFLATE, _SHUFFLE, _BLOSC, _ZSTD = 1, 2, 32001, 32015
 # Smaller chunks cost more in Python than they gain, and larger ones too much memory.
 _LEAST_BYTES, _MOST_BYTES = 16_000, 128_000_000
-_UNSHUFFLED_AT_ONCE = 2**15  # items, to stay in the cache
+_UNSHUFFLED_AT_ONCE = 2**15  # items per pass, so that they stay in the CPU cache
 
 
 def _blosc(content: memoryview, out: np.ndarray) -> int:
-    # Blosc believes its header, and would read past the end of a chunk that is shorter.
+    # Blosc trusts its header, and would read past the end of a chunk that is shorter than that says.
     if struct.unpack_from("<4xI4xI", content) != (len(out), len(content)):
         return 0
     return len(imagecodecs.blosc_decode(content, out=out, numthreads=1))
 
 
-_CODECS: dict[int, Callable[[memoryview, np.ndarray], int]] = {  # each returns the bytes that it wrote
+_CODECS: dict[int, Callable[[memoryview, np.ndarray], int]] = {  # each returns how many bytes it wrote
     _DEFLATE: lambda content, out: len(imagecodecs.deflate_decode(content, out=out)),
     _ZSTD: lambda content, out: len(imagecodecs.zstd_decode(content, out=out)),
     _BLOSC: _blosc,
@@ -35,7 +35,7 @@ _CODECS: dict[int, Callable[[memoryview, np.ndarray], int]] = {  # each returns 
 
 
 class Chunks:
-    """For one thread.
+    """Decodes the chunks of one HDF5 dataset, for one thread.
 
     Any chunk that is not as expected is left to HDF5, which also says what is wrong with it.
     """
@@ -47,7 +47,11 @@ class Chunks:
 
     @classmethod
     def of(cls, dataset: h5py.Dataset) -> Self | None:
-        """None unless it has one known codec, at most a shuffle before that, and one of NumPy's types."""
+        """Return a decoder for the dataset, or None if HDF5 should read it.
+
+        It needs one known codec, at most a shuffle before that, one of NumPy's types and chunks of moderate
+        size.
+        """
         dtype = dataset.dtype
         if (
             not dataset.chunks
@@ -65,7 +69,10 @@ class Chunks:
         return cls(dataset, filters[-1][0], shuffled)
 
     def read(self, box: Box, values: np.ndarray) -> None:
-        """Into a contiguous array of the box's shape. All the box's chunks must have been written."""
+        """Read a box into `values`, a contiguous array of its shape.
+
+        All its chunks must have been written.
+        """
         for corner in corners_in(box, self._chunks):
             ends = [
                 (max(at, b.start), min(at + size, b.stop))
@@ -77,18 +84,18 @@ class Chunks:
             target = values[in_box]
             whole = target.shape == self._chunks and target.flags.c_contiguous
             chunk = target if whole else np.empty(self._chunks, self._dtype)
-            if not self._decoded(corner, chunk.reshape(-1).view(np.uint8)):
+            if not self._try_decode(corner, chunk.reshape(-1).view(np.uint8)):
                 self._dataset.read_direct(values, tuple(slice(*each) for each in ends), in_box)
             elif not whole:
                 target[:] = chunk[
                     tuple(slice(low - at, high - at) for (low, high), at in zip(ends, corner, strict=True))
                 ]
 
-    def _decoded(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
+    def _try_decode(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
         planes = np.empty_like(out) if self._shuffled else out
         try:
             room = np.empty(self._size + self._size // 100 + 1024, np.uint8)  # a codec may add a little
-            # h5py takes this lock for its other calls, but 3.14 does not here. HDF5 is not thread-safe.
+            # HDF5 is not thread-safe. h5py takes this lock for its other calls, but h5py 3.14 does not here.
             with phil:
                 skipped, content = self._dataset.id.read_direct_chunk(corner, out=room)
             if skipped or self._decode(content, planes) != self._size:
@@ -107,7 +114,7 @@ def corners_in(box: Box, chunks: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
 
 
 def unshuffle(planes: np.ndarray, out: np.ndarray, size: int) -> None:
-    """From all the items' first bytes, then their second, and so on, to whole items."""
+    """Undo HDF5's shuffle, which stores the first bytes of all items, then their second bytes, and so on."""
     count = len(planes) // size
     if native.kernels:
         native.kernels.unshuffle(planes, out, count, size)

@@ -29,7 +29,7 @@ _CALENDAR = "proleptic_gregorian"
 _REANALYSES = {"ea", "e5", "l5", "ei", "e4", "e2", "ep", "rr"}
 _AXIS_NAMES = frozenset(["time", "valid_time", "step", "number"])
 _Key = tuple[int, int, float, int]  # time, member, level, lead
-_LOCK = threading.Lock()  # cfgrib switches a global of eccodes for each message
+_LOCK = threading.Lock()  # cfgrib changes a global setting of eccodes for each message
 
 
 @dataclass(frozen=True)
@@ -83,7 +83,7 @@ def scan(file: FileStamp, source: Source) -> Header:
 
 
 def _check_end(file: FileStamp) -> None:
-    """eccodes passes over a message that is cut within its first word."""
+    """Refuse a file that ends within the "GRIB" that starts a message. eccodes would silently skip that."""
     with open(file.path, "rb") as stream:
         stream.seek(max(0, file.size - 3))
         if stream.read().endswith((b"G", b"GR", b"GRI")):
@@ -118,10 +118,10 @@ def _grid(message: Any) -> Grid:
         raise GridshardError("its rows alternate in direction. Rewrite it, as with `wgrib2 -grib_out`.")
     shape = message["Nj"], message["Ni"]
     check_frame(shape)
-    return geographic_grid(shape, _shaped(message, "latitudes"), _shaped(message, "longitudes"))
+    return geographic_grid(shape, _grid_array(message, "latitudes"), _grid_array(message, "longitudes"))
 
 
-def _shaped(message: Any, key: str) -> np.ndarray:
+def _grid_array(message: Any, key: str) -> np.ndarray:
     order: Any = "F" if message.get("jPointsAreConsecutive") else "C"
     return eccodes.codes_get_array(message.codes_id, key).reshape((message["Nj"], message["Ni"]), order=order)
 
@@ -167,7 +167,10 @@ def _variables(file: FileStamp, path: str, group: _Group, duplicates: str) -> li
 
 
 def _full_tables(keys: list[_Key], axis: int = 0) -> Iterator[list[list[Any]]]:
-    """Messages come as they please. Split them into tables without holes, which would pass for held."""
+    """Split message keys into complete (time, member, level, lead) tables, and yield each one's axes.
+
+    A file may hold any combination of messages, and a hole in a table would count as a field that it holds.
+    """
     times, members, levels, leads = (list(dict.fromkeys(column)) for column in zip(*keys, strict=True))
     if len(times) * len(members) * len(levels) * len(leads) == len(keys):
         yield [times, sorted(members), levels, sorted(leads)]
@@ -194,15 +197,14 @@ class _File:
             offset, field = places[at].tolist()
             with _LOCK:
                 message = self._stream[(offset, field) if field else offset]
-                message["missingValue"] = absent = float(
-                    np.finfo(np.float32).max
-                )  # the default, 9999, is a height
-                frame = _shaped(message, "values")[box[4:]]
+                # The default marker of missing values, 9999, could be a real height.
+                message["missingValue"] = absent = float(np.finfo(np.float32).max)
+                frame = _grid_array(message, "values")[box[4:]]
             values[at] = np.where(frame == absent, np.nan, frame)
         return values
 
     def close(self) -> None:
-        """cfgrib opens the file for each message."""
+        """Nothing stays open: cfgrib opens the file for each message."""
 
 
 open_file = _File

@@ -1,4 +1,4 @@
-"""HDF5, and so NetCDF 4. Values come through h5py, which has all of hdf5plugin's filters."""
+"""HDF5, which includes NetCDF 4. Values are read with h5py, which has all of hdf5plugin's filters."""
 
 import math
 import os
@@ -18,7 +18,7 @@ from gridshard.sources.formats import Box
 from gridshard.sources.formats.chunks import Chunks, corners_in
 from gridshard.sources.stamp import FileStamp, stamp
 
-hdf5plugin.register()  # over netCDF4's filters, which belong to another copy of HDF5
+hdf5plugin.register()  # replace netCDF4's filters, which belong to another copy of HDF5
 
 
 def scan(file: FileStamp, source: Source) -> Header:
@@ -30,7 +30,7 @@ def scan(file: FileStamp, source: Source) -> Header:
         variables, unusable = [], dict(header.unusable)
         for variable in header.variables:
             try:
-                variables.append(_checked(variable, _dataset(opened, variable.stored.path), file.path))
+                variables.append(_with_storage(variable, _dataset(opened, variable.stored.path), file.path))
             except GridshardError as error:
                 if source.array:
                     raise
@@ -39,7 +39,7 @@ def scan(file: FileStamp, source: Source) -> Header:
 
 
 def list_arrays(path: str) -> list[Array]:
-    """For describing a file that has no coordinates."""
+    """List a file's arrays, so that one without coordinates can be described."""
     with _open(path) as opened:
         return _listing(opened).arrays
 
@@ -98,21 +98,24 @@ def _attributes(dataset: h5py.Dataset) -> dict[str, Any]:
 
 
 def _dataset(opened: h5py.File, path: str) -> h5py.Dataset:
-    """NetCDF hides a variable under another name if a dimension has its own."""
+    """Find a variable's dataset. NetCDF stores it under another name if a dimension has the same name."""
     group, _, name = path.rpartition("/")
     return opened.get(f"{group}/_nc4_non_coord_{name}") or opened[path]
 
 
-def _checked(variable: Variable, dataset: h5py.Dataset, path: str) -> Variable:
-    parts, chunks = _inspect(dataset, depth=0)
+def _with_storage(variable: Variable, dataset: h5py.Dataset, path: str) -> Variable:
+    parts, chunks = _inspect_storage(dataset, depth=0)
     if not os.path.samefile(dataset.file.filename, path):
         parts.append(dataset.file.filename)
     stamps = tuple(stamp(part) for part in dict.fromkeys(parts))
     return replace(variable, stored=replace(variable.stored, parts=stamps, chunks=chunks))
 
 
-def _inspect(dataset: h5py.Dataset, depth: int) -> tuple[list[str], tuple[int, ...] | None]:
-    """The other files that hold a dataset's values, and its chunks. Refuses what cannot be read whole."""
+def _inspect_storage(dataset: h5py.Dataset, depth: int) -> tuple[list[str], tuple[int, ...] | None]:
+    """Return the other files that hold a dataset's values, and its chunk shape.
+
+    A dataset that cannot be read in full is refused.
+    """
     if dataset.is_virtual:
         return _inspect_virtual(dataset, depth)
     plist = dataset.id.get_create_plist()
@@ -131,7 +134,7 @@ def _inspect(dataset: h5py.Dataset, depth: int) -> tuple[list[str], tuple[int, .
 
 
 def _inspect_virtual(dataset: h5py.Dataset, depth: int) -> tuple[list[str], tuple[int, ...] | None]:
-    """HDF5 fills in for a lost part without a word."""
+    """Check every part of a virtual dataset, since HDF5 silently reads a lost part as fill values."""
     if depth > 4:
         raise GridshardError("its virtual datasets refer to each other too deeply. Name the real files.")
     plist, home = dataset.id.get_create_plist(), dataset.file.filename
@@ -144,9 +147,9 @@ def _inspect_virtual(dataset: h5py.Dataset, depth: int) -> tuple[list[str], tupl
             with _open(found) as opened:
                 part = opened[inner]
                 wanted = plist.get_virtual_vspace(n).get_select_npoints()
-                if part.size < wanted or (_has_holes(part) and not _marks_holes(part)):
+                if part.size < wanted or (_has_holes(part) and not _has_nonzero_fill(part)):
                     raise GridshardError("it was not written to its end")
-                deeper, part_chunks = _inspect(part, depth + 1)
+                deeper, part_chunks = _inspect_storage(part, depth + 1)
         except (OSError, KeyError, GridshardError) as error:
             lost.append(name if not os.path.exists(found) else f"{name} ({str(error).partition('.')[0]})")
             continue
@@ -158,7 +161,7 @@ def _inspect_virtual(dataset: h5py.Dataset, depth: int) -> tuple[list[str], tupl
         raise GridshardError(
             f"it is a virtual dataset that has lost {', '.join(lost[:12])}. Restore what is lost."
         )
-    if covered < dataset.size and not _marks_holes(dataset):
+    if covered < dataset.size and not _has_nonzero_fill(dataset):
         raise GridshardError(
             "it is a virtual dataset that its parts do not fill, so the rest would read as 0. "
             "Name the real files."
@@ -167,7 +170,7 @@ def _inspect_virtual(dataset: h5py.Dataset, depth: int) -> tuple[list[str], tupl
 
 
 def _has_holes(dataset: h5py.Dataset) -> bool:
-    """Whether some of it was never written."""
+    """Whether some of the dataset was never written."""
     if dataset.is_virtual or dataset.external:
         return False
     if dataset.chunks is None:
@@ -176,7 +179,7 @@ def _has_holes(dataset: h5py.Dataset) -> bool:
     return dataset.id.get_num_chunks() < expected
 
 
-def _marks_holes(dataset: h5py.Dataset) -> bool:
+def _has_nonzero_fill(dataset: h5py.Dataset) -> bool:
     return bool(dataset.fillvalue != 0)
 
 
@@ -193,7 +196,7 @@ class _File:
         dataset, written, direct = self._datasets[stored.path]
         shape = [each.stop - each.start for each in box]
         if written is not None or dataset.shape != stored.shape:
-            return _with_holes(dataset, box, shape, dataset.chunks or stored.shape, written)
+            return _read_with_holes(dataset, box, shape, dataset.chunks or stored.shape, written)
         # Indexing would first fill the array with zeros.
         values = np.empty(shape, dataset.dtype) if out is None or out.dtype != dataset.dtype else out
         values = values.reshape(shape)
@@ -207,14 +210,14 @@ class _File:
         self._file.close()
 
 
-def _with_holes(
+def _read_with_holes(
     dataset: h5py.Dataset,
     box: Box,
     shape: list[int],
     chunks: tuple[int, ...],
     written: set[tuple[int, ...]] | None,
 ) -> np.ndarray:
-    """Masked in chunks that were never written, and where a variable ends before its dimension does."""
+    """Read a box, masking chunks that were never written and cells past the end of a short variable."""
     values = dataset[box]
     padded = np.ma.array(np.zeros(shape, values.dtype), mask=True)
     padded[tuple(map(slice, values.shape))] = values

@@ -27,7 +27,8 @@ def _open(path: str) -> netCDF4.Dataset:
     try:
         return netCDF4.Dataset(path)
     except OSError:
-        # If the program loaded netCDF4 before gridshard, locking is still on. Memory takes no lock.
+        # If the program loaded netCDF4 before gridshard, HDF5's file locking is still on. Opening the file
+        # from memory takes no lock.
         with open(path, "rb") as file:
             content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
         return netCDF4.Dataset("mapped", memory=content)
@@ -53,6 +54,6 @@ def _attributes(owner: Any) -> dict[str, Any]:
     for name in owner.ncattrs():
         try:
             attrs[name] = owner.getncattr(name)
-        except (KeyError, AttributeError):  # of a type that netCDF lacks, so none of CF's
+        except (KeyError, AttributeError):  # its type is unknown to netCDF, so it is no CF attribute
             continue
     return attrs

@@ -25,7 +25,7 @@ def scan(file: FileStamp, source: Source) -> Header:
 
 
 def check_length(file: FileStamp) -> None:
-    """The library reads zeros past a file's end and says nothing."""
+    """Refuse a truncated file. The netCDF library would silently read zeros past its end."""
     with open(file.path, "rb") as stream:
         try:
             expected = implied_size(stream, file.size)
@@ -39,7 +39,7 @@ def check_length(file: FileStamp) -> None:
 
 
 def implied_size(stream: BinaryIO, size: int) -> int:
-    """Where the last value ends, by the header, which netCDF4 does not expose."""
+    """Return the offset at which the last value ends. This parses the header, as netCDF4 hides offsets."""
     version = stream.read(4)[3]
     width = 8 if version == 5 else 4
 
@@ -68,7 +68,7 @@ def implied_size(stream: BinaryIO, size: int) -> int:
             skip(item * count())
 
     records = number()
-    records = 0 if records == 2 ** (8 * width) - 1 else records  # streamed: the size gives the count
+    records = 0 if records == 2 ** (8 * width) - 1 else records  # a streamed file states no count
     lengths = []
     for _ in entries():
         skip(count())

@@ -46,13 +46,14 @@ def _array(path: str, array: Any) -> Array:
     dims = attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
     if isinstance(attrs.get("_FillValue"), str) and array.dtype.kind == "f":  # xarray's way in Zarr 3
         attrs["_FillValue"] = struct.unpack("<d", base64.b64decode(attrs["_FillValue"]))[0]
-    # Zarr's default fill is 0, and a dry day is not a missing one. But xarray keeps `_FillValue` there too.
+    # Zarr's default fill value is 0, and a dry day is not a missing one. But xarray also stores `_FillValue`
+    # as Zarr's fill value.
     fill, notes = array.fill_value, []
-    xarrays = "_ARRAY_DIMENSIONS" in attrs and "_FillValue" not in attrs
+    by_xarray = "_ARRAY_DIMENSIONS" in attrs and "_FillValue" not in attrs
     if array.dtype.kind in "iuf" and fill is not None:
-        if fill != 0 or (xarrays and "scale_factor" in attrs):
+        if fill != 0 or (by_xarray and "scale_factor" in attrs):
             attrs.setdefault("_FillValue", fill)
-        elif xarrays:
+        elif by_xarray:
             notes.append(
                 "its fill value is 0, Zarr's default. Zeros are read as values, where xarray would mask them."
             )
