@@ -1,1 +1,1 @@
-"""The bytes of TFRecords, spools, shards and store blocks. Nothing here knows about weather."""
+"""The file formats of TFRecords, spools, shards and store blocks. Nothing here knows about weather."""

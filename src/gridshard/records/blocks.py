@@ -14,7 +14,7 @@ from gridshard.files import replacing
 from gridshard.records.direct import write_large
 from gridshard.records.entries import FileEntry, damaged, write_array
 
-_BAND_BYTES = 2**16  # about what a reader checks beyond the rows that it wants
+_BAND_BYTES = 2**16  # the size of a band: about how much a reader checks beyond the rows that it wants
 
 
 class BlockEntry(FileEntry):
@@ -28,7 +28,10 @@ def band_rows(grid: tuple[int, int]) -> int:
 
 
 def write_block(folder: Path, key: str, shape: tuple[int, ...], slabs: Iterable[np.ndarray]) -> BlockEntry:
-    """`slabs` are whole (y, x) planes, and fill `shape` in C order. Returns the manifest's entry."""
+    """Write a block and the checksums of its bands, and return its manifest entry.
+
+    `slabs` hold whole (y, x) planes, and fill `shape` in C order.
+    """
     header, rows = io.BytesIO(), band_rows((shape[-2], shape[-1]))
     np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": shape})
     checksum, bands = isal_zlib.crc32(header.getvalue()), []
@@ -55,7 +58,7 @@ def write_block(folder: Path, key: str, shape: tuple[int, ...], slabs: Iterable[
 
 
 def map_block(path: Path, size: int, shape: tuple[int, ...]) -> np.ndarray:
-    """The shape is the manifest's, so that a damaged header cannot mislead."""
+    """Map a block into memory. `shape` comes from the manifest, so that a damaged header cannot mislead."""
     try:
         with path.open("rb") as file:
             content = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)

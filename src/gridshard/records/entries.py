@@ -14,9 +14,9 @@ from gridshard.errors import GridshardError
 from gridshard.files import write_bytes
 
 # NumPy parses a header with `ast`, which some releases of Python 3.11 cannot do on two threads at once.
-_PARSING = threading.Lock()
+_HEADER_LOCK = threading.Lock()
 os.register_at_fork(
-    before=_PARSING.acquire, after_in_parent=_PARSING.release, after_in_child=_PARSING.release
+    before=_HEADER_LOCK.acquire, after_in_parent=_HEADER_LOCK.release, after_in_child=_HEADER_LOCK.release
 )
 
 
@@ -66,7 +66,7 @@ def load_bytes(folder: Path, entry: FileEntry) -> bytes:
 
 def load_array(folder: Path, entry: FileEntry) -> np.ndarray:
     content = io.BytesIO(load_bytes(folder, entry))
-    with _PARSING:
+    with _HEADER_LOCK:
         return np.load(content, allow_pickle=False)
 
 
@@ -80,7 +80,7 @@ def measure_file(path: Path) -> tuple[int, int]:
 
 
 def check_size(path: Path, entry: FileEntry) -> tuple[int, int]:
-    """Returns the file's inode and time, by which a reader can tell that it is still the same."""
+    """Check a file's size. Return its inode and mtime, by which a reader can tell if it changes later."""
     try:
         status = path.stat()
     except OSError as error:

@@ -13,13 +13,14 @@ from gridshard import native
 
 Batch = dict[str, np.ndarray]  # by feature; the first axis is the sample
 
-_LISTS = {"bytes": 1, "float": 2, "float_list": 2, "int64": 3}  # each encoding's field number in a Feature
-_LONGEST_RECORDS = np.array([2**bits + bits // 7 for bits in range(7, 36, 7)])  # by bytes of their length
-_COPIED_ALONE = 8192  # bytes of an array, from which a Python loop over the records costs nothing
+_LIST_FIELD_NUMBERS = {"bytes": 1, "float": 2, "float_list": 2, "int64": 3}  # per encoding, in a Feature
+# The longest record whose length takes 1, 2, ... 5 bytes as a varint.
+_LONGEST_RECORDS = np.array([2**bits + bits // 7 for bits in range(7, 36, 7)])
+_LOOP_COPY_BYTES = 8192  # from this size of array on, a Python loop over the records costs nothing
 
 
 def encode_examples(batch: Mapping[str, np.ndarray], encodings: Mapping[str, str]) -> list[bytes]:
-    """A record a sample, with its features in the order of their names."""
+    """Encode one record per sample, with its features sorted by name."""
     count = len(next(iter(batch.values())))
     columns: list[Iterable[bytes | memoryview]] = []
     for name in sorted(batch):
@@ -68,7 +69,7 @@ def _unpack_compiled(
 def _unpack(
     content: np.ndarray, at: np.ndarray, ends: np.ndarray, encodings: Mapping[str, str], batch: Batch
 ) -> None:
-    """A feature of all the records at a time."""
+    """The NumPy twin of `_unpack_compiled`. It copies one feature of all the records at a time."""
     integers = []
     for name in sorted(batch):
         if encodings[name] == "int64":
@@ -82,7 +83,7 @@ def _unpack(
         at = at + (len(_entry_head(name, encodings[name], size)) + size)
         if at[-1] > len(content):
             raise ValueError("a record is shorter than its features")
-        if size >= _COPIED_ALONE:
+        if size >= _LOOP_COPY_BYTES:
             for row, end in zip(rows, at.tolist(), strict=True):
                 row[:] = content[end - size : end]
         else:
@@ -104,7 +105,7 @@ def _varints(content: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np
 
 
 def bytes_features(record: bytes | memoryview) -> dict[str, memoryview]:
-    """Of a record from any writer, whose features are one bytes value each."""
+    """Parse a record from any writer, in which each feature is a single bytes value."""
     features = {}
     ((_, entries),) = _fields(memoryview(record))
     for _, entry in _fields(entries):
@@ -122,9 +123,9 @@ def _integer_entry(name: str, value: int) -> bytes:
 
 @functools.lru_cache(maxsize=4096)
 def _entry_head(name: str, encoding: str, length: int) -> bytes:
-    """All that comes before a feature's payload."""
+    """The bytes that precede a feature's payload of `length` bytes."""
     head = _head(1, length)  # the list's values
-    head = _head(_LISTS[encoding], len(head) + length) + head  # the list, in a Feature
+    head = _head(_LIST_FIELD_NUMBERS[encoding], len(head) + length) + head  # the list, in a Feature
     head = _head(2, len(head) + length) + head  # the Feature, in a map entry
     key = name.encode()
     head = _head(1, len(key)) + key + head

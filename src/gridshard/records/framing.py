@@ -1,6 +1,6 @@
 """TFRecord framing, and compression that leaves each record readable alone.
 
-Each framed record is deflated by itself and ends in a full flush. Such pieces can be joined in any
+Each framed record is deflated by itself and ends in a full flush. Such records can be joined in any
 order, and a header and a trailer make them one ordinary zlib or gzip stream.
 """
 
@@ -12,14 +12,15 @@ import numpy as np
 from isal import isal_zlib
 
 HEADERS = {"none": b"", "zlib": b"\x78\x01", "gzip": b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"}
-BEFORE_RECORD, AFTER_RECORD = 12, 4  # bytes of framing: a length with its checksum, and the record's
+# Bytes of framing: the length and its checksum before a record, and the record's checksum after it.
+BEFORE_RECORD, AFTER_RECORD = 12, 4
 _LAST_BLOCK = b"\x03\x00"  # an empty deflate block, marked as final
 _ADLER_MODULUS = 65521
 
 
 @dataclass(frozen=True)
 class FramedRecord:
-    """A record as it lies in a shard, with what a trailer needs to know of its framed form."""
+    """A record as it lies in a shard, with its size and checksums before deflation, for the trailer."""
 
     data: bytes
     framed_size: int
@@ -30,7 +31,7 @@ class FramedRecord:
 def frame_record(record: bytes, deflate: bool) -> FramedRecord:
     length = struct.pack("<Q", len(record))
     framed = b"".join([length, _masked_crc(length), record, _masked_crc(record)])
-    del record  # if the caller has let go of it too, a large record is now held once, not twice
+    del record  # if the caller has dropped it too, a large record is then held once, not twice
     if not deflate:
         return FramedRecord(framed, len(framed))
     compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15)
@@ -38,19 +39,19 @@ def frame_record(record: bytes, deflate: bool) -> FramedRecord:
     return FramedRecord(data, len(framed), isal_zlib.adler32(framed), isal_zlib.crc32(framed))
 
 
-def inflate(pieces: np.ndarray, framed_size: int) -> np.ndarray:
-    """Deflated pieces, end to end and followed by two spare bytes, in one call."""
-    pieces.data[-2:] = _LAST_BLOCK
+def inflate(deflated: np.ndarray, framed_size: int) -> np.ndarray:
+    """Inflate in one call deflated records that lie end to end, followed by two spare bytes."""
+    deflated.data[-2:] = _LAST_BLOCK
     from imagecodecs import deflate_decode  # jobs that only write do without it
 
     # On floats, libdeflate inflates up to three times as fast as ISA-L.
     return np.frombuffer(
-        deflate_decode(pieces.data, raw=True, out=np.empty(framed_size, np.uint8).data), np.uint8
+        deflate_decode(deflated.data, raw=True, out=np.empty(framed_size, np.uint8).data), np.uint8
     )
 
 
 def only_record(content: bytes) -> bytes:
-    """Of an uncompressed file that holds one. Raises ValueError unless its checksums hold."""
+    """Return the record of an uncompressed file that holds just one. Raises ValueError on a bad checksum."""
     length, record = content[:8], content[BEFORE_RECORD:-AFTER_RECORD]
     expected = struct.pack("<Q", len(record)) + _masked_crc(length), _masked_crc(record)
     if (content[:BEFORE_RECORD], content[-AFTER_RECORD:]) != expected:
@@ -59,7 +60,7 @@ def only_record(content: bytes) -> bytes:
 
 
 def trailer(compression: str, sizes: np.ndarray, adler32: np.ndarray, crc32: np.ndarray) -> bytes:
-    """What ends a stream of pieces, from their framed sizes and checksums."""
+    """Return the bytes that end a shard, from its framed records' sizes and checksums before deflation."""
     if compression == "none":
         return b""
     if compression == "gzip":
@@ -69,7 +70,7 @@ def trailer(compression: str, sizes: np.ndarray, adler32: np.ndarray, crc32: np.
         return _LAST_BLOCK + struct.pack("<II", crc, int(sizes.sum()) % 2**32)
     low, high = 1, 0
     for size, each in zip(sizes.tolist(), adler32.tolist(), strict=True):
-        # Each byte of a piece adds the running sum before the piece to the high half once more.
+        # Each byte of a record adds the running sum before that record to the high half once more.
         high = (high + (each >> 16) + size * (low - 1)) % _ADLER_MODULUS
         low = (low + (each & 0xFFFF) - 1) % _ADLER_MODULUS
     return _LAST_BLOCK + struct.pack(">HH", high, low)

@@ -19,7 +19,7 @@ _BATCH_BYTES = 16_000_000
 
 class ShardEntry(FileEntry):
     records: int
-    index: FileEntry  # a table of INDEX
+    index: FileEntry  # an array of INDEX, with one row per record
 
 
 def shard_name(split: str, number: int, count: int) -> str:
@@ -27,23 +27,34 @@ def shard_name(split: str, number: int, count: int) -> str:
 
 
 def share(items: int, number: int, count: int) -> slice:
-    """Part `number` of `count` consecutive parts, whose sizes differ by one at most."""
+    """Return part `number` when `items` are divided into `count` parts whose sizes differ by one at most."""
     size, extra = divmod(items, count)
     return slice(number * size + min(number, extra), (number + 1) * size + min(number + 1, extra))
 
 
 def stored_order(keys: Sequence[np.ndarray], shuffle: bool) -> tuple[np.ndarray, np.ndarray]:
-    """From each spool's keys: the rows of all spools in their final order, and where each spool's end."""
+    """From each spool's shuffle keys, return all rows in their final order, and where each spool ends.
+
+    Rows are numbered through all the spools.
+    """
     ends = np.cumsum([len(each) for each in keys])
     # Spools and their rows are in time order, which also settles equal keys.
     return np.argsort(np.concatenate(keys), kind="stable") if shuffle else np.arange(ends[-1]), ends
 
 
 def write_shard(
-    folder: Path, name: str, spools: Sequence[Path], homes: np.ndarray, entries: np.ndarray, compression: str
+    folder: Path,
+    name: str,
+    spools: Sequence[Path],
+    spool_numbers: np.ndarray,
+    entries: np.ndarray,
+    compression: str,
 ) -> ShardEntry:
-    """Copy `entries`, each from the spool that `homes` numbers. Returns the manifest's entry."""
-    size, checksum = copy_records(folder / name, spools, homes, entries, compression)
+    """Write a shard and its index, and return its manifest entry.
+
+    `entries` are rows of the spools' tables, and `spool_numbers` says which spool each belongs to.
+    """
+    size, checksum = copy_records(folder / name, spools, spool_numbers, entries, compression)
     index = np.empty(len(entries), INDEX)
     index["offset"] = (
         len(HEADERS[compression]) + np.cumsum(entries["size"], dtype=np.uint64) - entries["size"]
@@ -54,23 +65,25 @@ def write_shard(
 
 
 def copy_records(
-    path: Path, spools: Sequence[Path], homes: np.ndarray, entries: np.ndarray, compression: str
+    path: Path, spools: Sequence[Path], spool_numbers: np.ndarray, entries: np.ndarray, compression: str
 ) -> tuple[int, int]:
-    """A shard without its index. Returns its size and CRC-32."""
+    """Write a shard without its index, and return its size and CRC-32."""
     size = checksum = 0
     with replacing(path) as partial, partial.open("wb") as file, closing(Spools(spools)) as reader:
-        for data in _content(reader, homes, entries, compression):
+        for data in _content(reader, spool_numbers, entries, compression):
             checksum = isal_zlib.crc32(data, checksum)
             size += file.write(data)
     return size, checksum
 
 
-def _content(reader: Spools, homes: np.ndarray, entries: np.ndarray, compression: str) -> Iterator[bytes]:
+def _content(
+    reader: Spools, spool_numbers: np.ndarray, entries: np.ndarray, compression: str
+) -> Iterator[bytes]:
     yield HEADERS[compression]
     batch = max(1, _BATCH_BYTES // int(entries["size"].max(initial=256)))
     for start in range(0, len(entries), batch):
         part = entries[start : start + batch]
-        columns = homes[start : start + batch], part["offset"], part["size"], part["check"]
+        columns = spool_numbers[start : start + batch], part["offset"], part["size"], part["check"]
         wanted = list(zip(*(column.tolist() for column in columns), strict=True))
         # Reading a batch spool by spool opens each once, and reads it forwards.
         found = {entry: reader.read(*entry) for entry in sorted(wanted)}

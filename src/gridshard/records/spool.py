@@ -1,4 +1,4 @@
-"""Spools: a job's records, in the order in which they were finished, and a table that finds them."""
+"""Spools: files of one job's records in the order in which they were finished, with a table of offsets."""
 
 import os
 from collections import OrderedDict
@@ -16,29 +16,30 @@ ENTRY = np.dtype(
     [
         ("offset", "<u8"),
         ("size", "<u4"),
-        ("check", "<u4"),  # the CRC-32 of the piece; the last two are of its framed record
+        # The CRC-32 of the bytes as spooled; the fields below describe the record before deflation.
+        ("check", "<u4"),
         ("framed", "<u4"),
         ("adler32", "<u4"),
         ("crc32", "<u4"),
     ]
 )
-_MOST_OPEN = 64  # a thread; many systems allow a process 1,024 open files
+_MOST_OPEN = 64  # per thread; many systems allow a process 1,024 open files
 
 
-def write_spool(path: Path, pieces: Iterable[tuple[int, FramedRecord]], rows: int) -> np.ndarray:
-    """Write numbered pieces. Returns a table of `rows` entries; one never written has size 0."""
+def write_spool(path: Path, records: Iterable[tuple[int, FramedRecord]], rows: int) -> np.ndarray:
+    """Write (row, record) pairs. Return a table of `rows` entries; a row without a record has size 0."""
     table = np.zeros(rows, ENTRY)
     offset = 0
     with replacing(path) as partial, partial.open("wb") as file:
-        for row, piece in pieces:
-            check = isal_zlib.crc32(piece.data)
-            table[row] = offset, len(piece.data), check, piece.framed_size, piece.adler32, piece.crc32
-            offset += file.write(piece.data)
+        for row, record in records:
+            check = isal_zlib.crc32(record.data)
+            table[row] = offset, len(record.data), check, record.framed_size, record.adler32, record.crc32
+            offset += file.write(record.data)
     return table
 
 
 class Spools:
-    """Reads pieces back, for one thread."""
+    """Reads framed records back from spools. Each thread needs its own."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
@@ -61,7 +62,7 @@ class Spools:
 
 
 def read_at(descriptor: int, offset: int, size: int) -> bytes:
-    """`size` bytes, or fewer at the file's end. One `pread` stops just short of 2 GiB."""
+    """Read `size` bytes, or fewer at the file's end. It loops because `pread` stops just short of 2 GiB."""
     data = os.pread(descriptor, size, offset)
     while len(data) < size and (more := os.pread(descriptor, size - len(data), offset + len(data))):
         data += more

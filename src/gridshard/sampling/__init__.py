@@ -1,1 +1,1 @@
-"""From series to samples: splits, plans, cutting, and one module a dataset kind."""
+"""Turning series into samples: splits, plans, cutting, and one module per dataset kind."""

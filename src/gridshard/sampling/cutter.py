@@ -19,11 +19,15 @@ _CUT = np.dtype([(name, "i8") for name in ("time", "source", "step", "member", "
 
 @dataclass
 class GatheredSample:
-    """A sample's cells: for each field and slot, its own patch or still the whole frame."""
+    """A sample whose cells are being collected.
+
+    `parts` has a dict per field, from slot to (array, is_cut). The array is the patch, or else the whole
+    frame.
+    """
 
     line: int
     parts: list[dict[int, tuple[np.ndarray, bool]]]
-    lacking: int
+    slots_left: int
 
 
 class PatchCutter:
@@ -37,7 +41,7 @@ class PatchCutter:
             self._channels.append(as_index(np.array([names[name] for name in field.channels])))
 
     def frames_of(self, field: Field, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """The (line, slot) steps and members that a field takes."""
+        """Return the (line, slot) steps and members that a field takes for these lines of the plan."""
         plan, present = self._plan[lines], self._block.series[field.source].present
         steps = self._block.slot_steps[field.name][plan["anchor"]] + field.lagged * plan["lag"][:, None]
         members = np.minimum(plan["member"], present.shape[1] - 1)[:, None]
@@ -47,7 +51,7 @@ class PatchCutter:
         return steps, members
 
     def cells(self, samples: list[GatheredSample]) -> dict[str, np.ndarray]:
-        """Each field's (sample, slot, channel, y, x), in physical units. Any thread may call this."""
+        """Return each field as (sample, slot, channel, y, x), in physical units. Any thread may call this."""
         arrays = {}
         for n, field in enumerate(self._fields):
             slots = [
@@ -63,7 +67,7 @@ class PatchCutter:
 
     def gather(self, threads: int) -> Iterator[GatheredSample]:
         cuts = self._cuts()
-        each_sample = len(cuts) // len(self._plan)
+        cuts_per_sample = len(cuts) // len(self._plan)
         patch_bytes = np.array([field.nbytes for field in self._fields])
         new_frame = (
             np.flatnonzero(np.diff(cuts["source"]) | np.diff(cuts["step"]) | np.diff(cuts["member"])) + 1
@@ -78,17 +82,17 @@ class PatchCutter:
             for group in np.split(cuts, new_frame):
                 source = sources[group[0]["source"]]
                 frame = source.frame(int(group[0]["step"]), int(group[0]["member"]))
-                # Whichever holds less while the samples wait: their patches, or the frame that they share.
+                # While the samples wait, keep whichever is smaller: their patches, or the shared frame.
                 cut_now = 2 * patch_bytes[group["field"]].sum() < frame.nbytes
                 for line, n, slot in group[["line", "field", "slot"]].tolist():
                     sample = waiting.get(line) or GatheredSample(
-                        line, [{} for _ in self._fields], each_sample
+                        line, [{} for _ in self._fields], cuts_per_sample
                     )
                     sample.parts[n][slot] = (
                         (self._cut(frame, line, n).copy(), True) if cut_now else (frame, False)
                     )
-                    sample.lacking -= 1
-                    if sample.lacking:
+                    sample.slots_left -= 1
+                    if sample.slots_left:
                         waiting[line] = sample
                     else:
                         waiting.pop(line, None)
@@ -99,13 +103,13 @@ class PatchCutter:
         return cut_patch(frame, *self._corners[line], self._fields[n].size)[self._channels[n]]
 
     def _cuts(self) -> np.ndarray:
-        """A line for each patch of each sample, in the order of reading."""
+        """Return a table with one row per patch of each sample, in the order of reading."""
         tables, lines, sources = [], np.arange(len(self._plan)), list(self._block.series)
         for n, field in enumerate(self._fields):
             series = self._block.series[field.source]
             steps, members = self.frames_of(field, lines)
             table = np.empty(steps.shape, _CUT)
-            # A constant is cut when the sample's anchor comes by, or all samples would be waiting at once.
+            # A constant is cut at the time of the sample's anchor, or all samples would be waiting at once.
             table["time"] = self._plan["time"][:, None] if series.constant else series.times[steps]
             table["source"], table["step"], table["member"] = sources.index(field.source), steps, members
             table["line"], table["field"], table["slot"] = lines[:, None], n, np.arange(steps.shape[1])

@@ -1,4 +1,4 @@
-"""Random numbers as pure functions of what they are for.
+"""Random numbers as pure functions of a seed, a purpose and the identity of a sample.
 
 No generator has a state, so a sample's draws are the same in any block, on any core, and whatever
 else the archive holds. NumPy's generators cannot be keyed a row at a time without a Python loop.
@@ -18,6 +18,7 @@ def draw(seed: int, purpose: int, *identity: np.ndarray) -> np.ndarray:
 
 
 def below(bits: np.ndarray, count: int) -> np.ndarray:
+    """Turn random bits into integers from 0 to `count` - 1."""
     return (bits % np.uint64(count)).astype(np.int64)
 
 

@@ -1,4 +1,4 @@
-"""From samples' cells in physical units to their features. Jobs and the memmap loader share this."""
+"""Turning samples' cells, in physical units, into features. Jobs and the memmap loader share this."""
 
 from collections.abc import Mapping
 
@@ -19,9 +19,9 @@ class MissingValue(Exception):
 
 
 def reasons_to_drop(recipe: Recipe, raw: Cells) -> np.ndarray:
-    """For each sample "keep", "missing", or "" if it stays.
+    """Return why each sample is dropped: "keep" if it fails that rule, "missing", or "" if it stays.
 
-    What is dropped uses no value, so it is no error.
+    Under `missing: error`, a missing value raises MissingValue, but only in a sample that stays.
     """
     reasons = np.zeros(len(raw[recipe.fields[0].name]), "U7")
     for field in recipe.fields:
@@ -54,14 +54,17 @@ def _reduced(field: Field, values: np.ndarray) -> np.ndarray:
 
 
 def sum_divisors(field: Field, normalization: Normalization) -> np.ndarray:
-    """(channel, 1, 1). A sum of n steps is normalized as sum / n, which has the statistics of one step."""
+    """Return the (channel, 1, 1) numbers that a field is divided by before it is normalized.
+
+    A sum of n steps is normalized as sum / n, which has the statistics of one step.
+    """
     slots = field.slots if field.reduce == "sum" else 1
     divisors = [1 if each.method == "none" else slots for each in normalization[field.name].values()]
     return np.array(divisors, np.float32)[:, None, None]
 
 
 def as_batch(assembled: FeatureValues, plan: np.ndarray, features: Mapping[str, Feature]) -> Batch:
-    """With the features that every record has, and each scalar as a column of its type."""
+    """Add the features that every record has, and make each scalar an array with one value per sample."""
     values = assembled | {name: plan[name] for name in SHARED}
     return {
         name: np.asarray(values[name]) if each.shape else np.full(len(plan), values[name], each.dtype)
@@ -88,7 +91,7 @@ class FeatureBuilder:
         self._masked = [name for name, each in features.items() if each.dtype == "uint8"]
 
     def features(self, plan: np.ndarray, raw: Cells) -> Batch:
-        """Of the samples that these lines of a plan describe."""
+        """Build the features of the samples that these lines of a plan describe."""
         arrays, masks = {}, {}
         for field in self._recipe.fields:
             values = self._physical(field, raw[field.name])

@@ -14,7 +14,10 @@ ABSENT = -1
 
 
 def check_joinable(first: SplitSource, others: Sequence[SplitSource], slack: int = 0) -> None:
-    """`slack` is how far in seconds a sample may reach from its anchor."""
+    """Refuse sources whose members, times or splits do not fit together.
+
+    `slack` is how far in seconds a sample may reach from its anchor.
+    """
     ours = first.series
     ensembles = [each for each in (first, *others) if len(each.series.members) > 1]
     for one, other in itertools.pairwise(ensembles):
@@ -56,7 +59,7 @@ def check_joinable(first: SplitSource, others: Sequence[SplitSource], slack: int
 
 
 def check_same_grid(first: SplitSource, other: SplitSource, purpose: str) -> None:
-    """A row and a column must mean one place in both."""
+    """Refuse two sources unless each row and column is the same place in both."""
     ours, theirs = first.series.grid, other.series.grid
     try:
         if ours.shape == theirs.shape and (ours.latitude is None) != (theirs.latitude is None):
@@ -72,7 +75,10 @@ def check_same_grid(first: SplitSource, other: SplitSource, purpose: str) -> Non
 
 
 def steps_at(source: SplitSource, times: np.ndarray, align: str) -> np.ndarray:
-    """The step at each time, or the nearest less than one step before or after it; else ABSENT."""
+    """Return the step at each time, or ABSENT if there is none.
+
+    With `align` "past" or "future", the nearest step on that side counts if it is less than one step away.
+    """
     own = source.series.times
     found = np.searchsorted(own, times, side="right") - 1 if align == "past" else np.searchsorted(own, times)
     found = found.clip(0, len(own) - 1)

@@ -13,12 +13,14 @@ from gridshard.sources.grid import Grid
 
 @dataclass(frozen=True)
 class Placement:
+    """The settings that decide where patches lie."""
+
     patch: tuple[int, int] | None = None
     per_step: int = 1
     stride: tuple[int, int] | None = None
     latitude: tuple[float, float] | None = None
     longitude: tuple[float, float] | None = None
-    rows: tuple[int, int] | None = None  # these two bound the first cell, and exclude their end
+    rows: tuple[int, int] | None = None  # `rows` and `cols` bound a patch's first cell; ends are excluded
     cols: tuple[int, int] | None = None
 
     @classmethod
@@ -30,7 +32,7 @@ class Placement:
 
 @dataclass(frozen=True)
 class Corners:
-    """The allowed first cells: each row with each column, or those of the pairs that `chosen` lists."""
+    """The cells at which a patch may start: every pair of `rows` and `cols`, or only the `chosen` pairs."""
 
     rows: np.ndarray
     cols: np.ndarray
@@ -86,16 +88,16 @@ def _between(starts: np.ndarray, bounds: tuple[int, int] | None) -> np.ndarray:
 
 
 def _starts(size: int, length: int, stride: int) -> np.ndarray:
-    """The last patch is moved back to end at the edge, so that no cell is left out."""
+    """Return the starts along one axis. The last is moved back to end at the edge, so no cell is left out."""
     return np.unique(np.append(np.arange(0, size - length, stride), size - length))
 
 
 def cut_patch(frame: np.ndarray, row: int, col: int, size: tuple[int, int]) -> np.ndarray:
-    """From (..., y, x). A view, unless it wraps."""
-    band = frame[..., row : row + size[0], :]
+    """Cut a patch from (..., y, x). The result is a view, unless the patch wraps around in x."""
+    strip = frame[..., row : row + size[0], :]
     over = col + size[1] - frame.shape[-1]
     return (
-        band[..., col : col + size[1]]
+        strip[..., col : col + size[1]]
         if over <= 0
-        else np.concatenate([band[..., col:], band[..., :over]], -1)
+        else np.concatenate([strip[..., col:], strip[..., :over]], -1)
     )

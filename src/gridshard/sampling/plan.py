@@ -14,8 +14,8 @@ from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Series
 
 PLAN = np.dtype([*((name, "<i8") for name in (*SHARED, "lag", "anchor")), ("key", "<u8")])
-_MOST_CUTS = 2_000_000  # a block, so that its plan stays small
-_FIRST_CUTS = 10_000  # in each of a split's first blocks
+_MOST_CUTS = 2_000_000  # patches per block, so that its plan stays small
+_FIRST_BLOCK_CUTS = 10_000  # patches in each of a split's first blocks
 
 
 @dataclass(frozen=True)
@@ -26,9 +26,9 @@ class Block:
     placement: Placement
     seed: int
     series: dict[str, Series]  # by source: just the steps and channels that are used
-    index: np.ndarray  # (anchor,)
+    index: np.ndarray  # (anchor,): its position within the split
     time: np.ndarray  # (anchor,)
-    members: np.ndarray  # (anchor, member): which give a sample
+    members: np.ndarray  # which members give a sample
     slot_steps: dict[str, np.ndarray]  # by field: (anchor, slot) steps in `series`
 
 
@@ -36,13 +36,13 @@ def draws_per_step(source: SplitSource, placement: Placement) -> int:
     corners = find_corners(source.series.grid, placement)
     if placement.stride and len(corners) > limits.DRAWS:
         raise GridshardError(
-            f"`stride` makes {len(corners):,} tiles a step, and the limit is {limits.DRAWS:,}. Widen it."
+            f"`stride` makes {len(corners):,} tiles per step, and the limit is {limits.DRAWS:,}. Widen it."
         )
     return len(corners) if placement.stride else placement.per_step
 
 
 def sampled_members(recipe: Recipe, sources: Mapping[str, SplitSource], anchors: Anchors) -> np.ndarray:
-    """(anchor, member): those that every step of the sample has."""
+    """Return (anchor, member): whether the member is present at every step that the sample may take."""
     members = np.ones((len(anchors.steps), 1), bool)
     for field in recipe.fields:
         present = sources[field.source].series.present
@@ -55,7 +55,10 @@ def sampled_members(recipe: Recipe, sources: Mapping[str, SplitSource], anchors:
 
 
 def members_together(recipe: Recipe, sources: Mapping[str, SplitSource], anchors: Anchors) -> int | None:
-    """How many members a record holds, if it holds them all. A split has one shape."""
+    """Return the number of members per record under `members: all`, else None.
+
+    It must not vary in a split.
+    """
     for field in recipe.fields:
         if field.all_members:
             counts = np.unique(sources[field.source].series.present[anchors.steps].sum(1))
@@ -71,7 +74,7 @@ def members_together(recipe: Recipe, sources: Mapping[str, SplitSource], anchors
 def frame_tables(
     recipe: Recipe, sources: Mapping[str, SplitSource], anchors: Anchors
 ) -> dict[str, np.ndarray]:
-    """By field: the (anchor, slot, 2) step and member that it takes. Member -1 is the sample's own."""
+    """Return, per field, the (anchor, slot, 2) step and member to read. Member -1 is the sample's own."""
     tables = {}
     for field in recipe.fields:
         steps, present = anchors.slot_steps[field.name], sources[field.source].series.present
@@ -91,7 +94,10 @@ def make_blocks(
     anchors: Anchors,
     block_size: int,
 ) -> Iterator[Block]:
-    """Blocks are counted from the split's first step, so appending to a split changes only its last."""
+    """Divide a split into blocks.
+
+    They are counted from the split's first step, so appending steps changes only the last block.
+    """
     first = sources[recipe.fields[0].source]
     used = {
         name: source.series.with_channels(_used_channels(recipe, source)) for name, source in sources.items()
@@ -103,8 +109,8 @@ def make_blocks(
         * draws_per_step(first, placement)
         * sum(field.slots for field in recipe.fields)
     )
-    length = max(1, min(block_size // _bytes_a_step(used, first, split), _MOST_CUTS // cuts))
-    ends = _block_ends(int(index[-1]), max(1, _FIRST_CUTS // cuts), length)
+    length = max(1, min(block_size // _bytes_per_step(used, first, split), _MOST_CUTS // cuts))
+    ends = _block_ends(int(index[-1]), max(1, _FIRST_BLOCK_CUTS // cuts), length)
     for part in np.split(np.arange(len(index)), np.searchsorted(index, ends)):
         if not members[part].any():
             continue
@@ -126,7 +132,10 @@ def make_blocks(
 
 
 def _block_ends(last: int, first_length: int, length: int) -> list[int]:
-    """Many small samples are much work on little input. Blocks start short, so that all cores have some."""
+    """Return where each block ends. The first blocks are short, and later ones grow to `length`.
+
+    Many small samples are much work on little input, and short blocks give every core some of it.
+    """
     ends = [0]
     while ends[-1] <= last:
         ends.append(ends[-1] + min(length, first_length << min(len(ends) // 8, 32)))
@@ -143,25 +152,28 @@ def used_steps(recipe: Recipe, source: str, slot_steps: Mapping[str, np.ndarray]
     for field in recipe.fields:
         if field.source == source:
             own = np.unique(slot_steps[field.name])
-            # Every step up to the longest lag: those after each unbroken stretch are all that is new.
+            # Add every step up to the longest lag. Only those past the end of each unbroken stretch are new.
             ends = own[np.diff(own, append=-1) != 1] if field.lagged else own[:0]
             steps += [own, (ends[:, None] + np.arange(1, recipe.max_lag + 1)).ravel()]
     return np.unique(np.concatenate(steps))
 
 
-def _bytes_a_step(used: Mapping[str, Series], first: SplitSource, split: str) -> int:
-    """Of all sources, for each step of the anchors' source."""
+def _bytes_per_step(used: Mapping[str, Series], first: SplitSource, split: str) -> int:
+    """Return the bytes read from all sources per step of the anchors' source."""
     own = used[first.name]
     total = own.frame_bytes * int(own.present[first.steps(split)].sum(1).max())
     for name, series in used.items():
         if name != first.name and not series.constant:
-            # To the nearest whole step, since the usual length of a month can change as files are added.
+            # Round the ratio of the steps, since the usual length of a month can change as files are added.
             total += series.step_bytes * max(1, round((own.step or 1) / (series.step or own.step or 1)))
     return total
 
 
 def make_plan(block: Block) -> np.ndarray:
-    """In the order of time, member and draw. Each line depends only on those three and the seed."""
+    """Return a block's plan, in the order of time, member and draw.
+
+    Each line depends only on those three and the seed.
+    """
     placement = block.placement
     corners = find_corners(block.series[block.recipe.fields[0].source].grid, placement)
     draws = len(corners) if placement.stride else placement.per_step

@@ -1,4 +1,4 @@
-"""What a dataset's samples are made of. A kind fills these in, and the shared path does the rest."""
+"""What a dataset's samples are made of. Each kind fills in these classes, and shared code does the rest."""
 
 import math
 from collections.abc import Mapping
@@ -31,7 +31,7 @@ class Field:
 
     @property
     def nbytes(self) -> int:
-        """Of one slot."""
+        """The size of one slot."""
         return 4 * len(self.channels) * self.size[0] * self.size[1]
 
 
@@ -41,10 +41,10 @@ class Feature:
 
     encoding: str  # int64, float, bytes or float_list
     dtype: str
-    shape: tuple[int | None, ...] = ()  # None is the split's number of members
+    shape: tuple[int | None, ...] = ()  # None stands for the split's number of members
     axes: tuple[str, ...] = ()
     field: str | None = None
-    channels: tuple[str, ...] = ()  # along the axes that hold channels, in C order
+    channels: tuple[str, ...] = ()  # the names along the axes that hold channels, in C order
 
     def nbytes(self, members: int = 1) -> int:
         return np.dtype(self.dtype).itemsize * math.prod(members if n is None else n for n in self.shape)
@@ -71,7 +71,7 @@ class Recipe:
 
     kind: str
     fields: tuple[Field, ...]
-    settings: Mapping[str, Any] = field(default_factory=dict)  # the kind's own, as JSON holds them
+    settings: Mapping[str, Any] = field(default_factory=dict)  # the kind's own settings, as JSON values
     max_lag: int = 0
     keep: KeepRule | None = None
 
@@ -79,8 +79,9 @@ class Recipe:
 @dataclass(frozen=True)
 class SampleSchema:
     recipe: Recipe
-    features: dict[str, Feature]  # without those that every record has, and without masks
-    normalize: Mapping[str, Normalize | None] = field(default_factory=dict)  # a field's own keys
+    features: dict[str, Feature]  # a kind leaves out masks and SHARED; `dataset_schema` adds them
+    # Per field: its own `normalize` keys.
+    normalize: Mapping[str, Normalize | None] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -89,4 +90,4 @@ class Anchors:
 
     steps: np.ndarray  # in the first field's source
     slot_steps: dict[str, np.ndarray]  # by field: (anchor, slot) steps in its source
-    why_none: str = ""  # for the message, if there are none
+    why_none: str = ""  # why there are no anchors, for the error message

@@ -16,7 +16,7 @@ from gridshard.sampling.recipe import Feature
 from gridshard.stats.normalization import Normalization
 from gridshard.threads import ordered_map
 
-_BATCH_BYTES = 1_000_000  # more leaves the cache, and less has threads waiting for the GIL
+_BATCH_BYTES = 1_000_000  # a larger batch leaves the CPU cache; a smaller has threads waiting for the GIL
 _THREADED_BYTES = 8_000  # for smaller samples, threads lose more to the GIL than they gain
 _QUEUE_BYTES = 64_000_000
 
@@ -39,45 +39,45 @@ def record_encoder(
 
 
 class Sampler:
-    """Without an encoding, it only finds out which samples are kept."""
+    """Cuts and encodes a block's samples. Without an encoding, it only finds out which are kept."""
 
     def __init__(self, block: Block, plan: np.ndarray, encoding: Encoding | None, advice: str = "") -> None:
-        """`advice` is for a missing value, where the user has no config."""
+        """`advice` replaces the usual advice in the error for a missing value, for users with no config."""
         self._block, self._plan, self._encoding, self._advice = block, plan, encoding, advice
         self._cutter = PatchCutter(block, plan)
-        self.kept = np.zeros(len(plan), bool)  # per line of the plan; `run` fills in these two
+        self.kept = np.zeros(len(plan), bool)  # per line of the plan; `run` fills in this and `dropped`
         self.dropped: Counter[str] = Counter()
 
     def run(self, threads: int) -> Iterator[tuple[int, FramedRecord]]:
-        """Each kept sample's line in the plan, and its record."""
+        """Yield each kept sample's line in the plan, and its record."""
         size = sum(field.slots * field.nbytes for field in self._block.recipe.fields)
         batches = _batched(self._cutter.gather(threads), min(max(1, _BATCH_BYTES // size), 256))
         queued = min(4 * threads, _QUEUE_BYTES // size)  # keeps the threads busy while a frame is decoded
-        for reasons, pieces in ordered_map(
+        for reasons, records in ordered_map(
             self._finish, batches, threads if size >= _THREADED_BYTES else 1, queued
         ):
             self.dropped.update(reasons)
-            self.kept[[line for line, _ in pieces]] = True
-            yield from pieces
-            pieces.clear()
+            self.kept[[line for line, _ in records]] = True
+            yield from records
+            records.clear()
 
     def _finish(self, samples: list[GatheredSample]) -> tuple[list[str], list[tuple[int, FramedRecord]]]:
-        """Why some are dropped, and the others' records."""
+        """Return the reason for each dropped sample, and the line and record of each kept one."""
         lines, raw = np.array([sample.line for sample in samples]), self._cutter.cells(samples)
         try:
             reasons = reasons_to_drop(self._block.recipe, raw)
         except MissingValue as found:
-            raise self._refusal(lines[found.sample], found) from None
+            raise self._missing_value_error(lines[found.sample], found) from None
         if not (kept := reasons == "").all():
             lines, raw = lines[kept], {name: values[kept] for name, values in raw.items()}
-        pieces = [FramedRecord(b"", 0)] * len(lines)
+        framed = [FramedRecord(b"", 0)] * len(lines)
         if self._encoding and len(lines):
             records = self._encoding.encode(self._plan[lines], raw)
-            raw.clear()  # a large record is held as few times as can be
-            pieces = [frame_record(records.pop(0), self._encoding.deflate) for _ in lines]
-        return reasons[~kept].tolist(), list(zip(lines.tolist(), pieces, strict=True))
+            raw.clear()  # free the cells, so that few copies of a large record are held
+            framed = [frame_record(records.pop(0), self._encoding.deflate) for _ in lines]
+        return reasons[~kept].tolist(), list(zip(lines.tolist(), framed, strict=True))
 
-    def _refusal(self, line: int, found: MissingValue) -> GridshardError:
+    def _missing_value_error(self, line: int, found: MissingValue) -> GridshardError:
         field = found.field
         series, name = self._block.series[field.source], field.channels[found.channel]
         step, member = (int(each[0, found.slot]) for each in self._cutter.frames_of(field, np.array([line])))

@@ -38,7 +38,7 @@ def wanted_scalings(
         resolved = resolver.resolve(subject, config.default_method, config.normalize, own)
         weights = functools.cache(source.series.grid.area_weights)  # slow on a curvilinear grid
         wanted[field.name] = {
-            name: _ready(scaling, field, source, weights) for name, scaling in resolved.items()
+            name: _checked_or_fitted(scaling, field, source, weights) for name, scaling in resolved.items()
         }
     check_names("normalize", config.normalize.variables, all_channels)
     arrays = {
@@ -47,10 +47,10 @@ def wanted_scalings(
     return {name: wanted[field] for name, field in arrays.items()}
 
 
-def _ready(
+def _checked_or_fitted(
     scaling: Scaling | FitRequest, field: Field, source: SplitSource, weights: Callable[[], np.ndarray | None]
 ) -> Scaling | FitRequest:
-    """Refuses a fit that cannot be made, and makes that of a coordinate, which needs no pass."""
+    """Refuse a fit that cannot be made. Fit a coordinate at once, since that needs no pass over the data."""
     if isinstance(scaling, Scaling):
         return scaling
     grid = source.series.grid

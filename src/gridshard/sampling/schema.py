@@ -1,4 +1,4 @@
-"""A dataset's schema: its kind's, completed by what all kinds share."""
+"""A dataset's schema: that of its kind, plus the features and the `keep` rule that all kinds share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,11 +24,11 @@ def dataset_schema(
     }
     if taken := [name for name in added if name in schema.features]:
         raise GridshardError(f"every record has its own feature '{taken[0]}'. Give the field another name.")
-    keep = _selection(config.keep, schema) if isinstance(config, Patched) and config.keep else None
+    keep = _keep_rule(config.keep, schema) if isinstance(config, Patched) and config.keep else None
     return replace(schema, recipe=replace(schema.recipe, keep=keep), features=schema.features | added)
 
 
-def _selection(keep: Keep, schema: SampleSchema) -> KeepRule:
+def _keep_rule(keep: Keep, schema: SampleSchema) -> KeepRule:
     fields = {field.name: field for field in schema.recipe.fields}
     field = fields.get(keep.field or next(iter(fields)))
     if field is None:
@@ -43,7 +43,7 @@ def _selection(keep: Keep, schema: SampleSchema) -> KeepRule:
 
 
 def record_bytes(features: Mapping[str, Feature], members: int = 1) -> int:
-    """At most, with protobuf's tags and lengths."""
+    """Return an upper bound on a record's size, including protobuf's tags and lengths."""
     return sum(
         feature.nbytes(members) + len(name.encode()) + (28 if feature.shape else 12)
         for name, feature in features.items()

@@ -30,21 +30,21 @@ class SplitSource:
         return np.flatnonzero(self.labels == self.splits.index(split))
 
     def fitted_steps(self) -> np.ndarray:
-        """Those that statistics come from: train's, or a constant's only one."""
+        """The steps that statistics come from: those of train, or a constant's only step."""
         if self.series.constant:
             return np.zeros(1, np.intp)
         return self.steps("train") if "train" in self.splits else np.zeros(0, np.intp)
 
     @cached_property
     def runs(self) -> np.ndarray:
-        """(time,): a number that changes at every gap, and wherever the split does."""
+        """(time,): each step's run number, which changes at every gap and wherever the split does."""
         return np.cumsum(~self.series.follows | np.r_[False, np.diff(self.labels) != 0])
 
     def longest_run(self, split: str) -> int:
         return int(np.unique(self.runs[self.steps(split)], return_counts=True)[1].max(initial=0))
 
     def run_times(self, split: str) -> np.ndarray:
-        """(run, 2): the times of each one's first and last step."""
+        """(run, 2): the times of the first and the last step of each run in the split."""
         steps = self.steps(split)
         firsts = np.flatnonzero(np.diff(self.runs[steps], prepend=-1))
         return self.series.times[steps[np.column_stack([firsts, np.append(firsts[1:], len(steps)) - 1])]]
@@ -122,7 +122,10 @@ def _by_files(series: Series, patterns: Mapping[str, list[str]]) -> np.ndarray:
 
 
 def check_agreement(one: SplitSource, other: SplitSource) -> None:
-    """Fractions and files can put one moment into train in one source and into eval in another."""
+    """Refuse splits that put one moment into train in one source and into eval in another, for example.
+
+    Only splits by fraction or by files can do that.
+    """
     for ours, theirs in ((one, other), (other, one)) if not one.by_time else ():
         times = ours.series.times
         before = (np.searchsorted(times, theirs.series.times, side="right") - 1).clip(0)

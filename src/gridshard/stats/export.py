@@ -10,7 +10,10 @@ from gridshard.records.entries import write_array
 
 
 def export_statistics(measured: Path, time_mean: Path, folder: Path, by_area: bool) -> list[Path]:
-    """From a source's moments.json and its map of means. Each file is float32 (1, C, 1, 1), or a map."""
+    """Write the files from a source's moments.json and time_mean.npy, and return their paths.
+
+    Each is float32 (1, channel, 1, 1), except the time means, which are (1, channel, y, x).
+    """
     moments = read_json(measured)
     channels, prefix = moments["channels"], "area_" if by_area else ""
     if empty := [name for name, each in channels.items() if not each["count"]]:

@@ -1,4 +1,4 @@
-"""A method's constants, from a sketch."""
+"""Fitting a normalization method's constants to a channel's sketch."""
 
 from dataclasses import dataclass
 
@@ -38,12 +38,13 @@ def fit(request: FitRequest, sketch: Sketch) -> Scaling:
         constants = {"epsilon": moments.std}
     elif request.method == "log1p":
         after = after_log1p(sketch, moments.mean, moments.std, request.alpha, request.by_area)
-        # Far below float32's reach, a symmetric field's mean is rounding noise that varies with the blocks.
+        # A symmetric field's mean is rounding noise that varies with the block size. Round it away, far below
+        # float32's precision.
         mean = round(after.mean / after.std, 10) * after.std
         constants |= {"alpha": request.alpha, "mean_log1p": mean, "std_log1p": after.std}
     return Scaling(request.method, request.units, constants)
 
 
 def after_log1p(sketch: Sketch, mean: float, std: float, alpha: float, by_area: bool = False) -> Moments:
-    """Of the values once they are z-scored and squashed."""
+    """Return the moments that the values have once they are z-scored, multiplied by `alpha` and squashed."""
     return sketch.moments_after(lambda x: squash((x - mean) * (alpha / std)), by_area)

@@ -15,9 +15,9 @@ from gridshard import native
 from gridshard.stats.moments import row_pieces
 
 _BIN_BITS = 13
-_WIDE = 1024  # with more 16-bit keys than this, the data spans eight octaves and needs no finer bins
-_PIECE = 2**16  # values at a time, to stay in the cache
-_TALLIED, _ONE = 2**22, 2**40  # so many values, each adding so much, fit 63 bits
+_MOST_REFINED_KEYS = 1024  # data with more 16-bit keys spans eight octaves, and needs no finer bins
+_PIECE_VALUES = 2**16  # values at a time, to stay in the cache
+_VALUES_PER_TALLY, _COUNT_UNIT = 2**22, 2**40  # with these, a bin's tally fits in 63 bits
 _KEYS = np.arange(2**16)
 _FINITE = np.isfinite((_KEYS.astype(np.uint32) << 16).view(np.float32))
 _NOT_FINITE = np.flatnonzero(~_FINITE)
@@ -49,10 +49,11 @@ class Histogram:
         return np.sort(ends.view(np.float32).astype(np.float64), axis=0)
 
     def quantiles(self, levels: Sequence[float]) -> np.ndarray:
-        """As `np.quantile` gives them, to within a bin's width."""
+        """Return the quantiles that `np.quantile` would give, to within a bin's width."""
         order = np.argsort(self.centres)
         counts, centres, (low, high) = self.totals[0, order], self.centres[order], self.edges[:, order]
-        # Spread evenly about its mean, a bin of equal values at its edge, such as 0 or 1, stays exact.
+        # Spread each bin's values evenly about their mean. A bin of equal values at its edge, such as 0 or 1,
+        # then stays exact.
         reach = np.minimum(centres - low, high - centres).clip(0) * (counts - 1) / counts
         last = np.cumsum(counts) - 1
         ranks = np.column_stack([last - counts + 1, last]).ravel()
@@ -62,12 +63,15 @@ class Histogram:
 
 
 def histogram_of(rows: np.ndarray, area: np.ndarray | None) -> Histogram:
-    """Of the finite values. `rows` is contiguous float32 (frames * y, x); `area` is (y, 1) or (y, x)."""
+    """Return the histogram of the finite values.
+
+    `rows` is contiguous float32 (frames * y, x); `area` is (y, 1) or (y, x).
+    """
     bits = rows.reshape(-1).view(np.uint32)
     bins = _Bins(_keys_in_use(bits))
     totals = np.zeros((2 if area is None else 3, bins.size))
-    for start in range(0, len(bits), _TALLIED):
-        totals[:2] += _counts_and_sums(bits[start : start + _TALLIED], bins)
+    for start in range(0, len(bits), _VALUES_PER_TALLY):
+        totals[:2] += _counts_and_sums(bits[start : start + _VALUES_PER_TALLY], bins)
     if area is not None:
         for part, weights in row_pieces(rows, area):
             shares = np.broadcast_to(weights, rows[part].shape).ravel()
@@ -76,20 +80,21 @@ def histogram_of(rows: np.ndarray, area: np.ndarray | None) -> Histogram:
 
 
 def _counts_and_sums(bits: np.ndarray, bins: "_Bins") -> np.ndarray:
-    """One integer sum a bin gives both, exactly, in half the time of two bincounts.
+    """Return each bin's exact count and sum from one integer tally, in half the time of two bincounts.
 
-    A value adds `_ONE` and its own bits. Its bin's key is most of those bits, and the rest is its
-    distance from the key in steps of the last digit. Those distances never add up to `_ONE`.
+    Each value adds `_COUNT_UNIT` and its own bits to its bin's tally. Those bits are the bin's key plus the
+    value's distance from the key, in units of the last place. The distances never add up to `_COUNT_UNIT`, so
+    dividing by `_COUNT_UNIT + key` gives the count, and leaves the sum of the distances.
     """
     tallies = np.zeros(bins.size, np.int64)
     if native.kernels:
-        native.kernels.tally(bits, len(bits), bins.shifts, bins.extra, _ONE, tallies)
+        native.kernels.tally(bits, len(bits), bins.shifts, bins.extra, _COUNT_UNIT, tallies)
     else:
-        for start in range(0, len(bits), _PIECE):
-            piece = bits[start : start + _PIECE].astype(np.int64)
-            np.add.at(tallies, bins.index(piece), piece + _ONE)
+        for start in range(0, len(bits), _PIECE_VALUES):
+            piece = bits[start : start + _PIECE_VALUES].astype(np.int64)
+            np.add.at(tallies, bins.index(piece), piece + _COUNT_UNIT)
     filled, keys = bins.filled(tallies)
-    counts, steps = np.divmod(tallies[filled], _ONE + keys.astype(np.int64))
+    counts, steps = np.divmod(tallies[filled], _COUNT_UNIT + keys.astype(np.int64))
     edge, beside = (each.view(np.float32).astype(np.float64) for each in (keys, keys + np.uint32(1)))
     totals = np.zeros((2, bins.size))
     totals[:, filled] = counts, counts * edge + steps * (beside - edge)
@@ -97,15 +102,15 @@ def _counts_and_sums(bits: np.ndarray, bins: "_Bins") -> np.ndarray:
 
 
 def _keys_in_use(bits: np.ndarray) -> np.ndarray:
-    """Stops once there are so many that it no longer matters which."""
+    """Mark the 16-bit keys that occur. It stops early once there are too many for bins to be refined."""
     used = np.zeros(2**16, bool)
-    for start in range(0, len(bits), 4 * _PIECE):
-        piece = bits[start : start + 4 * _PIECE]
+    for start in range(0, len(bits), 4 * _PIECE_VALUES):
+        piece = bits[start : start + 4 * _PIECE_VALUES]
         if native.kernels:
             native.kernels.mark_keys(piece, len(piece), used)
         else:
             used[(piece >> 16).astype(np.intp)] = True
-        if np.count_nonzero(used & _FINITE) > _WIDE:
+        if np.count_nonzero(used & _FINITE) > _MOST_REFINED_KEYS:
             break
     return used
 
@@ -114,17 +119,17 @@ class _Bins:
     """Numbers the bins densely, for `np.bincount`."""
 
     def __init__(self, used: np.ndarray) -> None:
-        self._tops = np.flatnonzero(used & _FINITE)
+        self._top_keys = np.flatnonzero(used & _FINITE)
         # By 16-bit key: what to add to a value's leading bits to get its bin.
         self.shifts: np.ndarray | None = None
-        if len(self._tops) > _WIDE:
-            self.extra, self._tops = 0, _KEYS
+        if len(self._top_keys) > _MOST_REFINED_KEYS:
+            self.extra, self._top_keys = 0, _KEYS
         else:
-            self.extra = _BIN_BITS - max(len(self._tops) - 1, 0).bit_length()
+            self.extra = _BIN_BITS - max(len(self._top_keys) - 1, 0).bit_length()
             self.shifts = np.zeros(2**16, np.int32)
-            self.shifts[self._tops] = (np.arange(len(self._tops)) - self._tops) << self.extra
-            self.shifts[_NOT_FINITE] = (len(self._tops) - _NOT_FINITE) << self.extra  # to a spare row
-        self.size = (len(self._tops) + 1) << self.extra
+            self.shifts[self._top_keys] = (np.arange(len(self._top_keys)) - self._top_keys) << self.extra
+            self.shifts[_NOT_FINITE] = (len(self._top_keys) - _NOT_FINITE) << self.extra  # to spare bins
+        self.size = (len(self._top_keys) + 1) << self.extra
 
     def index(self, bits: np.ndarray) -> np.ndarray:
         index = (bits >> (16 - self.extra)).astype(np.intp, copy=False)
@@ -134,9 +139,11 @@ class _Bins:
 
     def filled(self, counts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """The bins that hold finite values, and their keys."""
-        filled = np.flatnonzero(counts[: len(self._tops) << self.extra] != 0)
-        filled = filled[_FINITE[self._tops[filled >> self.extra]]]
-        keys = self._tops[filled >> self.extra] << 16 | (filled & (2**self.extra - 1)) << (16 - self.extra)
+        filled = np.flatnonzero(counts[: len(self._top_keys) << self.extra] != 0)
+        filled = filled[_FINITE[self._top_keys[filled >> self.extra]]]
+        keys = self._top_keys[filled >> self.extra] << 16 | (filled & (2**self.extra - 1)) << (
+            16 - self.extra
+        )
         return filled, keys.astype(np.uint32)
 
     def histogram(self, totals: np.ndarray) -> Histogram:

@@ -1,4 +1,4 @@
-"""The one pass over a block of a source."""
+"""Measuring the statistics of one block of a source, in a single pass."""
 
 import functools
 import itertools
@@ -11,16 +11,18 @@ from gridshard.sources.series import Series
 from gridshard.sources.slabs import SLAB_BYTES, slabs
 from gridshard.stats.sketch import Sketch, SketchOptions, sketch_changes, sketch_values
 
-_TASKS = 8
-# Bytes of a channel a step. Its slabs are then long, and need no copy to join others.
-_READ_ALONE = 1_000_000
-_LEAST_STEPS = 16  # a task also reads the step before its own
+_WANTED_TASKS = 8
+# A channel with this many bytes per step is read by itself. Its slabs are then long, and its frames need no
+# copy to be contiguous.
+_READ_ALONE_BYTES = 1_000_000
+_LEAST_STEPS = 16  # per task, since each task also reads the step before its first
 
 
 def measure(series: Series, first: int, options: SketchOptions, workers: int) -> list[Sketch]:
-    """A sketch a channel, of the steps from `first` on. A step before that only gives a difference.
+    """Return one sketch per channel, of the steps from `first` on.
 
-    How the work is divided does not depend on `workers`, so neither does the result.
+    The step before `first` is used only for the change from it to the next. How the work is divided does not
+    depend on `workers`, so neither does the result.
     """
     area = series.grid.area_weights()
     area = np.ones((series.grid.shape[0], 1)) if area is None else area
@@ -28,13 +30,13 @@ def measure(series: Series, first: int, options: SketchOptions, workers: int) ->
     tasks = [
         (channels, part, steps)
         for channels, part in ((each, series.with_channels(each)) for each in groups)
-        for steps in _stretches(part, first, -(-_TASKS // len(groups)))
+        for steps in _stretches(part, first, -(-_WANTED_TASKS // len(groups)))
     ]
     channels_of_tasks, parts, stretches = zip(*tasks, strict=True)
     measure_stretch = functools.partial(_measure_stretch, area=area, options=options)
     workers = min(workers, len(tasks))
     sketches = [Sketch()] * len(series.channels)
-    # Processes, since netCDF and some of HDF5 decode under a lock. No file is open yet.
+    # Use processes, since netCDF and parts of HDF5 decode under a lock. No file is open yet.
     with process_pool(workers) if workers > 1 else nullcontext() as pool:
         results = (pool.map if pool else map)(measure_stretch, parts, stretches)
         for channels, result in zip(channels_of_tasks, results, strict=True):
@@ -44,10 +46,10 @@ def measure(series: Series, first: int, options: SketchOptions, workers: int) ->
 
 
 def _channel_groups(series: Series) -> list[range]:
-    """Large steps are read a few channels at a time, but channels that share a chunk stay together."""
+    """Group the channels so that large steps are read in parts. Channels that share a chunk stay together."""
     count = len(series.channels)
     each = series.step_bytes // count
-    at_once = 1 if each >= _READ_ALONE else SLAB_BYTES // each
+    at_once = 1 if each >= _READ_ALONE_BYTES else SLAB_BYTES // each
     starts = [0]
     for channel in range(1, count):
         if channel - starts[-1] >= at_once and channel not in series.chunking.joined_channels:
@@ -70,7 +72,7 @@ def _measure_stretch(whole: Series, own: range, area: np.ndarray, options: Sketc
     counted = series.present.copy()
     counted[:lead_in] = False
     changed = series.present & np.roll(series.present, 1, axis=0) & series.follows[:, None]
-    last: dict[range, np.ndarray] = {}  # by members: the step before, as (1, member, channel, y, x)
+    last: dict[range, np.ndarray] = {}  # per range of members: the step before, as (1, member, channel, y, x)
     with closing(series.open()) as reader:
         for steps, members in slabs(series):
             values = reader.read(steps, members)
@@ -92,6 +94,9 @@ def _measure_stretch(whole: Series, own: range, area: np.ndarray, options: Sketc
 
 
 def _frames(values: np.ndarray, channel: int, wanted: np.ndarray) -> np.ndarray:
-    """(time, member, channel, y, x) to (frame, y, x), without a copy if all are wanted."""
+    """Take one channel's wanted frames from (time, member, channel, y, x), as (frame, y, x).
+
+    If all are wanted, it avoids a copy where it can.
+    """
     frames = values[:, :, channel]
     return frames.reshape(-1, *frames.shape[2:]) if wanted.all() else frames[wanted]

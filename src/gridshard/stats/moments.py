@@ -9,7 +9,7 @@ import numpy as np
 
 from gridshard import native
 
-_PIECE = 2**17  # values at a time, so that their float64 copy stays in the cache
+_PIECE_VALUES = 2**17  # values at a time, so that their float64 copy stays in the cache
 
 
 @dataclass(frozen=True)
@@ -20,23 +20,23 @@ class Moments:
 
     @property
     def std(self) -> float:
-        """The population's."""
+        """The population standard deviation."""
         return math.sqrt(self.m2 / self.weight) if self.weight else 0.0
 
     def __add__(self, other: Self) -> Self:
         if not (self.weight and other.weight):
             return self if self.weight else other
-        weight, apart = self.weight + other.weight, other.mean - self.mean
-        m2 = self.m2 + other.m2 + apart * apart * self.weight * other.weight / weight
-        return type(self)(weight, self.mean + apart * other.weight / weight, m2)
+        weight, delta = self.weight + other.weight, other.mean - self.mean
+        m2 = self.m2 + other.m2 + delta * delta * self.weight * other.weight / weight
+        return type(self)(weight, self.mean + delta * other.weight / weight, m2)
 
 
 def moments_of(rows: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments, float, float]:
-    """Of the finite values: unweighted, weighted by area, the least and the greatest.
+    """Return the unweighted moments, area-weighted moments, minimum and maximum of the finite values.
 
     `rows` is whole frames, as contiguous (frames * y, x); `area` is (y, 1) or (y, x).
     """
-    if compiled := _compiled(rows, None, area):
+    if compiled := _compiled_moments(rows, None, area):
         return compiled
     plain, weighted = _total(_piece_moments(rows[part], weights) for part, weights in row_pieces(rows, area))
     finite = rows if plain.weight == rows.size else rows[np.isfinite(rows)]
@@ -44,15 +44,15 @@ def moments_of(rows: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments, fl
 
 
 def moments_of_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
-    """As `moments_of(after - before, area)`."""
-    if compiled := _compiled(after, before, area):
+    """Return the unweighted and the area-weighted moments of `after - before`."""
+    if compiled := _compiled_moments(after, before, area):
         return compiled[:2]
     return _total(
         _piece_moments(after[part] - before[part], weights) for part, weights in row_pieces(after, area)
     )
 
 
-def _compiled(
+def _compiled_moments(
     rows: np.ndarray, before: np.ndarray | None, area: np.ndarray
 ) -> tuple[Moments, Moments, float, float] | None:
     if not native.kernels or area.shape[1] > 1:
@@ -65,8 +65,8 @@ def _compiled(
 
 
 def row_pieces(rows: np.ndarray, area: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:
-    """A few rows at a time, with their weights."""
-    height = max(1, _PIECE // rows.shape[1])
+    """Yield slices of a few rows each, with the area weights of those rows."""
+    height = max(1, _PIECE_VALUES // rows.shape[1])
     for start in range(0, len(rows), height):
         end = min(start + height, len(rows))
         yield slice(start, end), area[np.arange(start, end) % len(area)]
@@ -81,28 +81,28 @@ def _total(parts: Iterator[tuple[Moments, Moments]]) -> tuple[Moments, Moments]:
 
 
 def _piece_moments(piece: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
-    # Sums about one of the values do not cancel, and are exactly 0 for a constant field.
+    # Sums of the distances from one of the values suffer no cancellation, and are 0 for a constant field.
     # They use einsum, since BLAS rounds differently on another number of threads.
     origin = float(piece[0, 0] if np.isfinite(piece[0, 0]) else piece.flat[np.isfinite(piece).argmax()])
-    apart = piece.astype(np.float64)
-    apart -= origin
-    counts, totals = np.full(len(piece), piece.shape[1]), np.einsum("ij->i", apart)
+    delta = piece.astype(np.float64)
+    delta -= origin
+    counts, totals = np.full(len(piece), piece.shape[1]), np.einsum("ij->i", delta)
     if not np.isfinite(totals).all():
         valid = np.isfinite(piece)
-        apart[~valid] = 0
-        counts, totals = np.count_nonzero(valid, axis=1), np.einsum("ij->i", apart)
-    sums = np.array([counts, totals, np.einsum("ij,ij->i", apart, apart)])
+        delta[~valid] = 0
+        counts, totals = np.count_nonzero(valid, axis=1), np.einsum("ij->i", delta)
+    sums = np.array([counts, totals, np.einsum("ij,ij->i", delta, delta)])
     if area.shape[1] == 1:
         weighted = np.einsum("ki,i->k", sums, area[:, 0])
     else:
-        scaled = area * apart
+        scaled = area * delta
         weighted = np.array(
-            [(area * np.isfinite(piece)).sum(), scaled.sum(), np.einsum("ij,ij->", scaled, apart)]
+            [(area * np.isfinite(piece)).sum(), scaled.sum(), np.einsum("ij,ij->", scaled, delta)]
         )
-    return _about(origin, *sums.sum(1).tolist()), _about(origin, *weighted.tolist())
+    return _from_sums(origin, *sums.sum(1).tolist()), _from_sums(origin, *weighted.tolist())
 
 
-def _about(origin: float, weight: float, total: float, squares: float) -> Moments:
+def _from_sums(origin: float, weight: float, total: float, squares: float) -> Moments:
     if not weight:
         return Moments()
     return Moments(weight, origin + total / weight, max(squares - total * total / weight, 0.0))

@@ -14,7 +14,7 @@ CONSTANTS = {
     "minmax": ("min", "max"),
     "log1p": ("mean", "std", "alpha", "mean_log1p", "std_log1p"),
     "log_positive": ("epsilon",),
-    "constant": ("value",),  # what any fitted method comes to for a channel that never varies
+    "constant": ("value",),  # replaces any fitted method for a channel that never varies
 }
 
 
@@ -43,7 +43,7 @@ def to_json(normalization: Normalization) -> dict[str, Any]:
 
 
 def from_json(content: Any) -> Normalization:
-    """Raises LookupError, TypeError, AttributeError or ValueError for anything else."""
+    """Invert `to_json`. Other content raises LookupError, TypeError, AttributeError or ValueError."""
     return {
         feature: {
             name: Scaling(
@@ -56,15 +56,19 @@ def from_json(content: Any) -> Normalization:
 
 
 def squash(z: np.ndarray) -> np.ndarray:
+    """Return `sign(z) * log1p(abs(z))`."""
     result = _log1p(np.abs(z))
-    # Several times as fast as `np.copysign`.
+    # Setting the sign bits directly is several times as fast as `np.copysign`.
     bits = np.dtype(f"u{z.itemsize}")
     result.view(bits)[...] |= z.view(bits) & bits.type(1 << 8 * z.itemsize - 1)
     return result
 
 
 def _log1p(values: np.ndarray) -> np.ndarray:
-    """Overwrites `values`. Without AVX-512, NumPy vectorizes `log` but not `log1p`, which is 6x as slow."""
+    """Compute log1p in place.
+
+    Without AVX-512, NumPy vectorizes `log` but not `log1p`, which is 6x as slow.
+    """
     rounded = values + 1
     values -= rounded - 1  # what the addition lost; the logarithm's slope puts it back
     values /= rounded
@@ -73,7 +77,7 @@ def _log1p(values: np.ndarray) -> np.ndarray:
 
 
 class Normalizer:
-    """Acts on arrays whose last three axes are (channel, y, x)."""
+    """Normalizes, and denormalizes, arrays whose last three axes are (channel, y, x)."""
 
     def __init__(self, scalings: Sequence[Scaling]) -> None:
         self._groups = []
@@ -86,7 +90,7 @@ class Normalizer:
             self._groups.append((channels, _Method(method, constants)))
 
     def forward(self, values: np.ndarray) -> np.ndarray:
-        """Float32 to float32. What is not finite gives anything."""
+        """Normalize float32 values into float32. The result for a non-finite value is undefined."""
         try:
             with np.errstate(over="raise", invalid="ignore"):
                 if len(self._groups) == 1:
@@ -110,7 +114,7 @@ class Normalizer:
 
 
 class _Method:
-    """Every method is a shift and a scale, for some followed by a logarithm."""
+    """One method with its constants. Each is a shift and a scale, followed in some by a logarithm."""
 
     def __init__(self, name: str, constants: dict[str, np.ndarray]) -> None:
         self._name, self._constants = name, constants
@@ -121,13 +125,14 @@ class _Method:
             self._scale = constants["max"] - constants["min"]
         moderate = (self._scale > 1e-25) & (self._scale < 1e25) & (np.abs(self._shift) < 1e25)
         dtype = np.float32 if moderate.all() else np.float64
-        # Float32 alone would miss a mean of 1e5 by 0.004, so the rest is subtracted too.
-        self._high = self._shift.astype(dtype)
-        # To a billionth of the scale: the mean's last digits vary with the blocks, and must change nothing.
+        # Float32 alone would miss a mean of 1e5 by 0.004, so the remainder is subtracted too.
+        self._rounded_shift = self._shift.astype(dtype)
+        # Round the remainder to a billionth of the scale: the mean's last digits vary with the block size,
+        # and must not change the result.
         step = np.ldexp(1.0, np.frexp(self._scale)[1] - 31)
-        self._rest = (np.round((self._shift - self._high) / step) * step).astype(dtype)
+        self._shift_remainder = (np.round((self._shift - self._rounded_shift) / step) * step).astype(dtype)
         self._divisor = self._scale.astype(dtype)
-        self._after = [
+        self._log1p_moments = [
             constants[key].astype(dtype) for key in ("mean_log1p", "std_log1p") if key in constants
         ]
 
@@ -136,15 +141,15 @@ class _Method:
             return values
         if self._name == "constant":
             return np.zeros_like(values)
-        result = values - self._high
-        result -= self._rest
+        result = values - self._rounded_shift
+        result -= self._shift_remainder
         result /= self._divisor
         if self._name == "log_positive":
             return _log1p(np.maximum(result, 0, out=result))
         if self._name == "log1p":
             result = squash(result)
-            result -= self._after[0]
-            result /= self._after[1]
+            result -= self._log1p_moments[0]
+            result /= self._log1p_moments[1]
         return result
 
     def inverse(self, values: np.ndarray) -> np.ndarray:

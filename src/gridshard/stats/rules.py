@@ -1,4 +1,4 @@
-"""From the config's normalization keys to what each channel needs: constants, or a fit."""
+"""Resolving the config's normalization keys into given constants, or a request for a fit, per channel."""
 
 import math
 from collections.abc import Sequence
@@ -34,7 +34,7 @@ class ScalingResolver:
 
     def __init__(self) -> None:
         self._files: dict[str, Any] = {}
-        self._orders: dict[tuple[int, str], list[str]] = {}  # the channels that each given list stands for
+        self._orders: dict[tuple[int, str], list[str]] = {}  # per given list: the channels that it stands for
 
     def resolve(
         self, subject: FieldChannels, default: str, dataset: Normalize, own: Normalize | None
@@ -43,7 +43,7 @@ class ScalingResolver:
         for channel in subject.channels:
             keys: dict[str, Any] = {}
             orders = [subject.channels]
-            for rule, scopes in _layers(subject, channel, dataset, own):
+            for rule, scopes in _applicable_rules(subject, channel, dataset, own):
                 keys |= {key: getattr(rule, key) for key in rule.model_fields_set - {"variables"}}
                 orders = orders if rule.given is None else scopes
             result[channel.name] = self._channel(subject, channel, default, keys, orders)
@@ -113,7 +113,7 @@ class ScalingResolver:
             try:
                 array = np.load(path, mmap_mode="r", allow_pickle=False)
                 if array.size != max(array.shape, default=1) or array.dtype.kind not in "iuf":
-                    raise ValueError(f"it has the shape {array.shape}, not a number a channel")
+                    raise ValueError(f"it has the shape {array.shape}, not one number per channel")
                 self._files[path] = array.astype(np.float64).ravel().tolist()
             except (OSError, ValueError, EOFError, AttributeError) as error:
                 raise GridshardError(f"cannot read the given {path}: {error}. Check the file.") from None
@@ -122,7 +122,7 @@ class ScalingResolver:
     def _from_file(
         self, path: str, subject: FieldChannels, channel: Channel, keys: dict[str, Any]
     ) -> Scaling:
-        scaling = self._matching(path, subject)[channel.name]
+        scaling = self._scalings_in_file(path, subject)[channel.name]
         if not same_units(scaling.units, channel.units):
             raise GridshardError(
                 f"{path} has '{channel.name}' in '{scaling.units}', "
@@ -138,8 +138,12 @@ class ScalingResolver:
                 )
         return _checked(scaling, channel.name, path)
 
-    def _matching(self, path: str, subject: FieldChannels) -> dict[str, Scaling]:
-        """The feature of the same name or, from a dataset of another kind, that with the same channels."""
+    def _scalings_in_file(self, path: str, subject: FieldChannels) -> dict[str, Scaling]:
+        """Return the scalings that a normalization.json has for the feature of the same name.
+
+        If it has no such feature, as when it is from another kind of dataset, take one with the same
+        channels.
+        """
         if path not in self._files:
             try:
                 self._files[path] = from_json(read_json(Path(path)))
@@ -169,23 +173,23 @@ class ScalingResolver:
         return fitting[0]
 
 
-def _layers(
+def _applicable_rules(
     subject: FieldChannels, channel: Channel, dataset: Normalize, own: Normalize | None
 ) -> list[tuple[Rule, list[Sequence[Channel]]]]:
-    """The rules that apply, the weakest first, each with the orders that its lists may be in."""
-    layers: list[tuple[Rule, list[Sequence[Channel]]]] = []
+    """Return the rules for a channel, weakest first, each with the channel orders that its lists may have."""
+    rules: list[tuple[Rule, list[Sequence[Channel]]]] = []
     for normalize, scopes in (
         (dataset, [subject.source_channels, subject.channels]),
         (own, [subject.channels]),
     ):
         if normalize is None:
             continue
-        layers.append((normalize, scopes))
+        rules.append((normalize, scopes))
         for name in dict.fromkeys([channel.variable, channel.name]):
             if name in normalize.variables:
                 named = [[each for each in scope if name in (each.variable, each.name)] for scope in scopes]
-                layers.append((normalize.variables[name], list(named)))
-    return layers
+                rules.append((normalize.variables[name], list(named)))
+    return rules
 
 
 def _checked(scaling: Scaling, channel: str, origin: str) -> Scaling:

@@ -1,4 +1,4 @@
-"""All that one pass learns of a channel. Sketches add up."""
+"""A sketch holds all the statistics of one channel. The sketches of parts add up to that of the whole."""
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
@@ -15,7 +15,7 @@ QUANTILES = (0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999)
 
 @dataclass(frozen=True)
 class SketchOptions:
-    """What costs enough to be measured only on request."""
+    """The statistics that cost enough to be measured only on request."""
 
     time_mean: bool = False
     area_bins: bool = False  # for area-weighted moments after a transform
@@ -23,7 +23,7 @@ class SketchOptions:
 
 @dataclass(frozen=True)
 class Sketch:
-    cells: int = 0  # the missing ones too
+    cells: int = 0  # including the missing ones
     low: float = np.inf
     high: float = -np.inf
     plain: Moments = field(default_factory=Moments)
@@ -47,11 +47,11 @@ class Sketch:
         )
 
     def moments_after(self, transform: Callable[[np.ndarray], np.ndarray], by_area: bool) -> Moments:
-        """From the bins, so that another transform reads no data."""
+        """Estimate the moments of the transformed values from the histogram, so that no data is read."""
         assert self.histogram is not None
         counts = self.histogram.totals[0]
         centres, widths = self.histogram.centres, np.ptp(self.histogram.edges, axis=0)
-        # The variance that the centres lack lies within the bins. Two points a bin put it back.
+        # The bins' means lack the variance within the bins. Two points per bin put it back.
         hidden = max(self.plain.m2 - float(np.sum(counts * (centres - self.plain.mean) ** 2)), 0.0)
         room = (counts - 1) * widths**2
         spread = np.sqrt(hidden * room / (room.sum() or 1) / counts).clip(max=widths / 2)
@@ -62,7 +62,7 @@ class Sketch:
 
 
 def add_up(blocks: Iterable[Sequence[Sketch]]) -> Sequence[Sketch]:
-    """From each block's sketches, one per channel, to those of all the blocks together."""
+    """Add up the sketches of all the blocks, channel by channel."""
     return functools.reduce(lambda total, block: [a + b for a, b in zip(total, block, strict=True)], blocks)
 
 
@@ -71,7 +71,7 @@ def _add(one: Any, other: Any) -> Any:
 
 
 def sketch_values(frames: np.ndarray, area: np.ndarray, options: SketchOptions) -> Sketch:
-    """`frames` is float32 (frame, y, x); `area` is (y, 1) or (y, x)."""
+    """Sketch one channel. `frames` is float32 (frame, y, x); `area` is (y, 1) or (y, x)."""
     rows = _rows(frames)
     plain, weighted, low, high = moments_of(rows, area)
     totals = None
@@ -99,7 +99,7 @@ def _rows(frames: np.ndarray) -> np.ndarray:
 
 
 def summarize(sketch: Sketch, has_area: bool) -> dict[str, Any]:
-    """A channel's entry in moments.json. What the data cannot give is None."""
+    """Return a channel's entry in moments.json. A statistic that the data cannot give is None."""
 
     def pair(moments: Moments, prefix: str = "", known: bool = True) -> dict[str, float | None]:
         known = known and moments.weight > 0

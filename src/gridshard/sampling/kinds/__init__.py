@@ -1,4 +1,4 @@
-"""One module a dataset kind. Each has the three functions of `Kind`."""
+"""One module per dataset kind. Each has the three functions of `Kind`."""
 
 import importlib
 from collections.abc import Mapping, Sequence
@@ -11,7 +11,7 @@ from gridshard.sampling.splits import SplitSource
 
 
 class Kind(Protocol):
-    """`sources` come in the order of the config model's `source_names`."""
+    """The functions of a kind's module. `sources` come in the order of the config model's `source_names`."""
 
     def schema(self, config: Any, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
         """The fields and features. Refuses a config that does not fit the sources."""
@@ -20,7 +20,7 @@ class Kind(Protocol):
         """Where in a split a sample fits, and which steps it takes."""
 
     def assemble(self, recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
-        """Features from each field's normalized (sample, slot, channel, y, x). Masks take the same way."""
+        """Build features from each field's normalized (sample, slot, channel, y, x), or from its mask."""
 
 
 def kind_named(name: str) -> Kind:

@@ -28,7 +28,7 @@ def schema(config: Columns, sources: Sequence[SplitSource], missing: Mapping[str
         {name: by_variable[name] for name in (*config.inputs, *config.targets) if name in by_variable}
     )
 
-    fields, features, layouts = [], {}, {}
+    fields, features, channel_tables = [], {}, {}
     for feature, names in ("X", config.inputs), ("Y", config.targets):
         channels = tuple(each.name for name in names for each in by_variable.get(name, ()))
         coordinates = tuple(name for name in names if name not in by_variable)
@@ -36,13 +36,13 @@ def schema(config: Columns, sources: Sequence[SplitSource], missing: Mapping[str
             raise GridshardError(f"{feature} has only coordinates ({listing(names)}). Add a variable.")
         table = [_at_levels(name, by_variable.get(name, []), levels) for name in names]
         order = {name: n for n, name in enumerate(channels + coordinates)}
-        layouts[feature] = [[order[name] for name in row] for row in table]
+        channel_tables[feature] = [[order[name] for name in row] for row in table]
         fields.append(
             Field(feature, source.name, channels, grid.shape, missing[source.name], coordinates=coordinates)
         )
         shape, flat = (len(names), len(levels), *grid.shape), tuple(name for row in table for name in row)
         features[feature] = Feature("bytes", "float32", shape, ("variable", "level", "y", "x"), feature, flat)
-    return SampleSchema(Recipe("columns", tuple(fields), layouts), features)
+    return SampleSchema(Recipe("columns", tuple(fields), channel_tables), features)
 
 
 def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
@@ -72,7 +72,7 @@ def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
 
 
 def _at_levels(name: str, channels: list[Channel], levels: list[str]) -> list[str]:
-    """A surface field or a coordinate is repeated."""
+    """Return a variable's channel name at each level. A surface field or a coordinate is repeated."""
     if len(channels) <= 1:
         return [channels[0].name if channels else name] * len(levels)
     by_level = {str(each.level): each.name for each in channels}

@@ -31,7 +31,7 @@ def schema(config: Ensemble, sources: Sequence[SplitSource], missing: Mapping[st
         warn(f"{units}; they are taken to be the same. State them with `units`.")
     check_same_grid(forecast, truth, "an ensemble")
     by_valid_time = observed[0].lead is None
-    check_joinable(forecast, [truth], int(np.abs(_delays(forecast)).max()) if by_valid_time else 0)
+    check_joinable(forecast, [truth], int(np.abs(_lead_seconds(forecast)).max()) if by_valid_time else 0)
 
     predicted = whole_source(leads[0].variable, forecast, None, missing)
     predicted = replace(predicted, all_members=config.members == "all")
@@ -94,8 +94,8 @@ def _matching_leads(leads: Sequence[Channel], observed: Sequence[Channel], truth
     return tuple(names[_lead_text(each)] for each in leads)
 
 
-def _delays(forecast: SplitSource) -> np.ndarray:
-    """Each lead in seconds."""
+def _lead_seconds(forecast: SplitSource) -> np.ndarray:
+    """Return the lead of each of the forecast's channels, in seconds."""
     channels = forecast.series.channels
     if any(each.lead and each.lead_units != "s" for each in channels):
         raise GridshardError(
@@ -110,7 +110,7 @@ def _delays(forecast: SplitSource) -> np.ndarray:
 
 
 def _at_valid_times(forecast: SplitSource, truth: SplitSource, steps: np.ndarray) -> np.ndarray:
-    return steps_at(truth, forecast.series.times[steps, None] + _delays(forecast), "exact")
+    return steps_at(truth, forecast.series.times[steps, None] + _lead_seconds(forecast), "exact")
 
 
 def _check_valid_times(forecast: SplitSource, truth: SplitSource) -> None:

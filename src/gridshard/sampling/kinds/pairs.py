@@ -48,7 +48,7 @@ def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray])
         "H": height,
         "W": width,
         "C": channels,
-        # Not true degrees, except on a global grid from the north pole: existing readers require them.
+        # Existing readers require these. They are true degrees only on a global grid from the north pole.
         "lat_start": plan["row"] / ny * 180,
         "long_start": plan["col"] / nx * 360,
         "lat_end": (plan["row"] + height) / ny * 180,

@@ -1,4 +1,4 @@
-"""What several kinds do alike."""
+"""Functions that several kinds share."""
 
 from collections.abc import Mapping
 
@@ -17,7 +17,7 @@ def whole_source(
 
 
 def channels_last(values: np.ndarray) -> np.ndarray:
-    """(sample, channel, y, x) to contiguous (sample, y, x, channel)."""
+    """Turn (sample, channel, y, x) into contiguous (sample, y, x, channel)."""
     # NumPy's own copy loops innermost over the channels, which is slow when they are few.
     if values.shape[1] <= 8:
         return np.stack(list(values.swapaxes(0, 1)), -1)

@@ -41,7 +41,10 @@ def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray])
 
 
 def average_pool(values: np.ndarray, factor: int) -> np.ndarray:
-    """TensorFlow's SAME pooling of (..., y, x): padding is not counted, and less of it comes first."""
+    """Average (..., y, x) as TensorFlow's SAME pooling does.
+
+    Padding does not count towards a mean. If it is uneven, the smaller part comes first.
+    """
     counts = np.ones(1)
     for axis in values.ndim - 2, values.ndim - 1:
         size = values.shape[axis]
@@ -54,6 +57,6 @@ def average_pool(values: np.ndarray, factor: int) -> np.ndarray:
 def _sum_between(values: np.ndarray, starts: np.ndarray, axis: int, factor: int) -> np.ndarray:
     if values.shape[axis] % factor:
         return np.add.reduceat(values, starts, axis, np.float64)
-    # The usual case, several times as fast.
+    # The factor usually divides the size, and then this is several times as fast as `reduceat`.
     every = (values[(slice(None),) * axis + (slice(n, None, factor),)] for n in range(factor))
     return sum(every, np.zeros(1))

@@ -86,7 +86,9 @@ def anchors(config: Windows, sources: Sequence[SplitSource], split: str) -> Anch
             )
     times = first.series.times[steps]
     slot_steps = {
-        name: np.column_stack([_steps(source, times, offset, window.align) for offset in window.offsets])
+        name: np.column_stack(
+            [_steps_at_offset(source, times, offset, window.align) for offset in window.offsets]
+        )
         for (name, window), source in zip(config.fields.items(), sources, strict=True)
     }
     fits, earliest, latest = np.ones(len(steps), bool), times, times
@@ -108,14 +110,16 @@ def anchors(config: Windows, sources: Sequence[SplitSource], split: str) -> Anch
     )
 
 
-def _steps(source: SplitSource, times: np.ndarray, offset: int | Duration, align: str) -> np.ndarray:
+def _steps_at_offset(
+    source: SplitSource, times: np.ndarray, offset: int | Duration, align: str
+) -> np.ndarray:
     if source.series.constant:
         return np.zeros(len(times), np.int64)
     if isinstance(offset, Duration):
         return steps_at(source, times + offset.seconds, align)
     start = steps_at(source, times, align)
     moved = (start + offset).clip(0, len(source.series) - 1)
-    # Counted across a gap, steps would stand for another time.
+    # An offset in steps must stay within one run: across a gap, it would stand for another time.
     counted = (start != ABSENT) & (moved == start + offset) & (source.runs[start] == source.runs[moved])
     return np.where(counted, moved, ABSENT)
 
