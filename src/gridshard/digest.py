@@ -17,7 +17,10 @@ def digest(value: object) -> str:
 
 
 def flat_digest(text: str, arrays: Iterable[np.ndarray | None]) -> str:
-    """Ten times as fast, for what a large archive has a hundred thousand of. The arrays hold integers."""
+    """Digest a text and some integer arrays, ten times as fast as `digest`.
+
+    It is for objects of which a large archive has a hundred thousand, such as file slices.
+    """
     parts = (
         b"-" if each is None else b"%d:%b" % (each.size, each.astype("<i8").tobytes()) for each in arrays
     )
@@ -25,18 +28,18 @@ def flat_digest(text: str, arrays: Iterable[np.ndarray | None]) -> str:
 
 
 def fields_digest(value: Any) -> str:
-    """Of a dataclass."""
+    """Digest the names and values of a dataclass's fields."""
     return digest([(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)])
 
 
 @functools.cache
 def code_digest() -> str:
-    """Of this library's source, for caches that only the very same code may read."""
+    """Digest this library's source code, to key caches that only the very same code may read."""
     return digest([path.read_text("utf-8") for path in sorted(Path(__file__).parent.rglob("*.py"))])
 
 
 def _feed(value: Any, update: Callable[[Any], None]) -> None:
-    # What is large, or part of many other values, remembers its own digest.
+    # A value that is large, or part of many others, supplies its own digest as `fingerprint`.
     value = getattr(value, "fingerprint", value)
     if isinstance(value, np.generic):
         value = value.item()

@@ -1,4 +1,4 @@
-"""How gridshard refuses and warns."""
+"""gridshard's errors and warnings, and functions that word their messages."""
 
 import difflib
 import warnings
@@ -11,9 +11,9 @@ class GridshardError(ValueError):
 
 
 class Duplicates(GridshardError):
-    """Files hold the same values twice.
+    """The input holds the same values twice.
 
-    `fix` has the keys of a source that settle it, if that loses little.
+    `fix` holds the source keys that would resolve this, or is None if they would discard much of the data.
     """
 
     def __init__(self, message: str, fix: dict[str, object] | None = None) -> None:
@@ -31,7 +31,7 @@ def warn(message: str) -> None:
 
 @contextmanager
 def collected_warnings() -> Iterator[list[str]]:
-    """Fill a list with gridshard's warnings, each once, when the block ends."""
+    """Yield a list that receives gridshard's distinct warnings when the `with` statement ends."""
     messages: list[str] = []
     with warnings.catch_warnings(record=True) as caught:
         warnings.simplefilter("always", GridshardWarning)
@@ -41,7 +41,7 @@ def collected_warnings() -> Iterator[list[str]]:
 
 @contextmanager
 def about(subject: str) -> Iterator[None]:
-    """Say what a refusal or warning from inside the block is about."""
+    """Prefix `subject` to any gridshard error or warning from inside the `with` statement."""
     try:
         with collected_warnings() as messages:
             yield
@@ -52,13 +52,14 @@ def about(subject: str) -> Iterator[None]:
 
 
 def listing(items: Iterable[object], most: int = 12) -> str:
+    """Join items with commas for a message, naming at most `most` of them."""
     names = [str(item) for item in items]
     rest = f" and {len(names) - most} more" if len(names) > most else ""
     return ", ".join(names[:most]) + rest if names else "none"
 
 
 def unknown(what: str, name: str, known: Iterable[str]) -> GridshardError:
-    """The refusal for a name that does not exist, with the nearest that does."""
+    """Return the error for a name that does not exist, suggesting the nearest known name."""
     names = list(known)
     folded = {each.lower(): each for each in names}
     near = difflib.get_close_matches(name[:100].lower(), folded, n=1)

@@ -14,7 +14,7 @@ PARTIAL = ".partial"
 
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
-    """Yield a temporary name that becomes `path` if the block succeeds."""
+    """Yield a temporary path, and rename it to `path` if the `with` statement succeeds."""
     path.parent.mkdir(parents=True, exist_ok=True)
     partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL}")
     try:
@@ -30,12 +30,12 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_checked(path: Path, content: bytes) -> None:
-    """Appends a checksum, since a pickle with a damaged number in it would still load."""
+    """Write `content` followed by its checksum, since a pickle with a damaged number would still load."""
     write_bytes(path, content + zlib.crc32(content).to_bytes(4, "little"))
 
 
 def read_checked(path: Path) -> bytes | None:
-    """What `write_checked` was given, or None if the file is missing or damaged."""
+    """Return the content that `write_checked` wrote, or None if the file is missing or damaged."""
     try:
         stored = path.read_bytes()
     except FileNotFoundError:
@@ -49,7 +49,7 @@ def write_json(path: Path, content: object) -> None:
 
 
 def write_checked_json(path: Path, content: dict[str, Any]) -> None:
-    """Adds the key `checksum`, so that the file is still plain JSON for any other reader."""
+    """Write JSON with an added key `checksum`, so that it is still plain JSON for any other reader."""
     write_json(path, content | {"checksum": _json_checksum(content)})
 
 
@@ -59,7 +59,7 @@ def passes_checksum(content: dict[str, Any]) -> bool:
 
 
 def read_checked_json(path: Path) -> dict[str, Any] | None:
-    """None if the file is missing or damaged."""
+    """Return the JSON that `write_checked_json` wrote, or None if the file is missing or damaged."""
     try:
         content = read_json(path)
     except (FileNotFoundError, NotADirectoryError, ValueError):

@@ -1,4 +1,4 @@
-"""Working on several processes."""
+"""Process pools whose workers exit when their parent does."""
 
 import multiprocessing
 import os
@@ -10,13 +10,16 @@ from contextlib import suppress
 
 
 def process_pool(workers: int) -> ProcessPoolExecutor:
-    """Forked where that is safe, since the workers then import nothing. No file should be open."""
+    """Return a pool that forks where that is safe, so that its workers need not import anything.
+
+    Call it while no file is open.
+    """
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     return ProcessPoolExecutor(workers, context, end_with_parent)
 
 
 def end_after(wait: Callable[[], object]) -> None:
-    """End this process as soon as `wait` returns: when the one that it works for has gone."""
+    """Exit as soon as `wait` returns. `wait` should block until the process that this one serves is gone."""
 
     def watch() -> None:
         with suppress(OSError):
@@ -27,6 +30,6 @@ def end_after(wait: Callable[[], object]) -> None:
 
 
 def end_with_parent() -> None:
-    """For a child process, which would otherwise go on after its parent was killed."""
+    """Make this child process exit with its parent. Otherwise it would go on if the parent is killed."""
     if parent := multiprocessing.parent_process():
         end_after(parent.join)

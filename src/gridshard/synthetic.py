@@ -1,4 +1,4 @@
-"""A small archive that looks like weather and is not: the default config's input."""
+"""A small archive of synthetic weather, which is the default config's input."""
 
 from pathlib import Path
 
@@ -7,15 +7,15 @@ import numpy as np
 
 from gridshard.files import replacing
 
-STEPS_A_YEAR = 1460  # six-hourly, without leap days
+STEPS_PER_YEAR = 1460  # six-hourly, without leap days
 _LATITUDE = 90 - 3.75 * (np.arange(48) + 0.5)
 _LONGITUDE = 3.75 * np.arange(96)
 _VARIABLES = {"t2m": ("K", "temperature"), "vo": ("s-1", "vorticity"), "tp": ("mm", "precipitation")}
 
 
 def write_year(path: Path, year: int) -> None:
-    """Each value is a function of its time, so years follow on from each other."""
-    steps = (year - 2000) * STEPS_A_YEAR + np.arange(STEPS_A_YEAR)
+    """Write one year as NetCDF. Each value is a function of its time, so consecutive years join smoothly."""
+    steps = (year - 2000) * STEPS_PER_YEAR + np.arange(STEPS_PER_YEAR)
     with replacing(path) as partial, netCDF4.Dataset(partial, "w") as file:
         file.title = "SYNTHETIC data from gridshard's demo. It is not an observation or a forecast."
         axes = {
@@ -38,7 +38,7 @@ def _fields(steps: np.ndarray) -> dict[str, np.ndarray]:
     storms, moisture = _waves(steps, seed=0), _waves(steps, seed=1)
     storm_track = 0.25 + np.sin(2 * latitude) ** 2
     time = steps[:, None, None]
-    season = -np.cos(2 * np.pi * time / STEPS_A_YEAR) * np.sin(latitude)
+    season = -np.cos(2 * np.pi * time / STEPS_PER_YEAR) * np.sin(latitude)
     daylight = -np.cos(2 * np.pi * time / 4 + np.radians(_LONGITUDE)) * np.cos(latitude)
     return {
         "t2m": 250 + 50 * np.cos(latitude) ** 2 + 14 * season + 2 * daylight - 4 * storm_track * storms,
@@ -48,7 +48,7 @@ def _fields(steps: np.ndarray) -> dict[str, np.ndarray]:
 
 
 def _waves(steps: np.ndarray, seed: int) -> np.ndarray:
-    """(time, y, x) eddies of unit variance, which drift eastward at different speeds."""
+    """Return (time, y, x) eddies of unit variance, which drift eastward at different speeds."""
     random = np.random.default_rng(seed)
     down, across = np.fft.fftfreq(48, 1 / 48)[:, None], np.arange(49)
     power = (across > 0) / (1 + (np.hypot(2 * down, across) / 9) ** 2) ** 1.5

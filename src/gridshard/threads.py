@@ -1,4 +1,4 @@
-"""Working ahead on threads, in order and in bounded memory."""
+"""A parallel `map` on threads that keeps its order and bounds its memory."""
 
 import os
 from collections import deque
@@ -11,7 +11,7 @@ Result = TypeVar("Result")
 
 
 def usable_cores() -> int:
-    """Those that this process may run on, which in a cluster's job are fewer than the machine has."""
+    """Count the cores that this process may run on. A cluster job gets fewer than the machine has."""
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
@@ -32,7 +32,7 @@ def ordered_map(
         while running:
             yield running.popleft().result()
     except GeneratorExit:
-        # The collector may close an abandoned loop on one of these threads, which cannot wait for itself.
+        # The garbage collector may close this generator on a pool thread, which cannot wait for itself.
         pool.shutdown(wait=False, cancel_futures=True)
         raise
     except BaseException:

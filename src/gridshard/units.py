@@ -23,7 +23,7 @@ SECONDS = by_spelling(
 )
 
 # Weather files use these spellings. UDUNITS lacks them, or reads `mb` as millibarn.
-_CUSTOMARY = by_spelling({"hPa": "hpa mb", "Pa": "pa", "K": "k"})
+_WEATHER_SPELLINGS = by_spelling({"hPa": "hpa mb", "Pa": "pa", "K": "k"})
 _UNIT_NAME = re.compile(r"°C|%|(?<!\w)[^\W\d]+")
 
 
@@ -49,24 +49,25 @@ def same_units(one: str, other: str) -> bool:
 
 @functools.cache
 def _parsed(units: str) -> tuple[str, frozenset[str]]:
-    """What the units come to in UDUNITS, and what each of the names in them does.
+    """Return the UDUNITS definition of the whole expression, and the set of those of the names in it.
 
-    The names count because `kg kg-1` and `mol mol-1` both come to 1, and are different quantities.
+    The names count because `kg kg-1` and `mol mol-1` both reduce to 1, but are different quantities.
     """
     names = set()
 
     def known_name(match: re.Match[str]) -> str:
-        name = _CUSTOMARY.get(match[0].lower(), match[0])
+        name = _WEATHER_SPELLINGS.get(match[0].lower(), match[0])
         definition = _definition(name)
         names.add(definition or name)
-        return name if definition else "candela"  # stands in for `gpm` or `psu`, so that its power is parsed
+        # "candela" stands in for an unknown name such as `gpm` or `psu`, so that its power is still parsed.
+        return name if definition else "candela"
 
     text = re.sub(r"\*\*|\^", "", units.strip())
     return _definition(_UNIT_NAME.sub(known_name, text)) or text, frozenset(names)
 
 
 def _definition(units: str) -> str | None:
-    """In SI base units, or None if UDUNITS cannot parse the text."""
+    """Express the units in SI base units, or return None if UDUNITS cannot parse them."""
     import cf_units  # only scanning and planning compare units, so other jobs start without it
 
     try:

@@ -1,4 +1,4 @@
-"""In place of the data loader of NERSC's deep learning tutorial, and of FourCastNet's layout."""
+"""A replacement for the data loader of NERSC's deep learning tutorial, which reads FourCastNet's files."""
 
 import glob
 import os
@@ -29,7 +29,7 @@ __all__ = ["ERA5Dataset", "get_data_loader"]
 def get_data_loader(
     params: Any, files_pattern: str | os.PathLike[str], distributed: bool, train: bool
 ) -> tuple[Any, ...]:
-    """(loader, dataset, sampler) for training, and otherwise (loader, dataset).
+    """Return (loader, dataset, sampler) for training, and otherwise (loader, dataset).
 
     `files_pattern` is a folder.
     """
@@ -84,8 +84,8 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
                     f"{each.file.path} has frames of {each.shape[1:]}, and {wanted} are asked for. "
                     "Lower `n_in_channels`, `n_out_channels` or `img_size`."
                 )
-        self.means = _statistic(params.global_means_path, wanted[0], above=-np.inf)
-        self.stds = _statistic(params.global_stds_path, wanted[0], above=0)
+        self.means = _load_statistic(params.global_means_path, wanted[0], above=-np.inf)
+        self.stds = _load_statistic(params.global_stds_path, wanted[0], above=0)
 
         lengths = np.array([each.shape[0] for each in self._stored])
         if self._legacy and lengths.min() < max(3 * self.dt, 1):
@@ -100,7 +100,7 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
                 self.n_samples_total, whole_number("limit_nsamples", self.limit_nsamples, 0)
             )
         self._files: dict[tuple[int, int], OpenFile] = {}  # by process and year
-        self._unread = False  # set by `_collate`, which writes each plane straight into its batch
+        self._lazy = False  # set by `_collate`, which reads each plane straight into its batch
 
     def __getstate__(self) -> dict[str, Any]:
         return vars(self) | {"_files": {}}
@@ -110,7 +110,7 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
 
     def __getitem__(self, index: int) -> Any:
         frames = self._frames(index)
-        return frames if self._unread else tuple(torch.from_numpy(np.stack(list(each))) for each in frames)
+        return frames if self._lazy else tuple(torch.from_numpy(np.stack(list(each))) for each in frames)
 
     def _frames(self, index: int) -> list[Iterator[np.ndarray]]:
         """The input's and the target's planes, each read when it is asked for."""
@@ -157,8 +157,8 @@ def _collate(samples: list[Any]) -> Any:
     data = (info := get_worker_info()) and info.dataset
     if type(data) is not ERA5Dataset:
         return default_collate(samples)
-    if not data._unread:  # only now is it known that this worker's samples come here
-        data._unread, samples = True, [[each.numpy() for each in sample] for sample in samples]
+    if not data._lazy:  # the first call shows that this worker's samples come here, so they can be lazy
+        data._lazy, samples = True, [[each.numpy() for each in sample] for sample in samples]
     return [
         SharedTensor(
             (len(samples), channels, data.img_shape_x, data.img_shape_y), np.dtype("f4"), chain(*frames)
@@ -169,8 +169,8 @@ def _collate(samples: list[Any]) -> Any:
     ]
 
 
-def _statistic(path: str, channels: int, above: float) -> np.ndarray:
-    """(channel, 1, 1), in the file's own type."""
+def _load_statistic(path: str, channels: int, above: float) -> np.ndarray:
+    """Load a mean or std as (channel, 1, 1), in the file's own dtype. Each value must exceed `above`."""
     try:
         values = np.load(path, allow_pickle=False)
     except (OSError, ValueError) as error:

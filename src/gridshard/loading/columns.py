@@ -19,7 +19,7 @@ _POOL_RECORDS = 64
 
 
 class Columns(Samples):
-    """Column n of a record is its cell n, row by row."""
+    """Serves each cell of each record as a sample. A record's columns are numbered row by row."""
 
     def __init__(self, records: Samples) -> None:
         self._records = records
@@ -51,7 +51,7 @@ class Columns(Samples):
         records, cells = np.divmod(positions, self._per_record)
         order = np.argsort(records, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(records[order])) + 1)
-        # In the order in which they come up, so that threads start a pool at different records.
+        # Take records in the order of their first use, so that threads start a pool at different ones.
         for group in sorted(groups, key=lambda each: each[0]):
             for name, values in self._record(int(records[group[0]])).items():
                 batch[name][group] = values[cells[group]] if values.ndim > 1 else values
@@ -59,8 +59,8 @@ class Columns(Samples):
             batch["row"][:], batch["col"][:] = np.divmod(cells, self._width)
 
     def _record(self, number: int) -> Batch:
-        """Its arrays as (cell, variable, level)."""
-        # A cache a process: a fork may have copied a lock while it was held.
+        """Return a record with its arrays as (cell, variable, level), reading it if it is not cached."""
+        # One cache per process: a fork may have copied a lock while it was held.
         if os.getpid() not in self._caches:
             self._caches = {os.getpid(): functools.lru_cache(2 * self._pool)(lambda _: _CachedRecord())}
         held = self._caches[os.getpid()](number)

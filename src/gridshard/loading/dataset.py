@@ -27,9 +27,9 @@ Remainder = Literal["drop", "pad", "keep"]
 
 
 class Dataset:
-    """`len(data)` samples, each `data[i]` a dict of shaped arrays and scalars, in stored order.
+    """One split of a dataset. `data[i]` is a dict of shaped arrays and scalars, in stored order.
 
-    `gridshard.open` makes one. It is any `Samples`, their metadata, and the order of an epoch.
+    `gridshard.open` makes one. It combines a `Samples`, their metadata, and the order of an epoch.
     """
 
     def __init__(
@@ -41,7 +41,7 @@ class Dataset:
 
     @classmethod
     def _over(cls, samples: Samples, metadata: DatasetMetadata) -> Self:
-        """A dataset of any samples, such as those that wrap another dataset's."""
+        """Make a dataset from any `Samples`, such as a wrapper around those of another dataset."""
         data = cls.__new__(cls)
         data._samples, data._metadata = samples, metadata
         return data
@@ -82,9 +82,9 @@ class Dataset:
         return grid
 
     def denormalize(self, feature: str, values: ArrayLike) -> np.ndarray:
-        """Back to physical units, as a NumPy array, for a sample or a batch.
+        """Convert a sample or a batch back to physical units, as a NumPy array.
 
-        The grid may have another size.
+        Its grid may have another size than the feature's.
         """
         if hasattr(values, "detach"):  # a torch tensor may be part of a graph, or on a GPU
             values = values.detach().cpu().float()
@@ -129,9 +129,9 @@ class Dataset:
         threads: int | None = None,
         epochs: int | None = 1,
     ) -> Any:
-        """As `batches`, as a `tf.data.Dataset`.
+        """Like `batches`, but return a `tf.data.Dataset`.
 
-        It goes on for `epochs`, each in its own order; None is forever.
+        It runs for `epochs` epochs, each in its own order, or forever if that is None.
         """
         from gridshard.loading.tensorflow import to_tensorflow
 
@@ -156,20 +156,20 @@ class Dataset:
         num_workers: int = 0,
         **options: Any,
     ) -> DataLoader[Any]:
-        """As `batches`, as a `DataLoader`, which takes the `options`.
+        """Like `batches`, but return a `DataLoader`, to which `options` are passed on.
 
         `rank` and `world_size` default to those of `torch.distributed`. Without workers, it reads on threads.
         """
-        from gridshard.loading.torch import own_place, to_torch
+        from gridshard.loading.torch import rank_and_world_size, to_torch
 
         planned = self._epoch(
-            batch_size, shuffle, seed, epoch, *own_place(rank, world_size), start, remainder
+            batch_size, shuffle, seed, epoch, *rank_and_world_size(rank, world_size), start, remainder
         )
-        ahead = functools.partial(self._prefetched, threads=threads)
-        return to_torch(self._read, ahead, planned, num_workers=num_workers, **options)
+        prefetched = functools.partial(self._prefetched, threads=threads)
+        return to_torch(self._read, prefetched, planned, num_workers=num_workers, **options)
 
     def feature_spec(self) -> dict[str, Any]:
-        """What `tf.io.parse_example` takes for these records.
+        """Return the `features` argument of `tf.io.parse_example` for these records.
 
         Arrays that are stored as bytes stay strings.
         """

@@ -17,7 +17,7 @@ _CHANNEL_AXES = ("channel", "lead", "variable", "level")
 
 
 class DatasetMetadata:
-    """It describes one split of a finished dataset. A pickle of it opens the folder again."""
+    """Describes one split of a finished dataset. Unpickling it opens the folder again."""
 
     def __init__(self, folder: Path, split: str) -> None:
         self.folder, self.split = folder, split
@@ -45,7 +45,10 @@ class DatasetMetadata:
         return load_coordinates(self.folder, self.manifest, self.array(name)[1].source)
 
     def denormalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
-        """`array` is taken to have the axes of the first of the `forms` that fits its shape."""
+        """Convert to physical units.
+
+        `array` is taken to have the axes of the first of `forms` that fits it.
+        """
         described, field = self.array(name)
         if described.dtype != "float32":
             raise GridshardError(
@@ -74,6 +77,9 @@ def _reopen(folder: str, split: str, build: str) -> DatasetMetadata:
 
 
 def _channel_axes(form: Feature, shape: tuple[int, ...]) -> list[int] | None:
-    """Counted from the end, so that any batch axes may come first."""
+    """Return the axes that hold channels, or None if `shape` does not fit `form`.
+
+    They are counted from the end, so that any batch axes may come first.
+    """
     axes = [n - len(form.axes) for n, name in enumerate(form.axes) if name in _CHANNEL_AXES]
     return axes if len(shape) >= -axes[0] and all(shape[n] == form.shape[n] for n in axes) else None

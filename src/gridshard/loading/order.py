@@ -1,4 +1,4 @@
-"""Which samples each rank gets, and when. All of it follows from the arguments: nothing has a state."""
+"""Which samples each rank gets, and in what order. It is a pure function of the arguments."""
 
 import functools
 import operator
@@ -15,7 +15,10 @@ _REMAINDERS = ("drop", "pad", "keep")
 
 @dataclass(frozen=True)
 class Epoch:
-    """One rank's batches. The ranks take turns at one sequence, so any `start` is a place in it."""
+    """One rank's batches.
+
+    The ranks take samples in turn from one sequence, and `start` is a position in it.
+    """
 
     units: ShuffleUnits
     batch_size: int
@@ -51,7 +54,7 @@ class Epoch:
 
     @property
     def samples(self) -> int:
-        """Of this rank."""
+        """The number of samples that this rank gets."""
         left, step = max(0, len(self.units) - self.start), self.batch_size * self.world_size
         if self.remainder == "keep":
             return len(range(self.rank, left, self.world_size))
@@ -61,7 +64,7 @@ class Epoch:
         return -(-self.samples // self.batch_size)
 
     def positions(self, first: int, count: int = 1) -> np.ndarray:
-        """The samples of `count` batches from `first` on, by their place in stored order."""
+        """Return the stored positions of the samples in `count` batches, from batch `first` on."""
         own = np.arange(first * self.batch_size, min((first + count) * self.batch_size, self.samples))
         places = (self.start + self.rank + own * self.world_size) % len(self.units)  # padding wraps
         if not self.shuffle:
@@ -91,5 +94,8 @@ def whole_number(name: str, value: object, least: int) -> int:
 
 @functools.lru_cache(maxsize=4)
 def _permutation(count: int, seed: int, purpose: int, *identity: int) -> np.ndarray:
-    """By hashing, since NumPy does not promise that its generators stay the same. No two keys are equal."""
+    """Return a permutation made by sorting hashes, no two of which are equal.
+
+    NumPy does not promise that its own generators stay the same between releases.
+    """
     return np.argsort(draw(seed, purpose, *(np.array([each]) for each in identity), np.arange(count)))

@@ -16,8 +16,9 @@ from gridshard.threads import ordered_map, usable_cores
 
 _GROUP_BYTES = 4_000_000
 _GROUP_SAMPLES = 4096
-_AHEAD_BYTES = 512_000_000  # unless two batches are more
-_PATIENCE = 0.1  # seconds. A thread that takes longer is waiting for the disk, and then more do help.
+_AHEAD_BYTES = 512_000_000  # the most to read ahead, unless two batches are larger
+# Seconds. A thread whose turn takes longer is waiting for the disk, and then more threads do help.
+_TURN_TIMEOUT = 0.1
 _DEFAULT_THREADS = 8  # at most: several ranks share a node's cores
 
 
@@ -25,10 +26,11 @@ _DEFAULT_THREADS = 8  # at most: several ranks share a node's cores
 class Prefetch:
     """How an epoch is read ahead. It has no bearing on the order."""
 
-    group: int  # batches read as one
-    at_once: int  # groups being read
-    threads: int  # for each of those
-    turns: threading.Lock | None  # where threads would lose more to the GIL than they gain
+    group: int  # batches per read
+    at_once: int  # groups read at the same time
+    threads: int  # threads per group
+    # Makes threads read in turn, if they would lose more to the GIL than they gain.
+    turns: threading.Lock | None
 
     @classmethod
     def of(cls, samples: Samples, batch_size: int, threads: int | None) -> Self:
@@ -42,7 +44,7 @@ class Prefetch:
         return cls(group, at_once, -(-threads // at_once), threading.Lock() if light else None)
 
     def read(self, samples: Samples, positions: np.ndarray) -> Batch:
-        if self.turns is None or not self.turns.acquire(timeout=_PATIENCE):
+        if self.turns is None or not self.turns.acquire(timeout=_TURN_TIMEOUT):
             return read(samples, positions, self.threads)
         try:
             return read(samples, positions)

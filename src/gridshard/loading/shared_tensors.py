@@ -1,7 +1,7 @@
 """Sending tensors from a DataLoader's worker to the training process.
 
-torch copies each tensor into shared memory of its own, page fault by page fault. Writing it to a file in
-memory is quicker, and a small one travels fastest within the message.
+torch copies each tensor into new shared memory, at the cost of a fault per page. Writing it to an in-memory
+file is quicker, and a small tensor travels fastest inside the pickled message.
 """
 
 import math
@@ -18,7 +18,7 @@ _SENT_AS_BYTES = 65_536
 
 
 class SharedTensor:
-    """Leaves a worker as consecutive parts of an array, and arrives as the whole tensor."""
+    """Built in a worker from consecutive parts of an array, and unpickled as the whole tensor."""
 
     def __init__(self, shape: tuple[int, ...], dtype: np.dtype, parts: Iterable[np.ndarray]) -> None:
         self._shape, self._dtype = shape, dtype

@@ -14,7 +14,7 @@ from gridshard.sampling.recipe import Feature
 
 
 def to_tensorflow(samples: Samples, first: Epoch, prefetch: Prefetch, epochs: int | None) -> Any:
-    """`epochs` in a row, or without end. Only the first begins at its `start`."""
+    """Chain `epochs` epochs, or endless ones if it is None. Only the first begins at its `start`."""
     dataset = _epoch(samples, first, prefetch, 0)
     whole = replace(first, start=0)
     if epochs != 1 and len(whole):
@@ -30,7 +30,10 @@ def to_tensorflow(samples: Samples, first: Epoch, prefetch: Prefetch, epochs: in
 
 
 def _epoch(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any) -> Any:
-    """A map over numbers rather than a generator, so it runs on several threads and can be iterated again."""
+    """Return the epoch that comes `later` epochs after `epoch`.
+
+    It maps over batch numbers, not a generator, so it runs on several threads and can be iterated again.
+    """
     features, size = samples.features, epoch.batch_size
     dtypes = [tf.as_dtype(each.dtype) for each in features.values()]
 

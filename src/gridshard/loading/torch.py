@@ -14,11 +14,11 @@ from gridshard.loading.shared_tensors import SharedTensor
 from gridshard.records.example import Batch
 
 Tensors = dict[str, torch.Tensor]
-_OURS = ("sampler", "batch_sampler", "drop_last", "collate_fn", "in_order")
+_RESERVED_OPTIONS = ("sampler", "batch_sampler", "drop_last", "collate_fn", "in_order")
 
 
-def own_place(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """Those of `torch.distributed`, unless they are given."""
+def rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    """Return the rank and the world size, taking any that is not given from `torch.distributed`."""
     if torch.distributed.is_available() and torch.distributed.is_initialized():
         running = torch.distributed.get_world_size()
         if world_size is None or world_size == running:
@@ -29,13 +29,13 @@ def own_place(rank: int | None, world_size: int | None) -> tuple[int, int]:
 
 
 class EpochSampler(Sampler[np.ndarray]):
-    """Each batch's positions."""
+    """Yields the stored positions of each batch's samples."""
 
     def __init__(self, epoch: Epoch) -> None:
         self._given = self.epoch = epoch
 
     def set_epoch(self, epoch: int) -> None:
-        """`start` holds only for the epoch that it was given with."""
+        """Switch to another epoch. `start` applies only to the epoch that it was given with."""
         self.epoch = self._given if epoch == self._given.epoch else replace(self._given, epoch=epoch, start=0)
 
     def __len__(self) -> int:
@@ -47,12 +47,12 @@ class EpochSampler(Sampler[np.ndarray]):
 
 class _Batches(Dataset[Batch]):
     def __init__(
-        self, read: Callable[[np.ndarray], Batch], ahead: Callable[[Epoch], Iterator[Batch]], length: int
+        self, read: Callable[[np.ndarray], Batch], prefetched: Callable[[Epoch], Iterator[Batch]], length: int
     ) -> None:
-        self._read, self.ahead, self._length = read, ahead, length
+        self._read, self.prefetched, self._length = read, prefetched, length
 
     def __len__(self) -> int:
-        """In samples, as loops that divide by `len(loader.dataset)` expect."""
+        """The number of samples, not batches, as loops that divide by `len(loader.dataset)` expect."""
         return self._length
 
     def __getitem__(self, positions: np.ndarray) -> Batch:
@@ -60,14 +60,14 @@ class _Batches(Dataset[Batch]):
 
 
 class _Loader(DataLoader[Batch]):
-    """Without workers, it reads ahead on threads, where a plain loader would not read ahead at all."""
+    """A DataLoader that reads ahead on threads if it has no workers. A plain one would not read ahead."""
 
     def __iter__(self) -> Iterator[Tensors]:  # type: ignore[override]
         if self.num_workers or not (
             isinstance(self.sampler, EpochSampler) and isinstance(self.dataset, _Batches)
         ):
             return super().__iter__()
-        tensors = map(_tensors, self.dataset.ahead(self.sampler.epoch))
+        tensors = map(_tensors, self.dataset.prefetched(self.sampler.epoch))
         if self.pin_memory and torch.cuda.is_available():
             return ({name: each.pin_memory() for name, each in batch.items()} for batch in tensors)
         return tensors
@@ -85,16 +85,16 @@ def _collate(batch: Any) -> dict[str, Any]:
 
 def to_torch(
     read: Callable[[np.ndarray], Batch],
-    ahead: Callable[[Epoch], Iterator[Batch]],
+    prefetched: Callable[[Epoch], Iterator[Batch]],
     epoch: Epoch,
     **options: Any,
 ) -> DataLoader[Batch]:
-    if taken := [name for name in _OURS if name in options]:
+    if taken := [name for name in _RESERVED_OPTIONS if name in options]:
         raise GridshardError(f"`to_torch` orders and batches the samples itself. Leave out `{taken[0]}`.")
-    # With a generator of its own, starting an epoch takes no number from the one that training uses.
+    # With its own generator, the loader takes no random number from the one that training uses.
     options = {"pin_memory": torch.cuda.is_available(), "generator": torch.Generator(), **options}
     return _Loader(
-        _Batches(read, ahead, len(epoch.units)),
+        _Batches(read, prefetched, len(epoch.units)),
         batch_size=None,
         sampler=EpochSampler(epoch),
         collate_fn=_collate,

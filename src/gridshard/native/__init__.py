@@ -1,6 +1,6 @@
-"""The compiled loops of the C files here. `kernels` is None where they were not built; NumPy then does it.
+"""Loads the compiled C loops as `kernels`. It is None if they were not built, and callers then use NumPy.
 
-They are plain C behind ctypes, so one build serves any Python, and a call lets go of the GIL.
+They are plain C behind ctypes, so one build serves any Python, and a call releases the GIL.
 """
 
 import ctypes
@@ -13,8 +13,8 @@ import numpy as np
 _FOLDER = Path(__file__).parent
 
 
-class _Array:
-    """An argument type that refuses an array which C would misread. None is a null pointer."""
+class _ArrayArgument:
+    """A ctypes argument type that refuses an array which C would misread. None becomes a null pointer."""
 
     def __init__(self, dtype: str) -> None:
         self._dtype = np.dtype(dtype)
@@ -28,15 +28,16 @@ class _Array:
 
 
 def _load() -> ctypes.CDLL | None:
-    # Named after its sources, as in hatch_build.py, so that a clone never runs the build of another commit.
+    # The library is named after a checksum of its sources, as in hatch_build.py, so that a clone never runs
+    # the build of another commit.
     checksum = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_FOLDER.glob("*.c"))))
     try:
         library = ctypes.CDLL(str(_FOLDER / f"kernels-{checksum:08x}.so"))
     except OSError:
         return None
     size, number = ctypes.c_size_t, ctypes.c_int64
-    f4, f8, i4, i8, u1, u4, flags = map(_Array, ("f4", "f8", "i4", "i8", "u1", "u4", "?"))
-    signatures: dict[str, tuple[Any, ...]] = {  # the result, and then the arguments
+    f4, f8, i4, i8, u1, u4, flags = map(_ArrayArgument, ("f4", "f8", "i4", "i8", "u1", "u4", "?"))
+    signatures: dict[str, tuple[Any, ...]] = {  # the return type, then the argument types
         "row_moments": (None, f4, f4, size, size, f8, size, f8),
         "mark_keys": (None, u4, size, flags),
         "tally": (None, u4, size, i4, size, ctypes.c_uint64, i8),

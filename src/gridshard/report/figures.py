@@ -16,7 +16,7 @@ from gridshard.report.preview import Preview, north_up, previews
 from gridshard.sources.calendars import time_text
 
 _BINS = 48
-_LANE = 760  # the timeline's width, in pixels
+_TIMELINE_WIDTH = 760  # in pixels
 
 
 @functools.cache
@@ -30,7 +30,7 @@ def templates() -> jinja2.Environment:
 
 
 def draw_figures(folder: Path, manifest: Manifest) -> dict[str, str]:
-    """By name. A figure that has nothing to show is left out."""
+    """Return each figure's SVG, by name. A figure that has nothing to show is left out."""
     split = manifest.usual_split()
     seen, count = previews(Dataset(folder, split, records=True), manifest)
     contents = {
@@ -111,7 +111,7 @@ def _timeline(folder: Path, manifest: Manifest) -> dict[str, Any]:
     step = source.step_seconds or 1
     lanes = []
     for name, own in runs.items():
-        starts, ends = ((own + np.array([0, step]) - first) / (last + step - first) * _LANE).T
+        starts, ends = ((own + np.array([0, step]) - first) / (last + step - first) * _TIMELINE_WIDTH).T
         # Runs that share a pixel are drawn as one.
         drawn = np.unique(np.floor(2 * starts), return_index=True)[1]
         widths = np.maximum(np.maximum.reduceat(ends, drawn) - starts[drawn] - 0.8, 0.4)
@@ -119,6 +119,7 @@ def _timeline(folder: Path, manifest: Manifest) -> dict[str, Any]:
         lanes.append({"name": name, "runs": len(own), "bars": bars})
     times = np.unique(first + np.linspace(0, (last - first) // step, 5).round().astype(np.int64) * step)
     ticks = [
-        ((time - first) / (last + step - first) * _LANE, time_text(time, source.calendar)) for time in times
+        ((time - first) / (last + step - first) * _TIMELINE_WIDTH, time_text(time, source.calendar))
+        for time in times
     ]
-    return {"lanes": lanes, "ticks": ticks, "width": _LANE}
+    return {"lanes": lanes, "ticks": ticks, "width": _TIMELINE_WIDTH}

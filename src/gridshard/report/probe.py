@@ -19,22 +19,22 @@ _SECONDS = 5.0
 
 
 @dataclass(frozen=True)
-class Probed:
+class ProbeResult:
     split: str
     batch_size: int
     steps: int
     samples_a_second: float
-    waiting: float  # the share of the time
+    waiting: float  # the share of the time spent waiting for batches
 
 
 def device_name() -> str | None:
-    """Of the first GPU."""
+    """Return the name of the first GPU, or None if there is none."""
     for gpu in tf.config.list_physical_devices("GPU"):
         return tf.config.experimental.get_device_details(gpu).get("device_name", gpu.name)
     return None
 
 
-def probe(folder: Path) -> Probed:
+def probe(folder: Path) -> ProbeResult:
     manifest = read_manifest(folder)
     data = Dataset(folder, manifest.usual_split())
     first = data[0]
@@ -43,7 +43,7 @@ def probe(folder: Path) -> Probed:
     size = max(1, min(usual, len(data), _BATCH_BYTES // sum(each.nbytes for each in arrays.values())))
     axes = {name: manifest.features[name].axes[: value.ndim] for name, value in arrays.items()}
     model = _model({name: value.shape for name, value in arrays.items()}, axes)
-    # It does all the work of an update, and no input can make it diverge.
+    # With a learning rate of 0, it does all the work of an update, and no input can make it diverge.
     optimizer = keras.optimizers.SGD(0.0)
     optimizer.build(model.trainable_variables)
 
@@ -63,7 +63,7 @@ def probe(folder: Path) -> Probed:
         waited += time.perf_counter() - asked
         compiled(batch).numpy()  # a GPU returns before it is done, unless its result is fetched
         steps += 1
-    return Probed(data.split, size, steps, steps * size / (asked - start), waited / (asked - start))
+    return ProbeResult(data.split, size, steps, steps * size / (asked - start), waited / (asked - start))
 
 
 def _model(shapes: dict[str, tuple[int, ...]], axes: dict[str, tuple[str, ...]]) -> Any:

@@ -28,7 +28,7 @@ def dataset_lines(folder: Path, manifest: Manifest) -> list[str]:
 
 
 def counted(manifest: Manifest) -> str:
-    """What the manifest's `samples` are."""
+    """Return the words for what the manifest's `samples` counts."""
     return "steps of columns" if manifest.kind == "columns" else "samples"
 
 

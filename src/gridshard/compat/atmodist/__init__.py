@@ -1,4 +1,4 @@
-"""In place of AtmoDist's `data_tool.py`."""
+"""A replacement for AtmoDist's `data_tool.py`."""
 
 from typing import Any
 

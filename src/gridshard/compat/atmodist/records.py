@@ -21,7 +21,7 @@ from gridshard.sampling.splits import SplitSource
 from gridshard.threads import usable_cores
 
 _COARSE = {"data_LR": "bytes"} | dict.fromkeys(["index", "h_LR", "w_LR", "c"], "int64")
-FEATURES = {  # by mode: each one's encoding
+FEATURES = {  # per mode: each feature's encoding
     "rplearn": dict.fromkeys(["index", "label", "T_max", "H", "W", "C"], "int64")
     | dict.fromkeys(["patch1", "patch2"], "bytes")
     | dict.fromkeys(["lat_start", "long_start", "lat_end", "long_end"], "float"),
@@ -38,7 +38,10 @@ def write_shards(
     preprocess: Callable[[np.ndarray], np.ndarray],
     paths: list[Path],
 ) -> int:
-    """Returns the number of steps that were sampled. No shard is replaced before all the input is read."""
+    """Write the shards, and return how many steps were sampled.
+
+    No shard is replaced before all the input is read.
+    """
     schema = dataset_schema(dataset, [source], {source.name: "error"})
     check_record_size(record_bytes(schema.features))
     kind, encodings = kind_named(dataset.kind), FEATURES[mode]
@@ -70,7 +73,7 @@ def write_shards(
             tables.append(write_spool(spools[-1], sampler.run(usable_cores()), len(plan)))
             keys.append(plan["key"])
         rows, (order, ends) = np.concatenate(tables), stored_order(keys, dataset.shuffle)
-        # A shard holds as many records as some whole steps give.
+        # Each shard's number of records is a multiple of the number of records per step.
         by_step = order.reshape(len(anchors.steps), -1)
         for n, path in enumerate(paths):
             own = by_step[share(len(by_step), n, len(paths))].ravel()

@@ -25,7 +25,7 @@ from gridshard.stats.measure import measure
 from gridshard.stats.sketch import Sketch, SketchOptions
 from gridshard.threads import usable_cores
 
-# Of ERA5 divergence and vorticity. AtmoDist's evaluation code inverts with these very numbers.
+# Statistics of ERA5 divergence and vorticity. AtmoDist's evaluation code denormalizes with these numbers.
 _BUILT_IN: dict[str, Any] = {
     "mean": [1.9464334e-08, 2.0547947e-07],
     "std": [2.8568757e-05, 5.081943e-05],
@@ -91,7 +91,7 @@ class DataSampler:
                 raise GridshardError(
                     f"{self.infile} has {len(series.channels)} channels, "
                     f"and `{name}` has {values.size} values. "
-                    "Give one a channel, or set `mean` to None to fit them."
+                    "Give one per channel, or set `mean` to None to fit them."
                 )
             if not np.isfinite(values).all() or (name.startswith("std") and (values <= 0).any()):
                 raise GridshardError(f"`{name}` is {values}. Look for a constant or empty channel.")
@@ -104,7 +104,7 @@ class DataSampler:
             )
 
     def preprocess(self, arr: np.ndarray) -> np.ndarray:
-        """Of an array with the channel last, in float32."""
+        """Normalize an array whose last axis is the channel, in float32."""
         values = np.asarray(arr, np.float32)
         if not (self.log1p_norm or self.z_norm):
             return values
@@ -139,7 +139,7 @@ class DataSampler:
         write_json(Path(path), {name: np.asarray(each).tolist() for name, each in values.items()})
 
     def load_moments(self, path: str | os.PathLike[str]) -> None:
-        """Normalize as another run did: evaluation data takes the training data's statistics."""
+        """Load the statistics that another run saved, so that evaluation data uses those of training."""
         try:
             saved = read_json(Path(path))
             vars(self).update({name: saved[name] for name in ("alpha", *_BUILT_IN)})

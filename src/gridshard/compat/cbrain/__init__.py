@@ -1,4 +1,4 @@
-"""In place of CBRAIN's `dataLoad.py`."""
+"""A replacement for CBRAIN's `dataLoad.py`."""
 
 from gridshard.compat.cbrain.loader import DataLoader
 

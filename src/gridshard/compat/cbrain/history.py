@@ -36,7 +36,10 @@ class History:
         self.shape = self.levels if layered else 1, sizes["lat"], sizes["lon"]
 
     def fields(self, step: int, convert: Callable[[str, np.ndarray], np.ndarray]) -> np.ndarray:
-        """Float32, NaN where missing. A variable is repeated along the axes that it lacks."""
+        """Read one step as float32, NaN where missing.
+
+        A variable is repeated along the axes that it lacks.
+        """
         fields = np.empty((len(self._arrays), *self.shape), np.float32)
         for field, array, packing in zip(fields, self._arrays, self._packings, strict=True):
             raw = np.asarray(

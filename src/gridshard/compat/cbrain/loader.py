@@ -13,21 +13,28 @@ from typing import Any, Self, get_args
 import numpy as np
 
 from gridshard.compat.cbrain.history import open_history
-from gridshard.compat.cbrain.records import DayContents, Records, read_layout, write_layout, write_record
+from gridshard.compat.cbrain.records import (
+    DayContents,
+    Records,
+    read_day_contents,
+    write_day_contents,
+    write_record,
+)
 from gridshard.config.source import Missing
 from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.loading.columns import Columns
 from gridshard.loading.order import Epoch, whole_number
 from gridshard.loading.prefetch import Prefetch
 
-_POLICIES = get_args(Missing)
+_MISSING_POLICIES = get_args(Missing)
 
 
 class DataLoader:
-    """`config` has the attributes of CBRAIN's own, such as `input_names` and `batch_size`.
+    """CBRAIN's loader. `config` has the attributes of CBRAIN's config, like `input_names` and `batch_size`.
 
     The history files are in `folderPath` and the records in `records`. Where a module `folderDefs` can be
-    imported, it supplies `records`, and its `trainingDataDir` stands for its `trainingDataDirRaw`.
+    imported, it supplies the default `records`, and a `folderPath` equal to its `trainingDataDir` is
+    replaced by its `trainingDataDirRaw`.
     """
 
     def __init__(
@@ -39,8 +46,8 @@ class DataLoader:
         records: str | os.PathLike[str] | None = None,
         missing: str = "error",
     ) -> None:
-        if missing not in _POLICIES:
-            raise unknown("`missing`,", missing, _POLICIES)
+        if missing not in _MISSING_POLICIES:
+            raise unknown("`missing`,", missing, _MISSING_POLICIES)
         self.config, self.rawFileBase, self._missing = config, rawFileBase, missing
         self.inputNames = [name.strip() for name in config.input_names.split(",")]
         self.outputNames = [name.strip() for name in config.output_names.split(",")]
@@ -68,7 +75,7 @@ class DataLoader:
             raise GridshardError(f"no file matches {self._raw}*.nc. Name the folder of the history files.")
         if unused := [each for each in folders if each.removeprefix(self._records) not in days]:
             warn(f"{listing(unused, 2)}: not used, since the days are those of the history files.")
-        self._days = {date: self._layout(date) for date in days}
+        self._days = {date: self._day_contents(date) for date in days}
         shapes = {tuple(each.shape): date for date, each in self._days.items()}
         if len(shapes) > 1:
             raise GridshardError(
@@ -87,14 +94,14 @@ class DataLoader:
         self.NumBatch = self.Nsamples // whole_number("batch_size", self.config.batch_size, 1)
 
     def convertUnits(self, varname: str, arr: np.ndarray) -> np.ndarray:
-        """Moistening as heating. Two float32 steps, since one gives other last digits."""
+        """Convert moistening to heating. It takes two float32 steps, since one gives other last digits."""
         return arr * np.float32(2.5e6) / np.float32(1000) if varname in ("SPDQ", "PHQ") else arr
 
     def recordFileName(self, filename: str) -> str:
         return f"{filename}_c.tfrecords"
 
     def makeTfRecords(self, n_threads: int = 4) -> None:
-        """Copying is bound by the disk and by netCDF's lock, so `n_threads` changes nothing."""
+        """Write every day's records. `n_threads` is ignored: the disk and netCDF's lock limit the speed."""
         if not self.rawDates:
             raise GridshardError(f"no file matches {self._raw}*.nc. Name the folder of the history files.")
         for date in self.rawDates:
@@ -105,11 +112,11 @@ class DataLoader:
         if date not in self.rawFiles:
             raise unknown("date", date, self.rawFiles)
         folder, written = Path(self._records + date), []
-        layout = self._layout(date)
+        contents = self._day_contents(date)
         convert: Callable[[str, np.ndarray], np.ndarray] = (
-            self.convertUnits if layout.convert_units else lambda _, values: values
+            self.convertUnits if contents.convert_units else lambda _, values: values
         )
-        write_layout(folder, replace(layout, whole=False))
+        write_day_contents(folder, replace(contents, whole=False))
         with open_history(self.rawFiles[date], self.varAllList) as history:
             for step in range(history.steps):
                 if features := self._features(history.fields(step, convert), step):
@@ -119,9 +126,9 @@ class DataLoader:
         for stale in set(folder.glob("t*_c.tfrecords")) - current:
             stale.unlink()
         self._days[date] = replace(
-            layout, shape=list(history.shape), steps=written, filled=self._missing == "fill", whole=True
+            contents, shape=list(history.shape), steps=written, filled=self._missing == "fill", whole=True
         )
-        write_layout(folder, self._days[date])
+        write_day_contents(folder, self._days[date])
 
     def get_inputs(self) -> Any:
         return self.get_record_inputs(self.config.is_train, self.config.batch_size, self.config.epoch)
@@ -177,10 +184,10 @@ class DataLoader:
             "Pass missing='skip' to leave such steps out, or missing='fill' to write 0."
         )
 
-    def _layout(self, date: str) -> DayContents:
+    def _day_contents(self, date: str) -> DayContents:
         folder = Path(self._records + date)
         wanted = DayContents(self.inputNames, self.outputNames, bool(self.config.convert_units), [], [])
-        if found := read_layout(folder):
+        if found := read_day_contents(folder):
             if found.content() != wanted.content():
                 raise GridshardError(
                     f"{folder} holds {found.content()}, and the config asks for {wanted.content()}. "
@@ -209,7 +216,10 @@ class DataLoader:
 
 
 def _prefixes(folder: str, records: str | os.PathLike[str] | None) -> tuple[str, str]:
-    """Of the history files and of the days' folders. Those of `folderDefs` are joined as plain text."""
+    """Return the path prefixes of the history files and of the days' folders.
+
+    Those from `folderDefs` are used as plain text, without adding a separator.
+    """
     present = "folderDefs" in sys.modules or importlib.util.find_spec("folderDefs")
     defined = vars(importlib.import_module("folderDefs")) if present else {}
     raw = os.path.join(folder, "") if os.path.isdir(folder) else folder
@@ -221,7 +231,7 @@ def _prefixes(folder: str, records: str | os.PathLike[str] | None) -> tuple[str,
 
 
 def _by_date(paths: list[str]) -> dict[str, str]:
-    """A file's date is the last dotted part of its name before `.nc`."""
+    """Key the files by date, which is the last dotted part of a name before `.nc`."""
     found: dict[str, str] = {}
     for path in paths:
         date = os.path.basename(path).split(".")[-2]

@@ -1,4 +1,4 @@
-"""CBRAIN's record files: a folder a day, a file a step, and one Example a file."""
+"""CBRAIN's record files: one folder per day, one file per step, and one Example per file."""
 
 import math
 from collections.abc import Sequence
@@ -14,13 +14,14 @@ from gridshard.records.example import Batch, bytes_features, encode_examples
 from gridshard.records.framing import frame_record, only_record
 from gridshard.sampling.recipe import Feature
 
-SIDECAR = "layout.json"  # inside the day's folder, since the script takes all that is beside it for a day
-_UNWRITTEN = 1e35  # SPCAM's fill value is 1e36, and netCDF's 1e37
+# It lies inside the day's folder, since the original script takes everything beside that folder for a day.
+SIDECAR = "layout.json"
+_FILL_THRESHOLD = 1e35  # SPCAM's fill value is 1e36, and netCDF's 1e37
 
 
 @dataclass(frozen=True)
 class DayContents:
-    """What a day's records hold. They do not say so themselves."""
+    """What a day's records hold, which the records themselves do not say."""
 
     inputs: list[str]
     outputs: list[str]
@@ -34,7 +35,7 @@ class DayContents:
         return f"{','.join(self.inputs)} -> {','.join(self.outputs)}, convert_units={self.convert_units}"
 
 
-def read_layout(folder: Path) -> DayContents | None:
+def read_day_contents(folder: Path) -> DayContents | None:
     try:
         return DayContents(**read_json(folder / SIDECAR))
     except (FileNotFoundError, NotADirectoryError):
@@ -45,8 +46,8 @@ def read_layout(folder: Path) -> DayContents | None:
         ) from None
 
 
-def write_layout(folder: Path, layout: DayContents) -> None:
-    write_json(folder / SIDECAR, asdict(layout))
+def write_day_contents(folder: Path, contents: DayContents) -> None:
+    write_json(folder / SIDECAR, asdict(contents))
 
 
 def write_record(path: Path, features: Batch) -> None:
@@ -57,7 +58,7 @@ def write_record(path: Path, features: Batch) -> None:
 
 
 class Records(Samples):
-    """With the lowest `levels` only, and the surface first."""
+    """Serves record files as samples, with only the lowest `levels` levels and the surface first."""
 
     def __init__(self, paths: Sequence[str], shapes: dict[str, list[int]], levels: int) -> None:
         self._paths, self._shapes = paths, shapes
@@ -80,11 +81,11 @@ class Records(Samples):
 
 
 def _field(content: memoryview, shape: list[int]) -> np.ndarray:
-    """The script writes float64 under NumPy 2, and a masked cell as its fill value."""
+    """Decode one feature. The original script writes float64 under NumPy 2, and fill values where masked."""
     dtype = {4 * math.prod(shape): "<f4", 8 * math.prod(shape): "<f8"}.get(len(content))
     if dtype is None:
         raise ValueError(f"it has {len(content):,} bytes for {shape} values, so it holds other variables")
     values = np.frombuffer(content, dtype).reshape(shape)
-    if not -_UNWRITTEN < values.min() <= values.max() < _UNWRITTEN:
+    if not -_FILL_THRESHOLD < values.min() <= values.max() < _FILL_THRESHOLD:
         raise ValueError("it holds missing values")
     return values

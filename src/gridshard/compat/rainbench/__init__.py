@@ -1,4 +1,4 @@
-"""In place of RainBench's `memmap_dataloader.py`."""
+"""A replacement for RainBench's `memmap_dataloader.py`."""
 
 from gridshard.compat.rainbench.dataset import Dataset
 

@@ -19,7 +19,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
     """`ds[i]` is a list of one sample, and `ds[[i, j]]` of two. A name or a tuple goes to `ds.dataset`.
 
     `datapath` is one or several of a `.dill`, an `_info.json` and the folder of a gridshard memmap dataset.
-    `legacy_order` numbers the samples as the script did, with its shared frames between repeating partitions.
+    `legacy_order` numbers the samples as the original script does, where neighbouring partitions of type
+    `repeat` share a frame.
     """
 
     def __init__(
@@ -53,7 +54,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
             offsets = [_offsets(entry, partition.start, [0]) for entry in self._entries(mode) if "t" in entry]
             every = np.concatenate([[0], *offsets])
             windows[mode] = low, high = float(every.min()), float(every.max())
-            counts[mode] = partition.samples_a_segment(high - low) * partition.segments
+            counts[mode] = partition.samples_per_segment(high - low) * partition.segments
             if not counts[mode]:
                 raise GridshardError(
                     f"a sample of '{mode}' spans {high - low:g} s, and does not fit the "
@@ -73,7 +74,7 @@ class Dataset(torch.utils.data.Dataset[Any]):
     def get_file_indices_from_ts_range(
         self, ts_range: tuple[float, float], vbl_type: str, tfreq: float | None = None, expand: bool = True
     ) -> np.ndarray | slice:
-        """Without the range's end. Times that fall between steps are masked."""
+        """Return the steps in a range of times, without its end. Times between steps are masked."""
         steps, found = self.dataset.steps(vbl_type, (*ts_range, tfreq))
         if not found.all():
             return np.ma.array(steps, mask=~found)
@@ -118,7 +119,8 @@ class Dataset(torch.utils.data.Dataset[Any]):
         number = int(np.searchsorted(self._ends, index % len(self), side="right"))
         mode, partition = self.sample_mode_order[number], self._partition
         within = index % len(self) - int(self._ends[number]) + self.n_samples[mode]
-        # The script's order, but its last sample is the first, and not one past the partition's end.
+        # `legacy_order` shifts by one as the original script does, but its last sample wraps to the first
+        # instead of lying past the partition's end.
         within = (within + self._legacy) % self.n_samples[mode]
         segment, nth = divmod(within, self.n_samples[mode] // partition.segments)
         start = partition.start + segment * partition.period

@@ -42,7 +42,10 @@ class Lookup:
         return next(iter(found.values())) if len(found) == 1 else found
 
     def variable(self, name: str) -> Variable:
-        """`set/var` is all its levels, `set/var:2` one by position, and `set/var:500hPa` one by pressure."""
+        """Find a variable by name.
+
+        `set/var` is all its levels, `set/var:2` one by position, and `set/var:500hPa` one by pressure.
+        """
         whole, _, level = name.partition(":")
         if whole not in self._variables:
             raise unknown("variable", whole, self._variables)
@@ -56,7 +59,7 @@ class Lookup:
         return replace(variable, channels=variable.channels[[levels[level]]])
 
     def read(self, name: str, times: Any, interpolate: str | None = None) -> np.ndarray:
-        """(time, level, y, x), or (level, y, x) for a constant."""
+        """Read a variable as (time, level, y, x), or as (level, y, x) if it is a constant."""
         variable = self.variable(name)
         frames = variable.frames
         if frames.times is None:

@@ -19,7 +19,7 @@ class Partition:
     period: float = 0
     closed: bool = True  # a stretch includes its end
 
-    def samples_a_segment(self, spread: float) -> int:
+    def samples_per_segment(self, spread: float) -> int:
         room = (self.length - spread) / self.increment
         return max(0, math.floor(room) + 1 if self.closed else math.ceil(room))
 

@@ -11,7 +11,7 @@ from gridshard.errors import GridshardError
 
 
 class _NumberType:
-    """Stands in for a NumPy dtype, whose own unpickling takes more than numbers."""
+    """Stands in for a NumPy dtype, since unpickling a real one would also accept non-numeric types."""
 
     def __init__(self, code: str, *_: object) -> None:
         self.code, self.order = code, "<"
@@ -30,7 +30,7 @@ def _number(kind: _NumberType, content: bytes) -> Any:
     return np.frombuffer(content, dtype)[0].item()
 
 
-_PLAIN: dict[str, Any] = {
+_ALLOWED_GLOBALS: dict[str, Any] = {
     "collections.OrderedDict": OrderedDict,
     "numpy.dtype": _NumberType,
     "numpy.core.multiarray.scalar": _number,
@@ -42,9 +42,9 @@ _PLAIN: dict[str, Any] = {
 
 class _Unpickler(pickle.Unpickler):
     def find_class(self, module: str, name: str) -> Any:
-        if f"{module}.{name}" not in _PLAIN:
+        if f"{module}.{name}" not in _ALLOWED_GLOBALS:
             raise pickle.UnpicklingError(f"it names {module}.{name}, and loading that could run code")
-        return _PLAIN[f"{module}.{name}"]
+        return _ALLOWED_GLOBALS[f"{module}.{name}"]
 
 
 def load_plain(path: Path) -> Any:

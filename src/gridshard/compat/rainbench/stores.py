@@ -25,25 +25,25 @@ class Frames(Protocol):
     step: float  # seconds
 
     def read(self, steps: np.ndarray, channels: np.ndarray, view: bool) -> np.ndarray:
-        """(step, channel, y, x). With `view`, it may be a read-only window on the file."""
+        """Read (step, channel, y, x). With `view`, the result may be a read-only view of the file."""
 
 
 @dataclass(frozen=True)
 class Variable:
     frames: Frames
-    channels: np.ndarray  # one a level
+    channels: np.ndarray  # one per level
     pressures: Mapping[int, float]  # hPa, by level
     first: float = -np.inf  # outside these times, its frames hold no data
     last: float = np.inf
 
 
 @dataclass(frozen=True)
-class Opened:
+class OpenedStore:
     variables: dict[str, Variable]
-    config: dict[str, dict[str, Any]]  # as a .dill has it, with whole paths
+    config: dict[str, dict[str, Any]]  # as a .dill file has it, but with the folder added to each path
 
 
-def open_store(path: Path) -> Opened:
+def open_store(path: Path) -> OpenedStore:
     if path.is_dir():
         return _open_dataset(path)
     try:
@@ -62,7 +62,7 @@ def open_store(path: Path) -> Opened:
         ) from None
 
 
-def _open_rainbench(path: Path, content: Mapping[str, Any]) -> Opened:
+def _open_rainbench(path: Path, content: Mapping[str, Any]) -> OpenedStore:
     files = {str(path.parent / name): each for name, each in content["memmap"].items()}
     frames = {name: _RawFrames(Path(name), each) for name, each in files.items()}
     described = {
@@ -77,7 +77,7 @@ def _open_rainbench(path: Path, content: Mapping[str, Any]) -> Opened:
         pressures = {int(index): value for index, value in (each.get("index2pressure") or {}).items()}
         period = {key: each[f"{key}_ts"] for key in ("first", "last") if each.get(f"{key}_ts") is not None}
         variables[name] = Variable(own, each["offset"] + np.arange(levels), pressures, **period)
-    return Opened(variables, {"variables": described, "memmap": files})
+    return OpenedStore(variables, {"variables": described, "memmap": files})
 
 
 class _RawFrames:
@@ -85,7 +85,7 @@ class _RawFrames:
 
     def __init__(self, path: Path, described: Mapping[str, Any]) -> None:
         self._path, self.shape = path.absolute(), tuple(described["dims"])
-        # Some converters wrote the type as its class prints.
+        # Some converters write the dtype as the repr of its class.
         name = str(described.get("dtype") or "float32").removeprefix("<class 'numpy.").removesuffix("'>")
         self._dtype = np.dtype(name)
         if self._dtype.kind not in "biuf":
@@ -122,12 +122,15 @@ class _RawFrames:
         )
 
 
-def _open_dataset(folder: Path) -> Opened:
-    """Its variables are `source/variable`, and each level alone `source/channel` or `source/t_500hPa`."""
+def _open_dataset(folder: Path) -> OpenedStore:
+    """Open a gridshard memmap dataset.
+
+    Its variables are named `source/variable`, and single levels `source/channel` or `source/t_500hPa`.
+    """
     manifest = read_manifest(folder)
     if not manifest.stores:
         raise GridshardError(f"{folder} is made of TFRecords. Build it with `format: memmap`.")
-    opened = Opened({}, {"variables": {}, "memmap": {}})
+    opened = OpenedStore({}, {"variables": {}, "memmap": {}})
     for source, store in manifest.stores.items():
         frames, file = _StoreFrames(folder.absolute(), manifest, source), str(folder / source)
         period = None if frames.times is None else (float(frames.times[0]), float(frames.times[-1]))
@@ -175,7 +178,10 @@ def _level(channel: str, variable: str) -> float | None:
 
 
 def _hectopascals(level: float | None, units: str) -> float:
-    """0 for any other level. One without units is taken to be in hPa, as WeatherBench has it."""
+    """Return a pressure level in hPa, or 0 for any other level.
+
+    A level without units is taken to be in hPa, as in WeatherBench.
+    """
     per_hectopascal = 100 if same_units(units, "Pa") else 1 if not units or same_units(units, "hPa") else 0
     return level / per_hectopascal if level and per_hectopascal else 0
 
