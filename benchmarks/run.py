@@ -25,7 +25,9 @@ BENCHMARKS = [
     scaling.more_jobs,
     scaling.nothing_to_do,
     variants.release,
+    variants.allocator,
     variants.warm_process,
+    variants.paused_collector,
     variants.direct_writes,
     variants.loader_turns,
 ]

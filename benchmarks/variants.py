@@ -57,6 +57,13 @@ def release(setting: Setting) -> Iterator[Row]:
     yield Row("the reference workload", "release 1.0", *costs)
 
 
+def allocator(setting: Setting) -> Iterator[Row]:
+    write_blosc(path := setting.folder / "input.hdf5", SHAPE)
+    default = changed_copy(setting.folder, "pipeline/scripts.py", "    keep_freed_memory()\n", "")
+    costs = builds_of_both(setting, {"sources": {"s": BARE}, "datasets": {"d": PAIRS}}, default, path)
+    yield Row("the reference workload", "with malloc's default settings", *costs)
+
+
 def warm_process(setting: Setting) -> Iterator[Row]:
     write_netcdf(path := setting.folder / "input.nc", (2, 200, 128, 256), deflate=False)
     cold = changed_copy(setting.folder, "commands/run.py", "os.environ[WARM_SOCKET] = socket", "pass")
@@ -65,6 +72,17 @@ def warm_process(setting: Setting) -> Iterator[Row]:
     yield Row(
         "a build of small jobs", "without the warm process", *builds_of_both(setting, config, cold, path)
     )
+
+
+def paused_collector(setting: Setting) -> Iterator[Row]:
+    folder = setting.folder
+    write_netcdf(folder / "input.nc", (2, 8, 32, 64), deflate=False)
+    collecting = changed_copy(folder, "commands/run.py", "with _kept_for_good():", "if True:")
+    config = {"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": {"kind": "superres"}}}
+    gridshard(config, folder)
+    rerun = partial(gridshard, config, folder, clean=False)
+    costs = setting.alternate(rerun, partial(rerun, project=collecting))
+    yield Row("a rerun with nothing to do", "with the garbage collector on during imports", *costs)
 
 
 def direct_writes(setting: Setting) -> Iterator[Row]:

@@ -137,7 +137,7 @@ def test_raw_chunks_are_what_hdf5_reads(codec, layout, dtype, distinct, compiled
     kernels = mock.patch.object(native, "kernels", native.kernels if compiled else None)
     with h5py.File("a.h5") as file, mock.patch.object(chunks, "_LEAST_BYTES", 0), kernels:
         expected = file["data"][box]
-        chunks.Chunks.of(file["data"]).read(box, found := np.empty_like(expected))
+        chunks.ChunkDecoder.of(file["data"]).read(box, found := np.empty_like(expected))
     assert found.tobytes() == expected.tobytes()
 
 
@@ -171,7 +171,7 @@ def test_known_codecs_do_not_go_through_hdf5(codec):
 def test_other_filters_are_left_to_hdf5(storage):
     bare(**storage)
     with h5py.File("a.h5") as file:
-        assert chunks.Chunks.of(file["data"]) is None
+        assert chunks.ChunkDecoder.of(file["data"]) is None
         same(read(), file["data"][:])
 
 
@@ -208,12 +208,12 @@ def test_many_threads_read_chunks_at_once():
     program = """
 from concurrent.futures import ThreadPoolExecutor
 import h5py, numpy as np
-from gridshard.sources.formats.chunks import Chunks
+from gridshard.sources.formats.chunks import ChunkDecoder
 
 def read(_):
     with h5py.File("a.h5", rdcc_nbytes=0) as file:
         found = np.empty((200, 64, 64), "f4")
-        Chunks.of(file["data"]).read(tuple(slice(0, size) for size in found.shape), found)
+        ChunkDecoder.of(file["data"]).read(tuple(slice(0, size) for size in found.shape), found)
     return np.array_equal(found, np.load("values.npy"))
 
 print(sum(ThreadPoolExecutor(8).map(read, range(40))))

@@ -12,7 +12,7 @@ from hypothesis import strategies as st
 from support import build, config, manifest, noise, pairs, samples, shard_bytes, windows, write
 
 from gridshard import GridshardError
-from gridshard.sampling.draws import LAG, PLACE, below, draw
+from gridshard.sampling.draws import LAG, PLACE, draw, random_below
 
 
 @st.composite
@@ -156,12 +156,12 @@ def test_a_steps_draws_do_not_depend_on_the_other_steps():
 
 def test_draws_are_uniform_and_independent():
     identity = np.arange(0, 21600 * 3000, 21600)[:, None], np.zeros(1, int), np.arange(20)
-    lags, places = below(draw(0, LAG, *identity), 8), below(draw(0, PLACE, *identity), 8)
+    lags, places = random_below(draw(0, LAG, *identity), 8), random_below(draw(0, PLACE, *identity), 8)
     for one, other in (
         (lags, places),
         (lags[1:], lags[:-1]),
         (lags[:, 1:], lags[:, :-1]),
-        (lags, below(draw(1, LAG, *identity), 8)),
+        (lags, random_below(draw(1, LAG, *identity), 8)),
     ):
         counts = np.bincount((8 * one + other).ravel(), minlength=64)
         assert (

@@ -15,7 +15,7 @@ from gridshard import native
 from gridshard.records import direct
 from gridshard.records.example import bytes_features, decode_examples, encode_examples
 from gridshard.records.framing import frame_record, only_record
-from gridshard.records.shards import share, write_shard
+from gridshard.records.shards import nth_part, write_shard
 from gridshard.records.spool import write_spool
 
 NAMES = st.text(min_size=1, max_size=20)
@@ -153,5 +153,5 @@ def test_a_damaged_spool_is_not_copied(tmp_path):
 
 @given(st.integers(0, 500), st.integers(1, 40))
 def test_shares_are_those_of_array_split(items, count):
-    found = [list(range(items)[share(items, n, count)]) for n in range(count)]
+    found = [list(range(items)[nth_part(items, n, count)]) for n in range(count)]
     assert found == [part.tolist() for part in np.array_split(np.arange(items), count)]

@@ -117,7 +117,7 @@ def test_the_probe_takes_every_layout_and_says_where_it_ran(monkeypatch):
     script("probe")(Path("results"), ["d", "w", "c"])
     said = "\n".join(summary(loaded(settings), probed=True))
     assert ("no GPU" in said) == (probe.device_name() is None)
-    assert re.findall(r"(\w): [\d,]+ samples a second in batches of (\d+), \d+%", said) == [
+    assert re.findall(r"(\w): [\d,]+ samples per second in batches of (\d+), \d+%", said) == [
         ("d", "30"),
         ("w", "12"),
         ("c", "864"),

@@ -11,7 +11,7 @@ import numpy as np
 from isal import isal_zlib
 
 import gridshard
-from gridshard.sources.formats.hdf5 import Chunks
+from gridshard.sources.formats.hdf5 import ChunkDecoder
 from gridshard.threads import usable_cores
 
 array, data = h5py.File(sys.argv[1], rdcc_nbytes=0)["data"], gridshard.open(f"{sys.argv[2]}/datasets/d")
@@ -20,7 +20,7 @@ cores = usable_cores()
 
 
 def work(share):
-    chunks, frame = Chunks.of(array), np.empty(array.chunks, np.float32)
+    chunks, frame = ChunkDecoder.of(array), np.empty(array.chunks, np.float32)
     for channel, step in list(product(*map(range, array.shape[:2])))[share::cores]:
         chunks.read(
             (slice(channel, channel + 1), slice(step, step + 1), *map(slice, (0, 0), array.shape[2:])), frame

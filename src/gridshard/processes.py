@@ -1,12 +1,16 @@
 """Process pools whose workers exit when their parent does."""
 
+import ctypes
 import multiprocessing
 import os
+import platform
 import sys
 import threading
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from contextlib import suppress
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
 
 def process_pool(workers: int) -> ProcessPoolExecutor:
@@ -16,6 +20,15 @@ def process_pool(workers: int) -> ProcessPoolExecutor:
     """
     context = multiprocessing.get_context("fork" if sys.platform == "linux" else "spawn")
     return ProcessPoolExecutor(workers, context, end_with_parent)
+
+
+def keep_freed_memory() -> None:
+    """glibc would give each large buffer back to the system, and fault it in again for the next frame."""
+    if platform.libc_ver()[0] == "glibc":
+        mallopt = ctypes.CDLL(None).mallopt
+        mallopt(_M_MMAP_THRESHOLD, 2**25)
+        mallopt(_M_TRIM_THRESHOLD, 2**27)
+        mallopt(_M_ARENA_MAX, 1)  # a thread's own arena is trimmed whatever those two say
 
 
 def end_after(wait: Callable[[], object]) -> None:

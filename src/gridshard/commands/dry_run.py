@@ -55,7 +55,7 @@ def dry_run_lines(config: Config, outputs: Mapping[str, bool], forced: bool) -> 
 
 
 def _table(by_stage: dict[str, list[Cost]]) -> Iterator[str]:
-    table = [["stage", "jobs", "reads", "writes", "memory a job"]]
+    table = [["stage", "jobs", "reads", "writes", "memory per job"]]
     for stage, costs in (by_stage | {"total": [cost for each in by_stage.values() for cost in each]}).items():
         if costs:
             memory = max(megabytes(each, cluster_threads(each)) for each in costs) * 1e6
@@ -64,7 +64,7 @@ def _table(by_stage: dict[str, list[Cost]]) -> Iterator[str]:
             table.append(
                 [stage, f"{len(costs):,}", *(size_text(each) if is_heavy else "-" for each in sizes)]
             )
-    yield from ["", *(f"{row[0]:<10}{row[1]:>7}{row[2]:>10}{row[3]:>10}{row[4]:>14}" for row in table)]
+    yield from ["", *(f"{row[0]:<10}{row[1]:>7}{row[2]:>10}{row[3]:>10}{row[4]:>16}" for row in table)]
     yield from ["", "Sizes are estimates, before compression. Nothing was built."]
 
 

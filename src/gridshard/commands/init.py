@@ -14,7 +14,7 @@ from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import write_bytes
 from gridshard.sampling.splits import split_source
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.files.survey import Survey, Values, survey
+from gridshard.sources.files.survey import ChannelRanges, Survey, survey
 from gridshard.sources.stamp import find_files
 
 _LARGE_FRAME = 32_000_000
@@ -59,7 +59,7 @@ def _files(files: list[str]) -> str:
     return _quoted(files[0]) if len(files) == 1 else _list(files)
 
 
-def _lines(found: Survey, series: FileSeries, values: Values) -> Iterator[str]:
+def _lines(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterator[str]:
     yield "# Written by `gridshard init`. `gridshard schema --markdown` lists every key."
     yield from ["sources:", "  input:", *(f"    {line}" for line in _source(found, series, values)), ""]
 
@@ -88,7 +88,7 @@ def _lines(found: Survey, series: FileSeries, values: Values) -> Iterator[str]:
     yield "    normalize: {method: zscore}  # fitted on train; or log1p, minmax, log_positive, none"
 
 
-def _source(found: Survey, series: FileSeries, values: Values) -> Iterator[str]:
+def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterator[str]:
     keys = found.keys
     yield f"files: {_files(keys['files'])}"
     by_variable: dict[str, list[int]] = {}

@@ -9,7 +9,7 @@ import numpy as np
 from gridshard.errors import listing
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.files.survey import Survey, Values, survey
+from gridshard.sources.files.survey import ChannelRanges, Survey, survey
 from gridshard.units import duration_text, size_text
 
 _FORMATS = {"netcdf3": "NetCDF 3", "netcdf4": "NetCDF 4", "hdf5": "HDF5", "grib": "GRIB", "zarr": "Zarr"}
@@ -73,7 +73,7 @@ def _axes(series: FileSeries) -> Iterator[str]:
     yield f"Channels  {len(series.channels)}; {size_text(len(series) * series.step_bytes)} as float32"
 
 
-def _variables(series: FileSeries, values: Values) -> Iterator[str]:
+def _variables(series: FileSeries, values: ChannelRanges) -> Iterator[str]:
     read = "" if values.steps == len(series) else f" (ranges are of {values.steps} steps)"
     yield from ["", f"Variables{read}:"]
     stored = {
@@ -99,5 +99,5 @@ def _layout(stored: StoredVariable) -> str:
     axes = ", ".join(f"{role} {size}" for role, size in zip(stored.roles, stored.shape, strict=True) if role)
     chunks = f"chunks of {' x '.join(map(str, stored.chunks))}" if stored.chunks else "not chunked"
     packed = ", packed" if (stored.packing.scale, stored.packing.offset) != (1, 0) else ""
-    depth = stored.depth("time")
+    depth = stored.chunk_length("time")
     return f"({axes}), {chunks}{packed}" + (f"; {depth} steps are decoded together" if depth > 1 else "")

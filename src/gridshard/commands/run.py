@@ -2,6 +2,7 @@
 
 import argparse
 import copy
+import gc
 import io
 import os
 import sys
@@ -74,10 +75,22 @@ def open_workflow(
 ) -> Iterator["Workflow"]:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # nothing here uses BLAS, whose threads spin as they start
     with warm_process() as socket:  # first, so that it imports the library while this imports Snakemake
-        workflow = Workflow(config, options, overrides or {})
+        with _kept_for_good():
+            workflow = Workflow(config, options, overrides or {})
         if workflow.arguments.executor == "local" and not _deploys_software(workflow.arguments):
             os.environ[WARM_SOCKET] = socket
         yield workflow
+
+
+@contextmanager
+def _kept_for_good() -> Iterator[None]:
+    """Imports make many objects that stay. The garbage collector would go through them again and again."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 class Workflow:

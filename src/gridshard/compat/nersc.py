@@ -136,7 +136,7 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
             "y": slice(0, self.img_shape_x),
             "x": slice(0, self.img_shape_y),
         }
-        at_once = stored.depth("level")  # as few channels as the chunks allow, to stay in the cache
+        at_once = stored.chunk_length("level")  # as few channels as the chunks allow, to stay in the cache
         for start in range(0, channels, at_once):
             levels = slice(start, min(start + at_once, channels))
             planes = read_box(self._files[key], stored, box | {"level": levels})[0, 0, 0, :, 0]

@@ -15,6 +15,7 @@ from gridshard.errors import GridshardError, about
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 _MOST_MISTAKES_SHOWN = 8
+_DATE_KEYS = ("splits", "from"), ("splits", "to"), ("sources", "start")
 _MAYBE_OCTAL = range(8, 512)  # what YAML makes of the years 0010 to 0777
 _PLAIN_MESSAGES = {
     "model_type": "expected keys and values",
@@ -61,7 +62,8 @@ def _as_text(value: object, place: KeyPath) -> object:
     if isinstance(value, list | tuple):
         return [_as_text(each, place) for each in value]
     where = ".".join(filter(None, map(str, place)))
-    if place[-1] in ("from", "to", "start") and (isinstance(value, float) or value in _MAYBE_OCTAL):
+    is_date = len(place) == 3 and (place[0], place[2]) in _DATE_KEYS
+    if is_date and (isinstance(value, float) or value in _MAYBE_OCTAL):
         raise GridshardError(
             f"{where}: YAML read this date as the number {value}, which may not be what was typed: "
             "it reads 0010 as 8, and 1979.10 as 1979.1. Put the date in quotes."

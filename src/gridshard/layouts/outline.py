@@ -12,7 +12,7 @@ from gridshard.layouts.layout import DatasetToBuild
 from gridshard.layouts.manifest import SourceEntry, SplitOutline
 from gridshard.sampling.kinds import kind_named
 from gridshard.sampling.patches import Placement
-from gridshard.sampling.plan import draws_per_step, members_together, sampled_members
+from gridshard.sampling.plan import draws_per_step, members_per_record, sampled_members
 from gridshard.sampling.recipe import Anchors, Recipe
 from gridshard.sampling.schema import dataset_schema
 from gridshard.sampling.splits import SplitSource
@@ -73,7 +73,7 @@ def _outline(
             "Take fewer per step."
         )
     first = sources[recipe.fields[0].source]
-    steps, members = first.steps(split), members_together(recipe, sources, anchors)
+    steps, members = first.steps(split), members_per_record(recipe, sources, anchors)
     return SplitOutline(
         steps=len(steps),
         period=[first.series.when(n) for n in steps[[0, -1]]],

@@ -27,10 +27,10 @@ class Prefetch:
     """How an epoch is read ahead. It has no bearing on the order."""
 
     group: int  # batches per read
-    at_once: int  # groups read at the same time
+    concurrent_groups: int  # groups read at the same time
     threads: int  # threads per group
     # Makes threads read in turn, if they would lose more to the GIL than they gain.
-    turns: threading.Lock | None
+    read_lock: threading.Lock | None
 
     @classmethod
     def of(cls, samples: Samples, batch_size: int, threads: int | None) -> Self:
@@ -39,24 +39,29 @@ class Prefetch:
         )
         size = batch_size * sample_bytes(samples)
         group = max(1, min(_GROUP_BYTES // size, _GROUP_SAMPLES // batch_size))
-        at_once = min(threads, max(2, _AHEAD_BYTES // (group * size) - 1))
+        concurrent_groups = min(threads, max(2, _AHEAD_BYTES // (group * size) - 1))
         light = sample_bytes(samples) < samples.threaded_bytes
-        return cls(group, at_once, -(-threads // at_once), threading.Lock() if light else None)
+        return cls(
+            group, concurrent_groups, -(-threads // concurrent_groups), threading.Lock() if light else None
+        )
 
     def read(self, samples: Samples, positions: np.ndarray) -> Batch:
-        if self.turns is None or not self.turns.acquire(timeout=_TURN_TIMEOUT):
+        if self.read_lock is None or not self.read_lock.acquire(timeout=_TURN_TIMEOUT):
             return read(samples, positions, self.threads)
         try:
             return read(samples, positions)
         finally:
-            self.turns.release()
+            self.read_lock.release()
 
 
 def batches(samples: Samples, epoch: Epoch, prefetch: Prefetch) -> Iterator[Batch]:
     wanted = (epoch.positions(first, prefetch.group) for first in range(0, len(epoch), prefetch.group))
     spare = int(
-        (prefetch.at_once + 1) * prefetch.group * epoch.batch_size * sample_bytes(samples) <= _AHEAD_BYTES
+        (prefetch.concurrent_groups + 1) * prefetch.group * epoch.batch_size * sample_bytes(samples)
+        <= _AHEAD_BYTES
     )
-    for group in ordered_map(lambda each: prefetch.read(samples, each), wanted, prefetch.at_once, spare):
+    for group in ordered_map(
+        lambda each: prefetch.read(samples, each), wanted, prefetch.concurrent_groups, spare
+    ):
         for start in range(0, len(next(iter(group.values()))), epoch.batch_size):
             yield {name: values[start : start + epoch.batch_size] for name, values in group.items()}

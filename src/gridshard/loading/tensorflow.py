@@ -55,7 +55,7 @@ def _epoch(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any) -> An
             }
 
         starts = tf.data.Dataset.range(first, end, group)
-        groups = starts.map(tensors, num_parallel_calls=prefetch.at_once, deterministic=True)
+        groups = starts.map(tensors, num_parallel_calls=prefetch.concurrent_groups, deterministic=True)
         return groups.unbatch() if group > 1 else groups
 
     full, rest = divmod(epoch.samples, size)

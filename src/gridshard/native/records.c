@@ -1,5 +1,5 @@
 /* The loops over a batch's records. In Python, each small record would take the GIL from the training loop.
- * Their twins are in loading/tfrecords.py and records/example.py. */
+ * Their twins are in layouts/tfrecord/samples.py and records/example.py. */
 
 #define _FILE_OFFSET_BITS 64
 

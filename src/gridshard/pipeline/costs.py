@@ -20,7 +20,7 @@ def copy_cost(slices: Iterable[FileSlice]) -> Cost:
     size = chunk = 0
     for file_slice in slices:
         size += 4 * int(np.prod([len(take) for take in file_slice.take.values()]))
-        chunk = max(chunk, 4 * int(np.prod([file_slice.stored.depth(role) for role in AXES])))
+        chunk = max(chunk, 4 * int(np.prod([file_slice.stored.chunk_length(role) for role in AXES])))
     return Cost(size, size, memory=4 * chunk + 2 * _QUEUES)
 
 

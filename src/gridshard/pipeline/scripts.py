@@ -14,6 +14,7 @@ from gridshard.digest import digest
 from gridshard.errors import GridshardError, collected_warnings
 from gridshard.files import write_bytes
 from gridshard.pipeline.paths import OutputPaths
+from gridshard.processes import keep_freed_memory
 
 # In the environment of a run of gridshard's own Snakefile, which ends by showing its jobs' errors.
 STANDALONE_OUTPUT = "GRIDSHARD_OUTPUT"
@@ -40,6 +41,7 @@ def run_script(command_line: Sequence[str]) -> int:
     error_file = OutputPaths(Path(output)).errors / f"{digest(command_line)}.txt" if output else None
     if error_file:
         error_file.unlink(missing_ok=True)  # of an earlier attempt
+    keep_freed_memory()
     sys.argv = list(command_line)
     try:
         with collected_warnings() as messages:

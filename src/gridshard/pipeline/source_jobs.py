@@ -15,7 +15,7 @@ from gridshard.pipeline.jobs import VERSIONS, JobId
 from gridshard.pipeline.specs import CopySpec, MergeSpec, MomentsSpec, PlannedStore, StoreSpec
 from gridshard.records.blocks import band_rows
 from gridshard.sampling.splits import split_source
-from gridshard.sources.files.copies import reading_copy, slices_to_copy
+from gridshard.sources.files.copies import slice_of_copy, slices_to_copy
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.series import Series
 from gridshard.stats.sketch import SketchOptions
@@ -102,7 +102,7 @@ class SourceJobs:
             name = f"{digest([VERSIONS['store'], *copied])}.npy"
             group[name] = replace(slices[n], steps=None, members=None)
             size += copy_cost([slices[n]]).writes
-            slices[n] = reading_copy(slices[n], self._graph.paths.copy(name))
+            slices[n] = slice_of_copy(slices[n], self._graph.paths.copy(name))
             if size >= self._block_size or n == chosen[-1]:
                 label = f"{self._name}, in time order"
                 job = self._graph.add("store", CopySpec(group), [], label, copy_cost(group.values()))

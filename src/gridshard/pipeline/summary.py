@@ -52,6 +52,6 @@ def _probe_lines(paths: OutputPaths) -> Iterator[str]:
     yield from ["", f"Probe on {probe['host']}, {where}:"]
     for name, each in probe["datasets"].items():
         yield (
-            f"  {name}: {each['samples_a_second']:,.0f} samples a second in batches of {each['batch_size']}, "
-            f"{each['waiting']:.0%} of the time waiting for data"
+            f"  {name}: {each['samples_a_second']:,.0f} samples per second "
+            f"in batches of {each['batch_size']}, {each['waiting']:.0%} of the time waiting for data"
         )

@@ -18,9 +18,10 @@ from contextlib import suppress
 
 from gridshard.pipeline.scripts import run_script, script_path
 from gridshard.processes import end_after
+from gridshard.report.figures import templates
 
 _SCRIPTS = "catalog store moments merge normalize sample shard describe manifest report"
-_IMPORTED_ON_DEMAND = "cf_units gridshard.sources.formats.hdf5 gridshard.sources.formats.netcdf3"
+_IMPORTED_ON_DEMAND = "layouts.memmap layouts.tfrecord sources.formats.hdf5 sources.formats.netcdf3"
 
 
 def serve(listener: socket.socket, lifeline: int) -> None:
@@ -42,7 +43,9 @@ def _import_everything() -> None:
     for name in _SCRIPTS.split():
         runpy.run_path(str(script_path(name)))  # not as __main__, so it only imports
     for name in _IMPORTED_ON_DEMAND.split():
-        importlib.import_module(name)
+        importlib.import_module(f"gridshard.{name}")
+    for name in templates().list_templates():
+        templates().get_template(name)
 
 
 def _do_job(connection: socket.socket, lifeline: int) -> int:

@@ -26,7 +26,7 @@ def shard_name(split: str, number: int, count: int) -> str:
     return f"{split}.{number:05d}-of-{count:05d}.tfrecords"
 
 
-def share(items: int, number: int, count: int) -> slice:
+def nth_part(items: int, number: int, count: int) -> slice:
     """Return part `number` when `items` are divided into `count` parts whose sizes differ by one at most."""
     size, extra = divmod(items, count)
     return slice(number * size + min(number, extra), (number + 1) * size + min(number + 1, extra))

@@ -8,7 +8,7 @@ import numpy as np
 
 from gridshard.layouts.manifest import Manifest
 from gridshard.loading.dataset import Dataset
-from gridshard.sampling.draws import PLACE, below, draw
+from gridshard.sampling.draws import PLACE, draw, random_below
 
 _READ_BYTES = 8_000_000  # at least one record is read, even if it is larger
 _LARGEST_RECORD = 400_000_000  # larger records are not read: the page is made on a login node
@@ -75,7 +75,7 @@ def _feature_previews(
     before, after = planes(data.denormalize(name, stored)), planes(stored)
     up = north_up(data.coords(name).get("latitude"))
     chosen = np.unravel_index(
-        below(draw(0, PLACE, np.arange(_HISTOGRAM_VALUES)), after[:, :, 0].size), after[:, :, 0].shape
+        random_below(draw(0, PLACE, np.arange(_HISTOGRAM_VALUES)), after[:, :, 0].size), after[:, :, 0].shape
     )
     channels = list(dict.fromkeys(feature.channels))
     for channel in channels[:: max(1, len(channels) // most)][:most]:

@@ -17,7 +17,7 @@ def draw(seed: int, purpose: int, *identity: np.ndarray) -> np.ndarray:
     return state
 
 
-def below(bits: np.ndarray, count: int) -> np.ndarray:
+def random_below(bits: np.ndarray, count: int) -> np.ndarray:
     """Turn random bits into integers from 0 to `count` - 1."""
     return (bits % np.uint64(count)).astype(np.int64)
 

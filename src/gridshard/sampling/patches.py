@@ -7,7 +7,7 @@ import numpy as np
 
 from gridshard.config.datasets import Common, Patched
 from gridshard.errors import GridshardError
-from gridshard.sampling.draws import below
+from gridshard.sampling.draws import random_below
 from gridshard.sources.grid import Grid
 
 
@@ -46,7 +46,7 @@ class Corners:
         return self.rows[rows], self.cols[cols]
 
     def random(self, bits: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        return self.numbered(below(bits, len(self)))
+        return self.numbered(random_below(bits, len(self)))
 
 
 def find_corners(grid: Grid, placement: Placement) -> Corners:

@@ -7,7 +7,7 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.errors import GridshardError, listing
-from gridshard.sampling.draws import LAG, ORDER, PLACE, below, draw
+from gridshard.sampling.draws import LAG, ORDER, PLACE, draw, random_below
 from gridshard.sampling.patches import Placement, find_corners
 from gridshard.sampling.recipe import SHARED, Anchors, Recipe
 from gridshard.sampling.splits import SplitSource
@@ -54,7 +54,7 @@ def sampled_members(recipe: Recipe, sources: Mapping[str, SplitSource], anchors:
     return members
 
 
-def members_together(recipe: Recipe, sources: Mapping[str, SplitSource], anchors: Anchors) -> int | None:
+def members_per_record(recipe: Recipe, sources: Mapping[str, SplitSource], anchors: Anchors) -> int | None:
     """Return the number of members per record under `members: all`, else None.
 
     It must not vary in a split.
@@ -188,6 +188,6 @@ def make_plan(block: Block) -> np.ndarray:
         corners.numbered(numbers) if placement.stride else corners.random(draw(block.seed, PLACE, *identity))
     )
     if block.recipe.max_lag:
-        plan["lag"] = 1 + below(draw(block.seed, LAG, *identity), block.recipe.max_lag)
+        plan["lag"] = 1 + random_below(draw(block.seed, LAG, *identity), block.recipe.max_lag)
     plan["key"] = draw(block.seed, ORDER, *identity)
     return plan

@@ -9,7 +9,7 @@ import numpy as np
 from gridshard.config.datasets import Pairs, Superres
 from gridshard.errors import GridshardError
 from gridshard.records.example import encode_examples
-from gridshard.records.shards import copy_records, share, stored_order
+from gridshard.records.shards import copy_records, nth_part, stored_order
 from gridshard.records.spool import write_spool
 from gridshard.sampling.features import Cells, as_batch
 from gridshard.sampling.kinds import kind_named
@@ -76,7 +76,7 @@ def write_shards(
         # Each shard's number of records is a multiple of the number of records per step.
         by_step = order.reshape(len(anchors.steps), -1)
         for n, path in enumerate(paths):
-            own = by_step[share(len(by_step), n, len(paths))].ravel()
+            own = by_step[nth_part(len(by_step), n, len(paths))].ravel()
             copy_records(
                 path, spools, np.searchsorted(ends, own, side="right"), rows[own], dataset.compression
             )

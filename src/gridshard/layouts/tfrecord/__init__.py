@@ -15,7 +15,7 @@ from gridshard.layouts.manifest import Manifest, Split, SplitFiles
 from gridshard.layouts.tfrecord.plain_reader import plain_reader_lines
 from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.records.entries import load_array
-from gridshard.records.shards import DEFAULT_SHARD_BYTES, ShardEntry, shard_name, share, write_shard
+from gridshard.records.shards import DEFAULT_SHARD_BYTES, ShardEntry, nth_part, shard_name, write_shard
 from gridshard.sampling.recipe import Feature
 from gridshard.sampling.schema import check_record_size, record_bytes
 from gridshard.threads import ordered_map
@@ -63,7 +63,7 @@ class TFRecordLayout(Layout):
         count = task.shards or min(by_size, len(kept.rows), limits.SHARDS)
 
         def write_one(number: int) -> ShardEntry:
-            name, own = shard_name(split, number, count), kept.order[share(len(kept.rows), number, count)]
+            name, own = shard_name(split, number, count), kept.order[nth_part(len(kept.rows), number, count)]
             rows, spool_numbers = kept.rows[own], np.searchsorted(kept.ends, own, side="right")
             # A forced run may have spooled other records for the same job, so go by their checksums.
             return staging.write_once(
@@ -72,7 +72,7 @@ class TFRecordLayout(Layout):
                 lambda: write_shard(staging.folder, name, kept.spools, spool_numbers, rows, task.compression),
             )
 
-        numbers = range(count)[share(count, task.number, task.jobs)]
+        numbers = range(count)[nth_part(count, task.number, task.jobs)]
         return SplitFiles(shards=list(ordered_map(write_one, numbers, threads, count)))
 
     def counts(self, folder: Path, split: Split) -> Iterator[SampleCount]:

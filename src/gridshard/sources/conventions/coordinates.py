@@ -187,7 +187,7 @@ def geographic_grid(shape: tuple[int, int], lat: np.ndarray, lon: np.ndarray, mo
 
 
 def check_frame(shape: tuple[int, int]) -> None:
-    _check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells a frame")
+    _check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells per frame")
 
 
 def _check_size(size: int, limit: int, what: str) -> None:

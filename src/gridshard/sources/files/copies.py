@@ -30,13 +30,13 @@ def slices_to_copy(series: FileSeries, block_size: int) -> list[int]:
     steps_per_block = max(1, block_size // series.step_bytes)
     found = []
     for n, file_slice in enumerate(series.slices):
-        depth = min(file_slice.stored.depth("time"), len(file_slice.take["time"]))
+        depth = min(file_slice.stored.chunk_length("time"), len(file_slice.take["time"]))
         if depth > 1 and (depth > 2 * steps_per_block or depth * series.step_bytes > _MOST_HELD_BYTES):
             found.append(n)
     return found
 
 
-def reading_copy(file_slice: FileSlice, path: Path) -> FileSlice:
+def slice_of_copy(file_slice: FileSlice, path: Path) -> FileSlice:
     """The slice as it is read once `copy_slice` has written it to `path`."""
     shape = tuple(len(file_slice.take[role]) for role in AXES)
     stored = StoredVariable(
@@ -80,7 +80,7 @@ def _tiles(file_slice: FileSlice) -> list[list[np.ndarray]]:
     Tiles grow along x first, for long writes.
     """
     stored = file_slice.stored
-    depths = {role: stored.depth(role) for role in AXES}
+    depths = {role: stored.chunk_length(role) for role in AXES}
     room = max(1, _TILE_BYTES // (4 * int(np.prod(list(depths.values())))))
     groups = {}
     for role in reversed(AXES):

@@ -35,7 +35,8 @@ def gather(
     """
     stored = file_slice.stored
     spans = [
-        _spans(take[role], stored.size(role) if role in ("y", "x") else stored.depth(role)) for role in AXES
+        _spans(take[role], stored.size(role) if role in ("y", "x") else stored.chunk_length(role))
+        for role in AXES
     ]
     if all(len(each) == 1 for each in spans):
         return _read(file, file_slice, [each[0] for each in spans], out)

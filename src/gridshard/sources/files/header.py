@@ -79,7 +79,7 @@ class StoredVariable:
     def size(self, role: str) -> int:
         return self.shape[self.roles.index(role)] if role in self.roles else 1
 
-    def depth(self, role: str) -> int:
+    def chunk_length(self, role: str) -> int:
         """How many positions along an axis are read, wanted or not, to get one of them."""
         if role not in self.roles:
             return 1

@@ -68,9 +68,9 @@ class FileReader:
     ) -> np.ndarray:
         file_slice = self._series.slices[n]
         stored = file_slice.stored
-        depth = stored.depth("time")
+        depth = stored.chunk_length("time")
         shared = len(file_slice.take["member"]) < self._series.present.shape[1] and file_slice.members is None
-        if depth == stored.depth("member") == 1 and "time" in stored.roles and not shared:
+        if depth == stored.chunk_length("member") == 1 and "time" in stored.roles and not shared:
             return gather(
                 self._file(stored),
                 file_slice,

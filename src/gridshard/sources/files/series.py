@@ -73,10 +73,10 @@ class FileSeries(Series):
         steps, frames, formats = 1, 1, set()
         for each in self.slices:
             stored = each.stored
-            steps = max(steps, stored.depth("time"))
-            frames = max(frames, stored.depth("time") * stored.depth("member"))
+            steps = max(steps, stored.chunk_length("time"))
+            frames = max(frames, stored.chunk_length("time") * stored.chunk_length("member"))
             formats.add(stored.format)
-            if stored.depth("level") > 1 or stored.depth("lead") > 1:
+            if stored.chunk_length("level") > 1 or stored.chunk_length("lead") > 1:
                 used = each.channels[each.channels >= 0]
                 joined[used.min() + 1 : used.max() + 1] = True
         return Chunking(

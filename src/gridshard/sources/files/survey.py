@@ -24,7 +24,7 @@ _USUAL_FILLS = (-9999.9, -9999, -999.9, -999, -99.99, -99, 9999, 99999, -32767, 
 
 
 @dataclass
-class Values:
+class ChannelRanges:
     """Each channel's range and share of missing cells, over the steps that were read."""
 
     steps: int
@@ -40,7 +40,7 @@ class Survey:
     problems: list[str]
     notes: list[str] = field(default_factory=list)
     series: FileSeries | None = None
-    values: Values | None = None
+    values: ChannelRanges | None = None
 
 
 def survey(files: Sequence[str]) -> Survey:
@@ -101,7 +101,7 @@ def _merge(found: Survey) -> None:
     if accumulated := dict.fromkeys(each.name for each in variables if each.accumulated):
         found.notes.append(
             f"{listing(accumulated)}: accumulated. "
-            "Values are used as stored, never turned into amounts per step."
+            "ChannelRanges are used as stored, never turned into amounts per step."
         )
     if series.end_stamped:
         found.notes.append(
@@ -110,7 +110,7 @@ def _merge(found: Survey) -> None:
     found.notes += _suspicious_values(series, found.values)
 
 
-def _measure_values(series: FileSeries) -> Values:
+def _measure_values(series: FileSeries) -> ChannelRanges:
     """Measure all the steps of a small source, or steps spread evenly through a large one."""
     depth = series.chunking.steps
     count = len(series)
@@ -125,10 +125,10 @@ def _measure_values(series: FileSeries) -> Values:
             low = np.minimum(low, values.min(axes, where=finite, initial=np.inf))
             high = np.maximum(high, values.max(axes, where=finite, initial=-np.inf))
             valid += finite.sum(axes)
-    return Values(len(part), low, high, 1 - valid / (part.present.sum() * np.prod(series.grid.shape)))
+    return ChannelRanges(len(part), low, high, 1 - valid / (part.present.sum() * np.prod(series.grid.shape)))
 
 
-def _suspicious_values(series: FileSeries, values: Values) -> list[str]:
+def _suspicious_values(series: FileSeries, values: ChannelRanges) -> list[str]:
     ends = np.array([values.low, values.high])
     like_a_fill = np.isin(ends, np.array(_USUAL_FILLS, np.float32)) | (
         np.isfinite(ends) & (np.abs(ends) >= 1e19)

@@ -34,7 +34,7 @@ _CODECS: dict[int, Callable[[memoryview, np.ndarray], int]] = {  # each returns 
 }
 
 
-class Chunks:
+class ChunkDecoder:
     """Decodes the chunks of one HDF5 dataset, for one thread.
 
     Any chunk that is not as expected is left to HDF5, which also says what is wrong with it.

@@ -15,7 +15,7 @@ from gridshard.sources.conventions.bare import read_bare
 from gridshard.sources.conventions.cf import read_cf
 from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable
 from gridshard.sources.formats import Box
-from gridshard.sources.formats.chunks import Chunks, corners_in
+from gridshard.sources.formats.chunks import ChunkDecoder, corners_in
 from gridshard.sources.stamp import FileStamp, stamp
 
 hdf5plugin.register()  # replace netCDF4's filters, which belong to another copy of HDF5
@@ -186,13 +186,13 @@ def _has_nonzero_fill(dataset: h5py.Dataset) -> bool:
 class _File:
     def __init__(self, path: str) -> None:
         self._file = _open(path)
-        self._datasets: dict[str, tuple[h5py.Dataset, set[tuple[int, ...]] | None, Chunks | None]] = {}
+        self._datasets: dict[str, tuple[h5py.Dataset, set[tuple[int, ...]] | None, ChunkDecoder | None]] = {}
 
     def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         if stored.path not in self._datasets:
             dataset = _dataset(self._file, stored.path)
             written = _written_chunks(dataset) if _has_holes(dataset) else None
-            self._datasets[stored.path] = dataset, written, Chunks.of(dataset)
+            self._datasets[stored.path] = dataset, written, ChunkDecoder.of(dataset)
         dataset, written, direct = self._datasets[stored.path]
         shape = [each.stop - each.start for each in box]
         if written is not None or dataset.shape != stored.shape:
