@@ -101,7 +101,7 @@ def loader_turns(setting: Setting) -> Iterator[Row]:
     dataset = {"kind": "pairs", "patch": [24, 24], "per_step": 600, "max_lag": 2, "format": "memmap"}
     gridshard({"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": dataset}}, folder)
     at_once = changed_copy(folder, "loading/prefetch.py", "threading.Lock() if", "None if")
-    read = partial(epochs, "read_gridshard", folder, DATASET, "patch2", "batches", 3)
+    read = partial(epochs, "read_gridshard", folder, DATASET, "patch2", "batches", 3, 8)
     costs = setting.alternate(read, partial(read, project=at_once))
     check_alike(*costs)
-    yield Row("batches of 9 KB samples from memmap", "without its threads taking turns", *costs)
+    yield Row("batches of 9 KB samples from memmap, on 8 threads", "without its threads taking turns", *costs)

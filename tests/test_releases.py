@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 from released import interface
 from released.archive import AIR, FORECAST, HOLED, KINDS
-from support import ROOT, build, close, config, log1p, pairs, patch_of, refused, same, write, zscore
+from support import ROOT, build, close, command, config, log1p, pairs, patch_of, refused, same, write, zscore
 
 import gridshard
 from gridshard.cli import main
@@ -119,6 +119,23 @@ def test_a_new_manifest_has_every_released_key(name, keys):
         for root in (ROOT / "tests/released/format-1", Path("results"))
     )
     assert {key for key in released - new if "/versions/" not in key} == set()
+
+
+def test_an_output_folder_of_release_1_0_is_rebuilt():
+    shutil.copytree(ROOT / "tests/released/format-1", "results")
+    write("air.nc", {"t": AIR}, extra={"level": ([500, 850], {"units": "hPa"})})
+    datasets = {"pairs": KINDS["pairs"], "pairs-memmap": KINDS["pairs"] | {"format": "memmap"}}
+    before = {name: list(gridshard.open(f"results/datasets/{name}")) for name in datasets}
+    settings = {"sources": {"air": {"files": "air.nc"}}, "datasets": datasets}
+    assert (
+        "pairs: it was built by gridshard 1.0.0" in command("run", "my.yaml", "-n", settings=settings).stdout
+    )
+    assert command("run", "my.yaml").returncode == 0
+    for name, samples in before.items():
+        data = gridshard.open(f"results/datasets/{name}")
+        assert "snapshot" in data.manifest["provenance"]
+        np.testing.assert_equal(list(data), samples)
+    assert main(["verify"]) == 0  # the other datasets, too, still have their blocks of the store
 
 
 def test_a_newer_format_is_neither_read_nor_replaced():

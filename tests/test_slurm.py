@@ -127,6 +127,24 @@ def test_the_probe_lands_on_the_gpu_partition():
     assert probed["datasets"]["d"]["samples_a_second"] > 0 and "waiting for data" in said
 
 
+def test_a_users_workflow_whose_config_is_edited_while_its_jobs_are_queued():
+    settings = config(pairs(normalize={"method": "none"}))
+    expected = prepared(settings)
+    Path("my.yaml").write_text(yaml.safe_dump({"data": settings}))
+    Path("Snakefile").write_text(
+        'import gridshard\nconfigfile: "my.yaml"\n'
+        'module prepare:\n    snakefile: gridshard.snakefile()\n    config: config["data"]\n'
+        "use rule * from prepare as prepare_*\n"
+    )
+    process = start("snakemake", "--profile", str(ROOT / "profiles/slurm"))
+    while not any(Path("results/work").glob("catalog/*/*/*.json")):
+        assert process.poll() is None, process.stdout.read()
+        time.sleep(0.05)
+    Path("my.yaml").write_text(yaml.safe_dump({"data": {"output": "elsewhere", "datasets": {"x": "typo"}}}))
+    finish(process)
+    assert dataset_files() == expected and len(jobs("prepare_")) == 2
+
+
 def test_scancel_and_a_killed_run_that_leaves_its_job_behind():
     expected = prepared(config(pairs(normalize={"method": "none"})))
     run = "gridshard", "run", "my.yaml", "--profile", "slurm"

@@ -141,6 +141,38 @@ def test_a_refusal_reaches_the_terminal_alone(dataset, words):
     assert all(word in plain.stderr.splitlines()[-1] for word in words)
 
 
+def test_only_what_a_target_needs_is_built():
+    write("a.nc", {"a": noise(8, 6, 12)})
+    os.utime("a.nc", (4e9, 4e9))  # as a wrong clock dates a file
+    settings = config(pairs(source="s")) | {"output": "."}
+    settings["sources"]["absent"] = {"files": "absent.nc"}
+    settings["datasets"]["other"] = pairs(source="absent")
+    assert command("run", "my.yaml", "sources/s/moments.json", settings=settings).returncode == 0
+    assert Path("sources/s/moments.json").exists() and not Path("datasets").exists()
+    done = command("run", "my.yaml", "datasets/d/manifest.json")
+    assert "train: 18 samples" in done.stdout and os.listdir("datasets") == ["d"]
+    assert "no file matches absent.nc" in command("run", "my.yaml", "report.html").stderr
+    assert (
+        "datasets/e/manifest.json is no target"
+        in command("run", "my.yaml", "datasets/e/manifest.json").stderr
+    )
+
+
+def test_forcing_a_rule_reruns_it_and_all_after_it():
+    write("a.nc", {"a": noise(8, 6, 12)})
+    build(config(pairs()))
+    done = command("run", "my.yaml", "--verbose", "--forcerun", "sample", settings=config(pairs()))
+    ran = set(re.findall(r"\(Rule: (\w+)\)", done.stderr))
+    assert {"sample", "shard", "describe", "manifest"} <= ran and not {"moments", "normalize"} & ran
+
+
+def test_the_workflow_uses_no_private_part_of_snakemake():
+    for path in [ROOT / "Snakefile", ROOT / "workflow/Snakefile", *ROOT.glob("workflow/rules/*.smk")]:
+        assert not re.search(
+            r"\._[a-z]|workflow\.[\w.]+ *= |workflow\.(persistence|scheduler|dag)\b", path.read_text()
+        )
+
+
 def test_a_second_run_in_one_folder_is_refused():
     Path("results/work").mkdir(parents=True)
     with open("results/work/lock", "w") as held:

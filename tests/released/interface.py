@@ -3,8 +3,10 @@
 import importlib
 import inspect
 import json
+import re
 from pathlib import Path
 
+import gridshard
 from gridshard.cli import make_parser
 from gridshard.config.root import Config
 
@@ -61,8 +63,16 @@ def _choices(option):
     return [option["const"]] if "const" in option else option.get("enum", ())
 
 
+def rule_names():
+    for path in Path(gridshard.snakefile()).parent.rglob("*"):
+        if path.name == "Snakefile" or path.suffix == ".smk":
+            yield from (
+                f"rule {name}" for name in re.findall(r"^(?:rule|checkpoint) (\w+):", path.read_text(), re.M)
+            )
+
+
 def current():
-    return {*python_names(), *command_names(), *config_keys()}
+    return {*rule_names(), *python_names(), *command_names(), *config_keys()}
 
 
 if __name__ == "__main__":
