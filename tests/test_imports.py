@@ -43,4 +43,4 @@ def test_only_the_launcher_knows_snakemake():
     knowing = {
         path for path in PACKAGE.rglob("*.py") if any(name.startswith("snakemake") for name in imports(path))
     }
-    assert knowing == {PACKAGE / "commands/launch.py", PACKAGE / "commands/run.py"}
+    assert knowing == {PACKAGE / "commands/launch.py", PACKAGE / "commands/options.py"}

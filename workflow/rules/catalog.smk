@@ -24,11 +24,9 @@ checkpoint catalog:
         " <<< {params.settings:q} 2> {log:q}"
 
 
+# Without this, Snakemake would take the dataset of an earlier config as it is.
 checkpoint missing_input:
-    """Stands in for `catalog` when a listed file is absent and no rule can make it, and says which.
-
-    Without it, Snakemake would take the dataset of an earlier config as it is.
-    """
+    """Stand in for `catalog` when a listed file is absent and no rule can make it, and say which."""
     input:
         fallback_inputs,
     output:

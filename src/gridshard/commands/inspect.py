@@ -40,7 +40,7 @@ def _lines(found: Survey) -> Iterator[str]:
 
 
 def _each_file(found: Survey) -> Iterator[str]:
-    """For files that make no one series."""
+    """Lists the files one by one, when they cannot be merged into a series."""
     for header in found.headers[:20]:
         yield f"  {header.file.path}"
         for each in header.variables[:20]:

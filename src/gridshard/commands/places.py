@@ -1,4 +1,4 @@
-"""From what a user names, a config, an output folder or a dataset, to the folders that are meant."""
+"""Finding the folders that a user means by a config, an output folder or a dataset."""
 
 from pathlib import Path
 

@@ -13,7 +13,7 @@ from gridshard.records.example import Batch
 from gridshard.sampling.recipe import Feature
 from gridshard.threads import ordered_map
 
-_PIECE_BYTES = 1_000_000  # decoded at a time, to stay in the cache
+_PART_BYTES = 1_000_000  # decoded at a time, to stay in the cache
 _ALIGNMENT = 64  # TensorFlow takes such an array without copying it
 
 
@@ -51,7 +51,7 @@ class Samples(Protocol):
 
     @abstractmethod
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
-        """Write these samples into a contiguous batch of as many. Any thread may call this."""
+        """Write these samples into a contiguous batch of that length. Any thread may call this."""
 
 
 def sample_bytes(samples: Samples) -> int:
@@ -60,7 +60,7 @@ def sample_bytes(samples: Samples) -> int:
 
 def read(samples: Samples, positions: np.ndarray, threads: int = 1) -> Batch:
     batch = {name: _empty(len(positions), feature) for name, feature in samples.features.items()}
-    at_once = max(1, _PIECE_BYTES // sample_bytes(samples))
+    at_once = max(1, _PART_BYTES // sample_bytes(samples))
 
     def fill(start: int) -> None:
         part = slice(start, start + at_once)
@@ -73,7 +73,7 @@ def read(samples: Samples, positions: np.ndarray, threads: int = 1) -> Batch:
 
 
 def most_open_files() -> int:
-    """For each of the readers' caches, which leave half of the process's allowance to the program."""
+    """The limit for each of the two readers' caches. Together they take half of what a process may open."""
     allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
     return 4096 if allowed == resource.RLIM_INFINITY else min(allowed // 4, 4096)
 

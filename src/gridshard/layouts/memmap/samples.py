@@ -1,4 +1,4 @@
-"""Any samples of a split, cut from the store as a job would have cut them from the source."""
+"""The samples of a memmap split, cut from the store as a job would cut them from the source."""
 
 from pathlib import Path
 

@@ -53,7 +53,7 @@ class _BlockFile:
         self.unchecked = True
 
     def mapped(self) -> np.ndarray:
-        """Looks at the file anew: reading a map of one that has been cut short would kill the process."""
+        """Checks the file's size each time: reading a map of a shortened file would kill the process."""
         identity = check_size(self._path, self._entry)
         if identity != self._identity:
             self._checksums = load_array(self._folder, self._entry.bands)

@@ -1,4 +1,4 @@
-"""Any records of a split, straight from its shards."""
+"""The samples of a TFRecord split, read from its shards in any order."""
 
 import functools
 import os
@@ -16,7 +16,8 @@ from gridshard.records.example import Batch, decode_examples
 from gridshard.records.framing import AFTER_RECORD, BEFORE_RECORD, inflate
 from gridshard.records.shards import INDEX
 
-_HELD_OPEN = max(1, most_open_files() // 32)  # by a thread, beyond the cache: 64 take half the allowance
+# The files that one thread may hold open beyond the cache. 64 threads then take half of the process's limit.
+_HELD_OPEN = max(1, most_open_files() // 32)
 
 
 class TFRecordSamples(StoredSamples):
@@ -37,7 +38,7 @@ class TFRecordSamples(StoredSamples):
         for number in set(numbers).difference(self._identities):
             self._load_index(number)
         index = self._index[positions]
-        content = self._pieces(numbers, index)
+        content = self._stored_records(numbers, index)
         ends = np.cumsum(index["framed"], dtype=np.int64)
         if self._deflated:
             content = inflate(content, int(ends[-1]))
@@ -53,8 +54,8 @@ class TFRecordSamples(StoredSamples):
         self._index[end - shard.records : end] = load_array(self._folder, shard.index)
         self._identities[number] = identity
 
-    def _pieces(self, numbers: list[int], index: np.ndarray) -> np.ndarray:
-        """The index's checksums also tell a record from a sound one of another shard or another build."""
+    def _stored_records(self, numbers: list[int], index: np.ndarray) -> np.ndarray:
+        """The records as stored, end to end. Their checksums also catch a shard of another build."""
         ends = np.cumsum(index["size"], dtype=np.int64)
         content = np.empty(ends[-1] + 2, np.uint8)
         step = len(numbers) if len(set(numbers)) <= _HELD_OPEN else _HELD_OPEN
@@ -66,7 +67,7 @@ class TFRecordSamples(StoredSamples):
         return content
 
     def _read_together(self, numbers: list[int], index: np.ndarray, content: np.ndarray) -> bool:
-        """In one call and with one checksum. Reading singly is left to say what is wrong, and where."""
+        """Reads in one call to C. Returns False on any fault, and `_read_singly` then says what it is."""
         if not native.kernels:
             return False
         try:
@@ -80,23 +81,23 @@ class TFRecordSamples(StoredSamples):
     def _read_singly(self, numbers: list[int], index: np.ndarray, content: np.ndarray) -> None:
         view, start = content.data, 0
         for number, (offset, size, _, checksum) in zip(numbers, index.tolist(), strict=True):
-            piece, start = view[start : start + size], start + size
+            record, start = view[start : start + size], start + size
             try:
                 file = _opened(self._paths[number], self._identities[number])
-                filled = os.preadv(file.descriptor, (piece,), offset)
+                filled = os.preadv(file.descriptor, (record,), offset)
                 # One read stops just short of 2 GiB.
                 while filled < size and (
-                    more := os.preadv(file.descriptor, (piece[filled:],), offset + filled)
+                    more := os.preadv(file.descriptor, (record[filled:],), offset + filled)
                 ):
                     filled += more
             except OSError as error:
                 raise damaged(Path(self._paths[number]), error) from None
-            if filled < size or isal_zlib.crc32(piece) != checksum:
+            if filled < size or isal_zlib.crc32(record) != checksum:
                 raise damaged(Path(self._paths[number]), "a record fails its checksum")
 
 
 class _File:
-    """Closed when the cache and the last thread have let go of it."""
+    """An open shard. It is closed when the cache and the last thread have let go of it."""
 
     descriptor = -1
 
