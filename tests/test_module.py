@@ -5,12 +5,13 @@ import re
 import shutil
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import numpy as np
 import pytest
 import yaml
-from support import ROOT, config, noise, pairs, write
+from support import ROOT, build, config, noise, pairs, write
 
 import gridshard
 
@@ -45,7 +46,7 @@ rule download:
 
 def snakemake(*options, succeeds=True):
     """Returns all that it said."""
-    command = [sys.executable, "-m", "snakemake", *options, "--cores", "2"]
+    command = [sys.executable, "-m", "snakemake", "--cores", "2", *options]
     done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=300)
     assert (done.returncode == 0) == succeeds and "Traceback" not in done.stdout, done.stdout[-4000:]
     return done.stdout
@@ -132,6 +133,67 @@ def test_a_temporary_download_lasts_until_the_dataset_is_made_and_is_not_fetched
     assert "download" in rules_run(settings("data/x.nc", per_step=5)) and trained_on() == 30
 
 
+def test_training_waits_when_statistics_fetch_its_temporary_file_again():
+    Path("Snakefile").write_text(MODULE + DOWNLOAD % "temp")
+    write("server/x.nc", {"a": noise(8, 6, 12)})
+    data = config(pairs(source="s"), "data/x.nc")
+    data["sources"]["t"] = {"files": "a.nc"}
+    data["datasets"] = {"e": settings(source="t")["datasets"]["d"], **data["datasets"]}
+    rules_run(data)
+    os.utime(write("server/x.nc", {"a": noise(9, 6, 12)}), (1e9, 1e9))
+    Path("model.txt").unlink()
+    said = snakemake("model.txt", "prepare_all", "--cores", "32")  # so many that no job waits for one
+    assert trained_on() == 21 and said.index("(Rule: download)") < said.index("(Rule: train)")
+
+
+def test_statistics_follow_a_file_that_is_fetched_again_with_the_same_bytes():
+    Path("Snakefile").write_text(MODULE + DOWNLOAD % "str")
+    write("server/x.nc", {"a": noise(8, 6, 12)})
+    data = settings("data/x.nc")
+    rules_run(data, "results/sources/s/moments.json")
+    build(data)
+    data["datasets"]["fitted"] = pairs()  # the statistics are wanted only once this one is catalogued
+    assert "merge" in rules_run(data, "prepare_all", version=2)
+    assert Path("results/sources/s/moments.json").exists()
+
+
+def test_a_folder_stands_for_the_files_in_it():
+    Path("Snakefile").write_text(MODULE + DOWNLOAD % "str")
+    write("server/x.nc", {"a": noise(8, 6, 12)})
+    rules_run(settings("data"), "data/x.nc")
+    build(settings("data"))
+    Path("data/.DS_Store").touch()
+    os.utime("data", (time.time() + 30,) * 2)
+    assert rules_run(settings("data")) == {"train"}
+    write("server/x.nc", {"a": noise(9, 6, 12)})
+    assert {"download", "train"} <= rules_run(settings("data")) and trained_on() == 21
+
+
+def test_a_temporary_folder_lasts_until_the_dataset_is_made():
+    unpack = 'rule unpack:\n    output: temp(directory("data"))\n    shell: "mkdir data; cp a.nc data"\n'
+    Path("Snakefile").write_text(MODULE + unpack)
+    rules_run(settings("data"))
+    assert trained_on() == 30 and not Path("data").exists()
+
+
+def test_a_file_that_is_gone_leaves_the_dataset_in_use_unless_a_rule_could_change_it():
+    write("data/x.nc", {"b": noise(12, 6, 12)})
+    data = settings(["a.nc", "data/x.nc"])
+    build(data)
+    os.remove("a.nc")
+    assert rules_run(data, also=["results/report.html"]) == {"train"}
+    write("server/x.nc", {"b": noise(12, 6, 12, seed=1)})
+    Path("Snakefile").write_text(MODULE + DOWNLOAD % "str")
+    assert "no file matches a.nc" in snakemake(succeeds=False)
+
+
+def test_a_manifest_from_the_future_hides_no_change():
+    build(settings())
+    shutil.rmtree("results/work")
+    os.utime("results/datasets/d/manifest.json", (time.time() + 3600,) * 2)
+    assert "train" in rules_run(settings(per_step=5)) and trained_on() == 50
+
+
 def test_looking_changes_nothing():
     rules_run(settings())
     before = times_of("results")
@@ -161,6 +223,27 @@ rule count:
     )
     assert "half_merge" in rules_run(settings(), "counts.txt")
     assert Path("counts.txt").read_text() == "[30, 12]" and not Path("results/sources").exists()
+
+
+def test_constants_from_another_import_are_made_first():
+    second = """
+module tuning:
+    snakefile: gridshard.snakefile()
+    config: config["tuning"]
+
+use rule * from tuning as tuning_*
+"""
+    Path("Snakefile").write_text(MODULE + second)
+    write("b.nc", {"a": noise(12, 6, 12, seed=1)})
+    constants = "results/datasets/d/normalization.json"
+    tuning = config(pairs(normalize={"given": constants}), "b.nc") | {"output": "tuning"}
+    build(config(pairs()))
+    build(tuning)
+    values = noise(12, 6, 12) + 7
+    write("a.nc", {"a": values})
+    rules_run(config(pairs()), "tuning/datasets/d/manifest.json", tuning=tuning)
+    assert Path("tuning/datasets/d/normalization.json").read_text() == Path(constants).read_text()
+    assert f"{values.mean(dtype='f8'):.8f}"[:6] in Path(constants).read_text()
 
 
 def test_a_dataset_behind_the_users_own_checkpoint():

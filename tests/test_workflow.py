@@ -120,6 +120,27 @@ def test_a_dry_run_shows_the_whole_chain_and_builds_nothing():
     }
 
 
+def test_a_dry_run_does_not_build_the_dataset_that_gives_constants():
+    write("a.nc", {"a": noise(8, 6, 12)})
+    settings = config(pairs())
+    settings["datasets"]["e"] = pairs(normalize={"given": "results/datasets/d/normalization.json"})
+    build(settings)
+    settings["datasets"]["d"]["per_step"] = 1
+    said = command("run", "my.yaml", "--dry-run", settings=settings).stdout
+    assert "d: `per_step` was 3 and is 1." in said and "e: it waits for results/datasets/d/" in said
+    assert len(gridshard.open("results/datasets/d")) == 18
+
+
+def test_a_path_through_a_link_without_the_report_and_then_without_the_file():
+    write("real/a.nc", {"a": noise(8, 6, 12)})
+    Path("real/inner").mkdir()
+    Path("link").symlink_to("real/inner")
+    done = command("run", "my.yaml", "--omit-from", "report", settings=config(pairs(), "link/../a.nc"))
+    assert "train: 18 samples" in done.stdout and not Path("results/report.html").exists()
+    os.remove("real/a.nc")
+    assert command("run", "my.yaml").returncode == 0 and Path("results/report.html").exists()
+
+
 @pytest.mark.parametrize(
     "dataset, words",
     [

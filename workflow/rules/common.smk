@@ -7,6 +7,7 @@ import functools
 import re
 import sys
 import traceback
+from pathlib import Path
 
 from gridshard.config.load import config_from_values
 from gridshard.config.root import Config
@@ -24,9 +25,10 @@ if workflow.is_main_process:
     except GridshardError as error:
         raise WorkflowError(str(error)) from None
     TARGETS, PATHS = targets_of(SETTINGS), OutputPaths.of(SETTINGS)
-    FOLDER, DATASETS = SETTINGS.output, list(SETTINGS.datasets)
+    FOLDER, DATASETS, SOURCES = SETTINGS.output, list(SETTINGS.datasets), list(SETTINGS.sources)
 else:
     FOLDER, DATASETS = str(config.get("output") or "results"), list(config.get("datasets") or ())
+    SOURCES = []
 
 OUTPUT = declared.output_prefix(FOLDER)  # "results/"
 WORK = declared.work_folder(FOLDER)  # "results/work"
@@ -57,13 +59,28 @@ def planning(function):
         except IncompleteCheckpointException:
             raise
         except Exception as error:
-            sys.exit(f"Error: {error}" if isinstance(error, GridshardError) else traceback.format_exc())
+            why = f"Error: {error}" if isinstance(error, GridshardError) else traceback.format_exc()
+            print(why, file=sys.stderr)  # once jobs are running, Snakemake drops the message of an exit
+            sys.exit(1)
 
     return planned
 
 
+def name_of(rule):
+    """With the prefix that the user's `use rule` gave it."""
+    return getattr(rules, rule).rule.name
+
+
+def is_made_by_a_rule(path):
+    return any(rule.is_producer(str(Path(path))) for rule in workflow.rules)
+
+
+def is_building():
+    return workflow.executor_plugin is not None and not workflow.dryrun
+
+
 @functools.cache
 def is_forced():
-    """Whether the user has asked to run some of these rules again."""
-    ours = {getattr(rules, stage).rule.name for stage in VERSIONS}
+    """Whether the user has asked to run a rule again that datasets depend on."""
+    ours = {name_of(stage) for stage in VERSIONS if stage != "merge"}
     return workflow.dag_settings.forceall or not ours.isdisjoint(workflow.dag_settings.forcerun)

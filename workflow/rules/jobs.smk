@@ -43,6 +43,22 @@ def upstream(stage, of, suffix="pickle"):
     return planning(lambda wildcards: results(job_at(of, wildcards).upstream_of(stage), suffix))
 
 
+def files_of(stage):
+    """The user's files that a job reads. Snakemake keeps a temp() file until these jobs have run."""
+
+    def files(wildcards):
+        paths = declared.job_files(job_at(stage, wildcards), folders_made_by_rules())
+        return ancient(paths)  # their sizes and times are in the job's key
+
+    return planning(files)
+
+
+@functools.cache
+def folders_made_by_rules():
+    listed = {pattern for source in SETTINGS.sources.values() for pattern in source.files}
+    return {Path(path) for path in listed if Path(path).is_dir() and is_made_by_a_rule(path)}
+
+
 def label_of(stage):
     return lambda wildcards, input: job_at(stage, wildcards).label
 

@@ -30,7 +30,6 @@ rule manifest:
     input:
         catalog=of_dataset(catalog_file),
         description=of_dataset(last_result),
-        files=of_dataset(files_to_keep),
         outdated=of_dataset(publishing_mark),
     output:
         manifest=f"{OUTPUT}datasets/{{name}}/manifest.json",

@@ -2,6 +2,7 @@ rule sample:
     """Read one block in time order, and spool its normalized, encoded samples."""
     input:
         spec=ancient("{work}/specs/sample/{key}.spec"),
+        files=files_of("sample"),
         constants=upstream("normalize", of="sample"),
         stored=upstream("store", of="sample"),
     output:

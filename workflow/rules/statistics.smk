@@ -2,6 +2,7 @@ rule moments:
     """Sketch each channel of one block of train. Every statistic comes from these sketches."""
     input:
         spec=ancient("{work}/specs/moments/{key}.spec"),
+        files=files_of("moments"),
         copies=upstream("store", of="moments"),
     output:
         sketches="{work}/moments/{key}.pickle",
@@ -28,14 +29,13 @@ rule merge:
         catalog=of_source(catalog_file),
         spec=of_source(last_spec),
         sketches=of_source(last_upstream),
-        files=of_source(files_to_keep),
         outdated=of_source(publishing_mark),
     output:
         moments=f"{OUTPUT}sources/{{name}}/moments.json",
     log:
         f"{OUTPUT}work/logs/merge/{{name}}.log",
     wildcard_constraints:
-        name=declared.one_of(SETTINGS.sources if workflow.is_main_process else ()),
+        name=declared.one_of(SOURCES),
     priority: 1
     localrule: True
     conda:

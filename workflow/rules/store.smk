@@ -2,6 +2,7 @@ rule store:
     """Copy input into .npy files: a block of the memmap store, or files whose chunks run along time."""
     input:
         spec=ancient("{work}/specs/store/{key}.spec"),
+        files=files_of("store"),
         copies=upstream("store", of="store"),
     output:
         receipt="{work}/store/{key}.pickle",

@@ -1,71 +1,66 @@
-# The inputs and params of the rules that plan and publish a target: a dataset, or a source's statistics.
+# The inputs and params of `catalog`, which plans a target: a dataset, or a source's statistics.
 
 import json
-from pathlib import Path
-
-from gridshard.pipeline.catalog import Catalog
-from gridshard.pipeline.targets import report_is_up_to_date
-
-
-def is_building():
-    return workflow.executor_plugin is not None and not workflow.dryrun
-
-
-def rerun_if(outdated):
-    """An input that is newer than every output if `outdated`, and is ignored otherwise.
-
-    Snakemake cannot see all changes: it misses an older file in the place of an input, and any change to
-    the config once .snakemake is gone. gridshard compares with what each target was made from.
-    """
-    return declared.mark_outdated() if outdated else ancient(declared.outdated_mark())
+import os
 
 
 def target_of(wildcards):
     return TARGETS[wildcards.kind, wildcards.name]
 
 
-def is_outdated(target):
+def must_be_built(target):
     return is_forced() or not target.is_up_to_date
 
 
-def needs_catalog(target):
+def must_be_planned(target):
     """A run that has work to do plans it anew. A dry run shows the plan that is there, if it still holds."""
-    if is_outdated(target):
+    if must_be_built(target):
         return is_building() or not target.has_current_catalog()
     return target.catalog_path.exists() and not target.has_current_catalog()
 
 
-def finished_catalog(target):
-    """Until the checkpoint has run, this raises the exception that makes Snakemake wait for it."""
-    path = checkpoints.catalog.get(kind=target.kind, name=target.name, key=target.key).output.catalog
-    job_of.cache_clear()
-    return Catalog.read(Path(path))
+def rerun_if(outdated, *outputs):
+    """An input that is newer than the outputs if `outdated`, and is ignored otherwise.
+
+    Snakemake cannot see all changes: it misses an older file in the place of an input, and any change to
+    the config once .snakemake is gone. gridshard compares with what each target was made from.
+    """
+    if outdated and is_building():
+        declared.date_before_now(outputs)
+    return declared.mark_outdated() if outdated else ancient(declared.outdated_mark())
+
+
+def prepare_output_folder():
+    """Reading the Snakefile must change nothing, so this waits until a target is asked for."""
+    if not rules.report.output.page.startswith(OUTPUT):
+        raise GridshardError("gridshard's module cannot have a `prefix`. Set `output` in its config instead.")
+    declared.link_output(FOLDER, create=is_building())
 
 
 @planning
 def source_files(wildcards):
-    return declared.source_files(target_of(wildcards))
+    return declared.source_files(target_of(wildcards), is_made_by_a_rule)
 
 
 @planning
 def given_constants(wildcards):
-    return declared.given_files(target_of(wildcards), OUTPUT)
+    return declared.given_files(target_of(wildcards), OUTPUT, is_made_by_a_rule)
 
 
 @planning
 def catalog_mark(wildcards):
-    if not rules.report.output.page.startswith(OUTPUT):
-        raise GridshardError("gridshard's module cannot have a `prefix`. Set `output` in its config instead.")
-    declared.link_output(FOLDER, create=is_building())
-    return rerun_if(needs_catalog(target_of(wildcards)))
+    prepare_output_folder()
+    target = target_of(wildcards)
+    return rerun_if(must_be_planned(target), target.path, target.catalog_path)
 
 
 @planning
 def fallback_inputs(wildcards):
-    """The files that an up-to-date target was made from may be gone. Then neither rule applies."""
-    if is_outdated(target_of(wildcards)):
-        return rerun_if(True)
-    return [*source_files(wildcards), *given_constants(wildcards)]
+    """With the mark as its input, `missing_input` runs, and stops the run. With the absent file it cannot
+    run, and Snakemake goes on with the finished target. That is safe only if no rule can change it."""
+    inputs = [*source_files(wildcards), *given_constants(wildcards)]
+    may_change = any(is_made_by_a_rule(path) for path in inputs if os.path.exists(path))
+    return rerun_if(True) if may_change or must_be_built(target_of(wildcards)) else inputs
 
 
 def settings_as_json(wildcards):
@@ -84,59 +79,3 @@ def catalog_threads(wildcards):
     """Scanning takes all cores. Statistics that no one asked for follow a dataset, which has scanned."""
     follows = workflow.is_main_process and wildcards.kind == "sources"
     return 1 if follows and not SETTINGS.sources[wildcards.name].statistics else 16
-
-
-def of_dataset(function):
-    """An input function for `manifest`. `function` gets the target and its catalog, once that is made."""
-    return planning(lambda wildcards: with_catalog(function, TARGETS["datasets", wildcards.name]))
-
-
-def of_source(function):
-    """The same for `merge`."""
-    return planning(lambda wildcards: with_catalog(function, TARGETS["sources", wildcards.name]))
-
-
-def with_catalog(function, target):
-    return function(target, finished_catalog(target))
-
-
-def catalog_file(target, catalog):
-    return ancient(f"{OUTPUT}work/catalog/{target.kind}/{target.name}/{target.key}.json")
-
-
-def last_spec(target, catalog):
-    return ancient(spec_file(catalog.last_job))
-
-
-def last_result(target, catalog):
-    return results([catalog.last_job])[0]
-
-
-def last_upstream(target, catalog):
-    return results(job_of(spec_file(catalog.last_job)).upstream)
-
-
-def files_to_keep(target, catalog):
-    """Snakemake would delete temp() files as soon as they are catalogued."""
-    return ancient(declared.source_files(target))
-
-
-def publishing_mark(target, catalog):
-    return rerun_if(not target.is_published_from(catalog))
-
-
-@planning
-def wanted_statistics(wildcards):
-    names = [name for name, source in SETTINGS.sources.items() if source.statistics]
-    for dataset in (TARGETS["datasets", name] for name in DATASETS):
-        known = finished_catalog(dataset) if is_outdated(dataset) else dataset.published.provenance
-        names += known.fitted_sources
-    for source in (TARGETS["sources", name] for name in names):
-        if is_outdated(source):
-            finished_catalog(source)  # Snakemake would not find a checkpoint that lies behind a new input
-    return [f"{OUTPUT}sources/{name}/moments.json" for name in dict.fromkeys(names)]
-
-
-@planning
-def report_mark(wildcards):
-    return rerun_if(not report_is_up_to_date(SETTINGS))

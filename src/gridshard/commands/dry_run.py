@@ -30,9 +30,13 @@ def dry_run_lines(config: Config, outputs: Mapping[str, bool], forced: bool) -> 
     pending = {os.path.realpath(path): is_pending for path, is_pending in outputs.items()}
     costs: dict[str, list[Cost]] = {stage: [] for stage in [*VERSIONS, "report"]}
     due: dict[JobId, Job] = {}
+    due_outputs = {path for path, is_pending in pending.items() if is_pending}
     for target in targets_of(config).values():
         is_dataset, catalog = isinstance(target, DatasetTarget), Catalog.read(target.catalog_path)
         if os.path.realpath(target.path) not in pending:
+            continue
+        if awaited := target.awaited_constants(due_outputs):
+            yield f"{target.name}: it waits for {listing(awaited)}, so its jobs are not known yet."
             continue
         if not catalog or (target.is_up_to_date and not (forced and pending[os.path.realpath(target.path)])):
             yield from [f"{target.name}: up to date."] if is_dataset else []

@@ -116,7 +116,10 @@ def _why_it_stopped(status: int, last_lines: Iterable[str]) -> str:
     if own := re.search(r"^Error: (.*)", text, re.MULTILINE):
         return own[1]
     if unknown_target := re.search(r"No rule to produce (.*?) \(if you use", text):
-        return f"{unknown_target[1]} is no target. Name a manifest.json, a moments.json or the report.html."
+        return (
+            f"{unknown_target[1]} is no target. Name a manifest.json, a moments.json or the report.html, "
+            "with its folder spelled as the config's `output` is."
+        )
     shown = "\n".join(text.splitlines()[-25:]).rstrip()
     tail = f" The end of its output follows; --verbose shows all of it.\n{shown}" if shown else ""
     return f"Snakemake stopped with status {status}.{tail}"

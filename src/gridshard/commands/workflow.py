@@ -12,6 +12,7 @@ from gridshard.config.load import load_config, overlay
 from gridshard.errors import GridshardError
 from gridshard.pipeline.scripts import job_errors
 from gridshard.pipeline.standalone import StandaloneRun
+from gridshard.pipeline.targets import targets_of
 
 Say = Callable[[str], None]  # gets each line that is meant for the user
 
@@ -50,13 +51,18 @@ class Workflow:
                 raise GridshardError("\nError: ".join(job_errors(self._run.paths)) or str(error)) from None
 
     def make_catalogs(self, say: Say) -> dict[str, bool]:
-        """The other jobs are not known before. Returns each output of the DAG, and whether it is due."""
-        made: set[str] = set()
+        """The other jobs are not known before. Returns each output of the DAG, and whether it is due.
+
+        It leaves out the catalog of a dataset whose constants are yet to be built, which would build them.
+        """
+        made: set[str | None] = set()
         while True:
             rows: list[str] = []
             self.call(rows.append, **PLAIN_RUN | {"summary": True})
             outputs = {row.split("\t")[0]: row.endswith("update pending\n") for row in rows}
-            catalogs = {path for path, is_due in outputs.items() if is_due and "work/catalog/" in path} - made
+            due = {os.path.realpath(path): path for path, is_due in outputs.items() if is_due}
+            ready = (each for each in targets_of(self.config).values() if not each.awaited_constants(due))
+            catalogs = {due.get(os.path.realpath(each.catalog_path)) for each in ready} - {None, *made}
             if not catalogs:
                 return outputs
             self.build(say, **PLAIN_RUN, **UNFORCED, targets=catalogs)

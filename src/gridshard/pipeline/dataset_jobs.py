@@ -136,11 +136,9 @@ class DatasetJobs(JobPlanner):
     ) -> None:
         self._graph.check_room(1)
         block, jobs = spec.block, self._samples[split]
-        copies = [
-            job for name, part in block.series.items() for job in self._source_jobs[name].copy_jobs(part)
-        ]
-        label, cost = (
-            f"{self._name}, {split}, block {len(jobs) + 1}",
-            sample_cost(block, self._dataset.draws, record_bytes),
-        )
-        jobs.append(self._graph.add("sample", spec, [*copies, *upstream], label, cost, identity))
+        parts = [(self._source_jobs[name], part) for name, part in block.series.items()]
+        copies = [job for source, part in parts for job in source.copy_jobs(part)]
+        files = [path for source, part in parts for path in source.files_of(part)]
+        label = f"{self._name}, {split}, block {len(jobs) + 1}"
+        cost = sample_cost(block, self._dataset.draws, record_bytes)
+        jobs.append(self._graph.add("sample", spec, [*copies, *upstream], label, cost, identity, files))

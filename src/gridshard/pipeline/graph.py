@@ -29,6 +29,7 @@ class JobGraph:
         label: str,
         cost: Cost | None = None,
         identity: object = None,
+        files: Iterable[str] = (),
     ) -> JobId:
         """The key is a digest of the spec and the upstream jobs' keys, or else of `identity`.
 
@@ -37,7 +38,7 @@ class JobGraph:
         upstream = tuple(dict.fromkeys(upstream))
         job = JobId(stage, digest([VERSIONS[stage], [spec, upstream] if identity is None else identity]))
         if job not in self.jobs:
-            self.jobs[job] = Job(job, label, upstream, cost or Cost())
+            self.jobs[job] = Job(job, label, upstream, tuple(sorted(set(files))), cost or Cost())
             self._specs[job] = pickle_spec(spec, self._grids)
         return job
 

@@ -66,8 +66,8 @@ def load_spec(spec_file: Path) -> tuple[OutputPaths, Job, Any]:
 
 def _parse_job(header: bytes) -> Job:
     keys = json.loads(header)
-    upstream = tuple(JobId(*each) for each in keys["upstream"])
-    return Job(JobId(*keys["id"]), keys["label"], upstream, Cost(**keys["cost"]), keys["share"])
+    upstream, files = tuple(JobId(*each) for each in keys["upstream"]), tuple(keys["files"])
+    return Job(JobId(*keys["id"]), keys["label"], upstream, files, Cost(**keys["cost"]), keys["share"])
 
 
 def _checked(path: Path) -> bytes:

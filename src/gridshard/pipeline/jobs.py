@@ -51,6 +51,7 @@ class Job:
     id: JobId
     label: str
     upstream: tuple[JobId, ...]  # the jobs whose results it reads
+    files: tuple[str, ...]  # the user's files that it reads
     cost: Cost
     share: float = 1.0  # of the traffic that its stage had left to do when it was planned
 

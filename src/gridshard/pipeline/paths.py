@@ -1,6 +1,5 @@
 """Where things lie under the output folder. The rules in workflow/rules spell out the same paths."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
@@ -17,7 +16,7 @@ class OutputPaths:
 
     @classmethod
     def of(cls, config: "Config") -> Self:
-        return cls(Path(os.path.normpath(config.output)))
+        return cls(Path(config.output))
 
     @property
     def report(self) -> Path:

@@ -22,14 +22,26 @@ class InputState:
 
     def __init__(self) -> None:
         self._stamps: dict[str, list[FileStamp]] = {}
+        self._digests: dict[str, str] = {}
 
     def stamps(self, pattern: str) -> list[FileStamp]:
         if pattern not in self._stamps:
             self._stamps[pattern] = [stamp(path) for path in matching_files(pattern)]
         return self._stamps[pattern]
 
+    def _digest(self, pattern: str) -> str:
+        if pattern not in self._digests:
+            self._digests[pattern] = stamps_digest(self.stamps(pattern))
+        return self._digests[pattern]
+
+    def forget_what_differs(self, later: Snapshot) -> None:
+        """A rule may have made a file again since it was looked at. A catalog's snapshot shows that."""
+        for pattern, found in later.inputs.items():
+            if self._digest(pattern) != found:
+                del self._stamps[pattern], self._digests[pattern]
+
     def snapshot(self, settings: str, patterns: Iterable[str], given: Iterable[str]) -> Snapshot:
-        inputs = {pattern: stamps_digest(self.stamps(pattern)) for pattern in patterns}
+        inputs = {pattern: self._digest(pattern) for pattern in patterns}
         return Snapshot(
             settings=settings, inputs=inputs, given={path: _content_digest(path) for path in given}
         )
@@ -40,7 +52,7 @@ class InputState:
             return False
         now = self.snapshot(settings, recorded.inputs, recorded.given)
         return all(
-            found[path] == expected or (path in may_be_gone and found[path] == _ABSENT and not is_glob(path))
+            found[path] == expected or (path in may_be_gone and not (os.path.lexists(path) or is_glob(path)))
             for before, found in ((recorded.inputs, now.inputs), (recorded.given, now.given))
             for path, expected in before.items()
         )

@@ -33,6 +33,10 @@ class SourceJobs:
         """The jobs that must run before this part of the source can be read."""
         return [self._copy_jobs[path] for path in sorted(part.opened_paths()) if path in self._copy_jobs]
 
+    def files_of(self, part: Series) -> set[str]:
+        """The user's files that are opened to read this part of the source."""
+        return {path for path in part.opened_paths() if path not in self._copy_jobs}
+
     @cached_property
     def fitted_on(self) -> str:
         """A digest of the values that the statistics are of, and of the code that measures them."""
@@ -51,6 +55,7 @@ class SourceJobs:
                 self.copy_jobs(spec.series),
                 f"{self._name}, block {n + 1}",
                 moments_cost(spec.series, self._options.time_mean),
+                files=self.files_of(spec.series),
             )
             for n, spec in enumerate(self._moments_specs)
         ]
@@ -78,8 +83,9 @@ class SourceJobs:
         for n, own in enumerate(self._blocks(np.arange(len(series)))):
             if wanted[own].any():
                 part, label = series.select(own), f"{self._name}, block {n + 1}"
+                spec, copies = StoreSpec(self._name, part), self.copy_jobs(part)
                 blocks[int(own[0])] = self._graph.add(
-                    "store", StoreSpec(self._name, part), self.copy_jobs(part), label, store_cost(part)
+                    "store", spec, copies, label, store_cost(part), files=self.files_of(part)
                 )
         outline = StoreOutline(
             channels=[channel.name for channel in series.channels],
@@ -104,8 +110,9 @@ class SourceJobs:
             size += copy_cost([slices[n]]).writes
             slices[n] = slice_of_copy(slices[n], self._graph.paths.copy(name))
             if size >= self._block_size or n == chosen[-1]:
-                label = f"{self._name}, in time order"
-                job = self._graph.add("store", CopySpec(group), [], label, copy_cost(group.values()))
+                label, cost = f"{self._name}, in time order", copy_cost(group.values())
+                files = (each.stored.file.path for each in group.values())
+                job = self._graph.add("store", CopySpec(group), [], label, cost, files=files)
                 self._copy_jobs |= {str(self._graph.paths.copy(each)): job for each in group}
                 group, size = {}, 0
         return replace(series, slices=tuple(slices))

@@ -4,7 +4,9 @@ Each target has its own settings and its own catalog. A change to one therefore 
 downstream of another.
 """
 
+import os
 from abc import ABC, abstractmethod
+from collections.abc import Container
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -54,6 +56,7 @@ class Target(ABC):
         """What the published target was made from. None unless it is there and whole."""
 
     def is_published_from(self, catalog: Catalog) -> bool:
+        """Whether the jobs of this catalog made what is published at this moment."""
         return self.published_snapshot() == catalog.snapshot
 
     @property
@@ -64,6 +67,13 @@ class Target(ABC):
     def given_files(self) -> list[str]:
         return []
 
+    def awaited_constants(self, due: Container[str]) -> list[str]:
+        """Its given constants that another target is yet to write. `due` has the outputs' real paths."""
+        published = {each: os.path.realpath(published_with(each)) for each in self.given_files}
+        return [
+            each for each, path in published.items() if path in due and path != os.path.realpath(self.path)
+        ]
+
     @cached_property
     def key(self) -> str:
         return digest([self.settings, [VERSIONS[stage] for stage in self.stages]])
@@ -72,8 +82,9 @@ class Target(ABC):
     def catalog_path(self) -> Path:
         return self.paths.work / "catalog" / self.kind / self.name / f"{self.key}.json"
 
-    @cached_property
+    @property
     def is_up_to_date(self) -> bool:
+        """Whether the published target was made from today's settings and input."""
         published = self.published_snapshot()
         listed = {*self.patterns, *self.given_files}
         return bool(published and self.inputs.matches(published, self.key, may_be_gone=listed))
@@ -86,10 +97,10 @@ class Target(ABC):
         if self.is_up_to_date:
             return self.is_published_from(catalog)
         # What happened to the published files since the catalog was made is not in it.
-        published_since = (
-            self.path.exists() and self.path.stat().st_mtime >= self.catalog_path.stat().st_mtime
-        )
-        return not published_since and self.inputs.matches(catalog.snapshot, self.key)
+        return self.was_planned_since_publishing() and self.inputs.matches(catalog.snapshot, self.key)
+
+    def was_planned_since_publishing(self) -> bool:
+        return not self.path.exists() or self.catalog_path.stat().st_mtime > self.path.stat().st_mtime
 
     def _shared_settings(self, *left_out: str) -> dict[str, Any]:
         """The keys of the sources and the splits, with the defaults written out."""
@@ -179,6 +190,12 @@ class StatisticsTarget(Target):
         has_time_mean = moments["time_mean"] and self.paths.time_mean(self.name).exists()
         lacking = self.config.wants_time_mean(self.name) and not has_time_mean
         return None if lacking else Snapshot.model_validate(moments["snapshot"])
+
+
+def published_with(constants: str) -> str:
+    """The file whose rule writes these given constants: for a dataset's own, its manifest."""
+    path = Path(constants)
+    return str(path.with_name(MANIFEST)) if path.name == "normalization.json" else constants
 
 
 def targets_of(config: Config) -> dict[tuple[str, str], Target]:
