@@ -8,7 +8,7 @@ from support import ROOT
 PACKAGE = ROOT / "src/gridshard"
 LAYERS = re.findall(
     r"^\| `(\w+)` \|",
-    (ROOT / "docs/architecture.md").read_text().partition("## The library")[2],
+    (ROOT / "docs/architecture.md").read_text().partition("## The library")[2].partition("###")[0],
     re.MULTILINE,
 )
 

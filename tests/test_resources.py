@@ -19,7 +19,9 @@ from gridshard.pipeline.resources import local_threads
 )
 def test_a_jobs_threads_are_its_share_of_the_cores(gigabytes, cores, expected):
     jobs = [
-        Job(JobId("sample", ""), "", (), Cost(int(size * 1e9), memory_per_thread=1), size / sum(gigabytes))
+        Job(
+            JobId("sample", ""), "", (), (), Cost(int(size * 1e9), memory_per_thread=1), size / sum(gigabytes)
+        )
         for size in gigabytes
     ]
     assert [local_threads(job, cores) for job in jobs] == expected
