@@ -16,6 +16,7 @@ dependencies:
   - h5py>=3.11
   - hdf5plugin>=5.0
   - netcdf4>=1.7
+  - pyproj>=3.6.1
   - cfgrib>=0.9.15
   - python-eccodes>=2.43
   - zarr>=3.0
