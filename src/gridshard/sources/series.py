@@ -22,6 +22,7 @@ class Channel:
     lead_units: str = ""
     level_units: str = ""
     converted: bool = False  # `scale` or `offset` changed its units, and the config does not state them
+    accumulated: bool = False  # a file says so; it may be a running total, or an amount per step
 
 
 def check_names(key: str, names: Iterable[str], channels: Iterable[Channel]) -> None:

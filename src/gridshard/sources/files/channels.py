@@ -52,7 +52,7 @@ def choose_channels(
                 f"it has more than {limits.CHANNELS:,} channels. "
                 "Choose fewer `variables`, `levels` or `leads`."
             )
-        first = len(channels)
+        first, accumulated = len(channels), any(each.accumulated for each in occurrences)
         channels += [
             Channel(
                 "_".join(filter(None, [name, level, lead])),
@@ -62,6 +62,7 @@ def choose_channels(
                 delay if isinstance(delay, float) else None,
                 leads.units,
                 levels.units,
+                accumulated=accumulated,
             )
             for level in levels.values
             for lead, delay in leads.values.items()
