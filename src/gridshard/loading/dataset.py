@@ -158,15 +158,18 @@ class Dataset:
     ) -> DataLoader[Any]:
         """Like `batches`, but return a `DataLoader`, to which `options` are passed on.
 
-        `rank` and `world_size` default to those of `torch.distributed`. Without workers, it reads on threads.
+        `rank` and `world_size` default to those of `torch.distributed`, even if it is started later.
+        Without workers, it reads on threads.
         """
-        from gridshard.loading.torch import rank_and_world_size, to_torch
+        from gridshard.loading.torch import to_torch
+        from gridshard.loading.torch_samplers import in_process_group, rank_and_world_size
 
+        awaits_group = rank is None and world_size is None and not in_process_group()
         planned = self._epoch(
             batch_size, shuffle, seed, epoch, *rank_and_world_size(rank, world_size), start, remainder
         )
         prefetched = functools.partial(self._prefetched, threads=threads)
-        return to_torch(self._read, prefetched, planned, num_workers=num_workers, **options)
+        return to_torch(self._read, prefetched, planned, awaits_group, num_workers=num_workers, **options)
 
     def feature_spec(self) -> dict[str, Any]:
         """Return the `features` argument of `tf.io.parse_example` for these records.

@@ -1,6 +1,6 @@
-"""An epoch as a PyTorch `DataLoader`."""
+"""An epoch as a PyTorch `DataLoader`, which Lightning and Accelerate also take as it is."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,41 +8,25 @@ import numpy as np
 import torch
 from torch.utils.data import DataLoader, Dataset, Sampler, get_worker_info
 
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, warn
 from gridshard.loading.order import Epoch
 from gridshard.loading.shared_tensors import SharedTensor
+from gridshard.loading.torch_samplers import AllRanksSampler, RankSampler
 from gridshard.records.example import Batch
 
 Tensors = dict[str, torch.Tensor]
 _RESERVED_OPTIONS = ("sampler", "batch_sampler", "drop_last", "collate_fn", "in_order")
-
-
-def rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, int]:
-    """Return the rank and the world size, taking any that is not given from `torch.distributed`."""
-    if torch.distributed.is_available() and torch.distributed.is_initialized():
-        running = torch.distributed.get_world_size()
-        if world_size is None or world_size == running:
-            return torch.distributed.get_rank() if rank is None else rank, running
-    if rank is None and world_size not in (None, 1):
-        raise GridshardError(f"`world_size` is {world_size}, so give this process's `rank` too.")
-    return rank or 0, 1 if world_size is None else world_size
-
-
-class EpochSampler(Sampler[np.ndarray]):
-    """Yields the stored positions of each batch's samples."""
-
-    def __init__(self, epoch: Epoch) -> None:
-        self._given = self.epoch = epoch
-
-    def set_epoch(self, epoch: int) -> None:
-        """Switch to another epoch. `start` applies only to the epoch that it was given with."""
-        self.epoch = self._given if epoch == self._given.epoch else replace(self._given, epoch=epoch, start=0)
-
-    def __len__(self) -> int:
-        return len(self.epoch)
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return map(self.epoch.positions, range(len(self.epoch)))
+_WORKER_OPTIONS = (
+    "num_workers",
+    "collate_fn",
+    "pin_memory",
+    "pin_memory_device",
+    "timeout",
+    "worker_init_fn",
+    "multiprocessing_context",
+    "prefetch_factor",
+    "persistent_workers",
+)
 
 
 class _Batches(Dataset[Batch]):
@@ -55,22 +39,104 @@ class _Batches(Dataset[Batch]):
         """The number of samples, not batches, as loops that divide by `len(loader.dataset)` expect."""
         return self._length
 
-    def __getitem__(self, positions: np.ndarray) -> Batch:
-        return self._read(positions)
+    def __getitem__(self, positions: Sequence[int] | np.ndarray) -> Batch:
+        return self._read(np.asarray(positions))
+
+    __getitems__ = __getitem__  # a DataLoader with a batch sampler asks for a whole batch by this name
+
+
+class _WorkerTasks(Sampler[np.ndarray]):
+    """Yields the stored positions of each batch of `order`. Persistent workers keep it between epochs."""
+
+    order: Epoch
+
+    def __iter__(self) -> Iterator[np.ndarray]:
+        return map(self.order.positions, range(len(self.order)))
 
 
 class _Loader(DataLoader[Batch]):
-    """A DataLoader that reads ahead on threads if it has no workers. A plain one would not read ahead."""
+    """Serves the batches of `sampler`, which is one rank's, and can be saved and resumed within an epoch.
+
+    It never iterates `batch_sampler`, which has all ranks' batches: Accelerate builds its own loader on that.
+    A copy that Lightning makes with another sampler, as it does to predict, is a plain DataLoader.
+    """
+
+    _workers: tuple[DataLoader[Batch], _WorkerTasks] | None = None
+    _reached: Mapping[str, int] | None = None  # the state after the last batch that was served
+    _resuming = False  # `_reached` was loaded, and the next pass goes on from there
+
+    def __len__(self) -> int:
+        """Resuming does not shorten it: Lightning asks once for all epochs, and counts what is done."""
+        return len(self.sampler.order) if isinstance(self.sampler, RankSampler) else super().__len__()
 
     def __iter__(self) -> Iterator[Tensors]:  # type: ignore[override]
-        if self.num_workers or not (
-            isinstance(self.sampler, EpochSampler) and isinstance(self.dataset, _Batches)
+        return self._serve(self.sampler) if isinstance(self.sampler, RankSampler) else super().__iter__()
+
+    def state_dict(self) -> dict[str, int]:
+        """The epoch, and the samples of it that all ranks together have been served."""
+        if not isinstance(self.sampler, RankSampler):
+            return {}
+        if self._reached and self._reached["epoch"] == self.sampler.epoch:
+            return dict(self._reached)
+        return _state(self.sampler.order)
+
+    def load_state_dict(self, state: Mapping[str, int]) -> None:
+        """Make the next pass go on from `state`, unless `set_epoch` first moves on to another epoch."""
+        if state and isinstance(self.sampler, RankSampler):
+            self.sampler.set_epoch(state["epoch"])
+            self._reached, self._resuming = dict(state), True
+
+    def _serve(self, sampler: RankSampler) -> Iterator[Tensors]:
+        # As a generator, it chooses the epoch at the first batch. A resumed Lightning sets it after `iter`.
+        order = sampler.order
+        if self._resuming and self._reached and self._reached["epoch"] == order.epoch:
+            order = _resumed(order, self._reached)
+        self._resuming = False
+        self._reached = state = _state(order)
+        step = order.batch_size * order.world_size
+        for served, batch in enumerate(
+            self._by_workers(order) if self.num_workers else self._by_threads(order), 1
         ):
-            return super().__iter__()
-        tensors = map(_tensors, self.dataset.prefetched(self.sampler.epoch))
+            self._reached = state | {"start": order.start + served * step}
+            yield batch
+
+    def _by_threads(self, order: Epoch) -> Iterator[Tensors]:
+        assert isinstance(self.dataset, _Batches)
+        tensors = map(_tensors, self.dataset.prefetched(order))
         if self.pin_memory and torch.cuda.is_available():
             return ({name: each.pin_memory() for name, each in batch.items()} for batch in tensors)
         return tensors
+
+    def _by_workers(self, order: Epoch) -> Iterator[Tensors]:
+        if self._workers is None or not self.persistent_workers:
+            tasks, options = _WorkerTasks(), {name: getattr(self, name) for name in _WORKER_OPTIONS}
+            # With their own generator, the workers take no random number from the one that training uses.
+            # It is made this late because torch cannot send one to a spawned rank.
+            options["generator"] = self.generator or torch.Generator()
+            self._workers = DataLoader(self.dataset, batch_size=None, sampler=tasks, **options), tasks
+        loader, tasks = self._workers
+        tasks.order = order
+        return iter(loader)
+
+
+def _state(order: Epoch) -> dict[str, int]:
+    return {
+        "epoch": order.epoch,
+        "start": order.start,
+        "seed": order.seed,
+        "shuffle": int(order.shuffle),
+        "samples": len(order.units),
+    }
+
+
+def _resumed(order: Epoch, saved: Mapping[str, int]) -> Epoch:
+    now = _state(order)
+    if changed := [key for key in ("seed", "shuffle", "samples") if saved[key] != now[key]]:
+        warn(
+            f"the loader was saved with {changed[0]} {saved[changed[0]]} and now has {now[changed[0]]}, "
+            "so this epoch will repeat some samples and miss others. Resume with the same data and order."
+        )
+    return replace(order, start=min(saved["start"], len(order.units)))
 
 
 def _tensors(batch: Batch) -> Tensors:
@@ -87,16 +153,20 @@ def to_torch(
     read: Callable[[np.ndarray], Batch],
     prefetched: Callable[[Epoch], Iterator[Batch]],
     epoch: Epoch,
+    awaits_group: bool,
     **options: Any,
 ) -> DataLoader[Batch]:
     if taken := [name for name in _RESERVED_OPTIONS if name in options]:
         raise GridshardError(f"`to_torch` orders and batches the samples itself. Leave out `{taken[0]}`.")
-    # With its own generator, the loader takes no random number from the one that training uses.
-    options = {"pin_memory": torch.cuda.is_available(), "generator": torch.Generator(), **options}
-    return _Loader(
+    options = {"pin_memory": torch.cuda.is_available(), **options}
+    loader = _Loader(
         _Batches(read, prefetched, len(epoch.units)),
-        batch_size=None,
-        sampler=EpochSampler(epoch),
+        batch_size=epoch.batch_size,
+        sampler=AllRanksSampler(epoch),
+        drop_last=epoch.remainder == "drop",
         collate_fn=_collate,
         **options,
     )
+    # Lightning needs `sampler` sharded, and Accelerate `batch_sampler` whole. No argument sets them apart.
+    object.__setattr__(loader, "sampler", RankSampler(epoch, awaits_group))
+    return loader
