@@ -89,6 +89,13 @@ def test_text_stays_text(monkeypatch):
         ("{to: 1979-01-31}", "{till: 1979}", ["'till'"]),
         ("{to: 1979-01-31}", "{from: 1980, to: 1979}", ["after"]),
         ("{to: 1979-01-31}", "{to: 1990}\n  eval: {from: 1990-12-31}", ["'train'", "'eval'", "overlap"]),
+        ("{to: 1979-01-31}", "1979-98", ["splits.train", "'1979-98'", "both ends in full"]),
+        ("{to: 1979-01-31}", "2000-01", ["'2000-01'", "both ends in full"]),
+        ("{to: 1979-01-31}", "1979:1998", ["'1979:1998'", "1979..1998"]),
+        ("{to: 1979-01-31}", "[1979, 1998]", ["one period or two", "1979..1998"]),
+        ("{to: 1979-01-31}", "2000\n  eval: 1000", ["{from: 2000, to: 2000}"]),
+        ("{to: 1979-01-31}", "1998-1979", ["after"]),
+        ("{to: 1979-01-31}", "1979-1990\n  eval: 1990-1998", ["overlap"]),
         ("{to: 1979-01-31}", "0.8\n  eval: 0.3", ["1.1"]),
         ("{to: 1979-01-31}", "0.8\n  eval: {from: 1990}", ["mix"]),
         ("0.00001", "nan", ["finite"]),
@@ -104,6 +111,30 @@ def test_text_stays_text(monkeypatch):
 def test_mistakes_are_named(old, new, words):
     with refused("c.yaml", *words):
         load(CLEAN.replace(old, new))
+
+
+@pytest.mark.parametrize(
+    "typed, meant",
+    [
+        *(
+            (f"2000{mark}2001", "{from: 2000, to: 2001}")
+            for mark in ("-", "..", " to ", " - ", "/", "\u2013")
+        ),
+        ("2000-03-2001-06", "{from: 2000-03, to: 2001-06}"),
+        ("2000/03/01/2001/06/30", "{from: 2000-03-01, to: 2001-06-30}"),
+        ("20000301-20010630", "{from: 2000-03-01, to: 2001-06-30}"),
+        ("2000.03..2001-06-30 18:00", "{from: 2000-03, to: 2001-06-30T18:00}"),
+        ("..2001\n  eval: 2002..", "{to: 2001}\n  eval: {from: 2002}"),
+        ("2000-2001\n  eval: 2002", "{from: 2000, to: 2001}\n  eval: {from: 2002, to: 2002}"),
+        ("[2000, 2001]", "[{from: 2000, to: 2000}, {from: 2001, to: 2001}]"),
+        ("[1990-1995, 2001]", "[{from: 1990, to: 1995}, {from: 2001, to: 2001}]"),
+        ("0.12345", "'.12345'"),
+    ],
+)
+def test_a_period_may_be_text(typed, meant):
+    text, spelled_out = (CLEAN.replace("{to: 1979-01-31}", each) for each in (typed, meant))
+    assert load(text) == load(spelled_out) == config_from_values(yaml.safe_load(text))
+    jsonschema.validate(yaml.safe_load(text), Config.model_json_schema())
 
 
 BOMB = "a0: &a0 [x, x]\n" + "".join(f"a{n}: &a{n} [{', '.join([f'*a{n - 1}'] * 9)}]\n" for n in range(1, 12))

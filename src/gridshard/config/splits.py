@@ -4,16 +4,29 @@ import itertools
 from fractions import Fraction
 from typing import Annotated, Any, Self
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import (
+    AfterValidator,
+    BeforeValidator,
+    Discriminator,
+    Field,
+    GetJsonSchemaHandler,
+    Tag,
+    model_validator,
+)
+from pydantic_core import CoreSchema
 
 from gridshard import limits
 from gridshard.config.base import Many, Model, Name, OneOrList
+from gridshard.config.periods import spell_out_periods, spell_out_years
 from gridshard.config.values import Day, Period
 from gridshard.errors import unknown
 
 
 class Dates(Model):
-    """A period in the source's calendar. Both ends are included in full: `to: 1998` takes all of 1998."""
+    """A period in the source's calendar. Both ends are included in full: `to: 1998` takes all of 1998.
+
+    It may also be text: `1979..1998`, `1979-1998` or `1979 to 1998`.
+    """
 
     start: Day | None = Field(None, alias="from")
     """The first year, month, day or time. Default: the first step."""
@@ -62,11 +75,20 @@ def _known_form(value: Any) -> Any:
     for key in value if isinstance(value, dict) else ():
         if key not in keys:
             raise unknown("key", str(key), keys)
-    return value
+    return spell_out_periods(value)
+
+
+class _OrText:
+    """An annotation that lets the JSON schema take a period as text or a year, as `_known_form` does."""
+
+    def __get_pydantic_json_schema__(
+        self, schema: CoreSchema, handler: GetJsonSchemaHandler
+    ) -> dict[str, Any]:
+        return {"anyOf": [handler(schema), {"type": "string"}, {"type": "integer", "minimum": 1000}]}
 
 
 Split = Annotated[
-    Annotated[list[Dates], Field(min_length=1), OneOrList(), Tag("<dates>")]
+    Annotated[list[Annotated[Dates, _OrText()]], Field(min_length=1), OneOrList(), Tag("<dates>")]
     | Annotated[float, Field(ge=0, le=1), Tag("<fraction>")]
     | Annotated[Cycle, Tag("<cycle>")]
     | Annotated[Files, Tag("<files>")],
@@ -104,4 +126,9 @@ def _disjoint(splits: dict[str, Split]) -> dict[str, Split]:
     return splits
 
 
-Splits = Annotated[dict[Name, Split], Field(min_length=1, max_length=100), AfterValidator(_disjoint)]
+Splits = Annotated[
+    dict[Name, Split],
+    Field(min_length=1, max_length=100),
+    BeforeValidator(spell_out_years),
+    AfterValidator(_disjoint),
+]
