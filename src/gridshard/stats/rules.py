@@ -29,10 +29,20 @@ class FieldChannels:
     source_channels: Sequence[Channel]
 
 
+@dataclass(frozen=True)
+class GivenFeature:
+    """The feature of a normalization.json that a field takes its constants from."""
+
+    path: str
+    channels: tuple[str, ...]  # in the file's order
+    grid: Any  # its entry under `grids`; None in a file of release 1.0
+
+
 class ScalingResolver:
     """Applies the rules to each channel of a field. It reads each file of given constants once."""
 
     def __init__(self) -> None:
+        self.given_features: dict[str, list[GivenFeature]] = {}  # per field that has been resolved
         self._files: dict[str, Any] = {}
         self._orders: dict[tuple[int, str], list[str]] = {}  # per given list: the channels that it stands for
 
@@ -142,11 +152,12 @@ class ScalingResolver:
         """Return the scalings that a normalization.json has for the feature of the same name.
 
         If it has no such feature, as when it is from another kind of dataset, take one with the same
-        channels.
+        channels, in any order.
         """
         if path not in self._files:
             try:
-                self._files[path] = from_json(read_json(Path(path)))
+                content = read_json(Path(path))
+                self._files[path] = from_json(content), dict(content.get("grids", {}))
             except OSError as error:
                 raise GridshardError(
                     f"cannot read the given {path} ({error.strerror}). Check the path."
@@ -155,22 +166,28 @@ class ScalingResolver:
                 raise GridshardError(
                     f"{path} is not a normalization.json. Name the one in a dataset's folder."
                 ) from None
-        given: Normalization = self._files[path]
+        given: Normalization
+        given, grids = self._files[path]
         names = [channel.name for channel in subject.channels]
-        candidates = [given[subject.feature]] if subject.feature in given else list(given.values())
-        fitting = [each for each in candidates if list(each) == names]
+        candidates = [subject.feature] if subject.feature in given else list(given)
+        fitting = [each for each in candidates if given[each].keys() == set(names)]
+        # Features that have the channels in this very order come before the others.
+        fitting = [each for each in fitting if list(given[each]) == names] or fitting
         if not fitting:
             raise GridshardError(
-                f"{path} has the channels {listing(candidates[0] if candidates else ())}, "
+                f"{path} has the channels {listing(given[candidates[0]] if candidates else ())}, "
                 f"but '{subject.feature}' has "
-                f"{listing(names)}. Make them the same, in order, or remove `given` to fit anew."
+                f"{listing(names)}. Make them the same, or remove `given` to fit anew."
             )
-        if any(each != fitting[0] for each in fitting):
+        if any(given[each] != given[fitting[0]] for each in fitting):
             raise GridshardError(
                 f"{path} has no feature '{subject.feature}', and its own ({listing(given)}) differ. "
                 "Use one of those names."
             )
-        return fitting[0]
+        taken = GivenFeature(path, tuple(given[fitting[0]]), grids.get(fitting[0]))
+        if taken not in self.given_features.setdefault(subject.feature, []):
+            self.given_features[subject.feature].append(taken)
+        return given[fitting[0]]
 
 
 def _applicable_rules(
