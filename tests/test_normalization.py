@@ -110,9 +110,23 @@ def test_a_given_file_brings_its_method_to_another_kind(earlier):
     assert "moments" not in ran
 
 
+@pytest.mark.parametrize("format", ["tfrecord", "memmap"])
+def test_a_given_file_is_matched_by_name(earlier, format):
+    dataset = windows(normalize={"given": earlier}, format=format)
+    with warned("channels tp, sp, and earlier.json has sp, tp"):
+        build(config(dataset, variables=["tp", "sp"]))
+    found = np.concatenate([each["x"] for each in samples()])
+    close(found, EXPECTED["log1p"][:, ::-1])
+    close(
+        gridshard.open("results/datasets/d").denormalize("x", found) / RAW.std((0, 2, 3))[::-1, None, None],
+        RAW[:, ::-1] / RAW.std((0, 2, 3))[::-1, None, None],
+        1e-3,
+    )
+
+
 def test_a_given_file_must_fit(earlier):
-    with refused("earlier.json", "sp, tp", "tp, sp"):
-        normalized(given=earlier, variables=["tp", "sp"])
+    with refused("earlier.json", "channels sp, tp", "has tp."):
+        normalized(given=earlier, variables=["tp"])
     with refused("log1p", "zscore"):
         normalized(given=earlier, method="zscore")
     write("a.nc", {"sp": RAW[:, 0] / 100, "tp": RAW[:, 1]}, attrs={"sp": {"units": "hPa"}})

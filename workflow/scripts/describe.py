@@ -19,6 +19,7 @@ from gridshard.pipeline.publish import find_products
 from gridshard.pipeline.scripts import parser_of
 from gridshard.pipeline.specs import DescribeSpec
 from gridshard.records.entries import file_entries, write_file
+from gridshard.sampling.orientation import Orientation
 from gridshard.stats.normalization import to_json
 
 
@@ -29,6 +30,11 @@ def main(spec_file: Path, description_file: Path) -> None:
     normalization = load_result(paths.result(job.upstream_of("normalize")[0]))
     receipts = {each: load_result(paths.result(each)) for each in job.upstream if each.stage != "normalize"}
 
+    grids = {field.name: spec.grids[field.source] for field in outline.recipe.fields}
+    orientations = {name: Orientation.of(grids[str(outline.features[name].field)]) for name in normalization}
+    constants = to_json(normalization) | {
+        "grids": {name: each.to_json() for name, each in orientations.items()}
+    }
     shards = {split: [receipts[each].value for each in jobs] for split, jobs in spec.shards.items()}
     keys: dict[str, Any] = set_keys(outline) | {
         "splits": describe_splits(outline, spec.splits, spec.run_times, shards, staging),
@@ -36,7 +42,7 @@ def main(spec_file: Path, description_file: Path) -> None:
             name: describe_source(name, entry, spec.grids[name], staging)
             for name, entry in outline.sources.items()
         },
-        "normalization": write_file(staging, "normalization.json", json_bytes(to_json(normalization))),
+        "normalization": write_file(staging, "normalization.json", json_bytes(constants)),
         "provenance": outline.provenance.model_copy(update={"versions": library_versions()}),
         "build": job.id.key,
     }

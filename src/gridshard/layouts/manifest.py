@@ -111,6 +111,7 @@ class DatasetOutline(ManifestModel):
     sources: dict[str, SourceEntry]
     recipe: Recipe
     provenance: Provenance
+    warnings: list[str] = Field(default_factory=list)  # about what the samples mean; absent in release 1.0
 
 
 class Manifest(DatasetOutline):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from gridshard.config.root import Config
+from gridshard.errors import warn
 from gridshard.layouts import layout_named
 from gridshard.layouts.layout import JobPlanner
 from gridshard.layouts.manifest import FORMAT_VERSION, DatasetOutline, InputFile, Provenance, Snapshot
@@ -16,6 +17,7 @@ from gridshard.pipeline.graph import JobGraph
 from gridshard.pipeline.jobs import VERSIONS, JobId
 from gridshard.pipeline.source_jobs import SourceJobs
 from gridshard.pipeline.specs import DescribeSpec, NormalizeSpec, PlannedStore, SampleSpec, ShardSpec
+from gridshard.sampling.doubts import doubts
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import Block, make_blocks
 from gridshard.sampling.scalings import wanted_scalings
@@ -34,7 +36,12 @@ class DatasetJobs(JobPlanner):
         self._stores: dict[str, PlannedStore] = {}
         self._samples: dict[str, list[JobId]] = defaultdict(list)  # per split
         self._shards: dict[str, list[JobId]] = defaultdict(list)
-        self.fitted_sources, self._normalize = self._add_normalize()
+        resolver = ScalingResolver()
+        self.fitted_sources, self._normalize = self._add_normalize(resolver)
+        uncopied = {each: jobs.uncopied for each, jobs in sources.items()}
+        self._warnings = doubts(self._dataset.schema.recipe, uncopied, resolver.given_features)
+        for text in self._warnings:
+            warn(text)
         self._bytes = self._layout.plan(self._dataset, self)
 
     def add_store(self, source: str, steps: np.ndarray) -> int:
@@ -89,6 +96,7 @@ class DatasetJobs(JobPlanner):
                 snapshot=snapshot,
                 fitted_sources=self.fitted_sources,
             ),
+            warnings=self._warnings,
         )
         run_times = {split: dataset.anchor_source.run_times(split) for split in dataset.splits}
         grids = {name: source.series.grid for name, source in sources.items()}
@@ -104,10 +112,10 @@ class DatasetJobs(JobPlanner):
         size = f"{size_text(self._bytes)} {self._layout.size_note}"
         return f"Planned {self._name}: {'at most ' if may_drop else ''}{counts} samples, {size}."
 
-    def _add_normalize(self) -> tuple[list[str], JobId]:
+    def _add_normalize(self, resolver: ScalingResolver) -> tuple[list[str], JobId]:
         """Returns the sources whose statistics it needs, and the job."""
         dataset = self._dataset
-        wanted = wanted_scalings(dataset.config, dataset.schema, dataset.sources, ScalingResolver())
+        wanted = wanted_scalings(dataset.config, dataset.schema, dataset.sources, resolver)
         scalings = (each for channels in wanted.values() for each in channels.values())
         fitted = list(dict.fromkeys(each.source for each in scalings if isinstance(each, FitRequest)))
         spec = NormalizeSpec(

@@ -9,14 +9,14 @@ KEY = "[0-9a-f]{20}"  # the pattern of a job's key
 
 # Raise a stage's number when it would write anything else for the same input. It and all after it run again.
 VERSIONS = {
-    "catalog": 1,
+    "catalog": 2,
     "store": 2,
     "moments": 2,
     "merge": 2,
     "normalize": 2,
     "sample": 2,
     "shard": 2,
-    "describe": 1,
+    "describe": 2,
     "manifest": 2,
 }
 

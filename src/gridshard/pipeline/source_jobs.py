@@ -28,6 +28,7 @@ class SourceJobs:
         self._name, self._block_size, self._options, self._graph = name, config.block_size, options, graph
         self._copy_jobs: dict[str, JobId] = {}  # by the path of each copy
         self.source = split_source(name, self._with_copies(series), config.splits)
+        self.uncopied = replace(self.source, series=series)  # can be read before any job has run
 
     def copy_jobs(self, part: Series) -> list[JobId]:
         """The jobs that must run before this part of the source can be read."""

@@ -24,7 +24,7 @@ def dataset_lines(folder: Path, manifest: Manifest) -> list[str]:
         if split.shards:
             line += f", in {len(split.shards)} shard{'s' * (len(split.shards) != 1)}"
         lines.append(line + "".join(f"; {count:,} dropped ({why})" for why, count in split.dropped.items()))
-    return lines
+    return lines + [f"  Warning: {text}" for text in manifest.warnings]
 
 
 def counted(manifest: Manifest) -> str:
