@@ -32,7 +32,7 @@ def test_inspect(capsys):
         "1.04% missing",
         "levels: 500, 850",
         "chunks of 3 x 1 x 4 x 8",
-        "z_500: an extreme that looks like a fill value",
+        "set `fill_values: {z: [-9999]}`",
     ]:
         assert words in out
     assert "b.nc: it is empty" in error

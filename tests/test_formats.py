@@ -130,7 +130,9 @@ def test_grib_forecasts_have_leads_unless_they_are_a_reanalysis():
     close(frames("a.grib", axes={"time": "valid_time"}), values.reshape(4, 1, 3, 4))
     write_grib("a.grib", 1, [(keys | {"marsClass": "ea"}, each) for keys, each in messages])
     close(frames("a.grib"), values.reshape(4, 1, 3, 4))
-    write_grib("a.grib", 1, messages * 2)
+    write_grib("a.grib", 1, messages * 2)  # twins, as in the first hours of GFS
+    assert frames("a.grib").shape == (2, 2, 3, 4)
+    write_grib("a.grib", 1, [*messages, (messages[0][0], values[1, 1])])
     with refused("two messages", "duplicates"):
         frames("a.grib")
 

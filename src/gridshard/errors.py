@@ -21,6 +21,14 @@ class Duplicates(GridshardError):
         self.fix = fix
 
 
+class UnlikeFiles(GridshardError):
+    """The files do not make one source. Those in `paths` would make a second."""
+
+    def __init__(self, message: str, paths: set[str] | None = None) -> None:
+        super().__init__(message)
+        self.paths = paths or set()
+
+
 class GridshardWarning(UserWarning):
     """Input that can be used, but may not mean what the user thinks."""
 

@@ -7,6 +7,7 @@ PERIODS = 2_000  # date ranges, summed over all splits
 FILES = 500_000  # per source
 STEPS = 20_000_000  # per source
 MEMBERS = 10_000
+FRAMES = 200_000_000  # steps times members, per source
 CHANNELS = 10_000  # per source
 FRAME_CELLS = 2**28  # one channel at one step: 1 GiB
 FRAME_BYTES = 2**34  # all channels at one step

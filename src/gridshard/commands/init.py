@@ -13,8 +13,9 @@ import numpy as np
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import write_bytes
 from gridshard.sampling.splits import split_source
+from gridshard.sources.files.ranges import ChannelRanges
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.files.survey import ChannelRanges, Survey, survey
+from gridshard.sources.files.survey import Survey, survey
 from gridshard.sources.stamp import find_files
 
 _LARGE_FRAME = 32_000_000
@@ -24,12 +25,12 @@ def init(files: Sequence[str], output: str, force: bool) -> int:
     path = Path(output)
     if output != "-" and not force and path.exists() and path.stat().st_size:
         raise GridshardError(f"{path} exists. Choose another name with -o, or replace it with --force.")
-    found = survey(files)
-    if found.problems or found.series is None or found.values is None:
-        raise GridshardError("\n  ".join(found.problems))
-    text = "\n".join(_lines(found, found.series, found.values)) + "\n"
+    sources = survey(files)
+    if problems := [problem for found in sources for problem in found.problems]:
+        raise GridshardError("\n  ".join(problems))
+    text = "\n".join(_lines(_named(sources))) + "\n"
     print(text, end="", flush=True)
-    for note in found.notes:
+    for note in (note for found in sources for note in found.notes):
         warn(note)
     if output != "-":
         write_bytes(path, text.encode())
@@ -59,10 +60,23 @@ def _files(files: list[str]) -> str:
     return _quoted(files[0]) if len(files) == 1 else _list(files)
 
 
-def _lines(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterator[str]:
-    yield "# Written by `gridshard init`. `gridshard schema --markdown` lists every key."
-    yield from ["sources:", "  input:", *(f"    {line}" for line in _source(found, series, values)), ""]
+def _named(sources: list[Survey]) -> dict[str, Survey]:
+    named: dict[str, Survey] = {}
+    for found in sources:
+        name = "static" if found.keys.get("constant") else "input"
+        named[name if name not in named else f"{name}{len(named) + 1}"] = found
+    return named
 
+
+def _lines(sources: dict[str, Survey]) -> Iterator[str]:
+    yield from ["# Written by `gridshard init`. `gridshard schema --markdown` lists every key.", "sources:"]
+    for name, found in sources.items():
+        assert found.series is not None and found.values is not None
+        yield from [f"  {name}:", *(f"    {line}" for line in _source(found, found.series, found.values))]
+    yield ""
+
+    series = sources["input"].series
+    assert series is not None
     splits: dict[str, float] = {"train": 0.8, "eval": 0.2} if len(series) >= 10 else {"train": 1.0}
     if len(splits) > 1:
         yield "# In time order." + (
@@ -77,9 +91,11 @@ def _lines(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterator
         "    kind: windows  # or pairs, superres, columns, ensemble",
         "    fields:",
     ]
-    yield "      x: {offsets: [0]}  # in steps, or durations such as -6h"
+    own = "source: input, " * (len(sources) > 1)
+    yield f"      x: {{{own}offsets: [0]}}  # in steps, or durations such as -6h"
     if all(divided.longest_run(split) > 1 for split in splits):
-        yield "      y: {offsets: [1]}  # one step later"
+        yield f"      y: {{{own}offsets: [1]}}  # one step later"
+    yield from (f"      {name}: {{source: {name}}}" for name in sources if name != "input")
     patch = f"patch: [{min(128, series.grid.shape[0])}, {min(128, series.grid.shape[1])}]"
     if series.frame_bytes > _LARGE_FRAME:
         yield from [f"    {patch}  # without it, whole frames", "    per_step: 4"]
@@ -110,6 +126,10 @@ def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterato
         )
         if levels := dict.fromkeys(each.level for each in series.channels if each.level is not None):
             yield f"# levels: [{listing(list(levels)[:3])}]  # default: all"
+    if isinstance(keys.get("axes"), dict):
+        yield f"axes: {{{', '.join(map(': '.join, keys['axes'].items()))}}}"
+    if "constant" in keys:
+        yield "constant: true  # its one date holds at every step"
     if "duplicates" in keys:
         yield "duplicates: first  # some values are in two files; or last"
     if "contiguous" in keys:

@@ -8,20 +8,26 @@ import numpy as np
 
 from gridshard.errors import listing
 from gridshard.sources.files.header import StoredVariable
+from gridshard.sources.files.ranges import ChannelRanges, missing_values_note
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.files.survey import ChannelRanges, Survey, survey
+from gridshard.sources.files.survey import Survey, survey
 from gridshard.units import duration_text, size_text
 
 _FORMATS = {"netcdf3": "NetCDF 3", "netcdf4": "NetCDF 4", "hdf5": "HDF5", "grib": "GRIB", "zarr": "Zarr"}
 
 
 def inspect(files: Sequence[str]) -> int:
-    found = survey(files)
-    for line in _lines(found):
-        print("".join(char if char.isprintable() else "?" for char in line))  # a file's text may hold escapes
-    for problem in found.problems:
+    sources = survey(files)
+    for n, found in enumerate(sources, 1):
+        heading = [f"Source    {n} of {len(sources)}: {listing(found.keys['files'], 3)}"] * (len(sources) > 1)
+        for line in [""] * (n > 1) + heading + list(_lines(found)):
+            print(
+                "".join(char if char.isprintable() else "?" for char in line)
+            )  # a file's text may hold escapes
+    problems = [problem for found in sources for problem in found.problems]
+    for problem in problems:
         print(f"Error: {problem}", file=sys.stderr)
-    return int(bool(found.problems))
+    return int(bool(problems))
 
 
 def _lines(found: Survey) -> Iterator[str]:
@@ -30,13 +36,17 @@ def _lines(found: Survey) -> Iterator[str]:
     formats = Counter(_FORMATS[each.variables[0].stored.format] for each in found.headers if each.variables)
     size = size_text(sum(each.file.size for each in found.headers))
     yield f"Files     {len(found.headers):,}, {size}" + "".join(f", {name}" for name in formats)
+    notes = list(found.notes)
+    if isinstance(axes := found.keys.get("axes"), dict):
+        notes.append(f"read with `axes: {{{', '.join(map(': '.join, axes.items()))}}}`, which `init` writes.")
     if found.series is None or found.values is None:
         yield from _each_file(found)
     else:
+        notes += missing_values_note(found.series, found.values)
         yield from _axes(found.series)
         yield from _variables(found.series, found.values)
-    if found.notes:
-        yield from ["", "Worth a look:", *(f"  - {note}" for note in found.notes)]
+    if notes:
+        yield from ["", "Worth a look:", *(f"  - {note}" for note in notes)]
 
 
 def _each_file(found: Survey) -> Iterator[str]:

@@ -73,6 +73,16 @@ AxesKey = Annotated[
 ]
 
 
+def _levels_form(value: Any) -> str:
+    return "<mapping>" if isinstance(value, dict) else "<list>"
+
+
+LevelsKey = Annotated[
+    Annotated[Many[Level], Tag("<list>")] | Annotated[dict[str, Many[Level]], Tag("<mapping>")],
+    Discriminator(_levels_form),
+]
+
+
 class Source(Model):
     """Files that together hold one series of gridded fields."""
 
@@ -80,8 +90,8 @@ class Source(Model):
     """The input files: a path, a glob or a list of them. A list keeps its order; a glob is sorted."""
     variables: Many[str] | None = None
     """Variables to read, in channel order. Default: all on the grid. For a bare array, its channel names."""
-    levels: Many[Level] | None = None
-    """The levels to read, by value and in this order. Default: all, in the earliest file's order."""
+    levels: LevelsKey | None = None
+    """The levels to read, by value and in this order: one list, or a list per variable. Default: all."""
     leads: Many[Offset] | None = None
     """The lead times to read, by value and in this order. Default: all."""
     axes: AxesKey | None = None
@@ -92,6 +102,8 @@ class Source(Model):
     """What to do when files hold the same variable, level, member and time."""
     missing: Missing = "error"
     """What to do when a sample holds a missing value."""
+    fill_values: dict[str, Many[float]] = Field(default_factory=dict)
+    """Numbers per variable that mark a value as missing, as stored: before any unpacking."""
     scale: dict[str, float] = Field(default_factory=dict)
     """A factor per variable. Values become `x * scale + offset` before statistics are taken."""
     offset: dict[str, float] = Field(default_factory=dict)

@@ -93,6 +93,7 @@ def match_cells(reference: Grid, other: Grid) -> RowsAndCols:
         raise ValueError("its latitudes and longitudes are missing, or given in another way")
     ny, nx = reference.shape
     if reference.latitude is None or reference.longitude is None:
+        _check_place(reference, other)
         return _match_axis(reference.y, other.y, ny, "y"), _match_axis(reference.x, other.x, nx, "x")
     assert other.latitude is not None and other.longitude is not None
     if reference.is_regular:
@@ -109,6 +110,15 @@ def match_cells(reference: Grid, other: Grid) -> RowsAndCols:
             if not (np.linalg.norm(theirs[np.ix_(rows, cols)] - ours, axis=-1) > allowed).any():
                 return rows, cols
     raise ValueError("its latitudes and longitudes lie elsewhere")
+
+
+def _check_place(reference: Grid, other: Grid) -> None:
+    ours, theirs = (dict(each.place) | {"the projection": each.projection} for each in (reference, other))
+    for key in ours:
+        if theirs.get(key, ours[key]) != ours[key]:
+            raise ValueError(
+                f"it lies elsewhere, with {key} '{theirs[key]:.80}' in place of '{ours[key]:.80}'"
+            )
 
 
 def _match_axis(ours: np.ndarray | None, theirs: np.ndarray | None, size: int, name: str) -> np.ndarray:

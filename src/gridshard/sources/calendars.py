@@ -16,7 +16,7 @@ from gridshard.units import by_spelling
 EPOCH = "seconds since 1970-01-01"
 _CALENDARS = by_spelling(
     {
-        "standard": "standard gregorian",
+        "standard": "standard gregorian utc tai",
         "proleptic_gregorian": "proleptic_gregorian",
         "julian": "julian",
         "noleap": "noleap no_leap 365_day 365_days 365",

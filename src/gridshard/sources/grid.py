@@ -6,11 +6,14 @@ from typing import Self
 
 import numpy as np
 
+from gridshard import limits
 from gridshard.digest import fields_digest
 from gridshard.errors import GridshardError
 
 TOLERANCE = 0.02  # how far two coordinates may differ and still match, as a fraction of a cell
 _BOUND_TOLERANCE = 1e-4  # in degrees, so that a float32 coordinate on a bound counts as inside it
+
+Place = tuple[tuple[str, str], ...]
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,10 @@ class Grid:
     x: np.ndarray | None = None
     periodic: bool = False
     moving: bool = False  # the grid moves with time, and these are the first step's coordinates
+    projection: str = ""  # PROJ's definition of `y` and `x`, if the latitudes and longitudes come from it
+    longitudes_from_zero: bool = False  # the projection's longitudes run from 0 to 360, as GRIB's do
+    # Without latitudes: whatever else the file says of where the grid lies. Files of one source must agree.
+    place: Place = ()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -109,6 +116,27 @@ class Grid:
         if not self.is_regular:
             ends = (np.nanmin(lat), np.nanmax(lat), np.nanmin(lon), np.nanmax(lon))
         return text + ", latitude {:g} to {:g}, longitude {:g} to {:g}".format(*ends)
+
+
+def geographic_grid(shape: tuple[int, int], lat: np.ndarray, lon: np.ndarray, moving: bool = False) -> Grid:
+    """Build a Grid, which is regular if latitude varies only by row and longitude only by column."""
+    if (lat == lat[:, :1]).all() and (lon == lon[:1]).all():
+        ny, nx = shape
+        lat, lon = np.broadcast_to(lat[:, :1], (ny, 1)), np.broadcast_to(lon[:1], (1, nx))
+    else:
+        lat, lon = np.broadcast_to(lat, shape), np.broadcast_to(lon, shape)
+    return Grid(shape, lat.copy(), lon.copy(), moving=moving)
+
+
+def check_frame(shape: tuple[int, int]) -> None:
+    check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells per frame")
+
+
+def check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise GridshardError(
+            f"it has {size:,} {what}, and the limit is {limit:,}. Split it into smaller files."
+        )
 
 
 def east_of(longitude: np.ndarray, west: float) -> np.ndarray:

@@ -11,10 +11,12 @@ from gridshard.config.source import Source
 from gridshard.config.values import Date
 from gridshard.errors import GridshardError, listing, unknown
 from gridshard.sources.calendars import calendar_named, date_span
-from gridshard.sources.conventions.coordinates import check_frame
-from gridshard.sources.files.header import Header, Listing, StoredVariable, Times, Variable
-from gridshard.sources.files.packing import read_packing
-from gridshard.sources.grid import Grid
+from gridshard.sources.conventions.attribute_dates import attribute_date
+from gridshard.sources.conventions.coordinates import own_grid
+from gridshard.sources.conventions.place import regional_place
+from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Times, Variable
+from gridshard.sources.files.packing import Packing, read_packing
+from gridshard.sources.grid import Grid, check_frame
 from gridshard.sources.stamp import FileStamp
 
 # A date uses one separator throughout, or the years in 1001_1005 would be a day. 1440x721 is a size.
@@ -25,7 +27,10 @@ _DATE_IN_NAME = re.compile(
 )
 
 
-def read_bare(file: FileStamp, format: str, contents: Listing, source: Source) -> Header:
+def read_bare(
+    file: FileStamp, format: str, contents: Listing, source: Source, image: Variable | None = None
+) -> Header:
+    """`image` is the array as a radar convention reads it, which gives all that the config does not."""
     assert source.array is not None and isinstance(source.axes, list)
     arrays = {array.path: array for array in contents.arrays}
     array = arrays.get(source.array.strip("/"))
@@ -41,6 +46,8 @@ def read_bare(file: FileStamp, format: str, contents: Listing, source: Source) -
             f"'{array.path}' holds no real numbers ({array.dtype}, {array.shape}). Check `array`."
         )
     packing, notes = read_packing(array.attrs, array.dtype, netcdf=format.startswith("netcdf"))
+    if image:
+        packing, notes = _radar_packing(image.stored.packing, source)
     roles = tuple("level" if axis == "channel" else axis for axis in source.axes)
     stored = StoredVariable(file, format, array.path, roles, array.shape, array.chunks, packing)
     for role, limit in ("time", limits.STEPS), ("member", limits.MEMBERS), ("level", limits.CHANNELS):
@@ -55,15 +62,19 @@ def read_bare(file: FileStamp, format: str, contents: Listing, source: Source) -
             f"'{array.path}' {array.shape} has {stored.size('level')} channels, but `variables` names "
             f"{len(names)} ({listing(names)}). Name every channel, or check `axes`."
         )
+    grid = _grid(array, stored, contents, source, image)
+    if grid.latitude is None and not grid.projection and source.periodic is None:
+        notes.append("its file puts it in a place that is not read, so it has no coordinates. Set `extent`.")
     variable = Variable(
         name=array.name,
         stored=stored,
-        grid=_grid((stored.size("y"), stored.size("x")), source),
-        units=array.text("units"),
-        time=_times(file.path, stored, source),
+        grid=grid,
+        units=image.units if image and not _is_unpacked_by_config(source) else array.text("units"),
+        time=_times(file.path, stored, source) or (image.time if image else None),
         members=tuple(range(stored.size("member"))) if "member" in roles else None,
         names=tuple(names),
-        notes=tuple(notes),
+        notes=(*array.notes, *notes),
+        attribute_date=attribute_date(contents.attrs),
     )
     return Header(file, (variable,))
 
@@ -80,17 +91,42 @@ def chain_file_times(variables: list[Variable], source: Source) -> list[Variable
     return dated
 
 
-def _grid(shape: tuple[int, int], source: Source) -> Grid:
+def _is_unpacked_by_config(source: Source) -> bool:
+    return bool(source.scale or source.offset)
+
+
+def _radar_packing(packing: Packing, source: Source) -> tuple[Packing, list[str]]:
+    """A bare array's `scale` and `offset` apply to a radar's stored numbers, so nothing is unpacked twice."""
+    if not _is_unpacked_by_config(source) or (packing.scale, packing.offset) == (1, 0):
+        return packing, []
+    note = (
+        f"`scale` and `offset` take the place of the file's own, {packing.scale:g} and {packing.offset:g}. "
+        "Without `array` and `axes`, they apply on top of those."
+    )
+    undetected = packing.undetected
+    undetected = undetected and (undetected[0], (undetected[1] - packing.offset) / packing.scale)
+    return replace(packing, scale=1.0, offset=0.0, undetected=undetected), [note]
+
+
+def _grid(
+    array: Array, stored: StoredVariable, contents: Listing, source: Source, image: Variable | None
+) -> Grid:
+    """The config's grid, or else the file's own. Only if neither says where it lies is it the globe."""
+    ny, nx = shape = stored.size("y"), stored.size("x")
     check_frame(shape)
-    ny, nx = shape
     if source.extent:
         west, east = source.extent.longitude
         lat, lon = np.linspace(*source.extent.latitude, ny), np.linspace(west, east + 360 * (east < west), nx)
-    elif source.periodic is False:
-        return Grid(shape)
-    else:
-        lat, lon = 90 - 180 * (np.arange(ny) + 0.5) / ny, 360 * np.arange(nx) / nx
-    return Grid(shape, lat[:, None], lon[None])
+        return Grid(shape, lat[:, None], lon[None])
+    if image and stored.roles == image.stored.roles:
+        return image.grid
+    if grid := own_grid(shape, stored.roles.index("y") > stored.roles.index("x"), array, contents):
+        return grid
+    place = () if image else regional_place(array, contents)
+    if source.periodic is False or (place is not None and not source.periodic):
+        return Grid(shape, place=place or ())
+    lat, lon = 90 - 180 * (np.arange(ny) + 0.5) / ny, 360 * np.arange(nx) / nx
+    return Grid(shape, lat[:, None], lon[None], periodic=True)
 
 
 def _times(path: str, stored: StoredVariable, source: Source) -> Times | None:

@@ -1,5 +1,6 @@
 """Reading a listing by the CF conventions: each gridded array becomes a Variable."""
 
+import math
 import re
 from dataclasses import replace
 
@@ -7,7 +8,10 @@ import numpy as np
 
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing
+from gridshard.sources.conventions.attribute_dates import attribute_date
 from gridshard.sources.conventions.coordinates import Coordinates
+from gridshard.sources.conventions.forecasts import by_start, is_start, is_valid_time, is_valid_time_of_leads
+from gridshard.sources.conventions.meshes import several_faces, why_on_a_mesh
 from gridshard.sources.conventions.roles import geographic, role_of
 from gridshard.sources.conventions.times import counts_from_a_date, unit_seconds
 from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable, attribute_text
@@ -28,21 +32,30 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
         for attribute in ("coordinates", "bounds", "climatology", "cell_measures")
         for name in array.text(attribute).split()
     }
-    variables, unusable, others = [], {}, []
+    variables: list[Variable] = []
+    unusable, others, on_meshes = {}, [], {}
+    date = attribute_date(contents.attrs)
     for array in contents.arrays:
         try:
             found = _find_axes(array, coordinates, configured) if array.dtype.kind in "biuf" else None
             if found is None:
                 others.append(array.name)
+                if array.name not in mentioned and (why := why_on_a_mesh(array, coordinates.in_degrees)):
+                    on_meshes[array.path] = why
                 continue
             variable = _variable(file, format, array, found, coordinates)
+            if variable.members is None and variable.time is not None:
+                variable = replace(variable, members=_cmip_member(contents))
+            auxiliary = array.name in mentioned or bool(geographic(array))
+            variable = replace(variable, auxiliary=auxiliary, attribute_date=date)
+            valid_time = None if axes.time else _valid_time_of_leads(found, contents)
+            variables += by_start(variable, valid_time.name) if valid_time else [variable]
         except GridshardError as error:
-            if array.name not in mentioned:
+            if array.name not in mentioned and not geographic(array):
                 unusable[array.path] = str(error)
-            continue
-        if variable.members is None and variable.time is not None:
-            variable = replace(variable, members=_cmip_member(contents))
-        variables.append(replace(variable, auxiliary=array.name in mentioned or bool(geographic(array))))
+    if not variables:  # beside gridded variables, a few at points need no word
+        sizes = {array.path: math.prod(array.shape) for array in contents.arrays}
+        unusable |= sorted(on_meshes.items(), key=lambda each: -sizes[each[0]])
     known = {name for array in contents.arrays for name in (array.name, *array.dims)}
     return Header(file, tuple(variables), unusable, tuple(others), frozenset(known if configured else ()))
 
@@ -79,10 +92,11 @@ def _find_axes(array: Array, coordinates: Coordinates, configured: dict[str, str
         }
 
     taken = [dim for dim, _ in found.values()]
+    if faces := coordinates.dim_of_faces(array, _unnamed_dims(array, found, configured)):
+        raise GridshardError(several_faces(faces, array.shape[array.dims.index(faces)]))
     left = [dim for dim, size in zip(array.dims, array.shape, strict=True) if size != 1 and dim not in taken]
     for dim in left or [dim for dim in array.dims if array.dims.count(dim) > 1]:
-        coordinate = coordinates.named(dim, array)
-        likely = "lead" if coordinate and unit_seconds(coordinate.text("units")) else "level"
+        likely = _likely_role(dim, coordinates.named(dim, array), found)
         raise GridshardError(
             f"cannot tell what its dimension '{dim}' is, among {listing(array.dims)}. "
             f"Say so with `axes`, as in `axes: {{{likely}: {dim}}}`."
@@ -92,6 +106,30 @@ def _find_axes(array: Array, coordinates: Coordinates, configured: dict[str, str
             f"its dimension '{array.dims[array.shape.index(0)]}' is empty. Fetch the file again."
         )
     return _with_scalars(found, array, coordinates)
+
+
+def _unnamed_dims(array: Array, found: FoundAxes, configured: dict[str, str]) -> list[str]:
+    """The dimensions beside y, x and time whose role neither their name nor the config gives."""
+    known = {found[role][0] for role in ("y", "x", "time", *configured) if role in found}
+    return [dim for dim in array.dims if dim not in known and not role_of(dim, None)]
+
+
+def _likely_role(dim: str, coordinate: Array | None, found: FoundAxes) -> str:
+    """The role to advise for an unknown dimension: the most likely of those that are still free."""
+    roles = ["level", "time", "member", "lead"]
+    if re.search("month|season|day|week|hour", dim, re.IGNORECASE):
+        roles.insert(0, "time")
+    elif coordinate and unit_seconds(coordinate.text("units")):
+        roles.insert(0, "lead")
+    return next((role for role in roles if role not in found), "level")
+
+
+def _valid_time_of_leads(found: FoundAxes, contents: Listing) -> Array | None:
+    """The time coordinate, if it gives the valid time of each of the leads along a dimension."""
+    (_, time_axis), (dim, lead) = (found.get(role, (None, None)) for role in ("time", "lead"))
+    if time_axis and dim and lead and is_valid_time_of_leads(time_axis, lead, contents.arrays):
+        return time_axis
+    return None
 
 
 def _guess_role(dim: str, array: Array, coordinates: Coordinates) -> str | None:
@@ -125,27 +163,14 @@ def _with_scalars(found: FoundAxes, array: Array, coordinates: Coordinates) -> F
     found = dict(found)
     if "time" not in found and "time" in scalars:
         # Leads count from a forecast's start. A lone field is dated by when it is valid.
-        by_start = "lead" in found
-        found["time"] = None, max(scalars["time"], key=lambda scalar: _is_start(scalar) == by_start)
+        has_leads = "lead" in found
+        found["time"] = None, max(scalars["time"], key=lambda scalar: is_start(scalar) == has_leads)
     time_axis = found.get("time", (None, None))[1]
-    if time_axis and _is_valid_time(time_axis, scalars.get("time", [])):
+    if time_axis and is_valid_time(time_axis, scalars.get("time", [])):
         scalars.pop("lead", None)
     for role, candidates in scalars.items():
         found.setdefault(role, (None, candidates[0]))
     return found
-
-
-def _is_start(time_axis: Array) -> bool:
-    standard = time_axis.text("standard_name")
-    return standard == "forecast_reference_time" or (
-        not standard and bool(re.search("init|ref|start", time_axis.name))
-    )
-
-
-def _is_valid_time(time_axis: Array, others: list[Array]) -> bool:
-    """Whether a time coordinate is a forecast's valid time, which already includes the lead."""
-    stated = time_axis.text("standard_name") == "time" or time_axis.name == "valid_time"
-    return not _is_start(time_axis) and (stated or any(map(_is_start, others)))
 
 
 def _variable(

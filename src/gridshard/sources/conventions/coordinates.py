@@ -7,11 +7,12 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.errors import GridshardError
+from gridshard.sources.conventions.place import mapping_place
 from gridshard.sources.conventions.roles import geographic, is_pressure, role_of
 from gridshard.sources.conventions.times import counts_from_a_date, decode_times, unit_seconds
 from gridshard.sources.files.header import Array, Layers, Listing, Times
-from gridshard.sources.files.packing import read_packing
-from gridshard.sources.grid import Grid, unit_vectors, wrap_degrees
+from gridshard.sources.files.packing import as_declared, read_packing
+from gridshard.sources.grid import Grid, check_frame, check_size, geographic_grid, unit_vectors, wrap_degrees
 from gridshard.units import same_units
 
 
@@ -23,7 +24,10 @@ class Coordinates:
         self._stamps = stamps
         self._times: dict[str, Times] = {}
         self._grids: dict[tuple[str | None, ...], Grid] = {}
-        self._geographic = [array for array in contents.arrays if geographic(array)]
+        self._mappings = [array for array in contents.arrays if "grid_mapping_name" in array.attrs]
+        self.in_degrees = [
+            array for array in contents.arrays if geographic(array)
+        ]  # latitudes and longitudes
 
     def named(self, name: str, near: Array) -> Array | None:
         """Find the array of this name in the group of `near`, or else in the groups above it."""
@@ -68,13 +72,25 @@ class Coordinates:
 
     def plane(self, array: Array) -> tuple[str, str] | None:
         """Return the array's y and x dimensions, going by a two-dimensional latitude or longitude."""
-        for each in self._geographic:
+        for each in self.in_degrees:
             if len(each.dims) >= 2 and set(each.dims) <= set(array.dims):
                 return each.dims[-2], each.dims[-1]
         return None
 
+    def dim_of_faces(self, array: Array, others: list[str]) -> str | None:
+        """Return the first of these dimensions along which the array's latitudes or longitudes change."""
+        for each in (each for each in self.in_degrees if len(each.dims) > 2):
+            for dim in (dim for dim in others if dim in each.dims and set(each.dims) <= set(array.dims)):
+                first, last = (
+                    _values(each, tuple(n if own == dim else slice(None) for own in each.dims))
+                    for n in (0, -1)
+                )
+                if not np.allclose(first, last, rtol=0, atol=1e-4, equal_nan=True):
+                    return dim
+        return None
+
     def times(self, coordinate: Array | None, size: int) -> Times:
-        _check_size(size, limits.STEPS, "steps")
+        check_size(size, limits.STEPS, "steps")
         if coordinate is None:
             return Times(np.arange(size), why_undated="it has no time coordinate")
         if coordinate.path not in self._times:
@@ -102,7 +118,7 @@ class Coordinates:
         return decode(ends.min(1) if self._stamps == "start" else ends.mean(1), units)
 
     def members(self, coordinate: Array | None, size: int) -> tuple[float | str, ...]:
-        _check_size(size, limits.MEMBERS, "members")
+        check_size(size, limits.MEMBERS, "members")
         return tuple(_complete_values(coordinate).tolist() if coordinate else range(size))
 
     def versions(self, coordinate: Array | None, size: int) -> tuple[int, ...]:
@@ -130,7 +146,8 @@ class Coordinates:
         shape = array.shape[array.dims.index(y)], array.shape[array.dims.index(x)]
         check_frame(shape)
         lat, lon = (self._degrees(name, array, y, x) for name in ("latitude", "longitude"))
-        key = y, x, *(each.path if each else None for each in (y_axis, x_axis, lat, lon))
+        parts = y_axis, x_axis, lat, lon, self._mapping(array)
+        key = y, x, *(each.path if each else None for each in parts)
         if key not in self._grids:
             self._grids[key] = self._grid(array, shape, (y, x), (y_axis, x_axis), (lat, lon))
         return self._grids[key]
@@ -159,42 +176,48 @@ class Coordinates:
             and x is not None
         ):
             return Grid(shape, *_unrotated(y, x, pole), y, x)
-        return Grid(shape, y=y, x=x)
+        return Grid(shape, y=y, x=x, place=mapping_place(self._mapping(array)))
+
+    def _mapping(self, array: Array) -> Array | None:
+        """The grid mapping that the array names, or else the file's only one."""
+        named = self.named(array.text("grid_mapping").partition(":")[0], array)
+        return named or (self._mappings[0] if len(self._mappings) == 1 else None)
 
     def _degrees(self, name: str, array: Array, y: str, x: str) -> Array | None:
         listed = array.text("coordinates").split()
         candidates = [
             each
-            for each in self._geographic
+            for each in self.in_degrees
             if geographic(each) == name
             and {y, x} & set(each.dims)
             and set(each.dims) <= set(array.dims) | {dim for dim in each.dims if "time" in dim.lower()}
             and self.named(each.name, array) is each
         ]
-        return max(
-            candidates, key=lambda each: (each.dims == (each.name,), each.name in listed), default=None
-        )
+
+        def rank(each: Array) -> tuple[bool, ...]:
+            # Beside latitudes for each face, a cubed sphere has a made-up axis of them.
+            by_face = len([dim for dim in each.dims if "time" not in dim.lower()]) > 2
+            return by_face, each.dims == (each.name,), each.name in listed
+
+        return max(candidates, key=rank, default=None)
 
 
-def geographic_grid(shape: tuple[int, int], lat: np.ndarray, lon: np.ndarray, moving: bool = False) -> Grid:
-    """Build a Grid, which is regular if latitude varies only by row and longitude only by column."""
-    if (lat == lat[:, :1]).all() and (lon == lon[:1]).all():
-        ny, nx = shape
-        lat, lon = np.broadcast_to(lat[:, :1], (ny, 1)), np.broadcast_to(lon[:1], (1, nx))
-    else:
-        lat, lon = np.broadcast_to(lat, shape), np.broadcast_to(lon, shape)
-    return Grid(shape, lat.copy(), lon.copy(), moving=moving)
-
-
-def check_frame(shape: tuple[int, int]) -> None:
-    _check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells per frame")
-
-
-def _check_size(size: int, limit: int, what: str) -> None:
-    if size > limit:
-        raise GridshardError(
-            f"it has {size:,} {what}, and the limit is {limit:,}. Split it into smaller files."
-        )
+def own_grid(shape: tuple[int, int], transposed: bool, array: Array, contents: Listing) -> Grid | None:
+    """The grid of a bare array, if its file has one latitude and one longitude that fit it."""
+    plane = shape[::-1] if transposed else shape
+    found = []
+    for name, line in ("latitude", (shape[0], 1)), ("longitude", (1, shape[1])):
+        fitting = [
+            each
+            for each in contents.arrays
+            if each is not array and geographic(each) == name and each.shape in (plane, (max(line),))
+        ]
+        if len(fitting) != 1 or fitting[0].dtype.kind not in "iuf":
+            return None
+        values = _values(fitting[0]).astype(np.float64)
+        found.append(values.reshape(line) if values.ndim == 1 else values.T if transposed else values)
+    lat, lon = found
+    return geographic_grid(shape, lat, lon) if np.nanmax(np.abs(lat), initial=0) <= 90.001 else None
 
 
 def _stated_role(array: Array) -> str | None:
@@ -229,6 +252,7 @@ def _values(array: Array, index: Any = ...) -> np.ndarray:
         )
         return np.array([text.strip() for text in texts])
     packing, _ = read_packing(array.attrs, values.dtype, netcdf=True)
+    values = as_declared(values, packing)
     # A fill value of 0 on a coordinate is a writer's default, and would hide the equator or the first step.
     unwritten = np.isin(values, [fill for fill in packing.fills if fill])
     if (packing.scale, packing.offset) != (1, 0):
@@ -247,7 +271,7 @@ def _complete_values(array: Array) -> np.ndarray:
 
 
 def _layers(coordinate: Array | None, size: int) -> Layers:
-    _check_size(size, limits.CHANNELS, "levels or leads")
+    check_size(size, limits.CHANNELS, "levels or leads")
     if coordinate is None:
         return Layers(tuple(map(float, range(size))))
     values = _complete_values(coordinate).tolist()

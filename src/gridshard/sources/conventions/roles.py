@@ -1,5 +1,7 @@
 """Finding an axis's role (time, level, y and so on), by CF's attributes first and customary names second."""
 
+import re
+
 from gridshard.sources.conventions.times import counts_from_a_date
 from gridshard.sources.files.header import Array
 from gridshard.units import by_spelling, same_units
@@ -30,10 +32,13 @@ _NAMES = by_spelling(
         "lead": "lead leads lead_time leadtime step forecast_period prediction_timedelta forecastmonth",
         "member": "member members member_id number realization ens ensemble ensemble_member",
         "level": "level levels lev ilev plev pressure pressure_level isobaric isobaricinhpa z height depth "
-        "altitude sigma hybrid model_level bottom_top soil_layers pfull phalf",
+        "altitude sigma hybrid model_level bottom_top soil_layers pfull phalf s_rho s_w "
+        "num_metgrid_levels",
         "expver": "expver",
-        "y": "y lat lats latitude rlat nlat ny j yc row rows south_north grid_latitude",
-        "x": "x lon lons long longitude rlon nlon nx i xc col cols west_east grid_longitude",
+        "y": "y lat lats latitude rlat nlat ny j yc row rows south_north grid_latitude "
+        "eta_rho eta_u eta_v eta_psi",
+        "x": "x lon lons long longitude rlon nlon nx i xc col cols west_east grid_longitude "
+        "xi_rho xi_u xi_v xi_psi",
     }
 )
 _DEGREES = {
@@ -46,6 +51,8 @@ _DEGREES = {
 _DEGREE_NAMES = by_spelling(
     {"latitude": "lat lats latitude nav_lat xlat", "longitude": "lon lons long longitude nav_lon xlong"}
 )
+_STAGGERING = re.compile(r"_(m|c|u|v|rho|psi)$")  # as in WPS's XLAT_M and ROMS's lat_rho
+_FACES = ("nf", "face", "faces", "tile", "tiles")
 
 
 def role_of(name: str, coordinate: Array | None) -> str | None:
@@ -60,7 +67,9 @@ def role_of(name: str, coordinate: Array | None) -> str | None:
         return "y" if degrees == "latitude" else "x"
     for attribute in "axis", "_CoordinateAxisType", "cartesian_axis":
         if role := _AXIS_MARKS.get(coordinate.text(attribute).lower()):
-            # Software that knows only four axes marks leads and members as T or Z.
+            # Software that knows only a few axes marks leads and members as T or Z, and a cube's faces as E.
+            if role == "member" and name.lower() in _FACES:
+                return None
             return by_name if by_name in ("lead", "member") else role
     if by_name is None and (coordinate.text("positive") or is_pressure(coordinate)):
         return "level"
@@ -79,4 +88,5 @@ def geographic(array: Array) -> str | None:
     if standard in _STANDARD_NAMES or array.name.lower() in ("rlat", "rlon"):
         return None
     in_degrees = not units or units.startswith("deg")
-    return _DEGREES.get(units) or (_DEGREE_NAMES.get(array.name.lower()) if in_degrees else None)
+    name = _STAGGERING.sub("", array.name.lower())
+    return _DEGREES.get(units) or (_DEGREE_NAMES.get(name) if in_degrees else None)

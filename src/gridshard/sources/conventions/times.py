@@ -6,6 +6,7 @@ import numpy as np
 
 from gridshard.config.values import Date
 from gridshard.sources.calendars import calendar_named, month_start, to_seconds
+from gridshard.sources.conventions.leap_seconds import without_leap_seconds
 from gridshard.sources.files.header import Times
 from gridshard.units import SECONDS, by_spelling
 
@@ -47,7 +48,7 @@ def decode_times(values: np.ndarray, units: str, calendar_name: str, name: str =
         elif _look_like_yyyymmdd(values, units, name):
             seconds = _from_yyyymmdd(values, calendar)
         else:
-            seconds = _from_counts(values, units, calendar)
+            seconds = _from_counts(values, units, calendar, leap_seconds=calendar_name.lower() == "utc")
     except (ValueError, OverflowError) as error:
         why = f"'{name}' gives no dates: {str(error).rstrip('.')}"
         if values.dtype.kind in "iuf":
@@ -68,13 +69,25 @@ def _from_yyyymmdd(values: np.ndarray, calendar: str) -> np.ndarray:
     return np.array(starts) + np.rint((values - days) * 86400)
 
 
-def _from_counts(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
-    match = _SINCE.fullmatch(re.sub(r"(?<=\s)(\d{4})(\d\d)(\d\d)(?=$|[\sT])", r"\1-\2-\3", units))
+def _with_separators(units: str) -> str:
+    """Write out a date such as 20000101, and a clock such as 0600 after it, as UDUNITS reads them."""
+    units = re.sub(r"(?<=\s)(\d{4})(\d\d)(\d\d)(?=$|[\sT])", r"\1-\2-\3", units)
+    return re.sub(
+        r"(\d[-/]\d\d?[-/]\d\d?[\sT_]+)(\d\d)(\d\d?)(\d\d?)?(?![\d:])",
+        lambda match: f"{match[1]}{match[2]}:{match[3]}:{match[4] or 0}",
+        units,
+    )
+
+
+def _from_counts(values: np.ndarray, units: str, calendar: str, leap_seconds: bool) -> np.ndarray:
+    match = _SINCE.fullmatch(_with_separators(units))
     day_first = re.search(r"\s\d\d?[-/]\d\d?[-/]\d{3}", units)
     if not match or day_first or match["unit"].lower() not in _UNITS | _MONTHS:
         raise ValueError(f"its units, '{units}', are not like 'hours since 1970-01-01'")
     given = [int(part) for part in match.groups()[1:7] if part is not None]
     parts = [*given, *(0, 1, 1, 0, 0, 0)[len(given) :]]
+    if parts[0] < 0 and calendar in ("standard", "julian"):
+        parts[0] += 1  # in units of these calendars, 1 BC is year -1, and there is no year 0
     try:
         origin = to_seconds(parts, calendar)
     except ValueError:
@@ -91,7 +104,9 @@ def _from_counts(values: np.ndarray, units: str, calendar: str) -> np.ndarray:
         )
     else:
         seconds = origin + counts * length + float("0" + (match["fraction"] or ""))
-    return snap(seconds - (-zone if match["sign"] == "-" else zone), _rounding_error(values) * length)
+    zone = -zone if match["sign"] == "-" else zone
+    seconds = snap(seconds - zone, _rounding_error(values) * length)
+    return without_leap_seconds(seconds, origin - zone) if leap_seconds else seconds
 
 
 def _from_months(months: np.ndarray, slack: float, origin: list[int], calendar: str) -> np.ndarray:

@@ -10,7 +10,7 @@ import numpy as np
 from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.config.values import Duration
-from gridshard.errors import GridshardError, listing, warn
+from gridshard.errors import GridshardError, UnlikeFiles, listing, unknown, warn
 from gridshard.sources.files.header import Layers, Variable
 from gridshard.sources.series import Channel
 from gridshard.units import duration_text, same_units
@@ -41,11 +41,12 @@ def choose_channels(
     if source.variables:
         asked = (each.name for name in source.variables for each in variables if each.answers_to(name))
         by_name = {name: by_name[name] for name in asked}
+    _check_levels_by_variable(by_name, source)
     channels: list[Channel] = []
     choices = []
     for name, occurrences in by_name.items():
         units = _common_units(name, [(each.units, each) for each in occurrences])
-        levels = _LayerAxis("level", occurrences, source.levels)
+        levels = _LayerAxis("level", occurrences, _wanted_levels(occurrences[0], source))
         leads = _LayerAxis("lead", occurrences, source.leads)
         if len(channels) + len(levels.values) * len(leads.values) > limits.CHANNELS:
             raise GridshardError(
@@ -89,6 +90,21 @@ def choose_channels(
         if count > 1:
             raise GridshardError(f"two channels would be named '{name}'. Leave one out with `variables`.")
     return channels, choices
+
+
+def _wanted_levels(variable: Variable, source: Source) -> list[float | str] | None:
+    if isinstance(source.levels, dict):
+        return next((levels for name, levels in source.levels.items() if variable.answers_to(name)), None)
+    return source.levels
+
+
+def _check_levels_by_variable(by_name: dict[str, list[Variable]], source: Source) -> None:
+    for name in source.levels if isinstance(source.levels, dict) else ():
+        named = [each for own in by_name.values() if own[0].answers_to(name) for each in own]
+        if not named:
+            raise unknown("variable in `levels`,", name, by_name)
+        if not any(each.levels for each in named):
+            raise GridshardError(f"`levels` names '{name}', which has none. Remove it, or set `axes`.")
 
 
 def _bare_channels(variables: Sequence[Variable]) -> tuple[list[Channel], list[ChannelChoice]]:
@@ -143,10 +159,11 @@ class _LayerAxis:
         if not self._names_channels:
             return
         if lacking := next((each for each in occurrences if self._layers_of(each) is None), None):
-            raise GridshardError(
+            raise UnlikeFiles(
                 f"'{name}' has {key}s in {having[0][1].stored.file.path}, "
                 f"but none in {lacking.stored.file.path}. "
-                "Make two sources of them."
+                "Make two sources of them.",
+                {each.stored.file.path for each in occurrences if self._layers_of(each) is None},
             )
         self.units = _common_units(f"the {key}s of {name}", [(layers.units, each) for layers, each in having])
         self.values = {self._text(value): value for layers, _ in having for value in layers.values}
@@ -184,7 +201,7 @@ class _LayerAxis:
         layers = self._layers_of(variable)
         if not self._names_channels or layers is None:
             return np.zeros(1, np.intp), np.zeros(1, np.intp)
-        here = {self._text(value): n for n, value in enumerate(layers.values)}
+        here = {self._text(value): n for n, value in enumerate(layers.values, layers.first)}
         if len(here) < len(layers.values):
             raise GridshardError(
                 f"{variable.stored.file.path}: '{variable.name}' has two {self._key}s of one value. "

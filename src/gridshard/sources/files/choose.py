@@ -2,22 +2,28 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import islice
 
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.sources.align import match_cells, without_repeat
+from gridshard.sources.conventions.attribute_dates import date_by_attributes
 from gridshard.sources.files.header import Header, Variable
+from gridshard.sources.files.traits import tell_apart
 from gridshard.sources.grid import Grid
 
 
 def choose_variables(headers: Sequence[Header], source: Source) -> list[Variable]:
     """Return the variables to read, in the order of the files."""
     if source.array:
-        return [header.variables[0] for header in headers]
+        return date_by_attributes([header.variables[0] for header in headers])
     _check_axes(headers, source)
-    headers = _with_unique_names(headers)
-    if source.variables:
-        return _named_variables(headers, source.variables)
+    headers = _told_apart(_with_unique_names(headers), source)
+    chosen = _named_variables(headers, source.variables) if source.variables else _default_variables(headers)
+    return date_by_attributes(chosen)
+
+
+def _default_variables(headers: Sequence[Header]) -> list[Variable]:
     chosen, empty = [], []
     left_out: dict[str, str] = {}  # why each was left out
     for header in headers:
@@ -29,7 +35,7 @@ def choose_variables(headers: Sequence[Header], source: Source) -> list[Variable
         empty += [] if main else [f"{header.file.path}: {_why_empty(header)}"]
     if empty:
         raise GridshardError("\n  ".join(empty[:20] + ["..."] * (len(empty) > 20)))
-    used = {variable.name for variable in chosen}
+    used = {name for variable in chosen for name in (variable.name, variable.stored.path)}
     for header in headers:  # a variable left out here but used from other files would look missing
         for name in (path for path in header.unusable if {path, path.rpartition("/")[2]} & used):
             raise GridshardError(f"{header.file.path}: '{name}': {header.unusable[name]}")
@@ -53,14 +59,20 @@ def _with_unique_names(headers: Sequence[Header]) -> Sequence[Header]:
     """If a name occurs in several groups or GRIB level types, replace it by its path in every file."""
     paths: dict[str, set[str]] = {}
     for variable in (each for header in headers for each in header.variables):
-        paths.setdefault(variable.name, set()).add(variable.stored.path)
+        paths.setdefault(variable.name, set()).add(variable.path)
     if all(len(each) == 1 for each in paths.values()):
         return headers
 
     def renamed(variable: Variable) -> Variable:
-        return replace(variable, name=variable.stored.path) if len(paths[variable.name]) > 1 else variable
+        return replace(variable, name=variable.path) if len(paths[variable.name]) > 1 else variable
 
     return [replace(header, variables=tuple(map(renamed, header.variables))) for header in headers]
+
+
+def _told_apart(headers: Sequence[Header], source: Source) -> Sequence[Header]:
+    variables = [variable for header in headers for variable in header.variables]
+    told = iter(tell_apart(variables, by_origin=source.duplicates == "error"))
+    return [replace(header, variables=tuple(islice(told, len(header.variables)))) for header in headers]
 
 
 def _why_empty(header: Header) -> str:

@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from gridshard.sources.files.header import ROLES, StoredVariable
 from gridshard.sources.files.packing import unpack
 from gridshard.sources.files.series import FileSlice
 from gridshard.sources.formats import OpenFile
+from gridshard.sources.formats.failures import failure_text
 from gridshard.sources.indexing import pick
 
 AXES = ROLES[1:]
@@ -85,8 +86,7 @@ def read_box(
         raise
     except Exception as error:  # each library has its own errors for a damaged chunk
         raise GridshardError(
-            f"{stored.file.path}: cannot read '{stored.path}', so it may be damaged ({error}). "
-            "Fetch it again."
+            f"{stored.file.path}: '{stored.path}' cannot be read{failure_text(error)}"
         ) from None
     raw = raw[tuple(slice(None) if role else 0 for role in stored.roles)]
     held = [role for role in stored.roles if role]
@@ -102,7 +102,6 @@ def _physical(raw: np.ndarray, file_slice: FileSlice, spans: list[_Span]) -> np.
     values = np.empty(raw.shape, np.float32)
     for (i, level), (j, lead) in itertools.product(enumerate(spans[2].where), enumerate(spans[3].where)):
         n = level * file_slice.channels.shape[1] + lead
-        scale, offset = file_slice.scale[n], file_slice.offset[n]
-        scaled = replace(packing, scale=packing.scale * scale, offset=packing.offset * scale + offset)
+        scaled = packing.converted(file_slice.scale[n], file_slice.offset[n])
         values[:, :, i, j] = unpack(raw[:, :, i, j], scaled)
     return values

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -49,6 +49,7 @@ class Listing:
 
     arrays: list[Array]
     attrs: Mapping[str, Any]
+    groups: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)  # HDF5: each group's attributes
 
 
 @dataclass(frozen=True)
@@ -110,6 +111,21 @@ class Layers:
     # An incidental value, such as the 2 m of a screen temperature, is part of a channel's name only if the
     # files differ in it.
     incidental: bool = False
+    first: int = 0  # the position of the first value along the file's axis
+
+
+@dataclass(frozen=True)
+class Trait:
+    """Something beside its name that may tell a variable from another, such as a chemical species.
+
+    A `field` trait always does. An `origin`, who produced it, does where two would be duplicates. A `period`
+    does where two have a lead in common, and the end of a `layer` where two have a level in common.
+    """
+
+    kind: Literal["field", "origin", "period", "layer"]
+    key: str
+    value: str
+    at: frozenset[float] = frozenset()  # the leads of a period, or the levels of a layer
 
 
 @dataclass(frozen=True)
@@ -126,9 +142,18 @@ class Variable:
     auxiliary: bool = False  # a coordinate or the like: read only if asked for by name
     accumulated: bool = False
     notes: tuple[str, ...] = ()  # warnings, given if the variable is used
+    traits: tuple[Trait, ...] = ()
+    full_name: str = ""  # stands for the stored path, where that does not say which field this is
+    shared_name: str = ""  # its name before it was told apart from others, if none of them kept that
+    attribute_date: int | None = None  # the date in its file's global attributes
+
+    @property
+    def path(self) -> str:
+        """The name to use if variables in other groups, or on other types of level, have the same name."""
+        return self.full_name or self.stored.path
 
     def answers_to(self, name: str) -> bool:
-        return name == self.name or name.lstrip("/") == self.stored.path
+        return name in (self.name, self.shared_name or self.name) or name.lstrip("/") == self.path
 
 
 @dataclass(frozen=True)
@@ -139,3 +164,4 @@ class Header:
     unusable: Mapping[str, str] = field(default_factory=dict)
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
     axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set
+    advice: Mapping[str, Any] = field(default_factory=dict)  # source keys that the file is best read with

@@ -14,10 +14,12 @@ from gridshard.sources.align import RowsAndCols, choose_cells, match_cells, with
 from gridshard.sources.conventions.bare import chain_file_times
 from gridshard.sources.files.channels import ChannelChoice, choose_channels
 from gridshard.sources.files.choose import choose_variables
+from gridshard.sources.files.fill_values import with_fill_values
 from gridshard.sources.files.header import Header, Variable
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.files.timeline import AxisPlacement, Timeline, merge_members, merge_times
 from gridshard.sources.grid import Grid
+from gridshard.sources.projection import with_degrees
 from gridshard.sources.series import Channel, check_names
 from gridshard.units import size_text
 
@@ -31,17 +33,19 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
     position = {id(variable): n for n, variable in enumerate(listed)}
     choices.sort(key=lambda choice: position[id(choice.variable)])
     variables = [choice.variable for choice in choices]
-    _warn_of_notes(variables)
+    _warn_of_notes(variables, source)
     channels = _with_units(channels, source)
 
     grid, cells = _common_grid(variables, source)
     timeline = merge_times(variables, source)
     members, member_placements = merge_members(variables)
+    _check_frames(len(timeline.times), len(members))
     time_placements = _place_timeless_variables(variables, timeline)
     slices = [
         _file_slice(choice, time, member, cells[id(choice.variable.grid)], channels, source)
         for choice, time, member in zip(choices, time_placements, member_placements, strict=True)
     ]
+    slices = with_fill_values(slices, channels, source.fill_values)
     constant = _is_constant(variables, len(timeline.times), source)
     series = FileSeries(
         channels=tuple(channels),
@@ -66,6 +70,14 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
     return series
 
 
+def _check_frames(steps: int, members: int) -> None:
+    if steps * members > limits.FRAMES:
+        raise GridshardError(
+            f"it has {steps:,} steps of {members:,} members, and the limit is {limits.FRAMES:,} in all. "
+            "Narrow `files`."
+        )
+
+
 def _earliest_first(variables: Sequence[Variable]) -> list[Variable]:
     """Sort variables by the first time in their file, so that each file's variables keep their order."""
     starts: dict[str, float] = {}
@@ -75,11 +87,15 @@ def _earliest_first(variables: Sequence[Variable]) -> list[Variable]:
     return sorted(variables, key=lambda each: starts[each.stored.file.path])
 
 
-def _warn_of_notes(variables: Sequence[Variable]) -> None:
+def _warn_of_notes(variables: Sequence[Variable], source: Source) -> None:
     about: dict[str, list[Variable]] = {}
     for each in variables:
         for note in each.notes:
-            about.setdefault(note, []).append(each)
+            heeded = "`fill_values`" in note and not source.fill_values.keys().isdisjoint(
+                each.names or [each.name]
+            )
+            if not heeded:
+                about.setdefault(note, []).append(each)
     for note, concerned in about.items():
         warn(
             f"{concerned[0].stored.file.path}: {listing(dict.fromkeys(each.name for each in concerned), 4)}: "
@@ -107,15 +123,15 @@ def _setting(by_name: Mapping[str, Value], channel: Channel, default: Value) -> 
 def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, dict[int, RowsAndCols]]:
     """Return the earliest file's grid after `crop`, and the matching cells of every grid, keyed by `id`."""
     first = _earliest_first(variables)[0]
-    reference = without_repeat(first.grid)
-    periodic = True if source.array and not source.extent and source.periodic is None else source.periodic
+    reference = without_repeat(with_degrees(first.grid))
+    periodic = True if first.grid.periodic and source.periodic is None else source.periodic
     grid, (rows, cols) = choose_cells(reference, source.crop, periodic)
     cells = {id(first.grid): (rows, cols)}
     problems: dict[str, str] = {}
     for each in variables:
         if id(each.grid) not in cells and each.stored.file.path not in problems:
             try:
-                their_rows, their_cols = match_cells(reference, without_repeat(each.grid))
+                their_rows, their_cols = match_cells(reference, without_repeat(with_degrees(each.grid)))
                 cells[id(each.grid)] = their_rows[rows], their_cols[cols]
             except ValueError as error:
                 problems[each.stored.file.path] = f"'{each.name}' in {each.stored.file.path}: {error}"

@@ -1,8 +1,8 @@
 """Unpacking stored numbers into physical float32, with NaN where a value is missing."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -23,12 +23,20 @@ _DEFAULT_FILL = {
 
 @dataclass(frozen=True)
 class Packing:
+    dtype: str = "f8"  # of the stored numbers, with the sign that `_Unsigned` gives them
     fills: tuple[float, ...] = ()  # `fills`, `low` and `high` apply to the values as stored
     low: float | None = None
     high: float | None = None
-    unsigned: bool = False
     scale: float = 1.0
     offset: float = 0.0
+    undetected: tuple[float, float] | None = None  # a radar's marker of no echo, and the value it stands for
+
+    def converted(self, scale: float, offset: float) -> Self:
+        """The packing that gives `x * scale + offset` where this one gives `x`, with no more rounding."""
+        undetected = self.undetected and (self.undetected[0], self.undetected[1] * scale + offset)
+        return replace(
+            self, scale=self.scale * scale, offset=self.offset * scale + offset, undetected=undetected
+        )
 
 
 def read_packing(attrs: Mapping[str, Any], dtype: np.dtype, netcdf: bool) -> tuple[Packing, list[str]]:
@@ -37,17 +45,19 @@ def read_packing(attrs: Mapping[str, Any], dtype: np.dtype, netcdf: bool) -> tup
     if scale == 0 and "add_offset" not in attrs:
         raise GridshardError("its scale_factor is 0, which would erase it. Correct the attribute.")
     packed = (scale, offset) != (1, 0)
-    unsigned = dtype.kind == "i" and "true" in str(attrs.get("_Unsigned", "")).lower()
-    fills = [*_numbers(attrs, "_FillValue"), *_numbers(attrs, "missing_value")]
-    if "_FillValue" not in attrs and (netcdf or dtype.kind == "f") and dtype.str[1:] in _DEFAULT_FILL:
+    declared = _declared_type(dtype, str(attrs.get("_Unsigned", "")).lower())
+    resigned = declared.kind != dtype.kind
+    fills = [*numbers(attrs, "_FillValue"), *numbers(attrs, "missing_value")]
+    has_default = (netcdf or dtype.kind == "f") and (dtype.kind, declared.kind) != ("u", "i")  # else it is -1
+    if "_FillValue" not in attrs and has_default and dtype.str[1:] in _DEFAULT_FILL:
         fills.append(_DEFAULT_FILL[dtype.str[1:]])
-    stored = (_as_stored(fill, dtype, unsigned) for fill in fills)
+    stored = (_as_stored(fill, declared, resigned) for fill in fills)
 
     bounds: dict[str, float | None] = {}
     notes = []
     for key, ends in {"valid_min": ["low"], "valid_max": ["high"], "valid_range": ["low", "high"]}.items():
-        values = _numbers(attrs, key)
-        fitting = [_as_stored(value, dtype, unsigned) for value in values]
+        values = numbers(attrs, key)
+        fitting = [_as_stored(value, declared, resigned) for value in values]
         # A float range on packed integers is in physical units, whatever CF says.
         physical = packed and dtype.kind in "iu" and any(isinstance(value, float) for value in values)
         if len(values) == len(ends) and None not in fitting and not physical:
@@ -58,7 +68,32 @@ def read_packing(attrs: Mapping[str, Any], dtype: np.dtype, netcdf: bool) -> tup
     if low is not None and high is not None and low >= high:
         low = high = None
     kept = tuple(dict.fromkeys(fill for fill in stored if fill is not None))
-    return Packing(kept, low, high, unsigned, scale, offset), notes
+    return Packing(declared.str[1:], kept, low, high, scale, offset), notes
+
+
+def with_fills(packing: Packing, markers: Iterable[float]) -> Packing:
+    """Add values that mark missing cells, as stored. Those that the stored type cannot hold are left out."""
+    stored = (_as_stored(marker, np.dtype(packing.dtype), either_sign=False) for marker in markers)
+    return replace(
+        packing, fills=tuple(dict.fromkeys([*packing.fills, *(n for n in stored if n is not None)]))
+    )
+
+
+def can_hold(packing: Packing, value: float) -> bool:
+    return _as_stored(value, np.dtype(packing.dtype), either_sign=False) is not None
+
+
+def as_declared(raw: np.ndarray, packing: Packing) -> np.ndarray:
+    """View integers with the sign that `_Unsigned` gives them."""
+    kind = packing.dtype[0]
+    return (
+        raw.view(raw.dtype.str.replace(raw.dtype.kind, kind)) if {raw.dtype.kind, kind} == {"i", "u"} else raw
+    )
+
+
+def _declared_type(dtype: np.dtype, unsigned: str) -> np.dtype:
+    kind = "u" if "true" in unsigned else "i" if "false" in unsigned else dtype.kind
+    return np.dtype(f"{kind}{dtype.itemsize}") if dtype.kind in "iu" else dtype
 
 
 def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
@@ -67,9 +102,8 @@ def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
     The result may reuse `raw`'s memory. If `raw` is masked, its mask marks cells that the file never stored.
     """
     masks = [np.ma.getmaskarray(raw)] if np.ma.isMaskedArray(raw) else []
-    raw = np.ma.getdata(raw)
-    if packing.unsigned:
-        raw = raw.view(raw.dtype.str.replace("i", "u"))
+    raw = as_declared(np.ma.getdata(raw), packing)
+    undetected = packing.undetected and (raw == packing.undetected[0], packing.undetected[1])
     masks += [raw == fill for fill in packing.fills if _may_hold(raw, fill)]
     masks += [] if packing.low is None else [raw < packing.low]
     masks += [] if packing.high is None else [raw > packing.high]
@@ -78,6 +112,8 @@ def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
             raw = np.multiply(raw, packing.scale, dtype=np.float64)
             raw += packing.offset
         values = raw.astype(np.float32, copy=not raw.flags.writeable)
+    if undetected:
+        values[undetected[0]] = undetected[1]
     for mask in masks:
         if mask.any():
             values[mask] = np.nan
@@ -92,7 +128,7 @@ def _may_hold(raw: np.ndarray, fill: float) -> bool:
     return not raw.size or not (raw.max() < fill if fill > 0 else raw.min() > fill)
 
 
-def _numbers(attrs: Mapping[str, Any], key: str) -> list[float]:
+def numbers(attrs: Mapping[str, Any], key: str) -> list[float]:
     values = np.ravel(attrs.get(key, []))
     if values.dtype.kind in "iuf":
         return values.tolist()
@@ -105,14 +141,14 @@ def _numbers(attrs: Mapping[str, Any], key: str) -> list[float]:
 
 
 def _single_number(attrs: Mapping[str, Any], key: str, default: float) -> float:
-    values = _numbers(attrs, key)
+    values = numbers(attrs, key)
     if key in attrs and (len(values) != 1 or not np.isfinite(values[0])):
         raise GridshardError(f"its {key}, {attrs[key]!r}, is not one number. Correct the attribute.")
     return float(values[0]) if values else default
 
 
-def _as_stored(value: float, dtype: np.dtype, unsigned: bool) -> float | None:
-    """`value` as the file would hold it, or None if it cannot."""
+def _as_stored(value: float, dtype: np.dtype, either_sign: bool) -> float | None:
+    """`value` as the file would hold it, or None if it cannot. With `either_sign`, a byte's -1 is 255."""
     if not np.isfinite(float(value)):
         return None
     if dtype.kind == "f":
@@ -120,6 +156,6 @@ def _as_stored(value: float, dtype: np.dtype, unsigned: bool) -> float | None:
     if dtype.kind == "b" or value != int(value):
         return None
     info = np.iinfo(dtype)
-    if unsigned:
-        return int(value) % 2**info.bits if info.min <= value < 2**info.bits else None
+    if either_sign and -(2 ** (info.bits - 1)) <= value < 2**info.bits:
+        return (int(value) - info.min) % 2**info.bits + info.min
     return int(value) if info.min <= value <= info.max else None

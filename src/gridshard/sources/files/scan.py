@@ -16,6 +16,7 @@ from gridshard.files import read_checked, write_checked
 from gridshard.processes import process_pool
 from gridshard.sources.files.header import Header
 from gridshard.sources.formats import detect, format_named
+from gridshard.sources.formats.failures import failure_text
 from gridshard.sources.stamp import FileStamp, find_files, stamp
 
 Shared = TypeVar("Shared")
@@ -74,7 +75,7 @@ def _cache_lock(cache: Path | None) -> Iterator[None]:
 def _cache_key(source: Source) -> str:
     """Digest all that can change a header, so that other variables or another crop need no new scan."""
     keys = {"axes", "stamps", "duplicates", "array", "start", "step", "calendar", "extent"}
-    keys |= {"variables", "periodic"} if source.array else set()
+    keys |= {"variables", "periodic", "scale", "offset"} if source.array else set()
     return digest([code_digest(), source.model_dump(mode="json", include=keys)])
 
 
@@ -110,10 +111,7 @@ def _scan_one(file: FileStamp, source: Source) -> Header | str:
     except (FileNotFoundError, PermissionError) as error:
         return f"it cannot be opened ({error.strerror}). Check its path and permissions."
     except Exception as error:  # damaged files make the format libraries raise almost anything
-        return (
-            f"it cannot be read, and may be damaged or truncated ({type(error).__name__}: {error}). "
-            "Fetch it again."
-        )
+        return f"it cannot be read{failure_text(error)}"
 
 
 def _deduplicated(header: Header, shared: dict[str, Any]) -> Header:

@@ -1,7 +1,6 @@
 """A first look at some files, for `inspect` and `init`."""
 
 from collections.abc import Sequence
-from contextlib import closing
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -9,32 +8,21 @@ import numpy as np
 
 from gridshard.config.load import validate
 from gridshard.config.source import Source
-from gridshard.errors import Duplicates, GridshardError, collected_warnings, listing
-from gridshard.sources.files.choose import choose_variables
-from gridshard.sources.files.header import Header
+from gridshard.errors import Duplicates, GridshardError, UnlikeFiles, collected_warnings, listing
+from gridshard.sources.conventions.roles import role_of
+from gridshard.sources.files.header import Header, Variable
 from gridshard.sources.files.merge import merge_headers
+from gridshard.sources.files.ranges import ChannelRanges, measure_ranges, suspicious_values
 from gridshard.sources.files.scan import scan_files
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.formats import detect
-from gridshard.sources.slabs import slabs
 from gridshard.threads import usable_cores
-
-_MOST_READ_BYTES = 256_000_000
-_USUAL_FILLS = (-9999.9, -9999, -999.9, -999, -99.99, -99, 9999, 99999, -32767, -32768, 32767, 65535)
-
-
-@dataclass
-class ChannelRanges:
-    """Each channel's range and share of missing cells, over the steps that were read."""
-
-    steps: int
-    low: np.ndarray
-    high: np.ndarray
-    missing: np.ndarray  # the share of cells
 
 
 @dataclass
 class Survey:
+    """Files that make one source."""
+
     keys: dict[str, Any]  # the config keys of a source that reads the files
     headers: list[Header]
     problems: list[str]
@@ -43,24 +31,23 @@ class Survey:
     values: ChannelRanges | None = None
 
 
-def survey(files: Sequence[str]) -> Survey:
+def survey(files: Sequence[str]) -> list[Survey]:
+    """Survey the files as one source, or as several if they cannot be one. The main source comes first."""
     keys: dict[str, Any] = {"files": list(dict.fromkeys(files))}
-    workers = usable_cores()
-    found = Survey(keys, *scan_files(validate(Source, keys), workers=workers))
+    found = Survey(keys, *_scan(keys))
     if found.headers and not any(header.variables or header.unusable for header in found.headers):
-        keys |= _guess_bare(found.headers[0].file.path)
-        if "array" in keys:
-            found.headers, found.problems = scan_files(validate(Source, keys), workers=workers)
-            found.notes.append(
-                f"'{keys['array']}' has no coordinates. "
-                f"Its axes, [{', '.join(keys['axes'])}], are a guess from its "
-                "shape, and the grid is taken to be global with row 0 in the north: check both."
-            )
-    if found.headers:
-        with collected_warnings() as warned:
-            _merge(found)
-        found.notes += warned
-    return found
+        if guess := _guess_bare(found.headers[0].file.path):
+            keys |= guess
+            found.headers, found.problems = _scan(keys)
+            found.notes += _bare_note(found)
+    elif advice := next((header.advice for header in found.headers if header.advice), None):
+        keys |= advice
+        found.headers, found.problems = _scan(keys)
+    return _as_sources(found) if found.headers else [found]
+
+
+def _scan(keys: dict[str, Any]) -> tuple[list[Header], list[str]]:
+    return scan_files(validate(Source, keys), workers=usable_cores())
 
 
 def _guess_bare(path: str) -> dict[str, Any]:
@@ -76,9 +63,71 @@ def _guess_bare(path: str) -> dict[str, Any]:
         return {}
     array = max(arrays, key=lambda each: np.prod(each.shape, dtype=float))
     axes, shape = ["time", "y", "x"][-len(array.shape) :], array.shape
+    named = [role_of(dim, None) for dim in array.dims] or [None] * len(shape)
     if len(shape) == 4:
-        axes.insert(min((1, 0, 3), key=lambda n: shape[n]), "channel")
+        free = [n for n in (1, 0, 3) if named[n] != "time"]
+        axes.insert(
+            named.index("level") if "level" in named else min(free, key=lambda n: shape[n]), "channel"
+        )
+    if any(
+        role not in (None, axis.replace("channel", "level")) for role, axis in zip(named, axes, strict=True)
+    ):
+        return {}  # the names of its dimensions contradict the guess
     return {"array": array.path or "/", "axes": axes}
+
+
+def _bare_note(found: Survey) -> list[str]:
+    assumed = any(variable.grid.periodic for header in found.headers[:1] for variable in header.variables)
+    ending = ", and the grid is taken to be global with row 0 in the north: check both."
+    return [
+        f"'{found.keys['array']}' has no coordinates. Its axes, [{', '.join(found.keys['axes'])}], "
+        f"are a guess from its shape{ending if assumed else ': check them.'}"
+    ]
+
+
+def _as_sources(found: Survey) -> list[Survey]:
+    apart = _dated_constants(found.headers)
+    if not apart:
+        try:
+            with collected_warnings() as warned:
+                _merge(found)
+            found.notes += warned
+        except UnlikeFiles as error:
+            apart = error.paths
+            if all(header.file.path in apart for header in found.headers):
+                found.problems.append(str(error))
+                return [found]
+    if not apart:
+        return [found]
+    sources = []
+    for is_apart in False, True:
+        headers = [header for header in found.headers if (header.file.path in apart) == is_apart]
+        keys = found.keys | {"files": [header.file.path for header in headers]}
+        sources += _as_sources(Survey(keys, headers, [] if is_apart else found.problems))
+    if any(len(each.series or ()) > 1 for each in sources):
+        for each in (each for each in sources if len(each.series or ()) == 1 and "constant" not in each.keys):
+            each.keys["constant"] = True
+            each.notes.append(f"{listing(each.keys['files'], 3)}: one step only, so taken to be a constant.")
+    return sorted(sources, key=lambda each: len(each.series or ()) == 1)
+
+
+def _dated_constants(headers: Sequence[Header]) -> set[str]:
+    """The files whose fields all have a single date in an archive of many, as ERA5's orography does."""
+
+    def name_of(variable: Variable) -> tuple[str, bool]:
+        return variable.path, bool(variable.levels and not variable.levels.incidental)
+
+    dates: dict[tuple[str, bool], set[int]] = {}
+    for variable in (each for header in headers for each in header.variables):
+        if variable.time and variable.time.calendar:
+            dates.setdefault(name_of(variable), set()).update(variable.time.values[:2].tolist())
+    if all(len(each) == 1 for each in dates.values()):
+        return set()
+    return {
+        header.file.path
+        for header in headers
+        if max((len(dates.get(name_of(each), ())) for each in header.variables), default=0) == 1
+    }
 
 
 def _merge(found: Survey) -> None:
@@ -93,52 +142,19 @@ def _merge(found: Survey) -> None:
             if series.constant:
                 raise
             found.notes.append(str(error))
-        found.series, found.values = series, _measure_values(series)
+        found.series, found.values = series, measure_ranges(series)
+    except UnlikeFiles:
+        raise
     except GridshardError as error:
         found.problems.append(str(error))
         return
-    variables = choose_variables(found.headers, validate(Source, found.keys))
-    if accumulated := dict.fromkeys(each.name for each in variables if each.accumulated):
+    if accumulated := dict.fromkeys(each.variable for each in series.channels if each.accumulated):
         found.notes.append(
             f"{listing(accumulated)}: accumulated. "
-            "ChannelRanges are used as stored, never turned into amounts per step."
+            "Values are used as stored, never turned into amounts per step."
         )
     if series.end_stamped:
         found.notes.append(
             "each step is dated by the end of its interval. `stamps: start` dates it by the start."
         )
-    found.notes += _suspicious_values(series, found.values)
-
-
-def _measure_values(series: FileSeries) -> ChannelRanges:
-    """Measure all the steps of a small source, or steps spread evenly through a large one."""
-    depth = series.chunking.steps
-    count = len(series)
-    if count * series.step_bytes > _MOST_READ_BYTES:
-        count = max(1, _MOST_READ_BYTES // (series.step_bytes * depth))
-    part = series.select(np.unique(np.linspace(0, len(series) - 1, count).round().astype(int)))
-    low, high, valid = (np.full(len(series.channels), start) for start in (np.inf, -np.inf, 0.0))
-    with closing(part.open()) as reader:
-        for steps, members in slabs(part):
-            values = reader.read(steps, members)[part.present[np.ix_(steps, members)]]
-            finite, axes = np.isfinite(values), (0, 2, 3)
-            low = np.minimum(low, values.min(axes, where=finite, initial=np.inf))
-            high = np.maximum(high, values.max(axes, where=finite, initial=-np.inf))
-            valid += finite.sum(axes)
-    return ChannelRanges(len(part), low, high, 1 - valid / (part.present.sum() * np.prod(series.grid.shape)))
-
-
-def _suspicious_values(series: FileSeries, values: ChannelRanges) -> list[str]:
-    ends = np.array([values.low, values.high])
-    like_a_fill = np.isin(ends, np.array(_USUAL_FILLS, np.float32)) | (
-        np.isfinite(ends) & (np.abs(ends) >= 1e19)
-    )
-    findings = {
-        "no value at all in the steps that were read.": values.missing == 1,
-        "missing values. A source needs `missing: skip` or `fill` for those.": (values.missing > 0)
-        & (values.missing < 1),
-        "the same value everywhere, which normalizes to 0.": values.low == values.high,
-        "an extreme that looks like a fill value which the file does not declare.": like_a_fill.any(0),
-    }
-    names = np.array([channel.name for channel in series.channels])
-    return [f"{listing(names[which], 6)}: {finding}" for finding, which in findings.items() if which.any()]
+    found.notes += suspicious_values(series, found.values)

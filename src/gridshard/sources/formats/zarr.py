@@ -1,6 +1,7 @@
 """Zarr 2 and 3, with dimensions named as xarray names them."""
 
 import base64
+import re
 import struct
 import warnings
 from typing import Any
@@ -14,6 +15,12 @@ from gridshard.sources.conventions.cf import read_cf
 from gridshard.sources.files.header import Array, Header, Listing, StoredVariable
 from gridshard.sources.formats import Box
 from gridshard.sources.stamp import FileStamp
+
+_BASE64_DOUBLE = re.compile(r"[\w+/]{11}=")  # xarray's way in Zarr 3; NCZarr writes words such as NaN
+_FILL_IS_A_VALUE = (
+    "its Zarr 3 fill value, {:g}, is read as a value, as xarray does. "
+    "If it marks missing cells, list it in `fill_values`."
+)
 
 
 def scan(file: FileStamp, source: Source) -> Header:
@@ -44,15 +51,18 @@ def _open(path: str) -> Any:
 def _array(path: str, array: Any) -> Array:
     attrs = dict(array.attrs)
     dims = attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
-    if isinstance(attrs.get("_FillValue"), str) and array.dtype.kind == "f":  # xarray's way in Zarr 3
-        attrs["_FillValue"] = struct.unpack("<d", base64.b64decode(attrs["_FillValue"]))[0]
-    # Zarr's default fill value is 0, and a dry day is not a missing one. But xarray also stores `_FillValue`
-    # as Zarr's fill value.
+    stated = attrs.get("_FillValue")
+    if isinstance(stated, str) and array.dtype.kind == "f" and _BASE64_DOUBLE.fullmatch(stated):
+        attrs["_FillValue"] = struct.unpack("<d", base64.b64decode(stated))[0]
     fill, notes = array.fill_value, []
-    by_xarray = "_ARRAY_DIMENSIONS" in attrs and "_FillValue" not in attrs
-    if array.dtype.kind in "iuf" and fill is not None:
-        if fill != 0 or (by_xarray and "scale_factor" in attrs):
-            attrs.setdefault("_FillValue", fill)
+    if array.dtype.kind in "iuf" and fill is not None and "_FillValue" not in attrs:
+        by_xarray = "_ARRAY_DIMENSIONS" in attrs
+        if array.metadata.zarr_format == 3:  # its fill value is only what absent chunks hold
+            notes += [_FILL_IS_A_VALUE.format(fill)] if fill != 0 and np.isfinite(fill) else []
+        # In Zarr 2, xarray stores `_FillValue` as the fill value. But the default is 0, and a dry day is not
+        # a missing one.
+        elif fill != 0 or (by_xarray and "scale_factor" in attrs):
+            attrs["_FillValue"] = fill
         elif by_xarray:
             notes.append(
                 "its fill value is 0, Zarr's default. Zeros are read as values, where xarray would mask them."

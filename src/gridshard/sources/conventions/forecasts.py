@@ -1,0 +1,58 @@
+"""Telling a forecast's start from its valid time, and filing leads by their start."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gridshard.errors import GridshardError
+from gridshard.sources.conventions.times import counts_from_a_date
+from gridshard.sources.files.header import Array, Variable
+
+
+def is_start(time_axis: Array) -> bool:
+    standard = time_axis.text("standard_name")
+    return standard == "forecast_reference_time" or (
+        not standard and bool(re.search("init|ref|start", time_axis.name))
+    )
+
+
+def is_valid_time(time_axis: Array, others: Sequence[Array]) -> bool:
+    """Whether a time coordinate beside a single lead is the valid time, which already includes that lead."""
+    stated = time_axis.text("standard_name") == "time" or time_axis.name == "valid_time"
+    return not is_start(time_axis) and (stated or any(map(is_start, others)))
+
+
+def is_valid_time_of_leads(time_axis: Array, lead: Array, arrays: Sequence[Array]) -> bool:
+    """Whether a time coordinate beside an axis of leads is the valid time.
+
+    Many files call their starts `time`, even by its standard name, so it takes more than that.
+    """
+    if is_start(time_axis):
+        return False
+    along_leads = [
+        each for each in arrays if lead.dims[0] in each.dims and counts_from_a_date(each.text("units"))
+    ]
+    if along_leads:  # one of the two times varies with the lead, and the axis is the other
+        return any(map(is_start, along_leads))
+    words = f"{time_axis.name} {time_axis.text('long_name')}".lower()
+    by_cf = (time_axis.text("standard_name"), lead.text("standard_name")) == ("time", "forecast_period")
+    return "valid" in words or (by_cf and not re.search("init|ref|start", words))
+
+
+def by_start(variable: Variable, time_name: str) -> list[Variable]:
+    """Split a variable that is dated by valid time into one per lead, each dated by its start."""
+    times, leads = variable.time, variable.leads
+    assert times is not None and leads is not None
+    keep = f"`axes: {{time: {time_name}}}` keeps it as the time."
+    if times.calendar is None or leads.units != "s":
+        raise GridshardError(f"'{time_name}' is its valid time, but its starts cannot be worked out. {keep}")
+    note = f"'{time_name}' is its valid time, so each lead is dated by its own start. {keep}"
+    return [
+        replace(
+            variable,
+            time=replace(times, values=times.values - int(lead)),
+            leads=replace(leads, values=(lead,), first=n),
+            notes=(*variable.notes, note),
+        )
+        for n, lead in enumerate(leads.values)
+    ]

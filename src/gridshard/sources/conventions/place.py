@@ -1,0 +1,61 @@
+"""What a file says of where an array lies, when it gives no latitudes and longitudes for its cells."""
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+
+from gridshard.sources.conventions.roles import geographic
+from gridshard.sources.files.header import Array, Listing, attribute_text
+from gridshard.sources.files.packing import numbers
+from gridshard.sources.grid import Place
+
+_PROJECTION = re.compile(
+    r"proj(ection|def|4|_|$)|(^|_)crs|geotransform|grid_mapping|spatial_ref|^mesh$", re.I
+)
+_PLAIN_DEGREES = re.compile(r"lat.{0,6}lon|lon.{0,6}lat|equirect|cylindrical|geographic|carr|4326", re.I)
+_LIMIT = r"(min|max|corner|most|bound|^[lu][lr]_)"
+_LATITUDE_LIMIT = re.compile(rf"{_LIMIT}.*(?<![a-z])lat|(?<![a-z])lat.*{_LIMIT}|most_?lat|(north|south)bound")
+_NOT_OF_THE_PLACE = re.compile(r"earth|semi_|flatten|^_|comment|long_name")
+
+
+def place_text(attrs: Mapping[str, Any]) -> Place:
+    """Attributes as text that is the same for the same place, whether a number has 32 bits or 64."""
+    found = []
+    for key in attrs:
+        values = np.array(numbers(attrs, key), np.float64)
+        if re.search("longitude|meridian", key):
+            values %= 360
+        text = " ".join(f"{each + 0.0:.6g}" for each in values) or attribute_text(attrs[key])
+        if not _NOT_OF_THE_PLACE.search(key):
+            found.append((key, text))
+    return tuple(sorted(found))
+
+
+def mapping_place(mapping: Array | None) -> Place:
+    """The parameters of a CF grid mapping. Its text is left out if they are there, since wordings differ."""
+    attrs = dict(mapping.attrs) if mapping else {}
+    if "grid_mapping_name" in attrs:
+        attrs = {
+            key: each for key, each in attrs.items() if key == "grid_mapping_name" or numbers(attrs, key)
+        }
+    return place_text(attrs)
+
+
+def regional_place(array: Array, contents: Listing) -> Place | None:
+    """The attributes which show that a bare array is no global map, or None if nothing shows that."""
+    attrs = {key: value for own in (contents.attrs, *contents.groups.values()) for key, value in own.items()}
+    attrs |= array.attrs
+    stated = {
+        key: value
+        for key, value in attrs.items()
+        if _PROJECTION.search(key) and not _PLAIN_DEGREES.search(attribute_text(value))
+    }
+    limits = {key: value for key, value in attrs.items() if _LATITUDE_LIMIT.search(key.lower())}
+    latitudes = [each for key in limits for each in numbers(limits, key)]
+    if latitudes and np.ptp(latitudes) < 170:
+        stated |= limits
+    if stated or any(each is not array and geographic(each) for each in contents.arrays):
+        return place_text(stated)
+    return None

@@ -1,0 +1,134 @@
+"""A GRIB message's grid, and the order in which it stores its cells.
+
+Rows and columns run as the message scans them, so the first value is at row 0 and column 0.
+"""
+
+import math
+from typing import Any
+
+import eccodes
+import numpy as np
+from cfgrib import messages
+
+from gridshard.errors import GridshardError
+from gridshard.sources.grid import Grid, check_frame, geographic_grid
+from gridshard.sources.projection import project
+
+# Per projection, the keys of a cell's height and width in metres. On these grids, ecCodes' own latitudes and
+# longitudes ignore the scanning mode.
+_CELL_SIZES = {
+    "lambert": ("DyInMetres", "DxInMetres"),
+    "lambert_lam": ("DyInMetres", "DxInMetres"),
+    "polar_stereographic": ("DyInMetres", "DxInMetres"),
+    "mercator": ("DjInMetres", "DiInMetres"),
+    "mercator_lam": ("DjInMetres", "DiInMetres"),
+    "lambert_azimuthal_equal_area": ("yDirectionGridLengthInMetres", "xDirectionGridLengthInMetres"),
+}
+_MOST_KEPT = 8
+_grids: dict[str, Grid] = {}  # the files of an archive share a few grids, and placing a large one is slow
+
+
+def grid_of(message: Any) -> Grid:
+    section = message["md5GridSection"]
+    if section not in _grids:
+        if len(_grids) == _MOST_KEPT:
+            del _grids[next(iter(_grids))]
+        _grids[section] = _grid(message, section)
+    return _grids[section]
+
+
+def as_rows(message: Any, stored: np.ndarray) -> np.ndarray:
+    """Arrange a message's values as (row, column), with all rows running the same way."""
+    by_column = message.get("jPointsAreConsecutive")
+    shape = message["Nj"], message["Ni"]
+    lines = stored.reshape(shape[::-1] if by_column else shape)
+    if message.get("alternativeRowScanning"):
+        lines[1::2] = lines[1::2, ::-1].copy()
+    return lines.T if by_column else lines
+
+
+def _grid(message: Any, section: str) -> Grid:
+    kind = message["gridType"]
+    rows, columns = message.get("Nj"), message.get("Ni")
+    has_rows = rows and columns and rows * columns == message.get("numberOfDataPoints")
+    if kind.startswith(("reduced", "sh", "unstructured", "healpix")) or not has_rows:
+        raise GridshardError(
+            f"its grid, {kind}, has no rows and columns. Regrid it, as with `cdo setgridtype,regular`."
+        )
+    shape = rows, columns
+    check_frame(shape)
+    placing = _projected if kind in _CELL_SIZES else _space_view if kind == "space_view" else _in_degrees
+    try:
+        grid = placing(message, shape)
+    except (eccodes.GribInternalError, KeyError):  # ecCodes cannot place this kind of grid
+        grid = None
+    return grid or Grid(shape, place=(("grid definition", section),))
+
+
+def _signs(message: Any) -> tuple[int, int]:
+    """Whether y grows with the row, and x with the column, as 1 or -1."""
+    return 1 if message["jScansPositively"] else -1, -1 if message["iScansNegatively"] else 1
+
+
+def _in_degrees(message: Any, shape: tuple[int, int]) -> Grid | None:
+    """Let ecCodes place a copy of the grid that is stored row by row. It mistakes the other orders."""
+    if not message["gridType"].endswith(("_ll", "_gg")) and _signs(message) != (1, 1):
+        return None
+    plain = messages.Message.from_message(message, errors="raise")
+    for key in "jPointsAreConsecutive", "alternativeRowScanning":
+        if plain.get(key):
+            plain[key] = 0
+    if message.get("alternativeRowScanning"):
+        _move_last_point_to_far_corner(plain, shape)
+    latitude, longitude = (
+        eccodes.codes_get_array(plain.codes_id, key).reshape(shape) for key in ("latitudes", "longitudes")
+    )
+    return geographic_grid(shape, latitude, longitude)
+
+
+def _move_last_point_to_far_corner(message: Any, shape: tuple[int, int]) -> None:
+    """After an even number of alternating rows, the last point stored is on the side of the first."""
+    for name, axis, size, sign in zip(("latitude", "longitude"), "ji", shape, _signs(message), strict=True):
+        first = message[f"{name}OfFirstGridPointInDegrees"]
+        if size > 1 and first == message[f"{name}OfLastGridPointInDegrees"]:
+            span = (size - 1) * message[f"{axis}DirectionIncrementInDegrees"]
+            message[f"{name}OfLastGridPointInDegrees"] = first + sign * span
+
+
+def _projected(message: Any, shape: tuple[int, int]) -> Grid | None:
+    if message["gridType"].startswith("mercator") and message.get("orientationOfTheGridInDegrees"):
+        return None
+    projection = message["projString"]
+    first = project(
+        projection, *([message[f"{name}OfFirstGridPointInDegrees"]] for name in ("longitude", "latitude"))
+    )
+    if first is None:
+        return None
+    y, x = (
+        origin + sign * abs(message[key]) * np.arange(size)
+        for origin, sign, key, size in zip(
+            first[::-1, 0], _signs(message), _CELL_SIZES[message["gridType"]], shape, strict=True
+        )
+    )
+    return Grid(shape, y=y, x=x, projection=projection, longitudes_from_zero=True)
+
+
+def _space_view(message: Any, shape: tuple[int, int]) -> Grid | None:
+    """A geostationary satellite's view, in which cells are evenly spaced in the angles of its scan."""
+    distance = message["NrInRadiusOfEarth"]  # from the Earth's centre
+    tilted = message["latitudeOfSubSatellitePoint"] or message["orientationOfTheGrid"]
+    if tilted or not 1 < distance < 100 or not message["dx"] or not message["dy"]:
+        return None
+    major = message.get("earthMajorAxisInMetres") or message["radius"]
+    minor = message.get("earthMinorAxisInMetres") or major
+    height = (distance - 1) * major
+    # `dx` and `dy` are the Earth's apparent diameters, in cells.
+    across = 2 * math.asin(1 / distance) / message["dx"]
+    down = 2 * math.atan(minor / major / math.sqrt(distance**2 - 1)) / message["dy"]
+    y, x = (
+        sign * angle * height * (message[f"{axis}o"] + np.arange(size) - message[f"{axis}pInGridLengths"])
+        for axis, sign, angle, size in zip("YX", _signs(message), (down, across), shape, strict=True)
+    )
+    longitude = message["longitudeOfSubSatellitePointInDegrees"]
+    projection = f"+proj=geos +lon_0={longitude} +h={height} +a={major} +b={minor}"
+    return Grid(shape, y=y, x=x, projection=projection)
