@@ -3,7 +3,7 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BUILT_FROM := pyproject.toml constraints.txt $(wildcard src/gridshard/native/*.c)
 
-.PHONY: run setup test lint format docs bench
+.PHONY: run setup test floors lint format docs bench
 
 # Build config.yaml. Preparing data needs neither TensorFlow nor torch, so this installs neither.
 run: .venv/installed
@@ -13,6 +13,10 @@ setup: .venv/installed-all
 
 test: setup
 	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+
+# Makes a temporary environment of its own, with the lowest versions that pyproject.toml allows.
+floors: | $(BIN)/python
+	$(BIN)/python tests/floors.py
 
 lint: setup
 	$(BIN)/ruff check .

@@ -7,8 +7,8 @@ dependencies:
   - google-crc32c>=1.6
   - imagecodecs>=2025.3.30
   - jinja2>=3.1
-  - numpy>=2.0
-  - pydantic>=2.10,<3
+  - numpy>=2.4.5
+  - pydantic>=2.11,<3
   - python-isal>=1.8
-  - pyyaml>=6.0
-  - tensorflow>=2.18
+  - pyyaml>=6.0.3
+  - tensorflow>=2.20
