@@ -11,4 +11,4 @@ dependencies:
   - pydantic>=2.11,<3
   - python-isal>=1.8
   - pyyaml>=6.0.3
-  - tensorflow>=2.20
+  - tensorflow>=2.18  # unlike those on PyPI, these builds do not cap NumPy
