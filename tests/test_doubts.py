@@ -85,6 +85,10 @@ def test_projected_grids(crs, word):
         assert word in disagreement(projected(crs, coarse, coarse), Orientation.of(reference))
 
 
+def test_columns_half_the_globe_apart_run_no_way():
+    assert Orientation.of(Grid((3, 2), SOUTHWARD[:, None], np.array([[0, 187.5]]))).columns is None
+
+
 def test_grids_without_latitudes():
     axis = np.arange(4.0)
     upright = Orientation.of(Grid((4, 4), y=-axis, x=axis))

@@ -8,6 +8,7 @@ import numpy as np
 from gridshard.sources.grid import Grid, circles_the_globe, unit_vectors, wrap_degrees
 
 _AGREEING = 0.95  # the share of neighbouring cells that must run one way for the grid to have a direction
+_WIDEST_STEP = 120  # degrees; a wider one between two columns may as well go the other way round
 _LINES = 16  # rows or columns that are looked at
 # In cells of the coarser grid. A coarse cell's centre is up to half a cell from that of its first fine one.
 _LEAST_ROLL = 0.75
@@ -31,7 +32,8 @@ class Orientation:
         else:
             lat, lon = np.broadcast_arrays(grid.latitude, grid.longitude)
             north = _direction(np.diff(lat[:, _spread(grid.shape[1])], axis=0))
-            east = _direction(wrap_degrees(np.diff(lon[_spread(grid.shape[0])], axis=1)))
+            steps = wrap_degrees(np.diff(lon[_spread(grid.shape[0])], axis=1))
+            east = _direction(steps[np.abs(steps) <= _WIDEST_STEP])
             mirror = north * east or _mirror(lat, lon)
         first = step = None
         if east and grid.longitude is not None and circles_the_globe(grid):
