@@ -11,6 +11,7 @@ from dataclasses import replace
 from gridshard.sources.files.header import Trait, Variable
 
 Namesakes = list[Variable]
+_MOST_PRODUCERS = 200  # with more, what differs is a time of writing or the like, and duplicates stay such
 
 
 def tell_apart(variables: Sequence[Variable], by_origin: bool) -> list[Variable]:
@@ -86,6 +87,8 @@ def _by_origin(namesakes: Namesakes) -> Namesakes:
     producers: dict[Hashable, Namesakes] = {}
     for own, each in zip(values, namesakes, strict=True):
         producers.setdefault(tuple(own.items()), []).append(each)
+    if len(producers) > _MOST_PRODUCERS:
+        return namesakes
     pairs = itertools.combinations(producers.values(), 2)
     differing: set[str] = set()
     for one, other in (pair for pair in pairs if _side_by_side(*pair)):
