@@ -14,7 +14,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 EXTRAS = ("grib", "zarr")
-READING = ("axes", "conventions", "formats", "grids", "libraries", "time", "values")
+READING = "axes conventions formats grib grids libraries places radar storage time time_units values"
 
 
 def floors():
@@ -44,4 +44,4 @@ def main(tests):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [f"tests/test_{name}.py" for name in READING])
+    main(sys.argv[1:] or [f"tests/test_{name}.py" for name in READING.split()])
