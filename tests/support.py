@@ -108,7 +108,11 @@ def catalog_of(target):
 def plan(settings):
     """Catalogs each target that is not up to date, and yields it with its catalog."""
     whole = loaded(settings)
-    wanted = [name for name, source in whole.sources.items() if source.statistics]
+    wanted = [
+        name
+        for name, source in whole.sources.items()
+        if source.statistics or targets_of(whole)["sources", name].was_damaged
+    ]
     for name in whole.datasets:
         target = targets_of(whole)["datasets", name]
         if target.is_up_to_date:
@@ -144,7 +148,7 @@ def build(settings, threads=1):
             ran.append("manifest")
     if whole.datasets and not report_is_up_to_date(whole):
         manifests = [paths.dataset(name) / "manifest.json" for name in whole.datasets]
-        script("report")(paths.report, paths.work / "figures", manifests)
+        script("report")(paths.report, paths.figures, manifests)
     return ran
 
 

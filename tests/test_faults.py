@@ -24,16 +24,21 @@ from support import (
     manifest,
     noise,
     pairs,
+    plan,
     refused,
+    run_job,
     samples,
     shard_bytes,
     write,
 )
 
+from gridshard import limits
 from gridshard.cli import main
 from gridshard.files import write_checked_json
+from gridshard.pipeline.graph import JobGraph
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.scripts import STANDALONE_OUTPUT, job_errors, run_script
+from gridshard.stats.export import export_statistics
 
 FOLDER = Path("results/datasets/d")
 
@@ -209,6 +214,7 @@ def test_verify_counts_and_finds_strays(capsys):
     assert main(["verify"]) == 1
     said = capsys.readouterr().out
     assert "miscounts eval.00000" in said and "train.00000-of-00001.tfrecords is not in the manifest" in said
+    (FOLDER / "train.00000-of-00001.tfrecords").unlink()  # it is the user's, so `verify` has left it
     assert build(settings()) == ["manifest"] and dataset_files() == expected
 
 
@@ -241,6 +247,16 @@ def test_a_damaged_plan_or_receipt_is_made_anew(damaged):
     flip(min(Path("results/work").glob(damaged)))
     build(settings())
     assert dataset_files() == clean_build(settings())
+
+
+@pytest.mark.parametrize("damaged", ["moments/*", "shard/*.pickle", "specs/shard/*", "catalog/datasets/*/*"])
+def test_verify_and_clean_with_a_damaged_intermediate(damaged, capsys):
+    build(settings())
+    flip(path := min(Path("results/work").glob(damaged)))
+    assert main(["clean", "-n"]) == main(["verify"]) == 0
+    assert f"{path} fails its checksum" in capsys.readouterr().out
+    assert main(["clean"]) == 0 and not list(Path("results").rglob("*.damaged"))
+    build(settings(normalize={"alpha": 1}))
 
 
 def test_a_damaged_copy_of_the_input_reaches_no_dataset():
@@ -294,3 +310,120 @@ def test_forcing_after_a_change_that_left_size_and_time_alone():
     assert "d: asked for" in command("run", "my.yaml", "-n", "-F", settings=settings()).stdout
     assert command("run", "my.yaml", "-F").returncode == 0
     assert dataset_files() == clean_build(settings())
+
+
+@pytest.mark.parametrize("name", ["moments.json", "time_mean.npy"])
+@pytest.mark.parametrize("is_verified", [True, False])
+def test_damaged_statistics_are_found_never_exported_and_mended(name, is_verified, capsys):
+    wanted, folder = settings(), Path("results/sources/s")
+    wanted["sources"]["s"]["statistics"] = {"time_mean": True}
+    build(wanted)
+    expected = dataset_files()
+    if name == "moments.json":  # so that it still parses
+        (folder / name).write_text((folder / name).read_text().replace('"missing": 0', '"missing": 1'))
+    else:
+        flip(folder / name)
+    with refused(name, "damaged"):
+        export_statistics(folder / "moments.json", folder / "time_mean.npy", Path("out"), False)
+    if is_verified:
+        assert main(["verify"]) == main(["verify"]) == 1 and name in capsys.readouterr().out
+    assert build(wanted) == ["merge"] and dataset_files() == expected and main(["verify"]) == 0
+
+
+def test_damaged_statistics_that_no_dataset_needs_are_mended_too():
+    build(settings())
+    flip(Path("results/sources/s/moments.json"))
+    assert main(["verify"]) == 1
+    assert command("run", "my.yaml", settings=settings(normalize={"method": "none"})).returncode == 0
+    assert main(["verify"]) == 0 and Path("results/sources/s/moments.json").exists()
+
+
+def test_damaged_constants_are_not_passed_on():
+    build(settings())
+    expected, path = dataset_files(), FOLDER / "normalization.json"
+    status = path.stat()
+    path.write_text(path.read_text().replace('"alpha": 0.2', '"alpha": 0.3'))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+    with refused("the given", "damaged"):
+        build(settings(normalize={"given": str(path)}) | {"output": "later"})
+    assert build(settings()) == ["describe", "manifest"] and dataset_files() == expected
+
+
+def test_a_damaged_store_receipt_lets_no_missing_value_through():
+    values = noise(24, 6, 12)
+    values[3] = float("nan")
+    write("a.nc", {"a": values})
+    wanted = settings(format="memmap")
+    wanted["sources"]["s"]["missing"] = "skip"
+    build(wanted)
+    for path in Path("results/work/store").glob("*.pickle"):
+        path.write_bytes(path.read_bytes().replace(b"missing\x94KH", b"missing\x94K\x00"))  # 72 cells
+    wanted["seed"] = 1
+    assert "store" in build(wanted) and dataset_files() == clean_build(wanted)
+
+
+def test_verify_knows_what_its_config_lacks_and_what_is_left_over(capsys):
+    both = settings() | {"datasets": {"d": pairs(), "e": pairs(seed=1)}}
+    build(both)
+    Path("both.yaml").write_text(yaml.safe_dump(both, sort_keys=False))
+    Path("one.yaml").write_text(yaml.safe_dump(both | {"datasets": {"d": pairs(seed=2)}}, sort_keys=False))
+    assert main(["verify", "one.yaml"]) == 0
+    said = capsys.readouterr().out
+    assert "d: sound, but a run would rebuild it" in said and "datasets/e: left over" in said
+    assert main(["info", "one.yaml"]) == 0 and "It is left over" in capsys.readouterr().out
+    assert command("run", "one.yaml").returncode == 0
+    assert main(["verify"]) == 0 and "datasets/e: left over" in capsys.readouterr().out
+    Path("results/datasets/e/manifest.json").unlink()
+    assert main(["verify", "one.yaml"]) == 0
+    assert main(["verify"]) == 1 and "datasets/e: NOT FINISHED" in capsys.readouterr().out
+    shutil.rmtree("results/datasets/e")
+    assert main(["verify", "both.yaml"]) == 1 and "datasets/e: NOT FINISHED" in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("runs_again", [False, True])
+def test_cleaning_after_a_rebuild_that_was_given_up(runs_again):
+    build(wanted := settings(format="memmap"))
+    Path("my.yaml").write_text(yaml.safe_dump(wanted, sort_keys=False))
+    expected, specs = dataset_files(), set(Path("results/work/specs").glob("sample/*"))
+    target, catalog = next(plan(wanted | {"block_size": "2KB"}))
+    for job in catalog.jobs(target.paths):
+        if job.stage == "store":
+            run_job(target, job)
+    interrupted = dataset_files()
+    assert main(["clean"]) == 0 and dataset_files() == interrupted != expected
+    if runs_again:
+        assert command("run", "my.yaml").returncode == 0
+    assert main(["clean", *["my.yaml"] * (not runs_again)]) == 0
+    assert dataset_files() == expected and set(Path("results/work/specs").glob("sample/*")) == specs
+
+
+@pytest.mark.parametrize("format", ["tfrecord", "memmap"])
+def test_too_many_jobs_are_refused_before_any_is_planned(format, monkeypatch):
+    wanted = settings(format=format) | {"block_size": "288B"}  # a step per block
+    target, catalog = next(plan(wanted | {"output": "roomy"}))
+    monkeypatch.setattr(limits, "JOBS", len(catalog.jobs(target.paths)))
+    next(plan(wanted | {"output": "just enough"}))
+    monkeypatch.setattr(limits, "JOBS", limits.JOBS - 1)
+    monkeypatch.setattr(JobGraph, "add", lambda *_, **__: pytest.fail("a job was planned"))
+    with refused("jobs", "block_size"):
+        build(wanted)
+    Path("results/work/lock").touch()
+    assert main(["clean"]) == 0
+    assert sum(path.stat().st_size for path in Path("results").rglob("*") if path.is_file()) == 0
+
+
+FULL_DISK = """
+import errno, pathlib
+
+def full(path, content):
+    raise OSError(errno.ENOSPC, "No space left on device")
+
+pathlib.Path.write_bytes = full
+"""
+
+
+def test_a_disk_that_is_too_full_for_the_catalog_and_for_its_error(monkeypatch):
+    Path("sitecustomize.py").write_text(FULL_DISK)
+    monkeypatch.setenv("PYTHONPATH", os.getcwd(), prepend=os.pathsep)
+    done = command("run", "my.yaml", settings=settings())
+    assert done.returncode == 1 and len(done.stderr.splitlines()) == 1 and "no room left" in done.stderr

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import xarray
 import yaml
 from support import ROOT, build, config, noise, pairs, write
 
@@ -174,6 +175,16 @@ def test_a_temporary_folder_lasts_until_the_dataset_is_made():
     Path("Snakefile").write_text(MODULE + unpack)
     rules_run(settings("data"))
     assert trained_on() == 30 and not Path("data").exists()
+
+
+def test_a_temporary_store_lasts_until_it_has_been_checked():
+    with xarray.open_dataset("a.nc") as file:
+        file.drop_encoding().to_zarr("server.zarr", consolidated=False)
+    fetch = 'rule fetch:\n    output: temp(directory("a.zarr"))\n    shell: "cp -r server.zarr a.zarr"\n'
+    Path("Snakefile").write_text(MODULE + fetch)
+    assert "merge" in rules_run(settings("a.zarr"), also=["results/sources/s/moments.json"])
+    assert trained_on() == 30 and not Path("a.zarr").exists()
+    assert rules_run(settings("a.zarr"), also=["results/sources/s/moments.json"]) == set()
 
 
 def test_a_file_that_is_gone_leaves_the_dataset_in_use_unless_a_rule_could_change_it():

@@ -240,3 +240,12 @@ def test_a_dataset_that_would_be_empty_leaves_the_old_one_whole():
     with refused("no sample is left"):
         build(settings(keep={"above": 1e9, "fraction": 1}))
     assert dataset_files() == before
+
+
+def test_a_dry_run_shows_where_two_long_lists_differ():
+    listed = settings()
+    listed["sources"]["s"]["files"] = [f"{'./' * 20}{n}.nc" for n in range(4)]
+    build(listed)
+    listed["sources"]["s"]["files"][3] = f"{'./' * 20}{write_file(4)}"
+    old, new = dry_run(listed).partition("`sources.s.files` was ")[2].partition(";")[0].split(" and is ")
+    assert "3.nc" in old and "4.nc" in new and len(old) < 70

@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -22,6 +23,11 @@ def replacing(path: Path) -> Iterator[Path]:
         os.replace(partial, path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def is_partial(path: Path) -> bool:
+    """Whether `replacing` gave it this name."""
+    return bool(re.fullmatch(rf"\.[0-9a-f]{{32}}{re.escape(PARTIAL)}", path.name))
 
 
 def write_bytes(path: Path, content: bytes) -> None:
@@ -62,7 +68,7 @@ def read_checked_json(path: Path) -> dict[str, Any] | None:
     """Return the JSON that `write_checked_json` wrote, or None if the file is missing or damaged."""
     try:
         content = read_json(path)
-    except (FileNotFoundError, NotADirectoryError, ValueError):
+    except (FileNotFoundError, NotADirectoryError, IsADirectoryError, ValueError):
         return None
     return content if isinstance(content, dict) and passes_checksum(content) else None
 

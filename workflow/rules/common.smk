@@ -12,8 +12,9 @@ from pathlib import Path
 from gridshard.config.load import config_from_values
 from gridshard.config.root import Config
 from gridshard.errors import GridshardError
+from gridshard.ownership import KEY
 from gridshard.pipeline import declared
-from gridshard.pipeline.jobs import KEY, VERSIONS
+from gridshard.pipeline.jobs import VERSIONS
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.targets import targets_of
 from snakemake.exceptions import IncompleteCheckpointException

@@ -6,6 +6,7 @@ rule describe:
     """Put a dataset's manifest together, and write its small files."""
     input:
         spec=ancient("{work}/specs/describe/{key}.spec"),
+        zarr_stores=files_of("describe"),
         constants=upstream("normalize", of="describe"),
         shards=upstream("shard", of="describe"),
         stored=upstream("store", of="describe"),
@@ -34,7 +35,7 @@ rule manifest:
     output:
         manifest=f"{OUTPUT}datasets/{{name}}/manifest.json",
     log:
-        f"{OUTPUT}work/logs/manifest/{{name}}.log",
+        f"{OUTPUT}work/logs/manifest/{{name}}.gridshard.log",
     wildcard_constraints:
         name=declared.one_of(DATASETS),
     priority: 1

@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from gridshard.pipeline.catalog import Catalog
+from gridshard.pipeline.own_files import check_report_is_free
 from gridshard.pipeline.targets import report_is_up_to_date
 
 
@@ -10,7 +11,10 @@ def finished_catalog(target):
     """Until the checkpoint has run, this raises the exception that makes Snakemake wait for it."""
     path = checkpoints.catalog.get(kind=target.kind, name=target.name, key=target.key).output.catalog
     job_of.cache_clear()
-    catalog = Catalog.read(Path(path))
+    if (catalog := Catalog.read(Path(path))) is None:
+        raise GridshardError(
+            f"{path} is damaged. Run `gridshard verify`, which sets it aside, and run again."
+        )
     target.inputs.forget_what_differs(catalog.snapshot)
     return catalog
 
@@ -47,6 +51,15 @@ def last_upstream(target, catalog):
     return results(job_of(spec_file(catalog.last_job)).upstream)
 
 
+def stores_to_keep(target, catalog):
+    """Snakemake must not delete a temp() Zarr store before the last job has checked it."""
+    if not job_of(spec_file(catalog.last_job)).zarr_marks:
+        return []
+    return ancient(
+        [path for path in declared.source_files(target, is_made_by_a_rule) if is_made_by_a_rule(path)]
+    )
+
+
 def publishing_mark(target, catalog):
     return rerun_if(not target.is_published_from(catalog))
 
@@ -63,7 +76,9 @@ def statistics_if_wanted(name):
         source = TARGETS["sources", name]
         users = [TARGETS["datasets", each] for each in DATASETS if name in SETTINGS.sources_of(each)]
         is_fitted = (name in fitted_sources(each) for each in sorted(users, key=must_be_built))
-        if is_omitted("merge") or not (SETTINGS.sources[name].statistics or any(is_fitted)):
+        if is_omitted("merge") or not (
+            SETTINGS.sources[name].statistics or source.was_damaged or any(is_fitted)
+        ):
             return []
         if must_be_built(source):
             finished_catalog(source)  # Snakemake would not find a checkpoint that lies behind a new input
@@ -84,4 +99,5 @@ def is_omitted(rule):
 
 @planning
 def report_mark(wildcards):
+    check_report_is_free(PATHS)
     return rerun_if(not report_is_up_to_date(SETTINGS), PATHS.report)

@@ -6,14 +6,14 @@ rule report:
     output:
         page=f"{OUTPUT}report.html",
         figures=report(
-            directory(f"{WORK}/figures"),
+            directory(f"{WORK}/gridshard-figures"),
             patterns=["{dataset}/{figure}.svg"],
             caption="../report/figure.rst",
             category="{dataset}",
             labels={"figure": "{figure}"},
         ),
     log:
-        f"{OUTPUT}work/logs/report.log",
+        f"{OUTPUT}work/logs/report.gridshard.log",
     localrule: True
     conda:
         ENVIRONMENT

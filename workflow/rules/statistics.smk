@@ -29,11 +29,12 @@ rule merge:
         catalog=of_source(catalog_file),
         spec=of_source(last_spec),
         sketches=of_source(last_upstream),
+        zarr_stores=of_source(stores_to_keep),
         outdated=of_source(publishing_mark),
     output:
         moments=f"{OUTPUT}sources/{{name}}/moments.json",
     log:
-        f"{OUTPUT}work/logs/merge/{{name}}.log",
+        f"{OUTPUT}work/logs/merge/{{name}}.gridshard.log",
     wildcard_constraints:
         name=declared.one_of(SOURCES),
     priority: 1

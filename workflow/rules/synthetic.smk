@@ -3,7 +3,7 @@ rule synthetic:
     output:
         year="{folder}/synthetic/gridshard_synthetic_{year,[0-9]+}.nc",
     log:
-        "{folder}/work/logs/synthetic/{year}.log",
+        "{folder}/work/logs/synthetic/{year}.gridshard.log",
     localrule: True
     conda:
         "../../envs/gridshard.yaml"

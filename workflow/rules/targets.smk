@@ -1,7 +1,9 @@
 # The inputs and params of `catalog`, which plans a target: a dataset, or a source's statistics.
 
+import functools
 import json
 import os
+import uuid
 
 
 def target_of(wildcards):
@@ -68,11 +70,17 @@ def settings_as_json(wildcards):
 
 
 def catalog_options(wildcards, input):
-    """What to measure besides. It changes no dataset, so it takes `input`, and is no reason to rerun."""
+    """What to measure besides, and whether to forget. That is no reason to rerun, so it takes `input`."""
     sources = target_of(wildcards).sources if workflow.is_main_process else []
     time_mean = [f"--time-mean={name}" for name in sources if SETTINGS.wants_time_mean(name)]
     area_bins = [f"--area-bins={name}" for name in sources if SETTINGS.wants_area_weights(name)]
-    return [f"--output={FOLDER}", *time_mean, *area_bins]
+    forced = [f"--forced-run={name_of_this_run()}"] if workflow.dag_settings.forceall else []
+    return [f"--output={FOLDER}", *time_mean, *area_bins, *forced]
+
+
+@functools.cache
+def name_of_this_run():
+    return uuid.uuid4().hex
 
 
 def catalog_threads(wildcards):

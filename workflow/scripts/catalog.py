@@ -6,32 +6,47 @@ The settings come as JSON on standard input.
 import gc
 import json
 from collections.abc import Sequence
+from pathlib import Path
 
 from gridshard.config.load import validate
 from gridshard.config.root import Config
 from gridshard.errors import about
-from gridshard.layouts.manifest import set_aside_if_broken
+from gridshard.layouts.manifest import check_given_constants, set_aside_if_broken
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.dataset_jobs import DatasetJobs
 from gridshard.pipeline.graph import JobGraph
+from gridshard.pipeline.own_files import reserve_dataset, reserve_statistics
+from gridshard.pipeline.scanning import InputScan
 from gridshard.pipeline.scripts import parser_of, say
 from gridshard.pipeline.snapshots import stamps_digest
 from gridshard.pipeline.source_jobs import SourceJobs
 from gridshard.pipeline.targets import DatasetTarget, Target, targets_of
 from gridshard.sources.files.merge import merge_headers
-from gridshard.sources.files.scan import scan_source
 from gridshard.stats.sketch import SketchOptions
 
 
-def main(target: Target, time_mean: Sequence[str], area_bins: Sequence[str], threads: int) -> None:
+def main(
+    target: Target,
+    time_mean: Sequence[str],
+    area_bins: Sequence[str],
+    threads: int,
+    forced_run: str | None = None,
+) -> None:
     config, graph = target.config, JobGraph(target.paths)
+    for path in target.given_files:
+        check_given_constants(Path(path))
+    if isinstance(target, DatasetTarget):
+        reserve_dataset(target.path.parent)
+    else:
+        reserve_statistics(target.paths, target.name, target.name in time_mean)
+
+    scan = InputScan(target)
     # This comes before the scan, so that a file which changes in between shows as changed next time.
     snapshot = target.inputs.snapshot(target.key, target.patterns, target.given_files)
 
     sources = {}
-    for name in target.sources:
+    for name, headers in scan.headers(forced_run, threads).items():
         with about(f"source '{name}'"):
-            headers = scan_source(config.sources[name], target.paths.work / "headers", threads)
             series = merge_headers(headers, config.sources[name])
             options = SketchOptions(time_mean=name in time_mean, area_bins=name in area_bins)
             sources[name] = SourceJobs(name, series, config, options, graph)
@@ -50,6 +65,7 @@ def main(target: Target, time_mean: Sequence[str], area_bins: Sequence[str], thr
         with about(f"source '{target.name}'"):
             last_job, fitted, announcement = sources[target.name].add_merge(snapshot), [target.name], ""
 
+    graph.watch_zarr_stores(last_job, scan.zarr_marks)
     graph.save(due=graph.discard_lost_results(last_job))
     fitted_on = {name: source.fitted_on for name, source in sources.items()}
     catalog = Catalog(snapshot=snapshot, last_job=last_job, fitted_on=fitted_on, fitted_sources=fitted)
@@ -63,9 +79,11 @@ if __name__ == "__main__":
     parser.add_argument("--output", required=True, help="the config's output folder")
     parser.add_argument("--time-mean", action="append", default=[], metavar="SOURCE")
     parser.add_argument("--area-bins", action="append", default=[], metavar="SOURCE")
+    parser.add_argument("--forced-run", help="any name for this run, if it is to trust no earlier one")
     given = parser.parse_args()
     gc.set_threshold(100_000)  # a large archive makes a million objects that all stay
     with open(0, "rb", closefd=False) as stdin:
         settings = json.load(stdin) | {"output": given.output}
     kind, name = given.catalog.parts[-3:-1]
-    main(targets_of(validate(Config, settings))[kind, name], given.time_mean, given.area_bins, given.threads)
+    wanted = targets_of(validate(Config, settings))[kind, name]
+    main(wanted, given.time_mean, given.area_bins, given.threads, given.forced_run)

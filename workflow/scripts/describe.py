@@ -16,6 +16,7 @@ from gridshard.layouts.manifest import Manifest
 from gridshard.pipeline.intermediates import load_result, load_spec, save_result
 from gridshard.pipeline.products import Receipt, products_in
 from gridshard.pipeline.publish import find_products
+from gridshard.pipeline.scanning import check_zarr_stores
 from gridshard.pipeline.scripts import parser_of
 from gridshard.pipeline.specs import DescribeSpec
 from gridshard.records.entries import file_entries, write_file
@@ -26,6 +27,7 @@ from gridshard.stats.normalization import to_json
 def main(spec_file: Path, description_file: Path) -> None:
     spec: DescribeSpec
     paths, job, spec = load_spec(spec_file)
+    check_zarr_stores(paths, job)
     outline, staging, folder = spec.outline, paths.staging(job.id), paths.dataset(spec.outline.name)
     normalization = load_result(paths.result(job.upstream_of("normalize")[0]))
     receipts = {each: load_result(paths.result(each)) for each in job.upstream if each.stage != "normalize"}

@@ -3,16 +3,15 @@
 from pathlib import Path
 
 from gridshard.layouts.manifest import write_manifest
-from gridshard.pipeline.catalog import Catalog
+from gridshard.pipeline.catalog import Catalog, latest_catalogs
 from gridshard.pipeline.intermediates import load_result
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.products import Receipt
 from gridshard.pipeline.publish import (
     find_products,
-    move_into_place,
-    remove_stale_files,
     remove_stale_statistics,
-    remove_unused_blocks,
+    replace_files,
+    unused_blocks,
 )
 from gridshard.pipeline.scripts import parser_of
 
@@ -22,10 +21,10 @@ def main(catalog_file: Path, description_file: Path, manifest_file: Path) -> Non
     description: Receipt = load_result(description_file)
     found = find_products(paths, description.products)
 
-    manifest_file.unlink(missing_ok=True)  # it must never describe files that are not there
-    move_into_place(found)
-    remove_stale_files(folder, description.value)
-    remove_unused_blocks(paths)
+    replace_files(folder, description.value, found)
+    planned = (job for each in latest_catalogs(paths).values() for job in each.jobs(paths) or ())
+    for block in unused_blocks(paths, planned, description.value):
+        block.unlink(missing_ok=True)
     if catalog := Catalog.read(catalog_file):
         remove_stale_statistics(paths, catalog.fitted_on)
     write_manifest(folder, description.value)

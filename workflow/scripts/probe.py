@@ -7,7 +7,8 @@ from dataclasses import asdict
 from pathlib import Path
 
 from gridshard.errors import GridshardError
-from gridshard.files import write_json
+from gridshard.files import json_bytes
+from gridshard.pipeline.own_files import own_in_output
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.scripts import parser_of
 
@@ -19,9 +20,8 @@ def main(output: Path, datasets: Sequence[str]) -> None:
 
     paths = OutputPaths(output)
     found = {name: asdict(probe(paths.dataset(name))) for name in datasets}
-    write_json(
-        paths.probe, {"host": socket.gethostname(), "device": device_name() or "CPU", "datasets": found}
-    )
+    result = {"host": socket.gethostname(), "device": device_name() or "CPU", "datasets": found}
+    own_in_output(paths).write({paths.probe.name: json_bytes(result)})
 
 
 if __name__ == "__main__":

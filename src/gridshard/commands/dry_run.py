@@ -23,6 +23,7 @@ from gridshard.pipeline.targets import DatasetTarget, Target, targets_of
 from gridshard.units import size_text
 
 _MOST_REASONS = 6
+_SHOWN = 60  # characters of a value
 
 
 def dry_run_lines(config: Config, outputs: Mapping[str, bool], forced: bool) -> Iterator[str]:
@@ -96,6 +97,8 @@ def _reasons(target: Target, catalog: Catalog) -> list[str]:
     reasons += [
         f"gridshard's `{name}` has changed" for name, n in found.stages.items() if VERSIONS.get(name) != n
     ]
+    if target.is_marked_outdated:
+        reasons.append("--forceall has read its input anew")
     if lost := lost_files(folder, manifest):
         reasons.append(f"missing or damaged: {listing(lost, 3)}")
     if manifest.build != catalog.last_job.key:
@@ -110,8 +113,17 @@ def _changed_keys(before: Any, after: Any, path: tuple[str, ...]) -> Iterator[st
         if before == after and list(before) != list(after):
             yield f"the order of `{'.'.join(path)}` has changed"
     elif before != after:
-        old, new = ("unset" if each is None else str(each)[:60] for each in (before, after))
+        old, new = _around_first_difference(
+            *("unset" if each is None else str(each) for each in (before, after))
+        )
         yield f"`{'.'.join(path[2:] if path[0] == 'datasets' else path)}` was {old} and is {new}"
+
+
+def _around_first_difference(before: str, after: str) -> Iterator[str]:
+    shared = os.path.commonprefix([before, after])
+    start = max(0, len(shared) - _SHOWN // 2) if max(len(before), len(after)) > _SHOWN else 0
+    for text in before, after:
+        yield "..." * (start > 0) + text[start : start + _SHOWN] + "..." * (len(text) > start + _SHOWN)
 
 
 def _changed_files(before: Sequence[InputFile], after: Sequence[InputFile]) -> list[str]:

@@ -3,7 +3,7 @@
 import sys
 from pathlib import Path
 
-from gridshard.commands.places import find_datasets
+from gridshard.commands.places import find_output, named_dataset, no_dataset
 from gridshard.errors import GridshardError, listing
 from gridshard.layouts import layout_named
 from gridshard.layouts.manifest import Manifest, lost_files, read_manifest
@@ -13,12 +13,20 @@ from gridshard.units import duration_text, size_text
 
 
 def info(path: Path | None, tensorflow: bool) -> int:
-    folders = find_datasets(path)[1]
+    if named := named_dataset(path):
+        folders, left_over = [named], []
+    else:
+        output = find_output(path)
+        if not (folders := output.datasets()):
+            raise no_dataset(output.paths)
+        left_over = list(filter(output.is_left_over, folders))
     if not tensorflow:
         status = 0
         for n, folder in enumerate(folders):
             try:
                 print("\n" * bool(n) + _described(folder))
+                if folder in left_over:
+                    print("  It is left over: the config no longer has it, so no run updates it.")
             except GridshardError as error:
                 print(f"Error: {error}", file=sys.stderr)
                 status = 1

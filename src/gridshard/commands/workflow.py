@@ -39,8 +39,12 @@ class Workflow:
         """As `call`, with the output folder claimed. If jobs fail, it raises their own errors."""
         said: set[str] = set()  # datasets of one source give the same warnings
 
+        unsaved: dict[str, None] = {}  # errors that jobs had no room to save
+
         def say_once(line: str) -> None:
-            if line not in said:
+            if line.startswith("Error: "):
+                unsaved[line.removeprefix("Error: ").rstrip()] = None
+            elif line not in said:
                 said.add(line)
                 say(line)
 
@@ -48,7 +52,10 @@ class Workflow:
             try:
                 self.call(None if self.verbose and not changed else say_once, **changed)
             except GridshardError as error:
-                raise GridshardError("\nError: ".join(job_errors(self._run.paths)) or str(error)) from None
+                reasons = dict.fromkeys(job_errors(self._run.paths)) | unsaved
+                raise GridshardError("\nError: ".join(reasons) or str(error)) from None
+            if not changed:
+                self._run.drop_other_plans()
 
     def make_catalogs(self, say: Say) -> dict[str, bool]:
         """The other jobs are not known before. Returns each output of the DAG, and whether it is due.

@@ -8,14 +8,14 @@ from pydantic import Field
 
 from gridshard.errors import GridshardError
 from gridshard.files import passes_checksum, read_json, write_checked_json
+from gridshard.ownership import DAMAGED, set_aside
 from gridshard.records.blocks import BlockEntry
-from gridshard.records.entries import FileEntry, ManifestModel, file_entries
+from gridshard.records.entries import FileEntry, ManifestModel, file_entries, measure_file
 from gridshard.records.shards import ShardEntry
 from gridshard.sampling.recipe import Feature, Recipe
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
-DAMAGED = ".damaged"  # ends the name of a file that has been set aside
 SET_ASIDE_MANIFEST = MANIFEST + DAMAGED
 
 
@@ -171,10 +171,15 @@ def _absent(folder: Path) -> GridshardError:
 
 
 def lost_files(folder: Path, manifest: Manifest) -> list[str]:
-    """The listed files that are missing or have another size. Checksums are left to whoever reads them."""
+    """The listed files that are missing or have another size. Checksums are left to whoever reads them.
+
+    That of the constants is checked here, since they are also read without the manifest, as `given` ones.
+    """
 
     def is_there(entry: FileEntry) -> bool:
         try:
+            if entry is manifest.normalization:
+                return measure_file(folder / entry.file) == (entry.bytes, entry.crc32)
             return (folder / entry.file).stat().st_size == entry.bytes
         except OSError:
             return False
@@ -185,13 +190,28 @@ def lost_files(folder: Path, manifest: Manifest) -> list[str]:
 def set_aside_if_broken(folder: Path) -> None:
     """Sets the manifest aside if a file that it lists is lost. It raises NewerFormat, and no other error."""
     try:
-        if lost_files(folder, read_manifest(folder)):
+        manifest = read_manifest(folder)
+        if lost := lost_files(folder, manifest):
             set_aside(folder / MANIFEST)
+            if (constants := manifest.normalization.file) in lost and (folder / constants).exists():
+                set_aside(folder / constants)
     except NewerFormat:
         raise
     except GridshardError:
         return
 
 
-def set_aside(path: Path) -> None:
-    path.replace(path.with_name(path.name + DAMAGED))
+def check_given_constants(path: Path) -> None:
+    """Refuses a dataset's normalization.json that fails the checksum in the manifest beside it."""
+    for name in MANIFEST, SET_ASIDE_MANIFEST:
+        try:
+            entry = read_manifest(path.parent, name).normalization
+            is_sound = path.name != entry.file or measure_file(path) == (entry.bytes, entry.crc32)
+        except (GridshardError, OSError):
+            continue
+        if is_sound:
+            return
+        raise GridshardError(
+            f"the given {path} is damaged, or has been edited. Build its dataset again, "
+            "or keep an edited copy in another folder."
+        )

@@ -19,9 +19,12 @@ def find_faults(folder: Path, manifest: Manifest, manifest_name: str, measure: M
     faults = {each.file: fault for each, fault in zip(entries, found, strict=True) if fault}
     if not faults and (miscount := next(_miscounts(folder, manifest), None)):
         faults[manifest_name] = miscount
-    listed = {each.file for each in entries}
-    strays = [path.name for path in folder.glob("*.?????-of-?????.tfrecords") if path.name not in listed]
-    return faults | dict.fromkeys(strays, "is not in the manifest, and a glob would read it")
+    return faults
+
+
+def stray_shards(folder: Path, manifest: Manifest) -> list[str]:
+    listed = {each.file for each in file_entries(manifest)}
+    return sorted(path.name for path in folder.glob("*.?????-of-?????.tfrecords") if path.name not in listed)
 
 
 def _fault(folder: Path, measure: Measure, entry: FileEntry) -> str | None:

@@ -1,5 +1,6 @@
 """A target's catalog: what it is made from, and the last of the jobs that make it."""
 
+from collections.abc import Container
 from pathlib import Path
 from typing import Self
 
@@ -7,6 +8,7 @@ from pydantic import BaseModel
 
 from gridshard.files import read_checked_json, write_checked_json
 from gridshard.layouts.manifest import Snapshot
+from gridshard.ownership import keyed_files
 from gridshard.pipeline.intermediates import read_job
 from gridshard.pipeline.jobs import Job, JobId
 from gridshard.pipeline.paths import OutputPaths
@@ -41,8 +43,19 @@ class Catalog(BaseModel, frozen=True):
         return jobs
 
 
+def catalog_files(paths: OutputPaths) -> list[Path]:
+    return list(keyed_files(paths.work, "catalog/*/*/*.json"))
+
+
+def remove_other_catalogs(paths: OutputPaths, current: Container[Path]) -> None:
+    """Those of other configs. An interrupted one would pass for a build that is still to be finished."""
+    for path in catalog_files(paths):
+        if path not in current:
+            path.unlink()
+
+
 def latest_catalogs(paths: OutputPaths) -> dict[Path, Catalog]:
     """For each target, the catalog of the config that was run last."""
-    folders = (list(folder.glob("*.json")) for folder in paths.work.glob("catalog/*/*"))
+    folders = (list(keyed_files(folder, "*.json")) for folder in paths.work.glob("catalog/*/*"))
     latest = (max(files, key=lambda path: path.stat().st_mtime_ns) for files in folders if files)
     return {path: catalog for path in latest if (catalog := Catalog.read(path))}

@@ -13,14 +13,15 @@ from gridshard.layouts.layout import JobPlanner
 from gridshard.layouts.manifest import FORMAT_VERSION, DatasetOutline, InputFile, Provenance, Snapshot
 from gridshard.layouts.outline import check_dataset, source_entry
 from gridshard.pipeline.costs import sample_cost, shard_cost
-from gridshard.pipeline.graph import JobGraph
+from gridshard.pipeline.graph import JobGraph, check_job_count
+from gridshard.pipeline.job_count import JobCounter
 from gridshard.pipeline.jobs import VERSIONS, JobId
 from gridshard.pipeline.source_jobs import SourceJobs
 from gridshard.pipeline.specs import DescribeSpec, NormalizeSpec, PlannedStore, SampleSpec, ShardSpec
 from gridshard.sampling.doubts import doubts
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import Block, make_blocks
-from gridshard.sampling.scalings import wanted_scalings
+from gridshard.sampling.scalings import WantedScalings, wanted_scalings
 from gridshard.stats.fit import FitRequest
 from gridshard.stats.rules import ScalingResolver
 from gridshard.units import size_text
@@ -36,8 +37,15 @@ class DatasetJobs(JobPlanner):
         self._stores: dict[str, PlannedStore] = {}
         self._samples: dict[str, list[JobId]] = defaultdict(list)  # per split
         self._shards: dict[str, list[JobId]] = defaultdict(list)
-        resolver = ScalingResolver()
-        self.fitted_sources, self._normalize = self._add_normalize(resolver)
+        dataset, resolver = self._dataset, ScalingResolver()
+        wanted = wanted_scalings(dataset.config, dataset.schema, dataset.sources, resolver)
+        scalings = (each for channels in wanted.values() for each in channels.values())
+        # The sources whose statistics it needs.
+        self.fitted_sources = list(
+            dict.fromkeys(each.source for each in scalings if isinstance(each, FitRequest))
+        )
+        self._check_job_count()
+        self._normalize = self._add_normalize(wanted)
         uncopied = {each: jobs.uncopied for each, jobs in sources.items()}
         self._warnings = doubts(self._dataset.schema.recipe, uncopied, resolver.given_features)
         for text in self._warnings:
@@ -112,12 +120,13 @@ class DatasetJobs(JobPlanner):
         size = f"{size_text(self._bytes)} {self._layout.size_note}"
         return f"Planned {self._name}: {'at most ' if may_drop else ''}{counts} samples, {size}."
 
-    def _add_normalize(self, resolver: ScalingResolver) -> tuple[list[str], JobId]:
-        """Returns the sources whose statistics it needs, and the job."""
-        dataset = self._dataset
-        wanted = wanted_scalings(dataset.config, dataset.schema, dataset.sources, resolver)
-        scalings = (each for channels in wanted.values() for each in channels.values())
-        fitted = list(dict.fromkeys(each.source for each in scalings if isinstance(each, FitRequest)))
+    def _check_job_count(self) -> None:
+        self._layout.plan(self._dataset, counter := JobCounter(self._dataset, self._source_jobs))
+        moments = sum(self._source_jobs[each].count_moments_jobs() for each in self.fitted_sources)
+        check_job_count(len(self._graph.jobs) + moments + counter.jobs + 2)  # `normalize` and `describe`
+
+    def _add_normalize(self, wanted: WantedScalings) -> JobId:
+        dataset, fitted = self._dataset, self.fitted_sources
         spec = NormalizeSpec(
             wanted,
             moments={source: self._source_jobs[source].add_moments() for source in fitted},
@@ -128,7 +137,7 @@ class DatasetJobs(JobPlanner):
         upstream = [job for jobs in spec.moments.values() for job in jobs]
         # Measuring more in the same pass, such as the time mean, changes no constant.
         identity = [wanted, [self._source_jobs[source].fitted_on for source in fitted]]
-        return fitted, self._graph.add("normalize", spec, upstream, self._name, identity=identity)
+        return self._graph.add("normalize", spec, upstream, self._name, identity=identity)
 
     def _blocks(self, split: str) -> Iterator[Block]:
         dataset = self._dataset
@@ -142,11 +151,13 @@ class DatasetJobs(JobPlanner):
     def _add_sample(
         self, split: str, spec: SampleSpec, upstream: list[JobId], record_bytes: int, identity: object
     ) -> None:
-        self._graph.check_room(1)
         block, jobs = spec.block, self._samples[split]
         parts = [(self._source_jobs[name], part) for name, part in block.series.items()]
         copies = [job for source, part in parts for job in source.copy_jobs(part)]
         files = [path for source, part in parts for path in source.files_of(part)]
+        origins = [file for _, part in parts for file in part.input_files()]
         label = f"{self._name}, {split}, block {len(jobs) + 1}"
         cost = sample_cost(block, self._dataset.draws, record_bytes)
-        jobs.append(self._graph.add("sample", spec, [*copies, *upstream], label, cost, identity, files))
+        jobs.append(
+            self._graph.add("sample", spec, [*copies, *upstream], label, cost, identity, files, origins)
+        )

@@ -1,7 +1,7 @@
 """The jobs of one target, while they are being planned."""
 
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from gridshard import limits
@@ -12,6 +12,12 @@ from gridshard.pipeline.jobs import VERSIONS, Cost, Job, JobId
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.products import STAGES_WITH_PRODUCTS, products_are_there
 from gridshard.sources.grid import Grid
+from gridshard.sources.stamp import FileStamp
+
+
+def check_job_count(jobs: int) -> None:
+    if jobs > limits.JOBS:
+        raise GridshardError(f"the build would have more than {limits.JOBS:,} jobs. Raise `block_size`.")
 
 
 class JobGraph:
@@ -30,6 +36,7 @@ class JobGraph:
         cost: Cost | None = None,
         identity: object = None,
         files: Iterable[str] = (),
+        origins: Iterable[FileStamp] = (),
     ) -> JobId:
         """The key is a digest of the spec and the upstream jobs' keys, or else of `identity`.
 
@@ -38,13 +45,16 @@ class JobGraph:
         upstream = tuple(dict.fromkeys(upstream))
         job = JobId(stage, digest([VERSIONS[stage], [spec, upstream] if identity is None else identity]))
         if job not in self.jobs:
-            self.jobs[job] = Job(job, label, upstream, tuple(sorted(set(files))), cost or Cost())
+            check_job_count(len(self.jobs) + 1)
+            opened = set(files)
+            others = tuple(sorted({each.path for each in origins} - opened))
+            self.jobs[job] = Job(job, label, upstream, tuple(sorted(opened)), cost or Cost(), origins=others)
             self._specs[job] = pickle_spec(spec, self._grids)
         return job
 
-    def check_room(self, jobs: int) -> None:
-        if len(self.jobs) + jobs > limits.JOBS:
-            raise GridshardError(f"the build would have more than {limits.JOBS:,} jobs. Raise `block_size`.")
+    def watch_zarr_stores(self, last: JobId, marks: Mapping[str, int]) -> None:
+        """Has the last job check that these are as they were."""
+        self.jobs[last] = replace(self.jobs[last], files=tuple(marks), zarr_marks=tuple(marks.items()))
 
     def discard_lost_results(self, last: JobId) -> list[Job]:
         """Deletes each result that `last` needs, but whose files are gone. Returns the jobs left to do."""

@@ -6,12 +6,14 @@ A spec file is a line of JSON with the Job, for the scheduler, and then the pick
 import io
 import json
 import pickle
+from collections.abc import Iterator
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from gridshard.errors import GridshardError
-from gridshard.files import read_checked, write_checked
+from gridshard.files import read_checked, read_checked_json, write_checked
+from gridshard.ownership import keyed_files
 from gridshard.pipeline.jobs import Cost, Job, JobId
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.sources.grid import Grid
@@ -64,10 +66,20 @@ def load_spec(spec_file: Path) -> tuple[OutputPaths, Job, Any]:
     return paths, _parse_job(header), Unpickler(io.BytesIO(pickled)).load()
 
 
+def damaged_intermediates(paths: OutputPaths) -> Iterator[Path]:
+    """Spools and copies are left out. They are large, and each part of them is checked as it is read."""
+    for pattern in "*/*.pickle", "specs/*/*.spec":
+        yield from (path for path in keyed_files(paths.work, pattern) if read_checked(path) is None)
+    catalogs = keyed_files(paths.work, "catalog/*/*/*.json")
+    yield from (path for path in catalogs if read_checked_json(path) is None)
+
+
 def _parse_job(header: bytes) -> Job:
     keys = json.loads(header)
     upstream, files = tuple(JobId(*each) for each in keys["upstream"]), tuple(keys["files"])
-    return Job(JobId(*keys["id"]), keys["label"], upstream, files, Cost(**keys["cost"]), keys["share"])
+    origins, marks = tuple(keys.get("origins", ())), tuple(map(tuple, keys.get("zarr_marks", ())))
+    job_id, cost = JobId(*keys["id"]), Cost(**keys["cost"])
+    return Job(job_id, keys["label"], upstream, files, cost, keys["share"], origins, marks)
 
 
 def _checked(path: Path) -> bytes:

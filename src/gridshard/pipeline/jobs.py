@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
-KEY = "[0-9a-f]{20}"  # the pattern of a job's key
+from gridshard.ownership import key_of
 
 # Raise a stage's number when it would write anything else for the same input. It and all after it run again.
 VERSIONS = {
@@ -24,6 +25,11 @@ VERSIONS = {
 class JobId(NamedTuple):
     stage: str  # the name of its rule
     key: str
+
+    @classmethod
+    def of(cls, path: Path) -> JobId:
+        """The job that has this spec, result or log."""
+        return cls(path.parent.name, key_of(path))
 
     def __str__(self) -> str:
         return f"{self.stage}/{self.key}"
@@ -54,6 +60,8 @@ class Job:
     files: tuple[str, ...]  # the user's files that it reads
     cost: Cost
     share: float = 1.0  # of the traffic that its stage had left to do when it was planned
+    origins: tuple[str, ...] = ()  # other files of the user's that its values come from
+    zarr_marks: tuple[tuple[str, int], ...] = ()  # a target's last job: each store's path and change mark
 
     def upstream_of(self, stage: str) -> list[JobId]:
         return [each for each in self.upstream if each.stage == stage]

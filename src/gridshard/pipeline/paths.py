@@ -9,6 +9,8 @@ from gridshard.pipeline.jobs import JobId
 if TYPE_CHECKING:
     from gridshard.config.root import Config
 
+OUTDATED = ".gridshard-outdated"  # in a target's folder: a forced run has read its input anew
+
 
 @dataclass(frozen=True)
 class OutputPaths:
@@ -48,8 +50,32 @@ class OutputPaths:
         return self.work / "errors"
 
     @property
-    def slurm_name(self) -> Path:
-        return self.work / "slurm-name"
+    def figures(self) -> Path:
+        return self.work / "gridshard-figures"
+
+    @property
+    def headers(self) -> Path:
+        return self.work / "headers"
+
+    @property
+    def zarr_headers(self) -> Path:
+        """Apart from the others, which need no new scan when a store is touched."""
+        return self.headers / "zarr"
+
+    @property
+    def forced(self) -> Path:
+        """The last run with --forceall, and the files that it has forgotten."""
+        return self.work / "gridshard-forced.json"
+
+    @property
+    def holder(self) -> Path:
+        """The process that has claimed the output folder."""
+        return self.work / "gridshard-holder.json"
+
+    @property
+    def slurm_run(self) -> Path:
+        """The name of a run's Slurm jobs, and its process."""
+        return self.work / "gridshard-slurm.json"
 
     def spec(self, job: JobId) -> Path:
         return self.work / "specs" / f"{job}.spec"

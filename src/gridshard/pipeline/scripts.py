@@ -13,6 +13,7 @@ import gridshard
 from gridshard.digest import digest
 from gridshard.errors import GridshardError, collected_warnings
 from gridshard.files import write_bytes
+from gridshard.ownership import keyed_files
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.processes import keep_freed_memory
 
@@ -62,7 +63,7 @@ def run_script(command_line: Sequence[str]) -> int:
 
 def job_errors(paths: OutputPaths) -> list[str]:
     """Why this run's jobs failed, the earliest first."""
-    files = sorted(paths.errors.glob("*.txt"), key=lambda path: path.stat().st_mtime_ns)
+    files = sorted(keyed_files(paths.errors), key=lambda path: path.stat().st_mtime_ns)
     return list(dict.fromkeys(path.read_text("utf-8") for path in files))[:_ERRORS_SHOWN]
 
 

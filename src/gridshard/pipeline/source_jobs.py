@@ -10,7 +10,7 @@ from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.layouts.manifest import Snapshot, StoreOutline
 from gridshard.pipeline.costs import copy_cost, moments_cost, store_cost
-from gridshard.pipeline.graph import JobGraph
+from gridshard.pipeline.graph import JobGraph, check_job_count
 from gridshard.pipeline.jobs import VERSIONS, JobId
 from gridshard.pipeline.specs import CopySpec, MergeSpec, MomentsSpec, PlannedStore, StoreSpec
 from gridshard.records.blocks import band_rows
@@ -57,6 +57,7 @@ class SourceJobs:
                 f"{self._name}, block {n + 1}",
                 moments_cost(spec.series, self._options.time_mean),
                 files=self.files_of(spec.series),
+                origins=spec.series.input_files(),
             )
             for n, spec in enumerate(self._moments_specs)
         ]
@@ -86,7 +87,13 @@ class SourceJobs:
                 part, label = series.select(own), f"{self._name}, block {n + 1}"
                 spec, copies = StoreSpec(self._name, part), self.copy_jobs(part)
                 blocks[int(own[0])] = self._graph.add(
-                    "store", spec, copies, label, store_cost(part), files=self.files_of(part)
+                    "store",
+                    spec,
+                    copies,
+                    label,
+                    store_cost(part),
+                    files=self.files_of(part),
+                    origins=part.input_files(),
                 )
         outline = StoreOutline(
             channels=[channel.name for channel in series.channels],
@@ -97,6 +104,13 @@ class SourceJobs:
             band_rows=band_rows(series.grid.shape),
         )
         return PlannedStore(outline, series.times, blocks)
+
+    def count_moments_jobs(self) -> int:
+        steps = self.source.fitted_steps()
+        return -(-len(steps) // self._block_length(steps)) if len(steps) else 0
+
+    def count_store_jobs(self, steps: np.ndarray) -> int:
+        return len(np.unique(steps // self._block_length(np.arange(len(self.source.series)))))
 
     def _with_copies(self, series: FileSeries) -> Series:
         """The series, reading time-ordered copies in the place of files whose chunks run along time."""
@@ -113,15 +127,19 @@ class SourceJobs:
             if size >= self._block_size or n == chosen[-1]:
                 label, cost = f"{self._name}, in time order", copy_cost(group.values())
                 files = (each.stored.file.path for each in group.values())
-                job = self._graph.add("store", CopySpec(group), [], label, cost, files=files)
+                parts = (part for each in group.values() for part in each.stored.parts)
+                job = self._graph.add("store", CopySpec(group), [], label, cost, files=files, origins=parts)
                 self._copy_jobs |= {str(self._graph.paths.copy(each)): job for each in group}
                 group, size = {}, 0
         return replace(series, slices=tuple(slices))
 
-    def _blocks(self, steps: np.ndarray) -> list[np.ndarray]:
+    def _block_length(self, steps: np.ndarray) -> int:
         series = self.source.series
-        length = max(1, self._block_size // (series.frame_bytes * int(series.present[steps].sum(1).max())))
-        self._graph.check_room(len(steps) // length)
+        return max(1, self._block_size // (series.frame_bytes * int(series.present[steps].sum(1).max())))
+
+    def _blocks(self, steps: np.ndarray) -> list[np.ndarray]:
+        length = self._block_length(steps)
+        check_job_count(len(steps) // length)
         return [steps[start : start + length] for start in range(0, len(steps), length)]
 
     @cached_property

@@ -13,10 +13,14 @@ import yaml
 from gridshard.config.load import load_config
 from gridshard.config.root import Config
 from gridshard.errors import GridshardError
-from gridshard.pipeline.claim import clear_up_after_earlier_run, locked, note_slurm_name
+from gridshard.pipeline.catalog import remove_other_catalogs
+from gridshard.pipeline.claim import clear_up_after_earlier_run, locked
+from gridshard.pipeline.holder import Process
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.scripts import STANDALONE_OUTPUT, job_errors
+from gridshard.pipeline.slurm_jobs import note_slurm_run
 from gridshard.pipeline.summary import summary
+from gridshard.pipeline.targets import targets_of
 
 _DATASETS = "GRIDSHARD_DATASETS"
 
@@ -27,7 +31,7 @@ class StandaloneRun:
 
     def __init__(self, config: Config) -> None:
         self.config, self.paths = config, OutputPaths.of(config)
-        self._lock = ExitStack()
+        self._process = Process.current()
 
     @classmethod
     def find(cls, configfiles: Sequence[str | Path], overrides: Mapping[str, Any]) -> "StandaloneRun":
@@ -44,24 +48,30 @@ class StandaloneRun:
         return yaml.safe_dump(given, sort_keys=False, default_flow_style=None, width=60)
 
     def claim_output(self) -> ExitStack:
-        """The lock is held until what this returns is closed, or the process ends."""
-        self._lock.enter_context(locked(self.paths))
-        clear_up_after_earlier_run(self.paths)
-        return self._lock
+        """The lock is held until what this returns is closed."""
+        with ExitStack() as stack:
+            stack.enter_context(locked(self.paths))
+            clear_up_after_earlier_run(self.paths)
+            return stack.pop_all()
+
+    def drop_other_plans(self) -> None:
+        """After a run that ended well, no other config's build counts as unfinished."""
+        remove_other_catalogs(self.paths, {each.catalog_path for each in targets_of(self.config).values()})
 
     def on_start(self, logs: Iterable[str]) -> None:
         try:
             if not self.of_command:
-                self.claim_output()
+                atexit.register(self.claim_output().close)
         except GridshardError as error:
             _exit_with(str(error))
         os.environ[STANDALONE_OUTPUT] = str(self.paths.output)
         os.environ[_DATASETS] = " ".join(self.config.datasets)
-        note_slurm_name(self.paths, logs)
+        note_slurm_run(self.paths, logs, self._process)
 
     def on_success(self, targets: Iterable[str]) -> None:
-        self.paths.slurm_name.unlink(missing_ok=True)
+        self.paths.slurm_run.unlink(missing_ok=True)
         if not self.of_command:
+            self.drop_other_plans()
             print(*summary(self.config, "probe" in targets), sep="\n", file=sys.stderr)
 
     def on_error(self) -> None:

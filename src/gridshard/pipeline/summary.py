@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from gridshard.config.root import Config
 from gridshard.errors import GridshardError, listing
 from gridshard.files import read_json
-from gridshard.layouts.manifest import read_manifest
+from gridshard.layouts.manifest import MANIFEST, read_manifest
+from gridshard.ownership import keyed_files
+from gridshard.pipeline.own_files import own_in_dataset
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.targets import DatasetTarget, report_is_up_to_date, targets_of
 from gridshard.report.text import dataset_lines, loading_lines
@@ -30,7 +32,10 @@ def summary(config: Config, probed: bool) -> Iterator[str]:
     for folder, manifest in manifests.items():
         yield from dataset_lines(folder, manifest)
     yield from (f"Statistics are in {each.path}" for each in finished if not isinstance(each, DatasetTarget))
-    intermediates = (path for folder in ("sample", "copies") for path in paths.work.glob(f"{folder}/*"))
+    others = (each for each in sorted(paths.output.glob("datasets/*")) if each.name not in config.datasets)
+    if left_over := [each for each in others if MANIFEST in own_in_dataset(each)]:
+        yield f"Left over from another config, and not kept up to date: {listing(left_over)}"
+    intermediates = (path for folder in ("sample", "copies") for path in keyed_files(paths.work / folder))
     if (spare := sum(path.stat().st_size for path in intermediates)) > _WORTH_CLEANING:
         yield f"`gridshard clean` would free {size_text(spare)} of intermediates."
     if report_is_up_to_date(config):

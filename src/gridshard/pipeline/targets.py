@@ -18,10 +18,13 @@ from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked_json
 from gridshard.layouts.manifest import MANIFEST, Manifest, Snapshot, lost_files, read_manifest
+from gridshard.ownership import DAMAGED
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.jobs import VERSIONS
-from gridshard.pipeline.paths import OutputPaths
+from gridshard.pipeline.own_files import own_in_statistics
+from gridshard.pipeline.paths import OUTDATED, OutputPaths
 from gridshard.pipeline.snapshots import InputState
+from gridshard.stats.stored import is_of_release_1_0, time_mean_is_sound
 
 
 @dataclass(frozen=True)
@@ -58,6 +61,10 @@ class Target(ABC):
     def is_published_from(self, catalog: Catalog) -> bool:
         """Whether the jobs of this catalog made what is published at this moment."""
         return self.published_snapshot() == catalog.snapshot
+
+    @property
+    def is_marked_outdated(self) -> bool:
+        return self.path.with_name(OUTDATED).exists()
 
     @property
     def patterns(self) -> list[str]:
@@ -155,7 +162,7 @@ class DatasetTarget(Target):
             manifest = read_manifest(self.path.parent)
         except GridshardError:
             return None
-        return None if lost_files(self.path.parent, manifest) else manifest
+        return None if self.is_marked_outdated or lost_files(self.path.parent, manifest) else manifest
 
     def published_snapshot(self) -> Snapshot | None:
         return self.published.provenance.snapshot if self.published else None
@@ -185,11 +192,19 @@ class StatisticsTarget(Target):
 
     def published_snapshot(self) -> Snapshot | None:
         moments = read_checked_json(self.path)
-        if not moments:
+        if not moments or self.is_marked_outdated or not time_mean_is_sound(self.path.parent, moments):
             return None
-        has_time_mean = moments["time_mean"] and self.paths.time_mean(self.name).exists()
-        lacking = self.config.wants_time_mean(self.name) and not has_time_mean
+        lacking = self.config.wants_time_mean(self.name) and not moments["time_mean"]
         return None if lacking else Snapshot.model_validate(moments["snapshot"])
+
+    @cached_property
+    def was_damaged(self) -> bool:
+        """When this was first asked. A run mends such statistics even if its config does not ask for them."""
+        own = own_in_statistics(self.paths, self.name)
+        if self.path.name not in own or is_of_release_1_0(self.path):
+            return self.path.name + DAMAGED in own
+        moments = read_checked_json(self.path)
+        return not (moments and time_mean_is_sound(self.path.parent, moments))
 
 
 def published_with(constants: str) -> str:

@@ -48,9 +48,13 @@ def write_file(folder: Path, name: str, content: bytes) -> FileEntry:
 
 
 def write_array(folder: Path, name: str, array: np.ndarray) -> FileEntry:
+    return write_file(folder, name, array_bytes(array))
+
+
+def array_bytes(array: np.ndarray) -> bytes:
     buffer = io.BytesIO()
     np.save(buffer, array, allow_pickle=False)
-    return write_file(folder, name, buffer.getvalue())
+    return buffer.getvalue()
 
 
 def load_bytes(folder: Path, entry: FileEntry) -> bytes:

@@ -1,10 +1,12 @@
 """Finding input files, and telling whether they have changed."""
 
 import glob
+import itertools
 import os
 import stat
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from gridshard import limits
@@ -25,14 +27,50 @@ def stamp(path: str) -> FileStamp:
         if not stat.S_ISDIR(status.st_mode):
             return FileStamp(path, status.st_size, status.st_mtime_ns)
         size = digest = 0
-        for folder, _, names in os.walk(path) if is_zarr(path) else ():
-            for name in names:
-                each = os.stat(inner := os.path.join(folder, name))
+        for inner, each in _store_contents(path):
+            if not stat.S_ISDIR(each.st_mode):
                 size += each.st_size
                 digest += zlib.crc32(os.fsencode(f"{inner[len(path) :]} {each.st_size} {each.st_mtime_ns}"))
         return FileStamp(path, size, digest)
     except OSError:
         return FileStamp(path, -1, 0)
+
+
+def change_mark(path: str) -> int:
+    """Return a number that changes with any write to a file or a store, even one that restores its stamp.
+
+    It also changes with a new owner or mode, so it is no reason to rebuild what is finished.
+    """
+    try:
+        status = os.stat(path)
+    except OSError:
+        return -1
+    contents = _store_contents(path) if stat.S_ISDIR(status.st_mode) else ()
+    return sum(
+        zlib.crc32(b"%d %d %d" % (each.st_size, each.st_mtime_ns, each.st_ctime_ns))
+        for _, each in itertools.chain([(path, status)], contents)
+    )
+
+
+def _store_contents(store: str) -> Iterator[tuple[str, os.stat_result]]:
+    """Yield each file and folder in a Zarr store. Follow links, but none that leads back above itself."""
+    pending = [(store, [os.path.realpath(store)])] if is_zarr(store) else []
+    while pending:
+        folder, trail = pending.pop()
+        # Zarr cannot read a link to nowhere or a closed folder either, and it must not hide the rest.
+        with suppress(OSError), os.scandir(folder) as entries:
+            for entry in entries:
+                try:
+                    status = entry.stat()
+                except OSError:
+                    continue
+                if stat.S_ISDIR(status.st_mode):
+                    real = os.path.join(trail[-1], entry.name)
+                    real = os.path.realpath(real) if entry.is_symlink() else real
+                    if any(f"{each}/".startswith(os.path.join(real, "")) for each in trail):
+                        continue
+                    pending.append((entry.path, [*trail, real]))
+                yield entry.path, status
 
 
 def is_zarr(path: str) -> bool:

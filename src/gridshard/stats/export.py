@@ -5,8 +5,9 @@ from pathlib import Path
 import numpy as np
 
 from gridshard.errors import GridshardError, listing, warn
-from gridshard.files import read_json
-from gridshard.records.entries import write_array
+from gridshard.ownership import OwnFiles
+from gridshard.records.entries import array_bytes
+from gridshard.stats.stored import read_statistics
 
 
 def export_statistics(measured: Path, time_mean: Path, folder: Path, by_area: bool) -> list[Path]:
@@ -14,7 +15,7 @@ def export_statistics(measured: Path, time_mean: Path, folder: Path, by_area: bo
 
     Each is float32 (1, channel, 1, 1), except the time means, which are (1, channel, y, x).
     """
-    moments = read_json(measured)
+    moments, maps = read_statistics(measured, time_mean)
     channels, prefix = moments["channels"], "area_" if by_area else ""
     if empty := [name for name, each in channels.items() if not each["count"]]:
         raise GridshardError(f"{listing(empty)} has no value at all in train. Leave it out with `variables`.")
@@ -33,15 +34,14 @@ def export_statistics(measured: Path, time_mean: Path, folder: Path, by_area: bo
         name: np.reshape([each[key] for each in channels.values()], (1, -1, 1, 1))
         for name, key in keys.items()
     }
-    if moments["time_mean"]:
-        arrays["time_means"] = np.load(time_mean)[None]
+    if maps is not None:
+        arrays["time_means"] = maps[None]
     for name in sorted({"time_means", "time_diff_means_dt1", "time_diff_stds_dt1"} - set(arrays)):
         if (folder / f"{name}.npy").exists():
             warn(
                 f"{folder / name}.npy was there before, and may not match the new files. "
                 "Delete it, or use --time-mean."
             )
-    return [
-        folder / write_array(folder, f"{name}.npy", array.astype("<f4")).file
-        for name, array in arrays.items()
-    ]
+    contents = {f"{name}.npy": array_bytes(array.astype("<f4")) for name, array in arrays.items()}
+    OwnFiles(folder, advice="name another folder").write(contents)
+    return [folder / name for name in contents]

@@ -12,8 +12,8 @@ import numpy as np
 from gridshard.files import replacing
 from gridshard.sources.files.gather import AXES, gather
 from gridshard.sources.files.header import StoredVariable
-from gridshard.sources.files.reader import open_stored
 from gridshard.sources.files.series import FileSeries, FileSlice
+from gridshard.sources.files.watched import WatchedFile
 from gridshard.sources.formats.npy import append_checksums
 from gridshard.sources.indexing import as_index
 from gridshard.sources.stamp import FileStamp
@@ -55,7 +55,7 @@ def slice_of_copy(file_slice: FileSlice, path: Path) -> FileSlice:
 def copy_slice(file_slice: FileSlice, path: Path) -> None:
     """Copy a file slice to `path`, in tiles that follow the file's chunks so that each is decoded once."""
     shape = tuple(len(file_slice.take[role]) for role in AXES)
-    with closing(open_stored(file_slice.stored)) as file, _writing(path, shape) as mapped:
+    with _writing(path, shape) as mapped, closing(WatchedFile(file_slice.stored)) as file:
         for tile in itertools.product(*_tiles(file_slice)):
             part = file_slice.with_layers(tile[2], tile[3])
             values = gather(

@@ -1,18 +1,16 @@
 """Reading the values of a FileSeries."""
 
-import os
 from collections import OrderedDict
 
 import numpy as np
 
-from gridshard.errors import GridshardError
 from gridshard.sources.files.gather import gather
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries
+from gridshard.sources.files.watched import WatchedFile, check_stamps, files_to_check
 from gridshard.sources.formats import OpenFile, format_named
 from gridshard.sources.indexing import as_index, pick
 from gridshard.sources.slabs import SLAB_BYTES
-from gridshard.sources.stamp import stamp
 
 _MOST_OPEN = 32
 
@@ -102,16 +100,14 @@ class FileReader:
         if path not in self._files:
             if len(self._files) == _MOST_OPEN:
                 self._files.popitem(last=False)[1].close()
-            self._files[path] = open_stored(stored)
+            self._files[path] = WatchedFile(stored)
         self._files.move_to_end(path)
         return self._files[path]
 
 
 def open_stored(stored: StoredVariable) -> OpenFile:
-    # Folders are not checked: stamping every chunk of a Zarr store would take longer than most jobs.
-    for file in (stored.file, *stored.parts) if stored.format != "npy" else ():
-        if not os.path.isdir(file.path) and stamp(file.path) != file:
-            raise GridshardError(f"{file.path} has changed since it was catalogued. Run again.")
+    """For a file that stays open throughout training. It is checked only now."""
+    check_stamps(files_to_check(stored))
     return format_named(stored.format).open_file(stored.file.path)
 
 

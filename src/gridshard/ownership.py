@@ -1,0 +1,102 @@
+"""Telling gridshard's files from the user's. It removes and overwrites only its own.
+
+A file is gridshard's if its name has a key or the word gridshard in it, which no user would choose. Files
+with plain names, such as report.html, are gridshard's only if the hidden list in their folder names them.
+"""
+
+import os
+import re
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from gridshard.errors import GridshardError, listing
+from gridshard.files import read_checked_json, write_bytes, write_checked_json
+
+KEY = "[0-9a-f]{20}"  # the pattern of a digest, such as a job's key
+DAMAGED = ".damaged"  # ends the name of a file that has been set aside
+_LIST = ".gridshard-files.json"
+_KEYED = re.compile(rf"{KEY}(\.(bands\.npy|npy|pickle|spool|spec|json|log|txt))?({re.escape(DAMAGED)})?")
+
+
+def has_key(name: str) -> bool:
+    return bool(_KEYED.fullmatch(name))
+
+
+def keyed_files(folder: Path, pattern: str = "*") -> Iterator[Path]:
+    return (path for path in folder.glob(pattern) if has_key(path.name) and path.is_file())
+
+
+def key_of(path: Path) -> str:
+    return path.name.partition(".")[0]
+
+
+def set_aside(path: Path) -> None:
+    path.replace(path.with_name(path.name + DAMAGED))
+
+
+class OwnFiles:
+    """The files with plain names that gridshard made in one folder. Names are relative to that folder.
+
+    A name is listed before its file is written, so a kill leaves no file that would pass for the user's.
+    """
+
+    def __init__(
+        self, folder: Path, unlisted: Iterable[str] = (), advice: str = "set another `output`"
+    ) -> None:
+        """`unlisted` are known by their content, since release 1.0 kept no list."""
+        self.folder, self._advice = folder, advice
+        self._saved: dict[str, list[int]] = (read_checked_json(folder / _LIST) or {}).get("files", {})
+        # Per name, the checksums that the file may have. Without any, a change to the file counts as damage.
+        self._files: dict[str, list[int]] = {name: [] for name in unlisted} | self._saved
+
+    def __bool__(self) -> bool:
+        return bool(self._files)
+
+    def __contains__(self, name: str) -> bool:
+        checksums, path = self._files.get(name.removesuffix(DAMAGED)), self.folder / name
+        if checksums is None or not path.is_file():
+            return False
+        # A crash of the machine can leave a file empty.
+        return not checksums or not path.stat().st_size or zlib.crc32(path.read_bytes()) in checksums
+
+    def check_free(self, names: Iterable[str]) -> None:
+        """Refuses if a file of the user's has one of these names."""
+        taken = [self.folder / name for name in names if name not in self]
+        if taken := [path for path in taken if os.path.lexists(path)]:
+            raise GridshardError(
+                f"{listing(taken, 3)}: gridshard did not write this, or it has been edited, "
+                f"and it is in the way. Move it, or {self._advice}."
+            )
+
+    def add(self, names: Iterable[str] = ()) -> None:
+        """Lists files that are about to be written, and that a later run may replace whatever they hold."""
+        self._files |= {name: [] for name in names}
+        self._save()
+
+    def write(self, contents: Mapping[str, bytes]) -> None:
+        """Writes all of these files, or refuses. One that the user edits afterwards becomes the user's."""
+        paths = {name: self.folder / name for name in contents}
+        before = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
+        self.check_free(name for name in contents if before.get(name) != contents[name])
+        for name, content in contents.items():
+            self._files[name] = sorted({zlib.crc32(content), zlib.crc32(before.get(name, content))})
+        self._save()
+        for name, content in contents.items():
+            write_bytes(paths[name], content)
+
+    def remove(self, keep: Iterable[str] = ()) -> None:
+        """Removes the files that are not in `keep`, and all that were set aside."""
+        kept = set(keep)
+        for name in [*(self._files.keys() - kept), *(each + DAMAGED for each in self._files)]:
+            if name in self:
+                (self.folder / name).unlink(missing_ok=True)
+        self._files = {name: each for name, each in self._files.items() if name in kept}
+        self._save()
+
+    def _save(self) -> None:
+        if not self._files:
+            (self.folder / _LIST).unlink(missing_ok=True)
+        elif self._files != self._saved:
+            write_checked_json(self.folder / _LIST, {"files": dict(sorted(self._files.items()))})
+        self._saved = dict(self._files)
