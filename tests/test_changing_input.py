@@ -110,6 +110,14 @@ def test_a_header_read_from_a_changing_file_is_not_kept(monkeypatch):
     assert_as_a_clean_build(config(windows()))
 
 
+def test_given_constants_that_change_during_the_catalog(monkeypatch):
+    write("a.nc", {"a": VALUES})
+    np.save("mean.npy", [1.0])
+    after_first(monkeypatch, scan, "detect", lambda: np.save("mean.npy", [2.0]))
+    with refused("mean.npy changed while"):
+        build(config(windows(normalize={"method": "zscore", "given": {"mean": "mean.npy", "std": [1]}})))
+
+
 def write_store():
     with xarray.open_dataset(write("a.nc", {"a": VALUES})) as file:
         file.drop_encoding().to_zarr("a.zarr", consolidated=False)

@@ -32,7 +32,7 @@ def main(
     threads: int,
     forced_run: str | None = None,
 ) -> None:
-    config, graph = target.config, JobGraph(target.paths)
+    config, graph, scan = target.config, JobGraph(target.paths), InputScan(target)
     for path in target.given_files:
         check_given_constants(Path(path))
     if isinstance(target, DatasetTarget):
@@ -40,7 +40,6 @@ def main(
     else:
         reserve_statistics(target.paths, target.name, target.name in time_mean)
 
-    scan = InputScan(target)
     # This comes before the scan, so that a file which changes in between shows as changed next time.
     snapshot = target.inputs.snapshot(target.key, target.patterns, target.given_files)
 
@@ -65,6 +64,7 @@ def main(
         with about(f"source '{target.name}'"):
             last_job, fitted, announcement = sources[target.name].add_merge(snapshot), [target.name], ""
 
+    scan.check_given_files()
     graph.watch_zarr_stores(last_job, scan.zarr_marks)
     graph.save(due=graph.discard_lost_results(last_job))
     fitted_on = {name: source.fitted_on for name, source in sources.items()}

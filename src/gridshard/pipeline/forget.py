@@ -42,7 +42,7 @@ def forget_results(paths: OutputPaths, files: Collection[str]) -> None:
 
 
 def outdate_targets(paths: OutputPaths, files: Collection[str]) -> None:
-    """Marks each target that was made from one of these files. It stays in use until it is built again."""
+    """Marks each target that was made from one of these files. The next run that wants it builds it again."""
     is_meant = _is_one_of(files)
     for folder, snapshot in _published(paths):
         if any(is_meant(path) for pattern in snapshot.inputs for path in matching_files(pattern)):

@@ -34,6 +34,7 @@ class InputScan:
             for name, source in self._sources.items()
         }
         self._marks = {path: change_mark(path) for files in self._files.values() for path in files}
+        self._given_marks = {path: change_mark(path) for path in target.given_files}
         self.zarr_marks = {path: mark for path, mark in self._marks.items() if os.path.isdir(path)}
 
     def headers(self, forced_run: str | None, threads: int) -> dict[str, list[Header]]:
@@ -56,6 +57,11 @@ class InputScan:
                     write_checked_json(paths.forced, {"run": forced_run, "files": [*forced["files"], *files]})
         return headers
 
+    def check_given_files(self) -> None:
+        """Call it once their constants have been read."""
+        if changed := _changed(self._given_marks):
+            raise _changed_while_read(changed)
+
     def _forget_touched_stores(self) -> None:
         saved = {path: read_checked_json(_mark_file(self._paths, path)) or {} for path in self.zarr_marks}
         if touched := [path for path, mark in self.zarr_marks.items() if saved[path].get("mark") != mark]:
@@ -74,14 +80,18 @@ class InputScan:
             finally:
                 if changed := _changed(plain):
                     forget_headers(cache)
-                    raise GridshardError(f"{listing(changed, 3)} changed while it was being read. Run again.")
+                    raise _changed_while_read(changed)
 
 
 def check_zarr_stores(paths: OutputPaths, last_job: Job) -> None:
     if changed := _changed(dict(last_job.zarr_marks)):
         for path in changed:  # another target may have saved the new mark, while these jobs were running
             _mark_file(paths, path).unlink(missing_ok=True)
-        raise GridshardError(f"{listing(changed, 3)} changed while it was being read. Run again.")
+        raise _changed_while_read(changed)
+
+
+def _changed_while_read(files: list[str]) -> GridshardError:
+    return GridshardError(f"{listing(files, 3)} changed while it was being read. Run again.")
 
 
 def _changed(marks: Mapping[str, int]) -> list[str]:
