@@ -56,7 +56,7 @@ def test_a_file_in_the_way_is_refused(name):
 
 
 @pytest.mark.parametrize(
-    "name", ["report.html", "work/gridshard-figures/d/mine.svg", "datasets/d/manifest.json"]
+    "name", ["report.html", "work/gridshard-figures/notes.txt", "datasets/d/manifest.json"]
 )
 def test_snakemake_does_not_get_to_delete_one(name):
     put(name)

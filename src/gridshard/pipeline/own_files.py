@@ -24,7 +24,8 @@ _MANIFEST_START = r'\{\n "format_version": \d+,\n "name": ".*",\n "kind": '
 _MOMENTS_START = r'\{\n "source": ".*",\n "split": "train",\n "steps": '
 _REPORT_START = f'<!doctype html>\n<html lang="en" data-build="{KEY}">'
 _PROBE_START = r'\{\n "host": ".*",\n "device": ".*",\n "datasets": '
-_SNAKEMAKE_STAMP = ".snakemake_timestamp"
+# Snakemake deletes the whole folder of the figures, whatever else is in it.
+_FIGURE_NAMES = re.compile(r"[^/]+/[^/]+\.svg|\.snakemake_timestamp")
 
 
 def own_in_dataset(folder: Path) -> OwnFiles:
@@ -68,9 +69,7 @@ def check_report_is_free(paths: OutputPaths) -> None:
     own_in_output(paths).check_free([paths.report.name])
     files = (path for path in paths.figures.rglob("*") if not path.is_dir() and not is_partial(path))
     names = (path.relative_to(paths.figures).as_posix() for path in files)
-    OwnFiles(paths.figures).check_free(
-        name for name in names if name != _SNAKEMAKE_STAMP and not name.startswith(".gridshard")
-    )
+    OwnFiles(paths.figures).check_free(name for name in names if not _FIGURE_NAMES.fullmatch(name))
 
 
 def _named_as_a_datasets(folder: Path) -> list[str]:
