@@ -214,6 +214,7 @@ DIFFERENT_FIELDS = {
     "percentileValue=10": [product(6, percentileValue=n) for n in (10, 90)],
     "upperLimit=273": [above(273), above(300)],
     "statisticalProcess=0": [product(15, statisticalProcess=n) for n in (0, 2)],
+    "typeOfGeneratingProcess=7": [product(0, typeOfGeneratingProcess=n) for n in (7, 0)],
     "fromstart_6h": [rain("0-6"), rain("5-6")],
     "0.44-0.72": [sigma_layer(44, 72), sigma_layer(44, 100)],
 }
@@ -233,6 +234,15 @@ def test_fields_that_were_told_apart_are_chosen_by_either_name():
     write("a.grib", rain("0-6"), rain("5-6"), {})
     assert held("a.grib", variables=["tp"]) == {"tp_fromstart_6h": [0], "tp_over1h_6h": [1]}
     assert held("a.grib", variables=["tp_over1h"]) == {"tp_over1h_6h": [1]}
+
+
+def test_gfs_has_rain_since_its_start_beside_rain_in_buckets():
+    write("a.grib", *map(rain, ["0-6", "6-12", "0-12"]))
+    expected = {"tp_fromstart_6h": [0], "tp_fromstart_12h": [2], "tp_over6h_6h": [0], "tp_over6h_12h": [1]}
+    assert held("a.grib") == held("a.grib", variables=["surface/accum/tp"], leads=["6h", "12h"]) == expected
+    assert held("a.grib", scale={"tp": 2})["tp_over6h_12h"] == [2]
+    with warned("keeps one"):
+        assert held("a.grib", duplicates="first") == {"tp_6h": [0], "tp_12h": [1]}
 
 
 SAME_FIELD = {
@@ -267,7 +277,8 @@ def test_periods_and_layers_that_follow_from_the_lead_or_level_are_in_no_name():
 def test_a_mean_or_a_deterministic_run_is_no_member():
     members = [product(1, number=n) for n in (1, 2)]
     write("a.grib", *members, product(2, derivedForecast=0), product(0))
-    assert held("a.grib") == {"t": [0, 1], "t_derivedForecast=0": [2, 2], "t_deterministic": [3, 3]}
+    with warned("t_deterministic"):
+        assert held("a.grib") == {"t": [0, 1], "t_derivedForecast=0": [2, 2], "t_deterministic": [3, 3]}
     local = {"localDefinitionNumber": 1, "marsStream": "enfo", "shortName": "2t"}
     kinds = ("pf", 1), ("pf", 2), ("em", 0)
     write("a.grib", *(local | {"marsType": kind, "number": n} for kind, n in kinds), edition=1)
@@ -285,7 +296,8 @@ def test_producers_are_told_apart_only_where_they_would_be_duplicates():
     write("b.grib", {"centre": 7}, {"centre": 7, "day": 2}, first=2)
     assert held("*.grib") == {"t_centre=ecmf": [0, 1], "t_centre=kwbc": [2, 3]}
     assert held("*.grib", duplicates="last") == {"t": [2, 3]}
-    write("b.grib", {"centre": 7, "day": 2}, {"centre": 7, "day": 3}, first=2)  # it takes over, a day early
+    successor = {"centre": 98, "generatingProcessIdentifier": 1}  # it takes over, a day early
+    write("b.grib", successor | {"day": 2}, successor | {"day": 3}, first=2)
     with refused("both hold", "duplicates"):
         held("*.grib")
     write("a.grib", {"backgroundProcess": 1}, {"backgroundProcess": 2})  # a key that nothing here names
@@ -323,6 +335,10 @@ def test_means_over_months_of_different_lengths_are_one_channel():
         "a.grib", *(product(8, dataDate=day, typeOfStatisticalProcessing=0, stepRange=h) for day, h in months)
     )
     assert list(held("a.grib").values()) == [[0, 1]]
+    forecast = (
+        product(8, typeOfStatisticalProcessing=0, stepRange=f"0-{hours}") for hours in (720, 744, 768)
+    )
+    assert [name[-4:] for name in held(write("a.grib", *forecast))] == ["720h", "744h", "768h"]
 
 
 def test_init_writes_the_axes_of_a_lagged_seasonal_forecast():
@@ -360,5 +376,7 @@ def test_mrms_markers_are_missing_and_other_centres_numbers_are_values():
     close(read(), values)
     mrms = {"centre": 161, "discipline": 209, "parameterNumber": 1}
     close(read(**mrms, parameterCategory=6), np.where(values < 0, np.nan, values))
+    read(**mrms, parameterCategory=6, second=38)
+    assert dates("a.grib") == ["2021-03-01T00:00:00"]
     with warned("-99"):
         close(read(**mrms, parameterCategory=10), np.where(values == -999, np.nan, values))

@@ -56,6 +56,17 @@ def test_a_cubed_sphere_is_refused(mark):
         assert "latitude" not in gridshard.open_source("a.nc", axes={"member": "nf"}).coords
 
 
+def test_one_face_of_a_cube_lies_where_its_cells_say():
+    face = {
+        "Ydim": ("Ydim", range(4), {"units": "degrees_north"}),
+        "Xdim": ("Xdim", range(5), {"units": "degrees_east"}),
+        "lats": ("Ydim Xdim", 60 + FIELD, {"units": "degrees_north"}),
+        "lons": ("Ydim Xdim", FIELD, {"units": "degrees_east"}),
+    }
+    view = gridshard.open_source(write_any("a.nc", face | {"t": ("Ydim Xdim", FIELD, {})}))
+    close(view.latitude.values, 60 + FIELD)
+
+
 @pytest.mark.parametrize(
     "others, attrs",
     [
@@ -122,7 +133,15 @@ def write_bare(path, attrs, **others):
 
 
 @pytest.mark.parametrize(
-    "attrs", [{"PROJECTION": "+proj=geos +h=35785831"}, {"geospatial_lat_min": 40, "geospatial_lat_max": 60}]
+    "attrs",
+    [
+        {"PROJECTION": "+proj=geos +h=35785831"},
+        {"bbox": [0, 40, 20, 60]},
+        {"lon_min": 0, "lon_max": 90},
+        {"epsg": 3035},
+        {"GridHeader": "NorthBoundingCoordinate=50;\nSouthBoundingCoordinate=-50;"},
+        {"geospatial_lat_min": 40, "geospatial_lat_max": 60},
+    ],
 )
 def test_a_bare_array_that_is_said_to_be_regional_is_no_global_map(attrs):
     with warned("Set `extent`"):
@@ -131,7 +150,12 @@ def test_a_bare_array_that_is_said_to_be_regional_is_no_global_map(attrs):
 
 @pytest.mark.parametrize(
     "attrs",
-    [{"project": "ERA5"}, {"projection": "lat-lon"}, {"min_lat": -90, "max_lat": 90}, {"max_translation": 1}],
+    [
+        {"project": "ERA5", "proj_name": "reanalysis", "region": "global"},
+        {"projection": "lat-lon"},
+        {"min_lat": -90, "max_lat": 90},
+        {"max_translation": 1},
+    ],
 )
 def test_any_other_bare_array_is_global(attrs):
     close(
@@ -150,6 +174,8 @@ def test_a_bare_array_has_the_coordinates_that_lie_beside_it():
     [
         {"time_coverage_start": "2020-01-0{}T06:00:00.0Z"},
         {"time_coverage_start": "2020010{}060000Z"},
+        {"time_coverage_start": "2020-00{}T06:00"},
+        {"start_date": "2020-1-{} 6:00"},
         {"time_coverage_start": "2020-01-0{} 06:00 UTC"},
         {"time_coverage_start": "2020-01-0{}T01:00-05:00"},
         {"RangeBeginningDate": "2020-01-0{}", "RangeBeginningTime": "06:00:00.000000"},
@@ -162,6 +188,24 @@ def test_files_are_dated_by_an_attribute(dims, attrs):
         write_any(f"{name}.nc", AXES | {"sst": (dims, values, {})}, **own)
     assert dates("*.nc") == ["2020-01-01T06:00:00", "2020-01-02T06:00:00"]
     assert frames("*.nc")[:, 0, 0, 0].tolist() == [1, 2]
+
+
+def test_two_files_with_one_date_are_duplicates():
+    for name, day in zip("abcd", (3, 1, 2, 1), strict=True):
+        write_any(
+            f"{name}.nc", AXES | {"sst": ("time lat lon", [FIELD], {})}, time_coverage_start=f"2020-01-0{day}"
+        )
+    with refused("b.nc and d.nc both hold"):
+        frames("*.nc")
+
+
+def test_init_makes_a_constant_of_each_file_with_a_date_of_its_own():
+    write("t.nc", {"t": noise(4, 4, 5)})
+    for name, hour in ("z", -600.0), ("lsm", -900.0):
+        write(f"{name}.nc", {name: noise(1, 4, 5)}, [hour])
+    assert main(["init", "*.nc", "-o", "my.yaml"]) == 0
+    build(Path("my.yaml"))
+    assert {"x", "y", "static", "static3"} <= set(samples(name="samples")[0])
 
 
 def test_an_attribute_dates_no_lone_mask_no_coordinate_and_no_files_that_share_it():

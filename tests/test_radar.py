@@ -77,7 +77,9 @@ def test_the_nearest_what_wins_key_by_key():
     same(frames("a.h5")[0, 0], RAIN)
 
 
-@pytest.mark.parametrize("quantity, no_echo", [("RATE", 0), ("ACRR", 0), ("DBZH", -32), ("VRADH", np.nan)])
+@pytest.mark.parametrize(
+    "quantity, no_echo", [("RATE", 0), ("ACRR", 0), ("DBZH", -32), ("DBZH_CORR", -32), ("VRADH_CORR", np.nan)]
+)
 def test_no_echo_in_a_composite_of_floats(quantity, no_echo):
     what = {"quantity": quantity, "gain": 1.0, "offset": 0.0, "nodata": -9999000.0, "undetect": -8888000.0}
     write_odim("a.h5", [(np.tile([-9999000, -8888000, 1.5, 2], (3, 1)), what)])
@@ -118,6 +120,38 @@ def test_products_heights_and_nowcast_steps_are_told_apart():
         ([{}, {}], ["dataset1/data1/data", "dataset2/data1/data"]),
     ]:
         assert channels(write_odim("a.h5", [(RAW, RATE | each) for each in extras])) == expected
+
+
+def total(start, end):
+    return RATE | {
+        "quantity": "ACRR",
+        "startdate": "20240229",
+        "starttime": start,
+        "enddate": "20240229",
+        "endtime": end,
+    }
+
+
+@pytest.mark.filterwarnings("ignore:no file holds")
+def test_totals_over_different_periods_are_not_joined_but_a_lost_scan_changes_nothing():
+    for name, start, end in ("a", "110000", "120000"), ("b", "120500", "130000"), ("c", "080000", "140000"):
+        write_odim(f"{name}.h5", [(RAW, total(start, end))], end)
+    assert channels("[ab].h5") == ["ACRR"] and channels("*.h5") == ["ACRR_period=1h", "ACRR_period=6h"]
+
+
+def test_a_nowcast_may_have_a_file_for_each_lead():
+    for name, start, end in ("a", "115500", "120000"), ("b", "120000", "120500"), ("c", "122500", "123000"):
+        write_odim(f"{name}.h5", [(RAW, total(start, end))])
+    assert channels("[ab].h5") == ["ACRR_0h", "ACRR_5min"] and channels("c.h5") == ["ACRR_0.5h"]
+    assert channels("b.h5") == ["ACRR"]  # as a scan that starts at its nominal time
+
+
+def test_no_echo_is_never_read_as_its_marker():
+    values = np.tile([np.nan, -1, 2, 3], (3, 1))
+    write_odim("a.h5", [(values, {"quantity": "RATE", "undetect": np.nan, "nodata": -1})])
+    same(frames("a.h5")[0, 0, 0], [0, np.nan, 2, 3])
+    with warned("names no quantity"):
+        same(frames(write_odim("a.h5", [(values, {"undetect": -1})]))[0, 0, 0], [np.nan, np.nan, 2, 3])
 
 
 @pytest.mark.parametrize("projection", [{}, {"projdef": "+proj=unheard_of"}])
@@ -167,7 +201,7 @@ IN_KM = "+a=6378.137 +b=6356.752"
 def test_knmi_is_unpacked_dated_and_placed(earth):
     view = gridshard.open_source(write_knmi("a.h5", earth))
     same(view.values[0, 0, 0, 0, :4], [np.nan, np.nan, 2.5, 0])
-    assert (view.channel.item(), view.units.item()) == ("precip", "mm")
+    assert (view.channel.item(), view.units.item()) == ("precipitation", "mm")
     assert str(view.time.values[0]) == "2024-03-01T12:00:00"
     # KNMI gives the outer corners as 0 E 55.974 N and 9.009 E 48.895 N. Centres are half a cell further in.
     close(view.latitude.values[[0, -1], [0, -1]], [55.974 - 0.0044, 48.895 + 0.005], 2e-5)
@@ -188,7 +222,7 @@ def test_a_formula_that_is_not_linear_is_refused():
 
 def test_knmis_nowcast_has_leads_from_its_start():
     write_knmi("a.h5", IN_KM, valid=["01-MAR-2024;11:55:00.000", "01-MAR-2024;12:00:00.000"])
-    assert channels("a.h5") == ["precip_0h", "precip_5min"]
+    assert channels("a.h5") == ["precipitation_0h", "precipitation_5min"]
     assert str(gridshard.open_source("a.h5").time.values[0]) == "2024-03-01T11:55:00"
 
 

@@ -63,7 +63,7 @@ def _files(files: list[str]) -> str:
 def _named(sources: list[Survey]) -> dict[str, Survey]:
     named: dict[str, Survey] = {}
     for found in sources:
-        name = "static" if found.keys.get("constant") else "input"
+        name = "static" if found.keys.get("constant") and named else "input"
         named[name if name not in named else f"{name}{len(named) + 1}"] = found
     return named
 

@@ -91,6 +91,19 @@ def chain_file_times(variables: list[Variable], source: Source) -> list[Variable
     return dated
 
 
+def with_stated_grid(variables: list[Variable]) -> list[Variable]:
+    """If only some of the files have coordinates, the others get those and not the default ones."""
+    stated = next(
+        (each.grid for each in variables if each.grid.latitude is not None and not each.grid.periodic), None
+    )
+    return [
+        replace(each, grid=stated)
+        if stated and each.grid.periodic and each.grid.shape == stated.shape
+        else each
+        for each in variables
+    ]
+
+
 def _is_unpacked_by_config(source: Source) -> bool:
     return bool(source.scale or source.offset)
 

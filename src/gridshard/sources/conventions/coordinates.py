@@ -15,6 +15,8 @@ from gridshard.sources.files.packing import as_declared, read_packing
 from gridshard.sources.grid import Grid, check_frame, check_size, geographic_grid, unit_vectors, wrap_degrees
 from gridshard.units import same_units
 
+_SAME_DEGREES = 0.01  # coordinates that are rounded for display differ by less
+
 
 class Coordinates:
     """Decodes each coordinate once, however many variables share it."""
@@ -145,11 +147,17 @@ class Coordinates:
     def grid(self, array: Array, y: str, x: str, y_axis: Array | None, x_axis: Array | None) -> Grid:
         shape = array.shape[array.dims.index(y)], array.shape[array.dims.index(x)]
         check_frame(shape)
-        lat, lon = (self._degrees(name, array, y, x) for name in ("latitude", "longitude"))
-        parts = y_axis, x_axis, lat, lon, self._mapping(array)
+        (lat, cell_lat), (lon, cell_lon) = (
+            self._degrees(name, array, y, x) for name in ("latitude", "longitude")
+        )
+        parts = y_axis, x_axis, lat, lon, cell_lat, cell_lon, self._mapping(array)
         key = y, x, *(each.path if each else None for each in parts)
         if key not in self._grids:
-            self._grids[key] = self._grid(array, shape, (y, x), (y_axis, x_axis), (lat, lon))
+            grid = self._grid(array, shape, (y, x), (y_axis, x_axis), (lat, lon))
+            if cell_lat and cell_lon and grid.is_regular:
+                by_cell = self._grid(array, shape, (y, x), (y_axis, x_axis), (cell_lat, cell_lon))
+                grid = by_cell if _contradicts(by_cell, grid) else grid
+            self._grids[key] = grid
         return self._grids[key]
 
     def _grid(
@@ -183,7 +191,8 @@ class Coordinates:
         named = self.named(array.text("grid_mapping").partition(":")[0], array)
         return named or (self._mappings[0] if len(self._mappings) == 1 else None)
 
-    def _degrees(self, name: str, array: Array, y: str, x: str) -> Array | None:
+    def _degrees(self, name: str, array: Array, y: str, x: str) -> tuple[Array | None, Array | None]:
+        """Return the best latitudes or longitudes, and the best of the others that have a value per cell."""
         listed = array.text("coordinates").split()
         candidates = [
             each
@@ -199,7 +208,25 @@ class Coordinates:
             by_face = len([dim for dim in each.dims if "time" not in dim.lower()]) > 2
             return by_face, each.dims == (each.name,), each.name in listed
 
-        return max(candidates, key=rank, default=None)
+        best = max(candidates, key=rank, default=None)
+        by_cell = (each for each in candidates if each is not best and {y, x} <= set(each.dims))
+        return best, max(by_cell, key=rank, default=None)
+
+
+def _contradicts(by_cell: Grid, by_axes: Grid) -> bool:
+    """Whether each cell's own place shows that the axes are only nominal, as on a cube's face."""
+    if (
+        by_cell.latitude is None
+        or by_cell.longitude is None
+        or by_axes.latitude is None
+        or by_axes.longitude is None
+    ):
+        return False
+    apart = np.maximum(
+        np.abs(by_cell.latitude - by_axes.latitude),
+        np.abs(wrap_degrees(by_cell.longitude - by_axes.longitude)),
+    )
+    return bool(np.isfinite(apart).all() and apart.max() > _SAME_DEGREES)
 
 
 def own_grid(shape: tuple[int, int], transposed: bool, array: Array, contents: Listing) -> Grid | None:
@@ -215,6 +242,7 @@ def own_grid(shape: tuple[int, int], transposed: bool, array: Array, contents: L
         if len(fitting) != 1 or fitting[0].dtype.kind not in "iuf":
             return None
         values = _values(fitting[0]).astype(np.float64)
+        values = np.degrees(values) if fitting[0].text("units").startswith("rad") else values
         found.append(values.reshape(line) if values.ndim == 1 else values.T if transposed else values)
     lat, lon = found
     return geographic_grid(shape, lat, lon) if np.nanmax(np.abs(lat), initial=0) <= 90.001 else None

@@ -36,7 +36,7 @@ def is_valid_time_of_leads(time_axis: Array, lead: Array, arrays: Sequence[Array
         return any(map(is_start, along_leads))
     words = f"{time_axis.name} {time_axis.text('long_name')}".lower()
     by_cf = (time_axis.text("standard_name"), lead.text("standard_name")) == ("time", "forecast_period")
-    return "valid" in words or (by_cf and not re.search("init|ref|start", words))
+    return ("valid" in words or by_cf) and not re.search("init|ref|start", words)
 
 
 def by_start(variable: Variable, time_name: str) -> list[Variable]:

@@ -15,6 +15,8 @@ from gridshard.sources.conventions.radar import (
     image_variable,
     is_image,
     number,
+    total_over,
+    valid_after,
     with_repeats_told_apart,
 )
 from gridshard.sources.files.header import Array, Listing, Variable, attribute_text
@@ -43,17 +45,27 @@ def read_knmi(file: FileStamp, contents: Listing) -> list[Variable]:
     valid = [_moment(contents.groups.get(group, {}), "image_datetime_valid") for group in groups]
     start, end = (_moment(contents.groups["overview"], f"product_datetime_{key}") for key in ("start", "end"))
     # An observation is dated by the end of its period, as its file is named, and a nowcast by its start.
-    time = start if end is None or len(set(valid) - {None}) > 1 else end
+    is_nowcast = len(set(valid) - {None}) > 1
+    time = start if end is None or is_nowcast else end
+    period = end - start if start is not None and end is not None and not is_nowcast else 0
     grids = {shape: _grid((shape[0], shape[1]), contents) for shape in {array.shape for array in arrays}}
     images = []
-    for array, group in zip(arrays, groups, strict=True):
+    for array, group, own_time in zip(arrays, groups, valid, strict=True):
         parameter = attribute_text(contents.groups.get(group, {}).get("image_geo_parameter", ""))
         name, _, units = parameter.removesuffix("]").partition("[")
         packing = _packing(array, contents.groups.get(f"{group}/calibration", {}))
         name, units = name.strip("_ ").lower() or group, _UNITS.get(units.upper(), units)
-        image = image_variable(file, array, name, units, packing, grids[array.shape], time)
-        images.append(replace(image, accumulated=units == "mm"))
-    return with_repeats_told_apart(images, valid)
+        is_total = units == "mm" and bool(
+            re.search("precip|accum", name)
+        )  # its wording has changed over time
+        image = image_variable(
+            file, array, "precipitation" if is_total else name, units, packing, grids[array.shape], time
+        )
+        traits = total_over(period * is_total)
+        if is_nowcast and own_time is not None and time is not None:
+            traits.append(valid_after(own_time - time, is_forecast=True))
+        images.append(replace(image, traits=tuple(traits), accumulated=is_total))
+    return with_repeats_told_apart(images)
 
 
 def _packing(array: Array, calibration: Mapping[str, Any]) -> Packing:

@@ -7,9 +7,14 @@ _OTHER_MARKERS = (
 )
 
 
+def is_mrms(centre: int, discipline: int | None) -> bool:
+    """Its mosaics are for whole minutes. The seconds in some of their times only say when they were made."""
+    return (centre, discipline) == (_CENTRE, _DISCIPLINE)
+
+
 def mrms_markers(centre: int, discipline: int, category: int) -> tuple[tuple[float, ...], tuple[str, ...]]:
     """Return the values that mark a field's cells as missing, and warnings. Other producers have neither."""
-    if (centre, discipline) != (_CENTRE, _DISCIPLINE):
+    if not is_mrms(centre, discipline):
         return (), ()
     if category == _PRECIPITATION:
         return (-999.0, -3.0, -1.0), ()

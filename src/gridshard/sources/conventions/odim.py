@@ -16,6 +16,8 @@ from gridshard.sources.conventions.radar import (
     image_variable,
     is_image,
     number,
+    total_over,
+    valid_after,
     with_repeats_told_apart,
 )
 from gridshard.sources.files.header import Array, Layers, Listing, Trait, Variable, attribute_text
@@ -23,9 +25,9 @@ from gridshard.sources.files.packing import Packing, with_fills
 from gridshard.sources.grid import Grid, check_frame
 from gridshard.sources.projection import grid_within_corners
 from gridshard.sources.stamp import FileStamp
-from gridshard.units import by_spelling, duration_text
+from gridshard.units import by_spelling
 
-_IMAGE = re.compile(r"dataset\d+/(data\d+/)?(data|quality)\d+/data")
+_IMAGE = re.compile(r"dataset\d+/(data\d+/)?(quality\d+/)?data")
 _NOT_MAPS = ("PVOL", "SCAN", "RAY", "AZIM", "ELEV", "XSEC", "VP")
 _UNITS = by_spelling(
     {
@@ -37,8 +39,10 @@ _UNITS = by_spelling(
         "kg m-2": "VIL",
     }
 )
-_AMOUNT = re.compile(r"RATE|RR|RAIN|PREC|VIL|PROB|^PO(R|H|SH)$|MESH", re.IGNORECASE)
-_REFLECTIVITY = re.compile(r"DBZ[HV]?(_?CLEAN|C)?|T[HV]C?", re.IGNORECASE)
+# Networks add to the standard's names, as in DBZH_CORR, so these match a name's start.
+_AMOUNT = re.compile(r"U?RATE|ACRR|RR|RAIN|PREC|VIL|PROB|PO(R|H|SH)|MESH", re.IGNORECASE)
+_REFLECTIVITY = re.compile(r"U?DBZ|T[HV]C?(_|$)", re.IGNORECASE)
+_LONGEST_SCAN = 600  # seconds; an image that starts any later after its nominal time is a forecast
 _NO_ECHO_DBZ = -32.0  # the bottom of the customary scale of 8 bits
 
 
@@ -59,20 +63,24 @@ def read_odim(file: FileStamp, contents: Listing) -> list[Variable]:
     arrays = [each for each in contents.arrays if _IMAGE.fullmatch(each.path) and is_image(each)]
     arrays.sort(key=lambda each: [int(digits) for digits in re.findall(r"\d+", each.path)])
     grids: dict[str, Grid] = {}
-    images, ends = [], []
+    images = []
     for array in arrays:
-        what, where = (_inherited(contents, array, group) for group in ("what", "where"))
+        what, where, how = (_inherited(contents, array, group) for group in ("what", "where", "how"))
         key = f"{array.shape}{where}"
         grids[key] = grids.get(key) or _grid(array, where)
         nominal, start, end = (_moment(what, each) for each in ("", "start", "end"))
         time = nominal if nominal is not None else end
         if "quality" in array.path:
             images.append(_quality(file, array, contents, grids[key], time))
-        else:
-            period = end - start if start is not None and end is not None else 0
-            images.append(_field(file, array, what, grids[key], time, period))
-        ends.append(end)
-    return with_repeats_told_apart(images, ends)
+            continue
+        period = end - start if start is not None and end is not None else 0
+        image = _field(file, array, what, grids[key], time, period)
+        if time is not None and end is not None:
+            simulated = attribute_text(how.get("simulated", "")).lower() == "true"
+            is_forecast = end > time and (simulated or end - period - time > _LONGEST_SCAN)
+            image = replace(image, traits=(*image.traits, valid_after(end - time, is_forecast)))
+        images.append(image)
+    return with_repeats_told_apart(images)
 
 
 def _inherited(contents: Listing, array: Array, group: str) -> dict[str, Any]:
@@ -85,24 +93,26 @@ def _field(
     file: FileStamp, array: Array, what: dict[str, Any], grid: Grid, time: int | None, period: int
 ) -> Variable:
     quantity, product = (attribute_text(what.get(key, "")) for key in ("quantity", "product"))
-    packing = _packing(array, what, quantity)
-    image = image_variable(file, array, quantity or array.path, _UNITS.get(quantity, ""), packing, grid, time)
+    if not quantity and (_AMOUNT.match(product) or _REFLECTIVITY.match(product)):
+        quantity = product
+    packing, units = _packing(array, what, quantity), _UNITS.get(quantity.partition("_")[0], "")
+    image = image_variable(file, array, quantity or array.path, units, packing, grid, time)
+    if not quantity and "undetect" in what:
+        image = replace(image, notes=("its file names no quantity, so cells without an echo are missing.",))
     traits = [Trait("field", "product", product)] if product else []
     setting = number(what, "prodpar")
     if setting is not None and product in ("CAPPI", "PCAPPI"):
         image = replace(image, levels=Layers((float(setting),), "m", incidental=True))
     elif setting is not None and product in ("PPI", "ETOP", "EBASE"):
         traits.append(Trait("field", "prodpar", f"{setting:g}"))
-    # A total's period shrinks when a scan is lost, so it tells apart only totals for the same times.
-    if quantity == "ACRR" and period:
-        traits.append(Trait("origin", "period", duration_text(round(period / 60) * 60)))
-    return replace(image, traits=tuple(traits), accumulated=quantity == "ACRR")
+    is_total = quantity.startswith("ACRR")
+    return replace(image, traits=(*traits, *total_over(period * is_total)), accumulated=is_total)
 
 
 def _quality(file: FileStamp, array: Array, contents: Listing, grid: Grid, time: int | None) -> Variable:
     """A quality index is read only if it is asked for. The packing of the field above it is not its own."""
     group = array.path.rpartition("/")[0]
-    packing = _packing(array, dict(contents.groups.get(f"{group}/what", {})), "")
+    packing = _packing(array, {**contents.groups.get(f"{group}/what", {}), "undetect": []}, "")
     return replace(image_variable(file, array, group, "", packing, grid, time), auxiliary=True)
 
 
@@ -112,11 +122,11 @@ def _packing(array: Array, what: dict[str, Any], quantity: str) -> Packing:
         raise GridshardError(f"the gain of '{array.path}' is 0, which would erase it. Correct the attribute.")
     packing = Packing(array.dtype.str[1:], scale=float(gain or 1), offset=float(offset or 0))
     packing = with_fills(packing, [] if nodata is None else [nodata])
-    if undetect is None or undetect == nodata or not quantity:
+    if undetect is None or undetect == nodata or str(undetect) == str(nodata):  # both may be NaN
         return packing
-    if _AMOUNT.search(quantity):
+    if _AMOUNT.match(quantity):
         return replace(packing, undetected=(undetect, 0.0))
-    if _REFLECTIVITY.fullmatch(quantity):
+    if _REFLECTIVITY.match(quantity):
         # Packed files put the marker at the bottom of their scale. In others it is just any number.
         decoded = undetect * packing.scale + packing.offset
         return replace(packing, undetected=(undetect, decoded if -100 <= decoded < 0 else _NO_ECHO_DBZ))
@@ -129,7 +139,7 @@ def _grid(array: Array, where: dict[str, Any]) -> Grid:
     corners = {}
     for corner in "LL", "UL", "UR", "LR":
         longitude, latitude = number(where, f"{corner}_lon"), number(where, f"{corner}_lat")
-        if longitude is not None and latitude is not None:
+        if longitude is not None and latitude is not None and (longitude or latitude):  # 0, 0 is unset
             corners[corner] = longitude, latitude
     cell = number(where, "yscale") or 0, number(where, "xscale") or 0
     placed = grid_within_corners(shape, attribute_text(where.get("projdef", "")), corners, cell)

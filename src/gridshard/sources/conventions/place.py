@@ -6,17 +6,26 @@ from typing import Any
 
 import numpy as np
 
-from gridshard.sources.conventions.roles import geographic
+from gridshard.sources.conventions.roles import geographic, role_of
 from gridshard.sources.files.header import Array, Listing, attribute_text
 from gridshard.sources.files.packing import numbers
 from gridshard.sources.grid import Place
 
 _PROJECTION = re.compile(
-    r"proj(ection|def|4|_|$)|(^|_)crs|geotransform|grid_mapping|spatial_ref|^mesh$", re.I
+    r"proj(ection|def|4|_?str|$)|(^|_)crs|epsg|geotransform|grid_mapping|spatial_ref|^mesh$|^region"
 )
-_PLAIN_DEGREES = re.compile(r"lat.{0,6}lon|lon.{0,6}lat|equirect|cylindrical|geographic|carr|4326", re.I)
-_LIMIT = r"(min|max|corner|most|bound|^[lu][lr]_)"
-_LATITUDE_LIMIT = re.compile(rf"{_LIMIT}.*(?<![a-z])lat|(?<![a-z])lat.*{_LIMIT}|most_?lat|(north|south)bound")
+_SAYS_NO_REGION = re.compile(
+    r"lat.{0,6}lon|lon.{0,6}lat|equirect|cylindrical|geographic|carr|4326|glob|world", re.I
+)
+_LIMIT = "(min|max|corner|most|bound|range|^[lu][lr]_)"
+# The names of a region's limits, and how far apart those of the globe lie at least.
+_LIMITS = {
+    re.compile(rf"{_LIMIT}.*(?<![a-z])lat|(?<![a-z])lat.*{_LIMIT}|most_?lat|^(north|south)(bound|$)"): 170,
+    re.compile(
+        rf"{_LIMIT}.*(?<![a-z])lon(?!g_)|(?<![a-z])lon(?!g_).*{_LIMIT}|most_?lon|^(east|west)(bound|$)"
+    ): 340,
+    re.compile(r"^(bbox|extent|bounding_?box)$"): 340,
+}
 _NOT_OF_THE_PLACE = re.compile(r"earth|semi_|flatten|^_|comment|long_name")
 
 
@@ -27,7 +36,7 @@ def place_text(attrs: Mapping[str, Any]) -> Place:
         values = np.array(numbers(attrs, key), np.float64)
         if re.search("longitude|meridian", key):
             values %= 360
-        text = " ".join(f"{each + 0.0:.6g}" for each in values) or attribute_text(attrs[key])
+        text = " ".join(dict.fromkeys(f"{each + 0.0:.6g}" for each in values)) or attribute_text(attrs[key])
         if not _NOT_OF_THE_PLACE.search(key):
             found.append((key, text))
     return tuple(sorted(found))
@@ -47,15 +56,23 @@ def regional_place(array: Array, contents: Listing) -> Place | None:
     """The attributes which show that a bare array is no global map, or None if nothing shows that."""
     attrs = {key: value for own in (contents.attrs, *contents.groups.values()) for key, value in own.items()}
     attrs |= array.attrs
+    for text in [attribute_text(value) for key, value in attrs.items() if key.endswith("Header")]:
+        attrs |= dict(re.findall(r"(\w+)=([^;]*);", text))  # NASA packs its attributes into one
     stated = {
         key: value
         for key, value in attrs.items()
-        if _PROJECTION.search(key) and not _PLAIN_DEGREES.search(attribute_text(value))
+        if _PROJECTION.search(key.lower()) and not _SAYS_NO_REGION.search(attribute_text(value))
     }
-    limits = {key: value for key, value in attrs.items() if _LATITUDE_LIMIT.search(key.lower())}
-    latitudes = [each for key in limits for each in numbers(limits, key)]
-    if latitudes and np.ptp(latitudes) < 170:
-        stated |= limits
-    if stated or any(each is not array and geographic(each) for each in contents.arrays):
+    for names, least_span in _LIMITS.items():
+        limits = {key: value for key, value in attrs.items() if names.search(key.lower())}
+        degrees = [each for key in limits for each in numbers(limits, key)]
+        if len(degrees) > 1 and np.ptp(degrees) < least_span:
+            stated |= limits
+    if stated or any(each is not array and _is_coordinate(each) for each in contents.arrays):
         return place_text(stated)
     return None
+
+
+def _is_coordinate(array: Array) -> bool:
+    in_metres = array.text("units") in ("m", "km", "meters", "metres")
+    return bool(geographic(array)) or (in_metres and role_of(array.name, array) in ("y", "x"))

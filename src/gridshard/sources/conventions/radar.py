@@ -1,17 +1,21 @@
 """What the conventions of radar composites have in common."""
 
+import math
+from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from gridshard.sources.files.header import Array, Layers, StoredVariable, Times, Variable
+from gridshard.sources.files.header import Array, StoredVariable, Times, Trait, Variable
 from gridshard.sources.files.packing import Packing, numbers
 from gridshard.sources.grid import Grid
 from gridshard.sources.stamp import FileStamp
+from gridshard.units import duration_text
 
 CALENDAR = "proleptic_gregorian"
+_USUAL_PERIODS = (5, 15, 60, 180, 360, 720, 1440, 2880, 4320, 10080, 43200)  # minutes
 
 
 def is_image(array: Array) -> bool:
@@ -33,18 +37,24 @@ def image_variable(
     return Variable(name, stored, grid, units, times, full_name=name)
 
 
-def with_repeats_told_apart(images: Sequence[Variable], valid_times: Sequence[int | None]) -> list[Variable]:
-    """Images of one field in one file are the leads of a nowcast, or else are named by their paths."""
-    repeats: dict[object, list[int]] = {}
-    for n, each in enumerate(images):
-        repeats.setdefault((each.name, each.traits, each.levels), []).append(n)
-    told = list(images)
-    for own in (each for each in repeats.values() if len(each) > 1):
-        is_nowcast = len({valid_times[n] for n in own} - {None}) == len(own)
-        for n in own:
-            image, valid = images[n], valid_times[n]
-            if is_nowcast and image.time and valid is not None:
-                told[n] = replace(image, leads=Layers((float(valid - image.time.values[0]),), "s"))
-            else:
-                told[n] = replace(image, full_name=image.stored.path)
-    return told
+def total_over(seconds: int) -> list[Trait]:
+    """What tells totals over different periods apart. A lost scan shortens a period, and changes no field."""
+    if seconds <= 0:
+        return []
+    usual = min(_USUAL_PERIODS, key=lambda minutes: abs(math.log(60 * minutes / seconds)))
+    exact = duration_text(round(seconds / 60) * 60)
+    return [Trait("field", "period", duration_text(60 * usual)), Trait("origin", "period", exact)]
+
+
+def valid_after(seconds: int, is_forecast: bool) -> Trait:
+    """How long after its file's time an image is valid. An observation, too, may end a little later."""
+    return Trait("lead", "forecast" if is_forecast else "end", str(seconds))
+
+
+def with_repeats_told_apart(images: Sequence[Variable]) -> list[Variable]:
+    """Images of one file that nothing else tells apart are named by their paths."""
+    counts = Counter((each.name, each.traits, each.levels) for each in images)
+    return [
+        replace(each, full_name=each.stored.path) if counts[each.name, each.traits, each.levels] > 1 else each
+        for each in images
+    ]

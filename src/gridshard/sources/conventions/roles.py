@@ -27,8 +27,8 @@ _AXIS_MARKS = by_spelling(
 )
 _NAMES = by_spelling(
     {
-        "time": "time times t valid_time date timestep time_counter ocean_time init init_time initial_time "
-        "forecast_time forecast_reference_time reftime start_date year",
+        "time": "time times t valid_time date timestamp timestep time_counter ocean_time init init_time "
+        "initial_time forecast_time forecast_reference_time reftime start_date year",
         "lead": "lead leads lead_time leadtime step forecast_period prediction_timedelta forecastmonth",
         "member": "member members member_id number realization ens ensemble ensemble_member",
         "level": "level levels lev ilev plev pressure pressure_level isobaric isobaricinhpa z height depth "

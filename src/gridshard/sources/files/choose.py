@@ -2,12 +2,12 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import islice
 
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.sources.align import match_cells, without_repeat
 from gridshard.sources.conventions.attribute_dates import date_by_attributes
+from gridshard.sources.conventions.bare import with_stated_grid
 from gridshard.sources.files.header import Header, Variable
 from gridshard.sources.files.traits import tell_apart
 from gridshard.sources.grid import Grid
@@ -16,7 +16,7 @@ from gridshard.sources.grid import Grid
 def choose_variables(headers: Sequence[Header], source: Source) -> list[Variable]:
     """Return the variables to read, in the order of the files."""
     if source.array:
-        return date_by_attributes([header.variables[0] for header in headers])
+        return date_by_attributes(with_stated_grid([header.variables[0] for header in headers]))
     _check_axes(headers, source)
     headers = _told_apart(_with_unique_names(headers), source)
     chosen = _named_variables(headers, source.variables) if source.variables else _default_variables(headers)
@@ -71,8 +71,12 @@ def _with_unique_names(headers: Sequence[Header]) -> Sequence[Header]:
 
 def _told_apart(headers: Sequence[Header], source: Source) -> Sequence[Header]:
     variables = [variable for header in headers for variable in header.variables]
-    told = iter(tell_apart(variables, by_origin=source.duplicates == "error"))
-    return [replace(header, variables=tuple(islice(told, len(header.variables)))) for header in headers]
+    if not any(each.traits for each in variables):
+        return headers
+    by_file: dict[str, list[Variable]] = {}
+    for each in tell_apart(variables, by_origin=source.duplicates == "error"):
+        by_file.setdefault(each.stored.file.path, []).append(each)
+    return [replace(header, variables=tuple(by_file.get(header.file.path, ()))) for header in headers]
 
 
 def _why_empty(header: Header) -> str:

@@ -120,9 +120,10 @@ class Trait:
 
     A `field` trait always does. An `origin`, who produced it, does where two would be duplicates. A `period`
     does where two have a lead in common, and the end of a `layer` where two have a level in common.
+    A radar image's `lead` does if it is a forecast's, or where two have the same time.
     """
 
-    kind: Literal["field", "origin", "period", "layer"]
+    kind: Literal["field", "origin", "period", "layer", "lead"]
     key: str
     value: str
     at: frozenset[float] = frozenset()  # the leads of a period, or the levels of a layer
@@ -153,7 +154,8 @@ class Variable:
         return self.full_name or self.stored.path
 
     def answers_to(self, name: str) -> bool:
-        return name in (self.name, self.shared_name or self.name) or name.lstrip("/") == self.path
+        shared = (self.shared_name, self.stored.path) if self.shared_name else ()
+        return name == self.name or name.lstrip("/") in (self.path, *shared)
 
 
 @dataclass(frozen=True)

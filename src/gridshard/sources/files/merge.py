@@ -29,6 +29,7 @@ _FIRST_POSITION = np.zeros(1, np.intp)
 
 def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
     listed = chain_file_times(choose_variables(headers, source), source)
+    source = _with_own_names(source, listed)
     channels, choices = choose_channels(_earliest_first(listed), source)
     position = {id(variable): n for n, variable in enumerate(listed)}
     choices.sort(key=lambda choice: position[id(choice.variable)])
@@ -68,6 +69,17 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
         )
     _check_coverage(series, source.duplicates == "error")
     return series
+
+
+def _with_own_names(source: Source, variables: Sequence[Variable]) -> Source:
+    """Give a setting for a name that several fields share to each of those fields."""
+    shared = {each.name: each.shared_name for each in variables if each.shared_name}
+    settings = {}
+    for key in ("scale", "offset", "units", "fill_values") if shared else ():
+        given = getattr(source, key)
+        own = {name: value for name, value in given.items() if name not in shared.values()}
+        settings[key] = {name: given[each] for name, each in shared.items() if each in given} | own
+    return source.model_copy(update=settings)
 
 
 def _check_frames(steps: int, members: int) -> None:

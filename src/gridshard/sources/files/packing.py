@@ -103,7 +103,10 @@ def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
     """
     masks = [np.ma.getmaskarray(raw)] if np.ma.isMaskedArray(raw) else []
     raw = as_declared(np.ma.getdata(raw), packing)
-    undetected = packing.undetected and (raw == packing.undetected[0], packing.undetected[1])
+    undetected = None
+    if packing.undetected:
+        marker, no_echo = packing.undetected
+        undetected = np.isnan(raw) if np.isnan(marker) else raw == marker
     masks += [raw == fill for fill in packing.fills if _may_hold(raw, fill)]
     masks += [] if packing.low is None else [raw < packing.low]
     masks += [] if packing.high is None else [raw > packing.high]
@@ -112,8 +115,8 @@ def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
             raw = np.multiply(raw, packing.scale, dtype=np.float64)
             raw += packing.offset
         values = raw.astype(np.float32, copy=not raw.flags.writeable)
-    if undetected:
-        values[undetected[0]] = undetected[1]
+    if undetected is not None:
+        values[undetected] = no_echo
     for mask in masks:
         if mask.any():
             values[mask] = np.nan

@@ -121,8 +121,12 @@ def _dated_constants(headers: Sequence[Header]) -> set[str]:
     for variable in (each for header in headers for each in header.variables):
         if variable.time and variable.time.calendar:
             dates.setdefault(name_of(variable), set()).update(variable.time.values[:2].tolist())
-    if all(len(each) == 1 for each in dates.values()):
-        return set()
+    if all(len(each) == 1 for each in dates.values()):  # each date's are then a source
+        first = next(iter(dates.values()), None)
+        later = {
+            h.file.path for h in headers for each in h.variables if dates.get(name_of(each), first) != first
+        }
+        return later if len(later) < len(headers) else set()
     return {
         header.file.path
         for header in headers

@@ -8,33 +8,52 @@ import itertools
 from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
-from gridshard.sources.files.header import Trait, Variable
+from gridshard.sources.files.header import Layers, Trait, Variable
+from gridshard.units import duration_text
 
 Namesakes = list[Variable]
 _MOST_PRODUCERS = 200  # with more, what differs is a time of writing or the like, and duplicates stay such
 
 
 def tell_apart(variables: Sequence[Variable], by_origin: bool) -> list[Variable]:
-    """Rename variables so that each name is one field. They keep their order.
+    """Rename variables so that each name is one field. They keep their order, and some may be added.
 
     With `by_origin`, fields from different producers that would be duplicates are told apart too.
     """
-    told = list(variables)
-    if not any(each.traits for each in told):
-        return told
-    for rule in _by_field, _by_ensemble, _by_period, _by_layer, *[_by_origin] * by_origin:
-        positions: dict[str, list[int]] = {}
-        for n, each in enumerate(told):
-            positions.setdefault(each.name, []).append(n)
-        for own in positions.values():
-            for n, renamed in zip(own, rule([told[n] for n in own]), strict=True):
-                told[n] = renamed
-    # The shared name stands for all its fields, unless one of them has kept it.
-    names = {each.name for each in told}
+    rules = [_by_field, _by_ensemble, _by_nowcast_lead, _by_month, _by_period, _by_layer]
+    changed: dict[int, Namesakes] = {}
+    for name, family in _by_name(variables).items():
+        if not any(each.traits for each in family) or _are_alike(family):
+            continue
+        told = family
+        for rule in rules + [_by_origin] * by_origin:
+            told = [each for namesakes in _by_name(told).values() for each in rule(namesakes)]
+        # The shared name stands for all its fields, unless one of them has kept it.
+        shared = "" if any(each.name == name for each in told) else name
+        for each in told:
+            changed.setdefault(id(each.stored), []).append(
+                replace(each, shared_name=shared) if shared else each
+            )
+    kept = {id(each.stored) for each in variables} - set(changed)
     return [
-        new if old.name in names else replace(new, shared_name=old.name)
-        for old, new in zip(variables, told, strict=True)
+        new
+        for old in variables
+        for new in ([old] if id(old.stored) in kept else changed.pop(id(old.stored), []))
     ]
+
+
+def _by_name(variables: Sequence[Variable]) -> dict[str, Namesakes]:
+    named: dict[str, Namesakes] = {}
+    for each in variables:
+        named.setdefault(each.name, []).append(each)
+    return named
+
+
+def _are_alike(family: Namesakes) -> bool:
+    """True of most names. No rule would change one, and a large archive has a million variables."""
+    first = family[0]
+    alike = all(each.traits == first.traits and bool(each.members) == bool(first.members) for each in family)
+    return alike and not _values(first, "lead") and "month" not in _values(first, "period")
 
 
 def _by_field(namesakes: Namesakes) -> Namesakes:
@@ -52,18 +71,57 @@ def _by_field(namesakes: Namesakes) -> Namesakes:
 
 def _by_ensemble(namesakes: Namesakes) -> Namesakes:
     """A field without a member number, beside an ensemble of it, is not one of the members."""
-    if len({member for each in namesakes for member in each.members or ()}) < 2:
+    members = {member for each in namesakes for member in each.members or ()}
+    if len(members) < 2 or all(each.members for each in namesakes):
         return namesakes
+    note = f"its messages without a member number are no member, but '{namesakes[0].name}_deterministic'."
     return [
-        _with_suffix(each, "deterministic") if each.traits and not each.members else each
+        replace(each, notes=(*each.notes, note)) if each.members else _with_suffix(each, "deterministic")
         for each in namesakes
     ]
+
+
+def _by_nowcast_lead(namesakes: Namesakes) -> Namesakes:
+    """A nowcast's images may be in one file, or each in its own."""
+    stated = [_values(each, "lead") for each in namesakes]
+    leads = [float(next(iter(own.values()), 0)) for own in stated]
+    at_time: dict[tuple[float, Layers | None], float] = {}
+    share_a_time = any(
+        at_time.setdefault((_times(each)[0], each.levels), lead) != lead
+        for each, lead in zip(namesakes, leads, strict=True)
+    )
+    if not share_a_time and not any("forecast" in own for own in stated):
+        return namesakes
+    return [replace(each, leads=Layers((lead,), "s")) for each, lead in zip(namesakes, leads, strict=True)]
+
+
+def _by_month(namesakes: Namesakes) -> Namesakes:
+    """If every message covers a calendar month from its start, the months' lengths are no leads."""
+    if not all("month" in _values(each, "period") and each.leads for each in namesakes):
+        return namesakes
+    leads = {each.leads.values for each in namesakes if each.leads}
+    if len(leads) < 2 or max(map(len, leads)) > 1:
+        return namesakes
+    return [replace(each, leads=Layers((0.0,), "s", incidental=True)) for each in namesakes]
 
 
 def _by_period(namesakes: Namesakes) -> Namesakes:
     if not _differ_in_one_place(namesakes, "period"):
         return namesakes
-    return [_with_suffix(each, *_values(each, "period").values()) for each in namesakes]
+    periods = [next(iter(_values(each, "period").values()), "") for each in namesakes]
+    told = [
+        _with_suffix(each, *filter(None, [period])) for each, period in zip(namesakes, periods, strict=True)
+    ]
+    # A forecast's first six hours are a total from its start, and also its first total over six hours.
+    for each in (each for each, period in zip(namesakes, periods, strict=True) if period == "fromstart"):
+        forecast_leads = sorted(next(trait.at for trait in each.traits if trait.kind == "period"))
+        for n, lead in enumerate(each.leads.values if each.leads else ()):
+            length = forecast_leads[0] if len(forecast_leads) == 1 else float(lead)
+            if each.leads and (period := f"over{duration_text(int(length))}") in periods:
+                told.append(
+                    _with_suffix(replace(each, leads=replace(each.leads, values=(lead,), first=n)), period)
+                )
+    return told
 
 
 def _by_layer(namesakes: Namesakes) -> Namesakes:
@@ -98,16 +156,18 @@ def _by_origin(namesakes: Namesakes) -> Namesakes:
 
 
 def _side_by_side(one: Namesakes, other: Namesakes) -> bool:
-    """Whether two producers give the same field: in one file, or else at all the same times."""
+    """Whether two producers give the same field: at most of their times, or from different centres."""
     times = [{time for each in side for time in _times(each)} for side in (one, other)]
-    if times[0].isdisjoint(times[1]):
+    shared = len(times[0] & times[1])
+    centres = {_values(side[0], "origin").get("centre") for side in (one, other)}
+    if not shared or (len(centres) == 1 and 2 * shared <= max(map(len, times))):
         return False
     at_time: dict[float, Namesakes] = {}
     for each in one:
         for time in _times(each):
             at_time.setdefault(time, []).append(each)
     return any(
-        (times[0] == times[1] or ours.stored.file == theirs.stored.file) and _overlap(ours, theirs)
+        _overlap(ours, theirs)
         for theirs in other
         for time in _times(theirs)
         for ours in at_time.get(time, ())

@@ -23,7 +23,7 @@ from gridshard.sources.stamp import FileStamp, stamp
 
 hdf5plugin.register()  # replace netCDF4's filters, which belong to another copy of HDF5
 
-_MOST_NEIGHBOURS = 200  # a group with more is a collection of frames, and not searched for coordinates
+_MOST_NEIGHBOURS = 200  # a file with more is a collection of frames, and not searched further for coordinates
 
 
 def scan(file: FileStamp, source: Source) -> Header:
@@ -78,19 +78,20 @@ def _read_netcdf(file: FileStamp, opened: h5py.File, source: Source) -> Header:
 
 
 def _around(opened: h5py.File, wanted: str) -> list[str] | None:
-    """The paths of an array, of the groups above it and of its neighbours. None if there is no such array."""
+    """The paths of an array and of what else its file holds. None if there is no such array."""
     path = wanted.strip("/")
     link = opened.get(path, getlink=True) if path else None
     if isinstance(link, h5py.ExternalLink) and opened.get(path) is None:
         raise GridshardError(f"'{wanted}' is a link to {link.filename}, which is lost. Restore that file.")
     if not link or not isinstance(opened.get(path), h5py.Dataset):
         return None
-    paths, folders = [path], path.split("/")[:-1]
-    for group in ("/".join(folders[:depth]) for depth in range(len(folders) + 1)):
-        members = opened[group or "/"]
-        paths += (
-            [f"{group}/{name}".lstrip("/") for name in members] if len(members) <= _MOST_NEIGHBOURS else []
-        )
+    paths = [path]
+
+    def note(name: str) -> bool | None:
+        paths.append(name)
+        return len(paths) > _MOST_NEIGHBOURS or None  # anything but None ends the visit
+
+    opened.visit(note)
     return list(dict.fromkeys(paths))
 
 

@@ -8,7 +8,7 @@ import itertools
 import os
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import eccodes
@@ -35,6 +35,9 @@ _SEASONAL_NOTE = (
     "it is a seasonal forecast, whose leads in hours differ from start to start. "
     "Set `axes: {time: indexing_time, lead: forecastMonth}`."
 )
+_ONE_PERIOD_NOTE = (
+    "it has totals over several periods, of which `duplicates` keeps one. Without that, all are read."
+)
 
 
 @dataclass(frozen=True)
@@ -48,6 +51,7 @@ class _Field:
     has_members: bool
     traits: tuple[Trait, ...]
     period: str
+    is_a_month: bool
     layer_end: str
 
     @property
@@ -65,7 +69,7 @@ class _Messages:
     markers: tuple[float, ...]
     notes: tuple[str, ...]
     places: dict[_Key, list[_Place]] = field(default_factory=dict)
-    forecast_leads: set[float] = field(default_factory=set)
+    forecast_leads: dict[_Key, float] = field(default_factory=dict)
 
 
 def scan(file: FileStamp, source: Source) -> Header:
@@ -76,6 +80,8 @@ def scan(file: FileStamp, source: Source) -> Header:
         found, unusable = _group_messages(stream, axes, [] if refuse_duplicates else None)
         if refuse_duplicates and (keys := _keys_that_differ_between_duplicates(stream, found)):
             found, unusable = _group_messages(stream, axes, keys)
+        if not refuse_duplicates:
+            _keep_one_period(found, source.duplicates)
         variables: list[Variable] = []
         for each, own in found.items():
             try:
@@ -121,13 +127,14 @@ def _group_messages(
                 member is not None,
                 (*traits, Trait("origin", "edition", str(message["edition"]))),
                 timing.period,
+                timing.is_a_month,
                 fields.layer_end(message),
             )
             if shared not in found:
                 found[shared] = _first_message(message, grid, axes)
             key = timing.time, member or 0, fields.level_of(message), timing.lead
             found[shared].places.setdefault(key, []).append(place if isinstance(place, tuple) else (place, 0))
-            found[shared].forecast_leads.add(timing.forecast_lead)
+            found[shared].forecast_leads[key] = timing.forecast_lead
     except (eccodes.PrematureEndOfFileError, eccodes.WrongLengthError, EOFError):
         raise GridshardError("it is truncated, or damaged within a message. Fetch it again.") from None
     return found, unusable
@@ -152,6 +159,22 @@ def _keys_that_differ_between_duplicates(stream: Any, found: dict[_Field, _Messa
         for other in others:
             keys += fields.differing_keys(_message_at(stream, first), _message_at(stream, other))
     return list(dict.fromkeys(keys))
+
+
+def _keep_one_period(found: dict[_Field, _Messages], duplicates: str) -> None:
+    """`duplicates` also chooses between a file's totals over two periods up to the same time."""
+    rivals: dict[tuple[_Field, _Key], list[_Messages]] = {}
+    for each, own in found.items():
+        without_period = replace(each, period="", is_a_month=False)
+        for key in own.places if each.period else ():
+            rivals.setdefault((without_period, key), []).append(own)
+    for (_, key), those in ((place, those) for place, those in rivals.items() if len(those) > 1):
+        chosen = (max if duplicates == "last" else min)(those, key=lambda own: own.places[key])
+        chosen.notes = tuple(dict.fromkeys([*chosen.notes, _ONE_PERIOD_NOTE]))
+        for own in (own for own in those if own is not chosen):
+            del own.places[key], own.forecast_leads[key]
+    for each in [each for each, own in found.items() if not own.places]:
+        del found[each]
 
 
 def _one_place_each(stream: Any, own: _Messages, source: Source) -> dict[_Key, _Place]:
@@ -186,7 +209,8 @@ def _variables(
     lead_units = "months" if axes.lead == "forecastMonth" else "s"
     for times, members, levels, leads in _full_tables(list(places)):
         shape = len(times), len(members), len(levels), len(leads)
-        table = np.array([places[key] for key in itertools.product(times, members, levels, leads)])
+        keys = list(itertools.product(times, members, levels, leads))
+        table = np.array([places[key] for key in keys])
         stored = StoredVariable(
             file,
             "grib",
@@ -198,7 +222,12 @@ def _variables(
             messages=table.reshape(*shape, 2),
         )
         spans = [
-            Trait("period", "period", shared.period, frozenset(own.forecast_leads)),
+            Trait(
+                "period",
+                "month" if shared.is_a_month else "span",
+                shared.period,
+                frozenset(map(own.forecast_leads.__getitem__, keys)),
+            ),
             Trait("layer", "end", shared.layer_end, frozenset(levels)),
         ]
         yield Variable(

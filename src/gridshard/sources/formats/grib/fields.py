@@ -4,6 +4,7 @@ In GRIB 2, every key of the product definition describes the field, unless it is
 its level, its member or its production. So a template that is new to gridshard loses nothing.
 """
 
+import functools
 import re
 from collections.abc import Iterable, Iterator
 from typing import Any
@@ -31,11 +32,15 @@ _LOCAL_KEYS = ("direction", "frequency", "channel", "instrument", "quantile", "i
 _PLAIN_TYPES = {"an", "fc", "cf", "pf", "4v", "fg", "ia", "oi", "3v", "cv", "fcmean"}
 # Its types that are worked out from all the members. Their `number`, if any, is a cluster's or a quantile's.
 _ENSEMBLE_STATISTICS = {"em", "es", "ep", "efi", "efic", "sot", "taem", "taes", "hcmean", "cm", "cs", "tu"}
+# Types of generating process whose result is no value of the parameter itself: probabilities, errors,
+# climatologies and differences.
+_OTHER_QUANTITIES = (5, 6, 7, 9, 16, 20, 21)
 _ORIGIN_KEYS = (
     *("centre", "mars.origin", "mars.system", "mars.class", "mars.stream", "mars.type", "mars.expver"),
     *("satelliteNumber", "generatingProcessIdentifier", "typeOfGeneratingProcess", "subCentre", "paramId"),
 )
 _PRESSURE, _NO_SURFACE = 100, 255  # codes of a type of surface
+_trait = functools.lru_cache(maxsize=4096)(Trait)  # thousands of variables share a few
 _template_keys: dict[tuple[int, int], list[str]] = {}
 
 
@@ -74,17 +79,21 @@ def member_of(message: Any) -> int | None:
 
 def field_traits(message: Any) -> list[Trait]:
     values = dict(_template_values(message)) if message["edition"] == 2 else {}
+    if (process := message.message_get("typeOfGeneratingProcess", int, None)) in _OTHER_QUANTITIES:
+        values["typeOfGeneratingProcess"] = str(process)
+    if message.get("NV") and message.get("typeOfLevel") == "hybrid":  # level 90 of 91 is not level 90 of 137
+        values["levels"] = str(message["NV"] // 2 - 1)
     if kind := message.get("marsType"):
         local = {"type": None if kind in _PLAIN_TYPES else kind}
         local |= {key: _text(message, f"mars.{key}") for key in _LOCAL_KEYS}
         local["number"] = _text(message, "mars.number") if kind in _ENSEMBLE_STATISTICS else None
         values |= {key: value for key, value in local.items() if value and (key, value) != ("number", "0")}
-    return [Trait("field", key, value) for key, value in values.items()]
+    return [_trait("field", key, value) for key, value in values.items()]
 
 
 def origin_traits(message: Any, more_keys: Iterable[str]) -> list[Trait]:
     values = {key.removeprefix("mars."): _text(message, key) for key in (*_ORIGIN_KEYS, *more_keys)}
-    return [Trait("origin", key, value) for key, value in values.items() if value]
+    return [_trait("origin", key, value) for key, value in values.items() if value]
 
 
 def differing_keys(one: Any, other: Any) -> list[str]:
@@ -128,12 +137,15 @@ def _coded_keys(message: Any, sections: Iterable[int]) -> list[str]:
 
 def _code(message: Any, key: str) -> str:
     """A key as its number, which stays the same when ecCodes' tables change their words."""
-    if eccodes.codes_get_size(message.codes_id, key) == 1 and eccodes.codes_is_missing(message.codes_id, key):
-        return ""
     try:
-        return "+".join(map(str, eccodes.codes_get_array(message.codes_id, key, int)))
-    except eccodes.GribInternalError:  # it is text or bytes
+        if eccodes.codes_get_size(message.codes_id, key) > 1:
+            return _text(message, key)
+        number = eccodes.codes_get_long(message.codes_id, key)
+    except eccodes.KeyValueNotFoundError:
+        return ""
+    except eccodes.GribInternalError:  # it is text
         return _text(message, key)
+    return "" if number == eccodes.CODES_MISSING_LONG else str(number)
 
 
 def _text(message: Any, key: str) -> str:
@@ -141,13 +153,12 @@ def _text(message: Any, key: str) -> str:
         return ""
     if eccodes.codes_get_size(message.codes_id, key) > 1:
         return "+".join(map(str, eccodes.codes_get_array(message.codes_id, key)))
-    return eccodes.codes_get(message.codes_id, key, str)
+    return eccodes.codes_get_string(message.codes_id, key)
 
 
 def _scaled(message: Any, name: str) -> float | None:
     value, factor = (
-        _code(message, key).partition("+")[0] if eccodes.codes_is_defined(message.codes_id, key) else ""
-        for key in (f"scaledValueOf{name}", f"scaleFactorOf{name}")
+        _code(message, f"{key}Of{name}").partition("+")[0] for key in ("scaledValue", "scaleFactor")
     )
     return float(f"{value}e{-int(factor or 0)}") if value else None
 

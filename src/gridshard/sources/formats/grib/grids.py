@@ -96,8 +96,6 @@ def _move_last_point_to_far_corner(message: Any, shape: tuple[int, int]) -> None
 
 
 def _projected(message: Any, shape: tuple[int, int]) -> Grid | None:
-    if message["gridType"].startswith("mercator") and message.get("orientationOfTheGridInDegrees"):
-        return None
     projection = message["projString"]
     first = project(
         projection, *([message[f"{name}OfFirstGridPointInDegrees"]] for name in ("longitude", "latitude"))

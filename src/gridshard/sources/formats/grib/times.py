@@ -7,6 +7,7 @@ import eccodes
 
 from gridshard.config.source import Axes
 from gridshard.sources.calendars import month_start, to_dates, to_seconds
+from gridshard.sources.conventions.mrms import is_mrms
 from gridshard.units import duration_text
 
 CALENDAR = "proleptic_gregorian"
@@ -17,7 +18,7 @@ AXIS_NAMES = frozenset(["time", "valid_time", "step", "number", *SEASONAL_AXES.v
 # ECMWF's reanalyses file their accumulations as short forecasts, which users read as a time series.
 _REANALYSES = {"ea", "e5", "l5", "ei", "e4", "e2", "ep", "rr"}
 _MONTHLY_MEANS_OF_DAYS = {"moda", "edmo", "wamd", "ewmo", "msdc"}  # ECMWF's streams
-_MONTH, _SECOND = 3, (13, 254)  # codes of a unit of time
+_SECOND = (13, 254)  # its codes as a unit of time
 _DAY = 86400
 
 
@@ -26,15 +27,15 @@ class Timing:
     time: int
     lead: int  # in seconds, or in months if `axes` asks for that
     forecast_lead: int  # from the forecast's start, whichever time the message is filed at
-    period: str  # what a statistic is taken over; "" for an instant or a month
+    period: str  # what a statistic is taken over; "" for an instant
+    is_a_month: bool = False  # the period is a calendar month, from the forecast's start
 
 
 def timing_of(message: Any, axes: Axes) -> Timing:
     start, valid = _start_and_valid_time(message)
-    steps = None if message.get("stepType", "instant") == "instant" else _steps_in_seconds(message)
-    month = _month_averaged(message, start, valid, steps)
-    if month is not None and not axes.time:
-        return Timing(month, 0, 0, "")
+    if message.get("marsStream") in _MONTHLY_MEANS_OF_DAYS and not axes.time:
+        # Means of accumulations are dated by their first forecast, which starts on the day before the month.
+        return Timing(_month_around(start + _DAY)[0], 0, 0, "")
 
     time = start
     if axes.time == "valid_time" or (not axes.time and message.get("marsClass") in _REANALYSES):
@@ -43,10 +44,17 @@ def timing_of(message: Any, axes: Axes) -> Timing:
         time = _moment(message["indexingDate"], message.message_get("indexingTime", int))
     if axes.lead == "forecastMonth":
         return Timing(time, message.get("forecastMonth") or _months_ahead(time, valid), valid - start, "")
-    period = ""
-    if steps and month is None:
-        period = f"over{duration_text(steps[1] - steps[0])}" if steps[0] else "fromstart"
-    return Timing(time, valid - time, valid - start, period)
+    steps = None if message.get("stepType", "instant") == "instant" else _steps_in_seconds(message)
+    if not steps:
+        return Timing(time, valid - time, valid - start, "")
+    if steps[0]:
+        return Timing(time, valid - time, valid - start, f"over{duration_text(steps[1] - steps[0])}")
+    first, end = _month_around(start) if valid - start > 27 * _DAY else (None, 0)
+    # A mean of many short forecasts ends with the last of them.
+    slack = _DAY if message.get("numberOfTimeRanges", 0) > 1 else 0
+    return Timing(
+        time, valid - time, valid - start, "fromstart", start == first and abs(valid - end) <= slack
+    )
 
 
 def _moment(day: int, clock: int) -> int:
@@ -56,13 +64,14 @@ def _moment(day: int, clock: int) -> int:
 def _start_and_valid_time(message: Any) -> tuple[int, int]:
     second = message.get("second", 0)
     if 0 < second < 60:  # ecCodes' `dataTime` and `validityTime` drop seconds, and print an error
-        start = _moment(message["dataDate"], message["hour"] * 100 + message["minute"]) + second
+        start = _moment(message["dataDate"], message["hour"] * 100 + message["minute"])
+        start += 0 if is_mrms(message.message_get("centre", int), message.get("discipline")) else second
     else:
         start = _moment(message["dataDate"], message["dataTime"])
     unit = message.message_get("indicatorOfUnitOfTimeRange", int, None)
     if unit is None:  # an observation, such as a satellite's image
         return start, start
-    if start % 60 or unit in _SECOND:
+    if 0 < second < 60 or unit in _SECOND:
         return start, start + (_steps_in_seconds(message) or (0, 0))[1]
     return start, _moment(message["validityDate"], message["validityTime"])
 
@@ -77,19 +86,10 @@ def _steps_in_seconds(message: Any) -> tuple[int, int] | None:
         return None
 
 
-def _month_averaged(message: Any, start: int, valid: int, steps: tuple[int, int] | None) -> int | None:
-    """The start of the month of which the message is a statistic, or None if it is of no whole month."""
-    if message.get("marsStream") in _MONTHLY_MEANS_OF_DAYS:
-        # Means of accumulations are dated by their first forecast, which starts on the day before the month.
-        date = to_dates(start + _DAY, CALENDAR)
-        return month_start(12 * date.year + date.month - 1, CALENDAR)
-    unit = message.message_get("indicatorOfUnitForTimeRange", int, None)
-    is_statistic = message.get("stepType", "").startswith("avg") or message.get("numberOfTimeRanges", 0) > 1
-    if not steps or steps[0] or not (is_statistic or (isinstance(unit, int) and unit == _MONTH)):
-        return None
-    date = to_dates(start, CALENDAR)
-    first, end = (month_start(12 * date.year + date.month - 1 + n, CALENDAR) for n in (0, 1))
-    return first if start == first and abs(valid - end) <= _DAY else None
+def _month_around(time: int) -> tuple[int, int]:
+    date = to_dates(time, CALENDAR)
+    months = 12 * date.year + date.month - 1
+    return month_start(months, CALENDAR), month_start(months + 1, CALENDAR)
 
 
 def _months_ahead(start: int, valid: int) -> int:
