@@ -150,6 +150,11 @@ def test_no_echo_is_never_read_as_its_marker():
     values = np.tile([np.nan, -1, 2, 3], (3, 1))
     write_odim("a.h5", [(values, {"quantity": "RATE", "undetect": np.nan, "nodata": -1})])
     same(frames("a.h5")[0, 0, 0], [0, np.nan, 2, 3])
+    markers = {"quantity": "RATE", "undetect": np.float32(-888.8), "nodata": np.float32(-999.9)}
+    same(
+        frames(write_odim("a.h5", [(np.tile([-888.8, -999.9, 2, 3], (3, 1)), markers)]))[0, 0, 0],
+        [0, np.nan, 2, 3],
+    )
     with warned("names no quantity"):
         same(frames(write_odim("a.h5", [(values, {"undetect": -1})]))[0, 0, 0], [np.nan, np.nan, 2, 3])
 

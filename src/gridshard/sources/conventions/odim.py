@@ -121,7 +121,8 @@ def _packing(array: Array, what: dict[str, Any], quantity: str) -> Packing:
     if gain == 0:
         raise GridshardError(f"the gain of '{array.path}' is 0, which would erase it. Correct the attribute.")
     packing = Packing(array.dtype.str[1:], scale=float(gain or 1), offset=float(offset or 0))
-    packing = with_fills(packing, [] if nodata is None else [nodata])
+    if nodata is not None:  # a float32 attribute may stand for a float64 value, such as -999.9
+        packing = with_fills(packing, [nodata, float(f"{nodata:.7g}")][: 1 + (array.dtype.kind == "f")])
     if undetect is None or undetect == nodata or str(undetect) == str(nodata):  # both may be NaN
         return packing
     if _AMOUNT.match(quantity):

@@ -106,7 +106,8 @@ def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
     undetected = None
     if packing.undetected:
         marker, no_echo = packing.undetected
-        undetected = np.isnan(raw) if np.isnan(marker) else raw == marker
+        single = raw.astype(np.float32, copy=False)  # a marker and the values may differ in precision
+        undetected = np.isnan(single) if np.isnan(marker) else single == np.float32(marker)
     masks += [raw == fill for fill in packing.fills if _may_hold(raw, fill)]
     masks += [] if packing.low is None else [raw < packing.low]
     masks += [] if packing.high is None else [raw > packing.high]

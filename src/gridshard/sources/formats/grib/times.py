@@ -48,7 +48,9 @@ def timing_of(message: Any, axes: Axes) -> Timing:
     if not steps:
         return Timing(time, valid - time, valid - start, "")
     if steps[0]:
-        return Timing(time, valid - time, valid - start, f"over{duration_text(steps[1] - steps[0])}")
+        length = steps[1] - steps[0]
+        period = "1month" if 28 * _DAY <= length <= 31 * _DAY else duration_text(length)
+        return Timing(time, valid - time, valid - start, f"over{period}")
     first, end = _month_around(start) if valid - start > 27 * _DAY else (None, 0)
     # A mean of many short forecasts ends with the last of them.
     slack = _DAY if message.get("numberOfTimeRanges", 0) > 1 else 0
