@@ -11,6 +11,7 @@ dependencies:
   - pydantic>=2.11,<3
   - python-isal>=1.8
   - pyyaml>=6.0.3
+  - scipy>=1.14.1
   - cf-units>=3.3
   - pillow>=10.1
   - h5py>=3.12.1

@@ -101,7 +101,8 @@ def catalog_of(target):
     whole = target.config
     own = targets_of(validate(Config, target.settings | {"output": whole.output}))[target.kind, target.name]
     time_mean = list(filter(whole.wants_time_mean, target.sources))
-    script("catalog")(own, time_mean, list(filter(whole.wants_area_weights, target.sources)), 1)
+    area_bins = list(filter(whole.wants_area_weights, target.sources))
+    script("catalog")(own, time_mean, area_bins, list(filter(whole.stores_computed_train, target.sources)), 1)
     return Catalog.read(target.catalog_path)
 
 
@@ -128,8 +129,9 @@ def plan(settings):
 def run_job(target, job, threads=1):
     paths = target.paths
     outputs = [target.path] if job.stage == "merge" else paths.outputs(job)
-    threaded = job.stage in ("store", "moments", "sample", "shard")
-    script(job.stage)(paths.spec(job), *outputs, *[threads] * threaded)
+    name = "fit" if job.stage in ("weights", "climatology") else job.stage
+    threaded = name in ("store", "fit", "moments", "sample", "shard")
+    script(name)(paths.spec(job), *outputs, *[threads] * threaded)
 
 
 def build(settings, threads=1):

@@ -13,8 +13,8 @@ import yaml
 from support import build, config, loaded, manifest, noise, same, samples, warned, windows, write
 
 from gridshard.pipeline.summary import summary
-from gridshard.sampling.orientation import Orientation, disagreement
 from gridshard.sources.grid import Grid
+from gridshard.sources.orientation import Orientation, disagreement
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::gridshard.GridshardWarning"

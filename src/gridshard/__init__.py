@@ -45,12 +45,16 @@ def snakefile() -> str:
 
 
 def open_source(
-    files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]], **keys: Any
+    files: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
+    *,
+    config: str | os.PathLike[str] | None = None,
+    **keys: Any,
 ) -> xarray.DataArray:
     """Open files as the workflow reads them: a lazy (time, member, channel, y, x) array.
 
-    `keys` are those of a source in a config, such as `variables`, `levels` and `crop`.
+    `keys` are those of a source in a config, such as `variables`, `crop` and `transforms`. With the path of a
+    `config`, they may name its sources, as in `source="era5"`, and its splits apply.
     """
-    from gridshard.sources.view import open_view
+    from gridshard.loading.source import open_view
 
-    return open_view({"files": files, **keys})
+    return open_view({"files": files, **keys}, config)

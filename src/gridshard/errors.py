@@ -50,6 +50,9 @@ def collected_warnings() -> Iterator[list[str]]:
 @contextmanager
 def about(subject: str) -> Iterator[None]:
     """Prefix `subject` to any gridshard error or warning from inside the `with` statement."""
+    if not subject:
+        yield
+        return
     try:
         with collected_warnings() as messages:
             yield

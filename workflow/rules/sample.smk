@@ -5,6 +5,8 @@ rule sample:
         files=files_of("sample"),
         constants=upstream("normalize", of="sample"),
         stored=upstream("store", of="sample"),
+        weights=upstream("weights", of="sample"),
+        climatologies=upstream("climatology", of="sample"),
     output:
         table="{work}/sample/{key}.pickle",
         spool="{work}/sample/{key}.spool",

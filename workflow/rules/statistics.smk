@@ -3,7 +3,9 @@ rule moments:
     input:
         spec=ancient("{work}/specs/moments/{key}.spec"),
         files=files_of("moments"),
-        copies=upstream("store", of="moments"),
+        stored=upstream("store", of="moments"),
+        weights=upstream("weights", of="moments"),
+        climatologies=upstream("climatology", of="moments"),
     output:
         sketches="{work}/moments/{key}.pickle",
     log:

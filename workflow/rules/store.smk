@@ -4,6 +4,8 @@ rule store:
         spec=ancient("{work}/specs/store/{key}.spec"),
         files=files_of("store"),
         copies=upstream("store", of="store"),
+        weights=upstream("weights", of="store"),
+        climatologies=upstream("climatology", of="store"),
     output:
         receipt="{work}/store/{key}.pickle",
     log:

@@ -70,12 +70,13 @@ def settings_as_json(wildcards):
 
 
 def catalog_options(wildcards, input):
-    """What to measure besides, and whether to forget. That is no reason to rerun, so it takes `input`."""
+    """What to measure besides and where, and whether to forget. That is no reason to rerun, so it takes `input`."""
     sources = target_of(wildcards).sources if workflow.is_main_process else []
     time_mean = [f"--time-mean={name}" for name in sources if SETTINGS.wants_time_mean(name)]
     area_bins = [f"--area-bins={name}" for name in sources if SETTINGS.wants_area_weights(name)]
+    from_store = [f"--from-store={name}" for name in sources if SETTINGS.stores_computed_train(name)]
     forced = [f"--forced-run={name_of_this_run()}"] if workflow.dag_settings.forceall else []
-    return [f"--output={FOLDER}", *time_mean, *area_bins, *forced]
+    return [f"--output={FOLDER}", *time_mean, *area_bins, *from_store, *forced]
 
 
 @functools.cache

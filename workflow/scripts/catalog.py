@@ -19,7 +19,7 @@ from gridshard.pipeline.own_files import reserve_dataset, reserve_statistics
 from gridshard.pipeline.scanning import InputScan
 from gridshard.pipeline.scripts import parser_of, say
 from gridshard.pipeline.snapshots import stamps_digest
-from gridshard.pipeline.source_jobs import SourceJobs
+from gridshard.pipeline.source_jobs import PlannedSources
 from gridshard.pipeline.targets import DatasetTarget, Target, targets_of
 from gridshard.sources.files.merge import merge_headers
 from gridshard.stats.sketch import SketchOptions
@@ -29,6 +29,7 @@ def main(
     target: Target,
     time_mean: Sequence[str],
     area_bins: Sequence[str],
+    from_store: Sequence[str],
     threads: int,
     forced_run: str | None = None,
 ) -> None:
@@ -43,21 +44,22 @@ def main(
     # This comes before the scan, so that a file which changes in between shows as changed next time.
     snapshot = target.inputs.snapshot(target.key, target.patterns, target.given_files)
 
-    sources = {}
+    files = {}
     for name, headers in scan.headers(forced_run, threads).items():
         with about(f"source '{name}'"):
-            series = merge_headers(headers, config.sources[name])
-            options = SketchOptions(time_mean=name in time_mean, area_bins=name in area_bins)
-            sources[name] = SourceJobs(name, series, config, options, graph)
+            files[name] = merge_headers(headers, config.sources[name])
         # No pattern names the files that a virtual dataset points to.
-        parts = {part for each in series.slices for part in each.stored.parts}
+        parts = {part for each in files[name].slices for part in each.stored.parts}
         for part in sorted(parts, key=lambda each: each.path):
             snapshot.inputs.setdefault(part.path, stamps_digest([part]))
+    options = {name: SketchOptions(name in time_mean, name in area_bins) for name in target.sources}
+    planned = PlannedSources(config, files, options, from_store, graph)
+    sources = planned.jobs
 
     if isinstance(target, DatasetTarget):
         set_aside_if_broken(target.path.parent)
         with about(f"dataset '{target.name}'"):
-            dataset = DatasetJobs(target.name, config, sources, graph)
+            dataset = DatasetJobs(target.name, config, planned, graph)
         last_job, fitted = dataset.add_describe(target.settings, snapshot), dataset.fitted_sources
         announcement = dataset.announcement()
     else:
@@ -79,6 +81,7 @@ if __name__ == "__main__":
     parser.add_argument("--output", required=True, help="the config's output folder")
     parser.add_argument("--time-mean", action="append", default=[], metavar="SOURCE")
     parser.add_argument("--area-bins", action="append", default=[], metavar="SOURCE")
+    parser.add_argument("--from-store", action="append", default=[], metavar="SOURCE")
     parser.add_argument("--forced-run", help="any name for this run, if it is to trust no earlier one")
     given = parser.parse_args()
     gc.set_threshold(100_000)  # a large archive makes a million objects that all stay
@@ -86,4 +89,4 @@ if __name__ == "__main__":
         settings = json.load(stdin) | {"output": given.output}
     kind, name = given.catalog.parts[-3:-1]
     wanted = targets_of(validate(Config, settings))[kind, name]
-    main(wanted, given.time_mean, given.area_bins, given.threads, given.forced_run)
+    main(wanted, given.time_mean, given.area_bins, given.from_store, given.threads, given.forced_run)

@@ -20,7 +20,7 @@ from gridshard.pipeline.scanning import check_zarr_stores
 from gridshard.pipeline.scripts import parser_of
 from gridshard.pipeline.specs import DescribeSpec
 from gridshard.records.entries import file_entries, write_file
-from gridshard.sampling.orientation import Orientation
+from gridshard.sources.orientation import Orientation
 from gridshard.stats.normalization import to_json
 
 

@@ -17,6 +17,7 @@ from gridshard.units import size_text
 
 # Sketches and receipts stay: they are small, and spare a later run its passes.
 _SAMPLES = "sample/*.pickle", "sample/*.spool"
+_READING_STAGES = "moments", "sample", "store", "climatology"
 _STAGED = "*.?????-of-?????.tfrecords", "index/*.npy"
 
 
@@ -62,8 +63,8 @@ def _large_files(paths: OutputPaths, needed: set[JobId]) -> Iterator[Path]:
     for folder in paths.work.glob("shard/*"):
         if has_key(folder.name) and JobId.of(folder) not in needed:
             yield from (each for pattern in _STAGED for each in folder.glob(pattern))
-    if all(paths.result(job).exists() for job in needed if job.stage in ("moments", "sample", "store")):
-        yield from keyed_files(paths.work, "copies/*.npy")
+    if all(paths.result(job).exists() for job in needed if job.stage in _READING_STAGES):
+        yield from keyed_files(paths.work, "copies/*.np[yz]")
 
 
 def _unused_plans(paths: OutputPaths, kept: dict[Path, Catalog], spare: set[Path]) -> Iterator[Path]:

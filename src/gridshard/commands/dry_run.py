@@ -20,6 +20,7 @@ from gridshard.pipeline.jobs import VERSIONS, Cost, Job, JobId
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.resources import cluster_threads, megabytes
 from gridshard.pipeline.targets import DatasetTarget, Target, targets_of
+from gridshard.report.text import chain_lines
 from gridshard.units import size_text
 
 _MOST_REASONS = 6
@@ -52,6 +53,8 @@ def dry_run_lines(config: Config, outputs: Mapping[str, bool], forced: bool) -> 
             reasons = _reasons(target, catalog)
             more = "; and more" if len(reasons) > _MOST_REASONS else ""
             yield f"{target.name}: {'; '.join(reasons[:_MOST_REASONS])}{more}."
+            outline = load_spec(target.paths.spec(catalog.last_job))[2].outline
+            yield from (f"  {line}" for line in chain_lines(outline.sources))
     for job in due.values():
         costs[job.id.stage].append(job.cost)
     if pending.get(os.path.realpath(OutputPaths.of(config).report)):
@@ -69,7 +72,7 @@ def _table(by_stage: dict[str, list[Cost]]) -> Iterator[str]:
             table.append(
                 [stage, f"{len(costs):,}", *(size_text(each) if is_heavy else "-" for each in sizes)]
             )
-    yield from ["", *(f"{row[0]:<10}{row[1]:>7}{row[2]:>10}{row[3]:>10}{row[4]:>16}" for row in table)]
+    yield from ["", *(f"{row[0]:<11}{row[1]:>6}{row[2]:>10}{row[3]:>10}{row[4]:>16}" for row in table)]
     yield from ["", "Sizes are estimates, before compression. Nothing was built."]
 
 

@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from gridshard.config import transforms
 from gridshard.config.base import Model
 from gridshard.config.datasets import KINDS, Common, Keep, Patched, Window
 from gridshard.config.normalize import Given, Normalize
@@ -16,6 +17,13 @@ _SECTIONS: dict[str, type[Model]] = {
     "sources.NAME.crop": Crop,
     "sources.NAME.extent": Extent,
     "sources.NAME.statistics": Statistics,
+    "sources.NAME.transforms": transforms.Transform,
+    "transforms.derive.NAME": transforms.Derived,
+    "transforms.deaccumulate": transforms.Deaccumulate,
+    "transforms.resample": transforms.Resample,
+    "transforms.regrid": transforms.Regrid,
+    "transforms.orient": transforms.Orient,
+    "transforms.climatology and transforms.anomaly": transforms.Climatology,
     "splits.NAME, by date": Dates,
     "splits.NAME, by cycle": Cycle,
     "splits.NAME, by files": Files,

@@ -5,6 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from gridshard.config.base import Model, Name, PathText, Seed
+from gridshard.config.chains import check_chains, inherited_missing, made_from
 from gridshard.config.datasets import Dataset
 from gridshard.config.source import Source
 from gridshard.config.splits import Splits
@@ -32,6 +33,9 @@ class Config(Model):
     def _names_exist(self) -> Self:
         if not self.datasets and not any(source.statistics for source in self.sources.values()):
             raise ValueError("there is nothing to build. Add `datasets`, or `statistics: {}` to a source.")
+        check_chains(self.sources)
+        for name, source in self.sources.items():
+            self.sources[name] = source.model_copy(update={"missing": inherited_missing(self.sources, name)})
         for name, dataset in self.datasets.items():
             with about(f"datasets.{name}"):
                 for source in dataset.source_names():
@@ -52,6 +56,14 @@ class Config(Model):
         """Whether any dataset that reads this source weighs its cells by area."""
         readers = (dataset for name, dataset in self.datasets.items() if source in self.sources_of(name))
         return any(rule.weights == "area" for dataset in readers for rule in dataset.normalize_rules())
+
+    def stores_computed_train(self, source: str) -> bool:
+        """Whether a source is computed, and a memmap store holds its split train for the statistics to read."""
+        readers = (dataset for name, dataset in self.datasets.items() if source in self.sources_of(name))
+        is_computed = any(self.sources[each].transforms for each in made_from(self.sources, source))
+        return is_computed and any(
+            each.format == "memmap" and "train" in (each.splits or self.splits) for each in readers
+        )
 
     def sources_of(self, dataset: str) -> list[str]:
         """The sources that a dataset reads, in the order of its `source_names`."""

@@ -4,12 +4,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Discriminator, Field, Tag, model_validator
 
-from gridshard.config.base import Index, Latitudes, Longitudes, Many, Model, PathText
+from gridshard.config.base import Index, Latitudes, Longitudes, Many, Model, Name, OneOrList, PathText
+from gridshard.config.transforms import Transform
 from gridshard.config.values import Offset, Period, Start
 
 BareAxis = Literal["time", "member", "channel", "y", "x"]
 Level = Annotated[float | str, Field(union_mode="left_to_right")]
 Missing = Literal["error", "skip", "fill"]
+_WITH_SOURCE = {
+    "files": "Remove one of them.",
+    **dict.fromkeys(["variables", "levels", "leads"], "Use the transform `select`."),
+    **dict.fromkeys(["scale", "offset", "units"], "Use the transform `derive`."),
+}
 
 
 class Axes(Model):
@@ -84,10 +90,14 @@ LevelsKey = Annotated[
 
 
 class Source(Model):
-    """Files that together hold one series of gridded fields."""
+    """One series of gridded fields, from files or from other sources."""
 
-    files: Many[PathText]
+    files: Many[PathText] = Field(default_factory=list)
     """The input files: a path, a glob or a list of them. A list keeps its order; a glob is sorted."""
+    source: Many[Name] | None = None
+    """Instead of `files`: another source, or several on one grid to join at the steps that all of them have."""
+    transforms: Annotated[list[Transform], OneOrList()] = Field(default_factory=list)
+    """What to compute from the values, in this order, after `crop`, `scale` and `offset`."""
     variables: Many[str] | None = None
     """Variables to read, in channel order. Default: all on the grid. For a bare array, its channel names."""
     levels: LevelsKey | None = None
@@ -101,7 +111,7 @@ class Source(Model):
     duplicates: Literal["error", "first", "last"] = "error"
     """What to do when files hold the same variable, level, member and time."""
     missing: Missing = "error"
-    """What to do when a sample holds a missing value."""
+    """What to do when a sample holds a missing value. With `source`, the default is the most lenient of those."""
     fill_values: dict[str, Many[float]] = Field(default_factory=dict)
     """Numbers per variable that mark a value as missing, as stored: before any unpacking."""
     scale: dict[str, float] = Field(default_factory=dict)
@@ -131,8 +141,21 @@ class Source(Model):
     extent: Extent | None = None
     """The coordinates of a bare array's grid. Default: global, row 0 north, column 0 at 0 degrees east."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _has_files_or_sources(cls, given: Any) -> Any:
+        if not isinstance(given, dict) or given.get("source") is None:
+            return given
+        return {key: value for key, value in given.items() if (key, value) != ("files", [])}
+
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
+        if not self.files and not self.source:
+            raise ValueError("`files` is missing. Add it, or `source` to make it from another source.")
+        for key in self.model_dump(exclude_defaults=True) if self.source else ():
+            if key not in ("source", "transforms", "crop", "missing", "statistics"):
+                advice = _WITH_SOURCE.get(key, "Set it on the source that has the files.")
+                raise ValueError(f"`{key}` does not go with `source`. {advice}")
         if self.array is None:
             if isinstance(self.axes, list):
                 raise ValueError("a list of axes describes a bare array. Add `array: NAME`.")
@@ -148,6 +171,17 @@ class Source(Model):
             raise ValueError("`start` needs `step`, as in `step: 6h`.")
         self._refuse_any(["levels", "leads"], "needs coordinates, which a bare array lacks. Remove it.")
         return self
+
+    def other_sources(self) -> list[str]:
+        """Those whose values or grids it needs."""
+        return list(
+            dict.fromkeys(
+                filter(None, [*(self.source or ()), *(each.other_source for each in self.transforms)])
+            )
+        )
+
+    def weight_files(self) -> list[str]:
+        return [each.regrid.weights for each in self.transforms if each.regrid and each.regrid.weights]
 
     def _refuse_any(self, keys: list[str], reason: str) -> None:
         for key in keys:

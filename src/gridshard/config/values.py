@@ -104,6 +104,11 @@ def _positive_duration(value: object) -> Duration:
     return duration
 
 
+def _duration_or_month(value: object) -> Duration | str:
+    is_month = re.fullmatch(r"(1\s*)?(month|monthly|mon|mo)", str(value).strip().lower())
+    return "month" if is_month else _positive_duration(value)
+
+
 def _steps_or_duration(value: object) -> int | Duration:
     return int(str(value)) if re.fullmatch(r"[+-]?\d{1,9}", str(value).strip()) else Duration.parse(value)
 
@@ -120,6 +125,9 @@ _AS_TEXT = PlainSerializer(lambda value: value if isinstance(value, int) else st
 
 Size = Annotated[int, PlainValidator(parse_size), _json_type("size")]
 Period = Annotated[Duration, PlainValidator(_positive_duration), _AS_TEXT, _json_type("duration")]
+PeriodOrMonth = Annotated[
+    Duration | str, PlainValidator(_duration_or_month), _AS_TEXT, _json_type("duration or month")
+]
 Offset = Annotated[
     int | Duration, PlainValidator(_steps_or_duration), _AS_TEXT, _json_type("duration or count")
 ]

@@ -13,6 +13,7 @@ from gridshard.records.blocks import BlockEntry
 from gridshard.records.entries import FileEntry, ManifestModel, file_entries, measure_file
 from gridshard.records.shards import ShardEntry
 from gridshard.sampling.recipe import Feature, Recipe
+from gridshard.sampling.splits import AppliedTransform
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
@@ -57,6 +58,7 @@ class SourceEntry(ManifestModel):
     periodic: bool
     latitude: FileEntry | None = None
     longitude: FileEntry | None = None
+    transforms: list[AppliedTransform] = Field(default_factory=list)  # absent in release 1.0
 
 
 class StoreOutline(ManifestModel):

@@ -35,6 +35,7 @@ def source_entry(source: SplitSource) -> SourceEntry:
         step_seconds=series.step,
         grid=series.grid.shape,
         periodic=series.grid.periodic,
+        transforms=list(source.chain),
     )
 
 

@@ -10,6 +10,7 @@ from gridshard.sources.files.gather import AXES
 from gridshard.sources.files.series import FileSlice
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import SLAB_BYTES
+from gridshard.transforms.fitted import Fit
 
 _BYTES_PER_CUT = 300  # a patch's lines in a plan and its tables
 _BYTES_PER_ROW = 160  # a sample's entry, key and place, while a split is sorted
@@ -25,8 +26,14 @@ def copy_cost(slices: Iterable[FileSlice]) -> Cost:
 
 
 def store_cost(series: Series) -> Cost:
-    size = _size(series)
-    return Cost(size, size, memory=_reader_memory(series), memory_per_thread=_reader_memory(series))
+    size, reader = int(series.present.sum()) * series.frame_bytes, _reader_memory(series)
+    return Cost(_size(series), size, memory=reader, memory_per_thread=reader)
+
+
+def fit_cost(fit: Fit) -> Cost:
+    if fit.reads is None:
+        return Cost(fit.file_bytes, fit.file_bytes, memory=fit.memory_bytes)
+    return Cost(_size(fit.reads), fit.file_bytes, 0, fit.memory_bytes, _reader_memory(fit.reads))
 
 
 def moments_cost(series: Series, time_mean: bool) -> Cost:
@@ -61,9 +68,9 @@ def shard_cost(samples: int, record: int, jobs: int) -> Cost:
 
 
 def _size(series: Series) -> int:
-    return int(series.present.sum()) * series.frame_bytes
+    return int(series.present.sum()) * series.decoded_frame_bytes
 
 
 def _reader_memory(series: Series) -> int:
     """A reader holds a slab or a band of chunks as stored, as decoded, and in float64 to unpack it."""
-    return 4 * max(SLAB_BYTES, series.chunking.frames * series.frame_bytes)
+    return 4 * max(SLAB_BYTES, series.chunking.frames * series.frame_bytes) + series.chunking.working_bytes

@@ -16,7 +16,7 @@ from gridshard.pipeline.costs import sample_cost, shard_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
 from gridshard.pipeline.job_count import JobCounter
 from gridshard.pipeline.jobs import VERSIONS, JobId
-from gridshard.pipeline.source_jobs import SourceJobs
+from gridshard.pipeline.source_jobs import PlannedSources
 from gridshard.pipeline.specs import DescribeSpec, NormalizeSpec, PlannedStore, SampleSpec, ShardSpec
 from gridshard.sampling.doubts import doubts
 from gridshard.sampling.patches import Placement
@@ -30,7 +30,8 @@ from gridshard.units import size_text
 class DatasetJobs(JobPlanner):
     """The dataset's layout decides which jobs there are, and adds them through the JobPlanner's methods."""
 
-    def __init__(self, name: str, config: Config, sources: dict[str, SourceJobs], graph: JobGraph) -> None:
+    def __init__(self, name: str, config: Config, planned: PlannedSources, graph: JobGraph) -> None:
+        sources, self._prepared = planned.jobs, planned.prepared
         self._name, self._source_jobs, self._graph, self._seed = name, sources, graph, config.seed
         self._dataset = check_dataset(name, config, {each: jobs.source for each, jobs in sources.items()})
         self._layout = layout_named(self._dataset.config.format)
@@ -46,8 +47,9 @@ class DatasetJobs(JobPlanner):
         )
         self._check_job_count()
         self._normalize = self._add_normalize(wanted)
-        uncopied = {each: jobs.uncopied for each, jobs in sources.items()}
-        self._warnings = doubts(self._dataset.schema.recipe, uncopied, resolver.given_features)
+        self._warnings = doubts(
+            dataset.schema.recipe, dataset.sources, resolver.given_features, planned.preview
+        )
         for text in self._warnings:
             warn(text)
         self._bytes = self._layout.plan(self._dataset, self)
@@ -84,9 +86,9 @@ class DatasetJobs(JobPlanner):
         inputs = {
             name: [
                 InputFile(path=file.path, bytes=file.size, modified_ns=file.modified)
-                for file in source.series.input_files()
+                for file in source.input_files
             ]
-            for name, source in sources.items()
+            for name, source in self._source_jobs.items()
         }
         outline = DatasetOutline(
             format_version=FORMAT_VERSION,
@@ -152,12 +154,12 @@ class DatasetJobs(JobPlanner):
         self, split: str, spec: SampleSpec, upstream: list[JobId], record_bytes: int, identity: object
     ) -> None:
         block, jobs = spec.block, self._samples[split]
-        parts = [(self._source_jobs[name], part) for name, part in block.series.items()]
-        copies = [job for source, part in parts for job in source.copy_jobs(part)]
-        files = [path for source, part in parts for path in source.files_of(part)]
-        origins = [file for _, part in parts for file in part.input_files()]
+        parts = block.series.values()
+        before = [job for part in parts for job in self._prepared.jobs_before(part)]
+        files = [path for part in parts for path in self._prepared.files_of(part)]
+        origins = [file for part in parts for file in part.input_files()]
         label = f"{self._name}, {split}, block {len(jobs) + 1}"
         cost = sample_cost(block, self._dataset.draws, record_bytes)
         jobs.append(
-            self._graph.add("sample", spec, [*copies, *upstream], label, cost, identity, files, origins)
+            self._graph.add("sample", spec, [*before, *upstream], label, cost, identity, files, origins)
         )

@@ -12,6 +12,8 @@ from gridshard.ownership import key_of
 VERSIONS = {
     "catalog": 2,
     "store": 2,
+    "weights": 1,
+    "climatology": 1,
     "moments": 2,
     "merge": 2,
     "normalize": 2,

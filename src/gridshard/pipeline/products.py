@@ -17,7 +17,7 @@ from gridshard.pipeline.intermediates import load_result, save_result
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.records.entries import file_entries
 
-STAGES_WITH_PRODUCTS = ("store", "shard", "describe")
+STAGES_WITH_PRODUCTS = ("store", "weights", "climatology", "shard", "describe")
 
 
 @dataclass(frozen=True)

@@ -27,7 +27,9 @@ from gridshard.sources.stamp import change_mark, matching_files
 class InputScan:
     def __init__(self, target: Target) -> None:
         """Make it before anything else looks at the input."""
-        self._sources = {name: target.config.sources[name] for name in target.sources}
+        self._sources = {
+            name: each for name in target.needed_sources if (each := target.config.sources[name]).files
+        }
         self._paths = target.paths
         self._files = {
             name: [path for pattern in source.files for path in matching_files(pattern)]

@@ -1,42 +1,43 @@
-"""Planning the jobs that belong to a source: its copies, its statistics and its memmap store."""
+"""Planning the jobs that belong to a source: its statistics and its memmap store."""
 
+from collections.abc import Container, Mapping
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
+from gridshard.config.chains import made_from
 from gridshard.config.root import Config
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.layouts.manifest import Snapshot, StoreOutline
-from gridshard.pipeline.costs import copy_cost, moments_cost, store_cost
+from gridshard.pipeline.costs import moments_cost, store_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
 from gridshard.pipeline.jobs import VERSIONS, JobId
-from gridshard.pipeline.specs import CopySpec, MergeSpec, MomentsSpec, PlannedStore, StoreSpec
+from gridshard.pipeline.prepared import PreparedFiles
+from gridshard.pipeline.specs import MergeSpec, MomentsSpec, PlannedStore, StoreSpec
 from gridshard.records.blocks import band_rows
-from gridshard.sampling.splits import split_source
-from gridshard.sources.files.copies import slice_of_copy, slices_to_copy
-from gridshard.sources.files.series import FileSeries, FileSlice
+from gridshard.sampling.sources import SourceBuilder
+from gridshard.sampling.splits import SplitSource
+from gridshard.sources.files.series import FileSeries
 from gridshard.sources.series import Series
+from gridshard.sources.stamp import FileStamp, stamp
 from gridshard.stats.sketch import SketchOptions
 
 
 class SourceJobs:
     def __init__(
-        self, name: str, series: FileSeries, config: Config, options: SketchOptions, graph: JobGraph
+        self,
+        source: SplitSource,
+        input_files: list[FileStamp],
+        options: SketchOptions,
+        from_store: bool,
+        prepared: PreparedFiles,
+        graph: JobGraph,
     ) -> None:
-        self._name, self._block_size, self._options, self._graph = name, config.block_size, options, graph
-        self._copy_jobs: dict[str, JobId] = {}  # by the path of each copy
-        self.source = split_source(name, self._with_copies(series), config.splits)
-        self.uncopied = replace(self.source, series=series)  # can be read before any job has run
-
-    def copy_jobs(self, part: Series) -> list[JobId]:
-        """The jobs that must run before this part of the source can be read."""
-        return [self._copy_jobs[path] for path in sorted(part.opened_paths()) if path in self._copy_jobs]
-
-    def files_of(self, part: Series) -> set[str]:
-        """The user's files that are opened to read this part of the source."""
-        return {path for path in part.opened_paths() if path not in self._copy_jobs}
+        self.source, self.input_files = source, input_files
+        self._name, self._options, self._from_store = source.name, options, from_store
+        self._prepared, self._graph = prepared, graph
 
     @cached_property
     def fitted_on(self) -> str:
@@ -53,13 +54,13 @@ class SourceJobs:
             self._graph.add(
                 "moments",
                 replace(spec, options=self._options),
-                self.copy_jobs(spec.series),
+                self._prepared.jobs_before(spec.series),
                 f"{self._name}, block {n + 1}",
                 moments_cost(spec.series, self._options.time_mean),
-                files=self.files_of(spec.series),
-                origins=spec.series.input_files(),
+                files=self._prepared.files_of(spec.series),
+                origins=() if self._from_store else spec.series.input_files(),
             )
-            for n, spec in enumerate(self._moments_specs)
+            for n, spec in enumerate(self._measured_specs())
         ]
 
     def add_merge(self, snapshot: Snapshot) -> JobId:
@@ -85,14 +86,14 @@ class SourceJobs:
         for n, own in enumerate(self._blocks(np.arange(len(series)))):
             if wanted[own].any():
                 part, label = series.select(own), f"{self._name}, block {n + 1}"
-                spec, copies = StoreSpec(self._name, part), self.copy_jobs(part)
+                spec, before = StoreSpec(self._name, part), self._prepared.jobs_before(part)
                 blocks[int(own[0])] = self._graph.add(
                     "store",
                     spec,
-                    copies,
+                    before,
                     label,
                     store_cost(part),
-                    files=self.files_of(part),
+                    files=self._prepared.files_of(part),
                     origins=part.input_files(),
                 )
         outline = StoreOutline(
@@ -112,30 +113,22 @@ class SourceJobs:
     def count_store_jobs(self, steps: np.ndarray) -> int:
         return len(np.unique(steps // self._block_length(np.arange(len(self.source.series)))))
 
-    def _with_copies(self, series: FileSeries) -> Series:
-        """The series, reading time-ordered copies in the place of files whose chunks run along time."""
-        slices, chosen = list(series.slices), slices_to_copy(series, self._block_size)
-        group: dict[str, FileSlice] = {}
-        size = 0
-        for n in chosen:
-            # A copy is named by what it holds, and not by where the series puts that.
-            copied = [slices[n].stored, slices[n].take, slices[n].scale, slices[n].offset]
-            name = f"{digest([VERSIONS['store'], *copied])}.npy"
-            group[name] = replace(slices[n], steps=None, members=None)
-            size += copy_cost([slices[n]]).writes
-            slices[n] = slice_of_copy(slices[n], self._graph.paths.copy(name))
-            if size >= self._block_size or n == chosen[-1]:
-                label, cost = f"{self._name}, in time order", copy_cost(group.values())
-                files = (each.stored.file.path for each in group.values())
-                parts = (part for each in group.values() for part in each.stored.parts)
-                job = self._graph.add("store", CopySpec(group), [], label, cost, files=files, origins=parts)
-                self._copy_jobs |= {str(self._graph.paths.copy(each)): job for each in group}
-                group, size = {}, 0
-        return replace(series, slices=tuple(slices))
+    def _measured_specs(self) -> list[MomentsSpec]:
+        """Where the memmap store holds computed values, statistics read those, and not the input again."""
+        if not self._from_store:
+            return self._moments_specs
+        series = self.source.series
+        store, length = self.add_store(self.source.fitted_steps()), self._block_length(np.arange(len(series)))
+        lengths = (min(length, len(series) - first) for first in store.blocks)
+        return self._specs_of(self._prepared.from_store(self._name, series, store, lengths))
 
     def _block_length(self, steps: np.ndarray) -> int:
         series = self.source.series
-        return max(1, self._block_size // (series.frame_bytes * int(series.present[steps].sum(1).max())))
+        return max(
+            1,
+            self._prepared.block_size
+            // (series.decoded_frame_bytes * int(series.present[steps].sum(1).max())),
+        )
 
     def _blocks(self, steps: np.ndarray) -> list[np.ndarray]:
         length = self._block_length(steps)
@@ -144,7 +137,10 @@ class SourceJobs:
 
     @cached_property
     def _moments_specs(self) -> list[MomentsSpec]:
-        series, runs, steps = self.source.series, self.source.runs, self.source.fitted_steps()
+        return self._specs_of(self.source.series)
+
+    def _specs_of(self, series: Series) -> list[MomentsSpec]:
+        runs, steps = self.source.runs, self.source.fitted_steps()
         specs = []
         for own in self._blocks(steps) if len(steps) else ():
             # The step before the block gives the block's first difference.
@@ -152,3 +148,31 @@ class SourceJobs:
             part = series.select(np.r_[own[0] - lead_in : own[0], own])
             specs.append(MomentsSpec(part, lead_in, SketchOptions()))
         return specs
+
+
+class PlannedSources:
+    """The sources that a target reads, each with its jobs."""
+
+    def __init__(
+        self,
+        config: Config,
+        files: Mapping[str, FileSeries],
+        options: Mapping[str, SketchOptions],
+        from_store: Container[str],
+        graph: JobGraph,
+    ) -> None:
+        """`options` has those sources. `files` has the ones with files among all that they need."""
+        self.prepared = PreparedFiles(graph, config.block_size)
+        builder = SourceBuilder(
+            config.sources, config.splits, files, self.prepared, self.prepared.with_copies
+        )
+        self.preview = builder.preview
+        self.jobs = {}
+        for name, own in options.items():
+            behind = made_from(config.sources, name)
+            inputs = [file for each in behind if each in files for file in files[each].input_files()]
+            inputs += [stamp(path) for each in behind for path in config.sources[each].weight_files()]
+            unique = list(dict.fromkeys(inputs))
+            self.jobs[name] = SourceJobs(
+                builder.build(name), unique, own, name in from_store, self.prepared, graph
+            )

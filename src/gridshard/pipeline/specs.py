@@ -18,6 +18,7 @@ if TYPE_CHECKING:  # every job imports this module, and most need few of these
     from gridshard.sources.grid import Grid
     from gridshard.sources.series import Channel, Series
     from gridshard.stats.sketch import SketchOptions
+    from gridshard.transforms.fitted import Fit
 
 
 @dataclass(frozen=True)
@@ -25,6 +26,12 @@ class CopySpec:
     """Parts of files whose chunks run along time, by the name of each one's time-ordered copy."""
 
     slices: dict[str, FileSlice]
+
+
+@dataclass(frozen=True)
+class FitSpec:
+    fit: Fit
+    file: str  # its name among the copies
 
 
 @dataclass(frozen=True)

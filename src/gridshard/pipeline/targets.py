@@ -12,6 +12,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
+from gridshard.config.chains import needed_sources
 from gridshard.config.datasets import Windows
 from gridshard.config.root import Config
 from gridshard.digest import digest
@@ -67,8 +68,14 @@ class Target(ABC):
         return self.path.with_name(OUTDATED).exists()
 
     @property
+    def needed_sources(self) -> list[str]:
+        """Its sources, and those whose values or grids they need."""
+        return needed_sources(self.config.sources, self.sources)
+
+    @property
     def patterns(self) -> list[str]:
-        return [pattern for source in self.sources for pattern in self.config.sources[source].files]
+        sources = (self.config.sources[name] for name in self.needed_sources)
+        return [pattern for source in sources for pattern in (*source.files, *source.weight_files())]
 
     @property
     def given_files(self) -> list[str]:
@@ -116,7 +123,7 @@ class Target(ABC):
         )
         sources = {
             name: {key: value for key, value in whole["sources"][name].items() if key not in left_out}
-            for name in self.sources
+            for name in self.needed_sources
         }
         return {"block_size": f"{self.config.block_size}B", "sources": sources, "splits": whole["splits"]}
 
@@ -174,7 +181,7 @@ class DatasetTarget(Target):
 
 class StatisticsTarget(Target):
     kind = "sources"
-    stages = ("catalog", "store", "moments", "merge")
+    stages = ("catalog", "store", "weights", "climatology", "moments", "merge")
 
     @property
     def path(self) -> Path:

@@ -20,7 +20,7 @@ from gridshard.pipeline.scripts import run_script, script_path
 from gridshard.processes import end_after
 from gridshard.report.figures import templates
 
-_SCRIPTS = "catalog store moments merge normalize sample shard describe manifest report"
+_SCRIPTS = "catalog store fit moments merge normalize sample shard describe manifest report"
 _IMPORTED_ON_DEMAND = "layouts.memmap layouts.tfrecord sources.formats.hdf5 sources.formats.netcdf3"
 
 

@@ -38,6 +38,7 @@ def _section(folder: Path, manifest: Manifest) -> dict[str, Any]:
         "size": text.dataset_size(manifest),
         "counted": text.counted(manifest),
         "arrays": {name: text.shape_text(each) for name, each in manifest.features.items() if each.shape},
+        "chain": text.chain_lines(manifest.sources),
         "loading": "\n".join(text.loading_lines(folder, manifest)),
         "tensorflow": "\n".join(layout_named(manifest.format).plain_reader(folder, manifest)),
         "scalings": scalings[:_MOST_CHANNELS],

@@ -1,11 +1,18 @@
 """A dataset in a few lines, and the code that loads it."""
 
+import textwrap
+from collections.abc import Mapping
 from pathlib import Path
 
-from gridshard.layouts.manifest import Manifest
+import yaml
+
+from gridshard.layouts.manifest import Manifest, SourceEntry
 from gridshard.records.entries import file_entries
 from gridshard.sampling.recipe import Feature
+from gridshard.transforms import left_out_text
 from gridshard.units import size_text
+
+_MOST_CHARACTERS = 140  # of a transform's settings
 
 
 def dataset_size(manifest: Manifest) -> str:
@@ -24,7 +31,21 @@ def dataset_lines(folder: Path, manifest: Manifest) -> list[str]:
         if split.shards:
             line += f", in {len(split.shards)} shard{'s' * (len(split.shards) != 1)}"
         lines.append(line + "".join(f"; {count:,} dropped ({why})" for why, count in split.dropped.items()))
+    lines += [f"  {line}" for line in chain_lines(manifest.sources)]
     return lines + [f"  Warning: {text}" for text in manifest.warnings]
+
+
+def chain_lines(sources: Mapping[str, SourceEntry]) -> list[str]:
+    """A line for each transform behind these sources, with the steps that it left out."""
+    lines = []
+    for link in (each for source in sources.values() for each in source.transforms):
+        settings = yaml.safe_dump(
+            link.transform, default_flow_style=True, sort_keys=False, allow_unicode=True, width=1e9
+        )
+        settings = textwrap.shorten(settings.strip()[1:-1], _MOST_CHARACTERS, placeholder=" ...")
+        lost = f"; left out: {left_out_text(link.left_out)}" if link.left_out else ""
+        lines.append(f"{link.source}: {settings} -> {link.steps:,} step{'s' * (link.steps != 1)}{lost}")
+    return list(dict.fromkeys(lines))
 
 
 def counted(manifest: Manifest) -> str:

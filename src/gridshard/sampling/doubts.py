@@ -1,29 +1,34 @@
 """Warnings about a dataset that can be built as its config says, but would teach a model the wrong thing."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
 import numpy as np
 
 from gridshard.errors import listing
-from gridshard.sampling.orientation import Orientation, disagreement
 from gridshard.sampling.recipe import Field, Recipe
-from gridshard.sampling.running_totals import is_running_total
 from gridshard.sampling.splits import SplitSource
+from gridshard.sources.orientation import Orientation, disagreement
+from gridshard.sources.running_totals import MOST_VARIABLES, is_running_total
+from gridshard.sources.series import Series
 from gridshard.stats.rules import GivenFeature
-
-_MOST_CHANNELS = 8  # whose values are looked at, per field
 
 
 def doubts(
-    recipe: Recipe, sources: Mapping[str, SplitSource], given: Mapping[str, Sequence[GivenFeature]]
+    recipe: Recipe,
+    sources: Mapping[str, SplitSource],
+    given: Mapping[str, Sequence[GivenFeature]],
+    preview: Callable[[str], Series | None],
 ) -> list[str]:
-    """`given` has, per field, the features of a normalization.json that it takes constants from."""
+    """`given` has, per field, the features of a normalization.json that it takes constants from.
+
+    `preview` gives a source in a form that can be read before any job has run, if there is one.
+    """
     found = list(_between_sources([sources[field.source] for field in recipe.fields]))
     for field in recipe.fields:
         for feature in given.get(field.name, ()):
             found += _against_training(field, sources[field.source], feature)
         if field.reduce == "sum" and field.slots > 1:
-            found += _about_sum(field, sources[field.source])
+            found += _about_sum(field, sources[field.source], preview(field.source))
     return list(dict.fromkeys(found))
 
 
@@ -32,7 +37,7 @@ def _between_sources(sources: Sequence[SplitSource]) -> Iterator[str]:
     sound: dict[str, Orientation] = {}
     for name, grid in {each.name: each.series.grid for each in sources}.items():
         for other, reference in sound.items():
-            if text := disagreement(grid, reference):
+            if text := disagreement(grid, reference, like=other):
                 yield f"source '{name}' does not line up with source '{other}': {text}"
                 break
         else:
@@ -50,7 +55,7 @@ def _against_training(field: Field, source: SplitSource, given: GivenFeature) ->
         )
 
 
-def _about_sum(field: Field, source: SplitSource) -> Iterator[str]:
+def _about_sum(field: Field, source: SplitSource, readable: Series | None) -> Iterator[str]:
     series, certain, possible = source.series, [], []
     steps = np.flatnonzero(source.labels >= 0)
     by_variable: dict[str, list[int]] = {}
@@ -59,7 +64,9 @@ def _about_sum(field: Field, source: SplitSource) -> Iterator[str]:
     marked_first = sorted(by_variable.items(), key=lambda item: not series.channels[item[1][0]].accumulated)
     for count, (variable, numbers) in enumerate(marked_first):
         channels = [series.channels[n] for n in numbers]
-        running = is_running_total(series, numbers[-1], steps) if count < _MOST_CHANNELS else None
+        running = (
+            is_running_total(readable, numbers[-1], steps) if readable and count < MOST_VARIABLES else None
+        )
         # Totals since each forecast's start overlap if they are longer than the time between starts.
         overlap = any(
             each.lead_units == "s" and (each.lead or 0) > (series.step or np.inf) for each in channels
@@ -69,9 +76,7 @@ def _about_sum(field: Field, source: SplitSource) -> Iterator[str]:
         elif channels[0].accumulated and (running is None or overlap):
             possible.append(variable)
     subject = f"field '{field.name}' has `reduce: sum`, but in source '{source.name}'"
-    fix = (
-        "deaccumulate the files first (`cdo deltat`, between resets), or take single offsets without `reduce`"
-    )
+    fix = "give the source the transform `deaccumulate`, or take single offsets without `reduce`"
     if certain:
         yield (
             f"{subject} the values of {listing(certain)} grow from step to step like a running total. "

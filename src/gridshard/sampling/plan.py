@@ -161,11 +161,13 @@ def used_steps(recipe: Recipe, source: str, slot_steps: Mapping[str, np.ndarray]
 def _bytes_per_step(used: Mapping[str, Series], first: SplitSource, split: str) -> int:
     """Return the bytes read from all sources per step of the anchors' source."""
     own = used[first.name]
-    total = own.frame_bytes * int(own.present[first.steps(split)].sum(1).max())
+    total = own.decoded_frame_bytes * int(own.present[first.steps(split)].sum(1).max())
     for name, series in used.items():
         if name != first.name and not series.constant:
             # Round the ratio of the steps, since the usual length of a month can change as files are added.
-            total += series.step_bytes * max(1, round((own.step or 1) / (series.step or own.step or 1)))
+            total += series.decoded_step_bytes * max(
+                1, round((own.step or 1) / (series.step or own.step or 1))
+            )
     return total
 
 

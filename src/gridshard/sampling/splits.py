@@ -7,6 +7,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from fractions import Fraction
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -14,6 +15,16 @@ from gridshard.config.splits import Cycle, Dates, Files, Split, exact
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.sources.calendars import date_span
 from gridshard.sources.series import Series
+
+
+@dataclass(frozen=True)
+class AppliedTransform:
+    """One link of the chain that makes a source, as the manifest records it."""
+
+    source: str  # the source whose config has it
+    transform: dict[str, Any]
+    steps: int  # after it
+    left_out: dict[str, int]  # steps, by reason
 
 
 @dataclass(frozen=True)
@@ -25,6 +36,7 @@ class SplitSource:
     splits: tuple[str, ...]
     labels: np.ndarray  # (time,): a position in `splits`, or -1
     by_time: bool  # the labels follow from the date alone, so all sources agree on them
+    chain: tuple[AppliedTransform, ...] = ()
 
     def steps(self, split: str) -> np.ndarray:
         return np.flatnonzero(self.labels == self.splits.index(split))

@@ -24,6 +24,12 @@ class Channel:
     converted: bool = False  # `scale` or `offset` changed its units, and the config does not state them
     accumulated: bool = False  # a file says so; it may be a running total, or an amount per step
 
+    @property
+    def lead_text(self) -> str | None:
+        """The part of its name that stands for its lead, such as `24h`."""
+        before = "_".join(filter(None, [self.variable, self.level]))
+        return self.name[len(before) + 1 :] or None
+
 
 def check_names(key: str, names: Iterable[str], channels: Iterable[Channel]) -> None:
     """Refuse any name under the config key `key` that is neither a variable nor a channel."""
@@ -42,6 +48,7 @@ class Chunking:
     joined_channels: frozenset[int] = frozenset()  # these share a chunk with the channel before them
     thread_safe: bool = True  # several threads may each have a reader open
     uses_netcdf_library: bool = False  # reading calls netCDF's C library, which xarray may be using too
+    working_bytes: int = 0  # what a reader holds to compute the values, beside them
 
 
 class FrameReader(Protocol):
@@ -119,6 +126,15 @@ class Series(Protocol):
     @property
     def step_bytes(self) -> int:
         return self.frame_bytes * self.present.shape[1]
+
+    @property
+    def decoded_frame_bytes(self) -> int:
+        """How much input is decoded to make one frame. It sets the size of a job, and of a read."""
+        return self.frame_bytes
+
+    @property
+    def decoded_step_bytes(self) -> int:
+        return self.decoded_frame_bytes * self.present.shape[1]
 
     def when(self, step: int) -> str:
         # Imported late: it loads pydantic, which small jobs do not need.

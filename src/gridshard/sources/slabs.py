@@ -9,13 +9,18 @@ import numpy as np
 from gridshard.sources.series import FrameReader, Series
 from gridshard.threads import ordered_map
 
-SLAB_BYTES = 16_000_000  # the size of a slab, unless one frame is larger
+SLAB_BYTES = 16_000_000  # the input that is decoded for a slab, unless one frame's is more
 _AHEAD_BYTES = 256_000_000
+
+
+def slab_size(series: Series) -> tuple[int, int]:
+    """The most steps and members in a slab."""
+    return max(1, SLAB_BYTES // series.decoded_step_bytes), max(1, SLAB_BYTES // series.decoded_frame_bytes)
 
 
 def slab_at(series: Series, step: int, member: int) -> tuple[range, range]:
     """Return the steps and members of the slab that holds this frame."""
-    steps, members = (max(1, SLAB_BYTES // size) for size in (series.step_bytes, series.frame_bytes))
+    steps, members = slab_size(series)
     step, member = step // steps * steps, member // members * members
     return (
         range(step, min(step + steps, len(series))),

@@ -10,27 +10,18 @@ import numpy as np
 import xarray
 from xarray.backends.locks import NETCDFC_LOCK
 
-from gridshard.config.load import validate
-from gridshard.config.source import Source
 from gridshard.digest import digest
 from gridshard.sources.calendars import same_dates, to_dates
-from gridshard.sources.files.merge import merge_headers
-from gridshard.sources.files.scan import scan_source
 from gridshard.sources.series import Series
 
 _CHUNK_BYTES = 64_000_000
 _MOST_CHUNK_BYTES = 1_000_000_000
 
 
-def open_view(keys: Mapping[str, Any]) -> xarray.DataArray:
-    source = validate(Source, dict(keys))
-    return as_data_array(merge_headers(scan_source(source), source))
-
-
 def as_data_array(series: Series) -> xarray.DataArray:
     depth = series.chunking.steps
     # Whole chunks of the file, unless that is too much to hold.
-    steps = depth * max(1, _CHUNK_BYTES // (depth * series.step_bytes))
+    steps = depth * max(1, _CHUNK_BYTES // (depth * series.decoded_step_bytes))
     steps = max(1, min(steps, _MOST_CHUNK_BYTES // series.step_bytes))
     shape = (*series.present.shape, len(series.channels), *series.grid.shape)
     values = dask.array.map_blocks(

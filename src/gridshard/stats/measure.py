@@ -48,7 +48,7 @@ def measure(series: Series, first: int, options: SketchOptions, workers: int) ->
 def _channel_groups(series: Series) -> list[range]:
     """Group the channels so that large steps are read in parts. Channels that share a chunk stay together."""
     count = len(series.channels)
-    each = series.step_bytes // count
+    each = series.decoded_step_bytes // count
     at_once = 1 if each >= _READ_ALONE_BYTES else SLAB_BYTES // each
     starts = [0]
     for channel in range(1, count):
@@ -59,7 +59,7 @@ def _channel_groups(series: Series) -> list[range]:
 
 def _stretches(series: Series, first: int, wanted: int) -> list[range]:
     depth = series.chunking.steps
-    least = max(_LEAST_STEPS, 8 * depth, SLAB_BYTES // series.step_bytes)
+    least = max(_LEAST_STEPS, 8 * depth, SLAB_BYTES // series.decoded_step_bytes)
     count = max(1, min(wanted, (len(series) - first) // least))
     bounds = np.linspace(first, len(series), count + 1).astype(int).tolist()
     return [range(start, end) for start, end in itertools.pairwise(bounds)]

@@ -1,20 +1,17 @@
 """Copies of input as `.npy` files, in physical units and in time order."""
 
 import itertools
-import os
-from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
-from gridshard.files import replacing
 from gridshard.sources.files.gather import AXES, gather
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.files.watched import WatchedFile
-from gridshard.sources.formats.npy import append_checksums
+from gridshard.sources.formats.npy import writing_planes
 from gridshard.sources.indexing import as_index
 from gridshard.sources.stamp import FileStamp
 
@@ -55,7 +52,7 @@ def slice_of_copy(file_slice: FileSlice, path: Path) -> FileSlice:
 def copy_slice(file_slice: FileSlice, path: Path) -> None:
     """Copy a file slice to `path`, in tiles that follow the file's chunks so that each is decoded once."""
     shape = tuple(len(file_slice.take[role]) for role in AXES)
-    with _writing(path, shape) as mapped, closing(WatchedFile(file_slice.stored)) as file:
+    with writing_planes(path, shape) as mapped, closing(WatchedFile(file_slice.stored)) as file:
         for tile in itertools.product(*_tiles(file_slice)):
             part = file_slice.with_layers(tile[2], tile[3])
             values = gather(
@@ -91,15 +88,3 @@ def _tiles(file_slice: FileSlice) -> list[list[np.ndarray]]:
         order = np.argsort(rank // together, kind="stable")
         groups[role] = np.split(order, np.flatnonzero(np.diff(rank[order] // together)) + 1)
     return [groups[role] for role in AXES]
-
-
-@contextmanager
-def _writing(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[], np.ndarray]]:
-    """Create the copy, and yield a function that maps it anew. Dropping a map frees its written pages."""
-    with replacing(path) as partial:
-        np.lib.format.open_memmap(partial, "w+", np.dtype("<f4"), shape)
-        if hasattr(os, "posix_fallocate"):  # on a full disk, a mapped write kills the process
-            with partial.open("r+b") as file:
-                os.posix_fallocate(file.fileno(), 0, partial.stat().st_size)
-        yield lambda: np.load(partial, mmap_mode="r+")
-        append_checksums(partial, shape)

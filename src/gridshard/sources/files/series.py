@@ -13,7 +13,7 @@ from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel, Chunking, FrameReader, Series
 from gridshard.sources.stamp import FileStamp
 
-_THREAD_SAFE_FORMATS = ("hdf5", "netcdf4", "npy", "zarr")
+_THREAD_SAFE_FORMATS = ("hdf5", "netcdf4", "npy", "store", "zarr")
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A first look at some files, for `inspect` and `init`."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -16,7 +17,12 @@ from gridshard.sources.files.ranges import ChannelRanges, measure_ranges, suspic
 from gridshard.sources.files.scan import scan_files
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.formats import detect
+from gridshard.sources.running_totals import running_totals
 from gridshard.threads import usable_cores
+
+_TOTAL = re.compile(
+    r"rain|prec|snow|acc|runoff|^(tp|cp|lsp|sf|s?ro|p?e|pev|ssrd?|strd?|t[st]r|s[ls]hf)$", re.IGNORECASE
+)
 
 
 @dataclass
@@ -134,6 +140,20 @@ def _dated_constants(headers: Sequence[Header]) -> set[str]:
     }
 
 
+def _about_totals(series: FileSeries) -> list[str]:
+    # Many fields grow for a few steps, so only those that are marked or named like totals are looked at.
+    likely = [n for n, each in enumerate(series.channels) if each.accumulated or _TOTAL.search(each.variable)]
+    running = running_totals(series, likely)
+    marked = dict.fromkeys(
+        each.variable for each in series.channels if each.accumulated and each.variable not in running
+    )
+    notes = {
+        "a running total, which grows from step to step. The transform `deaccumulate` gives amounts per step.": running,
+        "accumulated, the files say. If that means a running total, use the transform `deaccumulate`.": marked,
+    }
+    return [f"{listing(names)}: {note}" for note, names in notes.items() if names]
+
+
 def _merge(found: Survey) -> None:
     try:
         try:
@@ -152,11 +172,7 @@ def _merge(found: Survey) -> None:
     except GridshardError as error:
         found.problems.append(str(error))
         return
-    if accumulated := dict.fromkeys(each.variable for each in series.channels if each.accumulated):
-        found.notes.append(
-            f"{listing(accumulated)}: accumulated. "
-            "Values are used as stored, never turned into amounts per step."
-        )
+    found.notes += _about_totals(series)
     if series.end_stamped:
         found.notes.append(
             "each step is dated by the end of its interval. `stamps: start` dates it by the start."

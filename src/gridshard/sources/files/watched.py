@@ -53,7 +53,7 @@ class WatchedFile:
 
 def files_to_check(stored: StoredVariable) -> list[FileStamp]:
     """gridshard's own copies have checksums instead."""
-    is_plain_file = stored.format not in ("npy", "zarr")
+    is_plain_file = stored.format not in ("npy", "store", "zarr")
     return [stored.file, *stored.parts] if is_plain_file else []
 
 

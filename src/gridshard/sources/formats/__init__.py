@@ -24,6 +24,7 @@ _MODULES = {
     "grib": "grib",
     "zarr": "zarr",
     "npy": "npy",
+    "store": "store",
 }
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _NOT_DATA = {

@@ -64,8 +64,11 @@ class Orientation:
         return cls(**{key: stated[key] for key, kind in types.items() if isinstance(stated.get(key), kind)})
 
 
-def disagreement(grid: Grid, reference: Orientation) -> str | None:
-    """Say how a grid lies against the reference and how to bring it into line, or None if they lie alike."""
+def disagreement(grid: Grid, reference: Orientation, like: str | None = None) -> str | None:
+    """Say how a grid lies against the reference and how to bring it into line, or None if they lie alike.
+
+    `like` names the source that has the reference grid, if one has.
+    """
     own, faults, fixes = Orientation.of(grid), [], []
     for axis, tool in ("rows", "invertlat"), ("columns", "invertlon"):
         ours, theirs = getattr(own, axis), getattr(reference, axis)
@@ -90,6 +93,8 @@ def disagreement(grid: Grid, reference: Orientation) -> str | None:
             if grid.is_regular
             else "roll the columns in its files (`cdo shiftx,N,cyclic,coord`)"
         )
+    if faults and like:
+        return f"{', and '.join(faults)}. Give it the transform `orient: {{like: {like}}}`."
     return f"{', and '.join(faults)}. To orient it alike, {' and '.join(fixes)}." if faults else None
 
 

@@ -1,17 +1,27 @@
 """Telling a running total from an amount per step. Files call both accumulated, so the values decide."""
 
 import itertools
+from collections.abc import Sequence
 from contextlib import closing
 
 import numpy as np
 
 from gridshard.sources.series import Series
 
+MOST_VARIABLES = 8  # whose values are looked at, for one message
 _MOST_BYTES = 256_000_000  # decoded per stretch; this runs on a login node
 _STEPS = 33  # of a stretch: over a day of hours, so that a morning's rising sunshine is not all that is seen
 _STRETCHES = 4  # tried in turn, since the first may be dry
 _LEAST_CHANGES = 3
 _NOISE = 0.05  # a change one way below this share of the change the other way is put down to packing
+
+
+def running_totals(series: Series, channels: Sequence[int]) -> list[str]:
+    """The variables of these channels whose values are running totals. Only a few are looked at."""
+    last = {series.channels[n].variable: n for n in channels}
+    marked_first = sorted(last, key=lambda name: not series.channels[last[name]].accumulated)
+    steps = np.arange(len(series))
+    return [name for name in marked_first[:MOST_VARIABLES] if is_running_total(series, last[name], steps)]
 
 
 def is_running_total(series: Series, channel: int, steps: np.ndarray) -> bool | None:
@@ -20,7 +30,7 @@ def is_running_total(series: Series, channel: int, steps: np.ndarray) -> bool | 
     None if the values do not tell, or would be costly to read.
     """
     series = series.with_channels([channel])
-    length = min(_STEPS, _MOST_BYTES // series.frame_bytes)
+    length = min(_STEPS, _MOST_BYTES // series.decoded_frame_bytes)
     if min(series.chunking.frames, series.present.size) * series.frame_bytes > _MOST_BYTES:
         return None
     changes = ""

@@ -1,0 +1,199 @@
+"""The keys of a source's transforms."""
+
+from typing import Annotated, Any, Literal, Self, get_args
+
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+
+from gridshard.config.base import Count, Many, Model, Name, PathText
+from gridshard.config.values import Period, PeriodOrMonth
+from gridshard.errors import listing, unknown
+
+Method = Literal["mean", "sum", "min", "max", "point"]
+Forcing = Literal[
+    "sin_day",
+    "cos_day",
+    "sin_year",
+    "cos_year",
+    "sin_lat",
+    "cos_lat",
+    "sin_lon",
+    "cos_lon",
+    "cos_zenith",
+    "tisr",
+]
+NewName = Annotated[str, Field(min_length=1, max_length=200)]
+# YAML may have made a number of a constant expression.
+Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in (int, float) else value)]
+
+
+class Derived(Model):
+    """A derived variable whose units are stated."""
+
+    expression: Text
+    """The arithmetic, such as `hypot(u10, v10)`."""
+    units: Text | None = None
+    """The units of the result. Default: those that follow from the expression, or none."""
+
+
+def _form(value: Any) -> str:
+    return (
+        "<mapping>"
+        if isinstance(value, dict | Model)
+        else "<list>"
+        if isinstance(value, list | tuple)
+        else "<one>"
+    )
+
+
+def _with_nearest_forcing(value: Any) -> Any:
+    if isinstance(value, str) and value not in get_args(Forcing):
+        raise unknown("forcing", value, get_args(Forcing))
+    return value
+
+
+Expression = Annotated[
+    Annotated[Text, Tag("<one>")] | Annotated[Derived, Tag("<mapping>")],
+    Discriminator(lambda value: "<mapping>" if _form(value) == "<mapping>" else "<one>"),
+]
+Factors = Annotated[
+    Annotated[Count, Tag("<one>")] | Annotated[tuple[Count, Count], Tag("<list>")],
+    Discriminator(lambda value: "<list>" if _form(value) == "<list>" else "<one>"),
+]
+
+
+class Deaccumulate(Model):
+    """Turns running totals into the amount since the step or lead before."""
+
+    variables: Many[str]
+    """The running totals."""
+    reset: Period | None = None
+    """How often the totals start again from 0: `1d` for ERA5-Land. Default: never."""
+    clip: bool = False
+    """Raise negative amounts, which packing leaves, to 0."""
+
+
+class Resample(Model):
+    """Makes longer steps."""
+
+    step: PeriodOrMonth
+    """The new step: a duration, on its multiples since 1970, or `month`."""
+    method: Method = "mean"
+    """How the steps are combined. `point` takes the value at the label."""
+    variables: dict[str, Method] = Field(default_factory=dict)
+    """The method of each variable that has another."""
+    label: Literal["start", "end"] | None = None
+    """`start` dates [t, t + step) by t, and `end` dates (t - step, t] by t. Default: `start`; a sum must say."""
+
+    @model_validator(mode="after")
+    def _sums_have_a_label(self) -> Self:
+        if self.label is None and "sum" in (self.method, *self.variables.values()):
+            raise ValueError(
+                "a sum needs its `label`. Write `label: end` if each step holds the amount up to its time, "
+                "as in ERA5, and `label: start` if it holds the amount from then on."
+            )
+        return self
+
+
+class Regrid(Model):
+    """Moves the values to another grid."""
+
+    to: Name | None = None
+    """The source whose grid to take."""
+    factor: Factors | None = None
+    """Makes that grid, or without `to` the source's own, so many times coarser."""
+    resolution: Annotated[float, Field(ge=1e-4, le=90)] | None = None
+    """Instead of `to`: the multiples of so many degrees within the source's extent."""
+    method: Literal["conservative", "bilinear", "nearest"] | None = None
+    """Default: `conservative`, unless `weights` is set."""
+    min_valid: Annotated[float, Field(ge=0, le=1)] = 0.5
+    """The share of a new cell that valid cells must cover, in conservative regridding."""
+    weights: PathText | None = None
+    """A SCRIP or ESMF file of weights, as cdo and xESMF write them."""
+
+    @model_validator(mode="after")
+    def _has_one_grid_and_one_method(self) -> Self:
+        if self.resolution and (self.to or self.factor):
+            raise ValueError("`resolution` is a grid of its own. Remove it, or `to` and `factor`.")
+        if not (self.to or self.factor or self.resolution or self.weights):
+            raise ValueError("it needs a grid. Add `to`, `factor`, `resolution` or `weights`.")
+        if self.weights and self.method:
+            raise ValueError("the file of `weights` has its own method. Remove `method`.")
+        return self
+
+
+class Orient(Model):
+    """Flips and rolls the grid, and changes no value."""
+
+    like: Name
+    """The source whose rows and columns to follow."""
+
+
+class Climatology(Model):
+    """Each cell's mean over train, for the step's time of year."""
+
+    by: Literal["month", "day"] = "month"
+    """`day` goes by month, day and time of day."""
+    smooth: Annotated[int, Field(ge=1, le=180)] = 1
+    """With `by: day`, the dates k days away also count, with the weight `1 - |k| / smooth`."""
+
+    @model_validator(mode="after")
+    def _only_days_are_smoothed(self) -> Self:
+        if self.smooth > 1 and self.by != "day":
+            raise ValueError("`smooth` counts days. Add `by: day`, or remove it.")
+        return self
+
+
+class Transform(Model):
+    """One item of a source's `transforms`. It has exactly one of these keys."""
+
+    derive: Annotated[dict[NewName, Expression], Field(min_length=1)] | None = None
+    """New or replaced variables, each with its expression, computed in this order."""
+    select: Many[str] | None = None
+    """The variables or channels to keep, in this order."""
+    rename: Annotated[dict[str, NewName], Field(min_length=1)] | None = None
+    """The new name of each variable."""
+    deaccumulate: Deaccumulate | None = None
+    """Turns running totals into amounts per step."""
+    resample: Resample | None = None
+    """Makes longer steps."""
+    coarsen: Factors | None = None
+    """Averages blocks of so many rows and columns."""
+    regrid: Regrid | None = None
+    """Moves the values to another grid."""
+    orient: Orient | None = None
+    """Flips and rolls the grid to run as another source's does."""
+    climatology: Climatology | None = None
+    """Replaces each value by the mean over train for its time of year."""
+    anomaly: Climatology | None = None
+    """Subtracts that mean."""
+    forcings: Many[Annotated[Forcing, BeforeValidator(_with_nearest_forcing)]] | None = None
+    """Appends channels that depend only on place and time."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _has_one_key(cls, given: Any) -> Any:
+        """`- anomaly` and `- anomaly:` stand for `- anomaly: {}`."""
+        given = {given: None} if isinstance(given, str) else given
+        if isinstance(given, dict) and len(given) != 1:
+            raise ValueError(
+                f"a transform has one key, and this has {listing(given)}. Start each transform with its own "
+                "`-`, and indent its settings below its name."
+            )
+        return (
+            {key: {} if each is None else each for key, each in given.items()}
+            if isinstance(given, dict)
+            else given
+        )
+
+    @property
+    def name(self) -> str:
+        return next(key for key, settings in self if settings is not None)
+
+    @property
+    def settings(self) -> Any:
+        return getattr(self, self.name)
+
+    @property
+    def other_source(self) -> str | None:
+        """The source whose grid it needs."""
+        return self.regrid.to if self.regrid else self.orient.like if self.orient else None

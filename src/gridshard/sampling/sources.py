@@ -1,0 +1,106 @@
+"""Making each source of a config: from its files or other sources, and through its transforms."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property, partial
+
+from gridshard.config.source import Source
+from gridshard.config.splits import Split
+from gridshard.errors import about, collected_warnings
+from gridshard.sampling.splits import AppliedTransform, SplitSource, split_source
+from gridshard.sources.align import choose_cells
+from gridshard.sources.files.series import FileSeries
+from gridshard.sources.series import Series
+from gridshard.transforms import Context, Labelled, apply_transform
+from gridshard.transforms.cells import with_cells
+from gridshard.transforms.fitted import FitOnDemand, Fitter
+from gridshard.transforms.join import join
+
+
+class SourceBuilder:
+    """Makes each source once, when it is first asked for. It reads no more than a few steps."""
+
+    def __init__(
+        self,
+        sources: Mapping[str, Source],
+        splits: Mapping[str, Split],
+        files: Mapping[str, FileSeries],
+        fitter: Fitter | None = None,
+        prepare: Callable[[str, FileSeries], Series] | None = None,
+        is_preview: bool = False,
+    ) -> None:
+        """`prepare` may swap a source's files for copies, which like the fitter's files do not exist yet."""
+        self._sources, self._splits, self._files = sources, splits, files
+        self._fitter, self._prepare, self._is_preview = fitter or FitOnDemand(), prepare, is_preview
+        self._stages: dict[str, list[Labelled]] = {}  # per source: before its transforms, and after each
+        self._by_time = False
+
+    def build(self, name: str) -> SplitSource:
+        made = self._stage(name)
+        return SplitSource(
+            name, made.series, tuple(self._splits), made.labels, self._by_time, self._chain(name)
+        )
+
+    def preview(self, name: str, transforms: int | None = None) -> Series | None:
+        """A source after so many of its transforms, in a form that can be read now.
+
+        None if that would mean fitting a climatology.
+        """
+        if self._is_preview:
+            return None
+        with collected_warnings():  # the real source gives them
+            series = self._previews._stage(name, transforms).series
+        return None if any(path.endswith(".npy") for path in series.opened_paths()) else series
+
+    @cached_property
+    def _previews(self) -> "SourceBuilder":
+        return SourceBuilder(self._sources, self._splits, self._files, is_preview=True)
+
+    def _stage(self, name: str, count: int | None = None) -> Labelled:
+        """The source after `count` of its transforms, or all of them."""
+        source = self._sources[name]
+        transforms = source.transforms[:count]
+        if name not in self._stages:
+            parents = {each: self._stage(each) for each in source.source or ()}
+            with about(subject_of(name)):
+                self._stages[name] = [
+                    self._from_sources(source, parents) if parents else self._from_files(name)
+                ]
+        stages = self._stages[name]
+        for n, transform in list(enumerate(transforms))[len(stages) - 1 :]:
+            grids = {each: self._stage(each).series.grid for each in filter(None, [transform.other_source])}
+            train = list(self._splits).index("train") if "train" in self._splits else None
+            context = Context(grids.__getitem__, train, self._fitter, partial(self.preview, name, n))
+            with about(subject_of(name)), about(transform.name):
+                stages.append(apply_transform(transform, stages[-1], context))
+        return stages[len(transforms)]
+
+    def _from_files(self, name: str) -> Labelled:
+        series = self._files[name]
+        divided = split_source(name, self._prepare(name, series) if self._prepare else series, self._splits)
+        self._by_time = divided.by_time
+        return Labelled(divided.series, divided.labels)
+
+    def _from_sources(self, source: Source, parents: Mapping[str, Labelled]) -> Labelled:
+        first = next(iter(parents.values()))
+        joined = join(parents) if len(parents) > 1 else first.with_series(first.series)
+        if source.crop is None:
+            return joined
+        grid = joined.series.grid
+        cropped, (rows, cols) = choose_cells(grid, source.crop, grid.periodic or None)
+        return Labelled(with_cells(joined.series, rows, cols, cropped), joined.labels, joined.left_out)
+
+    def _chain(self, name: str) -> tuple[AppliedTransform, ...]:
+        source, (first, *stages) = self._sources[name], self._stages[name]
+        chain = [each for parent in source.source or () for each in self._chain(parent)]
+        if source.source:
+            start = source.model_dump(mode="json", include={"source", "crop"}, exclude_none=True)
+            chain.append(AppliedTransform(name, start, len(first.series), dict(first.left_out)))
+        for transform, stage in zip(source.transforms, stages, strict=True):
+            settings = transform.model_dump(mode="json", exclude_defaults=True)
+            chain.append(AppliedTransform(name, settings, len(stage.series), dict(stage.left_out)))
+        return tuple({repr(each): each for each in chain}.values())  # two parents may share one of their own
+
+
+def subject_of(name: str) -> str:
+    """What a message about a source starts with. The source of `open_source` has no name."""
+    return f"source '{name}'" if name else ""

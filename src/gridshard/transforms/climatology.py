@@ -1,0 +1,103 @@
+"""`climatology`: each cell's mean over train, for the step's time of year."""
+
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gridshard.config.transforms import Climatology
+from gridshard.errors import GridshardError
+from gridshard.sources.formats.npy import read_planes
+from gridshard.sources.series import Series
+from gridshard.transforms import Context, Labelled
+from gridshard.transforms.climatology_fit import DateMeans, SmoothedMeans
+from gridshard.transforms.computed import Computed, Formula, Operation, Steps
+from gridshard.transforms.dates_in_year import DatesInYear
+from gridshard.transforms.fitted import Fitted
+
+
+@dataclass(frozen=True)
+class Table:
+    """A fitted climatology: float32 (date, channel, y, x) in a file."""
+
+    file: Fitted
+    year: DatesInYear
+    dates: np.ndarray
+    channels: int
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return self.file.fingerprint
+
+
+@dataclass(frozen=True)
+class Normal(Operation):
+    """One channel's climatology or, if it has an input, that input's anomaly."""
+
+    table: Table
+    channel: int
+
+    @property
+    def fitted(self) -> Fitted:
+        return self.table.file
+
+    def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
+        table = self.table
+        dates, order = np.unique(table.year.of(steps.times), return_inverse=True)
+        rows = np.searchsorted(table.dates, dates).clip(max=len(table.dates) - 1)
+        shape = len(table.dates), table.channels, *steps.grid.shape
+        means = read_planes(table.file.ready(), shape, (rows, self.channel))
+        means[table.dates[rows] != dates] = np.nan  # only at steps that are in no split
+        normal = means[order][:, None]
+        return inputs[0] - normal if inputs else normal
+
+
+def apply(settings: Climatology, source: Labelled, context: Context) -> Labelled:
+    return with_normals(settings, source, context, subtract=False)
+
+
+def with_normals(settings: Climatology, source: Labelled, context: Context, subtract: bool) -> Labelled:
+    series, table = source.series, _fit(settings, source, context)
+    made = [
+        (replace(each, accumulated=False), Formula(Normal(table, n), (each.name,) * subtract))
+        for n, each in enumerate(series.channels)
+    ]
+    return source.with_series(Computed.over(series, made))
+
+
+def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
+    series = source.series
+    if series.constant:
+        raise GridshardError("the source is a constant, which has no time of year. Remove this transform.")
+    year = DatesInYear(series.dated("a climatology"), settings.by)
+    train = np.flatnonzero(source.labels == context.train)
+    if not len(train):
+        raise GridshardError(
+            "it is fitted on the split named train, which has no step here. Change `splits`."
+        )
+    dates = year.of(series.times)
+    measured = np.unique(dates[train])
+    known = np.union1d(measured, year.leap_days_between(measured))
+    if len(lacking := np.flatnonzero(~np.isin(dates, known) & (source.labels >= 0))):
+        raise GridshardError(
+            f"train has no step in the same {'month' if year.by == 'month' else 'day of the year and time of day'} "
+            f"as {series.when(lacking[0])}. Let train cover a whole year, or split by years."
+        )
+    parts = []
+    for own in _divide(series, dates[train], context.fitter.block_size):
+        steps = train[(dates[train] >= own[0]) & (dates[train] <= own[-1])]
+        parts.append((context.fitter.add(DateMeans(series.select(steps), dates[steps])), own))
+    fit = SmoothedMeans(
+        tuple(parts), year, settings.smooth, known, (len(series.channels), *series.grid.shape)
+    )
+    return Table(context.fitter.add(fit), year, known, len(series.channels))
+
+
+def _divide(series: Series, dates: np.ndarray, block_size: int) -> list[np.ndarray]:
+    """Share the dates out among jobs. Each date is one job's, so the sums do not depend on the division."""
+    distinct, counts = np.unique(dates, return_counts=True)
+    decoded = np.cumsum(counts) * float(series.decoded_frame_bytes * series.present.shape[1])
+    starts = np.flatnonzero(np.diff((decoded - 1) // block_size, prepend=-1))
+    return [distinct[start:end] for start, end in itertools.pairwise([*starts, len(distinct)])]

@@ -1,0 +1,301 @@
+"""The Series that every transform makes: some parents, and formulas over their channels.
+
+A parent gives each of its channels under its name, either step by step or folded over a window of steps.
+A formula makes a new array from earlier ones. Each channel of the series is one of all these arrays.
+"""
+
+from abc import ABC, abstractmethod
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from gridshard import limits
+from gridshard.digest import digest, fields_digest
+from gridshard.errors import GridshardError
+from gridshard.sources.grid import Grid
+from gridshard.sources.series import Channel, Chunking, FrameReader, Series
+from gridshard.sources.slabs import SLAB_BYTES
+from gridshard.sources.stamp import FileStamp
+from gridshard.transforms.fitted import Fitted
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The steps that are being computed, and the grid of the result."""
+
+    times: np.ndarray
+    calendar: str | None
+    grid: Grid
+
+    def when(self, step: int) -> str:
+        from gridshard.sources.calendars import time_text  # imported late: it loads pydantic
+
+        return time_text(self.times[step], self.calendar)
+
+
+@dataclass(frozen=True)
+class _Fingerprinted:
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([type(self).__name__, fields_digest(self)])
+
+
+@dataclass(frozen=True)
+class Operation(_Fingerprinted, ABC):
+    """Arithmetic on whole arrays. A cell's result must not depend on which other steps come with it."""
+
+    @abstractmethod
+    def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
+        """The inputs are read-only (time, member, y, x), and the result broadcasts to that.
+
+        Any value that is not finite is missing.
+        """
+
+    @property
+    def fitted(self) -> Fitted | None:
+        return None
+
+    @property
+    def held_bytes(self) -> int:
+        """What it keeps in memory, beside a few copies of its inputs."""
+        return 0
+
+
+@dataclass(frozen=True)
+class Fold(_Fingerprinted, ABC):
+    """Combines a window of a parent's steps into one step."""
+
+    @abstractmethod
+    def __call__(
+        self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
+    ) -> Mapping[str, np.ndarray]:
+        """Each frame has every channel by name, as (member, y, x). So does the result."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    operation: Operation
+    inputs: tuple[str, ...] = ()  # names of the parents' channels, or keys of earlier formulas
+
+    @cached_property
+    def key(self) -> str:
+        return f"={digest([self.operation, self.inputs])}"
+
+
+@dataclass(frozen=True)
+class Parent:
+    series: Series
+    windows: np.ndarray  # (time, 2): for each step, the parent's first step and the one after its last
+    fold: Fold | None = None  # needed unless each window is one step
+    has_members: bool = True  # if not, its values hold for every member
+
+    @classmethod
+    def at(cls, series: Series, steps: np.ndarray, has_members: bool = True) -> Self:
+        """Each step is the one of the parent that `steps` names."""
+        return cls(series, np.column_stack([steps, steps + 1]), None, has_members)
+
+    def select(self, steps: np.ndarray) -> Self:
+        """Keep these windows, and only the parent's steps that lie in them."""
+        windows = self.windows[steps]
+        used = _steps_in(windows)
+        return replace(self, series=self.series.select(used), windows=np.searchsorted(used, windows))
+
+    def trimmed(self) -> Self:
+        """Without the parent's steps that lie in no window."""
+        is_whole = len(_steps_in(self.windows)) == len(self.series)
+        return self if is_whole else self.select(np.arange(len(self.windows)))
+
+    @cached_property
+    def overlaps(self) -> bool:
+        """Whether a window shares a step with the next."""
+        return self.fold is not None and bool((self.windows[1:, 0] < self.windows[:-1, 1]).any())
+
+
+@dataclass(frozen=True)
+class Computed(Series):
+    channels: tuple[Channel, ...]
+    grid: Grid
+    times: np.ndarray
+    follows: np.ndarray
+    present: np.ndarray
+    calendar: str | None
+    step: int | None
+    constant: bool
+    why_undated: str
+    end_stamped: bool
+    members: tuple[float | str, ...]
+    parents: tuple[Parent, ...]  # their channels' names differ
+    formulas: tuple[Formula, ...]
+    outputs: tuple[str, ...]  # per channel: the name of a parent's channel, or the key of a formula
+
+    @classmethod
+    def over(
+        cls,
+        series: Series,
+        made: Sequence[tuple[Channel, str | Formula]],
+        parents: Sequence[Parent] | None = None,
+        earlier: Sequence[Formula] = (),
+        **changes: Any,
+    ) -> Self:
+        """Make a series of the channels in `made`, which is like `series` but for `changes`.
+
+        By default `series` is the only parent. `earlier` has the formulas that others need, in order.
+        """
+        _check_channels([channel for channel, _ in made])
+        kept = {key: getattr(series, key) for key in Series.__annotations__} | changes
+        formulas = [*earlier, *(each for _, each in made if isinstance(each, Formula))]
+        whole = cls(
+            **kept | {"channels": tuple(channel for channel, _ in made)},
+            parents=tuple(each.trimmed() for each in parents or [Parent.at(series, np.arange(len(series)))]),
+            formulas=tuple({each.key: each for each in formulas}.values()),
+            outputs=tuple(each.key if isinstance(each, Formula) else each for _, each in made),
+        )
+        if whole.frame_bytes > limits.FRAME_BYTES:
+            raise GridshardError("one step would be over 16 GiB. Take fewer channels, or a coarser grid.")
+        return whole.with_channels(range(len(made)))
+
+    @classmethod
+    def of_each_channel(cls, series: Series, operation: Operation, grid: Grid) -> Self:
+        return cls.over(
+            series, [(each, Formula(operation, (each.name,))) for each in series.channels], grid=grid
+        )
+
+    @cached_property
+    def fingerprint(self) -> str:
+        return fields_digest(self)
+
+    def select(self, steps: np.ndarray) -> Self:
+        present = self.present[steps]
+        return replace(
+            self,
+            times=self.times[steps],
+            follows=self.follows[steps] & np.r_[False, np.diff(steps) == 1],
+            present=present[:, : np.flatnonzero(present.any(0))[-1] + 1],
+            parents=tuple(each.select(steps) for each in self.parents),
+            step=None,
+            why_undated="",
+            end_stamped=False,
+            members=(),
+        )
+
+    def with_channels(self, chosen: Sequence[int]) -> Self:
+        outputs = tuple(self.outputs[n] for n in chosen)
+        needed, formulas = set(outputs), []
+        for formula in reversed(self.formulas):
+            if formula.key in needed:
+                needed.update(formula.inputs)
+                formulas.append(formula)
+        parents = []
+        for parent in self.parents:
+            if own := [n for n, each in enumerate(parent.series.channels) if each.name in needed]:
+                parents.append(replace(parent, series=parent.series.with_channels(own)))
+        channels = tuple(self.channels[n] for n in chosen)
+        return replace(
+            self, channels=channels, parents=tuple(parents), formulas=tuple(formulas[::-1]), outputs=outputs
+        )
+
+    def open(self) -> FrameReader:
+        from gridshard.transforms.reader import ComputedReader  # imported late: it imports this module
+
+        return ComputedReader(self)
+
+    @cached_property
+    def decoded_frame_bytes(self) -> int:
+        decoded = (
+            each.series.decoded_frame_bytes * (1 if each.overlaps else int(np.diff(each.windows).max()))
+            for each in self.parents
+        )
+        return max(self.frame_bytes, sum(decoded))
+
+    @cached_property
+    def chunking(self) -> Chunking:
+        own = [each.series.chunking for each in self.parents]
+        # A step that two windows share is decoded once only if one reader gets both.
+        in_order = any(each.frames > 1 for each in own) or any(each.overlaps for each in self.parents)
+        steps = (-(-each.series.chunking.steps // int(np.diff(each.windows).max())) for each in self.parents)
+        return Chunking(
+            steps=max(steps, default=1),
+            frames=1 + in_order,
+            joined_channels=self._joined_channels(),
+            thread_safe=all(each.thread_safe for each in own),
+            uses_netcdf_library=any(each.uses_netcdf_library for each in own),
+            working_bytes=self._working_bytes(),
+        )
+
+    @cached_property
+    def _ingredients(self) -> dict[str, list[str]]:
+        """For each array, the parents' channels that it is made from."""
+        found = {each.name: [each.name] for parent in self.parents for each in parent.series.channels}
+        for formula in self.formulas:
+            found[formula.key] = list(dict.fromkeys(name for key in formula.inputs for name in found[key]))
+        return found
+
+    def _joined_channels(self) -> frozenset[int]:
+        """Channels are best computed together if they need the same chunk of a parent."""
+        chunk_of: dict[str, str] = {}
+        for series in (each.series for each in self.parents):
+            for n, channel in enumerate(series.channels):
+                joined = n in series.chunking.joined_channels
+                chunk_of[channel.name] = chunk_of[series.channels[n - 1].name] if joined else channel.name
+        users: dict[str, list[int]] = {}
+        for n, key in enumerate(self.outputs):
+            for name in self._ingredients[key]:
+                users.setdefault(chunk_of[name], []).append(n)
+        return frozenset(n for own in users.values() for n in range(own[0] + 1, own[-1] + 1))
+
+    def _working_bytes(self) -> int:
+        plane = max(SLAB_BYTES // len(self.channels), self.frame_bytes // len(self.channels))
+        total = len(self.formulas) * plane + sum({each.operation.held_bytes for each in self.formulas})
+        for parent in self.parents:
+            series = parent.series
+            slab = max(SLAB_BYTES, series.chunking.frames * series.frame_bytes)
+            slab += series.step_bytes * parent.overlaps
+            # As stored and as decoded, and in float64: all of it for a fold, a channel for a formula.
+            total += (5 if parent.fold else 3) * slab + 6 * slab // len(series.channels)
+            total += series.chunking.working_bytes
+        return total
+
+    def input_files(self) -> list[FileStamp]:
+        return list(dict.fromkeys(file for each in self.parents for file in each.series.input_files()))
+
+    def opened_paths(self) -> set[str]:
+        fitted = {each.operation.fitted.path for each in self.formulas if each.operation.fitted}
+        return fitted.union(*(each.series.opened_paths() for each in self.parents))
+
+    def steps_by_file(self) -> list[tuple[str, np.ndarray]]:
+        found = []
+        for parent in self.parents:
+            first, end = parent.windows.T
+            for path, steps in parent.series.steps_by_file():
+                found.append(
+                    (path, np.flatnonzero(np.searchsorted(steps, first) < np.searchsorted(steps, end)))
+                )
+        return found
+
+    def file_holding(self, step: int, member: int, channel: int) -> str | None:
+        names, files = self._ingredients[self.outputs[channel]], []
+        for parent in self.parents:
+            for n, each in enumerate(parent.series.channels):
+                for own in range(*parent.windows[step]) if each.name in names else ():
+                    files.append(parent.series.file_holding(own, member * parent.has_members, n))
+        if None in files:
+            return None
+        return ", ".join(list(dict.fromkeys(map(str, files)))[:3]) or "its transforms"
+
+
+def _steps_in(windows: np.ndarray) -> np.ndarray:
+    first, end = windows[0, 0], windows[-1, 1]
+    opened = np.bincount(windows[:, 0] - first, minlength=end - first + 1)
+    return first + np.flatnonzero(np.cumsum(opened - np.bincount(windows[:, 1] - first)))
+
+
+def _check_channels(channels: Sequence[Channel]) -> None:
+    if len(channels) > limits.CHANNELS:
+        raise GridshardError(f"it would have more than {limits.CHANNELS:,} channels. `select` fewer first.")
+    for name, count in Counter(channel.name for channel in channels).items():
+        if count > 1:
+            raise GridshardError(f"two channels would be named '{name}'. `rename` one, or `select` only one.")

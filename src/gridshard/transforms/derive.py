@@ -1,0 +1,145 @@
+"""`derive`: variables that are computed cell by cell from others."""
+
+import itertools
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gridshard.config.transforms import Derived
+from gridshard.errors import GridshardError, about, listing, unknown
+from gridshard.sources.grid import Grid
+from gridshard.sources.series import Channel
+from gridshard.transforms import Context, Labelled
+from gridshard.transforms.computed import Computed, Formula, Operation, Steps
+from gridshard.transforms.expression import Program, evaluate, parse, units_of
+
+_NUMBERS = {"pi": math.pi, "nan": math.nan}
+_COORDINATES = {"latitude": "degrees_north", "longitude": "degrees_east"}
+_Made = list[tuple[Channel, str]]  # each channel with the key of its array
+
+
+@dataclass(frozen=True)
+class Expression(Operation):
+    program: Program
+    names: tuple[str, ...]  # of its inputs
+
+    def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
+        place = {"latitude": steps.grid.latitude, "longitude": steps.grid.longitude}
+        return evaluate(self.program, {**_NUMBERS, **place, **dict(zip(self.names, inputs, strict=True))})
+
+
+def apply(settings: Mapping[str, str | Derived], source: Labelled, context: Context) -> Labelled:
+    series = source.series
+    made: _Made = [(each, each.name) for each in series.channels]
+    formulas = []
+    for name, given in settings.items():
+        stated = Derived(expression=given) if isinstance(given, str) else given
+        with about(f"'{name}'"):
+            new = _derive(name, stated, made, series.grid)
+            made = _with_new(made, name, [(channel, formula.key) for channel, formula in new])
+        formulas += [formula for _, formula in new]
+    return source.with_series(Computed.over(series, made, earlier=formulas))
+
+
+def _derive(name: str, stated: Derived, made: _Made, grid: Grid) -> list[tuple[Channel, Formula]]:
+    program = parse(stated.expression)
+    names = dict.fromkeys(each.value for each in program if each.kind == "name")
+    operands = {each: found for each in names if (found := _operand(each, made, grid))}
+    levels = _common_layers(
+        "levels", {each: [(own.level, own) for own, _ in found] for each, found in operands.items()}
+    )
+    leads = _common_layers(
+        "leads", {each: [(own.lead_text, own) for own, _ in found] for each, found in operands.items()}
+    )
+    operation = Expression(program, tuple(operands))
+    by_layer = {
+        each: {(own.level, own.lead_text): (own, key) for own, key in found}
+        for each, found in operands.items()
+    }
+    derived = []
+    for (level, at_level), (lead, at_lead) in itertools.product(levels.items(), leads.items()):
+        inputs = {each: _at(each, own, level, lead) for each, own in by_layer.items()}
+        units = {each: own.units for each, (own, _) in inputs.items()}
+        channel = Channel(
+            "_".join(filter(None, [name, level, lead])),
+            name,
+            units_of(program, {**_NUMBERS, **_COORDINATES, **units})
+            if stated.units is None
+            else stated.units,
+            level,
+            at_lead.lead,
+            at_lead.lead_units,
+            at_level.level_units,
+        )
+        if stated.units is None and channel.units:
+            channel = replace(channel, converted=any(own.converted for own, _ in inputs.values()))
+        derived.append((channel, Formula(operation, tuple(key for _, key in inputs.values()))))
+    return derived
+
+
+def _operand(name: str, made: _Made, grid: Grid) -> _Made:
+    """A variable's channels, or one channel as if it had no level or lead. Nothing for `pi` and the like."""
+    if own := [each for each in made if each[0].variable == name]:
+        return own
+    if own := [
+        (Channel(name, name, each.units, converted=each.converted), key)
+        for each, key in made
+        if each.name == name
+    ]:
+        return own
+    if name in _COORDINATES:
+        grid.coordinates(f"`{name}`")
+    elif name not in _NUMBERS:
+        known = [text for each, _ in made for text in (each.variable, each.name)]
+        raise unknown("name", name, dict.fromkeys([*known, *_COORDINATES, *_NUMBERS]))
+    return []
+
+
+def _common_layers(
+    what: str, operands: Mapping[str, list[tuple[str | None, Channel]]]
+) -> dict[str | None, Channel]:
+    """The levels or leads that the operands have, each with one of its channels. They must all agree."""
+    layered = [(name, dict(own)) for name, own in operands.items() if own[0][0] is not None]
+    for (one, ours), (other, theirs) in itertools.pairwise(layered):
+        if set(ours) != set(theirs):
+            raise GridshardError(
+                f"'{one}' has the {what} {listing(ours)}, but '{other}' has {listing(theirs)}. "
+                f"Choose the same {what} for both, or name one channel, such as '{next(iter(theirs.values())).name}'."
+            )
+    return layered[0][1] if layered else {None: Channel("", "")}
+
+
+def _at(
+    name: str,
+    own: Mapping[tuple[str | None, str | None], tuple[Channel, str]],
+    level: str | None,
+    lead: str | None,
+) -> tuple[Channel, str]:
+    for layer in itertools.product((level, None), (lead, None)):
+        if layer in own:
+            return own[layer]
+    raise GridshardError(
+        f"'{name}' lacks the lead {lead} at the level {level}. `select` it, or derive this first."
+    )
+
+
+def _with_new(made: _Made, name: str, new: _Made) -> _Made:
+    """Put the new channels in the place of the variable or channel of that name, or else at the end."""
+    old = [n for n, (each, _) in enumerate(made) if each.variable == name]
+    if not old and (old := [n for n, (each, _) in enumerate(made) if each.name == name]):
+        if new[0][0].name != name:
+            raise GridshardError(
+                "it is one channel, but its expression has levels or leads. Name channels in it."
+            )
+        channel, key = new[0]
+        new = [
+            (
+                replace(made[old[0]][0], units=channel.units, converted=channel.converted, accumulated=False),
+                key,
+            )
+        ]
+    rest = [each for n, each in enumerate(made) if n not in old]
+    at = old[0] if old else len(rest)
+    return [*rest[:at], *new, *rest[at:]]

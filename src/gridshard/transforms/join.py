@@ -1,0 +1,93 @@
+"""`source: [a, b]`: the channels of several sources on one grid, at the steps that all of them have."""
+
+import functools
+from collections.abc import Mapping
+
+import numpy as np
+
+from gridshard.errors import GridshardError, listing
+from gridshard.sources.align import match_cells
+from gridshard.sources.calendars import same_dates
+from gridshard.sources.files.timeline import GAP
+from gridshard.sources.series import Series
+from gridshard.transforms import Labelled, keep_whole_steps
+from gridshard.transforms.computed import Computed, Parent
+
+
+def join(sources: Mapping[str, Labelled]) -> Labelled:
+    timed = {name: each for name, each in sources.items() if not each.series.constant}
+    first_name, first = next(iter((timed or sources).items()))
+    members = max((each.series for each in sources.values()), key=lambda each: each.present.shape[1])
+    for name, each in sources.items():
+        _check_fit(first_name, first.series, name, each.series, members)
+    every = functools.reduce(np.union1d, (each.series.times for each in timed.values()), first.series.times)
+    steps = {
+        name: np.searchsorted(each.series.times, every).clip(max=len(each.series) - 1)
+        for name, each in sources.items()
+    }
+    absent, split, present = (
+        np.zeros(len(every), bool),
+        np.zeros(len(every), bool),
+        np.ones((len(every), 1), bool),
+    )
+    for name, each in sources.items():
+        present = present & each.series.present[steps[name]]
+    for name, each in timed.items():
+        absent |= each.series.times[steps[name]] != every
+        split |= each.labels[steps[name]] != first.labels[steps[first_name]]
+    kept, left_out = keep_whole_steps(
+        {
+            "that only some of the sources have": absent,
+            "in different splits of the sources": split,
+            "without a member that all the sources have": ~present.any(1),
+        }
+    )
+    parents = [
+        Parent.at(each.series, steps[name][kept], has_members=each.series.present.shape[1] > 1)
+        for name, each in sources.items()
+    ]
+    own, times = steps[first_name][kept], every[kept]
+    follows, step = first.series.follows[own] & np.r_[False, np.diff(own) == 1], first.series.step
+    if first.series.calendar and (common := np.diff(every[~absent])).size:
+        step = max(int(common.min()), *(each.series.step or 0 for each in timed.values()))
+        follows = np.r_[False, np.diff(times) <= GAP * step]
+    joined = Computed.over(
+        first.series,
+        [(channel, channel.name) for each in sources.values() for channel in each.series.channels],
+        parents,
+        times=times,
+        follows=follows,
+        present=present[kept],
+        step=step,
+        members=members.members,
+    )
+    return Labelled(joined, first.labels[own], left_out)
+
+
+def _check_fit(first_name: str, first: Series, name: str, other: Series, with_members: Series) -> None:
+    both = f"'{first_name}' and '{name}'"
+    try:
+        rows, cols = match_cells(first.grid, other.grid)
+    except ValueError as error:
+        raise GridshardError(
+            f"{both} have different grids: {error}. Give '{name}' `regrid: {{to: {first_name}}}`."
+        ) from None
+    if (np.diff(rows) != 1).any() or (np.diff(cols) != 1).any():
+        raise GridshardError(
+            f"{both} have their cells in different orders. Give '{name}' `orient: {{like: {first_name}}}`."
+        )
+    if other.present.shape[1] > 1 and other.members != with_members.members:
+        raise GridshardError(
+            f"'{name}' has the members {listing(other.members, 6)}, and another source "
+            f"{listing(with_members.members, 6)}. They need the same, in one order, or none."
+        )
+    if other.constant:
+        return
+    if first.calendar is None and other.calendar is None:
+        if not np.array_equal(first.times, other.times) or not np.array_equal(first.follows, other.follows):
+            raise GridshardError(f"{both} have no dates, and differ in their steps. Give both dates.")
+        return
+    calendars = [each.dated(f"joining {both}") for each in (first, other)]
+    ends = [*first.times[[0, -1]], *other.times[[0, -1]]]
+    if not same_dates(calendars[0], calendars[1], min(ends), max(ends)):
+        raise GridshardError(f"{both} have the {' and the '.join(calendars)} calendar. Convert one of them.")

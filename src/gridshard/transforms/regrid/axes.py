@@ -1,0 +1,97 @@
+"""The axes of a latitude-longitude grid: in ascending order, with the edges of their cells."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gridshard.errors import GridshardError
+from gridshard.sources.grid import TOLERANCE, Grid, check_frame, circles_the_globe
+
+SAME_PLACE = 2e-5  # degrees; float32 holds a longitude no better
+
+
+@dataclass(frozen=True)
+class Axis:
+    centres: np.ndarray  # ascending
+    edges: np.ndarray  # one more
+    order: np.ndarray  # the row or column of each centre
+    circles: bool = False
+    is_longitude: bool = False
+
+    def near(self, degrees: np.ndarray) -> np.ndarray:
+        """Longitudes in the turn of the globe that has this axis in its middle."""
+        west = (self.edges[0] + self.edges[-1]) / 2 - 180
+        return (degrees - west) % 360 + west if self.is_longitude else degrees
+
+    def holds(self, degrees: np.ndarray) -> np.ndarray:
+        degrees = self.near(degrees)
+        return (degrees >= self.edges[0] - SAME_PLACE) & (degrees <= self.edges[-1] + SAME_PLACE)
+
+    def nearest(self, degrees: np.ndarray) -> np.ndarray:
+        """Positions among the centres."""
+        return np.searchsorted(self.edges[1:-1], self.near(degrees))
+
+
+def is_global(grid: Grid) -> bool:
+    """Whether a grid circles the globe, and comes within one spacing of both poles."""
+    if grid.latitude is None or grid.shape[0] < 2 or not circles_the_globe(grid):
+        return False
+    reach = 90 - np.nanmax(np.abs(np.diff(grid.latitude, axis=0))) * (1 + TOLERANCE)
+    return bool(np.nanmax(grid.latitude) >= reach and np.nanmin(grid.latitude) <= -reach)
+
+
+def axes_of(grid: Grid) -> tuple[Axis, Axis]:
+    latitude, longitude = grid.coordinates("regridding")
+    rows = np.argsort(latitude[:, 0], kind="stable")
+    edges = _halfway(latitude[rows, 0]).clip(-90, 90)
+    if is_global(grid):
+        edges[[0, -1]] = -90, 90
+    cols, centres = _eastward(longitude[0])
+    circles = circles_the_globe(Grid((1, len(cols)), latitude[:1], centres[None]))
+    around = (
+        _halfway(np.r_[centres[-1] - 360, centres, centres[0] + 360])[1:-1] if circles else _halfway(centres)
+    )
+    return Axis(latitude[rows, 0], edges, rows), Axis(centres, around, cols, circles, is_longitude=True)
+
+
+def _halfway(centres: np.ndarray) -> np.ndarray:
+    middles = (centres[1:] + centres[:-1]) / 2
+    return np.r_[2 * centres[0] - middles[0], middles, 2 * centres[-1] - middles[-1]]
+
+
+def _eastward(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The order of the longitudes from the far side of their widest gap, and their values without a jump."""
+    order = np.argsort(longitudes % 360, kind="stable")
+    ascending = longitudes[order] % 360
+    order = np.roll(order, -int(np.diff(ascending, prepend=ascending[-1] - 360).argmax()))
+    return order, longitudes[order[0]] + (longitudes[order] - longitudes[order[0]]) % 360
+
+
+def at_resolution(grid: Grid, degrees: float) -> Grid:
+    """The multiples of so many degrees within a grid's extent, from north to south and from west to east."""
+    latitude, longitude = grid.coordinates("`resolution`")
+    south, north = (-90, 90) if is_global(grid) else (np.nanmin(latitude), np.nanmax(latitude))
+    circles = circles_the_globe(grid)
+    if circles and abs(360 / degrees - round(360 / degrees)) > 1e-6 * 360 / degrees:
+        raise GridshardError(
+            f"`resolution: {degrees:g}` does not divide the 360 degrees of the globe. Choose one that does."
+        )
+    west, east = (
+        (0, 360 - degrees / 2) if circles else _eastward(longitude[np.isfinite(longitude)])[1][[0, -1]]
+    )
+    if east - west > 360 - degrees:  # it holds a pole
+        west, east = 0, 360 - degrees / 2
+    first_row, first_col = (int(np.ceil((each - SAME_PLACE) / degrees)) for each in (south, west))
+    last_row, last_col = (int(np.floor((each + SAME_PLACE) / degrees)) for each in (north, east))
+    shape = last_row - first_row + 1, last_col - first_col + 1
+    if min(shape) < 1:
+        raise GridshardError(
+            f"no multiple of {degrees:g} degrees lies within its grid ({grid}). Choose a finer one."
+        )
+    check_frame(shape)
+    rows, cols = (
+        np.arange(last_row, first_row - 1, -1) * degrees,
+        np.arange(first_col, last_col + 1) * degrees,
+    )
+    new = Grid(shape, rows.round(10).clip(-90, 90)[:, None], cols.round(10)[None])
+    return replace(new, periodic=circles_the_globe(new))

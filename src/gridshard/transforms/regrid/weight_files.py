@@ -1,0 +1,138 @@
+"""Files of regridding weights: SCRIP's, which cdo writes, and ESMF's, which xESMF does."""
+
+import math
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from gridshard.errors import GridshardError, about
+from gridshard.sources.align import match_cells
+from gridshard.sources.files.header import Array, attribute_text
+from gridshard.sources.formats.failures import failure_text
+from gridshard.sources.grid import Grid, circles_the_globe, geographic_grid
+from gridshard.sources.stamp import FileStamp, stamp
+from gridshard.transforms.regrid.weights import Weights, sparse
+
+
+@dataclass(frozen=True)
+class _Side:
+    """The names of the variables that describe one of the two grids."""
+
+    cells: str  # of each weight, counted from 1
+    shape: str
+    latitude: str
+    longitude: str
+
+
+_SCRIP = tuple(
+    _Side(f"{side}_address", f"{side}_grid_dims", f"{side}_grid_center_lat", f"{side}_grid_center_lon")
+    for side in ("src", "dst")
+)
+_ESMF = _Side("col", "src_grid_dims", "yc_a", "xc_a"), _Side("row", "dst_grid_dims", "yc_b", "xc_b")
+
+
+@contextmanager
+def _opened(path: str) -> Iterator[tuple[dict[str, Array], dict[str, str], tuple[_Side, ...]]]:
+    """Yield the arrays, the global attributes, and the names of the source's and the target's arrays."""
+    from gridshard.sources.formats import detect, netcdf, netcdf3  # imported late: they load netCDF's library
+
+    with about(path):
+        try:
+            if detect(path) == "netcdf3":
+                netcdf3.check_length(stamp(path))
+            with netcdf.list_netcdf(path) as contents:
+                arrays = {each.path: each for each in contents.arrays}
+                sides = _SCRIP if "remap_matrix" in arrays else _ESMF
+                if not all(side.cells in arrays for side in sides) or arrays.keys().isdisjoint(
+                    ["S", "remap_matrix"]
+                ):
+                    raise GridshardError(
+                        "it holds no SCRIP or ESMF weights. Make them, as with `cdo gencon`."
+                    )
+                yield (
+                    arrays,
+                    {key: attribute_text(each).lower() for key, each in contents.attrs.items()},
+                    sides,
+                )
+        except OSError as error:
+            raise GridshardError(f"it cannot be read{failure_text(error)}") from None
+
+
+def target_of(path: str, source: Grid, target: Grid | None) -> Grid:
+    """Check a file against the grids. Return the config's target, or else the file's."""
+    with _opened(path) as (arrays, attrs, (old, new)):
+        _check_method(arrays, attrs)
+        target = target or _grid(arrays, new)
+        if target is None:
+            raise GridshardError("it does not say which grid it leads to. Name that with `to`.")
+        for grid, side, what in (source, old, "the source's"), (target, new, "the new"):
+            _positions(arrays, side, grid, what)
+    return target
+
+
+def read_weights(file: FileStamp, source: Grid, target: Grid) -> Weights:
+    with _opened(file.path) as (arrays, attrs, (old, new)):
+        shares = arrays.get("S", arrays.get("remap_matrix")).load(...).astype(np.float64)  # type: ignore[union-attr]
+        shares = shares if shares.ndim == 1 else shares[:, 0]
+        new_cells = arrays[new.cells].load(...) - 1
+        # These weights add up to 1 however little of a new cell is covered, and the share is beside them.
+        covered = arrays.get("dst_grid_frac", arrays.get("frac_b"))
+        is_average = "conserv" in attrs.get("map_method", "conservative")
+        if is_average and covered and attrs.get("normalization") == "fracarea":
+            shares *= covered.load(...)[new_cells]
+        cells = (
+            _positions(arrays, new, target, "the new")[new_cells],
+            _positions(arrays, old, source, "the source's")[arrays[old.cells].load(...) - 1],
+        )
+    if stamp(file.path) != file:
+        raise GridshardError(f"{file.path} has changed since it was catalogued. Run again.")
+    # xESMF marks a cell outside the source with a weight of NaN, and the cell is missing either way.
+    matrix = sparse(np.nan_to_num(shares), *cells, (math.prod(target.shape), math.prod(source.shape)))
+    return Weights((matrix,), needs_all_cells=not is_average)
+
+
+def _check_method(arrays: Mapping[str, Array], attrs: Mapping[str, str]) -> None:
+    method, matrix = attrs.get("map_method", ""), arrays.get("remap_matrix")
+    needs_gradients = matrix and math.prod(matrix.shape[1:]) > 1 and "conserv" not in method
+    if needs_gradients or "largest" in method or attrs.get("normalization") == "none":
+        raise GridshardError(
+            f"its method, '{method}', is no weighted mean of the values. Make weights with `cdo gencon` or `genbil`."
+        )
+
+
+def _grid(arrays: Mapping[str, Array], side: _Side) -> Grid | None:
+    if not {side.shape, side.latitude, side.longitude} <= arrays.keys():
+        return None
+    ny, nx = [1, *arrays[side.shape].load(...).tolist()[::-1]][-2:]
+    latitude, longitude = (
+        np.asarray(each.load(...), np.float64).reshape(ny, nx)
+        * (180 / np.pi if "rad" in each.text("units") else 1)
+        for each in (arrays[side.latitude], arrays[side.longitude])
+    )
+    grid = geographic_grid((ny, nx), latitude.round(10), longitude.round(10))
+    if grid.is_regular and grid.longitude is not None:  # cdo brings them all to between 0 and 360
+        longitude = np.unwrap(grid.longitude, period=360)
+        grid = replace(grid, longitude=longitude - 360 * (longitude.max() >= 360))
+    return replace(grid, periodic=circles_the_globe(grid))
+
+
+def _positions(arrays: Mapping[str, Array], side: _Side, grid: Grid, what: str) -> np.ndarray:
+    """For each cell as the file numbers them, its position in `grid`, which may be flipped or rolled."""
+    stated, cells = _grid(arrays, side), np.arange(math.prod(grid.shape))
+    try:
+        if stated and grid.latitude is not None:
+            return cells.reshape(grid.shape)[np.ix_(*match_cells(stated, grid))].ravel()
+        used = arrays[side.cells].load(...)
+        if (
+            (stated and stated.shape != grid.shape)
+            or used.min(initial=1) < 1
+            or used.max(initial=1) > len(cells)
+        ):
+            raise ValueError(f"it has {grid}")
+    except ValueError as error:
+        raise GridshardError(
+            f"it was not made for {what} grid: {error}. Make it from that grid, after any `crop`."
+        ) from None
+    return cells

@@ -1,0 +1,27 @@
+"""`rename`: variables under other names. Their channels keep their levels and leads."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+from gridshard.errors import GridshardError, unknown
+from gridshard.sources.series import Channel
+from gridshard.transforms import Context, Labelled
+from gridshard.transforms.computed import Computed
+
+
+def apply(new_names: Mapping[str, str], source: Labelled, context: Context) -> Labelled:
+    channels = source.series.channels
+    variables = dict.fromkeys(each.variable for each in channels)
+    for old in (name for name in new_names if name not in variables):
+        if any(each.name == old for each in channels):
+            raise GridshardError(f"'{old}' is a channel. Rename its variable, or `derive` a copy of it.")
+        raise unknown("variable", old, variables)
+    results = [new_names.get(each, each) for each in variables]
+    for name in (each for each in new_names.values() if results.count(each) > 1):
+        raise GridshardError(f"two variables would be named '{name}'. Choose another name.")
+    made = [(_renamed(each, new_names.get(each.variable, each.variable)), each.name) for each in channels]
+    return source.with_series(Computed.over(source.series, made))
+
+
+def _renamed(channel: Channel, variable: str) -> Channel:
+    return replace(channel, name=variable + channel.name.removeprefix(channel.variable), variable=variable)
