@@ -38,11 +38,11 @@ def two_sources(lat=SOUTHWARD, lon=EASTWARD, **coarse):
 @pytest.mark.parametrize(
     "grid, words",
     [
-        ({"lat": SOUTHWARD[::-1]}, ["rows run northward, not southward", "invertlat"]),
-        ({"lon": EASTWARD[::-1]}, ["columns run westward, not eastward", "invertlon"]),
+        ({"lat": SOUTHWARD[::-1]}, ["rows run northward, not southward"]),
+        ({"lon": EASTWARD[::-1]}, ["columns run westward, not eastward"]),
         ({"lon": EASTWARD - 180}, ["longitude -180, not 0"]),
         ({"lon": np.roll(EASTWARD, 1)}, ["longitude 300, not 0"]),
-        ({"lat": SOUTHWARD[::-1], "lon": EASTWARD - 180}, ["invertlat", "crop"]),
+        ({"lat": SOUTHWARD[::-1], "lon": EASTWARD - 180}, ["northward", "-180"]),
     ],
 )
 def test_sources_that_do_not_line_up(grid, words):
@@ -55,9 +55,10 @@ def test_block_centres_and_regions_line_up(lon):
     assert said(two_sources(lon=lon)) == []
 
 
-def test_the_crop_that_is_advised_undoes_the_roll():
+def test_the_transform_that_is_advised_undoes_the_roll():
     (text,) = said(two_sources(lon=EASTWARD - 180))
-    assert said(two_sources(lon=EASTWARD - 180, **yaml.safe_load(re.search("`(crop.*)`", text)[1]))) == []
+    advised = yaml.safe_load(re.search("`(orient.*)`", text)[1])
+    assert said(two_sources(lon=EASTWARD - 180, transforms=[advised])) == []
     same(samples()[0]["y"][0, 0, 0], EASTWARD)
 
 

@@ -34,8 +34,8 @@ class Config(Model):
         if not self.datasets and not any(source.statistics for source in self.sources.values()):
             raise ValueError("there is nothing to build. Add `datasets`, or `statistics: {}` to a source.")
         check_chains(self.sources)
-        for name, source in self.sources.items():
-            self.sources[name] = source.model_copy(update={"missing": inherited_missing(self.sources, name)})
+        for name, each in self.sources.items():
+            self.sources[name] = each.model_copy(update={"missing": inherited_missing(self.sources, name)})
         for name, dataset in self.datasets.items():
             with about(f"datasets.{name}"):
                 for source in dataset.source_names():
@@ -58,7 +58,7 @@ class Config(Model):
         return any(rule.weights == "area" for dataset in readers for rule in dataset.normalize_rules())
 
     def stores_computed_train(self, source: str) -> bool:
-        """Whether a source is computed, and a memmap store holds its split train for the statistics to read."""
+        """Whether a source is computed, and a memmap store holds its train for the statistics to read."""
         readers = (dataset for name, dataset in self.datasets.items() if source in self.sources_of(name))
         is_computed = any(self.sources[each].transforms for each in made_from(self.sources, source))
         return is_computed and any(

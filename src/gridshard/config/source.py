@@ -95,7 +95,7 @@ class Source(Model):
     files: Many[PathText] = Field(default_factory=list)
     """The input files: a path, a glob or a list of them. A list keeps its order; a glob is sorted."""
     source: Many[Name] | None = None
-    """Instead of `files`: another source, or several on one grid to join at the steps that all of them have."""
+    """Instead of `files`: another source, or several on one grid to join at their common steps."""
     transforms: Annotated[list[Transform], OneOrList()] = Field(default_factory=list)
     """What to compute from the values, in this order, after `crop`, `scale` and `offset`."""
     variables: Many[str] | None = None
@@ -111,7 +111,7 @@ class Source(Model):
     duplicates: Literal["error", "first", "last"] = "error"
     """What to do when files hold the same variable, level, member and time."""
     missing: Missing = "error"
-    """What to do when a sample holds a missing value. With `source`, the default is the most lenient of those."""
+    """What to do when a sample holds a missing value. With `source`, default: the most lenient of those."""
     fill_values: dict[str, Many[float]] = Field(default_factory=dict)
     """Numbers per variable that mark a value as missing, as stored: before any unpacking."""
     scale: dict[str, float] = Field(default_factory=dict)

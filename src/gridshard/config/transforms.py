@@ -82,7 +82,7 @@ class Resample(Model):
     variables: dict[str, Method] = Field(default_factory=dict)
     """The method of each variable that has another."""
     label: Literal["start", "end"] | None = None
-    """`start` dates [t, t + step) by t, and `end` dates (t - step, t] by t. Default: `start`; a sum must say."""
+    """`start`, the default, dates [t, t + step) by t, and `end` (t - step, t]. A sum must say which."""
 
     @model_validator(mode="after")
     def _sums_have_a_label(self) -> Self:

@@ -78,7 +78,8 @@ def check_same_grid(first: SplitSource, other: SplitSource, purpose: str) -> Non
             ) from None
         raise GridshardError(
             f"{purpose} needs one grid, but that of '{other.name}' is not that of '{first.name}': {error}. "
-            f"Give it `regrid: {{to: {first.name}}}`, or bring them into line with `crop`, or a bare array's `extent`."
+            f"Give it `regrid: {{to: {first.name}}}`, or bring them into line with `crop`, "
+            "or a bare array's `extent`."
         ) from None
 
 

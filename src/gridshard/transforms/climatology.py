@@ -81,8 +81,9 @@ def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
     measured = np.unique(dates[train])
     known = np.union1d(measured, year.leap_days_between(measured))
     if len(lacking := np.flatnonzero(~np.isin(dates, known) & (source.labels >= 0))):
+        date = "month" if year.by == "month" else "day of the year and time of day"
         raise GridshardError(
-            f"train has no step in the same {'month' if year.by == 'month' else 'day of the year and time of day'} "
+            f"train has no step in the same {date} "
             f"as {series.when(lacking[0])}. Let train cover a whole year, or split by years."
         )
     parts = []

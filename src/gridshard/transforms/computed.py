@@ -147,9 +147,10 @@ class Computed(Series):
         """
         _check_channels([channel for channel, _ in made])
         kept = {key: getattr(series, key) for key in Series.__annotations__} | changes
+        kept["channels"] = tuple(channel for channel, _ in made)
         formulas = [*earlier, *(each for _, each in made if isinstance(each, Formula))]
         whole = cls(
-            **kept | {"channels": tuple(channel for channel, _ in made)},
+            **kept,
             parents=tuple(each.trimmed() for each in parents or [Parent.at(series, np.arange(len(series)))]),
             formulas=tuple({each.key: each for each in formulas}.values()),
             outputs=tuple(each.key if isinstance(each, Formula) else each for _, each in made),

@@ -106,7 +106,8 @@ def _common_layers(
         if set(ours) != set(theirs):
             raise GridshardError(
                 f"'{one}' has the {what} {listing(ours)}, but '{other}' has {listing(theirs)}. "
-                f"Choose the same {what} for both, or name one channel, such as '{next(iter(theirs.values())).name}'."
+                f"Choose the same {what} for both, or name one channel, "
+                f"such as '{next(iter(theirs.values())).name}'."
             )
     return layered[0][1] if layered else {None: Channel("", "")}
 

@@ -25,11 +25,8 @@ def join(sources: Mapping[str, Labelled]) -> Labelled:
         name: np.searchsorted(each.series.times, every).clip(max=len(each.series) - 1)
         for name, each in sources.items()
     }
-    absent, split, present = (
-        np.zeros(len(every), bool),
-        np.zeros(len(every), bool),
-        np.ones((len(every), 1), bool),
-    )
+    absent, split = np.zeros((2, len(every)), bool)
+    present = np.ones((len(every), 1), bool)
     for name, each in sources.items():
         present = present & each.series.present[steps[name]]
     for name, each in timed.items():
@@ -39,7 +36,7 @@ def join(sources: Mapping[str, Labelled]) -> Labelled:
         {
             "that only some of the sources have": absent,
             "in different splits of the sources": split,
-            "without a member that all the sources have": ~present.any(1),
+            "without a member that all the sources have": np.asarray(~present.any(1)),
         }
     )
     parents = [

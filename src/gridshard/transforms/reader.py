@@ -1,6 +1,6 @@
 """Reading a Computed series.
 
-Along a chain, channels travel as separate arrays, so that those which a transform leaves alone are not copied.
+Along a chain, channels travel as separate arrays, so that a transform copies none that it leaves alone.
 """
 
 from collections.abc import Iterator

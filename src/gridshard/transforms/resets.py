@@ -40,7 +40,8 @@ class ResetGuard:
         if self.reset:
             advice = f"`reset: {duration_text(self.reset)}` does not explain that. Correct it"
         return GridshardError(
-            f"the running total '{self.channel}' starts again at {when}. {advice}, or make a source of each model run."
+            f"the running total '{self.channel}' starts again at {when}. "
+            f"{advice}, or make a source of each model run."
         )
 
 
@@ -52,7 +53,7 @@ def guards_along_time(
     for n in chosen if preview else ():
         assert preview is not None
         values = _first_steps(preview, [n], least=5)[:, 0]
-        steps = np.flatnonzero(continues[: len(values)])
+        steps = np.flatnonzero(continues[: len(values)]).tolist()
         pairs = [(values[step - 1], values[step], preview.when(step)) for step in steps]
         if guard := _guard(preview, preview.channels[n].name, values, pairs, reset):
             guards[guard.channel] = guard
@@ -62,10 +63,10 @@ def guards_along_time(
 def guards_along_leads(
     preview: Series | None, before: Mapping[str, str], reset: int | None
 ) -> dict[str, ResetGuard]:
-    """`before` names, for each channel that goes on from the total of the lead before, that lead's channel."""
+    """`before` maps each channel that goes on from the total of the lead before to that lead's channel."""
     if preview is None:
         return {}
-    guards = {}
+    guards: dict[str, ResetGuard] = {}
     by_variable: dict[str, list[str]] = {}
     for each in (each for each in preview.channels if each.name in before):
         by_variable.setdefault(each.variable, []).append(each.name)
@@ -98,7 +99,7 @@ def _guard(
     pairs: Sequence[tuple[np.ndarray, np.ndarray, str]],
     reset: int | None,
 ) -> ResetGuard | None:
-    """Return a guard if the field moves only one way in most steps. A reset among these is refused at once."""
+    """Return a guard if the field moves one way in most steps. A reset among these is refused at once."""
     noise = max(_NOISE_OF_SOURCE * float(_largest(values, None).item()), 2 * _packing_step(series, name))
     finite = values[np.isfinite(values)]
     sign = 1 if finite.min(initial=0) >= -noise else -1 if finite.max(initial=0) <= noise else 0

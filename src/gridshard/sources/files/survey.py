@@ -147,9 +147,10 @@ def _about_totals(series: FileSeries) -> list[str]:
     marked = dict.fromkeys(
         each.variable for each in series.channels if each.accumulated and each.variable not in running
     )
+    advice = "the transform `deaccumulate` gives amounts per step."
     notes = {
-        "a running total, which grows from step to step. The transform `deaccumulate` gives amounts per step.": running,
-        "accumulated, the files say. If that means a running total, use the transform `deaccumulate`.": marked,
+        f"a running total, which grows from step to step; {advice}": running,
+        f"accumulated, the files say. If that means a running total, {advice}": marked,
     }
     return [f"{listing(names)}: {note}" for note, names in notes.items() if names]
 

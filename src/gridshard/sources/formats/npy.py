@@ -1,4 +1,4 @@
-"""gridshard's own copies of input, and climatologies: an `.npy` file, followed by the CRC-32 of each (y, x) plane."""
+"""Copies of input, and climatologies: an `.npy` file, followed by the CRC-32 of each (y, x) plane."""
 
 import math
 import os
@@ -18,7 +18,7 @@ from gridshard.sources.formats import Box
 
 @contextmanager
 def writing_planes(path: Path, shape: tuple[int, ...]) -> Iterator[Callable[[], np.ndarray]]:
-    """Create a float32 file, and yield a function that maps it anew. Dropping a map frees its written pages."""
+    """Create a float32 file, and yield a function that maps it anew. Dropping a map frees its pages."""
     with replacing(path) as partial:
         np.lib.format.open_memmap(partial, "w+", np.dtype("<f4"), shape)
         if hasattr(os, "posix_fallocate"):  # on a full disk, a mapped write kills the process

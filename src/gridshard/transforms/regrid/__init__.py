@@ -1,7 +1,7 @@
 """`regrid`: the values on another grid, by weights that are worked out once."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np

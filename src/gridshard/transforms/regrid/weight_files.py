@@ -98,7 +98,8 @@ def _check_method(arrays: Mapping[str, Array], attrs: Mapping[str, str]) -> None
     needs_gradients = matrix and math.prod(matrix.shape[1:]) > 1 and "conserv" not in method
     if needs_gradients or "largest" in method or attrs.get("normalization") == "none":
         raise GridshardError(
-            f"its method, '{method}', is no weighted mean of the values. Make weights with `cdo gencon` or `genbil`."
+            f"its method, '{method}', is no weighted mean of the values. "
+            "Make weights with `cdo gencon` or `genbil`."
         )
 
 

@@ -29,6 +29,7 @@ class Weights:
     def remap(self, frames: np.ndarray, min_valid: float) -> np.ndarray:
         """From (frame, y, x) to (frame, new cell)."""
         valid = np.isfinite(frames)
+        spoiled: np.ndarray | bool
         if valid.all():
             total, covered, spoiled = self._apply(frames), self._covered, False
         else:
@@ -56,7 +57,7 @@ class Weights:
         return by_col.reshape(cols.shape[0], rows.shape[0], count).T.reshape(count, -1)
 
     def save(self, path: Path) -> None:
-        arrays = {
+        arrays: dict[str, Any] = {
             f"{part}{n}": np.asarray(getattr(matrix, part))
             for n, matrix in enumerate(self.matrices)
             for part in ("data", "indices", "indptr", "shape")
