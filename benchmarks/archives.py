@@ -1,5 +1,6 @@
 """The benchmarks' input."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 import h5py
@@ -24,9 +25,12 @@ def write_blosc(path: Path, shape: tuple[int, int, int, int]) -> None:
             _fill(data, (channel,), channel, shape[1])
 
 
-def write_netcdf(path: Path, shape: tuple[int, int, int, int], deflate: bool, first: int = 0) -> None:
-    """The same values as variables c0, c1, ..., six-hourly from step `first` of the year 2000."""
+def write_netcdf(
+    path: Path, shape: tuple[int, int, int, int], deflate: bool, first: int = 0, names: Sequence[str] = ()
+) -> None:
+    """The same values as variables, by default c0, c1, ..., six-hourly from step `first` of the year 2000."""
     channels, steps, ny, nx = shape
+    names = names or [f"c{channel}" for channel in range(channels)]
     axes = {
         "time": (6.0 * np.arange(first, first + steps), "hours since 2000-01-01"),
         "latitude": (90 - 180 * (np.arange(ny) + 0.5) / ny, "degrees_north"),
@@ -38,11 +42,11 @@ def write_netcdf(path: Path, shape: tuple[int, int, int, int], deflate: bool, fi
             file.createDimension(name, len(values))
             file.createVariable(name, "f8", (name,))[:] = values
             file[name].setncatts({"units": units, "standard_name": name})
-        for channel in range(channels):
-            file.createVariable(f"c{channel}", "f4", tuple(axes), chunksizes=(1, ny, nx), **storage)
+        for name in names:
+            file.createVariable(name, "f4", tuple(axes), chunksizes=(1, ny, nx), **storage)
     with h5py.File(path, "r+") as file:
-        for channel in range(channels):
-            _fill(file[f"c{channel}"], (), channel, steps)
+        for channel, name in enumerate(names):
+            _fill(file[name], (), channel, steps)
 
 
 def _fill(data: h5py.Dataset, prefix: tuple[int, ...], channel: int, steps: int) -> None:

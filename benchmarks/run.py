@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import building
+import computing
 import reading
 import scaling
 import variants
@@ -16,10 +17,12 @@ BENCHMARKS = [
     building.statistics,
     building.blosc,
     building.deflated,
+    computing.transforms,
     reading.shards,
     reading.patches,
     reading.nersc,
     scaling.more_steps,
+    computing.more_computed_steps,
     scaling.more_files,
     scaling.more_cores,
     scaling.more_jobs,
@@ -50,9 +53,10 @@ def main() -> None:
         with tempfile.TemporaryDirectory() as folder:
             for row in benchmark(Setting(Path(folder), arguments.repeats, originals)):
                 print(row, flush=True)
-                charted += [row] * (
-                    benchmark.__module__ in ("building", "reading") and row.against != building.FLOOR
+                has_peer = (
+                    benchmark.__module__ in ("building", "reading") or benchmark is computing.transforms
                 )
+                charted += [row] * (has_peer and row.against != building.FLOOR)
     if arguments.chart:
         arguments.chart.write_text(chart(charted))
 

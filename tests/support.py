@@ -2,7 +2,9 @@
 
 import functools
 import json
+import os
 import runpy
+import shutil
 import subprocess
 import sys
 from contextlib import contextmanager
@@ -196,6 +198,14 @@ def command(*arguments, settings=None):
         Path("my.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
     return subprocess.run(
         [sys.executable, "-m", "gridshard", *arguments], capture_output=True, text=True, timeout=300
+    )
+
+
+def cdo(operators, *paths, environment=None):
+    if not shutil.which("cdo"):
+        pytest.skip("cdo is not installed")
+    subprocess.run(
+        ["cdo", "-s", *operators.split(), *paths], check=True, env=os.environ | (environment or {})
     )
 
 

@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray
-from support import ROOT, as_tensorflow_reads, build, close, log1p, patch_of, same, samples, zscore
+from support import ROOT, as_tensorflow_reads, build, cdo, close, log1p, patch_of, same, samples, zscore
 
 import gridshard
 from gridshard.config.load import load_config
@@ -100,6 +100,21 @@ def test_s2s():
         for each in records:
             same(np.float32(each["t2m"]), forecasts[each["member"][0], each["index"][0]].values.ravel())
             same(np.float32(each["obs"]), observed[1:, each["index"][0]].fillna(0).values.ravel())
+
+
+def test_forecast():
+    example("forecast")
+    grid = "gridtype=lonlat\nxsize=24\nysize=13\nxfirst=0\nxinc=15\nyfirst=90\nyinc=-15\n"
+    Path("grid.txt").write_text(grid)
+    hourly = joined("data/surface_*.nc", "valid_time").rename(valid_time="time")
+    fine = {"ws10": np.hypot(hourly.u10, hourly.v10), "tp": 1000 * hourly.tp.rolling(time=6).sum()}
+    xarray.Dataset(fine)[["ws10", "tp"]].isel(time=slice(6, None, 6)).to_netcdf("fine.nc")
+    cdo("remapcon,grid.txt fine.nc coarse.nc")
+    expected, data = xarray.load_dataset("coarse.nc"), gridshard.open("results/datasets/forecast", "eval")
+    (batch,) = data.batches(len(data), shuffle=False)
+    found, at = data.denormalize("state", batch["state"])[:, -1], batch["time"].astype("M8[s]")
+    close(found[:, 1], expected.ws10.sel(time=at))
+    close(1000 * found[:, 2], expected.tp.sel(time=at), 1e-4)
 
 
 def test_a_reader_of_the_s2s_scripts_records_parses_ours():

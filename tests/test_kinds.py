@@ -221,7 +221,7 @@ def test_a_dataset_that_does_not_fit_its_source(dataset, words):
             {"lat": np.linspace(-81, 81, 10)},
             {"patch": [2, 2]},
             None,
-            ["one grid", "another order", "invertlat"],
+            ["one grid", "another order", "orient: {like: s}"],
         ),
         ({"time": np.arange(24) * 6 + 1}, {}, None, ["never meet"]),
     ],

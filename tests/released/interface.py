@@ -15,6 +15,7 @@ MODULES = [
     "gridshard",
     *(f"gridshard.compat.{name}" for name in ("atmodist", "cbrain", "nersc", "rainbench")),
 ]
+BECAME_OPTIONAL = {("gridshard.open_source", "files")}  # a call that gives it still works
 
 
 def python_names():
@@ -40,6 +41,8 @@ def _described(name, value):
             place = f"{n}: " if each.kind == each.POSITIONAL_OR_KEYWORD else ""
             if each.name != "self":
                 yield f"{name}({place}{each.replace(annotation=each.empty)})"
+            if (name, each.name) in BECAME_OPTIONAL:
+                yield f"{name}({place}{each.name})"
 
 
 def command_names():

@@ -96,7 +96,8 @@ def read_weights(file: FileStamp, source: Grid, target: Grid) -> Weights:
 def _check_method(arrays: Mapping[str, Array], attrs: Mapping[str, str]) -> None:
     method, matrix = attrs.get("map_method", ""), arrays.get("remap_matrix")
     needs_gradients = matrix and math.prod(matrix.shape[1:]) > 1 and "conserv" not in method
-    if needs_gradients or "largest" in method or attrs.get("normalization") == "none":
+    holds_areas = "conserv" in method and attrs.get("normalization") == "none"
+    if needs_gradients or holds_areas or "largest" in method:
         raise GridshardError(
             f"its method, '{method}', is no weighted mean of the values. "
             "Make weights with `cdo gencon` or `genbil`."

@@ -1,0 +1,30 @@
+sources:
+  era5:
+    files: [data/surface_*.nc, data/levels_*.nc]
+    variables: [t2m, u10, v10, tp, z]
+    transforms:
+      - derive: {ws10: "hypot(u10, v10)"}
+      # ERA5's tp is the rain of the hour before, so six of them end at the label.
+      - resample: {step: 6h, method: point, variables: {tp: sum}, label: end}
+      - regrid: {resolution: 15}
+      - forcings: [tisr, sin_day, cos_day]
+  land:
+    files: data/constants.nc
+    constant: true
+    transforms:
+      - regrid: {to: era5}
+      - forcings: [sin_lat]
+
+splits:
+  train: {to: 2020-01-16}
+  eval: {from: 2020-01-17}
+
+datasets:
+  forecast:
+    kind: windows
+    format: memmap
+    fields:
+      state: {source: era5, channels: [t2m, ws10, tp, z], offsets: [-6h, 0h]}
+      sun: {source: era5, channels: [tisr, sin_day, cos_day], offsets: [6h]}
+      land: {source: land}
+      target: {source: era5, channels: [t2m, ws10, tp, z], offsets: [6h]}
