@@ -3,6 +3,7 @@
 import runpy
 import shutil
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
@@ -31,7 +32,7 @@ from gridshard.config.source import Source
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.reader import FileReader
 from gridshard.sources.files.scan import scan_source
-from gridshard.transforms import Labelled
+from gridshard.transforms import Labelled, computed
 
 U, V, RAIN = noise(96, 6, 12), noise(96, 6, 12, seed=1), np.abs(noise(96, 6, 12, seed=2))
 SPLITS = {"train": {"to": "2000-01-03"}, "eval": {"from": "2000-01-04"}}
@@ -121,6 +122,18 @@ def test_only_what_is_used_is_decoded_and_only_once(decoded):
     chain = [SPEED, {"resample": {"step": "6h", "method": "point"}}, {"select": ["u", "ws"]}]
     build(config(windows(format="memmap", normalize={"method": "zscore"}), transforms=chain))
     assert decoded == {"u": 16, "v": 16}
+
+
+def test_large_steps_are_computed_a_group_of_channels_at_a_time(decoded, monkeypatch):
+    write("a.nc", {"u": U, "tp": RAIN, "v": V, "t": U + V}, np.arange(96.0))
+    chain = [SPEED, SIX_HOURS, {"forcings": "tisr"}, {"coarsen": 2}]
+    whole = gridshard.open_source("a.nc", transforms=chain).values
+    decoded.clear()
+    monkeypatch.setattr(computed, "SLAB_BYTES", 100)
+    with mock.patch.object(FileReader, "close", autospec=True, side_effect=FileReader.close) as closed:
+        same(gridshard.open_source("a.nc", transforms=chain).values, whole)
+    assert sorted(len(call.args[0]._series.channels) for call in closed.call_args_list) == [1, 1, 2]
+    assert decoded == dict.fromkeys(["u", "v", "t", "tp"], 96)
 
 
 def two_sources(factor=2, resolution=60):

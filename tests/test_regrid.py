@@ -115,11 +115,11 @@ def test_nearest_from_a_rotated_grid_is_missing_outside_it():
     new = np.meshgrid(*GRIDS["europe"], indexing="ij")
     inside = np.isfinite(found)
     same(found[inside], great_circle_nearest(old.a.values, old.lat.values, old.lon.values, *new)[inside])
-    covered = (
-        np.isfinite(by_cdo("remapcon,b.nc", least="0.99")),
-        np.isfinite(by_cdo("remapcon,b.nc", least="0")),
-    )
-    assert covered[0].any() and inside[covered[0]].all() and not inside[~covered[1]].any()
+    lat, lon, pole = np.radians(new[0]), np.radians(new[1] + 162), np.radians(39.25)
+    rlat = np.degrees(np.arcsin(np.sin(lat) * np.sin(pole) + np.cos(lat) * np.cos(pole) * np.cos(lon)))
+    east = -np.cos(lat) * np.sin(lon), np.sin(lat) * np.cos(pole) - np.cos(lat) * np.sin(pole) * np.cos(lon)
+    beyond = np.maximum(np.abs(rlat) - 12, np.abs(np.degrees(np.arctan2(*east)) - 0.2) - 15)  # in degrees
+    assert inside[0, beyond < -0.02].all() and not inside[0, beyond > 0.02].any()
 
 
 @pytest.mark.parametrize("turned", [False, True])

@@ -21,7 +21,10 @@ from gridshard.processes import end_after
 from gridshard.report.figures import templates
 
 _SCRIPTS = "catalog store fit moments merge normalize sample shard describe manifest report"
-_IMPORTED_ON_DEMAND = "layouts.memmap layouts.tfrecord sources.formats.hdf5 sources.formats.netcdf3"
+_IMPORTED_ON_DEMAND = (
+    "layouts.memmap layouts.tfrecord sources.formats.hdf5 sources.formats.netcdf3 "
+    "transforms.derive transforms.reader transforms.regrid transforms.resample"
+)
 
 
 def serve(listener: socket.socket, lifeline: int) -> None:

@@ -55,7 +55,9 @@ def read_slabs(
     for _ in range(threads):
         idle.put(series.open())
     try:
-        yield from ordered_map(read, slabs, threads)
+        # Where slabs shrink as they are computed, a thread need not wait for a slower one to hand its over.
+        queued = threads if series.decoded_frame_bytes >= 4 * series.frame_bytes else 0
+        yield from ordered_map(read, slabs, threads, queued)
     finally:  # a reader still in use by an abandoned thread is closed when that thread drops it
         with suppress(queue.Empty):
             while True:

@@ -200,9 +200,35 @@ class Computed(Series):
         )
 
     def open(self) -> FrameReader:
-        from gridshard.transforms.reader import ComputedReader  # imported late: it imports this module
+        from gridshard.transforms import reader  # imported late: it imports this module
 
-        return ComputedReader(self)
+        return reader.GroupReader(self) if self.groups else reader.ComputedReader(self)
+
+    @cached_property
+    def groups(self) -> list[list[int]]:
+        """Channels that can be computed apart from the others, so that a large step is never held whole.
+
+        Empty if the step is small, or a reader must keep what it has decoded for the next step.
+        """
+        if self.decoded_frame_bytes <= 2 * SLAB_BYTES or self._reads_in_order:
+            return []
+        linked = {n: {n} for n in range(len(self.channels))}
+        for users in self._users_of_chunks():
+            together = set().union(*(linked[n] for n in users))
+            linked |= dict.fromkeys(together, together)
+        least = SLAB_BYTES * len(self.channels) / self.decoded_frame_bytes
+        groups: list[list[int]] = []
+        for own in (sorted(each) for n, each in linked.items() if n == min(each)):
+            if groups and len(groups[-1]) < least:
+                groups[-1] += own
+            else:
+                groups.append(own)
+        return groups if len(groups) > 1 else []
+
+    @cached_property
+    def _reads_in_order(self) -> bool:
+        """A step that two windows share, like a chunk of several, is decoded once only by one reader."""
+        return any(each.series.chunking.frames > 1 or each.overlaps for each in self.parents)
 
     @cached_property
     def decoded_frame_bytes(self) -> int:
@@ -215,13 +241,13 @@ class Computed(Series):
     @cached_property
     def chunking(self) -> Chunking:
         own = [each.series.chunking for each in self.parents]
-        # A step that two windows share is decoded once only if one reader gets both.
-        in_order = any(each.frames > 1 for each in own) or any(each.overlaps for each in self.parents)
         steps = (-(-each.series.chunking.steps // int(np.diff(each.windows).max())) for each in self.parents)
         return Chunking(
             steps=max(steps, default=1),
-            frames=1 + in_order,
-            joined_channels=self._joined_channels(),
+            frames=1 + self._reads_in_order,
+            joined_channels=frozenset(
+                n for users in self._users_of_chunks() for n in range(users[0] + 1, users[-1] + 1)
+            ),
             thread_safe=all(each.thread_safe for each in own),
             uses_netcdf_library=any(each.uses_netcdf_library for each in own),
             working_bytes=self._working_bytes(),
@@ -235,28 +261,41 @@ class Computed(Series):
             found[formula.key] = list(dict.fromkeys(name for key in formula.inputs for name in found[key]))
         return found
 
-    def _joined_channels(self) -> frozenset[int]:
-        """Channels are best computed together if they need the same chunk of a parent."""
-        chunk_of: dict[str, str] = {}
+    @cached_property
+    def _chunks(self) -> list[set[str]]:
+        """For each channel, the chunks of the files that it needs. A chunk is named by its first channel."""
+        needs: dict[str, set[str]] = {}
         for series in (each.series for each in self.parents):
             for n, channel in enumerate(series.channels):
-                joined = n in series.chunking.joined_channels
-                chunk_of[channel.name] = chunk_of[series.channels[n - 1].name] if joined else channel.name
+                if isinstance(series, Computed):
+                    needs[channel.name] = series._chunks[n]
+                elif n in series.chunking.joined_channels:
+                    needs[channel.name] = needs[series.channels[n - 1].name]
+                else:
+                    needs[channel.name] = {channel.name}
+        return [set().union(*(needs[name] for name in self._ingredients[key])) for key in self.outputs]
+
+    def _users_of_chunks(self) -> list[list[int]]:
+        """For each chunk, the channels that need it. They are best computed together."""
         users: dict[str, list[int]] = {}
-        for n, key in enumerate(self.outputs):
-            for name in self._ingredients[key]:
-                users.setdefault(chunk_of[name], []).append(n)
-        return frozenset(n for own in users.values() for n in range(own[0] + 1, own[-1] + 1))
+        for n, chunks in enumerate(self._chunks):
+            for chunk in chunks:
+                users.setdefault(chunk, []).append(n)
+        return list(users.values())
 
     def _working_bytes(self) -> int:
+        chunks = [len(set().union(*(self._chunks[n] for n in own))) for own in self.groups]
+        share = max(chunks) / max(1, len(self._users_of_chunks())) if chunks else 1
         plane = max(SLAB_BYTES // len(self.channels), self.frame_bytes // len(self.channels))
         total = len(self.formulas) * plane + sum({each.operation.held_bytes for each in self.formulas})
         for parent in self.parents:
             series = parent.series
-            slab = max(SLAB_BYTES, series.chunking.frames * series.frame_bytes)
+            slab = max(SLAB_BYTES, int(share * series.chunking.frames * series.frame_bytes))
             slab += series.step_bytes * parent.overlaps
             # As stored and as decoded, and in float64: all of it for a fold, a channel for a formula.
-            total += (5 if parent.fold else 3) * slab + 6 * slab // len(series.channels)
+            total += (5 if parent.fold else 3) * slab + 6 * max(slab, series.frame_bytes) // len(
+                series.channels
+            )
             total += series.chunking.working_bytes
         return total
 

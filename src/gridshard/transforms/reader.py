@@ -4,6 +4,7 @@ Along a chain, channels travel as separate arrays, so that a transform copies no
 """
 
 from collections.abc import Iterator
+from contextlib import closing
 
 import numpy as np
 
@@ -49,6 +50,25 @@ class ComputedReader:
                 result = formula.operation([arrays[key] for key in formula.inputs], computing)
                 arrays[formula.key] = np.broadcast_to(np.asarray(result, np.float32), shape)
         return [arrays[key] for key in series.outputs]
+
+
+class GroupReader:
+    """The FrameReader of a Computed series with large steps. It computes one group of channels at a time."""
+
+    def __init__(self, series: Computed) -> None:
+        self._series = series
+        self._parts = [series.with_channels(own) for own in series.groups]
+
+    def close(self) -> None:
+        """Nothing stays open between reads, or many groups would run out of file descriptors."""
+
+    def read(self, steps: range, members: range) -> np.ndarray:
+        series = self._series
+        values = np.empty((len(steps), len(members), len(series.channels), *series.grid.shape), np.float32)
+        for own, part in zip(series.groups, self._parts, strict=True):
+            with closing(ComputedReader(part)) as reader:
+                values[:, :, own] = reader.read(steps, members)
+        return values
 
 
 class _ParentReader:
