@@ -14,7 +14,15 @@ from typing import Any
 from hatchling.builders.hooks.plugin.interface import BuildHookInterface
 
 # No fused multiply-add, which would round differently on different machines.
-FLAGS = ["-O3", "-std=gnu99", "-fPIC", "-shared", "-ffp-contract=off", "-fno-trapping-math"]
+FLAGS = [
+    "-O3",
+    "-std=gnu99",
+    "-fPIC",
+    "-shared",
+    "-ffp-contract=off",
+    "-fno-trapping-math",
+    "-fno-math-errno",
+]
 
 
 class Kernels(BuildHookInterface):

@@ -41,6 +41,16 @@ def test_the_kernels_are_built():
     assert native.kernels
 
 
+def test_speeds_and_means_are_the_same_in_numpy():
+    u, v = noise(8, 5, 37) * np.float32(1e25), noise(8, 5, 37, seed=1)
+    u[:, 0], u[1, 1, 1], v[2, 2, 2] = 0, np.nan, np.inf
+    write("a.nc", {"u": u, "v": v})
+    chain = [{"derive": {"ws": "hypot(u, v)"}}, {"resample": {"step": "1d"}}]
+    fast = frames("a.nc", transforms=chain)
+    with without_kernels():
+        same(frames("a.nc", transforms=chain), fast)
+
+
 @given(
     st.tuples(st.integers(1, 3), st.integers(1, 9), st.integers(1, 70)),
     st.sampled_from([(0, 1), (1e5, 30), (0, 1e-30), (0, 1e30), (3, 0)]),

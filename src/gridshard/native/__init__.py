@@ -27,6 +27,16 @@ class _ArrayArgument:
         return ctypes.c_void_p(None if array is None else array.ctypes.data)
 
 
+def is_plain_float32(array: object) -> bool:
+    """Whether a kernel can take it as it is."""
+    return (
+        isinstance(array, np.ndarray)
+        and array.dtype == "f4"
+        and array.flags.c_contiguous
+        and array.flags.aligned
+    )
+
+
 def _load() -> ctypes.CDLL | None:
     # The library is named after a checksum of its sources, as in hatch_build.py, so that a clone never runs
     # the build of another commit.
@@ -42,6 +52,8 @@ def _load() -> ctypes.CDLL | None:
         "mark_keys": (None, u4, size, flags),
         "tally": (None, u4, size, i4, size, ctypes.c_uint64, i8),
         "unshuffle": (None, u1, u1, size, size),
+        "accumulate": (None, f8, f4, size),
+        "hypotenuse": (None, f4, f4, f4, size),
         "read_pieces": (number, i4, u1, size, u1),
         "unpack_records": (number, u1, i8, i8, size, i8, size),
     }

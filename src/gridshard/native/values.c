@@ -136,3 +136,13 @@ VECTORIZED void unshuffle(const uint8_t *restrict planes, uint8_t *restrict item
     else if (size == 8) interleave(planes, items, count, 8);
     else interleave(planes, items, count, size);
 }
+
+/* NumPy converts a buffer at a time for this, which takes twice as long. */
+VECTORIZED void accumulate(double *restrict totals, const float *restrict values, size_t count) {
+    for (size_t n = 0; n < count; n++) totals[n] += values[n];
+}
+
+/* In double, the squares neither overflow nor vanish. */
+VECTORIZED void hypotenuse(const float *one, const float *other, float *restrict out, size_t count) {
+    for (size_t n = 0; n < count; n++) out[n] = (float)sqrt((double)one[n] * one[n] + (double)other[n] * other[n]);
+}

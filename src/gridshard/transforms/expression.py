@@ -10,7 +10,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from gridshard import limits
+from gridshard import limits, native
 from gridshard.errors import GridshardError, unknown
 from gridshard.units import same_units
 
@@ -33,12 +33,13 @@ def _where(condition: Any, chosen: Any, otherwise: Any) -> Any:
 
 
 def _hypot(one: Any, other: Any) -> Any:
-    """np.hypot is several times slower, so it gets only the cells whose squares are out of range."""
-    result = np.sqrt(np.add(one * one, other * other))
-    if not 1e-15 < result.min() <= result.max() < 1e15:
-        result = np.array(result)
-        np.hypot(one, other, out=result, where=~((result > 1e-15) & (result < 1e15)), casting="same_kind")
-    return result
+    """np.hypot is several times slower."""
+    if native.kernels and all(map(native.is_plain_float32, (one, other))) and one.shape == other.shape:
+        result = np.empty_like(one)
+        native.kernels.hypotenuse(one, other, result, result.size)
+        return result
+    squares = np.square(one, dtype=np.float64) + np.square(other, dtype=np.float64)
+    return np.sqrt(squares).astype(np.result_type(one, other))
 
 
 # Each with its number of arguments.

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridshard import limits
+from gridshard import limits, native
 from gridshard.config.transforms import Resample
 from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, listing, warn
@@ -28,11 +28,14 @@ class Total(Fold):
     def __call__(
         self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
     ) -> dict[str, np.ndarray]:
-        totals, count = {name: array.astype(np.float64) for name, array in next(frames).items()}, 1
+        totals, count = {name: array.astype(np.float64, "C") for name, array in next(frames).items()}, 1
         for frame in frames:
             count += 1
             for name, total in totals.items():
-                total += frame[name]
+                if native.kernels and native.is_plain_float32(frame[name]):
+                    native.kernels.accumulate(total, frame[name], total.size)
+                else:
+                    total += frame[name]
         for total in totals.values() if self.as_mean else ():
             total /= count
         return totals
