@@ -73,7 +73,7 @@ def test_samples_of_any_series():
     recipe = dataset_schema(dataset, [source], {"s": "error"}).recipe
     anchors = kind_named("pairs").anchors(dataset, [source], "train")
     count = 0
-    for block in make_blocks(recipe, Placement.of(dataset), 0, {"s": source}, "train", anchors, 2000):
+    for block in make_blocks(recipe, Placement.of(dataset, recipe), 0, {"s": source}, "train", anchors, 2000):
         cutter = PatchCutter(block, plan := make_plan(block))
         for sample in cutter.gather(1):
             row, count = plan[sample.line], count + 1

@@ -142,7 +142,7 @@ def test_a_newer_format_is_neither_read_nor_replaced():
     write("a.nc", {"a": HOLED[3:]})
     build(config(pairs()))
     path = Path("results/datasets/d/manifest.json")
-    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 2'))
+    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 99'))
     for attempt in lambda: gridshard.open(path.parent), lambda: build(config(pairs(seed=1))):
-        with refused("format 2", "Upgrade"):
+        with refused("format 99", "Upgrade"):
             attempt()

@@ -15,6 +15,7 @@ CHAIN_LENGTH = 32  # transforms in a row, through all the sources that one is ma
 CHAIN_LINKS = 1_000  # transforms behind one source, counted once for each way to them
 EXPRESSION_LENGTH = 4_000  # characters
 EXPRESSION_DEPTH = 200  # operators and functions within each other
+OFFSETS = 10_000  # in a range
 SAMPLES = 200_000_000  # per split
 DRAWS = 1_000_000  # per step
 RECORD_BYTES = 2**31 - 1  # protobuf's own limit

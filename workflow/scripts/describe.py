@@ -29,7 +29,7 @@ def main(spec_file: Path, description_file: Path) -> None:
     paths, job, spec = load_spec(spec_file)
     check_zarr_stores(paths, job)
     outline, staging, folder = spec.outline, paths.staging(job.id), paths.dataset(spec.outline.name)
-    normalization = load_result(paths.result(job.upstream_of("normalize")[0]))
+    normalization = load_result(paths.result(job.upstream_of("normalize")[0])).normalization
     receipts = {each: load_result(paths.result(each)) for each in job.upstream if each.stage != "normalize"}
 
     grids = {field.name: spec.grids[field.source] for field in outline.recipe.fields}

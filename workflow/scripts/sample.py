@@ -24,7 +24,7 @@ def main(spec_file: Path, table_file: Path, spool_file: Path, threads: int) -> N
 
     encoding = None
     if spec.features:
-        normalization = load_result(paths.result(job.upstream_of("normalize")[0]))
+        normalization = load_result(paths.result(job.upstream_of("normalize")[0])).normalization
         encoding = Encoding(record_encoder(block, spec.features, normalization), spec.deflate)
 
     if encoding or may_drop_samples(block.recipe, paths, job):
@@ -43,7 +43,7 @@ def main(spec_file: Path, table_file: Path, spool_file: Path, threads: int) -> N
 
 def may_drop_samples(recipe: Recipe, paths: OutputPaths, job: Job) -> bool:
     """Whether the input has to be read to tell which samples stay. The store has counted what is missing."""
-    if recipe.keep:
+    if recipe.selects_by_value:
         return True
     if all(field.missing == "fill" for field in recipe.fields):
         return False

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
-from pydantic import BeforeValidator, Field, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from gridshard import limits
-from gridshard.config.base import Count, Latitudes, Longitudes, Many, Model, Name, Seed
+from gridshard.config.base import Count, Latitudes, Longitudes, Many, Model, Name, OneOrList, Seed
 from gridshard.config.normalize import Method, Normalize, Rule
-from gridshard.config.values import Offset, Period
+from gridshard.config.values import Interval, Offset, Period
 from gridshard.errors import unknown
 
 Compression = Literal["zlib", "gzip", "none"]
@@ -41,21 +41,57 @@ class Common(Model):
         """The source names as the config gives them. None stands for the config's only source."""
         return [self.source]
 
+    def split_names(self) -> list[str]:
+        """Those that its keys name."""
+        return self.splits or []
+
     def normalize_rules(self) -> list[Rule]:
         return self.normalize.rules()
 
 
 class Keep(Model):
-    """Keeps a sample only if enough of its cells, in one channel, are above a threshold."""
+    """Keeps a sample only if enough of its cells have a value, or are above a threshold."""
 
     field: str | None = None
     """The name of the field to test. Default: the first."""
     channel: str | None = None
-    """The channel to test. It may be left out if the field has only one."""
-    above: float
+    """The channel to test. `above` needs one if the field has several. Default for `valid`: all."""
+    above: float | None = None
     """The threshold, in physical units."""
-    fraction: Annotated[float, Field(gt=0, le=1)]
+    fraction: Annotated[float, Field(gt=0, le=1)] | None = None
     """The smallest fraction of the cells that must be above the threshold."""
+    valid: Annotated[float, Field(ge=0, le=1)] | None = None
+    """The smallest fraction of the cells that must have a value."""
+    splits: Many[str] | None = None
+    """The splits in which this holds. Default: all."""
+
+    @model_validator(mode="after")
+    def _has_a_condition(self) -> Self:
+        if (self.above is None) != (self.fraction is None):
+            raise ValueError(f"`{'above' if self.above is None else 'fraction'}` is missing. Add it.")
+        if self.above is None and self.valid is None:
+            raise ValueError("it has no condition. Add `valid`, or `above` and `fraction`.")
+        return self
+
+
+class Importance(Model):
+    """Keeps a sample with the chance `min(1, floor + multiplier * mean(1 - exp(-max(x, 0) / scale)))`.
+
+    Each record gains a `weight`, which is 1 over its chance.
+    """
+
+    field: str | None = None
+    """The name of the field that gives x. Default: the first."""
+    channel: str | None = None
+    """Its channel. It may be left out if the field has only one."""
+    scale: Annotated[float, Field(gt=0)] = 1
+    """The value, in physical units, from which a cell counts nearly in full."""
+    multiplier: Annotated[float, Field(ge=0)] = 0.1
+    """What a sample that is high everywhere gains in chance."""
+    floor: Annotated[float, Field(ge=1e-12, le=1)] = 2e-4
+    """The chance of a sample that is 0 everywhere."""
+    splits: Many[str] = Field(default=["train"])
+    """The splits that are sampled so. In the others every sample stays, with the weight 1."""
 
 
 class Patched(Common):
@@ -71,8 +107,14 @@ class Patched(Common):
     """The range in which a patch's centre cell must lie, in degrees north."""
     longitude: Longitudes | None = None
     """The range in which a patch's centre cell must lie, in degrees east, eastward from the first value."""
-    keep: Keep | None = None
-    """Keep only the samples whose values pass a threshold."""
+    keep: Annotated[list[Keep], OneOrList()] | None = None
+    """Keep only the samples that pass all these conditions."""
+    importance: Importance | None = None
+    """Keep samples with high values more often, and weigh them so that a loss stays unbiased."""
+
+    def split_names(self) -> list[str]:
+        rules = [*(self.keep or ()), *filter(None, [self.importance])]
+        return [*super().split_names(), *(name for rule in rules for name in rule.splits or ())]
 
     @model_validator(mode="after")
     def _patch_keys_fit_together(self) -> Self:
@@ -107,6 +149,23 @@ class Superres(Patched):
     """The coarsening factor: each coarse cell is the mean of `factor` by `factor` cells."""
 
 
+class OffsetRange(Model):
+    """Evenly spaced offsets. Both ends are included."""
+
+    start: Offset = Field(alias="from")
+    """The first offset."""
+    end: Offset = Field(alias="to")
+    """The last offset."""
+    step: Interval | None = None
+    """The distance between them. Default: the step of the field's source."""
+
+
+OffsetsKey = Annotated[
+    Annotated[Many[Offset], Tag("<list>")] | Annotated[OffsetRange, Tag("<range>")],
+    Discriminator(lambda value: "<range>" if isinstance(value, dict | OffsetRange) else "<list>"),
+]
+
+
 class Window(Model):
     """One field of a `windows` dataset."""
 
@@ -114,8 +173,10 @@ class Window(Model):
     """The name of the source to read. Default: the dataset's `source`."""
     channels: Many[str] | None = None
     """The channels or whole variables to take, in this order. Default: all."""
-    offsets: Many[Offset] = Field(default=[0])
+    offsets: OffsetsKey = Field(default=[0])
     """The times to take, relative to the anchor: durations such as `-6h`, or steps of this field's source."""
+    difference: Interval | None = None
+    """Hold the change over this time, or so many steps, up to each offset. It is divided by its own std."""
     reduce: Reduce | None = None
     """How to combine the values at all the offsets into one. This is done in physical units."""
     align: Align = "exact"

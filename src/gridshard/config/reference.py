@@ -4,7 +4,7 @@ from typing import Any
 
 from gridshard.config import transforms
 from gridshard.config.base import Model
-from gridshard.config.datasets import KINDS, Common, Keep, Patched, Window
+from gridshard.config.datasets import KINDS, Common, Importance, Keep, OffsetRange, Patched, Window
 from gridshard.config.normalize import Given, Normalize
 from gridshard.config.root import Config
 from gridshard.config.source import Axes, Crop, Extent, Source, Statistics
@@ -32,8 +32,10 @@ _SECTIONS: dict[str, type[Model]] = {
     "datasets.NAME.normalize.given": Given,
     "datasets.NAME, patch keys": Patched,
     "datasets.NAME.keep": Keep,
+    "datasets.NAME.importance": Importance,
     **{f"datasets.NAME, kind: {kind}": model for kind, model in KINDS.items()},
     "datasets.NAME.fields.NAME": Window,
+    "datasets.NAME.fields.NAME.offsets, as a range": OffsetRange,
 }
 
 _INTRODUCTION = """\

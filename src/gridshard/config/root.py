@@ -41,7 +41,7 @@ class Config(Model):
                 for source in dataset.source_names():
                     if source is not None and source not in self.sources:
                         raise unknown("source", source, self.sources)
-                for split in dataset.splits or ():
+                for split in dataset.split_names():
                     if split not in self.splits:
                         raise unknown("split", split, self.splits)
             if None in dataset.source_names() and len(self.sources) > 1:

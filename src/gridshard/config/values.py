@@ -109,8 +109,15 @@ def _duration_or_month(value: object) -> Duration | str:
     return "month" if is_month else _positive_duration(value)
 
 
-def _steps_or_duration(value: object) -> int | Duration:
+def parse_offset(value: object) -> int | Duration:
     return int(str(value)) if re.fullmatch(r"[+-]?\d{1,9}", str(value).strip()) else Duration.parse(value)
+
+
+def _positive_steps_or_duration(value: object) -> int | Duration:
+    length = parse_offset(value)
+    if (length if isinstance(length, int) else length.seconds) <= 0:
+        raise ValueError(f"'{value}' must be longer than zero.")
+    return length
 
 
 def _date_or_from_name(value: object) -> Date | str:
@@ -128,8 +135,9 @@ Period = Annotated[Duration, PlainValidator(_positive_duration), _AS_TEXT, _json
 PeriodOrMonth = Annotated[
     Duration | str, PlainValidator(_duration_or_month), _AS_TEXT, _json_type("duration or month")
 ]
-Offset = Annotated[
-    int | Duration, PlainValidator(_steps_or_duration), _AS_TEXT, _json_type("duration or count")
+Offset = Annotated[int | Duration, PlainValidator(parse_offset), _AS_TEXT, _json_type("duration or count")]
+Interval = Annotated[
+    int | Duration, PlainValidator(_positive_steps_or_duration), _AS_TEXT, _json_type("duration or count")
 ]
 Day = Annotated[Date, PlainValidator(Date.parse), _AS_TEXT, _json_type("date")]
 Start = Annotated[Date | str, PlainValidator(_date_or_from_name), _AS_TEXT, _json_type("date or from_name")]

@@ -28,7 +28,8 @@ from gridshard.sources.grid import Grid
 
 _LIBRARIES = "numpy h5py hdf5plugin netCDF4 cftime dask imagecodecs isal snakemake eccodes zarr"
 _ADVICE = {
-    "keep": "Lower `keep`'s `above` or `fraction`",
+    "keep": "Lower `keep`'s `above`, `fraction` or `valid`",
+    "importance": "Raise its `floor` or `multiplier`, or lower its `scale`",
     "missing": "Use `missing: fill`, a smaller `patch`, or `crop`",
 }
 
@@ -113,9 +114,14 @@ def library_versions() -> dict[str, str]:
 
 
 def _why_empty(dataset: DatasetOutline, split: str, dropped: dict[str, int]) -> str:
-    reasons = {"missing": "hold a missing value"}
-    if keep := dataset.recipe.keep:
-        reasons["keep"] = f"have less than {keep.fraction:g} of their cells above {keep.above:g} (`keep`)"
+    reasons = {"missing": "hold a missing value", "importance": "were not drawn by `importance`"}
+    conditions = []
+    for rule in dataset.recipe.of_split(split).keep_rules:
+        conditions += (
+            [f"less than {rule.fraction:g} of their cells above {rule.above:g}"] if rule.fraction else []
+        )
+        conditions += [f"a value in less than {rule.valid:g} of their cells"] if rule.valid else []
+    reasons["keep"] = f"have {', or '.join(conditions)} (`keep`)"
     counts = " and ".join(f"{count:,} {reasons[why]}" for why, count in dropped.items())
     advice = _ADVICE[max(dropped, key=dropped.__getitem__)]
     return f"dataset '{dataset.name}': no sample is left in '{split}': {counts}. {advice}."

@@ -14,7 +14,7 @@ if TYPE_CHECKING:  # the loaders import this module, and need few of these
     from gridshard.layouts.manifest import Manifest, Split, SplitFiles, SplitOutline
     from gridshard.layouts.samples import Samples
     from gridshard.records.entries import FileEntry
-    from gridshard.sampling.recipe import Anchors, Feature, SampleSchema
+    from gridshard.sampling.recipe import Anchors, Feature, Recipe, SampleSchema
     from gridshard.sampling.splits import SplitSource
 
 Entry = TypeVar("Entry", bound="FileEntry")
@@ -94,6 +94,9 @@ class Layout(Protocol):
 
     def compression(self, config: AnyKind) -> str:
         """What the manifest records under that key."""
+
+    def format_version(self, recipe: Recipe) -> int:
+        """The lowest whose readers get such a dataset right."""
 
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         """Adds the jobs that make the dataset's files, and returns about how many bytes those will have."""

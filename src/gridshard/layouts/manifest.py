@@ -15,7 +15,7 @@ from gridshard.records.shards import ShardEntry
 from gridshard.sampling.recipe import Feature, Recipe
 from gridshard.sampling.splits import AppliedTransform
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the highest that is read. A dataset has the lowest whose readers get it right.
 MANIFEST = "manifest.json"
 SET_ASIDE_MANIFEST = MANIFEST + DAMAGED
 

@@ -21,7 +21,7 @@ from gridshard.sampling.splits import SplitSource
 def check_dataset(name: str, config: Config, sources: dict[str, SplitSource]) -> DatasetToBuild:
     dataset, listed = config.datasets[name], [sources[each] for each in config.sources_of(name)]
     schema = dataset_schema(dataset, listed, {each: config.sources[each].missing for each in sources})
-    draws = draws_per_step(listed[0], Placement.of(dataset))
+    draws = draws_per_step(listed[0], Placement.of(dataset, schema.recipe))
     anchors = _find_anchors(dataset, listed, schema.recipe, dataset.splits or list(config.splits))
     splits = {split: _outline(split, each, schema.recipe, sources, draws) for split, each in anchors.items()}
     return DatasetToBuild(dataset, schema, sources, anchors, splits, draws, config.block_size)

@@ -7,10 +7,11 @@ from typing import Any
 import numpy as np
 
 from gridshard.config.root import Config
+from gridshard.config.values import parse_offset
 from gridshard.errors import warn
 from gridshard.layouts import layout_named
 from gridshard.layouts.layout import JobPlanner
-from gridshard.layouts.manifest import FORMAT_VERSION, DatasetOutline, InputFile, Provenance, Snapshot
+from gridshard.layouts.manifest import DatasetOutline, InputFile, Provenance, Snapshot
 from gridshard.layouts.outline import check_dataset, source_entry
 from gridshard.pipeline.costs import sample_cost, shard_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
@@ -72,7 +73,7 @@ class DatasetJobs(JobPlanner):
                 for job in self._stores[source].blocks_holding(series.times)
             ]
             spec = SampleSpec(block, {})
-            self._add_sample(split, spec, [] if block.recipe.keep else stores, 0, identity=spec)
+            self._add_sample(split, spec, [] if block.recipe.selects_by_value else stores, 0, identity=spec)
 
     def add_shard(self, split: str, task: object, record_bytes: int, jobs: int) -> None:
         config = self._dataset.config
@@ -91,7 +92,7 @@ class DatasetJobs(JobPlanner):
             for name, source in self._source_jobs.items()
         }
         outline = DatasetOutline(
-            format_version=FORMAT_VERSION,
+            format_version=self._layout.format_version(dataset.schema.recipe),
             name=self._name,
             kind=dataset.config.kind,
             format=dataset.config.format,
@@ -117,7 +118,7 @@ class DatasetJobs(JobPlanner):
 
     def announcement(self) -> str:
         recipe = self._dataset.schema.recipe
-        may_drop = recipe.keep or any(each.missing == "skip" for each in recipe.fields)
+        may_drop = recipe.selects_by_value or any(each.missing == "skip" for each in recipe.fields)
         counts = ", ".join(f"{name} {split.planned:,}" for name, split in self._dataset.splits.items())
         size = f"{size_text(self._bytes)} {self._layout.size_note}"
         return f"Planned {self._name}: {'at most ' if may_drop else ''}{counts} samples, {size}."
@@ -135,17 +136,35 @@ class DatasetJobs(JobPlanner):
             channels={
                 source: [each.name for each in dataset.sources[source].series.channels] for source in fitted
             },
+            has_area={
+                source: dataset.sources[source].series.grid.area_weights() is not None for source in fitted
+            },
+            differences=self._add_differences(wanted),
         )
         upstream = [job for jobs in spec.moments.values() for job in jobs]
+        upstream += [job for jobs, _ in spec.differences.values() for job in jobs]
         # Measuring more in the same pass, such as the time mean, changes no constant.
         identity = [wanted, [self._source_jobs[source].fitted_on for source in fitted]]
         return self._graph.add("normalize", spec, upstream, self._name, identity=identity)
+
+    def _add_differences(
+        self, wanted: WantedScalings
+    ) -> dict[tuple[str, str], tuple[list[JobId], list[str]]]:
+        channels: dict[tuple[str, str], dict[str, None]] = defaultdict(dict)
+        for each in (each for own in wanted.values() for each in own.values()):
+            if isinstance(each, FitRequest) and each.difference:
+                channels[each.source, each.difference][each.channel] = None
+        return {
+            (source, text): (jobs, list(names))
+            for (source, text), names in channels.items()
+            if (jobs := self._source_jobs[source].add_difference_moments(parse_offset(text), list(names)))
+        }
 
     def _blocks(self, split: str) -> Iterator[Block]:
         dataset = self._dataset
         recipe, placement, anchors = (
             dataset.schema.recipe,
-            Placement.of(dataset.config),
+            Placement.of(dataset.config, dataset.schema.recipe),
             dataset.anchors[split],
         )
         return make_blocks(recipe, placement, self._seed, dataset.sources, split, anchors, dataset.block_size)

@@ -16,7 +16,7 @@ VERSIONS = {
     "climatology": 1,
     "moments": 2,
     "merge": 2,
-    "normalize": 2,
+    "normalize": 3,
     "sample": 2,
     "shard": 2,
     "describe": 2,

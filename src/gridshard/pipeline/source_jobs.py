@@ -1,6 +1,6 @@
 """Planning the jobs that belong to a source: its statistics and its memmap store."""
 
-from collections.abc import Container, Mapping
+from collections.abc import Container, Mapping, Sequence
 from dataclasses import replace
 from functools import cached_property
 
@@ -8,6 +8,7 @@ import numpy as np
 
 from gridshard.config.chains import made_from
 from gridshard.config.root import Config
+from gridshard.config.values import Duration
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.layouts.manifest import Snapshot, StoreOutline
@@ -17,6 +18,7 @@ from gridshard.pipeline.jobs import VERSIONS, JobId
 from gridshard.pipeline.prepared import PreparedFiles
 from gridshard.pipeline.specs import MergeSpec, MomentsSpec, PlannedStore, StoreSpec
 from gridshard.records.blocks import band_rows
+from gridshard.sampling.differences import differences, pairs_in_train
 from gridshard.sampling.sources import SourceBuilder
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.files.series import FileSeries
@@ -50,18 +52,44 @@ class SourceJobs:
                 f"statistics are of the split named train, which has no step ({self.source.period()}). "
                 "Change `splits`."
             )
+        specs = self._specs_of(self._measured_series) if self._from_store else self._moments_specs
         return [
-            self._graph.add(
-                "moments",
-                replace(spec, options=self._options),
-                self._prepared.jobs_before(spec.series),
-                f"{self._name}, block {n + 1}",
-                moments_cost(spec.series, self._options.time_mean),
-                files=self._prepared.files_of(spec.series),
-                origins=() if self._from_store else spec.series.input_files(),
-            )
-            for n, spec in enumerate(self._measured_specs())
+            self._add_moments(replace(spec, options=self._options), f"{self._name}, block {n + 1}")
+            for n, spec in enumerate(specs)
         ]
+
+    def add_difference_moments(self, difference: int | Duration, channels: Sequence[str]) -> list[JobId]:
+        """Jobs that sketch these channels' changes in train. No job if `add_moments` measures those."""
+        pairs = pairs_in_train(self.source, difference)
+        if np.array_equal(pairs, pairs_in_train(self.source, 1)):
+            return []
+        if not pairs.size:
+            raise GridshardError(
+                f"no run of train in '{self._name}' is as long as `difference: {difference}`, so it cannot be "
+                "normalized. Shorten it, or change `splits`."
+            )
+        earlier, later = pairs
+        series = self._measured_series.with_channels(self.source.series.channels_named(channels))
+        return [
+            self._add_moments(
+                MomentsSpec(
+                    differences(series, earlier[np.searchsorted(later, own)], own), 0, SketchOptions()
+                ),
+                f"{self._name}, changes over {difference}, block {n + 1}",
+            )
+            for n, own in enumerate(self._blocks(later))
+        ]
+
+    def _add_moments(self, spec: MomentsSpec, label: str) -> JobId:
+        return self._graph.add(
+            "moments",
+            spec,
+            self._prepared.jobs_before(spec.series),
+            label,
+            moments_cost(spec.series, spec.options.time_mean),
+            files=self._prepared.files_of(spec.series),
+            origins=() if self._from_store else spec.series.input_files(),
+        )
 
     def add_merge(self, snapshot: Snapshot) -> JobId:
         moments, series, steps = self.add_moments(), self.source.series, self.source.fitted_steps()
@@ -113,14 +141,15 @@ class SourceJobs:
     def count_store_jobs(self, steps: np.ndarray) -> int:
         return len(np.unique(steps // self._block_length(np.arange(len(self.source.series)))))
 
-    def _measured_specs(self) -> list[MomentsSpec]:
+    @cached_property
+    def _measured_series(self) -> Series:
         """Where the memmap store holds computed values, statistics read those, and not the input again."""
         if not self._from_store:
-            return self._moments_specs
+            return self.source.series
         series = self.source.series
         store, length = self.add_store(self.source.fitted_steps()), self._block_length(np.arange(len(series)))
         lengths = (min(length, len(series) - first) for first in store.blocks)
-        return self._specs_of(self._prepared.from_store(self._name, series, store, lengths))
+        return self._prepared.from_store(self._name, series, store, lengths)
 
     def _block_length(self, steps: np.ndarray) -> int:
         series = self.source.series

@@ -17,6 +17,7 @@ if TYPE_CHECKING:  # every job imports this module, and most need few of these
     from gridshard.sources.files.series import FileSlice
     from gridshard.sources.grid import Grid
     from gridshard.sources.series import Channel, Series
+    from gridshard.stats.normalization import Normalization
     from gridshard.stats.sketch import SketchOptions
     from gridshard.transforms.fitted import Fit
 
@@ -68,6 +69,15 @@ class NormalizeSpec:
     wanted: WantedScalings
     moments: dict[str, list[JobId]]  # per source
     channels: dict[str, list[str]]  # per source, in the order of its sketches
+    has_area: dict[str, bool]  # per source
+    # Per source and difference: the jobs, and their channels. The source's own sketches have those of one step.
+    differences: dict[tuple[str, str], tuple[list[JobId], list[str]]]
+
+
+@dataclass(frozen=True)
+class NormalizeResult:
+    normalization: Normalization
+    statistics: dict[str, dict[str, Any]]  # per source that was measured: each channel, as in moments.json
 
 
 @dataclass(frozen=True)

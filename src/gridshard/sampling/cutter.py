@@ -34,7 +34,13 @@ class PatchCutter:
     def __init__(self, block: Block, plan: np.ndarray) -> None:
         self._block, self._plan = block, plan
         self._fields = block.recipe.fields
-        self._corners = list(zip(plan["row"].tolist(), plan["col"].tolist(), strict=True))
+        by_grid = {
+            field.coarsening: block.recipe.corners(field, plan["row"], plan["col"]) for field in self._fields
+        }
+        listed = {
+            key: list(zip(rows.tolist(), cols.tolist(), strict=True)) for key, (rows, cols) in by_grid.items()
+        }
+        self._corners = [listed[field.coarsening] for field in self._fields]
         self._channels = []
         for field in self._fields:
             names = {channel.name: n for n, channel in enumerate(block.series[field.source].channels)}
@@ -100,7 +106,7 @@ class PatchCutter:
                 del frame
 
     def _cut(self, frame: np.ndarray, line: int, n: int) -> np.ndarray:
-        return cut_patch(frame, *self._corners[line], self._fields[n].size)[self._channels[n]]
+        return cut_patch(frame, *self._corners[n][line], self._fields[n].size)[self._channels[n]]
 
     def _cuts(self) -> np.ndarray:
         """Return a table with one row per patch of each sample, in the order of reading."""

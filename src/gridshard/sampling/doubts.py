@@ -27,7 +27,7 @@ def doubts(
     for field in recipe.fields:
         for feature in given.get(field.name, ()):
             found += _against_training(field, sources[field.source], feature)
-        if field.reduce == "sum" and field.slots > 1:
+        if field.reduce == "sum" and field.slots > 1 and not field.difference:
             found += _about_sum(field, sources[field.source], preview(field.source))
     return list(dict.fromkeys(found))
 

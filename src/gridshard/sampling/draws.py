@@ -6,7 +6,7 @@ else the archive holds. NumPy's generators cannot be keyed a row at a time witho
 
 import numpy as np
 
-PLACE, LAG, ORDER, EPOCH, POOL = 1, 2, 3, 4, 5
+PLACE, LAG, ORDER, EPOCH, POOL, IMPORTANCE, MIXING = 1, 2, 3, 4, 5, 6, 7
 
 
 def draw(seed: int, purpose: int, *identity: np.ndarray) -> np.ndarray:
@@ -20,6 +20,11 @@ def draw(seed: int, purpose: int, *identity: np.ndarray) -> np.ndarray:
 def random_below(bits: np.ndarray, count: int) -> np.ndarray:
     """Turn random bits into integers from 0 to `count` - 1."""
     return (bits % np.uint64(count)).astype(np.int64)
+
+
+def random_share(bits: np.ndarray) -> np.ndarray:
+    """Turn random bits into numbers from 0 to just under 1."""
+    return (bits >> np.uint64(11)) / 2.0**53
 
 
 def _mix(state: np.ndarray) -> np.ndarray:

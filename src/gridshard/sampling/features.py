@@ -6,43 +6,18 @@ import numpy as np
 
 from gridshard.records.example import Batch
 from gridshard.sampling.kinds import kind_named
-from gridshard.sampling.recipe import SHARED, Feature, FeatureValues, Field, Recipe
+from gridshard.sampling.recipe import SHARED, WEIGHT, Feature, FeatureValues, Field, Recipe
 from gridshard.stats.normalization import Normalization, Normalizer
 
 Coordinates = Mapping[str, np.ndarray]  # "lat" and "lon", each of which broadcasts to (y, x)
 Cells = Mapping[str, np.ndarray]  # by field: (sample, slot, channel, y, x)
 
 
-class MissingValue(Exception):
-    def __init__(self, field: Field, sample: int, slot: int, channel: int) -> None:
-        self.field, self.sample, self.slot, self.channel = field, sample, slot, channel
-
-
-def reasons_to_drop(recipe: Recipe, raw: Cells) -> np.ndarray:
-    """Return why each sample is dropped: "keep" if it fails that rule, "missing", or "" if it stays.
-
-    Under `missing: error`, a missing value raises MissingValue, but only in a sample that stays.
-    """
-    reasons = np.zeros(len(raw[recipe.fields[0].name]), "U7")
-    for field in recipe.fields:
-        if field.missing == "skip":
-            reasons[~np.isfinite(raw[field.name]).all((1, 2, 3, 4))] = "missing"
-    if keep := recipe.keep:
-        field = next(each for each in recipe.fields if each.name == keep.field)
-        values = _reduced(field, raw[field.name][:, :, keep.channel : keep.channel + 1])
-        # Compared as float32, or a stored 0.1 would be above 0.1.
-        above = (values > np.float32(keep.above)) & np.isfinite(values)
-        shares = np.array([np.count_nonzero(each) for each in above]) / values[0].size
-        reasons[shares < keep.fraction] = "keep"
-    for field in recipe.fields:
-        if field.missing == "error" and not (valid := np.isfinite(raw[field.name])).all():
-            valid[reasons != ""] = True
-            if not valid.all():
-                raise MissingValue(field, *map(int, np.unravel_index(valid.argmin(), valid.shape)[:3]))
-    return reasons
-
-
-def _reduced(field: Field, values: np.ndarray) -> np.ndarray:
+def combine_slots(field: Field, values: np.ndarray) -> np.ndarray:
+    """Apply a field's `difference`, and then its `reduce`."""
+    if field.difference:
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = np.subtract(*np.split(values, 2, axis=1))
     if field.reduce is None:
         return values
     with np.errstate(invalid="ignore", over="ignore"):
@@ -58,14 +33,14 @@ def sum_divisors(field: Field, normalization: Normalization) -> np.ndarray:
 
     A sum of n steps is normalized as sum / n, which has the statistics of one step.
     """
-    slots = field.slots if field.reduce == "sum" else 1
+    slots = field.offsets if field.reduce == "sum" else 1
     divisors = [1 if each.method == "none" else slots for each in normalization[field.name].values()]
     return np.array(divisors, np.float32)[:, None, None]
 
 
 def as_batch(assembled: FeatureValues, plan: np.ndarray, features: Mapping[str, Feature]) -> Batch:
     """Add the features that every record has, and make each scalar an array with one value per sample."""
-    values = assembled | {name: plan[name] for name in SHARED}
+    values = {name: plan[name] for name in (*SHARED, WEIGHT) if name in (plan.dtype.names or ())} | assembled
     return {
         name: np.asarray(values[name]) if each.shape else np.full(len(plan), values[name], each.dtype)
         for name, each in features.items()
@@ -107,7 +82,7 @@ class FeatureBuilder:
         return as_batch(features, plan, self._features)
 
     def _physical(self, field: Field, values: np.ndarray) -> np.ndarray:
-        values = _reduced(field, values)
+        values = combine_slots(field, values)
         if field.name in self._divisors:
             values = values / self._divisors[field.name]
         if field.slots_as_channels:

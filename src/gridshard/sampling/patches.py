@@ -8,6 +8,8 @@ import numpy as np
 from gridshard.config.datasets import Common, Patched
 from gridshard.errors import GridshardError
 from gridshard.sampling.draws import random_below
+from gridshard.sampling.nesting import common_edges
+from gridshard.sampling.recipe import Recipe
 from gridshard.sources.grid import Grid
 
 
@@ -22,12 +24,16 @@ class Placement:
     longitude: tuple[float, float] | None = None
     rows: tuple[int, int] | None = None  # `rows` and `cols` bound a patch's first cell; ends are excluded
     cols: tuple[int, int] | None = None
+    edges: tuple[int, int] = (1, 1)  # among nested grids, a patch starts at multiples of these
 
     @classmethod
-    def of(cls, config: Common) -> Self:
+    def of(cls, config: Common, recipe: Recipe) -> Self:
         if not isinstance(config, Patched):
             return cls()
-        return cls(config.patch, config.per_step, config.stride, config.latitude, config.longitude)
+        edges = common_edges([field.coarsening for field in recipe.fields])
+        return cls(
+            config.patch, config.per_step, config.stride, config.latitude, config.longitude, edges=edges
+        )
 
 
 @dataclass(frozen=True)
@@ -58,7 +64,7 @@ def find_corners(grid: Grid, placement: Placement) -> Corners:
             f"the patch, {height} x {width}, is larger than the grid, {ny} x {nx}. "
             "Give `patch` as [rows, columns] that fit."
         )
-    down, across = placement.stride or (1, 1)
+    down, across = placement.stride or placement.edges
     rows = _starts(ny, height, down)
     cols = np.arange(0, nx, across) if grid.periodic else _starts(nx, width, across)
     rows, cols = _between(rows, placement.rows), _between(cols, placement.cols)

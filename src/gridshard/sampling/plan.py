@@ -9,11 +9,12 @@ from gridshard import limits
 from gridshard.errors import GridshardError, listing
 from gridshard.sampling.draws import LAG, ORDER, PLACE, draw, random_below
 from gridshard.sampling.patches import Placement, find_corners
-from gridshard.sampling.recipe import SHARED, Anchors, Recipe
+from gridshard.sampling.recipe import SHARED, WEIGHT, Anchors, Recipe
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Series
 
 PLAN = np.dtype([*((name, "<i8") for name in (*SHARED, "lag", "anchor")), ("key", "<u8")])
+WEIGHTED_PLAN = np.dtype([*PLAN.descr, (WEIGHT, "<f4")])
 _MOST_CUTS = 2_000_000  # patches per block, so that its plan stays small
 _FIRST_BLOCK_CUTS = 10_000  # patches in each of a split's first blocks
 
@@ -30,6 +31,7 @@ class Block:
     time: np.ndarray  # (anchor,)
     members: np.ndarray  # which members give a sample
     slot_steps: dict[str, np.ndarray]  # by field: (anchor, slot) steps in `series`
+    weighted: bool = False  # the dataset has `importance`, though perhaps not in this split
 
 
 def draws_per_step(source: SplitSource, placement: Placement) -> int:
@@ -117,7 +119,7 @@ def make_blocks(
         slot_steps = {field.name: anchors.slot_steps[field.name][part] for field in recipe.fields}
         steps = {name: used_steps(recipe, name, slot_steps) for name in sources}
         yield Block(
-            recipe,
+            recipe.of_split(split),
             placement,
             seed,
             series={name: used[name].select(each) for name, each in steps.items()},
@@ -128,6 +130,7 @@ def make_blocks(
                 field.name: np.searchsorted(steps[field.source], slot_steps[field.name])
                 for field in recipe.fields
             },
+            weighted=recipe.importance is not None,
         )
 
 
@@ -183,7 +186,9 @@ def make_plan(block: Block) -> np.ndarray:
     numbers = np.tile(np.arange(draws), len(anchors) // draws)
     identity = block.time[anchors], members, numbers
 
-    plan = np.zeros(len(anchors), PLAN)
+    plan = np.zeros(len(anchors), WEIGHTED_PLAN if block.weighted else PLAN)
+    if block.weighted:
+        plan[WEIGHT] = 1  # until the sample's values have been seen
     plan["anchor"], plan["member"] = anchors, members
     plan["index"], plan["time"] = block.index[anchors], block.time[anchors]
     plan["row"], plan["col"] = (

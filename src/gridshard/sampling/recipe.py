@@ -1,9 +1,9 @@
 """What a dataset's samples are made of. Each kind fills in these classes, and shared code does the rest."""
 
 import math
-from collections.abc import Mapping
-from dataclasses import dataclass, field
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -28,6 +28,13 @@ class Field:
     slots_as_channels: bool = False
     coordinates: tuple[str, ...] = ()  # "lat" and "lon", as further channels
     scaled_like: str | None = None  # the field whose normalization it shares, channel for channel
+    # The config's `difference`, as text. The second half of the slots is then subtracted from the first.
+    difference: str | None = None
+    coarsening: tuple[int, int] = (1, 1)  # among nested grids: the finest one's cells in each of its own
+
+    @property
+    def offsets(self) -> int:
+        return self.slots // 2 if self.difference else self.slots
 
     @property
     def nbytes(self) -> int:
@@ -51,18 +58,33 @@ class Feature:
 
 
 SHARED = ("index", "time", "member", "row", "col")  # the features that every record has
+WEIGHT = "weight"  # the feature that `importance` adds
 INTEGER = Feature("int64", "int64")
 FLOAT = Feature("float", "float32")
 
 
 @dataclass(frozen=True)
 class KeepRule:
-    """The config's `keep`, with its names looked up."""
+    """A condition of the config's `keep`, with its names looked up."""
+
+    field: str
+    channel: int | None  # None is all of them
+    above: float | None
+    fraction: float | None
+    valid: float | None = None
+    splits: tuple[str, ...] | None = None  # None is all of them
+
+
+@dataclass(frozen=True)
+class ImportanceRule:
+    """The config's `importance`, with its names looked up."""
 
     field: str
     channel: int
-    above: float
-    fraction: float
+    scale: float
+    multiplier: float
+    floor: float
+    splits: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -73,7 +95,34 @@ class Recipe:
     fields: tuple[Field, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)  # the kind's own settings, as JSON values
     max_lag: int = 0
-    keep: KeepRule | None = None
+    keep: KeepRule | None = None  # the first condition if it has `above`, which release 1.0 expects here
+    more_keep: tuple[KeepRule, ...] = ()
+    importance: ImportanceRule | None = None
+
+    @property
+    def keep_rules(self) -> tuple[KeepRule, ...]:
+        return (self.keep, *self.more_keep) if self.keep else self.more_keep
+
+    @property
+    def selects_by_value(self) -> bool:
+        return bool(self.keep_rules or self.importance)
+
+    def with_keep_rules(self, rules: Sequence[KeepRule]) -> Self:
+        first = rules[0] if rules and rules[0].above is not None else None
+        return replace(self, keep=first, more_keep=tuple(rules[bool(first) :]))
+
+    def of_split(self, split: str) -> Self:
+        """Without the rules that are for other splits."""
+        own = self.with_keep_rules([each for each in self.keep_rules if split in (each.splits or [split])])
+        return own if own.importance and split in own.importance.splits else replace(own, importance=None)
+
+    def field_named(self, name: str) -> Field:
+        return next(each for each in self.fields if each.name == name)
+
+    def corners(self, of: Field, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """From a plan's rows and columns, which count cells of the first field's grid, to another field's."""
+        first, own = self.fields[0].coarsening, of.coarsening
+        return (rows, cols) if first == own else (rows * first[0] // own[0], cols * first[1] // own[1])
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridshard.errors import GridshardError
-from gridshard.records.example import encode_examples
+from gridshard.records.example import Batch, encode_examples
 from gridshard.records.framing import FramedRecord, frame_record
 from gridshard.sampling.cutter import GatheredSample, PatchCutter
-from gridshard.sampling.features import Cells, FeatureBuilder, MissingValue, reasons_to_drop
+from gridshard.sampling.features import Cells, FeatureBuilder
 from gridshard.sampling.plan import Block
-from gridshard.sampling.recipe import Feature
+from gridshard.sampling.recipe import WEIGHT, Feature
+from gridshard.sampling.selection import MissingValue, select_samples
 from gridshard.stats.normalization import Normalization
-from gridshard.threads import ordered_map
+from gridshard.threads import ordered_map, usable_cores
 
 _BATCH_BYTES = 1_000_000  # a larger batch leaves the CPU cache; a smaller has threads waiting for the GIL
 _THREADED_BYTES = 8_000  # for smaller samples, threads lose more to the GIL than they gain
@@ -39,7 +40,10 @@ def record_encoder(
 
 
 class Sampler:
-    """Cuts and encodes a block's samples. Without an encoding, it only finds out which are kept."""
+    """Cuts and encodes a block's samples. Without an encoding, it only finds out which are kept.
+
+    It writes each sample's weight into the plan.
+    """
 
     def __init__(self, block: Block, plan: np.ndarray, encoding: Encoding | None, advice: str = "") -> None:
         """`advice` replaces the usual advice in the error for a missing value, for users with no config."""
@@ -61,21 +65,36 @@ class Sampler:
             yield from records
             records.clear()
 
-    def _finish(self, samples: list[GatheredSample]) -> tuple[list[str], list[tuple[int, FramedRecord]]]:
-        """Return the reason for each dropped sample, and the line and record of each kept one."""
+    def batches(self, builder: FeatureBuilder) -> Iterator[Batch]:
+        """Yield the features of each kept sample, in place of a record."""
+        for sample in self._cutter.gather(usable_cores()):
+            lines, raw, reasons = self._select([sample])
+            self.dropped.update(reasons)
+            if len(lines):
+                yield builder.features(self._plan[lines], raw)
+
+    def _select(self, samples: list[GatheredSample]) -> tuple[np.ndarray, dict[str, np.ndarray], list[str]]:
+        """Return the lines and the cells of the samples that stay, and the reason for each of the others."""
         lines, raw = np.array([sample.line for sample in samples]), self._cutter.cells(samples)
         try:
-            reasons = reasons_to_drop(self._block.recipe, raw)
+            reasons, chances = select_samples(self._block.recipe, self._plan[lines], raw)
         except MissingValue as found:
             raise self._missing_value_error(lines[found.sample], found) from None
+        if self._block.weighted:
+            self._plan[WEIGHT][lines] = 1 / chances
         if not (kept := reasons == "").all():
             lines, raw = lines[kept], {name: values[kept] for name, values in raw.items()}
+        return lines, raw, reasons[~kept].tolist()
+
+    def _finish(self, samples: list[GatheredSample]) -> tuple[list[str], list[tuple[int, FramedRecord]]]:
+        """Return the reason for each dropped sample, and the line and record of each kept one."""
+        lines, raw, reasons = self._select(samples)
         framed = [FramedRecord(b"", 0)] * len(lines)
         if self._encoding and len(lines):
             records = self._encoding.encode(self._plan[lines], raw)
             raw.clear()  # free the cells, so that few copies of a large record are held
             framed = [frame_record(records.pop(0), self._encoding.deflate) for _ in lines]
-        return reasons[~kept].tolist(), list(zip(lines.tolist(), framed, strict=True))
+        return reasons, list(zip(lines.tolist(), framed, strict=True))
 
     def _missing_value_error(self, line: int, found: MissingValue) -> GridshardError:
         field = found.field

@@ -34,7 +34,9 @@ def wanted_scalings(
         channels += [Channel(name, name, _DEGREES[name]) for name in field.coordinates]
         all_channels += channels
         check_names("normalize", own.variables if own else {}, channels)
-        subject = FieldChannels(field.name, field.source, channels, source.series.channels)
+        subject = FieldChannels(
+            field.name, field.source, channels, source.series.channels, field.difference or ""
+        )
         resolved = resolver.resolve(subject, config.default_method, config.normalize, own)
         weights = functools.cache(source.series.grid.area_weights)  # slow on a curvilinear grid
         wanted[field.name] = {

@@ -1,13 +1,24 @@
-"""A dataset's schema: that of its kind, plus the features and the `keep` rule that all kinds share."""
+"""A dataset's schema: that of its kind, plus the features and the rules that all kinds share."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from gridshard import limits
-from gridshard.config.datasets import AnyKind, Keep, Patched
+from gridshard.config.datasets import AnyKind, Importance, Keep, Patched
 from gridshard.errors import GridshardError, listing, unknown
 from gridshard.sampling.kinds import kind_named
-from gridshard.sampling.recipe import INTEGER, SHARED, Feature, KeepRule, SampleSchema
+from gridshard.sampling.recipe import (
+    FLOAT,
+    INTEGER,
+    SHARED,
+    WEIGHT,
+    Feature,
+    Field,
+    ImportanceRule,
+    KeepRule,
+    Recipe,
+    SampleSchema,
+)
 from gridshard.sampling.splits import SplitSource
 from gridshard.units import size_text
 
@@ -22,24 +33,44 @@ def dataset_schema(
         for name, feature in schema.features.items()
         if feature.field in filled
     }
+    recipe = schema.recipe
+    if isinstance(config, Patched):
+        recipe = recipe.with_keep_rules([_keep_rule(each, recipe) for each in config.keep or ()])
+        if config.importance:
+            recipe, added[WEIGHT] = replace(recipe, importance=_importance(config.importance, recipe)), FLOAT
     if taken := [name for name in added if name in schema.features]:
         raise GridshardError(f"every record has its own feature '{taken[0]}'. Give the field another name.")
-    keep = _keep_rule(config.keep, schema) if isinstance(config, Patched) and config.keep else None
-    return replace(schema, recipe=replace(schema.recipe, keep=keep), features=schema.features | added)
+    return replace(schema, recipe=recipe, features=schema.features | added)
 
 
-def _keep_rule(keep: Keep, schema: SampleSchema) -> KeepRule:
-    fields = {field.name: field for field in schema.recipe.fields}
-    field = fields.get(keep.field or next(iter(fields)))
-    if field is None:
-        raise unknown("field in `keep`,", str(keep.field), fields)
-    if keep.channel is None and len(field.channels) > 1:
-        raise GridshardError(f"`keep` needs a `channel`, one of: {listing(field.channels)}.")
-    if keep.channel is not None and keep.channel not in field.channels:
-        raise unknown("channel in `keep`,", keep.channel, field.channels)
-    return KeepRule(
-        field.name, field.channels.index(keep.channel or field.channels[0]), keep.above, keep.fraction
+def _keep_rule(keep: Keep, recipe: Recipe) -> KeepRule:
+    field = _field("keep", keep.field, recipe)
+    channel = None if keep.channel is None and keep.above is None else _channel("keep", keep.channel, field)
+    splits = tuple(keep.splits) if keep.splits else None
+    return KeepRule(field.name, channel, keep.above, keep.fraction, keep.valid, splits)
+
+
+def _importance(given: Importance, recipe: Recipe) -> ImportanceRule:
+    field = _field("importance", given.field, recipe)
+    channel = _channel("importance", given.channel, field)
+    return ImportanceRule(
+        field.name, channel, given.scale, given.multiplier, given.floor, tuple(given.splits)
     )
+
+
+def _field(key: str, name: str | None, recipe: Recipe) -> Field:
+    fields = {field.name: field for field in recipe.fields}
+    if name is not None and name not in fields:
+        raise unknown(f"field in `{key}`,", name, fields)
+    return fields[name] if name else recipe.fields[0]
+
+
+def _channel(key: str, name: str | None, field: Field) -> int:
+    if name is None and len(field.channels) > 1:
+        raise GridshardError(f"`{key}` needs a `channel`, one of: {listing(field.channels)}.")
+    if name is not None and name not in field.channels:
+        raise unknown(f"channel in `{key}`,", name, field.channels)
+    return field.channels.index(name or field.channels[0])
 
 
 def record_bytes(features: Mapping[str, Feature], members: int = 1) -> int:

@@ -18,6 +18,21 @@ class FitRequest:
     method: str
     alpha: float
     by_area: bool
+    difference: str = ""  # fit the change over this time, and not the values
+
+
+def fit_difference(request: FitRequest, moments: Moments) -> Scaling:
+    """The mean is not subtracted, so that no change stays 0."""
+    where = f"the change over {request.difference} of '{request.channel}' of source '{request.source}'"
+    if not moments.weight:
+        raise GridshardError(
+            f"{where} has no value at all in train, so it cannot be normalized. "
+            "Shorten `difference`, or give the field `normalize: {method: none}`."
+        )
+    if not moments.std:
+        warn(f"{where} is {moments.mean:g} everywhere in train, so it is stored as 0.")
+        return Scaling("constant", request.units, {"value": moments.mean}, request.difference)
+    return Scaling("zscore", request.units, {"mean": 0.0, "std": moments.std}, request.difference)
 
 
 def fit(request: FitRequest, sketch: Sketch) -> Scaling:

@@ -25,6 +25,7 @@ class Scaling:
     method: str
     units: str = ""
     constants: Mapping[str, float] = field(default_factory=dict)
+    difference: str = ""  # the constants are of the change over this time
 
 
 Normalization = dict[str, dict[str, Scaling]]  # by feature, then channel
@@ -35,6 +36,7 @@ def to_json(normalization: Normalization) -> dict[str, Any]:
         "features": {
             feature: {
                 name: {"method": each.method, "units": each.units, **each.constants}
+                | ({"difference": each.difference} if each.difference else {})
                 for name, each in channels.items()
             }
             for feature, channels in normalization.items()
@@ -47,7 +49,10 @@ def from_json(content: Any) -> Normalization:
     return {
         feature: {
             name: Scaling(
-                each["method"], each["units"], {key: float(each[key]) for key in CONSTANTS[each["method"]]}
+                each["method"],
+                each["units"],
+                {key: float(each[key]) for key in CONSTANTS[each["method"]]},
+                each.get("difference", ""),
             )
             for name, each in channels.items()
         }

@@ -27,6 +27,7 @@ class FieldChannels:
     source: str
     channels: Sequence[Channel]
     source_channels: Sequence[Channel]
+    difference: str = ""
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,12 @@ class ScalingResolver:
             keys: dict[str, Any] = {}
             orders = [subject.channels]
             for rule, scopes in _applicable_rules(subject, channel, dataset, own):
+                if (
+                    subject.difference
+                    and any(rule is each for each in dataset.rules())
+                    and isinstance(rule.given, Given)
+                ):
+                    rule = _without_given(rule)  # the dataset's constants are of values, and not of changes
                 keys |= {key: getattr(rule, key) for key in rule.model_fields_set - {"variables"}}
                 orders = orders if rule.given is None else scopes
             result[channel.name] = self._channel(subject, channel, default, keys, orders)
@@ -75,12 +82,29 @@ class ScalingResolver:
             if rule.given is not None and rule.method is None:
                 raise GridshardError("`given` needs a `method`, since this kind's default is none. Add one.")
             return Scaling(method, channel.units)
+        if subject.difference:
+            return self._of_difference(subject, channel, rule, scopes)
         if method == "log_positive" and rule.epsilon is not None:
             return Scaling(method, channel.units, {"epsilon": rule.epsilon})
         if isinstance(rule.given, Given):
             return self._from_constants(rule.given, method, rule, channel, scopes)
         alpha = rule.alpha if method == "log1p" else 0.0
         return FitRequest(subject.source, channel.name, channel.units, method, alpha, rule.weights == "area")
+
+    def _of_difference(
+        self, subject: FieldChannels, channel: Channel, rule: Rule, scopes: list[Sequence[Channel]]
+    ) -> Scaling | FitRequest:
+        """Whatever the method, a difference is only divided by its standard deviation."""
+        if not isinstance(rule.given, Given):
+            by_area = rule.weights == "area"
+            return FitRequest(
+                subject.source, channel.name, channel.units, "zscore", 0, by_area, subject.difference
+            )
+        if rule.given.std is None:
+            raise GridshardError(f"'{subject.feature}' is a difference, so its `given` needs `std`. Add it.")
+        std = self._given_number(rule.given, "std", rule.given.std, channel, scopes)
+        scaling = Scaling("zscore", channel.units, {"mean": 0.0, "std": std}, subject.difference)
+        return _checked(scaling, channel.name, "`given`")
 
     def _from_constants(
         self, given: Given, method: str, rule: Rule, channel: Channel, scopes: list[Sequence[Channel]]
@@ -96,27 +120,37 @@ class ScalingResolver:
                 raise GridshardError(
                     f"`given` lacks `{key}`: the method {method} needs {needed}. Add it, or set `method`."
                 )
-            numbers = self._numbers(values) if isinstance(values, str) else values
-            scope = next((each for each in scopes if len(each) == len(numbers) and channel in each), None)
-            if scope is None:
-                raise GridshardError(
-                    f"`given` has {len(numbers)} values of `{key}`, but there are {len(scopes[-1])} channels "
-                    f"({listing(each.name for each in scopes[-1])}). Give one for each, in that order."
-                )
-            names = [each.name for each in scope]
-            if self._orders.setdefault((id(given), key), names) != names:
-                raise GridshardError(
-                    f"the given `{key}` would serve both "
-                    f"{listing(self._orders[id(given), key])} and {listing(names)}. "
-                    "Give constants for each field, or under `variables`."
-                )
-            constants[key] = numbers[scope.index(channel)]
+            constants[key] = self._given_number(given, key, values, channel, scopes)
         if rule.method is None and (unused := given.model_fields_set - set(CONSTANTS[method])):
             warn(
                 f"the default method, {method}, does not use the given {listing(sorted(unused))}. "
                 "Set `method`."
             )
         return _checked(Scaling(method, channel.units, constants), channel.name, "`given`")
+
+    def _given_number(
+        self,
+        given: Given,
+        key: str,
+        values: list[float] | str,
+        channel: Channel,
+        scopes: list[Sequence[Channel]],
+    ) -> float:
+        numbers = self._numbers(values) if isinstance(values, str) else values
+        scope = next((each for each in scopes if len(each) == len(numbers) and channel in each), None)
+        if scope is None:
+            raise GridshardError(
+                f"`given` has {len(numbers)} values of `{key}`, but there are {len(scopes[-1])} channels "
+                f"({listing(each.name for each in scopes[-1])}). Give one for each, in that order."
+            )
+        names = [each.name for each in scope]
+        if self._orders.setdefault((id(given), key), names) != names:
+            raise GridshardError(
+                f"the given `{key}` would serve both "
+                f"{listing(self._orders[id(given), key])} and {listing(names)}. "
+                "Give constants for each field, or under `variables`."
+            )
+        return numbers[scope.index(channel)]
 
     def _numbers(self, path: str) -> list[float]:
         if path not in self._files:
@@ -140,7 +174,9 @@ class ScalingResolver:
                 "Convert the source and state its `units`, or remove `given` to fit anew."
             )
         brought = {"method": scaling.method, **scaling.constants}
-        for key in ("method", "alpha", "epsilon") if scaling.method != "constant" else ():
+        for key in (
+            ("method", "alpha", "epsilon") if scaling.method != "constant" and not scaling.difference else ()
+        ):
             if key in keys and brought.get(key, keys[key]) != keys[key]:
                 raise GridshardError(
                     f"{path} has {key} {brought[key]} for '{channel.name}', but the config has {keys[key]}. "
@@ -171,6 +207,12 @@ class ScalingResolver:
         names = [channel.name for channel in subject.channels]
         candidates = [subject.feature] if subject.feature in given else list(given)
         fitting = [each for each in candidates if given[each].keys() == set(names)]
+        if fitting and not (fitting := [each for each in fitting if _is_of(subject.difference, given[each])]):
+            what = f"the change over {subject.difference}" if subject.difference else "the values themselves"
+            raise GridshardError(
+                f"'{subject.feature}' holds {what}, and {path} has no constants of that for it. "
+                "Give both the same `difference`, or remove `given` to fit anew."
+            )
         # Features that have the channels in this very order come before the others.
         fitting = [each for each in fitting if list(given[each]) == names] or fitting
         if not fitting:
@@ -188,6 +230,16 @@ class ScalingResolver:
         if taken not in self.given_features.setdefault(subject.feature, []):
             self.given_features[subject.feature].append(taken)
         return given[fitting[0]]
+
+
+def _is_of(difference: str, scalings: dict[str, Scaling]) -> bool:
+    return all(each.difference == difference for each in scalings.values() if each.method != "none")
+
+
+def _without_given(rule: Rule) -> Rule:
+    return Rule.model_construct(
+        **{key: getattr(rule, key) for key in rule.model_fields_set - {"given", "variables"}}
+    )
 
 
 def _applicable_rules(

@@ -13,7 +13,7 @@ from gridshard.layouts.manifest import Manifest, Split, SplitFiles
 from gridshard.layouts.memmap.samples import MemmapSamples
 from gridshard.records.entries import load_array, write_array
 from gridshard.sampling.plan import frame_tables, used_steps
-from gridshard.sampling.recipe import Feature
+from gridshard.sampling.recipe import Feature, Recipe
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,10 @@ class MemmapLayout(Layout):
 
     def compression(self, config: AnyKind) -> str:
         return "none"
+
+    def format_version(self, recipe: Recipe) -> int:
+        cuts_anew = any(field.difference or field.coarsening != (1, 1) for field in recipe.fields)
+        return 2 if cuts_anew or recipe.importance else 1
 
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         recipe, total = dataset.schema.recipe, 0

@@ -19,7 +19,7 @@ class MemmapSamples(StoredSamples):
         super().__init__(folder, manifest, split)
         recipe, tables, stores = manifest.recipe, manifest.splits[split], manifest.stores
         assert tables.plan
-        self._fields, self._builder = recipe.fields, _feature_builder(folder, manifest, split)
+        self._recipe, self._builder = recipe, _feature_builder(folder, manifest, split)
         self._plan = load_array(folder, tables.plan)
         self._frames = {name: load_array(folder, entry) for name, entry in tables.frames.items()}
         self._stores = {source: StoreReader(folder, manifest, source) for source in stores}
@@ -31,12 +31,13 @@ class MemmapSamples(StoredSamples):
 
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
         plan, raw = self._plan[positions], {}
-        for field in self._fields:
+        for field in self._recipe.fields:
             frames = self._frames[field.name][plan["anchor"]]  # (sample, slot, 2)
             places = np.empty((*frames.shape[:2], 4), np.int64)
             places[..., 0] = frames[..., 0] + field.lagged * plan["lag"][:, None]
             places[..., 1] = np.where(frames[..., 1] < 0, plan["member"][:, None], frames[..., 1])
-            places[..., 2], places[..., 3] = plan["row"][:, None], plan["col"][:, None]
+            rows, cols = self._recipe.corners(field, plan["row"], plan["col"])
+            places[..., 2], places[..., 3] = rows[:, None], cols[:, None]
             patches = self._stores[field.source].cut(
                 places.reshape(-1, 4), self._channels[field.name], field.size
             )

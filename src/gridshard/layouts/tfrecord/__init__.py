@@ -16,7 +16,7 @@ from gridshard.layouts.tfrecord.plain_reader import plain_reader_lines
 from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.records.entries import load_array
 from gridshard.records.shards import DEFAULT_SHARD_BYTES, ShardEntry, nth_part, shard_name, write_shard
-from gridshard.sampling.recipe import Feature
+from gridshard.sampling.recipe import Feature, Recipe
 from gridshard.sampling.schema import check_record_size, record_bytes
 from gridshard.threads import ordered_map
 from gridshard.units import size_text
@@ -39,6 +39,9 @@ class TFRecordLayout(Layout):
 
     def compression(self, config: AnyKind) -> str:
         return config.compression
+
+    def format_version(self, recipe: Recipe) -> int:
+        return 1
 
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         config, total = dataset.config, 0
@@ -94,7 +97,7 @@ class TFRecordLayout(Layout):
 
 def _warn_if_bloated(dataset: DatasetToBuild, size: int) -> None:
     stored = sum(len(each.series) * each.series.step_bytes for each in dataset.sources.values())
-    if size > _BLOATED * stored and not dataset.schema.recipe.keep:
+    if size > _BLOATED * stored and not dataset.schema.recipe.selects_by_value:
         warn(
             f"its TFRecords will be {size / stored:.0f} times the size of its input "
             f"({size_text(size)} against {size_text(stored)}). "

@@ -1,13 +1,17 @@
 """Named fields at fixed offsets from an anchor step, from any number of sources."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 
 import numpy as np
 
 from gridshard.config.datasets import Window, Windows
 from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, about
-from gridshard.sampling.join import ABSENT, check_joinable, check_same_grid, steps_at, within_split
+from gridshard.sampling.differences import steps_before
+from gridshard.sampling.join import ABSENT, check_joinable, steps_at, within_split
+from gridshard.sampling.nesting import check_on_edges, coarsenings
+from gridshard.sampling.offsets import Offsets, offsets_of, seconds_of
 from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Field, Recipe, SampleSchema
 from gridshard.sampling.splits import SplitSource
 from gridshard.units import duration_text
@@ -22,49 +26,59 @@ def schema(config: Windows, sources: Sequence[SplitSource], missing: Mapping[str
         )
     if config.every:
         first.series.dated("`every`")
+    if config.patch:
+        check_on_edges(config, factors := coarsenings(sources))
     fields, features, reach = [], {}, 0
-    for (name, window), source in zip(config.fields.items(), sources, strict=True):
-        series = source.series
+    for n, ((name, window), source) in enumerate(zip(config.fields.items(), sources, strict=True)):
         with about(f"field '{name}'"):
-            _check_offsets(window, source)
-            chosen = (
-                series.channels_named(window.channels) if window.channels else range(len(series.channels))
-            )
+            offsets = offsets_of(window, source.series.step)
+            _check_offsets(offsets, window.align, source)
+            field = _field(name, window, len(offsets), source, missing[source.name])
         if config.patch:
-            check_same_grid(first, source, "`patch`")
-        channels = tuple(series.channels[n].name for n in chosen)
-        size = config.patch or series.grid.shape
-        fields.append(
-            Field(name, source.name, channels, size, missing[source.name], len(window.offsets), window.reduce)
+            height, width = (config.patch[axis] * factors[0][axis] // factors[n][axis] for axis in (0, 1))
+            field = replace(field, size=(height, width), coarsening=factors[n])
+        fields.append(field)
+        shape = (1 if window.reduce else len(offsets), len(field.channels), *field.size)
+        features[name] = Feature(
+            "bytes", "float32", shape, ("offset", "channel", "y", "x"), name, field.channels
         )
-        shape = (1 if window.reduce else len(window.offsets), len(channels), *size)
-        features[name] = Feature("bytes", "float32", shape, ("offset", "channel", "y", "x"), name, channels)
-        reach = max(reach, *(abs(_seconds(offset, source)) for offset in window.offsets))
+        reach = max(reach, *(abs(seconds_of(offset, source.series.step)) for offset in offsets))
     check_joinable(first, sources, reach)
     own = {name: window.normalize for name, window in config.fields.items()}
     return SampleSchema(Recipe("windows", tuple(fields)), features, own)
 
 
-def _seconds(offset: int | Duration, source: SplitSource) -> int:
-    return offset.seconds if isinstance(offset, Duration) else offset * (source.series.step or 0)
+def _field(name: str, window: Window, offsets: int, source: SplitSource, missing: str) -> Field:
+    """Of whole frames."""
+    series = source.series
+    chosen = series.channels_named(window.channels) if window.channels else range(len(series.channels))
+    channels = tuple(series.channels[n].name for n in chosen)
+    field = Field(name, source.name, channels, series.grid.shape, missing, offsets, window.reduce)
+    if window.difference is None:
+        return field
+    if series.constant:
+        raise GridshardError(f"'{source.name}' is a constant, and never changes. Remove `difference`.")
+    with about("`difference`"):
+        _check_offsets([window.difference], "exact", source)
+    return replace(field, slots=2 * offsets, difference=str(window.difference))
 
 
-def _check_offsets(window: Window, source: SplitSource) -> None:
+def _check_offsets(offsets: Offsets, align: str, source: SplitSource) -> None:
     step = source.series.step
-    for offset in window.offsets:
+    for offset in offsets:
         if source.series.constant or not isinstance(offset, Duration) or not offset.seconds:
             continue
         try:
             source.series.dated(f"the offset {offset}")
         except GridshardError as error:
             raise GridshardError(f"{error} Count offsets in steps, as in [0, 1].") from None
-        if window.align == "exact" and step and offset.seconds % step:
+        if align == "exact" and step and offset.seconds % step:
             raise GridshardError(
                 f"the offset {offset} is no multiple of the step of '{source.name}', {duration_text(step)}. "
                 "Change it, or set `align: past` or `future`."
             )
         if (
-            window.align == "exact"
+            align == "exact"
             and step
             and step >= 28 * 86400
             and np.ptp(np.diff(source.series.times)[source.series.follows[1:]])
@@ -86,9 +100,7 @@ def anchors(config: Windows, sources: Sequence[SplitSource], split: str) -> Anch
             )
     times = first.series.times[steps]
     slot_steps = {
-        name: np.column_stack(
-            [_steps_at_offset(source, times, offset, window.align) for offset in window.offsets]
-        )
+        name: _slot_steps(window, source, times)
         for (name, window), source in zip(config.fields.items(), sources, strict=True)
     }
     fits, earliest, latest = np.ones(len(steps), bool), times, times
@@ -108,6 +120,12 @@ def anchors(config: Windows, sources: Sequence[SplitSource], split: str) -> Anch
         {name: each[fits] for name, each in slot_steps.items()},
         _why_none(config, sources, split),
     )
+
+
+def _slot_steps(window: Window, source: SplitSource, times: np.ndarray) -> np.ndarray:
+    offsets = offsets_of(window, source.series.step)
+    steps = np.column_stack([_steps_at_offset(source, times, offset, window.align) for offset in offsets])
+    return np.hstack([steps, steps_before(source, steps, window.difference)]) if window.difference else steps
 
 
 def _steps_at_offset(
@@ -130,13 +148,16 @@ def _why_none(config: Windows, sources: Sequence[SplitSource], split: str) -> st
         if not source.series.constant:
             ends = (
                 pick(
-                    window.offsets,
-                    key=lambda each: _seconds(each, source) or (each if isinstance(each, int) else 0),
+                    offsets_of(window, source.series.step),
+                    key=lambda each: (
+                        seconds_of(each, source.series.step) or (each if isinstance(each, int) else 0)
+                    ),
                 )
                 for pick in (min, max)
             )
             step = f" of {duration_text(source.series.step)}" if source.series.step else ""
             offsets = " to ".join(dict.fromkeys(map(str, ends)))
+            offsets += f", less {window.difference}," if window.difference else ""
             parts.append(
                 f"'{name}' is at {offsets} in '{source.name}', "
                 f"whose longest run has {source.longest_run(split)} steps{step}"

@@ -1,0 +1,62 @@
+"""Patches over sources whose grids are whole-number coarsenings of the finest."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from gridshard.config.datasets import Patched
+from gridshard.errors import GridshardError
+from gridshard.sampling.join import check_same_grid
+from gridshard.sampling.splits import SplitSource
+from gridshard.sources.align import match_cells
+from gridshard.sources.orientation import Orientation, disagreement
+from gridshard.transforms.coarsen import coarser_grid
+
+Pair = tuple[int, int]  # for rows, and for columns
+
+
+def coarsenings(sources: Sequence[SplitSource]) -> list[Pair]:
+    """How many cells of the finest grid make one of each source's. Refuses grids that do not nest."""
+    finest = max(sources, key=lambda each: math.prod(each.series.grid.shape))
+    return [_coarsening(finest, each) for each in sources]
+
+
+def common_edges(factors: Sequence[Pair]) -> Pair:
+    """Every so many cells of the first grid, all the grids have an edge."""
+    down, across = (math.lcm(*own) // own[0] for own in zip(*factors, strict=True))
+    return down, across
+
+
+def check_on_edges(config: Patched, factors: Sequence[Pair]) -> None:
+    edges = common_edges(factors)
+    for key, sides in ("patch", config.patch), ("stride", config.stride):
+        if sides and any(side % edge for side, edge in zip(sides, edges, strict=True)):
+            fitting = [-(-side // edge) * edge for side, edge in zip(sides, edges, strict=True)]
+            raise GridshardError(
+                f"`{key}: {list(sides)}` would cut through cells of the coarsest grid. It counts cells of the "
+                f"first field's grid, and must be a multiple of {list(edges)}, such as {fitting}."
+            )
+
+
+def _coarsening(finest: SplitSource, source: SplitSource) -> Pair:
+    fine, grid = finest.series.grid, source.series.grid
+    if fine.shape == grid.shape:
+        check_same_grid(finest, source, "`patch`")
+        return 1, 1
+    factors = fine.shape[0] // grid.shape[0], fine.shape[1] // grid.shape[1]
+    advice = f"Give it `regrid: {{to: {finest.name}, factor: {max(1, *factors)}}}`, or `crop` them to match."
+    try:
+        if (factors[0] * grid.shape[0], factors[1] * grid.shape[1]) != fine.shape:
+            raise ValueError(f"it has {grid}, against {fine}")
+        if (fine.latitude is None) == (grid.latitude is None):  # or only the shapes can be compared
+            if any((np.diff(each) != 1).any() for each in match_cells(coarser_grid(fine, factors), grid)):
+                advice = f"Give it the transform `orient: {{like: {finest.name}}}`."
+                turned = disagreement(grid, Orientation.of(fine), like=finest.name) or ""
+                raise ValueError(turned.partition(". ")[0] or "its cells are in another order")
+    except ValueError as error:
+        raise GridshardError(
+            f"`patch` needs one grid or nested ones, but each cell of '{source.name}' is not a block of "
+            f"cells of '{finest.name}': {error}. {advice}"
+        ) from None
+    return factors
