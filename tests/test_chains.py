@@ -268,6 +268,13 @@ def test_mistakes_are_caught_before_any_job(sources, words):
     assert not Path("results/work/specs").exists()
 
 
+def test_joining_a_dated_invariant_names_constant():
+    write("a.nc", {"a": noise(4, 3, 4)}), write("b.nc", {"b": noise(1, 3, 4)}, units="days since 1950-01-01")
+    sources = {"a": {"files": "a.nc"}, "b": {"files": "b.nc"}, "s": {"source": ["a", "b"]}}
+    with refused("`constant: true`"):
+        build({"sources": sources, "datasets": {"d": windows(source="s")}})
+
+
 def test_the_contributing_pages_transform_works():
     page = (ROOT / "docs/contributing.md").read_text().partition("## Adding a transform")[2]
     Path("floor.py").write_text(page.partition("```python")[2].partition("```")[0])

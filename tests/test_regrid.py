@@ -161,6 +161,43 @@ def test_a_changed_file_of_weights_rebuilds():
     assert build(settings) == []
 
 
+def test_weights_that_name_no_grid_must_take_values_from_nearby():
+    cdo(f"gencon,{on('alps', 'b.nc')}", on("poles", coast=False), "cdo_weights.nc")
+    made = xarray.load_dataset("cdo_weights.nc")
+    arrays = {"S": made.remap_matrix[:, 0], "col": made.src_address, "row": made.dst_address}
+    xarray.Dataset({name: ("n_s", each.values) for name, each in arrays.items()}).to_netcdf("weights.nc")
+    transform = {"regrid": {"to": "other", "weights": "weights.nc"}}
+    close(beside("b.nc", transform), by_cdo("remapcon,b.nc"))
+    with refused("weights.nc", "far away"):
+        beside("b.nc", transform, on("gaussian"))
+
+
+def test_weights_of_a_file_that_repeats_a_meridian():
+    values = noise(2, 19, 36)
+    write("a.nc", {"a": values[..., np.r_[:36, 0]]}, lat=np.linspace(90, -90, 19), lon=np.arange(37) * 10.0)
+    cdo(f"genbil,{on('alps', 'b.nc')}", "a.nc", "weights.nc")
+    close(beside("b.nc", {"regrid": {"weights": "weights.nc"}}), by_cdo("remapbil,b.nc"))
+
+
+def test_float32_coordinates_leave_no_slivers():
+    values = np.ones((1, 4, 40), "f4")
+    values[..., 1::4] = values[..., 2::4] = values[..., 3::4] = np.nan
+    lat, lon = np.arange(4, dtype="f4") / 10 + 50.05, (np.arange(40) / 10 + 300.05).astype("f4")
+    write("a.nc", {"a": values}, lat=lat, lon=lon)
+    write("b.nc", {"a": noise(1, 2, 20)}, lat=np.array([50.1, 50.3]), lon=np.arange(20) / 5 + 300.1)
+    for least in 0, 0.5:
+        same(beside("b.nc", {"regrid": {"to": "other", "min_valid": least}})[0, 0], [1, np.nan] * 10)
+
+
+def test_a_source_that_lends_its_grid_need_not_fit_the_splits():
+    write("a.nc", {"a": (a := noise(8, 3, 4))}), write("b.nc", {"a": noise(2, 3, 4)}, units="none")
+    splits = {"train": {"to": "2000-01-01"}, "eval": {"from": "2000-01-02"}}
+    settings = config(windows({"x": {"source": "s"}}), splits=splits, transforms=[{"regrid": {"to": "b"}}])
+    settings["sources"]["b"] = {"files": "b.nc"}
+    build(settings)
+    close([each["x"][0, 0] for each in samples()], a[:4])
+
+
 def test_weights_of_another_grid_are_refused():
     cdo("gencon,r12x6", on("shifted", coast=False), "weights.nc")
     with refused("weights.nc", "not made for the source's grid"):
@@ -224,6 +261,8 @@ def test_orient_flips_and_rolls_and_changes_no_value():
         ("alps", {"regrid": {"to": "other"}}, ["outside"]),
         ("alps", {"regrid": {"to": "othr"}}, ["othr", "other"]),
         ("alps", {"regrid": {"weights": "b.nc"}}, ["no SCRIP or ESMF"]),
+        ("alps", {"regrid": 1.5}, ["regrid: {resolution: 1.5}"]),
+        ("alps", {"derive": {"ws": "hypot(a", "a)": None}}, ["'ws'", "quotes"]),
         ("alps", {"regrid": {}}, ["needs a grid"]),
         (None, {"regrid": {"resolution": 1}}, ["curvilinear", "nearest", "weights"]),
     ],

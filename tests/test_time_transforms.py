@@ -1,5 +1,6 @@
 """`deaccumulate`, `resample`, climatologies and forcings, against xarray, cdo, pvlib and NumPy."""
 
+import netCDF4
 import numpy as np
 import pandas
 import pvlib
@@ -71,6 +72,65 @@ def test_a_heat_flux_may_rise_and_fall():
     close(computed({"deaccumulate": {"variables": "sshf"}})[:, 0, 0], flux[1:], 1e-4)
 
 
+def test_amounts_per_step_are_not_taken_for_totals():
+    write("a.nc", {"tp": RAIN}, np.arange(73.0))
+    for keys in {}, {"reset": "1d"}:
+        with refused("'tp'", "amounts per step", "`reset`"):
+            computed({"deaccumulate": {"variables": "tp", **keys}})
+    close(computed({"deaccumulate": {"variables": "tp", "may_fall": True}})[:, 0, 0], np.diff(RAIN, axis=0))
+    write("a.nc", {"tp": 10 + np.sin(np.arange(73) / 2)[:, None, None] + 0 * RAIN}, np.arange(73.0))
+    with warned("amounts per step"):
+        computed({"deaccumulate": {"variables": "tp"}})
+
+
+def test_one_negative_cell_does_not_hide_a_reset():
+    totals = xarray.load_dataset(daily_totals()).tp.values
+    totals[:, 0, 0] = -0.5
+    write("a.nc", {"tp": totals}, np.arange(73.0))
+    with refused("starts again"):
+        computed({"deaccumulate": {"variables": "tp"}})
+
+
+def test_too_short_a_reset_gets_a_warning():
+    with warned("goes on growing.*`reset: 6h`"):
+        computed({"deaccumulate": {"variables": "tp", "reset": "6h"}}, path=daily_totals())
+
+
+def test_dew_is_no_reset_but_a_reset_of_evaporation_is():
+    flux = -np.maximum(np.sin(np.arange(1, 97) * np.pi / 12 - 1.6), -0.06)[:, None, None] * (1 + RAIN[0])
+    write("a.nc", {"e": flux.reshape(4, 24, 3, 4).cumsum(1).reshape(flux.shape)}, np.arange(1.0, 97))
+    close(computed({"deaccumulate": {"variables": "e", "reset": "1d"}})[:, 0, 0], flux)
+    with refused("'e'", "starts again at 2000-01-02 01:00"):
+        computed({"deaccumulate": {"variables": "e"}})
+
+
+def test_packing_noise_is_known_under_another_name():
+    stored = np.random.default_rng(0).integers(0, 2, (73, 3, 4)).astype("i2")
+    write("a.nc", {"tp": stored}, np.arange(73.0), attrs={"tp": {"scale_factor": 0.5}})
+    found = computed({"rename": {"tp": "rain"}}, {"deaccumulate": {"variables": "rain"}})
+    close(found[:, 0, 0], np.diff(stored, axis=0) / 2)
+
+
+def test_a_total_that_starts_to_grow_below_zero_late():
+    flux = np.concatenate([0 * RAIN[:60], -RAIN])
+    write("a.nc", {"a": flux.cumsum(0)}, np.arange(133.0))
+    close(computed({"deaccumulate": {"variables": "a"}})[:, 0, 0], flux[1:], 1e-4)
+
+
+def test_stamps_that_are_a_second_off_lose_no_step():
+    totals = xarray.load_dataset(daily_totals()).tp.values
+    seconds = np.arange(73) * 3600 + np.random.default_rng(0).integers(-1, 2, 73)
+    write("a.nc", {"tp": totals}, seconds, "seconds since 2000-01-01")
+    close(computed({"deaccumulate": {"variables": "tp", "reset": "1d"}})[:, 0, 0], RAIN[1:], 1e-4)
+
+
+def test_a_late_first_lead_gets_a_warning():
+    extra = {"step": ([24, 30, 36], {"units": "hours", "standard_name": "forecast_period"})}
+    write("a.nc", {"tp": np.abs(noise(2, 3, 3, 4)).cumsum(1)}, extra=extra)
+    with warned("'tp_24h' is the first lead"):
+        computed({"deaccumulate": {"variables": "tp"}})
+
+
 def test_members_along_leads_with_a_reset():
     rain = np.abs(noise(3, 2, 4, 3, 4)) + 1
     extra = {
@@ -115,6 +175,27 @@ def test_a_member_that_lacks_a_step_lacks_the_window():
     close(found[0, 1], values[:2, 1].mean(0))
 
 
+def test_a_sum_of_rates_has_no_units():
+    units = {"a": "mm h-1", "b": "kg/m2/s", "c": "W m**-2", "d": "mm", "e": "J m-2"}
+    write(
+        "a.nc",
+        dict.fromkeys(units, noise(8, 3, 4)),
+        attrs={name: {"units": each} for name, each in units.items()},
+    )
+    found = computed({"resample": {"step": "1d", "method": "sum", "label": "start"}})
+    assert found.units.values.tolist() == ["", "", "", "mm", "J m-2"]
+
+
+def test_means_that_are_dated_by_their_end_get_a_warning():
+    write("a.nc", {"a": noise(8, 3, 4)}, np.arange(1, 9) * 6.0)
+    with netCDF4.Dataset("a.nc", "a") as file:
+        file.createDimension("two", 2)
+        file.createVariable("bounds", "f8", ("time", "two"))[:] = file["time"][:][:, None] - [6, 0]
+        file["time"].bounds = "bounds"
+    with warned("stamps: start"):
+        computed({"resample": {"step": "1d"}})
+
+
 def test_a_sum_of_running_totals_gets_a_warning():
     with warned("tp grow.*deaccumulate"):
         computed({"resample": {"step": "6h", "method": "sum", "label": "end"}}, path=daily_totals())
@@ -124,6 +205,7 @@ def test_a_sum_of_running_totals_gets_a_warning():
     "resample, words",
     [
         ({"step": "1d", "variables": {"a": "sum"}}, ["label"]),
+        ("1d", ["resample: {step: 1d}"]),
         ({"step": "3h"}, ["shorter", "6h"]),
         ({"step": "9h"}, ["whole number"]),
         ({"step": "30d"}, ["no step is left", "with steps missing"]),

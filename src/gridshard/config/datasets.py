@@ -1,6 +1,6 @@
 """The keys of a dataset, with one model per kind."""
 
-from typing import Annotated, Any, ClassVar, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
@@ -173,7 +173,7 @@ class Window(Model):
     """The name of the source to read. Default: the dataset's `source`."""
     channels: Many[str] | None = None
     """The channels or whole variables to take, in this order. Default: all."""
-    offsets: OffsetsKey = Field(default=[0])
+    offsets: OffsetsKey = Field(default=cast(OffsetsKey, [0]))
     """The times to take, relative to the anchor: durations such as `-6h`, or steps of this field's source."""
     difference: Interval | None = None
     """Hold the change over this time, or so many steps, up to each offset. It is divided by its own std."""

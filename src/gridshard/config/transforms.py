@@ -70,6 +70,8 @@ class Deaccumulate(Model):
     """How often the totals start again from 0: `1d` for ERA5-Land. Default: never."""
     clip: bool = False
     """Raise negative amounts, which packing leaves, to 0."""
+    may_fall: bool = False
+    """The totals may rise and fall, as a heat flux's do, so do not take a fall for a reset."""
 
 
 class Resample(Model):
@@ -143,6 +145,30 @@ class Climatology(Model):
         return self
 
 
+_FIRST_KEYS = {
+    "deaccumulate": "variables",
+    "resample": "step",
+    "orient": "like",
+    "climatology": "by",
+    "anomaly": "by",
+}
+
+
+def _check_form(name: str, settings: Any) -> None:
+    """Two slips that YAML makes easy."""
+    if name in (*_FIRST_KEYS, "regrid") and isinstance(settings, str | int | float | list):
+        text = f"[{listing(settings)}]" if isinstance(settings, list) else str(settings)
+        key = _FIRST_KEYS.get(name) or ("resolution" if text[:1].isdigit() else "to")
+        raise ValueError(f"`{name}` takes keys and values. Write `{name}: {{{key}: {text}}}`.")
+    for new, given in settings.items() if name == "derive" and isinstance(settings, dict) else ():
+        text = str(given.get("expression") if isinstance(given, dict) else given)
+        if text.count("(") > text.count(")"):
+            raise ValueError(
+                f"the expression of '{new}' ends at '{text[:80]}', with a bracket open. Between {{ and }}, "
+                "YAML ends it at a comma, so put it in quotes."
+            )
+
+
 class Transform(Model):
     """One item of a source's `transforms`. It has exactly one of these keys."""
 
@@ -179,6 +205,8 @@ class Transform(Model):
                 f"a transform has one key, and this has {listing(given)}. Start each transform with its own "
                 "`-`, and indent its settings below its name."
             )
+        for key, settings in given.items() if isinstance(given, dict) else ():
+            _check_form(key, settings)
         return (
             {key: {} if each is None else each for key, each in given.items()}
             if isinstance(given, dict)

@@ -65,8 +65,8 @@ class SourceJobs:
             return []
         if not pairs.size:
             raise GridshardError(
-                f"no run of train in '{self._name}' is as long as `difference: {difference}`, so it cannot be "
-                "normalized. Shorten it, or change `splits`."
+                f"no run of train in '{self._name}' is as long as `difference: {difference}`, so it cannot "
+                "be normalized. Shorten it, or change `splits`."
             )
         earlier, later = pairs
         series = self._measured_series.with_channels(self.source.series.channels_named(channels))

@@ -70,7 +70,7 @@ class NormalizeSpec:
     moments: dict[str, list[JobId]]  # per source
     channels: dict[str, list[str]]  # per source, in the order of its sketches
     has_area: dict[str, bool]  # per source
-    # Per source and difference: the jobs, and their channels. The source's own sketches have those of one step.
+    # Per source and difference: the jobs, and their channels. Changes over one step are in `moments`.
     differences: dict[tuple[str, str], tuple[list[JobId], list[str]]]
 
 

@@ -34,8 +34,8 @@ def check_on_edges(config: Patched, factors: Sequence[Pair]) -> None:
         if sides and any(side % edge for side, edge in zip(sides, edges, strict=True)):
             fitting = [-(-side // edge) * edge for side, edge in zip(sides, edges, strict=True)]
             raise GridshardError(
-                f"`{key}: {list(sides)}` would cut through cells of the coarsest grid. It counts cells of the "
-                f"first field's grid, and must be a multiple of {list(edges)}, such as {fitting}."
+                f"`{key}: {list(sides)}` would cut through cells of the coarsest grid. It counts cells of "
+                f"the first field's grid, and must be a multiple of {list(edges)}, such as {fitting}."
             )
 
 
@@ -49,11 +49,12 @@ def _coarsening(finest: SplitSource, source: SplitSource) -> Pair:
     try:
         if (factors[0] * grid.shape[0], factors[1] * grid.shape[1]) != fine.shape:
             raise ValueError(f"it has {grid}, against {fine}")
-        if (fine.latitude is None) == (grid.latitude is None):  # or only the shapes can be compared
-            if any((np.diff(each) != 1).any() for each in match_cells(coarser_grid(fine, factors), grid)):
-                advice = f"Give it the transform `orient: {{like: {finest.name}}}`."
-                turned = disagreement(grid, Orientation.of(fine), like=finest.name) or ""
-                raise ValueError(turned.partition(". ")[0] or "its cells are in another order")
+        if (fine.latitude is None) != (grid.latitude is None):
+            return factors  # only the shapes can be compared
+        if any((np.diff(each) != 1).any() for each in match_cells(coarser_grid(fine, factors), grid)):
+            advice = f"Give it the transform `orient: {{like: {finest.name}}}`."
+            turned = disagreement(grid, Orientation.of(fine), like=finest.name) or ""
+            raise ValueError(turned.partition(". ")[0] or "its cells are in another order")
     except ValueError as error:
         raise GridshardError(
             f"`patch` needs one grid or nested ones, but each cell of '{source.name}' is not a block of "

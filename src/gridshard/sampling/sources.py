@@ -9,6 +9,7 @@ from gridshard.errors import about, collected_warnings
 from gridshard.sampling.splits import AppliedTransform, SplitSource, split_source
 from gridshard.sources.align import choose_cells
 from gridshard.sources.files.series import FileSeries
+from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.transforms import Context, Labelled, apply_transform
 from gridshard.transforms.cells import with_cells
@@ -55,6 +56,15 @@ class SourceBuilder:
     def _previews(self) -> "SourceBuilder":
         return SourceBuilder(self._sources, self._splits, self._files, is_preview=True)
 
+    @cached_property
+    def _unsplit(self) -> "SourceBuilder":
+        """A source that only lends its grid need not fit the splits."""
+        return SourceBuilder(self._sources, {"train": 1.0}, self._files, is_preview=True)
+
+    def _grid_of(self, name: str) -> Grid:
+        with collected_warnings():  # they are about its values
+            return self._unsplit._stage(name).series.grid
+
     def _stage(self, name: str, count: int | None = None) -> Labelled:
         """The source after `count` of its transforms, or all of them."""
         source = self._sources[name]
@@ -67,7 +77,7 @@ class SourceBuilder:
                 ]
         stages = self._stages[name]
         for n, transform in list(enumerate(transforms))[len(stages) - 1 :]:
-            grids = {each: self._stage(each).series.grid for each in filter(None, [transform.other_source])}
+            grids = {each: self._grid_of(each) for each in filter(None, [transform.other_source])}
             train = list(self._splits).index("train") if "train" in self._splits else None
             context = Context(grids.__getitem__, train, self._fitter, partial(self.preview, name, n))
             with about(subject_of(name)), about(transform.name):

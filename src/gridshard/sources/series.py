@@ -23,6 +23,9 @@ class Channel:
     level_units: str = ""
     converted: bool = False  # `scale` or `offset` changed its units, and the config does not state them
     accumulated: bool = False  # a file says so; it may be a running total, or an amount per step
+    standard_name: str = ""  # CF's, while the values still are that quantity
+    long_name: str = ""
+    file_units: str = ""  # before the config's `scale`, `offset` and `units`
 
     @property
     def lead_text(self) -> str | None:

@@ -286,11 +286,12 @@ class Computed(Series):
     def _working_bytes(self) -> int:
         chunks = [len(set().union(*(self._chunks[n] for n in own))) for own in self.groups]
         share = max(chunks) / max(1, len(self._users_of_chunks())) if chunks else 1
-        plane = max(SLAB_BYTES // len(self.channels), self.frame_bytes // len(self.channels))
+        plane = max(min(SLAB_BYTES, len(self) * self.step_bytes), self.frame_bytes) // len(self.channels)
         total = len(self.formulas) * plane + sum({each.operation.held_bytes for each in self.formulas})
         for parent in self.parents:
             series = parent.series
-            slab = max(SLAB_BYTES, int(share * series.chunking.frames * series.frame_bytes))
+            slab = min(SLAB_BYTES, len(series) * series.step_bytes)
+            slab = max(slab, int(share * series.chunking.frames * series.frame_bytes))
             slab += series.step_bytes * parent.overlaps
             # As stored and as decoded, and in float64: all of it for a fold, a channel for a formula.
             total += (5 if parent.fold else 3) * slab + 6 * max(slab, series.frame_bytes) // len(
@@ -325,6 +326,13 @@ class Computed(Series):
         if None in files:
             return None
         return ", ".join(list(dict.fromkeys(map(str, files)))[:3]) or "its transforms"
+
+
+def origins(series: Series) -> list[Series]:
+    """The series that a chain starts from, each with only the channels that it needs."""
+    if not isinstance(series, Computed):
+        return [series]
+    return [each for parent in series.parents for each in origins(parent.series)]
 
 
 def _steps_in(windows: np.ndarray) -> np.ndarray:

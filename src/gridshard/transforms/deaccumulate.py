@@ -8,7 +8,7 @@ import numpy as np
 
 from gridshard.config.transforms import Deaccumulate
 from gridshard.digest import digest
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, warn
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms import Context, Labelled, keep_whole_steps
 from gridshard.transforms.computed import Computed, Fold, Formula, Operation, Parent, Steps
@@ -16,6 +16,7 @@ from gridshard.transforms.resets import ResetGuard, guards_along_leads, guards_a
 from gridshard.units import duration_text
 
 _MONTH = 28 * 86400  # steps this long may differ in length
+_JITTER = 0.02  # of a step: radar and model clocks stamp a few seconds early or late
 
 
 def _amount(before: np.ndarray | None, total: np.ndarray, clip: bool) -> np.ndarray:
@@ -68,6 +69,12 @@ class SinceLastLead(Operation):
 
 def apply(settings: Deaccumulate, source: Labelled, context: Context) -> Labelled:
     series, reset = source.series, settings.reset.seconds if settings.reset else None
+    if series.grid.moving:
+        raise GridshardError(
+            "the grid moves with time, so a cell's totals are of different places. Use a fixed domain."
+        )
+    if settings.may_fall:
+        context = replace(context, preview=lambda: None)  # so that nothing is checked
     chosen = series.channels_named(settings.variables)
     with_leads = [n for n in chosen if series.channels[n].lead_text]
     if with_leads:
@@ -98,6 +105,8 @@ def _along_leads(
             )
         if last and start and not (reset and start % reset == 0):
             before[channel.name] = last.name
+        elif last is None:
+            _warn_of_long_first_lead(channel, leads[channel.variable, channel.level], reset)
     guards = guards_along_leads(context.preview(), before, reset)
     made: list[tuple[Channel, str | Formula]] = [(each, each.name) for each in series.channels]
     for n in chosen:
@@ -108,13 +117,22 @@ def _along_leads(
     return Computed.over(series, made)
 
 
+def _warn_of_long_first_lead(first: Channel, own: Sequence[Channel], reset: int | None) -> None:
+    leads = sorted(each.lead or 0 for each in own)
+    if len(leads) > 1 and not reset and leads[0] > 1.5 * (leads[1] - leads[0]):
+        warn(
+            f"'{first.name}' is the first lead, so it holds the amount since lead 0, over a longer time than "
+            "the next. Read the lead before it too, and `select` afterwards."
+        )
+
+
 def _along_time(
     source: Labelled, chosen: list[int], reset: int | None, clip: bool, context: Context
 ) -> Labelled:
     series, steps = source.series, np.arange(len(source.series))
     follows = series.follows.copy()
     if series.step and series.step < _MONTH:
-        follows[1:] &= np.diff(series.times) == series.step
+        follows[1:] &= np.abs(np.diff(series.times) - series.step) <= _JITTER * series.step
     fresh = _after_a_reset(series, reset)
     first = (steps - ~fresh).clip(0)
     present = series.present & series.present[first]
@@ -125,7 +143,7 @@ def _along_time(
             "without a member that has both steps": ~present.any(1),
         }
     )
-    guards = guards_along_time(context.preview(), chosen, follows & ~fresh, reset)
+    guards = guards_along_time(context.preview(), chosen, follows, fresh, reset)
     windows = np.column_stack([first, steps + 1])[kept]
     parents = [Parent(series.with_channels(chosen), windows, SinceLastStep(clip, guards))]
     if others := [n for n in range(len(series.channels)) if n not in chosen]:
@@ -150,10 +168,11 @@ def _after_a_reset(series: Series, reset: int | None) -> np.ndarray:
     if reset is None or (series.dated("`reset`") and series.step is None):
         return np.zeros(len(series), bool)
     assert series.step is not None
-    starts = series.times - series.step
-    if len(within := np.flatnonzero(starts // reset < (series.times - 1) // reset)):
+    slack = int(_JITTER * series.step)
+    starts = series.times - series.step + slack
+    if len(within := np.flatnonzero(starts // reset < (series.times - 1 - slack) // reset)):
         raise GridshardError(
             f"`reset: {duration_text(reset)}` falls within the {duration_text(series.step)} up to "
             f"{series.when(within[0])}, so the amount is unknown. Read the steps at the resets too."
         )
-    return starts % reset == 0
+    return starts % reset <= 2 * slack

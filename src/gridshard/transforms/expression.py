@@ -119,7 +119,22 @@ def parse(text: str) -> Program:
         raise GridshardError(
             f"'{text[:80]}' cannot be read ({why}). A name such as 10u or t_0.5 goes in backticks."
         ) from None
+    _check_brackets(tree, plain.encode())
     return tuple(_instructions(tree.body, quoted, 0))
+
+
+def _check_brackets(tree: ast.AST, text: bytes) -> None:
+    """As in NumPy, `t > u & v` would mean `t > (u & v)`."""
+    for node in (each for each in ast.walk(tree) if isinstance(each, ast.Compare)):
+        for side in node.left, *node.comparators:
+            if isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr):
+                before, after = (
+                    text[node.col_offset : side.col_offset],
+                    text[side.end_col_offset : node.end_col_offset],
+                )
+                if not (before.rstrip().endswith(b"(") and after.lstrip().startswith(b")")):
+                    whole = text[node.col_offset : node.end_col_offset].decode()
+                    raise GridshardError(f"'{whole[:80]}' would not mean what it seems to. {_BRACKETS}")
 
 
 def _instructions(node: ast.expr, quoted: Mapping[str, str], depth: int) -> Iterator[Instruction]:

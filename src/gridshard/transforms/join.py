@@ -5,7 +5,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gridshard.errors import GridshardError, listing
+from gridshard.errors import GridshardError, listing, warn
 from gridshard.sources.align import match_cells
 from gridshard.sources.calendars import same_dates
 from gridshard.sources.files.timeline import GAP
@@ -20,6 +20,7 @@ def join(sources: Mapping[str, Labelled]) -> Labelled:
     members = max((each.series for each in sources.values()), key=lambda each: each.present.shape[1])
     for name, each in sources.items():
         _check_fit(first_name, first.series, name, each.series, members)
+    _check_single_steps({name: each.series for name, each in timed.items()})
     every = functools.reduce(np.union1d, (each.series.times for each in timed.values()), first.series.times)
     steps = {
         name: np.searchsorted(each.series.times, every).clip(max=len(each.series) - 1)
@@ -59,6 +60,16 @@ def join(sources: Mapping[str, Labelled]) -> Labelled:
         members=members.members,
     )
     return Labelled(joined, first.labels[own], left_out)
+
+
+def _check_single_steps(timed: Mapping[str, Series]) -> None:
+    """Files of land masks and orography often have a date."""
+    single = [name for name, each in timed.items() if len(each) == 1]
+    if 0 < len(single) < len(timed):
+        advice = f"If '{single[0]}' holds at all times, give it `constant: true`."
+        if not all(timed[single[0]].times[0] in each.times for each in timed.values()):
+            raise GridshardError(f"the sources have no step in common. {advice}")
+        warn(f"the sources have only one step in common. {advice}")
 
 
 def _check_fit(first_name: str, first: Series, name: str, other: Series, with_members: Series) -> None:

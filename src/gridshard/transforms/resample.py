@@ -1,7 +1,8 @@
 """`resample`: longer steps, each made from all the steps in its window."""
 
+import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -16,9 +17,10 @@ from gridshard.sources.running_totals import running_totals
 from gridshard.sources.series import Series, check_names
 from gridshard.transforms import Context, Labelled, keep_whole_steps
 from gridshard.transforms.computed import Computed, Fold, Parent, Steps
-from gridshard.units import duration_text
+from gridshard.units import SECONDS, duration_text
 
 _DAY = 86400
+_RATE = re.compile(r"\bW\b|\b({0})(\*\*|\^)?-1\b|/ ?({0})\b".format("|".join(SECONDS)))
 
 
 @dataclass(frozen=True)
@@ -73,6 +75,11 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
     edges = _edges(series, settings.step, by_end)
     _check_step(series, settings.step, only_points)
     _warn_of_running_totals(by_method.get("sum", []), context)
+    if series.end_stamped and not by_end and not only_points:
+        warn(
+            "each step is dated by the end of its interval, so every window would start one step early. "
+            "Set `stamps: start` on the source, or `label: end`."
+        )
 
     times = edges[1:] if by_end else edges[:-1]
     bounds = np.searchsorted(series.times, edges, side="right" if by_end else "left")
@@ -98,9 +105,14 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
         else Parent(series.with_channels(own), windows, _FOLDS[method])
         for method, own in by_method.items()
     ]
+    # A sum of rates is neither a rate nor, unless the step is the rate's unit of time, an amount.
+    unitless = {n for n in by_method.get("sum", []) if _RATE.search(series.channels[n].units)}
     resampled = Computed.over(
         series,
-        [(each, each.name) for each in series.channels],
+        [
+            (replace(each, units="", standard_name="") if n in unitless else each, each.name)
+            for n, each in enumerate(series.channels)
+        ],
         parents,
         times=times[kept],
         follows=np.r_[False, np.diff(touched[kept]) == 1],
@@ -126,6 +138,8 @@ def _check_step(series: Series, step: Duration | str, only_points: bool) -> None
     if series.step is None:
         raise GridshardError("the source has one step, of unknown length. Add files, or remove `resample`.")
     own, seconds = duration_text(series.step), step.seconds if isinstance(step, Duration) else 31 * _DAY
+    if not isinstance(step, Duration) and 28 * _DAY <= series.step <= seconds:
+        raise GridshardError("the source has monthly steps already. Remove `resample`.")
     if seconds < series.step:
         raise GridshardError(f"`step: {step}` is shorter than the source's, {own}. Choose a longer one.")
     if not only_points and (seconds if isinstance(step, Duration) else _DAY) % series.step:

@@ -1,6 +1,7 @@
-"""Noticing that a running total starts again where the config expects no reset.
+"""Noticing that a running total starts again where the config expects no reset, or is no total at all.
 
-A look at the source's first steps shows which totals only rise. The jobs then check every step of those.
+A look at the source's first steps shows which totals only grow. The jobs then check every step of those.
+Magnitudes are compared, since totals such as thermal radiation's grow below zero.
 """
 
 from collections.abc import Mapping, Sequence
@@ -9,30 +10,37 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, warn
 from gridshard.sources.files.series import FileSeries
+from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
-from gridshard.transforms.computed import Computed
+from gridshard.transforms.computed import origins
 from gridshard.units import duration_text
 
 _MOST_STEPS = 50  # two days of hours
 _MOST_BYTES = 200_000_000
 _NOISE_OF_FRAME = 0.01  # of a frame's largest total; packing to 8 bits leaves less
 _NOISE_OF_SOURCE = 0.001  # of the largest total in the steps that were looked at
+# The same two, for a total that has been seen to fall a little, as evaporation does under dew.
+_COLLAPSE_OF_FRAME = 0.25
+_COLLAPSE_OF_SOURCE = 0.05
+_OTHER_SIGN = 0.05  # a field has one sign if the other makes up less than this share of it
+_MAY_FALL = "If it can fall, as a heat flux does, set `may_fall: true`."
+_Pair = tuple[np.ndarray, np.ndarray, str]  # a total, the next one, and where that is
 
 
 @dataclass(frozen=True)
 class ResetGuard:
     channel: str
-    sign: int  # -1 for a total that only falls, such as thermal radiation
     noise: float
+    share: float  # of a frame's largest total: a smaller fall is no reset
     reset: int | None  # the config's
 
     def sees_reset(self, before: np.ndarray, after: np.ndarray) -> bool:
-        change = after - before if self.sign > 0 else before - after
+        change = np.abs(after) - np.abs(before)
         if not np.fmin.reduce(change, axis=None) < -self.noise:
             return False
-        noise = np.maximum(self.noise, _NOISE_OF_FRAME * _largest(before, axis=(-2, -1)))
+        noise = np.maximum(self.noise, self.share * _largest(before, axis=(-2, -1)))
         return bool((np.isfinite(change) & (change < -noise)).any())
 
     def error(self, when: str) -> GridshardError:
@@ -41,22 +49,25 @@ class ResetGuard:
             advice = f"`reset: {duration_text(self.reset)}` does not explain that. Correct it"
         return GridshardError(
             f"the running total '{self.channel}' starts again at {when}. "
-            f"{advice}, or make a source of each model run."
+            f"{advice}, or make a source of each model run. {_MAY_FALL}"
         )
 
 
 def guards_along_time(
-    preview: Series | None, chosen: Sequence[int], continues: np.ndarray, reset: int | None
+    preview: Series | None, chosen: Sequence[int], follows: np.ndarray, fresh: np.ndarray, reset: int | None
 ) -> dict[str, ResetGuard]:
-    """`continues` says which steps go on from the total of the step before."""
+    """`follows` says which steps come right after another, and `fresh` which come right after a reset."""
     guards = {}
     for n in chosen if preview else ():
         assert preview is not None
-        values = _first_steps(preview, [n], least=5)[:, 0]
-        steps = np.flatnonzero(continues[: len(values)]).tolist()
-        pairs = [(values[step - 1], values[step], preview.when(step)) for step in steps]
-        if guard := _guard(preview, preview.channels[n].name, values, pairs, reset):
-            guards[guard.channel] = guard
+        name, values = preview.channels[n].name, _first_steps(preview, [n], least=5)[:, 0]
+        going_on, restarting = (
+            [(values[t - 1], values[t], preview.when(t)) for t in np.flatnonzero(own[: len(values)]).tolist()]
+            for own in (follows & ~fresh, follows & fresh)
+        )
+        if guard := _guard(name, values, _packing_step(preview, n), going_on, reset):
+            guards[name] = guard
+            _warn_of_absent_resets(guard, restarting if going_on else [])
     return guards
 
 
@@ -70,7 +81,7 @@ def guards_along_leads(
     by_variable: dict[str, list[str]] = {}
     for each in (each for each in preview.channels if each.name in before):
         by_variable.setdefault(each.variable, []).append(each.name)
-    for own in by_variable.values():
+    for variable, own in by_variable.items():
         seen = own[
             : max(4, min(_MOST_STEPS, _MOST_BYTES * len(preview.channels) // (2 * preview.frame_bytes)))
         ]
@@ -78,7 +89,8 @@ def guards_along_leads(
         first = preview.select(np.arange(1))
         values = dict(zip(names, _first_steps(first, preview.channels_named(names), least=1)[0], strict=True))
         pairs = [(values[before[name]], values[name], f"'{name}' of {preview.when(0)}") for name in seen]
-        if guard := _guard(preview, own[0], np.array(list(values.values())), pairs, reset):
+        step = _packing_step(first, preview.channels_named(own[-1:])[0])
+        if guard := _guard(variable, np.array(list(values.values())), step, pairs, reset):
             guards |= {name: replace(guard, channel=name) for name in own}
     return guards
 
@@ -93,35 +105,79 @@ def _first_steps(series: Series, channels: Sequence[int], least: int) -> np.ndar
 
 
 def _guard(
-    series: Series,
-    name: str,
-    values: np.ndarray,
-    pairs: Sequence[tuple[np.ndarray, np.ndarray, str]],
-    reset: int | None,
+    name: str, values: np.ndarray, packing_step: float, pairs: Sequence[_Pair], reset: int | None
 ) -> ResetGuard | None:
-    """Return a guard if the field moves one way in most steps. A reset among these is refused at once."""
-    noise = max(_NOISE_OF_SOURCE * float(_largest(values, None).item()), 2 * _packing_step(series, name))
-    finite = values[np.isfinite(values)]
-    sign = 1 if finite.min(initial=0) >= -noise else -1 if finite.max(initial=0) <= noise else 0
-    guard = ResetGuard(name, sign, noise, reset)
-    with np.errstate(invalid="ignore"):
-        resets = [when for before, after, when in pairs if guard.sees_reset(before, after)]
-    if not sign or 3 * len(resets) > 2 * len(pairs):
+    """Return a guard if the field has one sign and grows. A reset among these pairs is refused at once."""
+    largest = float(_largest(values, None).item())
+    noise = max(_NOISE_OF_SOURCE * largest, 2 * packing_step)
+    if min(sides := _above_and_below(values, noise)) > _OTHER_SIGN * max(sides):
         return None
-    if resets:
-        raise guard.error(resets[0])
-    return guard
+    strict = ResetGuard(name, noise, _NOISE_OF_FRAME, reset)
+    lenient = ResetGuard(name, max(noise, _COLLAPSE_OF_SOURCE * largest), _COLLAPSE_OF_FRAME, reset)
+    with np.errstate(invalid="ignore"):
+        falls, collapses = (
+            [each[2] for each in pairs if own.sees_reset(*each[:2])] for own in (strict, lenient)
+        )
+        changes = [_above_and_below(np.abs(after) - np.abs(before), noise) for before, after, _ in pairs]
+    if not falls:
+        return strict
+    no_total = f"'{name}' rises and falls, first at {falls[0]}, so it seems to hold amounts per step already."
+    if len(collapses) > 1 and 3 * len(collapses) > len(pairs):
+        raise GridshardError(
+            f"{no_total} Remove `deaccumulate`, or set `reset` to how often it starts again. {_MAY_FALL}"
+        )
+    if collapses or len(falls) == 1:
+        raise strict.error((collapses or falls)[0])
+    risen, fallen = np.sum(changes, 0)
+    if 2 * fallen < risen:
+        return lenient
+    warn(f"{no_total} If so, remove `deaccumulate`. {_MAY_FALL}")
+    return None
+
+
+def _warn_of_absent_resets(guard: ResetGuard, pairs: Sequence[_Pair]) -> None:
+    """With too short a `reset`, a total of many steps would pass for the amount of one."""
+    telling = [each for each in pairs if _largest(each[0], None).item() > 10 * guard.noise]
+    with np.errstate(invalid="ignore"):
+        absent = [when for before, after, when in telling if not guard.sees_reset(before, after)]
+    if guard.reset and len(absent) > 1 and 2 * len(absent) >= len(telling):
+        warn(
+            f"'{guard.channel}' goes on growing at {absent[0]} and {absent[1]}, where "
+            f"`reset: {duration_text(guard.reset)}` has it start again. Check `reset`."
+        )
+
+
+def _above_and_below(values: np.ndarray, noise: float) -> tuple[float, float]:
+    """The sums of the magnitudes above `noise`, and of those below its negative."""
+    finite = values[np.isfinite(values)]
+    return float(finite[finite > noise].sum(dtype="f8")), -float(finite[finite < -noise].sum(dtype="f8"))
 
 
 def _largest(values: np.ndarray, axis: tuple[int, ...] | None) -> np.ndarray:
     return np.abs(values).max(axis, where=np.isfinite(values), initial=0, keepdims=True)
 
 
-def _packing_step(series: Series, name: str) -> float:
+def _packing_step(series: Series, channel: int) -> float:
     """The coarsest step between the numbers that the files can hold for a channel, or 0."""
-    if isinstance(series, Computed):
-        return max((_packing_step(each.series, name) for each in series.parents), default=0)
-    own = [n for n, each in enumerate(series.channels) if each.name == name]
-    slices = series.with_channels(own).slices if own and isinstance(series, FileSeries) else ()
-    packed = (each for each in slices if each.stored.packing.dtype[0] in "iu")
-    return max((abs(each.stored.packing.scale * (each.scale or (1,))[0]) for each in packed), default=0)
+    total = 0.0
+    for own in origins(series.with_channels([channel])):
+        slices = own.slices if isinstance(own, FileSeries) else ()
+        packed = (each for each in slices if each.stored.packing.dtype[0] in "iu")
+        steps = [abs(each.stored.packing.scale * (each.scale or (1,))[0]) for each in packed]
+        total += len(own.channels) * max(steps, default=0)
+        if isinstance(own, FileSeries) and any(each.stored.format == "grib" for each in slices):
+            total += _NOISE_OF_SOURCE / 2 * _largest_before_crop(own)
+    return total
+
+
+def _largest_before_crop(series: FileSeries) -> float:
+    """GRIB packs each field by its own largest value, which may lie far from a dry crop."""
+    series = series.select(np.array([min(len(series), _MOST_STEPS // 2) - 1]))
+    if not series.slices:
+        return 0
+    ny, nx = (min(each.stored.size(axis) for each in series.slices) for axis in "yx")
+    slices = (
+        replace(each, take=each.take | {"y": np.arange(ny), "x": np.arange(nx)}) for each in series.slices
+    )
+    whole = replace(series, grid=Grid((ny, nx)), slices=tuple(slices))
+    return float(_largest(_first_steps(whole, range(len(whole.channels)), least=1), None).item())

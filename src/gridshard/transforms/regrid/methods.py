@@ -34,9 +34,12 @@ def _overlaps(old: Axis, new: Axis) -> Any:
     """The share of each new row or column that each old one covers."""
     if old.is_longitude:
         turns = 360 * (np.rint((new.edges[0] - old.edges[0]) / 360) + np.arange(-1, 3))
-        old_edges, new_edges = [old.edges + turn for turn in turns], new.edges
+        old_edges, new_edges = [_snapped(old.edges + turn, new.edges) for turn in turns], new.edges
     else:
-        old_edges, new_edges = [np.sin(np.radians(old.edges))], np.sin(np.radians(new.edges))
+        old_edges, new_edges = (
+            [np.sin(np.radians(_snapped(old.edges, new.edges)))],
+            np.sin(np.radians(new.edges)),
+        )
     pieces = []
     for edges in old_edges:
         cuts = np.union1d(edges, new_edges)
@@ -45,6 +48,12 @@ def _overlaps(old: Axis, new: Axis) -> Any:
         pieces.append((np.diff(cuts) / np.diff(new_edges)[theirs], new.order[theirs], old.order[ours]))
     shares, rows, columns = map(np.concatenate, zip(*pieces, strict=True))
     return sparse(shares, rows, columns, (len(new.order), len(old.order)))
+
+
+def _snapped(edges: np.ndarray, onto: np.ndarray) -> np.ndarray:
+    """Edges that differ only by the rounding of float32 coordinates must leave no sliver between them."""
+    nearest = onto[np.searchsorted((onto[1:] + onto[:-1]) / 2, edges)]
+    return np.where(np.abs(edges - nearest) < min(2 * SAME_PLACE, np.diff(edges).min() / 10), nearest, edges)
 
 
 def bilinear(source: Grid, target: Grid) -> Weights:

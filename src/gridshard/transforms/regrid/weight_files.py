@@ -8,10 +8,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridshard.errors import GridshardError, about
-from gridshard.sources.align import match_cells
+from gridshard.sources.align import match_cells, without_repeat
 from gridshard.sources.files.header import Array, attribute_text
 from gridshard.sources.formats.failures import failure_text
-from gridshard.sources.grid import Grid, circles_the_globe, geographic_grid
+from gridshard.sources.grid import Grid, circles_the_globe, geographic_grid, unit_vectors
 from gridshard.sources.stamp import FileStamp, stamp
 from gridshard.transforms.regrid.weights import Weights, sparse
 
@@ -67,8 +67,11 @@ def target_of(path: str, source: Grid, target: Grid | None) -> Grid:
         target = target or _grid(arrays, new)
         if target is None:
             raise GridshardError("it does not say which grid it leads to. Name that with `to`.")
-        for grid, side, what in (source, old, "the source's"), (target, new, "the new"):
-            _positions(arrays, side, grid, what)
+        _positions(arrays, old, source, "the source's")
+        places = _positions(arrays, new, target, "the new")
+        if _grid(arrays, old) is None:
+            old_cells, new_cells = (arrays[side.cells].load(...) - 1 for side in (old, new))
+            _check_distances(source, target, old_cells, places[new_cells])
     return target
 
 
@@ -104,6 +107,23 @@ def _check_method(arrays: Mapping[str, Array], attrs: Mapping[str, str]) -> None
         )
 
 
+def _check_distances(source: Grid, target: Grid, old_cells: np.ndarray, new_cells: np.ndarray) -> None:
+    """For a file that names no grid: most old cells must lie next to a new cell that they go into."""
+    if source.latitude is None or target.latitude is None:
+        return
+    old, new = (unit_vectors(*each.coordinates("regridding")).astype(np.float32) for each in (source, target))
+    sides = (np.linalg.norm(np.diff(each, axis=axis), axis=-1) for each in (old, new) for axis in (0, 1))
+    reach = np.sort([np.nanmax(each, initial=0) for each in sides])[-2:].sum()
+    nearest = np.full(math.prod(source.shape), np.nan, np.float32)
+    apart = np.linalg.norm(old.reshape(-1, 3)[old_cells] - new.reshape(-1, 3)[new_cells], axis=-1)
+    np.fmin.at(nearest, old_cells, apart)
+    if np.count_nonzero(nearest > reach) > 0.1 * np.count_nonzero(np.isfinite(nearest)):
+        raise GridshardError(
+            f"it was not made for these grids: it would take values from far away. Make it from {source} to "
+            f"{target}, in that order of cells."
+        )
+
+
 def _grid(arrays: Mapping[str, Array], side: _Side) -> Grid | None:
     if not {side.shape, side.latitude, side.longitude} <= arrays.keys():
         return None
@@ -125,7 +145,8 @@ def _positions(arrays: Mapping[str, Array], side: _Side, grid: Grid, what: str) 
     stated, cells = _grid(arrays, side), np.arange(math.prod(grid.shape))
     try:
         if stated and grid.latitude is not None:
-            return cells.reshape(grid.shape)[np.ix_(*match_cells(stated, grid))].ravel()
+            rows, cols = match_cells(stated if stated.shape == grid.shape else without_repeat(stated), grid)
+            return cells.reshape(grid.shape)[np.ix_(rows, np.resize(cols, stated.shape[1]))].ravel()
         used = arrays[side.cells].load(...)
         if (
             (stated and stated.shape != grid.shape)

@@ -13,6 +13,7 @@ from gridshard.errors import GridshardError
 from gridshard.files import read_checked, write_checked
 
 _ROUNDING = 1e-9  # of a cell's area
+_COORDINATE_ROUNDING = 1e-4  # of a cell's area: with float32 coordinates, half of a cell may come to less
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,8 @@ class Weights:
         else:
             total, covered = self._apply(np.where(valid, frames, 0)), self._apply(valid)
             spoiled = self.needs_all_cells and self._absolute._apply(~valid) > 0
-        least = _ROUNDING if self.needs_all_cells else max(min_valid - _ROUNDING, _ROUNDING)
+        slack = _COORDINATE_ROUNDING if min_valid < 1 else _ROUNDING
+        least = _ROUNDING if self.needs_all_cells else max(min_valid - slack, _ROUNDING)
         return np.where((covered < least) | spoiled, np.nan, total / covered)
 
     @functools.cached_property
