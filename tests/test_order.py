@@ -9,7 +9,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from support import refused, warned
 
-from gridshard.layouts.samples import ShuffleUnits
+from gridshard.layouts.order import ShuffleUnits
 from gridshard.loading.order import Epoch
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*epoch is empty")

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import importlib
 import os
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
 from gridshard.errors import GridshardError, GridshardWarning
@@ -11,29 +12,70 @@ from gridshard.errors import GridshardError, GridshardWarning
 if TYPE_CHECKING:
     import xarray
 
+    from gridshard.inference.preprocessor import Preprocessor
     from gridshard.loading.dataset import Dataset
+    from gridshard.loading.mixture import Mixture
 
 __version__ = "1.0.0"
-__all__ = ["Dataset", "GridshardError", "GridshardWarning", "open", "open_source", "snakefile"]
+__all__ = [
+    "Dataset",
+    "GridshardError",
+    "GridshardWarning",
+    "Mixture",
+    "Preprocessor",
+    "load_preprocessor",
+    "mix",
+    "open",
+    "open_source",
+    "snakefile",
+]
+_CLASSES = {
+    "Dataset": "loading.dataset",
+    "Mixture": "loading.mixture",
+    "Preprocessor": "inference.preprocessor",
+}
 
 
 def __getattr__(name: str) -> Any:
-    """`Dataset` brings NumPy and pydantic, which the command line starts without."""
-    if name != "Dataset":
+    """These bring NumPy and pydantic, which the command line starts without."""
+    if name not in _CLASSES:
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    from gridshard.loading.dataset import Dataset
-
-    return Dataset
+    return getattr(importlib.import_module(f"{__name__}.{_CLASSES[name]}"), name)
 
 
-def open(folder: str | os.PathLike[str], split: str = "train", *, records: bool = False) -> Dataset:
+def open(
+    folder: str | os.PathLike[str],
+    split: str = "train",
+    *,
+    records: bool = False,
+    offsets: Mapping[str, int] | None = None,
+    redraw: bool = False,
+) -> Dataset:
     """Open one split of a finished dataset, such as `results/datasets/NAME`.
 
-    A sample of a `columns` dataset is one column, or with `records` a whole step.
+    A sample of a `columns` dataset is one column, or with `records` a whole step. `offsets={"y": 4}` serves
+    only the first four offsets of that field. With `redraw`, each epoch draws its patches anew.
     """
     from gridshard.loading.dataset import Dataset
 
-    return Dataset(folder, split, records=records)
+    return Dataset(folder, split, records=records, offsets=offsets, redraw=redraw)
+
+
+def mix(datasets: Sequence[Dataset], weights: Sequence[float] | None = None) -> Mixture:
+    """Serve several datasets as one. An epoch has as many samples as they have together.
+
+    `weights` are their shares of it. By default, each sample comes once.
+    """
+    from gridshard.loading.mixture import Mixture
+
+    return Mixture(datasets, weights)
+
+
+def load_preprocessor(path: str | os.PathLike[str]) -> Preprocessor:
+    """Open a file that a dataset's `save_preprocessor` wrote, to prepare new files as training's were."""
+    from gridshard.inference.preprocessor import Preprocessor
+
+    return Preprocessor(path)
 
 
 def snakefile() -> str:

@@ -1,6 +1,7 @@
 """gridshard's errors and warnings, and functions that word their messages."""
 
 import difflib
+import operator
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
@@ -76,3 +77,13 @@ def unknown(what: str, name: str, known: Iterable[str]) -> GridshardError:
     near = difflib.get_close_matches(name[:100].lower(), folded, n=1)
     hint = f"Did you mean '{folded[near[0]]}'?" if near else f"Choose from: {listing(names, 24)}."
     return GridshardError(f"unknown {what} '{name[:100]}'. {hint}")
+
+
+def whole_number(name: str, value: object, least: int) -> int:
+    try:
+        number = operator.index(value)  # type: ignore[arg-type]
+    except TypeError:
+        number = least - 1
+    if not least <= number < 2**63:
+        raise GridshardError(f"`{name}` is {value!r}. Give a whole number, {least} or more.")
+    return number

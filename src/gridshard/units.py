@@ -24,6 +24,7 @@ SECONDS = by_spelling(
 
 # Weather files use these spellings. UDUNITS lacks them, or reads `mb` as millibarn.
 _WEATHER_SPELLINGS = by_spelling({"hPa": "hpa mb", "Pa": "pa", "K": "k"})
+_RATE = re.compile(r"\bW\b|\b({0})(\*\*|\^)?-1\b|/ ?({0})\b".format("|".join(SECONDS)))
 _UNIT_NAME = re.compile(r"°C|%|(?<!\w)[^\W\d]+")
 
 
@@ -45,6 +46,19 @@ def size_text(size: float) -> str:
 def same_units(one: str, other: str) -> bool:
     """Whether two units differ in spelling at most, as `m/s`, `m s-1` and `m s**-1` do."""
     return one == other or _parsed(one) == _parsed(other)
+
+
+def same_dimension(one: str, other: str) -> bool:
+    """Whether UDUNITS can convert between two units."""
+    import cf_units
+
+    known = one and other and _definition(one) and _definition(other)
+    return bool(known and cf_units.Unit(one).is_convertible(other))
+
+
+def is_rate(units: str) -> bool:
+    """Whether the units are per some time, so that a sum over steps has other ones."""
+    return bool(_RATE.search(units))
 
 
 @functools.cache

@@ -27,7 +27,8 @@ def python_names():
 def _described(name, value):
     yield name
     if inspect.isclass(value):
-        for key, member in vars(value).items():
+        inherited = (each for each in reversed(value.__mro__) if each.__module__.startswith("gridshard"))
+        for key, member in {key: member for each in inherited for key, member in vars(each).items()}.items():
             if inspect.isfunction(member) and (
                 key in ("__init__", "__len__", "__getitem__") or key[0] != "_"
             ):

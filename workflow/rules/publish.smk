@@ -10,6 +10,8 @@ rule describe:
         constants=upstream("normalize", of="describe"),
         shards=upstream("shard", of="describe"),
         stored=upstream("store", of="describe"),
+        weights=upstream("weights", of="describe"),
+        climatologies=upstream("climatology", of="describe"),
     output:
         description="{work}/describe/{key}.pickle",
     log:

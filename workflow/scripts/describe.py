@@ -12,13 +12,14 @@ from gridshard.layouts.describe import (
     library_versions,
     set_keys,
 )
+from gridshard.layouts.describe_preparation import describe_preparation
 from gridshard.layouts.manifest import Manifest
 from gridshard.pipeline.intermediates import load_result, load_spec, save_result
 from gridshard.pipeline.products import Receipt, products_in
 from gridshard.pipeline.publish import find_products
 from gridshard.pipeline.scanning import check_zarr_stores
 from gridshard.pipeline.scripts import parser_of
-from gridshard.pipeline.specs import DescribeSpec
+from gridshard.pipeline.specs import DescribeSpec, NormalizeResult
 from gridshard.records.entries import file_entries, write_file
 from gridshard.sources.orientation import Orientation
 from gridshard.stats.normalization import to_json
@@ -29,8 +30,13 @@ def main(spec_file: Path, description_file: Path) -> None:
     paths, job, spec = load_spec(spec_file)
     check_zarr_stores(paths, job)
     outline, staging, folder = spec.outline, paths.staging(job.id), paths.dataset(spec.outline.name)
-    normalization = load_result(paths.result(job.upstream_of("normalize")[0])).normalization
-    receipts = {each: load_result(paths.result(each)) for each in job.upstream if each.stage != "normalize"}
+    results = {each: load_result(paths.result(each)) for each in job.upstream}
+    fitted: NormalizeResult = results[job.upstream_of("normalize")[0]]
+    normalization = fitted.normalization
+    receipts = {each: results[each] for each in job.upstream if each.stage in ("shard", "store")}
+    fits = [results[each] for each in job.upstream if each.stage in ("weights", "climatology")]
+    find_products(paths, (product for each in fits for product in each.products))
+    checksums = {name: checksum for each in fits for name, checksum in each.value.items()}
 
     grids = {field.name: spec.grids[field.source] for field in outline.recipe.fields}
     orientations = {name: Orientation.of(grids[str(outline.features[name].field)]) for name in normalization}
@@ -46,6 +52,7 @@ def main(spec_file: Path, description_file: Path) -> None:
         },
         "normalization": write_file(staging, "normalization.json", json_bytes(constants)),
         "provenance": outline.provenance.model_copy(update={"versions": library_versions()}),
+        "preparation": describe_preparation(spec.preparation, fitted.statistics, checksums, staging),
         "build": job.id.key,
     }
     for name, store in spec.stores.items():

@@ -6,6 +6,7 @@ from gridshard.pipeline.intermediates import load_spec, save_result
 from gridshard.pipeline.products import Product, Receipt
 from gridshard.pipeline.scripts import parser_of
 from gridshard.pipeline.specs import FitSpec
+from gridshard.records.entries import measure_file
 
 
 def main(spec_file: Path, receipt_file: Path, threads: int) -> None:
@@ -13,7 +14,7 @@ def main(spec_file: Path, receipt_file: Path, threads: int) -> None:
     paths, _, spec = load_spec(spec_file)
     fitted = paths.copy(spec.file)
     spec.fit.write(fitted, threads)
-    save_result(receipt_file, Receipt(None, [Product.at(paths, fitted)]))
+    save_result(receipt_file, Receipt({spec.file: measure_file(fitted)[1]}, [Product.at(paths, fitted)]))
 
 
 if __name__ == "__main__":

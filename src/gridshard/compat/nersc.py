@@ -14,8 +14,7 @@ from torch.utils.data.distributed import DistributedSampler
 
 from gridshard.config.load import validate
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError
-from gridshard.loading.order import whole_number
+from gridshard.errors import GridshardError, whole_number
 from gridshard.loading.shared_tensors import SharedTensor
 from gridshard.sources.files.gather import read_box
 from gridshard.sources.files.packing import unpack

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
@@ -107,7 +107,8 @@ class Layout(Protocol):
     def counts(self, folder: Path, split: Split) -> Iterator[SampleCount]:
         """For `verify`: the samples in each of a split's files."""
 
-    def open(self, folder: Path, manifest: Manifest, split: str) -> Samples: ...
+    def open(self, folder: Path, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> Samples:
+        """`offsets` says, for some fields, how many of their first offsets to serve."""
 
     def label(self, manifest: Manifest) -> str:
         """The layout in a word or two, for people."""

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from gridshard.errors import GridshardError
 from gridshard.files import passes_checksum, read_json, write_checked_json
+from gridshard.layouts.preparation import Preparation
 from gridshard.ownership import DAMAGED, set_aside
 from gridshard.records.blocks import BlockEntry
 from gridshard.records.entries import FileEntry, ManifestModel, file_entries, measure_file
@@ -120,6 +121,7 @@ class Manifest(DatasetOutline):
     splits: dict[str, Split]
     normalization: FileEntry
     stores: dict[str, StoreEntry] = Field(default_factory=dict)
+    preparation: Preparation | None = None  # absent in release 1.0
     build: str
 
     def features_of(self, split: str) -> dict[str, Feature]:

@@ -4,29 +4,17 @@ import math
 import resource
 from abc import abstractmethod
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Protocol
 
 import numpy as np
 
+from gridshard.layouts.order import Order, ShuffleUnits
 from gridshard.records.example import Batch
 from gridshard.sampling.recipe import Feature
 from gridshard.threads import ordered_map
 
 _PART_BYTES = 1_000_000  # decoded at a time, to stay in the cache
 _ALIGNMENT = 64  # TensorFlow takes such an array without copying it
-
-
-@dataclass(frozen=True)
-class ShuffleUnits:
-    """What an epoch shuffles: whole records, and then the samples within each pool of records."""
-
-    records: int
-    per_record: int = 1  # samples
-    pool: int = 1  # records
-
-    def __len__(self) -> int:
-        return self.records * self.per_record
 
 
 class Samples(Protocol):
@@ -42,7 +30,7 @@ class Samples(Protocol):
     def __len__(self) -> int: ...
 
     @property
-    def shuffle_units(self) -> ShuffleUnits:
+    def order(self) -> Order:
         return ShuffleUnits(len(self))
 
     def check_files(self) -> None:
@@ -52,6 +40,16 @@ class Samples(Protocol):
     @abstractmethod
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
         """Write these samples into a contiguous batch of that length. Any thread may call this."""
+
+    def fill_rows(self, positions: np.ndarray, batch: Batch, rows: np.ndarray) -> None:
+        """Like `fill`, into these ascending rows of a longer batch."""
+        if rows[-1] - rows[0] < len(rows):
+            self.fill(positions, {name: values[rows[0] : rows[-1] + 1] for name, values in batch.items()})
+            return
+        own = {name: np.empty((len(rows), *values.shape[1:]), values.dtype) for name, values in batch.items()}
+        self.fill(positions, own)
+        for name, values in own.items():
+            batch[name][rows] = values
 
 
 def sample_bytes(samples: Samples) -> int:

@@ -1,6 +1,7 @@
 """What the Samples of every layout share: the finished dataset that they are read from."""
 
 import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -8,6 +9,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.layouts import layout_named
+from gridshard.layouts.first_offsets import shortened
 from gridshard.layouts.manifest import Manifest, read_manifest
 from gridshard.layouts.samples import Samples
 from gridshard.records.entries import check_size, file_entries, load_array, load_bytes
@@ -17,12 +19,12 @@ from gridshard.stats.normalization import Normalization, from_json
 class StoredSamples(Samples):
     """One split. A pickle of it holds no data, and opens the folder again."""
 
-    def __init__(self, folder: Path, manifest: Manifest, split: str) -> None:
-        self._folder, self._manifest, self._split = folder, manifest, split
-        self.features = manifest.features_of(split)
+    def __init__(self, folder: Path, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> None:
+        self._folder, self._manifest, self._split, self._offsets = folder, manifest, split, dict(offsets)
+        self.features = shortened(manifest.features_of(split), offsets)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (str(self._folder), self._split, self._manifest.build)
+        return _reopen, (str(self._folder), self._split, self._manifest.build, self._offsets)
 
     def __len__(self) -> int:
         return self._manifest.splits[self._split].samples
@@ -48,7 +50,7 @@ def check_same_build(folder: Path, manifest: Manifest, build: str) -> None:
         raise GridshardError(f"{folder} was rebuilt since it was opened. Open it again.")
 
 
-def _reopen(folder: str, split: str, build: str) -> Samples:
+def _reopen(folder: str, split: str, build: str, offsets: Mapping[str, int]) -> Samples:
     manifest = read_manifest(Path(folder))
     check_same_build(Path(folder), manifest, build)
-    return layout_named(manifest.format).open(Path(folder), manifest, split)
+    return layout_named(manifest.format).open(Path(folder), manifest, split, offsets)

@@ -9,7 +9,8 @@ from typing import Any
 
 import numpy as np
 
-from gridshard.layouts.samples import Samples, ShuffleUnits, read, sample_bytes
+from gridshard.layouts.order import ShuffleUnits
+from gridshard.layouts.samples import Samples, read, sample_bytes
 from gridshard.records.example import Batch
 
 # These three fix the order of an epoch, so changing one would break the resuming of older runs.
@@ -41,7 +42,7 @@ class Columns(Samples):
         return Columns, (self._records,)  # without the cached records
 
     @property
-    def shuffle_units(self) -> ShuffleUnits:
+    def order(self) -> ShuffleUnits:
         return ShuffleUnits(len(self._records), self._per_record, self._pool)
 
     def check_files(self) -> None:

@@ -5,20 +5,23 @@ from __future__ import annotations
 import functools
 import operator
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, Self
 
 import numpy as np
-from numpy.typing import ArrayLike
 
+from gridshard.errors import whole_number
 from gridshard.layouts import layout_named
 from gridshard.layouts.samples import Samples, read
-from gridshard.loading.columns import Columns
 from gridshard.loading.metadata import DatasetMetadata
-from gridshard.loading.order import Epoch, whole_number
+from gridshard.loading.opening import open_samples
+from gridshard.loading.order import Epoch
 from gridshard.loading.prefetch import Prefetch, batches
+from gridshard.predictions.methods import FeatureMethods
+from gridshard.predictions.preprocessor_file import write_preprocessor
 from gridshard.records.example import Batch
+from gridshard.sampling.recipe import Feature
 
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
@@ -26,18 +29,25 @@ if TYPE_CHECKING:
 Remainder = Literal["drop", "pad", "keep"]
 
 
-class Dataset:
+class Dataset(FeatureMethods):
     """One split of a dataset. `data[i]` is a dict of shaped arrays and scalars, in stored order.
 
     `gridshard.open` makes one. It combines a `Samples`, their metadata, and the order of an epoch.
     """
 
+    _metadata: DatasetMetadata
+
     def __init__(
-        self, folder: str | os.PathLike[str], split: str = "train", *, records: bool = False
+        self,
+        folder: str | os.PathLike[str],
+        split: str = "train",
+        *,
+        records: bool = False,
+        offsets: Mapping[str, int] | None = None,
+        redraw: bool = False,
     ) -> None:
-        self._metadata = metadata = DatasetMetadata(Path(folder).expanduser().resolve(), split)
-        stored = layout_named(metadata.manifest.format).open(metadata.folder, metadata.manifest, split)
-        self._samples = Columns(stored) if metadata.manifest.kind == "columns" and not records else stored
+        self._metadata = DatasetMetadata(Path(folder).expanduser().resolve(), split)
+        self._samples = open_samples(self._metadata, records, offsets or {}, redraw)
 
     @classmethod
     def _over(cls, samples: Samples, metadata: DatasetMetadata) -> Self:
@@ -66,32 +76,6 @@ class Dataset:
     def __repr__(self) -> str:
         kind, folder = self._metadata.manifest.kind, self._metadata.folder
         return f"<gridshard {kind} dataset {folder}, {self.split}: {len(self):,} samples>"
-
-    def channels(self, feature: str) -> list[str]:
-        """The names along a feature's channel axis. For `columns`, by variable and then level."""
-        return list(self._metadata.array(feature)[0].channels)
-
-    def coords(self, feature: str) -> dict[str, np.ndarray]:
-        """The latitude and longitude of the whole grid that `row` and `col` refer to.
-
-        They are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
-        """
-        grid = self._metadata.coordinates(feature)
-        if grid and grid["latitude"].shape[1] == grid["longitude"].shape[0] == 1:
-            return {name: values.ravel() for name, values in grid.items()}
-        return grid
-
-    def denormalize(self, feature: str, values: ArrayLike) -> np.ndarray:
-        """Convert a sample or a batch back to physical units, as a NumPy array.
-
-        Its grid may have another size than the feature's.
-        """
-        if hasattr(values, "detach"):  # a torch tensor may be part of a graph, or on a GPU
-            values = values.detach().cpu().float()
-        whole = self._metadata.array(feature)[0]
-        return self._metadata.denormalize(
-            feature, np.asarray(values), [self._samples.features[feature], whole]
-        )
 
     def batches(
         self,
@@ -181,9 +165,17 @@ class Dataset:
         manifest = self._metadata.manifest
         return feature_spec(layout_named(manifest.format).record_features(manifest, self.split))
 
+    def save_preprocessor(self, path: str | os.PathLike[str]) -> None:
+        """Write one file with all that `gridshard.load_preprocessor` needs to prepare new files alike."""
+        write_preprocessor(Path(path).expanduser(), self._metadata)
+
+    def _forms(self, feature: str) -> list[Feature]:
+        whole = super()._forms(feature)
+        return [self._samples.features[feature], *whole]
+
     def _epoch(self, *arguments: Any) -> Epoch:
         self._samples.check_files()
-        return Epoch(self._samples.shuffle_units, *arguments)
+        return Epoch(self._samples.order, *arguments)
 
     def _read(self, positions: np.ndarray) -> Batch:
         return read(self._samples, positions)

@@ -1,85 +1,76 @@
-"""What a dataset's arrays stand for: channels, coordinates and physical units."""
+"""The metadata of a dataset in its folder."""
 
-import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-import numpy as np
-
-from gridshard.errors import GridshardError, unknown
+from gridshard.errors import GridshardError
+from gridshard.files import read_checked_json
 from gridshard.layouts.manifest import Manifest, read_manifest_json
-from gridshard.layouts.stored import check_same_build, load_coordinates, load_normalization
-from gridshard.sampling.features import sum_divisors
-from gridshard.sampling.recipe import Feature, Field
-from gridshard.stats.normalization import Normalizer
+from gridshard.layouts.preparation import GridEntry, SeriesEntry
+from gridshard.layouts.stored import check_same_build, load_coordinates
+from gridshard.predictions.metadata import Description, Metadata
+from gridshard.sources.grid import Grid
+from gridshard.sources.series import Channel
 
-_CHANNEL_AXES = ("channel", "lead", "variable", "level")
+_MONTH = 28 * 86400
 
 
-class DatasetMetadata:
+class DatasetMetadata(Metadata):
     """Describes one split of a finished dataset. Unpickling it opens the folder again."""
 
     def __init__(self, folder: Path, split: str) -> None:
-        self.folder, self.split = folder, split
-        self.manifest_json = read_manifest_json(folder)
+        self.split, self.manifest_json = split, read_manifest_json(folder)
         self.manifest = manifest = Manifest.model_validate(self.manifest_json)
         if split not in manifest.splits:
             raise GridshardError(
                 f"{folder} has no split '{split}'. Choose from: {', '.join(manifest.splits)}."
             )
-        self.features = manifest.features_of(split)  # of a whole record
-        self._normalization = load_normalization(folder, manifest)
+        description = Description(
+            name=manifest.name,
+            features=manifest.features_of(split),
+            recipe=manifest.recipe,
+            config=manifest.provenance.config,
+            normalization=manifest.normalization,
+            preparation=manifest.preparation,
+        )
+        super().__init__(folder, description)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (str(self.folder), self.split, self.manifest.build)
 
-    def array(self, name: str) -> tuple[Feature, Field]:
-        arrays = {key: each for key, each in self.features.items() if each.field}
-        if name not in arrays:
-            raise unknown("array feature", name, arrays)
-        return arrays[name], next(
-            each for each in self.manifest.recipe.fields if each.name == arrays[name].field
+    def source(self, name: str) -> SeriesEntry:
+        """Release 1.0 kept no variables or levels, so each of its channels counts as a variable."""
+        if self.manifest.preparation:
+            return super().source(name)
+        own = self.manifest.sources[name]
+        return SeriesEntry(
+            channels=[Channel(channel, channel, units) for channel, units in own.channels.items()],
+            grid=GridEntry(shape=own.grid),
+            calendar=own.calendar,
+            step=own.step_seconds,
+            even=(own.step_seconds or 0) < _MONTH,
         )
 
-    def coordinates(self, name: str) -> dict[str, np.ndarray]:
-        return load_coordinates(self.folder, self.manifest, self.array(name)[1].source)
+    def _load_grid(self, source: str) -> Grid:
+        if self.manifest.preparation:
+            return super()._load_grid(source)
+        own, degrees = self.manifest.sources[source], load_coordinates(self.folder, self.manifest, source)
+        return Grid(own.grid, degrees.get("latitude"), degrees.get("longitude"), periodic=own.periodic)
 
-    def denormalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
-        """Convert to physical units.
-
-        `array` is taken to have the axes of the first of `forms` that fits it.
-        """
-        described, field = self.array(name)
-        if described.dtype != "float32":
-            raise GridshardError(
-                f"'{name}' is a mask, and has no units. Name the feature that it belongs to."
-            )
-        axes = next(filter(None, (_channel_axes(form, array.shape) for form in forms)), None)
-        if axes is None:
-            raise GridshardError(
-                f"'{name}' has the axes {forms[0].axes} and the shape {forms[0].shape}, "
-                f"but the array has {array.shape}. Put its axes in that order."
-            )
-        last = range(-len(axes), 0)
-        moved = np.moveaxis(array, axes, last)
-        flat = moved.reshape(math.prod(moved.shape[: -len(axes)]), len(described.channels), 1, 1)
-        scalings = self._normalization[name]
-        physical = Normalizer([scalings[channel] for channel in described.channels]).inverse(flat)
-        if field.reduce == "sum":
-            physical *= sum_divisors(field, self._normalization)
-        return np.moveaxis(physical.reshape(moved.shape), last, axes)
+    def source_statistics(self, name: str) -> Mapping[str, Any] | None:
+        """Those that the normalization did not need may lie beside the dataset."""
+        if measured := super().source_statistics(name):
+            return measured
+        moments = read_checked_json(self.folder.parent.parent / "sources" / name / "moments.json")
+        return (
+            moments["channels"]
+            if moments and moments["fitted_on"] == self.preparation.fitted_on[name]
+            else None
+        )
 
 
 def _reopen(folder: str, split: str, build: str) -> DatasetMetadata:
     metadata = DatasetMetadata(Path(folder), split)
     check_same_build(metadata.folder, metadata.manifest, build)
     return metadata
-
-
-def _channel_axes(form: Feature, shape: tuple[int, ...]) -> list[int] | None:
-    """Return the axes that hold channels, or None if `shape` does not fit `form`.
-
-    They are counted from the end, so that any batch axes may come first.
-    """
-    axes = [n - len(form.axes) for n, name in enumerate(form.axes) if name in _CHANNEL_AXES]
-    return axes if len(shape) >= -axes[0] and all(shape[n] == form.shape[n] for n in axes) else None

@@ -1,14 +1,11 @@
 """Which samples each rank gets, and in what order. It is a pure function of the arguments."""
 
-import functools
-import operator
 from dataclasses import dataclass
 
 import numpy as np
 
-from gridshard.errors import GridshardError, unknown, warn
-from gridshard.layouts.samples import ShuffleUnits
-from gridshard.sampling.draws import EPOCH, POOL, draw
+from gridshard.errors import GridshardError, unknown, warn, whole_number
+from gridshard.layouts.order import Order
 
 _REMAINDERS = ("drop", "pad", "keep")
 
@@ -20,7 +17,7 @@ class Epoch:
     The ranks take samples in turn from one sequence, and `start` is a position in it.
     """
 
-    units: ShuffleUnits
+    order: Order
     batch_size: int
     shuffle: bool = True
     seed: int = 0
@@ -40,7 +37,7 @@ class Epoch:
             object.__setattr__(self, "remainder", "drop" if self.shuffle else "keep")
         if self.remainder not in _REMAINDERS:
             raise unknown("`remainder`,", str(self.remainder), _REMAINDERS)
-        total, step = len(self.units), self.batch_size * self.world_size
+        total, step = self.total, self.batch_size * self.world_size
         if self.start >= total + step:  # a last step that was padded or short may count past the end
             raise GridshardError(
                 f"`start` is {self.start:,}, and an epoch has {total:,} samples. "
@@ -53,9 +50,14 @@ class Epoch:
             )
 
     @property
+    def total(self) -> int:
+        """The number of samples in a whole epoch, for all ranks."""
+        return len(self.order)
+
+    @property
     def samples(self) -> int:
         """The number of samples that this rank gets."""
-        left, step = max(0, len(self.units) - self.start), self.batch_size * self.world_size
+        left, step = max(0, self.total - self.start), self.batch_size * self.world_size
         if self.remainder == "keep":
             return len(range(self.rank, left, self.world_size))
         return (left // step if self.remainder == "drop" else -(-left // step)) * self.batch_size
@@ -66,36 +68,5 @@ class Epoch:
     def positions(self, first: int, count: int = 1) -> np.ndarray:
         """Return the stored positions of the samples in `count` batches, from batch `first` on."""
         own = np.arange(first * self.batch_size, min((first + count) * self.batch_size, self.samples))
-        places = (self.start + self.rank + own * self.world_size) % len(self.units)  # padding wraps
-        if not self.shuffle:
-            return places
-        units = self.units
-        records = _permutation(units.records, self.seed, EPOCH, self.epoch)
-        if units.per_record == 1:
-            return records[places]
-        size = units.pool * units.per_record
-        pools, within = np.divmod(places, size)
-        for pool in np.unique(pools).tolist():
-            length, here = min(size, len(units) - pool * size), pools == pool
-            within[here] = _permutation(length, self.seed, POOL, self.epoch, pool)[within[here]]
-        slots, cells = np.divmod(pools * size + within, units.per_record)
-        return records[slots] * units.per_record + cells
-
-
-def whole_number(name: str, value: object, least: int) -> int:
-    try:
-        number = operator.index(value)  # type: ignore[arg-type]
-    except TypeError:
-        number = least - 1
-    if not least <= number < 2**63:
-        raise GridshardError(f"`{name}` is {value!r}. Give a whole number, {least} or more.")
-    return number
-
-
-@functools.lru_cache(maxsize=4)
-def _permutation(count: int, seed: int, purpose: int, *identity: int) -> np.ndarray:
-    """Return a permutation made by sorting hashes, no two of which are equal.
-
-    NumPy does not promise that its own generators stay the same between releases.
-    """
-    return np.argsort(draw(seed, purpose, *(np.array([each]) for each in identity), np.arange(count)))
+        places = (self.start + self.rank + own * self.world_size) % self.total  # padding wraps
+        return self.order.positions(places, self.shuffle, self.seed, self.epoch)

@@ -9,8 +9,9 @@ from typing import Self
 
 import numpy as np
 
+from gridshard.errors import whole_number
 from gridshard.layouts.samples import Samples, read, sample_bytes
-from gridshard.loading.order import Epoch, whole_number
+from gridshard.loading.order import Epoch
 from gridshard.records.example import Batch
 from gridshard.threads import ordered_map, usable_cores
 

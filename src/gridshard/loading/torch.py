@@ -125,7 +125,7 @@ def _state(order: Epoch) -> dict[str, int]:
         "start": order.start,
         "seed": order.seed,
         "shuffle": int(order.shuffle),
-        "samples": len(order.units),
+        "samples": order.total,
     }
 
 
@@ -136,7 +136,7 @@ def _resumed(order: Epoch, saved: Mapping[str, int]) -> Epoch:
             f"the loader was saved with {changed[0]} {saved[changed[0]]} and now has {now[changed[0]]}, "
             "so this epoch will repeat some samples and miss others. Resume with the same data and order."
         )
-    return replace(order, start=min(saved["start"], len(order.units)))
+    return replace(order, start=min(saved["start"], order.total))
 
 
 def _tensors(batch: Batch) -> Tensors:
@@ -160,7 +160,7 @@ def to_torch(
         raise GridshardError(f"`to_torch` orders and batches the samples itself. Leave out `{taken[0]}`.")
     options = {"pin_memory": torch.cuda.is_available(), **options}
     loader = _Loader(
-        _Batches(read, prefetched, len(epoch.units)),
+        _Batches(read, prefetched, epoch.total),
         batch_size=epoch.batch_size,
         sampler=AllRanksSampler(epoch),
         drop_last=epoch.remainder == "drop",

@@ -67,9 +67,7 @@ class AllRanksSampler(Sampler[int]):
     """Yields the stored positions of all ranks' samples, for Accelerate to deal out in batches."""
 
     def __init__(self, given: Epoch) -> None:
-        self._given = self._order = replace(
-            given, rank=0, world_size=1, start=min(given.start, len(given.units))
-        )
+        self._given = self._order = replace(given, rank=0, world_size=1, start=min(given.start, given.total))
 
     def set_epoch(self, epoch: int) -> None:
         """Accelerate counts its own passes from 0, so count them on from the epoch that was given."""

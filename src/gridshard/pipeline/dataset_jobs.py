@@ -36,6 +36,7 @@ class DatasetJobs(JobPlanner):
         self._name, self._source_jobs, self._graph, self._seed = name, sources, graph, config.seed
         self._dataset = check_dataset(name, config, {each: jobs.source for each, jobs in sources.items()})
         self._layout = layout_named(self._dataset.config.format)
+        self._preparation = planned.preparation()
         self._stores: dict[str, PlannedStore] = {}
         self._samples: dict[str, list[JobId]] = defaultdict(list)  # per split
         self._shards: dict[str, list[JobId]] = defaultdict(list)
@@ -111,10 +112,13 @@ class DatasetJobs(JobPlanner):
         )
         run_times = {split: dataset.anchor_source.run_times(split) for split in dataset.splits}
         grids = {name: source.series.grid for name, source in sources.items()}
-        spec = DescribeSpec(outline, dataset.splits, dict(self._shards), run_times, grids, self._stores)
+        spec = DescribeSpec(
+            outline, dataset.splits, dict(self._shards), run_times, grids, self._stores, self._preparation
+        )
         shards = [job for jobs in self._shards.values() for job in jobs]
         blocks = [job for store in self._stores.values() for job in store.blocks.values()]
-        return self._graph.add("describe", spec, [self._normalize, *shards, *blocks], self._name)
+        fits = self._prepared.jobs_writing(each.path for each in self._preparation.fitted_files())
+        return self._graph.add("describe", spec, [self._normalize, *shards, *blocks, *fits], self._name)
 
     def announcement(self) -> str:
         recipe = self._dataset.schema.recipe

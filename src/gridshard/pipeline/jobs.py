@@ -12,14 +12,14 @@ from gridshard.ownership import key_of
 VERSIONS = {
     "catalog": 2,
     "store": 2,
-    "weights": 1,
-    "climatology": 1,
+    "weights": 2,
+    "climatology": 2,
     "moments": 2,
     "merge": 2,
     "normalize": 3,
     "sample": 2,
     "shard": 2,
-    "describe": 2,
+    "describe": 3,
     "manifest": 2,
 }
 

@@ -11,6 +11,7 @@ from pathlib import Path
 from gridshard.errors import GridshardError
 from gridshard.files import is_partial
 from gridshard.layouts.manifest import MANIFEST, SET_ASIDE_MANIFEST, read_manifest
+from gridshard.layouts.preparation import FILE_NAMES
 from gridshard.ownership import DAMAGED, KEY, OwnFiles
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.records.entries import file_entries
@@ -18,6 +19,7 @@ from gridshard.records.entries import file_entries
 _DATASET_NAMES = re.compile(
     r"(manifest|normalization)\.json|[^/]+\.\d{5}-of-\d{5}\.tfrecords"
     r"|index/[^/]+\.(\d{5}-of-\d{5}|coverage|runs|plan|frames-\d+)\.npy|grids/[^/]+\.(latitude|longitude|time)\.npy"
+    f"|{FILE_NAMES.pattern}"
 )
 # How these files begin. That tells them where there is no list, as in a folder of release 1.0.
 _MANIFEST_START = r'\{\n "format_version": \d+,\n "name": ".*",\n "kind": '
@@ -73,7 +75,9 @@ def check_report_is_free(paths: OutputPaths) -> None:
 
 
 def _named_as_a_datasets(folder: Path) -> list[str]:
-    paths = (path for pattern in ("*", "index/*", "grids/*") for path in folder.glob(pattern))
+    paths = (
+        path for pattern in ("*", "index/*", "grids/*", "preparation/*") for path in folder.glob(pattern)
+    )
     names = (path.relative_to(folder).as_posix() for path in paths)
     return sorted(name for name in names if _DATASET_NAMES.fullmatch(name.removesuffix(DAMAGED)))
 

@@ -27,7 +27,7 @@ class PreparedFiles(Fitter):
 
     def jobs_before(self, part: Series) -> list[JobId]:
         """The jobs that must run before this part of a source can be read."""
-        return self._jobs_of(part.opened_paths())
+        return self.jobs_writing(part.opened_paths())
 
     def files_of(self, part: Series) -> set[str]:
         """The user's files that are opened to read this part of a source."""
@@ -40,7 +40,7 @@ class PreparedFiles(Fitter):
         self._jobs[path] = self._graph.add(
             fit.rule,
             FitSpec(fit, key + fit.suffix),
-            self._jobs_of(opened),
+            self.jobs_writing(opened),
             fit.label,
             fit_cost(fit),
             files=opened - self._jobs.keys(),
@@ -96,5 +96,5 @@ class PreparedFiles(Fitter):
             series.calendar,
         )
 
-    def _jobs_of(self, paths: Iterable[str]) -> list[JobId]:
+    def jobs_writing(self, paths: Iterable[str]) -> list[JobId]:
         return [self._jobs[path] for path in sorted(paths) if path in self._jobs]

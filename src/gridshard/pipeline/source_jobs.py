@@ -11,6 +11,7 @@ from gridshard.config.root import Config
 from gridshard.config.values import Duration
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
+from gridshard.layouts.describe_preparation import PreparationOutline, outline_series
 from gridshard.layouts.manifest import Snapshot, StoreOutline
 from gridshard.pipeline.costs import moments_cost, store_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
@@ -196,6 +197,7 @@ class PlannedSources:
             config.sources, config.splits, files, self.prepared, self.prepared.with_copies
         )
         self.preview = builder.preview
+        self._config, self._files, self._builder = config, files, builder
         self.jobs = {}
         for name, own in options.items():
             behind = made_from(config.sources, name)
@@ -205,3 +207,12 @@ class PlannedSources:
             self.jobs[name] = SourceJobs(
                 builder.build(name), unique, own, name in from_store, self.prepared, graph
             )
+
+    def preparation(self) -> PreparationOutline:
+        behind = dict.fromkeys(each for name in self.jobs for each in made_from(self._config.sources, name))
+        return PreparationOutline(
+            sources={name: outline_series(each.source.series, False) for name, each in self.jobs.items()},
+            files={name: outline_series(self._files[name], True) for name in behind if name in self._files},
+            learned={name: self._builder.learned(name) for name in behind},
+            fitted_on={name: each.fitted_on for name, each in self.jobs.items()},
+        )

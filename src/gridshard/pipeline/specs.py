@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:  # every job imports this module, and most need few of these
+    from gridshard.layouts.describe_preparation import PreparationOutline
     from gridshard.layouts.manifest import DatasetOutline, SplitOutline, StoreOutline
     from gridshard.pipeline.jobs import JobId
     from gridshard.records.blocks import BlockEntry
@@ -126,3 +127,4 @@ class DescribeSpec:
     run_times: dict[str, np.ndarray]  # per split
     grids: dict[str, Grid]  # per source
     stores: dict[str, PlannedStore]  # per source
+    preparation: PreparationOutline

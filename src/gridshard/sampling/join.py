@@ -20,14 +20,7 @@ def check_joinable(first: SplitSource, others: Sequence[SplitSource], slack: int
     `slack` is how far in seconds a sample may reach from its anchor.
     """
     ours = first.series
-    ensembles = [each for each in (first, *others) if len(each.series.members) > 1]
-    for one, other in itertools.pairwise(ensembles):
-        if one.series.members != other.series.members:
-            raise GridshardError(
-                f"'{one.name}' has the members {listing(one.series.members, 6)} and '{other.name}' has "
-                f"{listing(other.series.members, 6)}. "
-                "Sources of one dataset need the same, in one order, or none."
-            )
+    check_members([first, *others])
     for other in others:
         theirs = other.series
         if other is first or theirs.constant:
@@ -57,6 +50,17 @@ def check_joinable(first: SplitSource, others: Sequence[SplitSource], slack: int
                     "Check their `files`."
                 )
         check_agreement(first, other)
+
+
+def check_members(sources: Sequence[SplitSource]) -> None:
+    ensembles = [each for each in sources if len(each.series.members) > 1]
+    for one, other in itertools.pairwise(ensembles):
+        if one.series.members != other.series.members:
+            raise GridshardError(
+                f"'{one.name}' has the members {listing(one.series.members, 6)} and '{other.name}' has "
+                f"{listing(other.series.members, 6)}. "
+                "Sources of one dataset need the same, in one order, or none."
+            )
 
 
 def check_same_grid(first: SplitSource, other: SplitSource, purpose: str) -> None:

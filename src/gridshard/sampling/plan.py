@@ -102,7 +102,7 @@ def make_blocks(
     """
     first = sources[recipe.fields[0].source]
     used = {
-        name: source.series.with_channels(_used_channels(recipe, source)) for name, source in sources.items()
+        name: source.series.with_channels(used_channels(recipe, source)) for name, source in sources.items()
     }
     members = sampled_members(recipe, sources, anchors)
     index = np.searchsorted(first.steps(split), anchors.steps)
@@ -145,7 +145,7 @@ def _block_ends(last: int, first_length: int, length: int) -> list[int]:
     return ends[1:]
 
 
-def _used_channels(recipe: Recipe, source: SplitSource) -> list[int]:
+def used_channels(recipe: Recipe, source: SplitSource) -> list[int]:
     names = {name for field in recipe.fields if field.source == source.name for name in field.channels}
     return [n for n, channel in enumerate(source.series.channels) if channel.name in names]
 

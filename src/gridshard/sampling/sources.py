@@ -13,7 +13,7 @@ from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.transforms import Context, Labelled, apply_transform
 from gridshard.transforms.cells import with_cells
-from gridshard.transforms.fitted import FitOnDemand, Fitter
+from gridshard.transforms.fitted import FitOnDemand, Fitter, Learned
 from gridshard.transforms.join import join
 
 
@@ -28,8 +28,13 @@ class SourceBuilder:
         fitter: Fitter | None = None,
         prepare: Callable[[str, FileSeries], Series] | None = None,
         is_preview: bool = False,
+        learned: Mapping[str, Mapping[int, Learned]] | None = None,
     ) -> None:
-        """`prepare` may swap a source's files for copies, which like the fitter's files do not exist yet."""
+        """`prepare` may swap a source's files for copies, which like the fitter's files do not exist yet.
+
+        With `learned`, which is as the method of that name gave it in training, nothing is fitted.
+        """
+        self._learned = learned or {}
         self._sources, self._splits, self._files = sources, splits, files
         self._fitter, self._prepare, self._is_preview = fitter or FitOnDemand(), prepare, is_preview
         self._stages: dict[str, list[Labelled]] = {}  # per source: before its transforms, and after each
@@ -40,6 +45,11 @@ class SourceBuilder:
         return SplitSource(
             name, made.series, tuple(self._splits), made.labels, self._by_time, self._chain(name)
         )
+
+    def learned(self, name: str) -> dict[int, Learned]:
+        """By the position of each of a source's transforms that learns something."""
+        self._stage(name)
+        return {n: each.learned for n, each in enumerate(self._stages[name][1:]) if each.learned}
 
     def preview(self, name: str, transforms: int | None = None) -> Series | None:
         """A source after so many of its transforms, in a form that can be read now.
@@ -54,7 +64,7 @@ class SourceBuilder:
 
     @cached_property
     def _previews(self) -> "SourceBuilder":
-        return SourceBuilder(self._sources, self._splits, self._files, is_preview=True)
+        return SourceBuilder(self._sources, self._splits, self._files, is_preview=True, learned=self._learned)
 
     @cached_property
     def _unsplit(self) -> "SourceBuilder":
@@ -77,9 +87,10 @@ class SourceBuilder:
                 ]
         stages = self._stages[name]
         for n, transform in list(enumerate(transforms))[len(stages) - 1 :]:
-            grids = {each: self._grid_of(each) for each in filter(None, [transform.other_source])}
+            learned = self._learned.get(name, {}).get(n)
+            grids = {each: self._grid_of(each) for each in [transform.other_source] if each and not learned}
             train = list(self._splits).index("train") if "train" in self._splits else None
-            context = Context(grids.__getitem__, train, self._fitter, partial(self.preview, name, n))
+            context = Context(grids.__getitem__, train, self._fitter, partial(self.preview, name, n), learned)
             with about(subject_of(name)), about(transform.name):
                 stages.append(apply_transform(transform, stages[-1], context))
         return stages[len(transforms)]

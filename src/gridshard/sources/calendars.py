@@ -63,6 +63,13 @@ def to_dates(seconds: np.ndarray | int, calendar: str) -> Any:
         return cftime.num2date(seconds, EPOCH, calendar, has_year_zero=True)
 
 
+def as_dates(seconds: np.ndarray, calendar: str) -> np.ndarray:
+    """datetime64 where that gives the right dates, and else cftime's."""
+    if not seconds.size or same_dates(calendar, "proleptic_gregorian", seconds.min(), seconds.max()):
+        return seconds.astype("datetime64[s]")
+    return np.asarray(to_dates(seconds, calendar))
+
+
 def month_start(months: int, calendar: str) -> int:
     """The first second of the month that comes `months` after January of year 0."""
     return to_seconds((months // 12, months % 12 + 1, 1), calendar)

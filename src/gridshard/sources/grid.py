@@ -31,6 +31,8 @@ class Grid:
     longitudes_from_zero: bool = False  # the projection's longitudes run from 0 to 360, as GRIB's do
     # Without latitudes: whatever else the file says of where the grid lies. Files of one source must agree.
     place: Place = ()
+    # For writing only, as JSON: the attributes of the file's CF grid `mapping`, and of its `y` and `x`.
+    cf_attributes: str = ""
 
     @cached_property
     def fingerprint(self) -> str:

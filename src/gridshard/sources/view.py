@@ -11,7 +11,7 @@ import xarray
 from xarray.backends.locks import NETCDFC_LOCK
 
 from gridshard.digest import digest
-from gridshard.sources.calendars import same_dates, to_dates
+from gridshard.sources.calendars import as_dates
 from gridshard.sources.series import Series
 
 _CHUNK_BYTES = 64_000_000
@@ -49,12 +49,8 @@ def _read_chunk(series: Series, block_info: Mapping[None, Any]) -> np.ndarray:
 
 
 def _coordinates(series: Series) -> dict[str, Any]:
-    times = series.times
-    if series.calendar:
-        numpy_has_it = same_dates(series.calendar, "proleptic_gregorian", times[0], times[-1])
-        times = times.astype("datetime64[s]") if numpy_has_it else to_dates(times, series.calendar)
     coordinates: dict[str, Any] = {
-        "time": times,
+        "time": as_dates(series.times, series.calendar) if series.calendar else series.times,
         "member": np.arange(series.present.shape[1]),
         "channel": [channel.name for channel in series.channels],
         "units": ("channel", [channel.units for channel in series.channels]),

@@ -118,25 +118,31 @@ class Normalizer:
         return result
 
 
+def shift_and_scale(scaling: Scaling) -> tuple[float, float]:
+    """Every method starts with `(x - shift) / scale`."""
+    method = _Method(scaling.method, {key: np.array([each]) for key, each in scaling.constants.items()})
+    return float(method.shift[0]), float(method.scale[0])
+
+
 class _Method:
     """One method with its constants. Each is a shift and a scale, followed in some by a logarithm."""
 
     def __init__(self, name: str, constants: dict[str, np.ndarray]) -> None:
         self._name, self._constants = name, constants
         zero, one = np.zeros(1), np.ones(1)
-        self._shift = constants.get("mean", constants.get("min", constants.get("value", zero)))
-        self._scale = constants.get("std", constants.get("epsilon", one)) / constants.get("alpha", one)
+        self.shift = constants.get("mean", constants.get("min", constants.get("value", zero)))
+        self.scale = constants.get("std", constants.get("epsilon", one)) / constants.get("alpha", one)
         if name == "minmax":
-            self._scale = constants["max"] - constants["min"]
-        moderate = (self._scale > 1e-25) & (self._scale < 1e25) & (np.abs(self._shift) < 1e25)
+            self.scale = constants["max"] - constants["min"]
+        moderate = (self.scale > 1e-25) & (self.scale < 1e25) & (np.abs(self.shift) < 1e25)
         dtype = np.float32 if moderate.all() else np.float64
         # Float32 alone would miss a mean of 1e5 by 0.004, so the remainder is subtracted too.
-        self._rounded_shift = self._shift.astype(dtype)
+        self._rounded_shift = self.shift.astype(dtype)
         # Round the remainder to a billionth of the scale: the mean's last digits vary with the block size,
         # and must not change the result.
-        step = np.ldexp(1.0, np.frexp(self._scale)[1] - 31)
-        self._shift_remainder = (np.round((self._shift - self._rounded_shift) / step) * step).astype(dtype)
-        self._divisor = self._scale.astype(dtype)
+        step = np.ldexp(1.0, np.frexp(self.scale)[1] - 31)
+        self._shift_remainder = (np.round((self.shift - self._rounded_shift) / step) * step).astype(dtype)
+        self._divisor = self.scale.astype(dtype)
         self._log1p_moments = [
             constants[key].astype(dtype) for key in ("mean_log1p", "std_log1p") if key in constants
         ]
@@ -165,4 +171,4 @@ class _Method:
         elif self._name == "log1p":
             values = values * self._constants["std_log1p"] + self._constants["mean_log1p"]
             values = np.copysign(np.expm1(np.abs(values)), values)
-        return values * self._scale + self._shift
+        return values * self.scale + self.shift

@@ -14,7 +14,7 @@ from gridshard.config.transforms import Transform
 from gridshard.errors import GridshardError
 from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
-from gridshard.transforms.fitted import Fitter
+from gridshard.transforms.fitted import Fitter, Learned
 
 
 @dataclass(frozen=True)
@@ -24,10 +24,11 @@ class Labelled:
     series: Series
     labels: np.ndarray  # (time,): the split's position among the config's, or -1
     left_out: Mapping[str, int] = field(default_factory=dict)  # the last transform's lost steps, by reason
+    learned: Learned | None = None  # by the last transform
 
-    def with_series(self, series: Series) -> Self:
+    def with_series(self, series: Series, learned: Learned | None = None) -> Self:
         """For a transform that keeps every step."""
-        return replace(self, series=series, left_out={})
+        return replace(self, series=series, left_out={}, learned=learned)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,7 @@ class Context:
     # The source that the transform gets, in a form that can be read before any job has run. None if it
     # cannot, or is not to be looked at.
     preview: Callable[[], Series | None]
+    learned: Learned | None = None  # in a preprocessor: what this transform learned in training
 
 
 def apply_transform(transform: Transform, source: Labelled, context: Context) -> Labelled:

@@ -10,12 +10,12 @@ import numpy as np
 from gridshard.config.transforms import Climatology
 from gridshard.errors import GridshardError
 from gridshard.sources.formats.npy import read_planes
-from gridshard.sources.series import Series
+from gridshard.sources.series import Channel, Series
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.climatology_fit import DateMeans, SmoothedMeans
 from gridshard.transforms.computed import Computed, Formula, Operation, Steps
 from gridshard.transforms.dates_in_year import DatesInYear
-from gridshard.transforms.fitted import Fitted
+from gridshard.transforms.fitted import Fitted, Learned
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,7 @@ class Table:
     year: DatesInYear
     dates: np.ndarray
     channels: int
+    is_for_new_files: bool = False  # whose dates have not been checked
 
     @cached_property
     def fingerprint(self) -> str:
@@ -49,7 +50,14 @@ class Normal(Operation):
         rows = np.searchsorted(table.dates, dates).clip(max=len(table.dates) - 1)
         shape = len(table.dates), table.channels, *steps.grid.shape
         means = read_planes(table.file.ready(), shape, (rows, self.channel))
-        means[table.dates[rows] != dates] = np.nan  # only at steps that are in no split
+        lacking = table.dates[rows] != dates
+        if table.is_for_new_files and lacking.any():
+            raise GridshardError(
+                "training had no step at the time of year and day of "
+                f"{steps.when(int(lacking[order].argmax()))}, so its climatology lacks that. "
+                "Choose another `time`."
+            )
+        means[lacking] = np.nan  # only at steps that are in no split
         normal = means[order][:, None]
         return inputs[0] - normal if inputs else normal
 
@@ -61,10 +69,17 @@ def apply(settings: Climatology, source: Labelled, context: Context) -> Labelled
 def with_normals(settings: Climatology, source: Labelled, context: Context, subtract: bool) -> Labelled:
     series, table = source.series, _fit(settings, source, context)
     made = [
-        (replace(each, accumulated=False), Formula(Normal(table, n), (each.name,) * subtract))
+        (_described(each, subtract), Formula(Normal(table, n), (each.name,) * subtract))
         for n, each in enumerate(series.channels)
     ]
-    return source.with_series(Computed.over(series, made))
+    learned = Learned(series.grid, table.file, tuple(table.dates.tolist()))
+    return source.with_series(Computed.over(series, made), learned)
+
+
+def _described(channel: Channel, is_anomaly: bool) -> Channel:
+    name = f"{channel.long_name or channel.variable} {'anomaly' if is_anomaly else 'climatology'}"
+    standard_name = "" if is_anomaly else channel.standard_name
+    return replace(channel, accumulated=False, standard_name=standard_name, long_name=name)
 
 
 def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
@@ -72,6 +87,8 @@ def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
     if series.constant:
         raise GridshardError("the source is a constant, which has no time of year. Remove this transform.")
     year = DatesInYear(series.dated("a climatology"), settings.by)
+    if (learned := context.learned) and learned.file:
+        return Table(learned.file, year, np.array(learned.dates), len(series.channels), is_for_new_files=True)
     train = np.flatnonzero(source.labels == context.train)
     if not len(train):
         raise GridshardError(

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 
@@ -135,12 +136,8 @@ def _with_new(made: _Made, name: str, new: _Made) -> _Made:
                 "it is one channel, but its expression has levels or leads. Name channels in it."
             )
         channel, key = new[0]
-        new = [
-            (
-                replace(made[old[0]][0], units=channel.units, converted=channel.converted, accumulated=False),
-                key,
-            )
-        ]
+        changes: dict[str, Any] = {"units": channel.units, "converted": channel.converted}
+        new = [(replace(made[old[0]][0], **changes, accumulated=False, standard_name=""), key)]
     rest = [each for n, each in enumerate(made) if n not in old]
     at = old[0] if old else len(rest)
     return [*rest[:at], *new, *rest[at:]]

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import ClassVar, Protocol
 
 from gridshard.digest import digest, fields_digest
+from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.sources.stamp import FileStamp
 
@@ -67,6 +68,15 @@ class Fitted:
                 if not path.exists():
                     self.pending.write(path, 1)
         return path
+
+
+@dataclass(frozen=True)
+class Learned:
+    """What a transform took from training's data or from another source. A preprocessor hands it back."""
+
+    grid: Grid  # of the result; for `orient`, the one that it follows
+    file: Fitted | None = None
+    dates: tuple[int, ...] = ()  # of a climatology
 
 
 class Fitter(Protocol):

@@ -11,10 +11,14 @@ from gridshard.sources.grid import Grid, circles_the_globe, wrap_degrees
 from gridshard.sources.orientation import Orientation
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.cells import with_cells
+from gridshard.transforms.fitted import Learned
 
 
 def apply(settings: Orient, source: Labelled, context: Context) -> Labelled:
-    grid, like = source.series.grid, context.grid_of(settings.like)
+    grid, like = (
+        source.series.grid,
+        context.learned.grid if context.learned else context.grid_of(settings.like),
+    )
     for name, each in ("it", grid), (f"'{settings.like}'", like):
         if each.latitude is None and (each.y is None or each.x is None):
             raise GridshardError(f"{name} has no coordinates to go by. Give a bare array its `extent`.")
@@ -22,7 +26,8 @@ def apply(settings: Orient, source: Labelled, context: Context) -> Labelled:
         rows, cols = match_cells(like, grid)
     except ValueError:  # they are different grids
         rows, cols = _turned_like(grid, like)
-    return source.with_series(with_cells(source.series, rows, cols, _relabelled(grid.take(rows, cols), like)))
+    turned = with_cells(source.series, rows, cols, _relabelled(grid.take(rows, cols), like))
+    return source.with_series(turned, Learned(like))
 
 
 def _turned_like(grid: Grid, like: Grid) -> RowsAndCols:

@@ -1,6 +1,5 @@
 """`resample`: longer steps, each made from all the steps in its window."""
 
-import re
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
 
@@ -17,10 +16,9 @@ from gridshard.sources.running_totals import running_totals
 from gridshard.sources.series import Series, check_names
 from gridshard.transforms import Context, Labelled, keep_whole_steps
 from gridshard.transforms.computed import Computed, Fold, Parent, Steps
-from gridshard.units import SECONDS, duration_text
+from gridshard.units import duration_text, is_rate
 
 _DAY = 86400
-_RATE = re.compile(r"\bW\b|\b({0})(\*\*|\^)?-1\b|/ ?({0})\b".format("|".join(SECONDS)))
 
 
 @dataclass(frozen=True)
@@ -106,7 +104,7 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
         for method, own in by_method.items()
     ]
     # A sum of rates is neither a rate nor, unless the step is the rate's unit of time, an amount.
-    unitless = {n for n in by_method.get("sum", []) if _RATE.search(series.channels[n].units)}
+    unitless = {n for n in by_method.get("sum", []) if is_rate(series.channels[n].units)}
     resampled = Computed.over(
         series,
         [

@@ -12,9 +12,8 @@ from gridshard.compat.atmodist.records import FEATURES, write_shards
 from gridshard.config.datasets import Pairs, Superres
 from gridshard.config.load import validate
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError, unknown, warn
+from gridshard.errors import GridshardError, unknown, warn, whole_number
 from gridshard.files import read_json, write_json
-from gridshard.loading.order import whole_number
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.splits import split_source
 from gridshard.sources.files.merge import merge_headers

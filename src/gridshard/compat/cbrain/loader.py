@@ -21,9 +21,9 @@ from gridshard.compat.cbrain.records import (
     write_record,
 )
 from gridshard.config.source import Missing
-from gridshard.errors import GridshardError, listing, unknown, warn
+from gridshard.errors import GridshardError, listing, unknown, warn, whole_number
 from gridshard.loading.columns import Columns
-from gridshard.loading.order import Epoch, whole_number
+from gridshard.loading.order import Epoch
 from gridshard.loading.prefetch import Prefetch
 
 _MISSING_POLICIES = get_args(Missing)
@@ -157,7 +157,7 @@ class DataLoader:
             )
         columns = Columns(Records(paths, {"X": self.Xshape, "Y": self.Yshape}, self.n_lev))
         seed = getattr(self.config, "random_seed", 0)
-        epoch = Epoch(columns.shuffle_units, batch_size, bool(self.config.randomize), seed, remainder="drop")
+        epoch = Epoch(columns.order, batch_size, bool(self.config.randomize), seed, remainder="drop")
         batches = to_tensorflow(columns, epoch, Prefetch.of(columns, batch_size, None), num_epochs or None)
         pairs = batches.map(lambda batch: (batch["X"][..., None], batch["Y"][..., None]))
         if tf.executing_eagerly():

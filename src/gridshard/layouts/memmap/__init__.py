@@ -1,6 +1,6 @@
 """`format: memmap`: each source is stored once, and a split is a table of where to cut its samples."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -59,8 +59,8 @@ class MemmapLayout(Layout):
         assert split.plan
         yield SampleCount(split.plan.file, split.samples, len(load_array(folder, split.plan)))
 
-    def open(self, folder: Path, manifest: Manifest, split: str) -> MemmapSamples:
-        return MemmapSamples(folder, manifest, split)
+    def open(self, folder: Path, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> MemmapSamples:
+        return MemmapSamples(folder, manifest, split, offsets)
 
     def label(self, manifest: Manifest) -> str:
         return "memmap"

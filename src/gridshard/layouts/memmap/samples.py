@@ -1,9 +1,11 @@
 """The samples of a memmap split, cut from the store as a job would cut them from the source."""
 
+from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from gridshard.errors import GridshardError
 from gridshard.layouts.manifest import Manifest
 from gridshard.layouts.memmap.store import StoreReader
 from gridshard.layouts.stored import StoredSamples, load_coordinates, load_normalization
@@ -15,13 +17,16 @@ from gridshard.sampling.features import FeatureBuilder
 class MemmapSamples(StoredSamples):
     threaded_bytes = 32_000
 
-    def __init__(self, folder: Path, manifest: Manifest, split: str) -> None:
-        super().__init__(folder, manifest, split)
+    def __init__(self, folder: Path, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> None:
+        super().__init__(folder, manifest, split, offsets)
         recipe, tables, stores = manifest.recipe, manifest.splits[split], manifest.stores
         assert tables.plan
         self._recipe, self._builder = recipe, _feature_builder(folder, manifest, split)
-        self._plan = load_array(folder, tables.plan)
+        self.plan = load_array(folder, tables.plan)
         self._frames = {name: load_array(folder, entry) for name, entry in tables.frames.items()}
+        for name, count in offsets.items():
+            halves = np.split(self._frames[name], 2 if recipe.field_named(name).difference else 1, axis=1)
+            self._frames[name] = np.concatenate([each[:, :count] for each in halves], 1)
         self._stores = {source: StoreReader(folder, manifest, source) for source in stores}
         numbers = {source: {name: n for n, name in enumerate(stores[source].channels)} for source in stores}
         self._channels = {
@@ -30,7 +35,11 @@ class MemmapSamples(StoredSamples):
         }
 
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
-        plan, raw = self._plan[positions], {}
+        self.cut(self.plan[positions], batch, is_stored=True)
+
+    def cut(self, plan: np.ndarray, batch: Batch, is_stored: bool) -> None:
+        """Make the samples of these lines. Stored ones are known to hold no forbidden missing value."""
+        raw = {}
         for field in self._recipe.fields:
             frames = self._frames[field.name][plan["anchor"]]  # (sample, slot, 2)
             places = np.empty((*frames.shape[:2], 4), np.int64)
@@ -41,6 +50,11 @@ class MemmapSamples(StoredSamples):
             patches = self._stores[field.source].cut(
                 places.reshape(-1, 4), self._channels[field.name], field.size
             )
+            if not is_stored and field.missing == "error" and not np.isfinite(patches).all():
+                raise GridshardError(
+                    f"a redrawn patch of '{field.name}' holds a missing value. "
+                    f"Give the source '{field.source}' `missing: fill`, or open the dataset without `redraw`."
+                )
             raw[field.name] = patches.reshape(*frames.shape[:2], *patches.shape[1:])
         for name, values in self._builder.features(plan, raw).items():
             batch[name][:] = values

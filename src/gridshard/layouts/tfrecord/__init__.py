@@ -1,6 +1,6 @@
 """`format: tfrecord`: every sample is a record, and a split's records are shuffled into shards."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -10,8 +10,10 @@ from gridshard import limits
 from gridshard.config.datasets import AnyKind
 from gridshard.digest import digest
 from gridshard.errors import warn
+from gridshard.layouts.first_offsets import FirstOffsets
 from gridshard.layouts.layout import DatasetToBuild, JobPlanner, KeptSamples, Layout, SampleCount, Staging
 from gridshard.layouts.manifest import Manifest, Split, SplitFiles
+from gridshard.layouts.samples import Samples
 from gridshard.layouts.tfrecord.plain_reader import plain_reader_lines
 from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.records.entries import load_array
@@ -82,8 +84,9 @@ class TFRecordLayout(Layout):
         for shard in split.shards:
             yield SampleCount(shard.file, shard.records, len(load_array(folder, shard.index)))
 
-    def open(self, folder: Path, manifest: Manifest, split: str) -> TFRecordSamples:
-        return TFRecordSamples(folder, manifest, split)
+    def open(self, folder: Path, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> Samples:
+        whole = TFRecordSamples(folder, manifest, split)
+        return FirstOffsets(whole, offsets) if offsets else whole
 
     def label(self, manifest: Manifest) -> str:
         return f"tfrecord ({manifest.compression})"

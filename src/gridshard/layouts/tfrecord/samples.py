@@ -22,7 +22,7 @@ _HELD_OPEN = max(1, most_open_files() // 32)
 
 class TFRecordSamples(StoredSamples):
     def __init__(self, folder: Path, manifest: Manifest, split: str) -> None:
-        super().__init__(folder, manifest, split)
+        super().__init__(folder, manifest, split, {})
         self._shards = shards = manifest.splits[split].shards
         self._deflated = deflated = manifest.compression != "none"
         self.threaded_bytes = 0 if native.kernels else 4_000 if deflated else 64_000

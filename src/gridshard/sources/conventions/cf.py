@@ -199,6 +199,8 @@ def _variable(
         leads=coordinates.leads(*found["lead"], stored.size("lead")) if "lead" in found else None,
         accumulated=bool(re.search(r"time: sum|accum", description, re.IGNORECASE)),
         notes=(*array.notes, *notes),
+        standard_name=array.text("standard_name").removeprefix("unknown"),  # which cfgrib writes for none
+        long_name=array.text("long_name"),
     )
 
 

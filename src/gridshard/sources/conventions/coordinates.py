@@ -7,7 +7,7 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.errors import GridshardError
-from gridshard.sources.conventions.place import mapping_place
+from gridshard.sources.conventions.place import mapping_place, with_cf_attributes
 from gridshard.sources.conventions.roles import geographic, is_pressure, role_of
 from gridshard.sources.conventions.times import counts_from_a_date, decode_times, unit_seconds
 from gridshard.sources.files.header import Array, Layers, Listing, Times
@@ -157,6 +157,8 @@ class Coordinates:
             if cell_lat and cell_lon and grid.is_regular:
                 by_cell = self._grid(array, shape, (y, x), (y_axis, x_axis), (cell_lat, cell_lon))
                 grid = by_cell if _contradicts(by_cell, grid) else grid
+            if not grid.is_regular:
+                grid = with_cf_attributes(grid, self._mapping(array), y_axis, x_axis)
             self._grids[key] = grid
         return self._grids[key]
 

@@ -1,7 +1,9 @@
 """What a file says of where an array lies, when it gives no latitudes and longitudes for its cells."""
 
+import json
 import re
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,7 +11,7 @@ import numpy as np
 from gridshard.sources.conventions.roles import geographic, role_of
 from gridshard.sources.files.header import Array, Listing, attribute_text
 from gridshard.sources.files.packing import numbers
-from gridshard.sources.grid import Place
+from gridshard.sources.grid import Grid, Place
 
 _PROJECTION = re.compile(
     r"proj(ection|def|4|_?str|$)|(^|_)crs|epsg|geotransform|grid_mapping|spatial_ref|^mesh$|^region"
@@ -50,6 +52,28 @@ def mapping_place(mapping: Array | None) -> Place:
             key: each for key, each in attrs.items() if key == "grid_mapping_name" or numbers(attrs, key)
         }
     return place_text(attrs)
+
+
+def with_cf_attributes(grid: Grid, mapping: Array | None, y: Array | None, x: Array | None) -> Grid:
+    """Keep what it takes to write a projected grid again. Beside latitudes, that includes its axes."""
+    axes = {name: each for name, each in (("y", y), ("x", x)) if each and each.dtype.kind in "iuf"}
+    if len(axes) < 2 or grid.moving or (grid.y is None and mapping is None):
+        return grid
+    if grid.y is None:
+        grid = replace(grid, y=np.array(axes["y"].load(...), "f8"), x=np.array(axes["x"].load(...), "f8"))
+        if any({"scale_factor", "add_offset"} & set(each.attrs) for each in axes.values()):
+            return replace(grid, y=None, x=None)
+    kept: dict[str, dict[str, Any]] = {
+        name: {key: each.text(key) for key in ("units", "standard_name") if each.text(key)}
+        for name, each in axes.items()
+    }
+    if mapping:
+        kept["mapping"] = {key: _plain(each) for key, each in mapping.attrs.items() if key[0].islower()}
+    return replace(grid, cf_attributes=json.dumps(kept))
+
+
+def _plain(value: Any) -> Any:
+    return np.asarray(value).tolist() if np.asarray(value).dtype.kind in "iuf" else attribute_text(value)
 
 
 def regional_place(array: Array, contents: Listing) -> Place | None:

@@ -64,6 +64,8 @@ def choose_channels(
                 leads.units,
                 levels.units,
                 accumulated=accumulated,
+                standard_name=occurrences[0].standard_name,
+                long_name=occurrences[0].long_name,
             )
             for level in levels.values
             for lead, delay in leads.values.items()

@@ -146,6 +146,8 @@ class Variable:
     traits: tuple[Trait, ...] = ()
     full_name: str = ""  # stands for the stored path, where that does not say which field this is
     shared_name: str = ""  # its name before it was told apart from others, if none of them kept that
+    standard_name: str = ""
+    long_name: str = ""
     attribute_date: int | None = None  # the date in its file's global attributes
 
     @property

@@ -21,7 +21,7 @@ from gridshard.sources.files.timeline import AxisPlacement, Timeline, merge_memb
 from gridshard.sources.grid import Grid
 from gridshard.sources.projection import with_degrees
 from gridshard.sources.series import Channel, check_names
-from gridshard.units import size_text
+from gridshard.units import same_dimension, size_text
 
 Value = TypeVar("Value")
 _FIRST_POSITION = np.zeros(1, np.intp)
@@ -124,7 +124,10 @@ def _with_units(channels: Sequence[Channel], source: Source) -> list[Channel]:
         scale, offset = _setting(source.scale, each, 1.0), _setting(source.offset, each, 0.0)
         units = each.units if (scale, offset) == (1, 0) else f"({each.units}) * {scale:.10g} + {offset:.10g}"
         given = _setting(source.units, each, "")
-        stated.append(replace(each, units=given or units, converted=units != each.units and not given))
+        if units != each.units and not same_dimension(given, each.units):
+            each = replace(each, standard_name="")  # geopotential over g is another quantity
+        converted = units != each.units and not given
+        stated.append(replace(each, units=given or units, converted=converted, file_units=each.units))
     return stated
 
 

@@ -13,7 +13,7 @@ from gridshard.sources.stamp import FileStamp, stamp
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.coarsen import as_pair, coarser_grid
 from gridshard.transforms.computed import Computed, Operation, Steps
-from gridshard.transforms.fitted import Fit, Fitted
+from gridshard.transforms.fitted import Fit, Fitted, Learned
 from gridshard.transforms.regrid import methods, weight_files
 from gridshard.transforms.regrid.axes import at_resolution
 from gridshard.transforms.regrid.weights import load_weights
@@ -77,17 +77,22 @@ class Remap(Operation):
 
 
 def apply(settings: Regrid, source: Labelled, context: Context) -> Labelled:
-    series = source.series
-    target = _target_grid(settings, series.grid, context)
+    learned = context.learned or _fit(settings, source.series.grid, context)
+    assert learned.file is not None
+    remapped = Computed.of_each_channel(source.series, Remap(learned.file, settings.min_valid), learned.grid)
+    return source.with_series(remapped, learned)
+
+
+def _fit(settings: Regrid, grid: Grid, context: Context) -> Learned:
+    target = _target_grid(settings, grid, context)
     method: str | FileStamp = settings.method or "conservative"
     if settings.weights:
         method = stamp(settings.weights)
-        target = weight_files.target_of(settings.weights, series.grid, target)
+        target = weight_files.target_of(settings.weights, grid, target)
     else:
         assert target is not None
-        _check_method(str(method), series.grid, target)
-    weights = context.fitter.add(WeightsFit(series.grid, target, method))
-    return source.with_series(Computed.of_each_channel(series, Remap(weights, settings.min_valid), target))
+        _check_method(str(method), grid, target)
+    return Learned(target, context.fitter.add(WeightsFit(grid, target, method)))
 
 
 def _target_grid(settings: Regrid, own: Grid, context: Context) -> Grid | None:

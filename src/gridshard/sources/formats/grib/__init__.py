@@ -68,6 +68,8 @@ class _Messages:
     units: str
     markers: tuple[float, ...]
     notes: tuple[str, ...]
+    standard_name: str
+    long_name: str
     places: dict[_Key, list[_Place]] = field(default_factory=dict)
     forecast_leads: dict[_Key, float] = field(default_factory=dict)
 
@@ -145,7 +147,8 @@ def _first_message(message: Any, grid: Grid, axes: Axes) -> _Messages:
     markers, notes = mrms_markers(*codes)
     if message.get("forecastMonth") and not (axes.time or axes.lead):
         notes += (_SEASONAL_NOTE,)
-    return _Messages(grid, message["units"], markers, notes)
+    standard_name, long_name = (message.get(key, "").removeprefix("unknown") for key in ("cfName", "name"))
+    return _Messages(grid, message["units"], markers, notes, standard_name, long_name)
 
 
 def _message_at(stream: Any, place: _Place) -> Any:
@@ -241,6 +244,8 @@ def _variables(
             leads=Layers(tuple(map(float, leads)), lead_units, incidental=leads == [0]),
             accumulated=shared.step_type == "accum",
             notes=own.notes,
+            standard_name=own.standard_name,
+            long_name=own.long_name,
             traits=(*shared.traits, *(each for each in spans if each.value)),
         )
 

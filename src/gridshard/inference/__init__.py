@@ -1,0 +1,1 @@
+"""`gridshard.load_preprocessor`: new files, prepared by the code that prepared training's."""

@@ -1,0 +1,146 @@
+"""Reading new files as the series that training's files made, or saying why they are not that."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gridshard.config.load import validate
+from gridshard.config.source import Source
+from gridshard.errors import GridshardError, listing, warn
+from gridshard.inference.matching_cells import training_cells
+from gridshard.inference.stand_ins import NamedFiles
+from gridshard.sources.calendars import same_dates
+from gridshard.sources.files.header import Header
+from gridshard.sources.files.merge import merge_headers
+from gridshard.sources.files.scan import scan_source
+from gridshard.sources.files.series import FileSeries
+from gridshard.sources.files.timeline import GAP
+from gridshard.sources.series import Channel
+from gridshard.units import duration_text, same_units
+
+_DAY = 86400
+_SAME_STEP = 0.15  # months differ by less
+
+
+def read_new_files(files: Any, source: Source, trained: NamedFiles, needed: Collection[str]) -> NamedFiles:
+    """`trained` is the source's stand-in. Only the `needed` channels have to be there."""
+    wanted = [each for each in trained.channels if each.name in needed]
+    settings = _settings(files, source, trained.channels, wanted)
+    headers = scan_source(settings)
+    found = merge_headers(headers if source.array else _with_training_names(headers, wanted), settings)
+    found = found.with_channels(_find_channels(found.channels, wanted))
+    rows, cols = training_cells(found.grid, trained.grid, source.crop)
+    found = _at_training_steps(found, trained, wanted)
+    numbers = np.array([*(n for n, each in enumerate(trained.channels) if each.name in needed), -1])
+    slices = (
+        replace(
+            each,
+            channels=numbers[each.channels],
+            take=each.take | {"y": each.take["y"][rows], "x": each.take["x"][cols]},
+        )
+        for each in found.slices
+    )
+    timeline = {key: getattr(found, key) for key in ("times", "follows", "present", "members")}
+    return replace(trained, slices=tuple(slices), **timeline)
+
+
+def _settings(files: Any, source: Source, channels: Sequence[Channel], wanted: Sequence[Channel]) -> Source:
+    """Levels and cells are chosen afterwards, by name and by place."""
+    keys: dict[str, Any] = {"files": validate(Source, {"files": files}).files, "crop": None, "periodic": None}
+    if source.array:
+        return source.model_copy(update=keys | {"periodic": source.periodic})
+    others, own = (
+        {name for each in some for name in (each.name, each.variable)} for some in (channels, wanted)
+    )
+    for key in "scale", "offset", "units", "fill_values":
+        keys[key] = {name: each for name, each in getattr(source, key).items() if name not in others - own}
+    variables = list(dict.fromkeys(each.variable for each in wanted))
+    return source.model_copy(update=keys | {"variables": variables, "levels": None, "leads": None})
+
+
+def _with_training_names(headers: Sequence[Header], wanted: Sequence[Channel]) -> list[Header]:
+    """Training named a variable by its path if its files had another of that name, which these may lack."""
+    names = dict.fromkeys(each.variable for each in wanted)
+    variables = [each for header in headers for each in header.variables]
+    known = [
+        *(name for each in variables for name in (each.name, each.path)),
+        *(name for each in headers for name in each.unusable),
+    ]
+    if (lacking := [name for name in names if name not in known]) and not any(
+        each.traits for each in variables
+    ):
+        raise _lacking(lacking, dict.fromkeys(each.name for each in variables))
+    return [
+        replace(
+            header,
+            variables=tuple(
+                replace(each, name=each.path) if each.path in names else each for each in header.variables
+            ),
+        )
+        for header in headers
+    ]
+
+
+def _lacking(names: Sequence[str], found: Collection[str]) -> GridshardError:
+    return GridshardError(
+        f"they lack {listing(names)}, and have {listing(found, 24)}. Add files that hold it."
+    )
+
+
+def _find_channels(found: Sequence[Channel], wanted: Sequence[Channel]) -> list[int]:
+    places = {each.name: n for n, each in enumerate(found)}
+    if lacking := [each.name for each in wanted if each.name not in places]:
+        raise _lacking(lacking, places)
+    for old in wanted:
+        new = found[places[old.name]]
+        for what, ours, theirs in (
+            (f"'{old.variable}'", old.file_units, new.file_units),
+            (f"the levels of '{old.variable}'", old.level_units, new.level_units),
+        ):
+            if ours and theirs and not same_units(ours, theirs):
+                raise GridshardError(
+                    f"they have {what} in '{theirs}', and training's had '{ours}'. Convert them."
+                )
+            if ours and not theirs:
+                warn(f"they give no units for {what}, which are taken to be '{ours}', as in training.")
+    return [places[each.name] for each in wanted]
+
+
+def _at_training_steps(found: FileSeries, trained: FileSeries, wanted: Sequence[Channel]) -> FileSeries:
+    """Offsets may count steps, so a step must be as long as in training."""
+    if trained.constant:
+        if len(found) > 1:
+            raise GridshardError(
+                f"they have {len(found)} steps, and the source is a constant. Give one step."
+            )
+        return replace(found, times=trained.times)
+    calendars = found.calendar, trained.calendar
+    if calendars[0] != calendars[1] and not (
+        calendars[0] and calendars[1] and same_dates(calendars[0], calendars[1], *found.times[[0, -1]])
+    ):
+        new, old = (f"the {each} calendar" if each else "no dates" for each in calendars)
+        raise GridshardError(f"they have {new}, and training's had {old}. Convert them.")
+    step = trained.step
+    if not step or not found.step:
+        return found
+    has_gaps = len(found) == 2 or (np.abs(np.diff(found.times) - step) <= _SAME_STEP * step).any()
+    if abs(found.step - step) > _SAME_STEP * step and (found.step < step or not has_gaps):
+        steps = (
+            f"their steps are {duration_text(found.step)} apart, and training's were {duration_text(step)}"
+        )
+        longer = max(step, found.step)
+        # Amounts and daily means are of another quantity at another step, and the files may not say so.
+        if (
+            any(each.accumulated for each in wanted)
+            or (longer >= _DAY and step > found.step)
+            or longer % min(step, found.step)
+        ):
+            raise GridshardError(f"{steps}. Give files with training's step.")
+        warn(f"{steps}. They are taken to be values at those moments, and not means or amounts.")
+        if found.step < step:
+            if not len(kept := np.flatnonzero((found.times - trained.times[0]) % step == 0)):
+                raise GridshardError(f"{steps}, and none lies at a time of day of training's. Add files.")
+            found = replace(found.select(kept), members=found.members)
+    return replace(found, follows=np.r_[False, np.diff(found.times) <= GAP * step])

@@ -1,0 +1,124 @@
+"""Writing a dataset's Preparation."""
+
+import io
+import os
+import shutil
+from collections.abc import Mapping
+from contextlib import closing
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridshard.errors import GridshardError
+from gridshard.files import json_bytes, replacing
+from gridshard.layouts.preparation import STATISTICS, GridEntry, LearnedEntry, Preparation, SeriesEntry
+from gridshard.records.entries import FileEntry, measure_file, write_file
+from gridshard.sources.formats.npy import writing_planes
+from gridshard.sources.grid import Grid
+from gridshard.sources.series import Series
+from gridshard.transforms.fitted import Fitted, Learned
+
+_ARRAYS = ("latitude", "longitude", "y", "x")
+
+
+@dataclass(frozen=True)
+class SeriesOutline:
+    """A SeriesEntry whose files are still to be written."""
+
+    entry: SeriesEntry
+    grid: Grid
+    constant: Series | None  # whose values are kept
+
+
+def outline_series(series: Series, keep_constant: bool) -> SeriesOutline:
+    entry = SeriesEntry(
+        channels=list(series.channels),
+        grid=GridEntry(shape=series.grid.shape),
+        calendar=series.calendar,
+        step=series.step,
+        even=bool((np.diff(series.times)[series.follows[1:]] == series.step).all()),
+        last_time=int(series.times[-1]),
+        members=series.present.shape[1],
+        constant=series.constant,
+    )
+    return SeriesOutline(entry, series.grid, series if keep_constant and series.constant else None)
+
+
+@dataclass(frozen=True)
+class PreparationOutline:
+    sources: dict[str, SeriesOutline]
+    files: dict[str, SeriesOutline]
+    learned: dict[str, dict[int, Learned]]
+    fitted_on: dict[str, str]
+
+    def fitted_files(self) -> list[Fitted]:
+        return [each.file for own in self.learned.values() for each in own.values() if each.file]
+
+
+def describe_preparation(
+    outline: PreparationOutline, statistics: Mapping[str, Any], checksums: Mapping[str, int], staging: Path
+) -> Preparation:
+    """`checksums` has the CRC-32 that each fitted file had when it was written, by its name."""
+    grids: dict[str, GridEntry] = {}
+
+    def grid_entry(grid: Grid) -> GridEntry:
+        if grid.fingerprint not in grids:
+            grids[grid.fingerprint] = _write_grid(grid, staging, f"preparation/grid-{len(grids)}.npz")
+        return grids[grid.fingerprint]
+
+    def series_entry(name: str, own: SeriesOutline) -> SeriesEntry:
+        values = {"values": _write_constant(own.constant, staging, name)} if own.constant else {}
+        return own.entry.model_copy(update={"grid": grid_entry(own.grid), **values})
+
+    def learned_entry(name: str, own: Learned) -> LearnedEntry:
+        file = _link(Path(own.file.path), checksums, staging, name) if own.file else None
+        return LearnedEntry(grid=grid_entry(own.grid), file=file, dates=own.dates)
+
+    return Preparation(
+        sources={name: series_entry(name, each) for name, each in outline.sources.items()},
+        files={name: series_entry(name, each) for name, each in outline.files.items()},
+        learned={
+            name: {n: learned_entry(f"{name}.fit-{n}", each) for n, each in own.items()}
+            for name, own in outline.learned.items()
+            if own
+        },
+        statistics=write_file(staging, STATISTICS, json_bytes(statistics)),
+        fitted_on=outline.fitted_on,
+    )
+
+
+def _write_grid(grid: Grid, staging: Path, name: str) -> GridEntry:
+    keys = {key: getattr(grid, key) for key in GridEntry.model_fields if getattr(grid, key, None)}
+    if arrays := {key: values for key in _ARRAYS if (values := getattr(grid, key)) is not None}:
+        np.savez(content := io.BytesIO(), **arrays)
+        keys["coordinates"] = write_file(staging, name, content.getvalue())
+    return GridEntry(**keys)
+
+
+def _write_constant(series: Series, staging: Path, source: str) -> FileEntry:
+    name, members = f"preparation/{source}.constant.npy", range(series.present.shape[1])
+    with writing_planes(
+        staging / name, (1, len(members), len(series.channels), *series.grid.shape)
+    ) as mapped:
+        for n in range(len(series.channels)):
+            with closing(series.with_channels([n]).open()) as reader:
+                mapped()[:, :, n] = reader.read(range(1), members)[:, :, 0]
+    size, checksum = measure_file(staging / name)
+    return FileEntry(file=name, bytes=size, crc32=checksum)
+
+
+def _link(fitted: Path, checksums: Mapping[str, int], staging: Path, stem: str) -> FileEntry:
+    """A climatology can be large, so the dataset shares it with the work folder."""
+    name = f"preparation/{stem}{fitted.suffix}"
+    size, checksum = measure_file(fitted)
+    if checksum != checksums[fitted.name]:
+        fitted.unlink()
+        raise GridshardError(f"{fitted} is damaged. Run again, and it is made anew.")
+    with replacing(staging / name) as partial:
+        try:
+            os.link(fitted, partial)
+        except OSError:  # not every file system has hard links
+            shutil.copyfile(fitted, partial)
+    return FileEntry(file=name, bytes=size, crc32=checksum)

@@ -1,0 +1,40 @@
+"""`gridshard.open(offsets=...)`: only the first offsets of some fields."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+
+import numpy as np
+
+from gridshard.layouts.samples import Samples, read, sample_bytes
+from gridshard.records.example import Batch
+from gridshard.sampling.recipe import Feature
+
+
+def shortened(features: Mapping[str, Feature], offsets: Mapping[str, int]) -> dict[str, Feature]:
+    """`offsets` has the number to keep, by field. A field's mask is shortened with it."""
+    return {
+        name: replace(each, shape=(offsets[str(each.field)], *each.shape[1:]))
+        if each.field in offsets
+        else each
+        for name, each in features.items()
+    }
+
+
+class FirstOffsets(Samples):
+    """For a layout that can only read whole records."""
+
+    def __init__(self, parent: Samples, offsets: Mapping[str, int]) -> None:
+        self._parent = parent
+        self.features, self.threaded_bytes = shortened(parent.features, offsets), parent.threaded_bytes
+
+    def __len__(self) -> int:
+        return len(self._parent)
+
+    def check_files(self) -> None:
+        self._parent.check_files()
+
+    def fill(self, positions: np.ndarray, batch: Batch) -> None:
+        at_once = max(1, len(positions) * sample_bytes(self) // sample_bytes(self._parent))
+        for part in (slice(n, n + at_once) for n in range(0, len(positions), at_once)):
+            for name, values in read(self._parent, positions[part]).items():
+                batch[name][part] = values[:, : batch[name].shape[1]] if values.ndim > 1 else values

@@ -1,0 +1,63 @@
+"""What a dataset keeps of how its input was prepared, to write predictions and to prepare new files alike."""
+
+import io
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from pydantic import Field
+
+from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
+from gridshard.sources.grid import Grid, Place
+from gridshard.sources.series import Channel
+
+FILE_NAMES = re.compile(r"preparation/(statistics\.json|grid-\d+\.npz|[^/]+\.(constant|fit-\d+)\.np[yz])")
+STATISTICS = "preparation/statistics.json"
+
+
+class GridEntry(ManifestModel):
+    """A Grid. Its `latitude`, `longitude`, `y` and `x` are in a file, as far as it has them."""
+
+    shape: tuple[int, int]
+    coordinates: FileEntry | None = None
+    periodic: bool = False
+    moving: bool = False
+    projection: str = ""
+    longitudes_from_zero: bool = False
+    place: Place = ()
+    cf_attributes: str = ""
+
+    def load(self, folder: Path) -> Grid:
+        keys: dict[str, Any] = {key: value for key, value in self if key != "coordinates"}
+        if self.coordinates:
+            keys |= np.load(io.BytesIO(load_bytes(folder, self.coordinates)), allow_pickle=False)
+        return Grid(**keys)
+
+
+class SeriesEntry(ManifestModel):
+    """A source, either as its files have it or after its transforms."""
+
+    channels: list[Channel]
+    grid: GridEntry
+    calendar: str | None
+    step: int | None  # in seconds
+    even: bool  # all steps are that long, which months are not
+    last_time: int = 0
+    members: int = 1
+    constant: bool = False
+    values: FileEntry | None = None  # those of a constant's files
+
+
+class LearnedEntry(ManifestModel):
+    grid: GridEntry
+    file: FileEntry | None = None
+    dates: tuple[int, ...] = ()
+
+
+class Preparation(ManifestModel):
+    sources: dict[str, SeriesEntry]  # those that the fields read
+    files: dict[str, SeriesEntry]  # the sources with files that those are made from, before their transforms
+    learned: dict[str, dict[int, LearnedEntry]] = Field(default_factory=dict)  # by source and transform
+    statistics: FileEntry  # by source and channel, as far as the normalization needed them
+    fitted_on: dict[str, str]  # per source, as in its moments.json

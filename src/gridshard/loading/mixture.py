@@ -1,0 +1,218 @@
+"""`gridshard.mix`."""
+
+from __future__ import annotations
+
+import itertools
+import math
+import os
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridshard.errors import GridshardError, listing, warn
+from gridshard.loading.dataset import Dataset
+from gridshard.loading.mixed_samples import DATASET, MixedSamples, shares_of
+from gridshard.predictions.advance import Advance
+from gridshard.predictions.methods import AnyBatch, masked
+from gridshard.predictions.tensors import integers_of, to_numpy
+from gridshard.sources.orientation import Orientation
+from gridshard.units import same_units
+
+if TYPE_CHECKING:
+    import xarray
+
+
+class Mixture(Dataset):
+    """Several datasets as one. `datasets` has them, and each sample's `dataset` is a position among those.
+
+    Each keeps its own normalization, grid and calendar. A method that would have to pick one says so.
+    """
+
+    def __init__(self, datasets: Sequence[Dataset], weights: Sequence[float] | None = None) -> None:
+        self.datasets = list(datasets) if not isinstance(datasets, Dataset) else []
+        if not self.datasets or not all(type(each) is Dataset for each in self.datasets):
+            raise GridshardError("`mix` takes a list of datasets, each from `gridshard.open`.")
+        for n, other in enumerate(self.datasets):
+            _check_alike(self.datasets[0], other, n)
+        lengths = [len(each) for each in self.datasets]
+        shares = shares_of(sum(lengths), lengths if weights is None else _checked(weights, len(lengths)))
+        self._samples = MixedSamples([each._samples for each in self.datasets], shares)
+        self._metadata = self.datasets[0]._metadata
+
+    def __repr__(self) -> str:
+        return f"<gridshard mix of {len(self.datasets)} datasets: {len(self):,} samples>"
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        raise _ask_one("manifest")
+
+    def save_preprocessor(self, path: str | os.PathLike[str]) -> None:
+        raise _ask_one("save_preprocessor")
+
+    def feature_spec(self) -> dict[str, Any]:
+        raise _ask_one("feature_spec")
+
+    def statistics(self, feature: str) -> dict[str, Any]:
+        raise _ask_one("statistics")
+
+    def coords(self, feature: str) -> dict[str, np.ndarray]:
+        first, *others = (each.coords(feature) for each in self.datasets)
+        if all(
+            own.keys() == first.keys() and all(_close(own[key], first[key]) for key in own) for own in others
+        ):
+            return first
+        raise _ask_one("coords")
+
+    def area_weights(self, feature: str) -> np.ndarray:
+        first, *others = (each.area_weights(feature) for each in self.datasets)
+        if all(_close(each, first) for each in others):
+            return first
+        raise _ask_one("area_weights")
+
+    def normalize(self, feature: str, values: ArrayLike, *, dataset: ArrayLike | None = None) -> np.ndarray:
+        """`dataset` is that of each sample, as in a batch."""
+        return self._by_dataset(feature, to_numpy(values), dataset, Dataset.normalize)
+
+    def denormalize(
+        self,
+        feature: str,
+        values: ArrayLike,
+        mask: ArrayLike | None = None,
+        *,
+        dataset: ArrayLike | None = None,
+    ) -> np.ndarray:
+        """`dataset` is that of each sample, as in a batch."""
+        return masked(self._by_dataset(feature, to_numpy(values), dataset, Dataset.denormalize), mask)
+
+    def dates(self, batch: AnyBatch) -> Any:
+        """Where the calendars differ, these are objects of different types."""
+        parts, times = integers_of(batch, DATASET), integers_of(batch, "time")
+        found = {n: self.datasets[n].dates({"time": times[parts == n]}) for n in np.unique(parts).tolist()}
+        dates = np.empty(times.shape, np.result_type(*found.values()))
+        for n, own in found.items():
+            dates[parts == n] = own
+        return dates[()]
+
+    def to_xarray(
+        self, feature: str, values: ArrayLike, batch: AnyBatch, *, valid_times: bool = False
+    ) -> xarray.Dataset:
+        return self._dataset_of(batch, "to_xarray").to_xarray(feature, values, batch, valid_times=valid_times)
+
+    def stitch(
+        self,
+        feature: str,
+        tiles: Iterable[tuple[ArrayLike, AnyBatch]],
+        blend: str = "mean",
+        *,
+        valid_times: bool = False,
+    ) -> xarray.Dataset:
+        head = list(itertools.islice(tiles := iter(tiles), 1))
+        data = self._dataset_of(head[0][1], "stitch") if head else self.datasets[0]
+
+        def checked() -> Iterator[tuple[ArrayLike, AnyBatch]]:
+            for values, batch in itertools.chain(head, tiles):
+                if self._dataset_of(batch, "stitch") is not data:
+                    raise _ask_one("stitch")
+                yield values, batch
+
+        return data.stitch(feature, checked(), blend, valid_times=valid_times)
+
+    def _advance(self, state: str, target: str, steps: int) -> Advance:
+        if steps > 1 and not (self._normalized_alike(state) and self._normalized_alike(target)):
+            raise GridshardError(
+                f"the datasets normalize '{state}' and '{target}' differently, "
+                "so a batch has no one next step. "
+                "Build them with the same `given` constants."
+            )
+        return super()._advance(state, target, steps)
+
+    def _normalized_alike(self, feature: str) -> bool:
+        self._metadata.values(feature)
+        return all(
+            each._metadata.normalization[feature] == self._metadata.normalization[feature]
+            for each in self.datasets
+        )
+
+    def _dataset_of(self, batch: AnyBatch, method: str) -> Dataset:
+        if len(parts := np.unique(integers_of(batch, DATASET))) != 1:
+            raise _ask_one(method)
+        return self.datasets[parts[0]]
+
+    def _by_dataset(
+        self,
+        feature: str,
+        values: np.ndarray,
+        dataset: ArrayLike | None,
+        convert: Callable[[Dataset, str, np.ndarray], np.ndarray],
+    ) -> np.ndarray:
+        if dataset is None and not self._normalized_alike(feature):
+            raise GridshardError(
+                f"each dataset normalizes '{feature}' in its own way. Add `dataset=batch['dataset']`."
+            )
+        parts = to_numpy(0 if dataset is None else dataset)
+        if parts.shape != values.shape[: parts.ndim] or not np.isin(parts, range(len(self.datasets))).all():
+            raise GridshardError(
+                "`dataset` must have a position in the mix for each sample, as batch['dataset'] does."
+            )
+        result = np.empty(values.shape, np.float32)
+        for n in np.unique(parts).tolist():
+            result[parts == n] = convert(self.datasets[int(n)], feature, values[parts == n])
+        return result
+
+
+def _ask_one(what: str) -> GridshardError:
+    return GridshardError(
+        f"the datasets of a mix differ in this. Use `{what}` of one of them, as in `mixed.datasets[0]`."
+    )
+
+
+def _close(one: np.ndarray, other: np.ndarray) -> bool:
+    return one.shape == other.shape and np.allclose(one, other, atol=1e-4, equal_nan=True)
+
+
+def _checked(weights: Sequence[float], count: int) -> list[float]:
+    try:
+        numbers = [float(each) for each in weights]
+    except (TypeError, ValueError):
+        numbers = []
+    if len(numbers) != count or not all(0 <= each < math.inf for each in numbers) or not sum(numbers):
+        raise GridshardError(f"`weights` is {weights!r}. Give {count} numbers, none negative and not all 0.")
+    return numbers
+
+
+def _check_alike(first: Dataset, other: Dataset, position: int) -> None:
+    ours, theirs = first._samples.features, other._samples.features
+    both = f"datasets 0 and {position} of the mix"
+    if DATASET in theirs:
+        raise GridshardError(f"`mix` adds the feature '{DATASET}'. Give that field another name.")
+    if ours.keys() != theirs.keys():
+        raise GridshardError(
+            f"only one of {both} has {listing(sorted(ours.keys() ^ theirs.keys()))}. "
+            "Build both with the same features."
+        )
+    for name, feature in ours.items():
+        for key in "shape", "axes", "channels":
+            if getattr(feature, key) != getattr(theirs[name], key):
+                found = " and ".join(f"({listing(getattr(each[name], key))})" for each in (ours, theirs))
+                raise GridshardError(f"{both} differ in the {key} of '{name}': {found}. Build both alike.")
+    for name, scalings in first._metadata.normalization.items():
+        for channel, each in scalings.items():
+            own = other._metadata.normalization[name][channel]
+            if each.units and own.units and not same_units(each.units, own.units):
+                warn(f"{both} have '{channel}' in '{each.units}' and in '{own.units}'.")
+            if each.difference != own.difference:
+                warn(f"{both} differ in the `difference` of '{name}'.")
+        one, two = (
+            Orientation.of(data._metadata.source_grid(data._metadata.array(name)[1].source))
+            for data in (first, other)
+        )
+        if any(
+            None not in pair and pair[0] != pair[1]
+            for pair in ((one.rows, two.rows), (one.columns, two.columns))
+        ):
+            warn(
+                f"in {both}, the rows or columns of '{name}' run in opposite directions. "
+                "Turn one with `orient`."
+            )

@@ -1,0 +1,1 @@
+"""From a model's arrays back to physical units, the next input, and maps."""

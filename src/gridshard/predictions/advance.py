@@ -1,0 +1,150 @@
+"""From a model's prediction to its next input, without leaving the framework, so that gradients pass."""
+
+import itertools
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gridshard.config.values import parse_offset
+from gridshard.errors import GridshardError, listing
+from gridshard.predictions.metadata import Leads, Metadata
+from gridshard.predictions.tensors import concatenate, like, math_of
+from gridshard.sampling.offsets import seconds_of
+from gridshard.stats.normalization import Scaling, shift_and_scale
+from gridshard.units import duration_text, same_units
+
+
+def step_text(step: int, leads: Leads) -> str:
+    return duration_text(step) if leads.in_seconds else f"{step} step(s)"
+
+
+class Advance:
+    """One step of a rollout: `target` predicts what follows the last offset of `state`."""
+
+    def __init__(self, metadata: Metadata, state: str, target: str) -> None:
+        self.step, self.leads = _step_between(metadata, state, target)
+        _check_channels(metadata, state, target)
+        old, (new, new_field) = metadata.features[state], metadata.array(target)
+        self.state, self.target, self.is_change = state, target, bool(new_field.difference)
+        self.shapes = {state: old.shape, target: new.shape}
+        self.places = [new.channels.index(each) for each in old.channels]  # in the target
+        ours, theirs = (
+            [metadata.normalization[name][each] for each in old.channels] for name in (state, target)
+        )
+        # Neighbouring channels with the same methods are computed together.
+        self._groups: list[tuple[slice, slice, _Scale, _Scale]] = []
+        kinds = [(place - n, ours[n].method, theirs[n].method) for n, place in enumerate(self.places)]
+        for (shift, *_), group in itertools.groupby(range(len(kinds)), kinds.__getitem__):
+            numbers = list(group)
+            own = slice(numbers[0], numbers[-1] + 1)
+            there = slice(own.start + shift, own.stop + shift)
+            self._groups.append((own, there, _Scale(ours[own]), _Scale(theirs[own])))
+
+    def as_one_offset(self, prediction: Any) -> Any:
+        """(sample, 1, channel, y, x), from that or from a prediction without the axis of offsets."""
+        prediction = prediction[:, None] if len(prediction.shape) == 4 else prediction
+        if len(prediction.shape) != 5 or tuple(prediction.shape[1:3]) != (1, self.shapes[self.target][1]):
+            raise GridshardError(
+                f"one step of '{self.target}' is (sample, {self.shapes[self.target][1]}, y, x), "
+                f"but the prediction has {tuple(prediction.shape)}."
+            )
+        return prediction
+
+    def __call__(self, state: Any, prediction: Any, mask: Any = None) -> Any:
+        """`mask` is that of the state's last offset. Its missing cells stay 0."""
+        if len(state.shape) != 5 or tuple(state.shape[1:3]) != self.shapes[self.state][:2]:
+            raise GridshardError(
+                f"'{self.state}' has the shape {self.shapes[self.state]} per sample, "
+                f"but the batch has {tuple(state.shape)}."
+            )
+        prediction, parts = like(self.as_one_offset(prediction), state), []
+        for ours, theirs, old, new in self._groups:
+            # It does not go through physical units, where float32 would lose digits of a pressure.
+            slope, intercept = (
+                new.scale / old.scale,
+                (new.shift - old.shift * (not self.is_change)) / old.scale,
+            )
+            linear = new.to_linear(prediction[:, :, theirs]) * like(slope, state) + like(intercept, state)
+            if self.is_change:
+                linear = linear + old.to_linear(state[:, -1:, ours])
+            parts.append(old.from_linear(linear))
+        latest = concatenate(parts, 2)
+        return concatenate([state[:, 1:], latest if mask is None else latest * like(mask, state)], 1)
+
+
+def _step_between(metadata: Metadata, state: str, target: str) -> tuple[int, Leads]:
+    """Return the target's leads, too."""
+    old, new = metadata.values(state)[1], metadata.values(target)[1]
+    past, future = metadata.leads(state), metadata.leads(target)
+    if past is None or future is None or old.reduce or new.reduce or old.difference:
+        raise GridshardError(
+            "a rollout needs two fields of a `windows` dataset, without `reduce`, "
+            "and a state without `difference`."
+        )
+    step = int(future.values[0] - past.values[-1])
+    if (
+        past.in_seconds != future.in_seconds
+        or step <= 0
+        or any(np.diff([*past.values, *future.values]) != step)
+    ):
+        raise GridshardError(
+            f"the offsets of '{state}' and then '{target}' must rise in equal steps, as [-6h, 0h] and [6h, "
+            "12h] do."
+        )
+    unit = metadata.source(new.source).step if future.in_seconds else 1
+    if new.difference and seconds_of(parse_offset(new.difference), unit) != step:
+        raise GridshardError(
+            f"'{target}' is the change over {new.difference}, but a step of the rollout is "
+            f"{step_text(step, future)}. Make them the same."
+        )
+    return step, future
+
+
+def _check_channels(metadata: Metadata, state: str, target: str) -> None:
+    if metadata.features[state].shape[-2:] != metadata.features[target].shape[-2:]:
+        raise GridshardError(
+            f"'{state}' and '{target}' lie on different grids, so one cannot become the other."
+        )
+    ours, theirs = metadata.normalization[state], metadata.normalization[target]
+    if lacking := [each for each in ours if each not in theirs]:
+        raise GridshardError(
+            f"'{target}' does not predict {listing(lacking)} of '{state}'. Give those a field of their own."
+        )
+    for name in (each for each in ours if not same_units(ours[each].units, theirs[each].units)):
+        raise GridshardError(
+            f"'{name}' is in '{ours[name].units}' in '{state}', "
+            f"and in '{theirs[name].units}' in '{target}'. Convert one."
+        )
+
+
+@dataclass
+class _Scale:
+    """The normalization of some channels with one method, to and from `(x - shift) / scale`."""
+
+    scalings: list[Scaling]
+
+    def __post_init__(self) -> None:
+        self._method = self.scalings[0].method
+        self.shift, self.scale = np.array(list(map(shift_and_scale, self.scalings))).T[..., None, None]
+
+    def to_linear(self, values: Any) -> Any:
+        math = math_of(values)
+        if self._method == "log1p":
+            values = values * self._constant("std_log1p", values) + self._constant("mean_log1p", values)
+            return math.sign(values) * math.expm1(math.abs(values))
+        if self._method == "log_positive":
+            return math.expm1(values)
+        return values * 0 if self._method == "constant" else values
+
+    def from_linear(self, values: Any) -> Any:
+        math = math_of(values)
+        if self._method == "log1p":
+            values = math.sign(values) * math.log1p(math.abs(values))
+            return (values - self._constant("mean_log1p", values)) / self._constant("std_log1p", values)
+        if self._method == "log_positive":
+            return math.log1p((values + math.abs(values)) / 2)
+        return values * 0 if self._method == "constant" else values
+
+    def _constant(self, key: str, tensor: Any) -> Any:
+        return like(np.array([each.constants[key] for each in self.scalings])[:, None, None], tensor)

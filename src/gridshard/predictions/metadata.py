@@ -1,0 +1,192 @@
+"""What a dataset's arrays stand for: channels, grids, times and physical units."""
+
+import json
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from gridshard.config.datasets import AnyKind, Windows
+from gridshard.config.load import validate
+from gridshard.config.root import Config
+from gridshard.config.values import Duration
+from gridshard.errors import GridshardError, unknown
+from gridshard.layouts.preparation import Preparation, SeriesEntry
+from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
+from gridshard.sampling.features import sum_divisors
+from gridshard.sampling.offsets import offsets_of, seconds_of
+from gridshard.sampling.recipe import Feature, Field, Recipe
+from gridshard.sources.grid import Grid
+from gridshard.sources.series import Channel
+from gridshard.stats.normalization import Normalizer, from_json
+
+CHANNEL_AXES = ("channel", "lead", "variable", "level")
+
+
+class Description(ManifestModel):
+    """The part of a manifest that does not depend on the stored samples. A preprocessor holds the same."""
+
+    name: str
+    features: dict[str, Feature]
+    recipe: Recipe
+    config: dict[str, Any]
+    normalization: FileEntry
+    preparation: Preparation | None  # None for a dataset of release 1.0
+
+
+@dataclass(frozen=True)
+class Leads:
+    """A field's offsets from its anchor."""
+
+    values: np.ndarray
+    in_seconds: bool  # or else in steps, where those are uneven or undated
+
+
+class Metadata:
+    """`folder` holds the files that the description lists."""
+
+    def __init__(self, folder: Path, description: Description) -> None:
+        self.folder, self.description = folder, description
+        self.features, self.recipe = description.features, description.recipe
+        self.normalization = from_json(json.loads(load_bytes(folder, description.normalization)))
+        self._grids: dict[str, Grid] = {}
+
+    @cached_property
+    def config(self) -> Config:
+        return validate(Config, self.description.config)
+
+    @property
+    def dataset_config(self) -> AnyKind:
+        return self.config.datasets[self.description.name]
+
+    @property
+    def preparation(self) -> Preparation:
+        if self.description.preparation is None:
+            raise GridshardError(
+                f"{self.folder} was built by release 1.0, which did not keep what this needs. "
+                "Run the workflow again."
+            )
+        return self.description.preparation
+
+    @property
+    def calendar(self) -> str | None:
+        """That of the anchors."""
+        return self.source(self.recipe.fields[0].source).calendar
+
+    def source(self, name: str) -> SeriesEntry:
+        return self.preparation.sources[name]
+
+    def source_grid(self, name: str) -> Grid:
+        if name not in self._grids:
+            self._grids[name] = self._load_grid(name)
+        return self._grids[name]
+
+    def _load_grid(self, source: str) -> Grid:
+        return self.source(source).grid.load(self.folder)
+
+    def source_statistics(self, name: str) -> Mapping[str, Any] | None:
+        """Each channel's entry in moments.json, or None if the source was not measured."""
+        return json.loads(load_bytes(self.folder, self.preparation.statistics)).get(name)
+
+    def array(self, name: str) -> tuple[Feature, Field]:
+        arrays = {key: each for key, each in self.features.items() if each.field}
+        if name not in arrays:
+            raise unknown("array feature", name, arrays)
+        return arrays[name], self.recipe.field_named(str(arrays[name].field))
+
+    def values(self, name: str) -> tuple[Feature, Field]:
+        """As `array`, but not for a mask."""
+        if self.array(name)[0].dtype != "float32":
+            raise GridshardError(
+                f"'{name}' is a mask, and has no units. Name the feature that it belongs to."
+            )
+        return self.array(name)
+
+    def channels(self, name: str) -> list[Channel | None]:
+        """The source's channel behind each of a feature's. None for the `lat` and `lon` of columns."""
+        feature, field = self.array(name)
+        known = {each.name: each for each in self.source(field.source).channels}
+        if field.slots_as_channels:  # an ensemble's truth, read at each lead of the forecast
+            leads = filter(None, self.channels(str(field.scaled_like)))
+            return [
+                replace(known[field.channels[0]], lead=each.lead, lead_units=each.lead_units)
+                for each in leads
+            ]
+        return [known.get(each) for each in (field.channels if field.scaled_like else feature.channels)]
+
+    def grid(self, name: str) -> tuple[Grid, int]:
+        """A feature's whole grid, and how many times coarser that is than its field's."""
+        grid = self.source_grid(self.array(name)[1].source)
+        if self.recipe.kind != "superres" or not name.startswith("data_LR"):
+            return grid, 1
+        from gridshard.transforms.coarsen import coarser_grid
+
+        factor = self.recipe.settings["factor"]
+        return coarser_grid(grid, (factor, factor)), factor
+
+    def leads(self, name: str) -> Leads | None:
+        """None unless it is a feature of a `windows` dataset. What is reduced lies at its last offset."""
+        field, dataset = self.array(name)[1], self.dataset_config
+        if not isinstance(dataset, Windows):
+            return None
+        source = self.source(field.source)
+        offsets = offsets_of(dataset.fields[field.name], source.step)
+        durations = [isinstance(each, Duration) for each in offsets]
+        timed = self.source(self.recipe.fields[0].source) if source.constant else source
+        in_seconds = any(durations) or bool(timed.calendar and timed.even)
+        values = np.array(
+            [seconds_of(each, timed.step) if in_seconds else each for each in offsets], np.int64
+        )
+        return Leads(values.max(keepdims=True) if field.reduce else values, in_seconds)
+
+    def normalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
+        field, normalizer = self.values(name)[1], self._normalizer(name)
+
+        def forward(values: np.ndarray) -> np.ndarray:
+            values = values.astype(np.float32) / self._divisors(field)
+            absent = np.float32(0 if field.missing == "fill" else np.nan)
+            return np.where(np.isfinite(values), normalizer.forward(values), absent)
+
+        return self._by_channel(name, array, forms, forward)
+
+    def denormalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
+        field, normalizer = self.values(name)[1], self._normalizer(name)
+        return self._by_channel(
+            name, array, forms, lambda each: normalizer.inverse(each) * self._divisors(field)
+        )
+
+    def _normalizer(self, name: str) -> Normalizer:
+        return Normalizer([self.normalization[name][channel] for channel in self.features[name].channels])
+
+    def _divisors(self, field: Field) -> np.ndarray:
+        return sum_divisors(field, self.normalization) if field.reduce == "sum" else np.ones(1, np.float32)
+
+    def _by_channel(
+        self, name: str, array: np.ndarray, forms: list[Feature], convert: Callable[[np.ndarray], np.ndarray]
+    ) -> np.ndarray:
+        """`array` is taken to have the axes of the first of `forms` that fits it."""
+        axes = next(filter(None, (_channel_axes(form, array.shape) for form in forms)), None)
+        if axes is None:
+            raise GridshardError(
+                f"'{name}' has the axes {forms[0].axes} and the shape {forms[0].shape}, "
+                f"but the array has {array.shape}. Put its axes in that order."
+            )
+        last = range(-len(axes), 0)
+        if len(axes) == 1 and axes[0] == -3:  # as the Normalizer takes it, and much the fastest
+            return convert(array)
+        moved = np.moveaxis(array, axes, last)
+        flat = moved.reshape(math.prod(moved.shape[: -len(axes)]), len(self.features[name].channels), 1, 1)
+        return np.moveaxis(convert(flat).reshape(moved.shape), last, axes)
+
+
+def _channel_axes(form: Feature, shape: tuple[int, ...]) -> list[int] | None:
+    """Return the axes that hold channels, or None if `shape` does not fit `form`.
+
+    They are counted from the end, so that any batch axes may come first.
+    """
+    axes = [n - len(form.axes) for n, name in enumerate(form.axes) if name in CHANNEL_AXES]
+    return axes if len(shape) >= -axes[0] and all(shape[n] == form.shape[n] for n in axes) else None

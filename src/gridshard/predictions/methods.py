@@ -1,0 +1,174 @@
+"""The methods that a dataset and a preprocessor share."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gridshard.errors import GridshardError, whole_number
+from gridshard.predictions.advance import Advance
+from gridshard.predictions.frames import Canvas
+from gridshard.predictions.metadata import Metadata
+from gridshard.predictions.rollout import roll_out
+from gridshard.predictions.tensors import concatenate, integers_of, to_numpy
+from gridshard.sampling.recipe import Feature
+
+if TYPE_CHECKING:
+    import xarray
+
+AnyBatch = Mapping[str, Any]  # of arrays, or of torch or TensorFlow tensors
+
+
+class FeatureMethods:
+    """Every method takes NumPy arrays, and torch and TensorFlow tensors."""
+
+    _metadata: Metadata
+
+    def channels(self, feature: str) -> list[str]:
+        """The names along a feature's channel axis. For `columns`, by variable and then level."""
+        return list(self._metadata.array(feature)[0].channels)
+
+    def coords(self, feature: str) -> dict[str, np.ndarray]:
+        """The latitude and longitude of the feature's whole grid.
+
+        They are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
+        """
+        grid = self._metadata.source_grid(self._metadata.array(feature)[1].source)
+        if grid.moving or grid.latitude is None or grid.longitude is None:
+            return {}
+        degrees = {"latitude": grid.latitude, "longitude": grid.longitude}
+        return {
+            name: (each.ravel() if grid.is_regular else each).astype("f8") for name, each in degrees.items()
+        }
+
+    def normalize(self, feature: str, values: ArrayLike) -> np.ndarray:
+        """Convert physical values as the feature's were. A missing one becomes 0 under `missing: fill`."""
+        return self._metadata.normalize(feature, to_numpy(values), self._forms(feature))
+
+    def denormalize(self, feature: str, values: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
+        """Convert a sample or a batch back to physical units, with NaN where `mask` is 0.
+
+        Its grid may have another size than the feature's.
+        """
+        return masked(self._metadata.denormalize(feature, to_numpy(values), self._forms(feature)), mask)
+
+    def statistics(self, feature: str) -> dict[str, Any]:
+        """Each number of the source's moments.json, as an array in the feature's channel order."""
+        source = self._metadata.array(feature)[1].source
+        if (measured := self._metadata.source_statistics(source)) is None:
+            raise GridshardError(
+                f"'{source}' was not measured, since no normalization needs that. "
+                "Give the source `statistics: {}`, and run the workflow again."
+            )
+        return _by_key([measured[each.name] if each else {} for each in self._metadata.channels(feature)])
+
+    def area_weights(self, feature: str) -> np.ndarray:
+        """Each cell's area as float32 (y, x), over the feature's whole grid and with a mean of 1."""
+        grid = self._metadata.grid(feature)[0]
+        if (weights := grid.area_weights()) is None:
+            raise GridshardError(
+                f"the grid of '{feature}' has no fixed latitudes and longitudes, and so no areas."
+            )
+        weights = np.broadcast_to(weights, grid.shape)
+        return (weights / weights.mean()).astype(np.float32)
+
+    def dates(self, batch: AnyBatch) -> Any:
+        """The anchor of each sample: datetime64, or cftime dates in a model calendar."""
+        from gridshard.sources.calendars import as_dates
+
+        if self._metadata.calendar is None:
+            raise GridshardError("the source has no dates, so `time` only counts its steps.")
+        return as_dates(integers_of(batch, "time"), self._metadata.calendar)[()]
+
+    def to_xarray(
+        self, feature: str, values: ArrayLike, batch: AnyBatch, *, valid_times: bool = False
+    ) -> xarray.Dataset:
+        """Turn a batch of normalized whole frames into a CF dataset in physical units.
+
+        `valid_times` puts anchor plus lead on one axis, `time`, as cdo needs it.
+        """
+        canvas = Canvas(self._metadata, feature, self._forms(feature), "mean")
+        canvas.add(values, batch, only_whole_frames=True)
+        return self._as_dataset(feature, canvas, valid_times)
+
+    def stitch(
+        self,
+        feature: str,
+        tiles: Iterable[tuple[ArrayLike, AnyBatch]],
+        blend: str = "mean",
+        *,
+        valid_times: bool = False,
+    ) -> xarray.Dataset:
+        """Like `to_xarray`, for patches. `tiles` yields each array with its batch, and none is kept.
+
+        Where patches overlap, `blend="hann"` weighs their middles more than their edges.
+        """
+        canvas = Canvas(self._metadata, feature, self._forms(feature), blend)
+        for values, batch in tiles:
+            canvas.add(values, batch)
+        return self._as_dataset(feature, canvas, valid_times)
+
+    def advance(self, values: Any, prediction: Any, *, state: str = "x", target: str = "y") -> Any:
+        """The next `values` of `state`, from one predicted step of `target`, which may be a difference.
+
+        The oldest offset goes. The result is normalized and of the type of `values`, and gradients pass.
+        """
+        return self._advance(state, target, 2)(values, prediction)
+
+    def rollout(
+        self,
+        model: Callable[[dict[str, Any]], Any],
+        batch: AnyBatch,
+        steps: int | None = None,
+        *,
+        state: str = "x",
+        target: str = "y",
+    ) -> Any:
+        """Call `model` on a dict once for each offset of `target`, and stack what it predicts like that.
+
+        Between steps, `state` is advanced, and fields of forcings move on by one offset.
+        """
+        stored = batch[target].shape[1] if target in batch else self._forms(target)[0].shape[0]
+        steps = whole_number("steps", stored if steps is None else steps, 1)
+        advance = self._advance(state, target, steps)
+        return concatenate(list(roll_out(self._metadata, advance, model, batch, steps)), 1)
+
+    def _advance(self, state: str, target: str, steps: int) -> Advance:
+        return Advance(self._metadata, state, target)
+
+    def _forms(self, feature: str) -> list[Feature]:
+        """The shapes that a sample of a feature may have, the likeliest first."""
+        return [self._metadata.array(feature)[0]]
+
+    def _as_dataset(self, feature: str, canvas: Canvas, valid_times: bool) -> xarray.Dataset:
+        from gridshard.predictions import cf  # imported late: xarray is slow to load
+
+        metadata = self._metadata
+        channels = cf.described_channels(metadata.array(feature)[1], metadata.channels(feature))
+        result = cf.as_cf_dataset(metadata, feature, canvas.frames(), metadata.leads(feature), channels)
+        return cf.at_valid_times(result) if valid_times else result
+
+
+def masked(physical: np.ndarray, mask: ArrayLike | None) -> np.ndarray:
+    if mask is None:
+        return physical
+    valid = to_numpy(mask) != 0
+    sides = zip(valid.shape[::-1], physical.shape[::-1], strict=False)
+    if valid.ndim > physical.ndim or any(ours not in (1, theirs) for ours, theirs in sides):
+        raise GridshardError(
+            f"the mask has the shape {valid.shape}, and the array {physical.shape}. Make them alike."
+        )
+    return np.where(valid, physical, np.float32(np.nan))
+
+
+def _by_key(entries: list[Mapping[str, Any]]) -> dict[str, Any]:
+    """Turn a mapping per channel into a mapping of arrays. What a channel lacks is NaN."""
+    found: dict[str, Any] = {}
+    for key in dict.fromkeys(key for each in entries for key in each if key != "units"):
+        own = [each.get(key) for each in entries]
+        is_nested = any(isinstance(each, dict) for each in own)
+        found[key] = _by_key([each or {} for each in own]) if is_nested else np.array(own, np.float64)
+    return found

@@ -1,0 +1,95 @@
+"""A preprocessor's file: a ZIP archive of its description and the files that this lists.
+
+The archive's comment is the CRC-32 of all the bytes before it. docs/format.md has the details.
+"""
+
+import json
+import zipfile
+from pathlib import Path
+
+from isal import isal_zlib
+
+import gridshard
+from gridshard.errors import GridshardError
+from gridshard.files import json_bytes, replacing
+from gridshard.layouts.manifest import NewerFormat
+from gridshard.layouts.preparation import FILE_NAMES, STATISTICS
+from gridshard.predictions.metadata import Description, Metadata
+from gridshard.records.entries import FileEntry, damaged, file_entries, measure_file
+
+FORMAT_VERSION = 1
+_DESCRIPTION = "preprocessor.json"
+_CHECKSUM_BYTES = 8  # hexadecimal digits
+
+
+def write_preprocessor(path: Path, metadata: Metadata) -> None:
+    if path.is_dir():
+        raise GridshardError(f"{path} is a folder. Name a file, such as {path / 'model.gridshard'}.")
+    found = {name: metadata.source_statistics(name) for name in metadata.preparation.sources}
+    statistics = json_bytes({name: each for name, each in found.items() if each})
+    entry = FileEntry(file=STATISTICS, bytes=len(statistics), crc32=isal_zlib.crc32(statistics))
+    preparation = metadata.preparation.model_copy(update={"statistics": entry})
+    description = metadata.description.model_copy(update={"preparation": preparation})
+    versions = {"format_version": FORMAT_VERSION, "gridshard": gridshard.__version__}
+    with replacing(path) as partial:
+        with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
+            archive.writestr(_DESCRIPTION, json_bytes(versions | description.model_dump(mode="json")))
+            archive.writestr(STATISTICS, statistics)
+            for each in _listed(description) - {entry}:
+                _check(metadata.folder / each.file, each)
+                archive.write(metadata.folder / each.file, each.file)
+            archive.comment = bytes(_CHECKSUM_BYTES)
+        checksum = _checksum(partial)
+        with partial.open("r+b") as file:
+            file.seek(-_CHECKSUM_BYTES, 2)
+            file.write(checksum)
+
+
+def read_preprocessor(path: Path, folder: Path) -> Metadata:
+    """Unpacks it into `folder`."""
+    try:
+        with zipfile.ZipFile(path) as archive:
+            if archive.comment != _checksum(path):
+                raise zipfile.BadZipFile
+            content = json.loads(archive.read(_DESCRIPTION))
+            if content["format_version"] > FORMAT_VERSION:
+                raise NewerFormat(
+                    f"{path} has format {content['format_version']}, and this gridshard reads up to "
+                    f"{FORMAT_VERSION}. Upgrade gridshard."
+                )
+            description = Description.model_validate(content)
+            for each in _listed(description):
+                if each.file != "normalization.json" and not FILE_NAMES.fullmatch(each.file):
+                    raise zipfile.BadZipFile
+                archive.extract(each.file, folder)
+    except NewerFormat:
+        raise
+    except (FileNotFoundError, IsADirectoryError, PermissionError) as error:
+        raise GridshardError(
+            f"{path} cannot be opened ({error.strerror}). Name a file that `save_preprocessor` wrote."
+        ) from None
+    except (zipfile.BadZipFile, KeyError, ValueError, NotImplementedError):
+        raise GridshardError(
+            f"{path} is damaged, or is no preprocessor. Copy it again, or save it again."
+        ) from None
+    return Metadata(folder, description)
+
+
+def _listed(description: Description) -> set[FileEntry]:
+    return set(file_entries(description))
+
+
+def _check(path: Path, entry: FileEntry) -> None:
+    try:
+        if measure_file(path) != (entry.bytes, entry.crc32):
+            raise damaged(path, "it fails its checksum")
+    except OSError as error:
+        raise damaged(path, error) from None
+
+
+def _checksum(path: Path) -> bytes:
+    left, checksum = path.stat().st_size - _CHECKSUM_BYTES, 0
+    with path.open("rb") as file:
+        while left > 0 and (data := file.read(min(left, 2**20))):
+            left, checksum = left - len(data), isal_zlib.crc32(data, checksum)
+    return b"%08x" % checksum
