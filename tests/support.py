@@ -166,6 +166,11 @@ def samples(split="train", name="d", output="results"):
     return list(gridshard.open(f"{output}/datasets/{name}", split, records=True))
 
 
+def whole(data, **keys):
+    """All of a dataset as one batch, in stored order."""
+    return next(data.batches(len(data), shuffle=False, **keys))
+
+
 def manifest(name="d"):
     return json.loads(Path(f"results/datasets/{name}/manifest.json").read_text())
 

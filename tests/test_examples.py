@@ -102,21 +102,6 @@ def test_s2s():
             same(np.float32(each["obs"]), observed[1:, each["index"][0]].fillna(0).values.ravel())
 
 
-def test_forecast():
-    example("forecast")
-    grid = "gridtype=lonlat\nxsize=24\nysize=13\nxfirst=0\nxinc=15\nyfirst=90\nyinc=-15\n"
-    Path("grid.txt").write_text(grid)
-    hourly = joined("data/surface_*.nc", "valid_time").rename(valid_time="time")
-    fine = {"ws10": np.hypot(hourly.u10, hourly.v10), "tp": 1000 * hourly.tp.rolling(time=6).sum()}
-    xarray.Dataset(fine)[["ws10", "tp"]].isel(time=slice(6, None, 6)).to_netcdf("fine.nc")
-    cdo("remapcon,grid.txt fine.nc coarse.nc")
-    expected, data = xarray.load_dataset("coarse.nc"), gridshard.open("results/datasets/forecast", "eval")
-    (batch,) = data.batches(len(data), shuffle=False)
-    found, at = data.denormalize("state", batch["state"])[:, -1], batch["time"].astype("M8[s]")
-    close(found[:, 1], expected.ws10.sel(time=at))
-    close(1000 * found[:, 2], expected.tp.sel(time=at), 1e-4)
-
-
 def test_a_reader_of_the_s2s_scripts_records_parses_ours():
     import tensorflow as tf
 

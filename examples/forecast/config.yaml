@@ -24,7 +24,7 @@ datasets:
     kind: windows
     format: memmap
     fields:
-      state: {source: era5, channels: [t2m, ws10, tp, z], offsets: [-6h, 0h]}
-      sun: {source: era5, channels: [tisr, sin_day, cos_day], offsets: [6h]}
+      x: {source: era5, channels: [t2m, ws10, tp, z], offsets: [-6h, 0h]}
+      sun: {source: era5, channels: [tisr, sin_day, cos_day], offsets: {from: 6h, to: 24h}}
       land: {source: land}
-      target: {source: era5, channels: [t2m, ws10, tp, z], offsets: [6h]}
+      y: {source: era5, channels: [t2m, ws10, tp, z], offsets: {from: 6h, to: 24h}, difference: 6h}

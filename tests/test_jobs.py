@@ -1,0 +1,110 @@
+"""The examples that go from raw files to a model and its output, and the tutorial."""
+
+import os
+import re
+import runpy
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+import xarray
+from support import ROOT, build, cdo, close
+
+import gridshard
+
+EXAMPLES = ROOT / "examples"
+pytestmark = pytest.mark.filterwarnings("error::gridshard.GridshardWarning")
+
+
+def trained(name):
+    runpy.run_path(str(EXAMPLES / name / "make_input.py"))
+    build(EXAMPLES / name / "config.yaml")
+    runpy.run_path(str(EXAMPLES / name / "train.py"))
+
+
+def scores(capsys):
+    """Each printed pair of the model's error and a baseline's."""
+    return np.reshape([float(each) for each in re.findall(r"\d+\.\d+", capsys.readouterr().out)], (-1, 2))
+
+
+def hourly(pattern):
+    return xarray.concat(map(xarray.load_dataset, sorted(Path().glob(pattern))), "valid_time").rename(valid_time="time")
+
+
+def on_the_models_grid(fields):
+    Path("grid.txt").write_text("gridtype=lonlat\nxsize=24\nysize=13\nxfirst=0\nxinc=15\nyfirst=90\nyinc=-15\n")
+    fields.to_netcdf("fine.nc")
+    cdo("remapcon,grid.txt fine.nc coarse.nc")
+    return xarray.load_dataset("coarse.nc")
+
+
+def test_forecast_and_inference(capsys, monkeypatch):
+    monkeypatch.syspath_prepend(EXAMPLES / "forecast")
+    trained("forecast")
+    ((model, no_change),) = scores(capsys)
+    assert model < 0.5 * no_change
+
+    surface = hourly("data/surface_*.nc")
+    fine = {"ws10": np.hypot(surface.u10, surface.v10), "tp": 1000 * surface.tp.rolling(time=6).sum()}
+    expected = on_the_models_grid(xarray.Dataset(fine)[["ws10", "tp"]].isel(time=slice(6, None, 6)))
+    data = gridshard.open("results/datasets/forecast", "eval")
+    (batch,) = data.batches(len(data), shuffle=False)
+    found = data.denormalize("x", batch["x"])[:, -1]
+    close(found[:, 1], expected.ws10.sel(time=data.dates(batch)))
+    close(1000 * found[:, 2], expected.tp.sel(time=data.dates(batch)), 1e-4)
+
+    shutil.rmtree("data"), shutil.rmtree("results")
+    truth = on_the_models_grid(hourly("new/surface_*.nc")[["t2m"]]).t2m
+    for path in Path("new").glob("*-02-11.nc"):  # the second day is then what is forecast
+        path.unlink()
+    runpy.run_path(str(EXAMPLES / "inference/predict.py"))
+    forecast = xarray.load_dataset("forecast.nc")
+    assert forecast.z.dims == ("time", "level", "latitude", "longitude") and len(forecast.time) == 8
+    assert forecast.time[0] == np.datetime64("2020-02-11T00")
+    guesses = forecast.t2m.sel(time="2020-02-11T06"), truth.sel(time="2020-02-10T18")
+    model, persistence = (np.std(each.values - truth.sel(time="2020-02-11T06").values) for each in guesses)
+    assert model < 0.5 * persistence
+
+
+def test_downscaling():
+    trained("downscaling")
+    found, truth = xarray.load_dataset("downscaled.nc").tas, xarray.load_dataset("data/fine.nc").tas.sel(time="2020-02")
+    assert (found.time.values == truth.time.values).all() and found.standard_name == "air_temperature"
+    assert np.sqrt(np.mean((found.values - truth.values) ** 2)) < 0.2 * truth.std()
+
+
+def test_nowcasting(capsys):
+    trained("nowcasting")
+    ((model, persistence),) = scores(capsys)
+    assert model < 0.5 * persistence
+    found, radar = xarray.load_dataset("nowcast.nc"), xarray.load_dataset("data/radar_2020-06-04.nc")
+    assert (found.rain.isnull() == radar.rain[0].isnull().drop_vars("time")).all()
+    assert found.crs.attrs == radar.crs.attrs and found.x.equals(radar.x) and found.x.units == "m"
+
+
+def test_several_climate_models(capsys):
+    trained("climate")
+    errors = scores(capsys)
+    assert len(errors) == 3 and (errors[:, 0] < 0.75 * errors[:, 1]).all()
+    found = xarray.load_dataset("next_month_a.nc")
+    assert found.time.dt.calendar == "360_day" and found.tas.attrs == {"units": "K", "long_name": "tas anomaly"}
+
+
+def test_the_tutorial():
+    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+    environment, names = os.environ | {"GRIDSHARD": str(ROOT), "PATH": path}, {}
+    for language, text in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
+        if language == "yaml":
+            Path("gridshard.yaml").write_text(text)
+        elif language == "sh":
+            subprocess.run(["sh", "-ec", text], env=environment, check=True, capture_output=True)
+        else:
+            exec(text, names)
+    forecast, start = xarray.load_dataset("forecast.nc"), hourly("new/levels_*.nc").z.sel(time="2020-02-11T18")
+    assert forecast.time == start.time and forecast.lead[-1] == np.timedelta64(48, "h")
+    # The synthetic weather drifts 2 degrees an hour, which in 30 hours is 8 columns.
+    found, truth = forecast.z.sel(lead=np.timedelta64(30, "h")).values[0], np.roll(start.values, 8, -1)
+    assert np.std(found - truth) < 0.75 * np.std(start.values - truth)
