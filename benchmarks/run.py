@@ -9,6 +9,7 @@ import computing
 import reading
 import scaling
 import variants
+import wrappers
 from chart import chart
 from timing import Setting
 
@@ -21,6 +22,8 @@ BENCHMARKS = [
     reading.shards,
     reading.patches,
     reading.nersc,
+    wrappers.fewer_offsets,
+    wrappers.mixture,
     scaling.more_steps,
     computing.more_computed_steps,
     scaling.more_files,

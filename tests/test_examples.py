@@ -9,7 +9,7 @@ import h5py
 import numpy as np
 import pytest
 import xarray
-from support import ROOT, as_tensorflow_reads, build, cdo, close, log1p, patch_of, same, samples, zscore
+from support import ROOT, as_tensorflow_reads, build, close, log1p, patch_of, same, samples, zscore
 
 import gridshard
 from gridshard.config.load import load_config

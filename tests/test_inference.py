@@ -25,7 +25,10 @@ ATTRS = {"z": {"units": "m"}, "u": {"units": "m s-1"}, "tp": {"units": "mm", "ce
 def archive(path, steps=slice(None), names=("z", "u", "tp"), turned=False, **keys):
     values, levels, lat, lon = {"z": Z[steps], "u": U[steps], "tp": TP[steps]}, [500, 850], LAT, LON
     if turned:
-        values = {name: np.roll(each[..., ::-1, :], 6, -1) for name, each in (values | {"z": values["z"][:, ::-1]}).items()}
+        values = {
+            name: np.roll(each[..., ::-1, :], 6, -1)
+            for name, each in (values | {"z": values["z"][:, ::-1]}).items()
+        }
         levels, lat, lon = levels[::-1], LAT[::-1], LON - 180
     keys = {"lat": lat, "lon": lon, "attrs": ATTRS, "extra": {"level": (levels, {"units": "hPa"})}} | keys
     return write(path, {name: values[name] for name in names}, HOURS[steps], **keys)
@@ -49,13 +52,20 @@ def simple(fields=None, **source):
 
 
 def check_as_in_training(batch, trained, names):
-    rows = [np.flatnonzero((trained["time"] == time) & (trained["member"] == member))[0] for time, member in zip(batch["time"], batch["member"], strict=True)]
+    rows = [
+        np.flatnonzero((trained["time"] == time) & (trained["member"] == member))[0]
+        for time, member in zip(batch["time"], batch["member"], strict=True)
+    ]
     for name in names:
         np.testing.assert_array_equal(batch[name], trained[name][rows], strict=True)
 
 
 def chained(form="memmap"):
-    archive("a.nc"), write("land.nc", {"lsm": noise(9, 18)}), write("like.nc", {"a": noise(1, 3, 4)}, lat=np.arange(3.0))
+    (
+        archive("a.nc"),
+        write("land.nc", {"lsm": noise(9, 18)}),
+        write("like.nc", {"a": noise(1, 3, 4)}, lat=np.arange(3.0)),
+    )
     cdo("gencon,r8x4", "a.nc", "weights.nc")
     transforms = [
         {"deaccumulate": {"variables": "tp"}},
@@ -67,14 +77,19 @@ def chained(form="memmap"):
         "s": {"files": "a.nc", "scale": {"tp": 0.1}, "units": {"tp": "cm"}, "transforms": transforms},
         "like": {"files": "like.nc"},
         "land": {"files": "land.nc", "transforms": [{"regrid": {"to": "s"}}]},
-        "all": {"source": ["s", "land"], "transforms": [{"derive": {"drag": "u * lsm"}}, {"forcings": ["tisr"]}]},
+        "all": {
+            "source": ["s", "land"],
+            "transforms": [{"derive": {"drag": "u * lsm"}}, {"forcings": ["tisr"]}],
+        },
     }
     fields = {
         "x": {"channels": ["z", "drag"], "offsets": ["-6h", "0h"]},
         "sun": {"channels": ["tisr", "lsm"], "offsets": ["6h", "12h"]},
         "y": {"channels": ["tp", "z", "drag"], "offsets": ["6h", "12h"], "difference": "6h"},
     }
-    return shipped({"sources": sources, "datasets": {"d": windows(fields, source="all", normalize={}, format=form)}})
+    return shipped(
+        {"sources": sources, "datasets": {"d": windows(fields, source="all", normalize={}, format=form)}}
+    )
 
 
 @pytest.mark.parametrize("form, turned", [("tfrecord", False), ("memmap", True)])
@@ -125,10 +140,16 @@ def test_a_forecast_adds_up_the_changes_for_longer_than_training_did():
 
 def test_anomalies_and_climatologies_are_trainings_in_any_year():
     def months(path, first, count):
-        starts = np.arange(f"{first}-01", np.datetime64(f"{first}-01") + count + 1, dtype="M8[M]").astype("M8[h]").astype(int)
+        starts = (
+            np.arange(f"{first}-01", np.datetime64(f"{first}-01") + count + 1, dtype="M8[M]")
+            .astype("M8[h]")
+            .astype(int)
+        )
         return write(path, {"a": U[:count]}, (starts[:-1] + starts[1:]) / 2, "hours since 1970-01-01")
 
-    sources = {name: {"files": months("a.nc", 2001, 24), "transforms": [name]} for name in ("anomaly", "climatology")}
+    sources = {
+        name: {"files": months("a.nc", 2001, 24), "transforms": [name]} for name in ("anomaly", "climatology")
+    }
     fields = {"x": {"source": "anomaly"}, "normal": {"source": "climatology", "offsets": [1, 2]}}
     pre, _ = shipped({"sources": sources, "datasets": {"d": windows(fields)}})
     batch, normal = pre.inputs({"anomaly": months("new.nc", 2024, 3)}), U[:24].reshape(2, 12, 6, 12).mean(0)
@@ -136,7 +157,9 @@ def test_anomalies_and_climatologies_are_trainings_in_any_year():
     close(batch["normal"][:, 1, 0], normal[2:5])
 
 
-@pytest.mark.parametrize("crop", [{"rows": [0, 2], "cols": [10, 3]}, {"latitude": [40, 80], "longitude": [-60, 60]}])
+@pytest.mark.parametrize(
+    "crop", [{"rows": [0, 2], "cols": [10, 3]}, {"latitude": [40, 80], "longitude": [-60, 60]}]
+)
 def test_a_crop_finds_its_cells_on_a_turned_grid_and_in_a_regional_file(crop):
     pre, trained = simple(crop=crop)
     check_as_in_training(pre.inputs(archive("new.nc", slice(3), turned=True)), trained, ["x"])
@@ -203,10 +226,15 @@ def test_the_other_kinds(dataset, names):
 
 
 def test_an_ensemble_needs_no_truth():
-    extra = {"number": ([0, 1], {"standard_name": "realization"}), "step": ([6, 12], {"units": "hours", "standard_name": "forecast_period"})}
+    extra = {
+        "number": ([0, 1], {"standard_name": "realization"}),
+        "step": ([6, 12], {"units": "hours", "standard_name": "forecast_period"}),
+    }
     write("a.nc", {"t": (forecasts := noise(3, 2, 2, 6, 12))}, extra=extra), write("b.nc", {"t": U[:8]})
     dataset = {"kind": "ensemble", "source": "a", "truth": "b", "normalize": {"method": "zscore"}}
-    pre, trained = shipped({"sources": {name: {"files": f"{name}.nc"} for name in "ab"}, "datasets": {"d": dataset}})
+    pre, trained = shipped(
+        {"sources": {name: {"files": f"{name}.nc"} for name in "ab"}, "datasets": {"d": dataset}}
+    )
     batch = pre.inputs({"a": write("new.nc", {"t": forecasts[2:]}, [12.0], extra=extra)}, ["t"])
     assert batch["member"].tolist() == [0, 1]
     check_as_in_training(batch, trained, ["t"])
@@ -224,7 +252,9 @@ def test_any_damage_to_the_file_is_noticed():
     simple({"x": {"channels": ["u"]}})
     content, random = Path("model.gridshard").read_bytes(), np.random.default_rng(0)
     for place in [*random.integers(len(content), size=150), *range(len(content) - 40, len(content))]:
-        Path("bad").write_bytes(content[:place] + bytes([content[place] ^ 1 << random.integers(8)]) + content[place + 1 :])
+        Path("bad").write_bytes(
+            content[:place] + bytes([content[place] ^ 1 << random.integers(8)]) + content[place + 1 :]
+        )
         with refused("damaged"):
             gridshard.load_preprocessor("bad")
     with refused("cannot be opened"):

@@ -31,11 +31,15 @@ def scores(capsys):
 
 
 def hourly(pattern):
-    return xarray.concat(map(xarray.load_dataset, sorted(Path().glob(pattern))), "valid_time").rename(valid_time="time")
+    return xarray.concat(map(xarray.load_dataset, sorted(Path().glob(pattern))), "valid_time").rename(
+        valid_time="time"
+    )
 
 
 def on_the_models_grid(fields):
-    Path("grid.txt").write_text("gridtype=lonlat\nxsize=24\nysize=13\nxfirst=0\nxinc=15\nyfirst=90\nyinc=-15\n")
+    Path("grid.txt").write_text(
+        "gridtype=lonlat\nxsize=24\nysize=13\nxfirst=0\nxinc=15\nyfirst=90\nyinc=-15\n"
+    )
     fields.to_netcdf("fine.nc")
     cdo("remapcon,grid.txt fine.nc coarse.nc")
     return xarray.load_dataset("coarse.nc")
@@ -71,7 +75,10 @@ def test_forecast_and_inference(capsys, monkeypatch):
 
 def test_downscaling():
     trained("downscaling")
-    found, truth = xarray.load_dataset("downscaled.nc").tas, xarray.load_dataset("data/fine.nc").tas.sel(time="2020-02")
+    found, truth = (
+        xarray.load_dataset("downscaled.nc").tas,
+        xarray.load_dataset("data/fine.nc").tas.sel(time="2020-02"),
+    )
     assert (found.time.values == truth.time.values).all() and found.standard_name == "air_temperature"
     assert np.sqrt(np.mean((found.values - truth.values) ** 2)) < 0.2 * truth.std()
 
@@ -90,20 +97,28 @@ def test_several_climate_models(capsys):
     errors = scores(capsys)
     assert len(errors) == 3 and (errors[:, 0] < 0.75 * errors[:, 1]).all()
     found = xarray.load_dataset("next_month_a.nc")
-    assert found.time.dt.calendar == "360_day" and found.tas.attrs == {"units": "K", "long_name": "tas anomaly"}
+    assert found.time.dt.calendar == "360_day" and found.tas.attrs == {
+        "units": "K",
+        "long_name": "tas anomaly",
+    }
 
 
 def test_the_tutorial():
     path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
     environment, names = os.environ | {"GRIDSHARD": str(ROOT), "PATH": path}, {}
-    for language, text in re.findall(r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL):
+    for language, text in re.findall(
+        r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL
+    ):
         if language == "yaml":
             Path("gridshard.yaml").write_text(text)
         elif language == "sh":
             subprocess.run(["sh", "-ec", text], env=environment, check=True, capture_output=True)
         else:
             exec(text, names)
-    forecast, start = xarray.load_dataset("forecast.nc"), hourly("new/levels_*.nc").z.sel(time="2020-02-11T18")
+    forecast, start = (
+        xarray.load_dataset("forecast.nc"),
+        hourly("new/levels_*.nc").z.sel(time="2020-02-11T18"),
+    )
     assert forecast.time == start.time and forecast.lead[-1] == np.timedelta64(48, "h")
     # The synthetic weather drifts 2 degrees an hour, which in 30 hours is 8 columns.
     found, truth = forecast.z.sel(lead=np.timedelta64(30, "h")).values[0], np.roll(start.values, 8, -1)

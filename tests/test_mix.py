@@ -15,7 +15,9 @@ from gridshard.loading.mixed_samples import MixedOrder, shares_of
 from gridshard.loading.order import Epoch
 
 VALUES = noise(30, 4, 6)
-PARTS = st.lists(st.tuples(st.integers(1, 900), st.integers(1, 3), st.floats(0.01, 10)), min_size=1, max_size=4)
+PARTS = st.lists(
+    st.tuples(st.integers(1, 900), st.integers(1, 3), st.floats(0.01, 10)), min_size=1, max_size=4
+)
 
 
 @given(PARTS, st.booleans(), st.integers(0, 2**63 - 1), st.integers(1, 5), st.floats(0, 1))
@@ -41,7 +43,9 @@ def test_the_parts_are_spread_over_the_epoch_and_a_short_share_changes_with_it()
     order = MixedOrder((ShuffleUnits(9000), ShuffleUnits(1000)), (2500, 7500))
     one, other = (np.divmod(order.positions(np.arange(10_000), True, 0, n) - 10_000, 2) for n in (0, 1))
     assert np.abs(one[1].reshape(20, 500).mean(1) - 0.75).max() < 0.06
-    assert len(set(one[0][one[1] == 0]) & set(other[0][other[1] == 0])) == pytest.approx(2500**2 / 9000, rel=0.15)
+    assert len(set(one[0][one[1] == 0]) & set(other[0][other[1] == 0])) == pytest.approx(
+        2500**2 / 9000, rel=0.15
+    )
 
 
 def part(name, values, dataset=None, opening=None, **file):
@@ -56,14 +60,24 @@ def test_each_keeps_its_own_normalization_and_calendar():
     assert len(mixed) == 40 and (mixed[29]["dataset"], mixed[30]["dataset"], mixed[-1]["index"]) == (0, 1, 9)
     (batch,) = mixed.batches(40)
     first = batch["dataset"] == 0
-    assert sorted(zip(batch["dataset"], batch["index"], strict=True)) == [(n // 30, n % 30) for n in range(40)]
+    assert sorted(zip(batch["dataset"], batch["index"], strict=True)) == [
+        (n // 30, n % 30) for n in range(40)
+    ]
     physical = mixed.denormalize("x", batch["x"], dataset=batch["dataset"])
-    close(physical[:, 0, 0], np.where(first[:, None, None], VALUES[batch["index"]], 100 + 5 * VALUES[batch["index"]]))
+    close(
+        physical[:, 0, 0],
+        np.where(first[:, None, None], VALUES[batch["index"]], 100 + 5 * VALUES[batch["index"]]),
+    )
     close(mixed.normalize("x", physical, dataset=batch["dataset"]), batch["x"], 1e-4)
     dates = mixed.dates(batch)
     assert {each.calendar for each in dates[first]} == {"360_day"}
-    assert [str(each) for each in dates] == [f"2000-01-{1 + n // 4:02} {n % 4 * 6:02}:00:00" for n in batch["index"]]
-    close(mixed.to_xarray("x", batch["x"][~first], {key: each[~first] for key, each in batch.items()}).a[:, 0], 100 + 5 * VALUES[:10])
+    assert [str(each) for each in dates] == [
+        f"2000-01-{1 + n // 4:02} {n % 4 * 6:02}:00:00" for n in batch["index"]
+    ]
+    close(
+        mixed.to_xarray("x", batch["x"][~first], {key: each[~first] for key, each in batch.items()}).a[:, 0],
+        100 + 5 * VALUES[:10],
+    )
     with refused("dataset=batch['dataset']"):
         mixed.denormalize("x", batch["x"])
     with refused("mixed.datasets[0]"):
@@ -72,12 +86,18 @@ def test_each_keeps_its_own_normalization_and_calendar():
 
 def test_every_front_end_serves_the_same_mix_of_redrawn_patches():
     patches = {"patch": [2, 2], "format": "memmap"}
-    mixed = gridshard.mix([part("a", VALUES, patches, {"redraw": True}), part("b", VALUES[:6], patches)], [1, 2])
+    mixed = gridshard.mix(
+        [part("a", VALUES, patches, {"redraw": True}), part("b", VALUES[:6], patches)], [1, 2]
+    )
     assert Counter(whole(mixed)["dataset"].tolist()) == {0: 12, 1: 24}
     changed = whole(mixed, epoch=1)["col"] != whole(mixed)["col"]
     assert changed[:12].any() and not changed[12:].any()
     keys = {"epoch": 3, "rank": 1, "world_size": 2, "start": 8}
-    for loader in mixed.to_torch(2, **keys), mixed.to_torch(2, num_workers=1, **keys), mixed.to_tensorflow(2, **keys):
+    for loader in (
+        mixed.to_torch(2, **keys),
+        mixed.to_torch(2, num_workers=1, **keys),
+        mixed.to_tensorflow(2, **keys),
+    ):
         found = [{name: each.numpy() for name, each in batch.items()} for batch in loader]
         np.testing.assert_equal(found, list(mixed.batches(2, **keys)))
 

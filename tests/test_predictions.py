@@ -17,7 +17,10 @@ import gridshard
 FOLDER = "results/datasets/d"
 LEVELS = {"level": ([500.0, 850], {"units": "hPa"})}
 Z, T = 5e4 + 900 * noise(12, 2, 6, 12), 280 + noise(12, 6, 12, seed=1)
-NAMES = {"z": {"units": "m2 s-2", "standard_name": "geopotential"}, "t": {"units": "K", "long_name": "Temperature"}}
+NAMES = {
+    "z": {"units": "m2 s-2", "standard_name": "geopotential"},
+    "t": {"units": "K", "long_name": "Temperature"},
+}
 
 
 def weather(dataset, **source):
@@ -40,11 +43,15 @@ def through_a_file(result):
     st.sampled_from(["tfrecord", "memmap"]),
     st.integers(1, 9),
 )
-def test_stitching_a_datasets_own_tiles_gives_back_its_frames(patch, stride, is_global, blend, form, batch_size):
+def test_stitching_a_datasets_own_tiles_gives_back_its_frames(
+    patch, stride, is_global, blend, form, batch_size
+):
     values = np.where(noise(3, 2, 7, 9, seed=1) > 2, np.nan, noise(3, 2, 7, 9))
     members = {"number": ([0, 1], {"standard_name": "realization"})}
     write("a.nc", {"a": values}, extra=members, lon=np.arange(9) * (40.0 if is_global else 1))
-    dataset = windows({"x": {"offsets": [0, 1]}}, patch=patch, stride=stride, format=form, normalize={}, shuffle=True)
+    dataset = windows(
+        {"x": {"offsets": [0, 1]}}, patch=patch, stride=stride, format=form, normalize={}, shuffle=True
+    )
     build(config(dataset, missing="fill"))
     data, covered = gridshard.open(FOLDER), np.zeros((7, 9), bool)
     for each in data:
@@ -108,33 +115,70 @@ def test_xarray_and_cdo_read_the_dates_levels_and_units():
 
 def test_a_name_is_kept_only_while_it_is_true():
     fields = {"x": {}, "change": {"difference": "6h"}}
-    data, batch = weather(windows(fields), scale={"z": 1 / 9.81}, offset={"t": -273.15}, units={"z": "m", "t": "degC"})
+    data, batch = weather(
+        windows(fields), scale={"z": 1 / 9.81}, offset={"t": -273.15}, units={"z": "m", "t": "degC"}
+    )
     assert data.to_xarray("x", batch["x"], batch).z.attrs == {"units": "m", "long_name": "z"}
     data, batch = weather(windows(fields))
-    assert data.to_xarray("change", batch["change"], batch).z.attrs == {"units": "m2 s-2", "long_name": "change of z over 6h"}
+    assert data.to_xarray("change", batch["change"], batch).z.attrs == {
+        "units": "m2 s-2",
+        "long_name": "change of z over 6h",
+    }
 
 
 def test_levels_that_differ_and_leads_that_count_months():
-    write("a.nc", {"z": Z, "q": Z / 2}, [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335], "days since 2000-01-01", extra=LEVELS)
-    write("b.nc", {"soil": Z / 4}, [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335], "days since 2000-01-01", extra={"depth": ([0.1, 2], {"units": "m", "positive": "down"})})
+    write(
+        "a.nc",
+        {"z": Z, "q": Z / 2},
+        [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335],
+        "days since 2000-01-01",
+        extra=LEVELS,
+    )
+    write(
+        "b.nc",
+        {"soil": Z / 4},
+        [0, 31, 60, 91, 121, 152, 182, 213, 244, 274, 305, 335],
+        "days since 2000-01-01",
+        extra={"depth": ([0.1, 2], {"units": "m", "positive": "down"})},
+    )
     build(config(windows({"x": {"offsets": [1], "channels": ["z_850", "soil", "q"]}}), "?.nc"))
     data = gridshard.open(FOLDER)
     found = through_a_file(data.to_xarray("x", whole(data)["x"], whole(data)))
     assert found.lead.values.tolist() == [1] and found.level_2.values.tolist() == [0.1, 2]
     assert found.z.sel(level=500).isnull().all()
-    for ours, theirs in (found.z.sel(level=850), Z[1:, 1]), (found.q.sel(level=500), Z[1:, 0] / 2), (found.soil, Z[1:] / 4):
+    for ours, theirs in (
+        (found.z.sel(level=850), Z[1:, 1]),
+        (found.q.sel(level=500), Z[1:, 0] / 2),
+        (found.soil, Z[1:] / 4),
+    ):
         same(ours[:, 0], theirs)
 
 
 def test_a_rotated_grid_keeps_its_pole():
-    pole = {"grid_mapping_name": "rotated_latitude_longitude", "grid_north_pole_latitude": 39.25, "grid_north_pole_longitude": -162.0}
-    axes = {name: (name, np.arange(size) - 2.0, {"units": "degrees", "standard_name": f"grid_{what}"}) for name, size, what in (("rlat", 4, "latitude"), ("rlon", 5, "longitude"))}
-    variables = {"a": (("time", "rlat", "rlon"), noise(2, 4, 5), {"grid_mapping": "pole"}), "pole": ((), 0, pole)}
-    xarray.Dataset(variables, axes | {"time": np.array(["2000-01-01", "2000-01-02"], "M8[ns]")}).to_netcdf("a.nc")
+    pole = {
+        "grid_mapping_name": "rotated_latitude_longitude",
+        "grid_north_pole_latitude": 39.25,
+        "grid_north_pole_longitude": -162.0,
+    }
+    axes = {
+        name: (name, np.arange(size) - 2.0, {"units": "degrees", "standard_name": f"grid_{what}"})
+        for name, size, what in (("rlat", 4, "latitude"), ("rlon", 5, "longitude"))
+    }
+    variables = {
+        "a": (("time", "rlat", "rlon"), noise(2, 4, 5), {"grid_mapping": "pole"}),
+        "pole": ((), 0, pole),
+    }
+    xarray.Dataset(variables, axes | {"time": np.array(["2000-01-01", "2000-01-02"], "M8[ns]")}).to_netcdf(
+        "a.nc"
+    )
     build(config(windows(), crop={"cols": [1, 5]}))
     data = gridshard.open(FOLDER)
     found = through_a_file(data.to_xarray("x", whole(data)["x"], whole(data), valid_times=True))
-    assert found.a.dims == ("time", "y", "x") and found.crs.attrs == pole and found.x.values.tolist() == [-1, 0, 1, 2]
+    assert (
+        found.a.dims == ("time", "y", "x")
+        and found.crs.attrs == pole
+        and found.x.values.tolist() == [-1, 0, 1, 2]
+    )
     cdo("setgridtype,curvilinear a.nc cdo.nc")
     close(found.latitude, xarray.load_dataset("cdo.nc").lat[:, 1:])
 
@@ -144,7 +188,15 @@ def test_a_rotated_grid_keeps_its_pole():
     [
         ({"kind": "superres", "factor": 2}, "data_HR"),
         (pairs(patch=None, per_step=None, max_lag=1), "patch1"),
-        ({"kind": "columns", "inputs": ["t", "lat", "z"], "targets": ["z"], "normalize": {"method": "zscore"}}, "X"),
+        (
+            {
+                "kind": "columns",
+                "inputs": ["t", "lat", "z"],
+                "targets": ["z"],
+                "normalize": {"method": "zscore"},
+            },
+            "X",
+        ),
     ],
 )
 def test_the_other_kinds(dataset, feature):
@@ -158,9 +210,18 @@ def test_the_other_kinds(dataset, feature):
 
 @pytest.mark.parametrize("members", ["each", "all"])
 def test_an_ensemble_and_its_truth(members):
-    extra = {"number": ([0, 1], {"standard_name": "realization"}), "step": ([6, 12], {"units": "hours", "standard_name": "forecast_period"})}
+    extra = {
+        "number": ([0, 1], {"standard_name": "realization"}),
+        "step": ([6, 12], {"units": "hours", "standard_name": "forecast_period"}),
+    }
     write("a.nc", {"t": (forecasts := noise(3, 2, 2, 6, 12))}, extra=extra), write("b.nc", {"t": T})
-    dataset = {"kind": "ensemble", "source": "a", "truth": "b", "members": members, "normalize": {"method": "zscore"}}
+    dataset = {
+        "kind": "ensemble",
+        "source": "a",
+        "truth": "b",
+        "members": members,
+        "normalize": {"method": "zscore"},
+    }
     build({"sources": {name: {"files": f"{name}.nc"} for name in "ab"}, "datasets": {"d": dataset}})
     data = gridshard.open(FOLDER)
     found, truth = (data.to_xarray(name, whole(data)[name], whole(data)).t for name in ("t", "obs"))
@@ -169,7 +230,11 @@ def test_an_ensemble_and_its_truth(members):
 
 
 def test_a_dataset_of_release_1_0_gives_maps_and_asks_for_a_rebuild_for_the_rest():
-    folder = next(path.parent for path in sorted(ROOT.glob("tests/released/format-1/**/manifest.json")) if '"windows"' in path.read_text())
+    folder = next(
+        path.parent
+        for path in sorted(ROOT.glob("tests/released/format-1/**/manifest.json"))
+        if '"windows"' in path.read_text()
+    )
     data = gridshard.open(folder)
     feature, batch = data.manifest["recipe"]["fields"][0]["name"], whole(data)
     assert list(data.stitch(feature, [(batch[feature], batch)])) == data.channels(feature)
@@ -178,7 +243,9 @@ def test_a_dataset_of_release_1_0_gives_maps_and_asks_for_a_rebuild_for_the_rest
 
 
 def test_what_a_loss_needs():
-    data, batch = weather(windows({"x": {"channels": ["t", "z_850"], "offsets": [0, 1], "reduce": "sum"}}, normalize={}))
+    data, batch = weather(
+        windows({"x": {"channels": ["t", "z_850"], "offsets": [0, 1], "reduce": "sum"}}, normalize={})
+    )
     close(data.normalize("x", np.stack([T[0] + T[1], Z[0, 1] + Z[1, 1]])[None]), batch["x"][0], 1e-4)
     close(data.statistics("x")["diff_std"], [np.diff(T, axis=0).std(), np.diff(Z[:, 1], axis=0).std()])
     close(data.statistics("x")["quantiles"]["0.5"], [np.median(T), np.median(Z[:, 1])], 1e-3)
@@ -194,7 +261,10 @@ def test_what_a_loss_needs():
 def test_statistics_that_no_normalization_needs():
     with refused("statistics: {}"):
         weather(windows())[0].statistics("x")
-    close(weather(windows(), statistics={})[0].statistics("x")["mean"], [*Z.mean((0, 2, 3), "f8"), T.mean(dtype="f8")])
+    close(
+        weather(windows(), statistics={})[0].statistics("x")["mean"],
+        [*Z.mean((0, 2, 3), "f8"), T.mean(dtype="f8")],
+    )
 
 
 def as_tensors(framework, batch):
@@ -209,7 +279,11 @@ def rolling(method, difference, **source):
     fields = {
         "x": {"channels": ["t", "z"], "offsets": [-1, 0]},
         "sun": {"channels": ["cos_day"], "offsets": {"from": 0, "to": 3}},
-        "y": {"channels": ["z_850", "cos_day", "t", "z_500"], "offsets": {"from": "6h", "to": "18h"}, "difference": difference},
+        "y": {
+            "channels": ["z_850", "cos_day", "t", "z_500"],
+            "offsets": {"from": "6h", "to": "18h"},
+            "difference": difference,
+        },
     }
     normalize = {"method": method, "variables": {"z_500": {"method": "minmax"}}}
     return weather(windows(fields, normalize=normalize), transforms=[{"forcings": ["cos_day"]}], **source)

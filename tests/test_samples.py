@@ -6,7 +6,21 @@ from unittest import mock
 
 import numpy as np
 import pytest
-from support import build, close, config, manifest, noise, pairs, patch_of, refused, same, samples, whole, windows, write
+from support import (
+    build,
+    close,
+    config,
+    manifest,
+    noise,
+    pairs,
+    patch_of,
+    refused,
+    same,
+    samples,
+    whole,
+    windows,
+    write,
+)
 
 import gridshard
 from gridshard.layouts.memmap.store import StoreReader
@@ -23,7 +37,10 @@ def test_differences_are_divided_by_their_own_std_within_trains_runs(form, span,
     write("a.nc", {"a": WALK[there]}, there * 6.0)
     fields = {"y": {"offsets": {"from": 0, "to": 1}, "difference": difference}}
     splits = {"train": {"to": "2000-01-07"}, "eval": {"from": "2000-01-08"}}
-    build(config(windows(fields, format=form, normalize={"method": "log1p"}), splits=splits) | {"block_size": "2kB"})
+    build(
+        config(windows(fields, format=form, normalize={"method": "log1p"}), splits=splits)
+        | {"block_size": "2kB"}
+    )
     std = np.concatenate([run[span:] - run[:-span] for run in (WALK[:12].astype("f8"), WALK[13:28])]).std()
     data = gridshard.open(FOLDER, "eval")
     at = whole(data)["time"][:, None] // 21600 - 10957 * 4 + [0, 1]
@@ -73,7 +90,10 @@ def nested(dataset, shift=0):
     sources, values = {}, {}
     for name, (down, across) in {"a": (1, 1), "b": (2, 3), "c": (3, 2)}.items():
         values[name] = fine[:, ::down, ::across] + 1
-        centres = {"lat": lat.reshape(-1, down).mean(1), "lon": lon.reshape(-1, across).mean(1) + shift * (name == "c")}
+        centres = {
+            "lat": lat.reshape(-1, down).mean(1),
+            "lon": lon.reshape(-1, across).mean(1) + shift * (name == "c"),
+        }
         sources[name] = {"files": write(f"{name}.nc", {"v": values[name]}, **centres)}
     build({"sources": sources, "datasets": {"d": dataset}})
     return values
@@ -81,8 +101,13 @@ def nested(dataset, shift=0):
 
 @both_layouts
 def test_patches_of_nested_grids_cover_the_same_ground_across_the_seam(form):
-    values = nested(windows({name: {"source": name} for name in "bac"}, patch=[3, 4], per_step=12, format=form))
-    assert {each["col"] for each in samples()} == {0, 2, 4, 6} and {each["row"] for each in samples()} == {0, 3}
+    values = nested(
+        windows({name: {"source": name} for name in "bac"}, patch=[3, 4], per_step=12, format=form)
+    )
+    assert {each["col"] for each in samples()} == {0, 2, 4, 6} and {each["row"] for each in samples()} == {
+        0,
+        3,
+    }
     for each in samples():
         for name, (down, across) in {"a": (1, 1), "b": (2, 3), "c": (3, 2)}.items():
             corner = {"row": each["row"] * 2 // down, "col": each["col"] * 3 // across}
@@ -117,7 +142,9 @@ def test_importance_is_unbiased_and_the_same_whatever_the_layout_and_the_blocks(
     write("a.nc", {"a": rain})
     found = []
     for form, size in ("tfrecord", "1GB"), ("memmap", "20kB"):
-        dataset = windows(patch=[2, 2], stride=[2, 2], importance={"multiplier": 0.5, "floor": 0.1}, format=form)
+        dataset = windows(
+            patch=[2, 2], stride=[2, 2], importance={"multiplier": 0.5, "floor": 0.1}, format=form
+        )
         build(config(dataset, missing="fill") | {"block_size": size})
         found.append(whole(gridshard.open(FOLDER)))
     np.testing.assert_equal(*found)
@@ -132,7 +159,10 @@ def test_the_first_offsets_with_their_masks(form):
     write("a.nc", {"a": np.where(noise(40, 6, 12) > 3, np.nan, WALK)})
     fields = {"x": {"offsets": [-1, 0]}, "y": {"offsets": {"from": 1, "to": 6}, "difference": 1}}
     build(config(windows(fields, format=form, normalize={}), missing="fill"))
-    full, short = whole(gridshard.open(FOLDER)), pickle.loads(pickle.dumps(gridshard.open(FOLDER, offsets={"y": 2})))
+    full, short = (
+        whole(gridshard.open(FOLDER)),
+        pickle.loads(pickle.dumps(gridshard.open(FOLDER, offsets={"y": 2}))),
+    )
     np.testing.assert_equal(whole(short), full | {name: full[name][:, :2] for name in ("y", "y_mask")})
     assert next(iter(short.to_torch(3, num_workers=1)))["y"].shape == (3, 2, 1, 6, 12)
     for offsets, words in ({"y": 7}, "has 6"), ({"y": 0}, "1 or more"), ({"z": 1}, "unknown field"):
@@ -150,14 +180,23 @@ def test_memmap_reads_only_the_offsets_that_are_asked_for():
 
 def test_each_epoch_draws_anew_in_every_front_end():
     write("a.nc", {"a": WALK})
-    build(config(pairs(format="memmap", latitude=[0, 30], patch=[2, 3], normalize={"method": "none"}, max_lag=3)))
+    build(
+        config(
+            pairs(format="memmap", latitude=[0, 30], patch=[2, 3], normalize={"method": "none"}, max_lag=3)
+        )
+    )
     stored, data = gridshard.open(FOLDER), gridshard.open(FOLDER, redraw=True)
     np.testing.assert_equal(whole(data), whole(stored))
     epochs = [whole(data, epoch=n) for n in (1, 2)]
     for key in "col", "label":
-        assert 0.4 < np.mean(epochs[0][key] != epochs[1][key]) and 0.4 < np.mean(epochs[0][key] != whole(stored)[key])
+        assert (
+            np.mean(epochs[0][key] != epochs[1][key]) > 0.4
+            and np.mean(epochs[0][key] != whole(stored)[key]) > 0.4
+        )
     assert set(epochs[0]["row"]) == set(whole(stored)["row"]) == {1}
-    for each in (dict(zip(epochs[0], values, strict=True)) for values in zip(*epochs[0].values(), strict=True)):
+    for each in (
+        dict(zip(epochs[0], values, strict=True)) for values in zip(*epochs[0].values(), strict=True)
+    ):
         same(each["patch2"][..., 0], patch_of(WALK[each["index"] + each["label"]], each, 2, 3))
 
     keys = {"rank": 1, "world_size": 2, "start": 12}

@@ -29,5 +29,7 @@ for day in np.datetime64("2020-06-01", "ns") + np.arange(4).astype("m8[D]"):
         "longitude_of_projection_origin": 10.0,
     }
     attributes = {"units": "mm h-1", "standard_name": "rainfall_rate", "grid_mapping": "crs"}
-    radar = xarray.Dataset({"rain": (("time", "y", "x"), rain, attributes), "crs": ((), 0, projection)}, coordinates)
+    radar = xarray.Dataset(
+        {"rain": (("time", "y", "x"), rain, attributes), "crs": ((), 0, projection)}, coordinates
+    )
     radar.to_netcdf(f"data/radar_{day.astype('M8[D]')}.nc")
