@@ -21,3 +21,7 @@ dependencies:
   - cfgrib>=0.9.15
   - python-eccodes>=2.43
   - zarr>=3.0.1
+  - aiohttp>=3.10
+  - gcsfs>=2025.9
+  - h5netcdf>=1.6
+  - s3fs>=2025.9

@@ -24,6 +24,7 @@ from gridshard.pipeline.claim import clear_up_after_earlier_run
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.scripts import script_path
 from gridshard.pipeline.targets import report_is_up_to_date, targets_of
+from gridshard.remote.access import pass_on_to_jobs
 
 ROOT = Path(__file__).parent.parent
 
@@ -101,6 +102,7 @@ def script(name):
 
 def catalog_of(target):
     whole = target.config
+    pass_on_to_jobs()
     own = targets_of(validate(Config, target.settings | {"output": whole.output}))[target.kind, target.name]
     time_mean = list(filter(whole.wants_time_mean, target.sources))
     area_bins = list(filter(whole.wants_area_weights, target.sources))

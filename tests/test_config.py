@@ -250,7 +250,7 @@ def test_the_reference_is_that_of_the_models():
 def test_the_schema_takes_the_shipped_configs_and_refuses_a_typo():
     schema = Config.model_json_schema()
     for path in [ROOT / "config.yaml", *ROOT.glob("examples/*/config.yaml")]:
-        keys = yaml.safe_load(path.read_text())
+        keys = json.loads(json.dumps(yaml.safe_load(path.read_text()), default=str))  # as editors read dates
         jsonschema.validate(keys.get("data", keys), schema)
     with pytest.raises(jsonschema.ValidationError):
         jsonschema.validate({"sources": {"s": {"file": "a.nc"}}}, schema)

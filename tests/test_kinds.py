@@ -162,7 +162,8 @@ def test_keep_selects_by_physical_values_and_is_counted(format):
 
 
 def test_the_manuals_new_kind(monkeypatch):
-    (code,) = re.findall(r"```python\n(.*?)```", (ROOT / "docs/contributing.md").read_text(), re.DOTALL)
+    section = (ROOT / "docs/contributing.md").read_text().partition("## Adding a kind")[2]
+    (code,) = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
     exec(code, vars(module := types.ModuleType("change")))
     monkeypatch.setitem(sys.modules, "gridshard.sampling.kinds.superres", module)  # under a model that exists
     build(config({"kind": "superres", "shuffle": False, "normalize": {"method": "none"}}))

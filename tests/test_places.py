@@ -67,25 +67,6 @@ def test_one_face_of_a_cube_lies_where_its_cells_say():
     close(view.latitude.values, 60 + FIELD)
 
 
-@pytest.mark.parametrize(
-    "others, attrs",
-    [
-        ({}, {"mesh": "topology", "location": "face"}),
-        (
-            {
-                "a": ("n", range(9), {"units": "degrees_north"}),
-                "b": ("n", range(9), {"units": "degrees_east"}),
-            },
-            {},
-        ),
-    ],
-)
-def test_a_mesh_is_not_taken_for_a_map(others, attrs, capsys):
-    write_any("a.nc", hours(0, 1, 2) | others | {"rain": ("time n", noise(3, 9), attrs)})
-    assert main(["init", "a.nc", "-o", "my.yaml"]) == 1
-    assert "'rain': it lies on a mesh" in capsys.readouterr().err
-
-
 def test_steps_are_never_guessed_to_be_rows(capsys):
     write_any("a.nc", hours(0, 1, 2) | {"flow": ("time gauge", noise(3, 9), {})})
     assert main(["inspect", "a.nc"]) == 1 and "no variable lies on a grid" in capsys.readouterr().err

@@ -69,7 +69,9 @@ def test_the_default_config_builds_and_its_summary_runs():
     exec(textwrap.dedent(done.stdout.partition("To read one:\n")[2]), names)
     assert names["batch"]["patch1"].shape == (32, 24, 24, 3)
     for page in "README.md", "docs/training.md":
-        text = (ROOT / page).read_text().partition("## Lightning")[0]  # the trainers need a model
+        text = re.split("## Lightning|## Forecast with it", (ROOT / page).read_text())[
+            0
+        ]  # those need a model
         exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert "Nothing to be done" in snakemake().stderr
 

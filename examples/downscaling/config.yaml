@@ -7,8 +7,8 @@ sources:
   orography: {files: data/orography.nc}
 
 splits:
-  train: {to: 2020-01-31}
-  eval: {from: 2020-02-01}
+  train: {to: 2020-01}
+  eval: {from: 2020-02}
 
 datasets:
   downscaling:
@@ -19,3 +19,4 @@ datasets:
       height: {source: orography}
     patch: [16, 16]
     stride: [8, 8]
+    format: memmap  # the tiles overlap

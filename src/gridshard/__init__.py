@@ -50,15 +50,18 @@ def open(
     records: bool = False,
     offsets: Mapping[str, int] | None = None,
     redraw: bool = False,
+    storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Open one split of a finished dataset, such as `results/datasets/NAME`.
+    """Open one split of a finished dataset, such as `results/datasets/NAME`, or a URL with `storage_options`.
 
     A sample of a `columns` dataset is one column, or with `records` a whole step. `offsets={"y": 4}` serves
     only the first four offsets of that field. With `redraw`, each epoch draws its patches anew.
     """
     from gridshard.loading.dataset import Dataset
 
-    return Dataset(folder, split, records=records, offsets=offsets, redraw=redraw)
+    return Dataset(
+        folder, split, records=records, offsets=offsets, redraw=redraw, storage_options=storage_options
+    )
 
 
 def mix(datasets: Sequence[Dataset], weights: Sequence[float] | None = None) -> Mixture:

@@ -57,7 +57,7 @@ def make_parser() -> argparse.ArgumentParser:
         subparser.set_defaults(function=f"gridshard.commands.{function}")
         return subparser
 
-    files_help = "paths, folders or quoted globs"
+    files_help = "paths, URLs, folders or quoted globs"
     inspect = command("inspect", "inspect:inspect", "show what gridshard sees in some files")
     inspect.add_argument("files", nargs="+", metavar="FILE", help=files_help)
 
@@ -67,6 +67,16 @@ def make_parser() -> argparse.ArgumentParser:
         "-o", "--output", default="gridshard.yaml", help="default: %(default)s; - only prints it"
     )
     init.add_argument("--force", action="store_true", help="replace a config that exists")
+
+    for each in inspect, init:
+        each.add_argument(
+            "--storage-option",
+            action="append",
+            default=[],
+            dest="storage_options",
+            metavar="KEY=VALUE",
+            help="for URLs, as in anon=true",
+        )
 
     run = command(
         "run",

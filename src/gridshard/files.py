@@ -8,9 +8,13 @@ import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 PARTIAL = ".partial"
+
+
+class Readable(Protocol):
+    def read_bytes(self) -> bytes: ...
 
 
 @contextmanager
@@ -64,7 +68,7 @@ def passes_checksum(content: dict[str, Any]) -> bool:
     return content.get("checksum") == _json_checksum(content)
 
 
-def read_checked_json(path: Path) -> dict[str, Any] | None:
+def read_checked_json(path: Readable) -> dict[str, Any] | None:
     """Return the JSON that `write_checked_json` wrote, or None if the file is missing or damaged."""
     try:
         content = read_json(path)
@@ -82,5 +86,5 @@ def json_bytes(content: object) -> bytes:
     return (json.dumps(content, indent=1, allow_nan=False) + "\n").encode()
 
 
-def read_json(path: Path) -> Any:
+def read_json(path: Readable) -> Any:
     return json.loads(path.read_bytes())

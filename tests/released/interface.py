@@ -15,7 +15,8 @@ MODULES = [
     "gridshard",
     *(f"gridshard.compat.{name}" for name in ("atmodist", "cbrain", "nersc", "rainbench")),
 ]
-BECAME_OPTIONAL = {("gridshard.open_source", "files")}  # a call that gives it still works
+# A call or a config that gives one of these still works.
+BECAME_OPTIONAL = {("gridshard.open_source", "files"), ("Keep", "above"), ("Keep", "fraction")}
 
 
 def python_names():
@@ -59,6 +60,8 @@ def config_keys():
     for model, described in {"Config": schema, **schema["$defs"]}.items():
         for key, each in described.get("properties", {}).items():
             yield f"config {model}.{key}" + (f" = {json.dumps(each['default'])}" if "default" in each else "")
+            if (model, key) in BECAME_OPTIONAL:
+                yield f"config {model}.{key}"
             for choice in (value for option in each.get("anyOf", [each]) for value in _choices(option)):
                 yield f"config {model}.{key}: {choice}"
 

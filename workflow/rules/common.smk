@@ -17,6 +17,7 @@ from gridshard.pipeline import declared
 from gridshard.pipeline.jobs import VERSIONS
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.targets import targets_of
+from gridshard.remote.access import pass_on_to_jobs
 from snakemake.exceptions import IncompleteCheckpointException
 from snakemake.settings.types import DeploymentMethod
 
@@ -26,6 +27,7 @@ if workflow.is_main_process:
     except GridshardError as error:
         raise WorkflowError(str(error)) from None
     TARGETS, PATHS = targets_of(SETTINGS), OutputPaths.of(SETTINGS)
+    pass_on_to_jobs()
     FOLDER, DATASETS, SOURCES = SETTINGS.output, list(SETTINGS.datasets), list(SETTINGS.sources)
 else:
     FOLDER, DATASETS = str(config.get("output") or "results"), list(config.get("datasets") or ())

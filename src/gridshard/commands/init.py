@@ -12,6 +12,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import write_bytes
+from gridshard.remote.urls import is_url
 from gridshard.sampling.splits import split_source
 from gridshard.sources.files.ranges import ChannelRanges
 from gridshard.sources.files.series import FileSeries
@@ -21,11 +22,11 @@ from gridshard.sources.stamp import find_files
 _LARGE_FRAME = 32_000_000
 
 
-def init(files: Sequence[str], output: str, force: bool) -> int:
+def init(files: Sequence[str], output: str, force: bool, storage_options: Sequence[str] = ()) -> int:
     path = Path(output)
     if output != "-" and not force and path.exists() and path.stat().st_size:
         raise GridshardError(f"{path} exists. Choose another name with -o, or replace it with --force.")
-    sources = survey(files)
+    sources = survey(files, storage_options)
     if problems := [problem for found in sources for problem in found.problems]:
         raise GridshardError("\n  ".join(problems))
     text = "\n".join(_lines(_named(sources))) + "\n"
@@ -49,7 +50,7 @@ def _list(items: Sequence[str]) -> str:
 
 def _files(files: list[str]) -> str:
     """The shell expands a glob before we see it: put it back, where it matches the very same files."""
-    if len(files) > 3:
+    if len(files) > 3 and not any(map(is_url, files)):
         start = os.path.commonprefix(files).rstrip("0123456789")
         end = os.path.commonprefix([each[len(start) :][::-1] for each in files])[::-1].lstrip("0123456789")
         try:
@@ -97,9 +98,9 @@ def _lines(sources: dict[str, Survey]) -> Iterator[str]:
         yield f"      y: {{{own}offsets: [1]}}  # one step later"
     yield from (f"      {name}: {{source: {name}}}" for name in sources if name != "input")
     patch = f"patch: [{min(128, series.grid.shape[0])}, {min(128, series.grid.shape[1])}]"
-    if series.frame_bytes > _LARGE_FRAME:
+    if series.frame_bytes > _LARGE_FRAME and not series.grid.points:
         yield from [f"    {patch}  # without it, whole frames", "    per_step: 4"]
-    else:
+    elif not series.grid.points:
         yield f"    # {patch}  # without it, whole frames"
     yield "    normalize: {method: zscore}  # fitted on train; or log1p, minmax, log_positive, none"
 
@@ -107,6 +108,8 @@ def _lines(sources: dict[str, Survey]) -> Iterator[str]:
 def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterator[str]:
     keys = found.keys
     yield f"files: {_files(keys['files'])}"
+    if options := keys.get("storage_options"):
+        yield f"storage_options: {{{', '.join(': '.join(map(_quoted, each)) for each in options.items())}}}"
     by_variable: dict[str, list[int]] = {}
     for n, channel in enumerate(series.channels):
         by_variable.setdefault(channel.variable, []).append(n)
@@ -128,6 +131,10 @@ def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterato
             yield f"# levels: [{listing(list(levels)[:3])}]  # default: all"
     if isinstance(keys.get("axes"), dict):
         yield f"axes: {{{', '.join(map(': '.join, keys['axes'].items()))}}}"
+    if series.grid.points and series.grid.latitude is None:
+        yield "# grid: mesh.nc  # the file that places these points"
+    elif series.grid.points:
+        yield "# transforms: [regrid: {resolution: 1, method: nearest}]  # from points to rows and columns"
     if "constant" in keys:
         yield "constant: true  # its one date holds at every step"
     if "duplicates" in keys:

@@ -16,8 +16,8 @@ from gridshard.units import duration_text, size_text
 _FORMATS = {"netcdf3": "NetCDF 3", "netcdf4": "NetCDF 4", "hdf5": "HDF5", "grib": "GRIB", "zarr": "Zarr"}
 
 
-def inspect(files: Sequence[str]) -> int:
-    sources = survey(files)
+def inspect(files: Sequence[str], storage_options: Sequence[str] = ()) -> int:
+    sources = survey(files, storage_options)
     for n, found in enumerate(sources, 1):
         heading = [f"Source    {n} of {len(sources)}: {listing(found.keys['files'], 3)}"] * (len(sources) > 1)
         for line in [""] * (n > 1) + heading + list(_lines(found)):
@@ -34,8 +34,8 @@ def _lines(found: Survey) -> Iterator[str]:
     if not found.headers:
         return
     formats = Counter(_FORMATS[each.variables[0].stored.format] for each in found.headers if each.variables)
-    size = size_text(sum(each.file.size for each in found.headers))
-    yield f"Files     {len(found.headers):,}, {size}" + "".join(f", {name}" for name in formats)
+    size = sum(each.file.size for each in found.headers)  # unknown for a large store on a server
+    yield ", ".join([f"Files     {len(found.headers):,}", *[size_text(size)] * bool(size), *formats])
     notes = list(found.notes)
     if isinstance(axes := found.keys.get("axes"), dict):
         notes.append(f"read with `axes: {{{', '.join(map(': '.join, axes.items()))}}}`, which `init` writes.")
@@ -63,7 +63,12 @@ def _axes(series: FileSeries) -> Iterator[str]:
     form = "regular" if grid.is_regular else "curvilinear"
     if grid.moving or grid.latitude is None:
         form = "moving" if grid.moving else "no coordinates"
-    yield f"Grid      {grid}; {form}, {'wraps' if grid.periodic else 'does not wrap'} in x"
+    form = "projected" if grid.projection or grid.degrees_from_mapping else form
+    form += f", {'wraps' if grid.periodic else 'does not wrap'} in x"
+    if grid.points:
+        form = "no areas" if grid.areas is None else "with areas"
+        form = "no coordinates: name the mesh's file with `grid`" if grid.latitude is None else form
+    yield f"Grid      {grid}; {form}"
 
     when = series.when
     steps = f"{len(series):,} step{'s' * (len(series) > 1)}"

@@ -12,6 +12,7 @@ from gridshard.config.datasets import KINDS
 from gridshard.config.root import Config
 from gridshard.config.text import KeyPath, read_document
 from gridshard.errors import GridshardError, about
+from gridshard.remote.urls import redacted
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 _MOST_MISTAKES_SHOWN = 8
@@ -77,7 +78,7 @@ def validate(model: type[AnyModel], value: object, lines: Mapping[KeyPath, int] 
     try:
         return model.model_validate(value)
     except ValidationError as error:
-        problems = list(dict.fromkeys(_describe(each, lines or {}) for each in error.errors()))
+        problems = list(dict.fromkeys(redacted(_describe(each, lines or {})) for each in error.errors()))
     if len(problems) == 1:
         raise GridshardError(problems[0])
     raise GridshardError("\n  ".join([f"{len(problems)} mistakes:", *problems[:_MOST_MISTAKES_SHOWN]]))
@@ -102,7 +103,9 @@ def _describe(error: Mapping[str, Any], lines: Mapping[KeyPath, int]) -> str:
         message = str(error["ctx"]["error"])
     else:
         plain = _PLAIN_MESSAGES.get(error["type"]) or error["msg"].replace("Input should be", "expected")
-        message = f"{plain}; found {'nothing' if error['input'] is None else repr(error['input'])[:60]}."
+        message = (
+            f"{plain}; found {'nothing' if error['input'] is None else redacted(repr(error['input']))[:60]}."
+        )
         if error["type"] == "string_type" and isinstance(error["input"], bool):
             message += " YAML reads a word such as `no` that way, so put it in quotes."
     known = (tuple(place[:n]) for n in range(len(place), 0, -1))

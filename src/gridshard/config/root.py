@@ -11,6 +11,8 @@ from gridshard.config.source import Source
 from gridshard.config.splits import Splits
 from gridshard.config.values import Size
 from gridshard.errors import about, listing, unknown
+from gridshard.remote.access import Access
+from gridshard.remote.urls import origin_of
 
 
 class Config(Model):
@@ -34,6 +36,7 @@ class Config(Model):
         if not self.datasets and not any(source.statistics for source in self.sources.values()):
             raise ValueError("there is nothing to build. Add `datasets`, or `statistics: {}` to a source.")
         check_chains(self.sources)
+        self._check_servers()
         for name, each in self.sources.items():
             self.sources[name] = each.model_copy(update={"missing": inherited_missing(self.sources, name)})
         for name, dataset in self.datasets.items():
@@ -47,6 +50,19 @@ class Config(Model):
             if None in dataset.source_names() and len(self.sources) > 1:
                 raise ValueError(f"datasets.{name}: add `source`, one of: {listing(self.sources)}.")
         return self
+
+    def _check_servers(self) -> None:
+        """A URL alone names an object, so a bucket's name must mean one bucket."""
+        servers: dict[str, dict[str, str]] = {}
+        for url, access in (pair for each in self.sources.values() for pair in each.access.items()):
+            if servers.setdefault(origin_of(url), access.public_options) != access.public_options:
+                raise ValueError(
+                    f"two sources give {origin_of(url)} different `endpoint_url`s. Give both the same."
+                )
+
+    @property
+    def access(self) -> dict[str, Access]:
+        return {url: access for each in self.sources.values() for url, access in each.access.items()}
 
     def wants_time_mean(self, source: str) -> bool:
         statistics = self.sources[source].statistics

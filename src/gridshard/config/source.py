@@ -2,11 +2,13 @@
 
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import Discriminator, Field, Tag, model_validator
+from pydantic import BeforeValidator, Discriminator, Field, PrivateAttr, Tag, model_validator
 
 from gridshard.config.base import Index, Latitudes, Longitudes, Many, Model, Name, OneOrList, PathText
 from gridshard.config.transforms import Transform
 from gridshard.config.values import Offset, Period, Start
+from gridshard.remote.access import Access, access_to
+from gridshard.remote.urls import is_url
 
 BareAxis = Literal["time", "member", "channel", "y", "x"]
 Level = Annotated[float | str, Field(union_mode="left_to_right")]
@@ -89,11 +91,21 @@ LevelsKey = Annotated[
 ]
 
 
+def _options_or_error(value: Any) -> Any:
+    if not isinstance(value, dict):  # pydantic's own message would show it
+        raise ValueError("expected keys and values, as in `{anon: true}`.")
+    return value
+
+
 class Source(Model):
     """One series of gridded fields, from files or from other sources."""
 
     files: Many[PathText] = Field(default_factory=list)
-    """The input files: a path, a glob or a list of them. A list keeps its order; a glob is sorted."""
+    """The input files: a path, a URL, a glob or a list of them. A list keeps its order; a glob is sorted."""
+    storage_options: Annotated[dict[str, Any], BeforeValidator(_options_or_error)] = Field(
+        default_factory=dict
+    )
+    """For URLs: options for fsspec, such as `anon`, `key`, `secret` and `endpoint_url`."""
     source: Many[Name] | None = None
     """Instead of `files`: another source, or several on one grid to join at their common steps."""
     transforms: Annotated[list[Transform], OneOrList()] = Field(default_factory=list)
@@ -106,6 +118,8 @@ class Source(Model):
     """The lead times to read, by value and in this order. Default: all."""
     axes: AxesKey | None = None
     """The names of axes, which override detection. For a bare array, a list of its axes in order."""
+    grid: PathText | None = None
+    """A NetCDF file with the mesh, for values at points whose own files lack its coordinates or areas."""
     crop: Crop | None = None
     """The part of the grid to keep. Statistics and row and column numbers all refer to the cropped grid."""
     duplicates: Literal["error", "first", "last"] = "error"
@@ -141,6 +155,31 @@ class Source(Model):
     extent: Extent | None = None
     """The coordinates of a bare array's grid. Default: global, row 0 north, column 0 at 0 degrees east."""
 
+    _access: dict[str, Access] | None = PrivateAttr(None)
+
+    @property
+    def access(self) -> dict[str, Access]:
+        """What it takes to reach each URL in `files`. No dump of the source holds it."""
+        return self._access or {}
+
+    @model_validator(mode="after")
+    def _secrets_set_apart(self) -> Self:
+        if self._access is not None:
+            return self
+        if any(map(is_url, self.other_files())):
+            raise ValueError("a mesh or a file of weights must be local. Download it first.")
+        self._access = {}
+        for n, url in [(n, each) for n, each in enumerate(self.files) if is_url(each)]:
+            self.files[n], access = access_to(url, self.storage_options)
+            if self._access.setdefault(self.files[n], access) != access:
+                raise ValueError(
+                    f"{self.files[n]} is listed twice, with different logins or queries. List it once."
+                )
+        public = Access(self.storage_options).public_options
+        self.storage_options.clear()
+        self.storage_options.update(public)
+        return self
+
     @model_validator(mode="before")
     @classmethod
     def _has_files_or_sources(cls, given: Any) -> Any:
@@ -169,7 +208,9 @@ class Source(Model):
             raise ValueError("`axes` must name y and x, and no axis twice.")
         if self.start is not None and self.step is None:
             raise ValueError("`start` needs `step`, as in `step: 6h`.")
-        self._refuse_any(["levels", "leads"], "needs coordinates, which a bare array lacks. Remove it.")
+        self._refuse_any(
+            ["levels", "leads", "grid"], "needs coordinates, which a bare array lacks. Remove it."
+        )
         return self
 
     def other_sources(self) -> list[str]:
@@ -180,8 +221,10 @@ class Source(Model):
             )
         )
 
-    def weight_files(self) -> list[str]:
-        return [each.regrid.weights for each in self.transforms if each.regrid and each.regrid.weights]
+    def other_files(self) -> list[str]:
+        """Its mesh, and its weights for regridding."""
+        weights = (each.regrid.weights for each in self.transforms if each.regrid)
+        return list(filter(None, [self.grid, *weights]))
 
     def _refuse_any(self, keys: list[str], reason: str) -> None:
         for key in keys:

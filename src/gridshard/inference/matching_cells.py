@@ -8,12 +8,15 @@ from gridshard.config.source import Crop
 from gridshard.errors import GridshardError, collected_warnings
 from gridshard.sources.align import RowsAndCols, choose_cells, match_cells
 from gridshard.sources.grid import Grid, wrap_degrees
+from gridshard.sources.points import match_points
 
 
 def training_cells(new: Grid, trained: Grid, crop: Crop | None) -> RowsAndCols:
     """Where each row and column of `trained`, which is after `crop`, lies in `new`."""
     if trained.moving and new.moving:
         new, trained = Grid(new.shape), Grid(trained.shape)
+    if trained.points and new.points:
+        return np.arange(1), _training_points(new, trained)
     try:
         return match_cells(trained, new)
     except ValueError as error:
@@ -25,6 +28,20 @@ def training_cells(new: Grid, trained: Grid, crop: Crop | None) -> RowsAndCols:
             continue
         return rows[own_rows], cols[own_cols]
     raise GridshardError(f"their grid is not training's: {why}. Regrid them to training's grid.")
+
+
+def _training_points(new: Grid, trained: Grid) -> np.ndarray:
+    """New files may lack the mesh that `grid` gave training's. Their points then go by position."""
+    ours, theirs = dict(trained.place), dict(new.place)
+    by_position = new.latitude is None or trained.latitude is None
+    try:
+        for key in ours.keys() & theirs.keys() if by_position else ():
+            if ours[key] != theirs[key]:
+                raise ValueError(f"its {key} is {theirs[key]}, not {ours[key]}")
+        assert trained.x is not None
+        return trained.x.astype(np.intp) if by_position else match_points(trained, new)
+    except ValueError as error:
+        raise GridshardError(f"their points are not training's: {error}. Regrid them to those.") from None
 
 
 def _candidates(new: Grid, trained: Grid, crop: Crop) -> list[RowsAndCols]:

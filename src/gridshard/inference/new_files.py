@@ -1,6 +1,6 @@
 """Reading new files as the series that training's files made, or saying why they are not that."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from gridshard.config.load import validate
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError, listing, warn
+from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.inference.matching_cells import training_cells
 from gridshard.inference.stand_ins import NamedFiles
 from gridshard.sources.calendars import same_dates
@@ -48,16 +48,22 @@ def read_new_files(files: Any, source: Source, trained: NamedFiles, needed: Coll
 
 def _settings(files: Any, source: Source, channels: Sequence[Channel], wanted: Sequence[Channel]) -> Source:
     """Levels and cells are chosen afterwards, by name and by place."""
-    keys: dict[str, Any] = {"files": validate(Source, {"files": files}).files, "crop": None, "periodic": None}
+    given = dict(files) if isinstance(files, Mapping) else {"files": files}
+    for key in given.keys() - {"files", "storage_options"}:
+        raise unknown("key", str(key), ["files", "storage_options"])
+    new = validate(Source, given)
+    keys: dict[str, Any] = dict(source) | {"files": new.files, "crop": None, "grid": None}
     if source.array:
-        return source.model_copy(update=keys | {"periodic": source.periodic})
+        return new.model_copy(update=keys)
     others, own = (
         {name for each in some for name in (each.name, each.variable)} for some in (channels, wanted)
     )
     for key in "scale", "offset", "units", "fill_values":
         keys[key] = {name: each for name, each in getattr(source, key).items() if name not in others - own}
     variables = list(dict.fromkeys(each.variable for each in wanted))
-    return source.model_copy(update=keys | {"variables": variables, "levels": None, "leads": None})
+    return new.model_copy(
+        update=keys | {"variables": variables, "levels": None, "leads": None, "periodic": None}
+    )
 
 
 def _with_training_names(headers: Sequence[Header], wanted: Sequence[Channel]) -> list[Header]:

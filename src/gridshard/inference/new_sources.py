@@ -13,6 +13,7 @@ from gridshard.inference.new_files import read_new_files
 from gridshard.inference.stand_ins import NamedFiles, times_around, without_values
 from gridshard.layouts.preparation import LearnedEntry
 from gridshard.predictions.metadata import Metadata
+from gridshard.remote.path import Location
 from gridshard.sampling.recipe import Field
 from gridshard.sampling.sources import SourceBuilder
 from gridshard.sampling.splits import SplitSource
@@ -105,7 +106,7 @@ class NewSources:
             times = times_around(trained, self._new[name].times if name in self._new else None, first, last)
             if not trained.calendar:
                 times = undated.times if undated else np.arange(_UNDATED_STEPS)
-            found[name] = without_values(name, trained, self._metadata.folder, times)
+            found[name] = without_values(name, trained, Path(str(self._metadata.folder)), times)
             if undated and not trained.constant:
                 found[name] = replace(found[name], follows=undated.follows)
         return found
@@ -115,7 +116,7 @@ class NewSources:
         return SourceBuilder(sources, {SPLIT: 1.0}, files, is_preview=not has_values, learned=self._learned)
 
 
-def _learned(entry: LearnedEntry, folder: Path) -> Learned:
+def _learned(entry: LearnedEntry, folder: Location) -> Learned:
     file = Fitted(str(folder / entry.file.file), entry.file.file, entry.file.bytes) if entry.file else None
     return Learned(entry.grid.load(folder), file, entry.dates)
 

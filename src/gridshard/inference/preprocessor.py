@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     import xarray
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
+NewFiles = Paths | Mapping[str, Paths | Mapping[str, Any]]
 
 
 class Preprocessor(FeatureMethods):
@@ -37,20 +38,19 @@ class Preprocessor(FeatureMethods):
     def __repr__(self) -> str:
         return f"<gridshard preprocessor {self._path}, of the dataset '{self._metadata.description.name}'>"
 
-    def inputs(
-        self, files: Mapping[str, Paths] | Paths, fields: Sequence[str] | None = None, time: Any = None
-    ) -> Batch:
+    def inputs(self, files: NewFiles, fields: Sequence[str] | None = None, time: Any = None) -> Batch:
         """One batch of whole frames, with a sample for each anchor at which the `fields` fit.
 
-        `files` has a path, a glob or a list for each source that they need. `time` is "latest", or the date
-        of one anchor. Forcings and constants need no file.
+        `files` has a path, a glob or a list for each source that they need, or its `files` and
+        `storage_options`. `time` is "latest", or the date of one anchor.
+        Forcings and constants need no file.
         """
         return new_inputs(self._metadata, files, self._features(fields), time, {})
 
     def forecast(
         self,
         model: Callable[[dict[str, Any]], Any],
-        files: Mapping[str, Paths] | Paths,
+        files: NewFiles,
         steps: int | None = None,
         *,
         time: Any = "latest",

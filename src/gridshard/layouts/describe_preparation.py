@@ -20,7 +20,7 @@ from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.transforms.fitted import Fitted, Learned
 
-_ARRAYS = ("latitude", "longitude", "y", "x")
+_ARRAYS = ("latitude", "longitude", "y", "x", "areas")
 
 
 @dataclass(frozen=True)
@@ -90,7 +90,9 @@ def describe_preparation(
 
 
 def _write_grid(grid: Grid, staging: Path, name: str) -> GridEntry:
-    keys = {key: getattr(grid, key) for key in GridEntry.model_fields if getattr(grid, key, None)}
+    keys = {
+        key: value for key in GridEntry.model_fields if key != "coordinates" and (value := getattr(grid, key))
+    }
     if arrays := {key: values for key in _ARRAYS if (values := getattr(grid, key)) is not None}:
         np.savez(content := io.BytesIO(), **arrays)
         keys["coordinates"] = write_file(staging, name, content.getvalue())

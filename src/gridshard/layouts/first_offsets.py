@@ -26,6 +26,7 @@ class FirstOffsets(Samples):
     def __init__(self, parent: Samples, offsets: Mapping[str, int]) -> None:
         self._parent = parent
         self.features, self.threaded_bytes = shortened(parent.features, offsets), parent.threaded_bytes
+        self.part_bytes = parent.part_bytes
 
     def __len__(self) -> int:
         return len(self._parent)

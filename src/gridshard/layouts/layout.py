@@ -14,6 +14,7 @@ if TYPE_CHECKING:  # the loaders import this module, and need few of these
     from gridshard.layouts.manifest import Manifest, Split, SplitFiles, SplitOutline
     from gridshard.layouts.samples import Samples
     from gridshard.records.entries import FileEntry
+    from gridshard.remote.path import Location
     from gridshard.sampling.recipe import Anchors, Feature, Recipe, SampleSchema
     from gridshard.sampling.splits import SplitSource
 
@@ -107,7 +108,7 @@ class Layout(Protocol):
     def counts(self, folder: Path, split: Split) -> Iterator[SampleCount]:
         """For `verify`: the samples in each of a split's files."""
 
-    def open(self, folder: Path, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> Samples:
+    def open(self, folder: Location, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> Samples:
         """`offsets` says, for some fields, how many of their first offsets to serve."""
 
     def label(self, manifest: Manifest) -> str:

@@ -13,6 +13,7 @@ from gridshard.ownership import DAMAGED, set_aside
 from gridshard.records.blocks import BlockEntry
 from gridshard.records.entries import FileEntry, ManifestModel, file_entries, measure_file
 from gridshard.records.shards import ShardEntry
+from gridshard.remote.path import Location
 from gridshard.sampling.recipe import Feature, Recipe
 from gridshard.sampling.splits import AppliedTransform
 
@@ -136,11 +137,11 @@ class Manifest(DatasetOutline):
         return "train" if "train" in self.splits else next(iter(self.splits))
 
 
-def read_manifest(folder: Path, name: str = MANIFEST) -> Manifest:
+def read_manifest(folder: Location, name: str = MANIFEST) -> Manifest:
     return Manifest.model_validate(read_manifest_json(folder, name))
 
 
-def read_manifest_json(folder: Path, name: str = MANIFEST) -> dict[str, Any]:
+def read_manifest_json(folder: Location, name: str = MANIFEST) -> dict[str, Any]:
     """The manifest as it is stored. Its format version and its checksum have been checked."""
     path = folder / name
     try:
@@ -148,6 +149,8 @@ def read_manifest_json(folder: Path, name: str = MANIFEST) -> dict[str, Any]:
         version = int(content["format_version"])
     except (FileNotFoundError, NotADirectoryError):
         raise _absent(folder) from None
+    except GridshardError:
+        raise
     except (ValueError, KeyError, TypeError):
         raise GridshardError(f"{path} is damaged. Run the workflow again.") from None
     if version > FORMAT_VERSION:
@@ -164,8 +167,8 @@ def write_manifest(folder: Path, manifest: Manifest) -> None:
     write_checked_json(folder / MANIFEST, manifest.model_dump(mode="json", exclude_unset=True))
 
 
-def _absent(folder: Path) -> GridshardError:
-    if (folder / SET_ASIDE_MANIFEST).exists():
+def _absent(folder: Location) -> GridshardError:
+    if isinstance(folder, Path) and (folder / SET_ASIDE_MANIFEST).exists():
         return GridshardError(
             f"{folder} is damaged. `gridshard verify` says how; run the workflow to rebuild it."
         )

@@ -2,13 +2,13 @@
 
 import io
 import re
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 from pydantic import Field
 
 from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
+from gridshard.remote.path import Location
 from gridshard.sources.grid import Grid, Place
 from gridshard.sources.series import Channel
 
@@ -17,7 +17,7 @@ STATISTICS = "preparation/statistics.json"
 
 
 class GridEntry(ManifestModel):
-    """A Grid. Its `latitude`, `longitude`, `y` and `x` are in a file, as far as it has them."""
+    """A Grid. Its `latitude`, `longitude`, `y`, `x` and `areas` are in a file, as far as it has them."""
 
     shape: tuple[int, int]
     coordinates: FileEntry | None = None
@@ -27,8 +27,10 @@ class GridEntry(ManifestModel):
     longitudes_from_zero: bool = False
     place: Place = ()
     cf_attributes: str = ""
+    degrees_from_mapping: bool = False
+    points: bool = False
 
-    def load(self, folder: Path) -> Grid:
+    def load(self, folder: Location) -> Grid:
         keys: dict[str, Any] = {key: value for key, value in self if key != "coordinates"}
         if self.coordinates:
             keys |= np.load(io.BytesIO(load_bytes(folder, self.coordinates)), allow_pickle=False)

@@ -13,7 +13,6 @@ from gridshard.records.example import Batch
 from gridshard.sampling.recipe import Feature
 from gridshard.threads import ordered_map
 
-_PART_BYTES = 1_000_000  # decoded at a time, to stay in the cache
 _ALIGNMENT = 64  # TensorFlow takes such an array without copying it
 
 
@@ -24,6 +23,7 @@ class Samples(Protocol):
     """
 
     threaded_bytes: int = 0  # from this size on, a sample is mostly read without the GIL
+    part_bytes: int = 1_000_000  # filled at a time, to stay in the cache
     features: Mapping[str, Feature]  # every length in their shapes is known
 
     @abstractmethod
@@ -58,7 +58,7 @@ def sample_bytes(samples: Samples) -> int:
 
 def read(samples: Samples, positions: np.ndarray, threads: int = 1) -> Batch:
     batch = {name: _empty(len(positions), feature) for name, feature in samples.features.items()}
-    at_once = max(1, _PART_BYTES // sample_bytes(samples))
+    at_once = max(1, samples.part_bytes // sample_bytes(samples))
 
     def fill(start: int) -> None:
         part = slice(start, start + at_once)

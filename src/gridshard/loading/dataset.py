@@ -21,6 +21,7 @@ from gridshard.loading.prefetch import Prefetch, batches
 from gridshard.predictions.methods import FeatureMethods
 from gridshard.predictions.preprocessor_file import write_preprocessor
 from gridshard.records.example import Batch
+from gridshard.remote.path import located
 from gridshard.sampling.recipe import Feature
 
 if TYPE_CHECKING:
@@ -45,8 +46,9 @@ class Dataset(FeatureMethods):
         records: bool = False,
         offsets: Mapping[str, int] | None = None,
         redraw: bool = False,
+        storage_options: Mapping[str, Any] | None = None,
     ) -> None:
-        self._metadata = DatasetMetadata(Path(folder).expanduser().resolve(), split)
+        self._metadata = DatasetMetadata(located(folder, storage_options or {}), split)
         self._samples = open_samples(self._metadata, records, offsets or {}, redraw)
 
     @classmethod

@@ -1,7 +1,6 @@
 """The metadata of a dataset in its folder."""
 
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 from gridshard.errors import GridshardError
@@ -10,6 +9,7 @@ from gridshard.layouts.manifest import Manifest, read_manifest_json
 from gridshard.layouts.preparation import GridEntry, SeriesEntry
 from gridshard.layouts.stored import check_same_build, load_coordinates
 from gridshard.predictions.metadata import Description, Metadata
+from gridshard.remote.path import Location
 from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel
 
@@ -19,7 +19,7 @@ _MONTH = 28 * 86400
 class DatasetMetadata(Metadata):
     """Describes one split of a finished dataset. Unpickling it opens the folder again."""
 
-    def __init__(self, folder: Path, split: str) -> None:
+    def __init__(self, folder: Location, split: str) -> None:
         self.split, self.manifest_json = split, read_manifest_json(folder)
         self.manifest = manifest = Manifest.model_validate(self.manifest_json)
         if split not in manifest.splits:
@@ -37,7 +37,7 @@ class DatasetMetadata(Metadata):
         super().__init__(folder, description)
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _reopen, (str(self.folder), self.split, self.manifest.build)
+        return _reopen, (self.folder, self.split, self.manifest.build)
 
     def source(self, name: str) -> SeriesEntry:
         """Release 1.0 kept no variables or levels, so each of its channels counts as a variable."""
@@ -70,7 +70,7 @@ class DatasetMetadata(Metadata):
         )
 
 
-def _reopen(folder: str, split: str, build: str) -> DatasetMetadata:
-    metadata = DatasetMetadata(Path(folder), split)
+def _reopen(folder: Location, split: str, build: str) -> DatasetMetadata:
+    metadata = DatasetMetadata(folder, split)
     check_same_build(metadata.folder, metadata.manifest, build)
     return metadata

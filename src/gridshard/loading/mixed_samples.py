@@ -96,6 +96,7 @@ class MixedSamples(Samples):
         self._parts, self._order = parts, MixedOrder(tuple(each.order for each in parts), shares)
         self.features = {**parts[0].features, DATASET: INTEGER}
         self.threaded_bytes = max(each.threaded_bytes for each in parts)
+        self.part_bytes = max(each.part_bytes for each in parts)
 
     def __len__(self) -> int:
         return len(self._order)

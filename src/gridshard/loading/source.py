@@ -29,4 +29,5 @@ def open_view(keys: Mapping[str, Any], config: str | os.PathLike[str] | None) ->
         with about(subject_of(name)):
             files[name] = merge_headers(scan_source(sources[name]), sources[name])
     builder = SourceBuilder(sources, whole.splits if whole else {"train": 1.0}, files)
-    return as_data_array(builder.build(_UNNAMED).series)
+    access = {pattern: each for name in files for pattern, each in sources[name].access.items()}
+    return as_data_array(builder.build(_UNNAMED).series, access)

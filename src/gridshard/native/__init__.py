@@ -49,6 +49,7 @@ def _load() -> ctypes.CDLL | None:
     f4, f8, i4, i8, u1, u4, flags = map(_ArrayArgument, ("f4", "f8", "i4", "i8", "u1", "u4", "?"))
     signatures: dict[str, tuple[Any, ...]] = {  # the return type, then the argument types
         "row_moments": (None, f4, f4, size, size, f8, size, f8),
+        "cell_sums": (None, f4, f4, size, size, f8, size, ctypes.c_double, f8),
         "mark_keys": (None, u4, size, flags),
         "tally": (None, u4, size, i4, size, ctypes.c_uint64, i8),
         "unshuffle": (None, u1, u1, size, size),

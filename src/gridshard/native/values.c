@@ -107,6 +107,38 @@ VECTORIZED void row_moments(const float *rows, const float *before, size_t count
     for (int n = 0; n < 8; n++) out[n] = found[n];
 }
 
+/* As row_moments, where each cell has a weight of its own and `area` is (height, width). `out` takes the sums
+ * of the weights, and of the weighted distances from `origin` and their squares. */
+VECTORIZED void cell_sums(const float *rows, const float *before, size_t count, size_t width, const double *area,
+                          size_t height, double origin, double *out) {
+    double weights[LANES] = {0}, total[LANES] = {0}, squares[LANES] = {0};
+    for (size_t n = 0; n < count; n++) {
+        const float *row = rows + n * width, *earlier = before ? before + n * width : NULL;
+        const double *own = area + n % height * width;
+#define WEIGH(lane, at, from)                                                                       \
+    {                                                                                               \
+        const double value = value_at(row, from, at), whole = own[at], distance = value - origin;   \
+        const int valid = fabs(value) < INFINITY;                                                   \
+        const double weight = valid ? whole : 0, apart = valid ? distance : 0;                      \
+        weights[lane] += weight;                                                                    \
+        total[lane] += weight * apart;                                                              \
+        squares[lane] += weight * apart * apart;                                                    \
+    }
+        size_t start = 0;
+        for (; earlier && start + LANES <= width; start += LANES) {
+#pragma GCC unroll 1
+            for (int lane = 0; lane < LANES; lane++) WEIGH(lane, start + lane, earlier)
+        }
+        for (; start + LANES <= width; start += LANES) {
+#pragma GCC unroll 1
+            for (int lane = 0; lane < LANES; lane++) WEIGH(lane, start + lane, NULL)
+        }
+        for (size_t lane = 0; start + lane < width; lane++) WEIGH(lane, start + lane, earlier)
+    }
+    out[0] = out[1] = out[2] = 0;
+    for (int lane = 0; lane < LANES; lane++) out[0] += weights[lane], out[1] += total[lane], out[2] += squares[lane];
+}
+
 void mark_keys(const uint32_t *bits, size_t count, uint8_t *used) {
 #pragma GCC unroll 8
     for (size_t n = 0; n < count; n++) used[bits[n] >> 16] = 1;

@@ -9,7 +9,7 @@ from gridshard.sampling.plan import Block
 from gridshard.sources.files.gather import AXES
 from gridshard.sources.files.series import FileSlice
 from gridshard.sources.series import Series
-from gridshard.sources.slabs import SLAB_BYTES
+from gridshard.sources.slabs import REMOTE_SLABS, SLAB_BYTES
 from gridshard.transforms.fitted import Fit
 
 _BYTES_PER_CUT = 300  # a patch's lines in a plan and its tables
@@ -73,4 +73,5 @@ def _size(series: Series) -> int:
 
 def _reader_memory(series: Series) -> int:
     """A reader holds a slab or a band of chunks as stored, as decoded, and in float64 to unpack it."""
-    return 4 * max(SLAB_BYTES, series.chunking.frames * series.frame_bytes) + series.chunking.working_bytes
+    each = 4 * max(SLAB_BYTES, series.chunking.frames * series.frame_bytes) + series.chunking.working_bytes
+    return each * (REMOTE_SLABS if series.chunking.remote else 1)

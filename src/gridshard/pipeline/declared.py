@@ -13,6 +13,7 @@ from gridshard.pipeline.jobs import Job
 from gridshard.pipeline.scripts import script_path
 from gridshard.pipeline.snapshots import is_glob
 from gridshard.pipeline.targets import Target, published_with
+from gridshard.remote.urls import is_url
 
 _OWN_FOLDER = Path(".snakemake/gridshard")
 _SNAKEMAKE_SYNTAX = re.compile(r"[{}<>]")  # wildcards and path variables, which cannot be escaped
@@ -58,7 +59,7 @@ def link_output(output: str, create: bool) -> None:
 def source_files(target: Target, is_made_by_a_rule: Callable[[str], bool]) -> list[str]:
     """Each listed file, and what each glob or folder holds now. A folder that a rule makes counts as one."""
     paths = []
-    for pattern in target.patterns:
+    for pattern in (each for each in target.patterns if not is_url(each)):  # the snapshot covers those
         stands_for_files = is_glob(pattern) or (os.path.isdir(pattern) and not is_made_by_a_rule(pattern))
         paths += [each.path for each in target.inputs.stamps(pattern)] if stands_for_files else [pattern]
     return _declarable(paths)

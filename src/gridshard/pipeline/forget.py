@@ -14,6 +14,7 @@ from gridshard.ownership import keyed_files
 from gridshard.pipeline.intermediates import read_job
 from gridshard.pipeline.jobs import VERSIONS, JobId
 from gridshard.pipeline.paths import OUTDATED, OutputPaths
+from gridshard.remote.server import ServerFailure
 from gridshard.sources.stamp import matching_files
 
 
@@ -45,8 +46,9 @@ def outdate_targets(paths: OutputPaths, files: Collection[str]) -> None:
     """Marks each target that was made from one of these files. The next run that wants it builds it again."""
     is_meant = _is_one_of(files)
     for folder, snapshot in _published(paths):
-        if any(is_meant(path) for pattern in snapshot.inputs for path in matching_files(pattern)):
-            (folder / OUTDATED).touch()
+        with suppress(ServerFailure):  # another config's URL, which this run has no keys for
+            if any(is_meant(path) for pattern in snapshot.inputs for path in matching_files(pattern)):
+                (folder / OUTDATED).touch()
 
 
 def _published(paths: OutputPaths) -> Iterator[tuple[Path, Snapshot]]:

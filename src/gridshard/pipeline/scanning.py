@@ -21,7 +21,7 @@ from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.targets import Target
 from gridshard.sources.files.header import Header
 from gridshard.sources.files.scan import scan_source
-from gridshard.sources.stamp import change_mark, matching_files
+from gridshard.sources.stamp import change_mark, for_each, is_zarr, matching_files
 
 
 class InputScan:
@@ -32,12 +32,12 @@ class InputScan:
         }
         self._paths = target.paths
         self._files = {
-            name: [path for pattern in source.files for path in matching_files(pattern)]
+            name: [path for own in for_each(matching_files, source.files).values() for path in own]
             for name, source in self._sources.items()
         }
-        self._marks = {path: change_mark(path) for files in self._files.values() for path in files}
+        self._marks = for_each(change_mark, (path for files in self._files.values() for path in files))
         self._given_marks = {path: change_mark(path) for path in target.given_files}
-        self.zarr_marks = {path: mark for path, mark in self._marks.items() if os.path.isdir(path)}
+        self.zarr_marks = {path: mark for path, mark in self._marks.items() if is_zarr(path)}
 
     def headers(self, forced_run: str | None, threads: int) -> dict[str, list[Header]]:
         """Per source. `forced_run` names the run, if that is to trust nothing from earlier ones."""
@@ -97,7 +97,7 @@ def _changed_while_read(files: list[str]) -> GridshardError:
 
 
 def _changed(marks: Mapping[str, int]) -> list[str]:
-    return [path for path, mark in marks.items() if change_mark(path) != mark]
+    return [path for path, mark in for_each(change_mark, marks).items() if marks[path] != mark]
 
 
 def _mark_file(paths: OutputPaths, store: str) -> Path:

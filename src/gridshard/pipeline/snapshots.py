@@ -12,7 +12,8 @@ from pathlib import Path
 
 from gridshard.digest import digest
 from gridshard.layouts.manifest import Snapshot
-from gridshard.sources.stamp import FileStamp, matching_files, stamp
+from gridshard.remote.urls import is_url
+from gridshard.sources.stamp import FileStamp, for_each, matching_files, stamp
 
 _ABSENT = ""
 
@@ -41,7 +42,7 @@ class InputState:
                 del self._stamps[pattern], self._digests[pattern]
 
     def snapshot(self, settings: str, patterns: Iterable[str], given: Iterable[str]) -> Snapshot:
-        inputs = {pattern: self._digest(pattern) for pattern in patterns}
+        inputs = for_each(self._digest, patterns)
         return Snapshot(
             settings=settings, inputs=inputs, given={path: _content_digest(path) for path in given}
         )
@@ -52,10 +53,14 @@ class InputState:
             return False
         now = self.snapshot(settings, recorded.inputs, recorded.given)
         return all(
-            found[path] == expected or (path in may_be_gone and not (os.path.lexists(path) or is_glob(path)))
+            found[path] == expected or (path in may_be_gone and _is_deleted(path))
             for before, found in ((recorded.inputs, now.inputs), (recorded.given, now.given))
             for path, expected in before.items()
         )
+
+
+def _is_deleted(path: str) -> bool:
+    return not (is_url(path) or os.path.lexists(path) or is_glob(path))
 
 
 def is_glob(pattern: str) -> bool:

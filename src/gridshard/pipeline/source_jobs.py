@@ -202,7 +202,7 @@ class PlannedSources:
         for name, own in options.items():
             behind = made_from(config.sources, name)
             inputs = [file for each in behind if each in files for file in files[each].input_files()]
-            inputs += [stamp(path) for each in behind for path in config.sources[each].weight_files()]
+            inputs += [stamp(path) for each in behind for path in config.sources[each].other_files()]
             unique = list(dict.fromkeys(inputs))
             self.jobs[name] = SourceJobs(
                 builder.build(name), unique, own, name in from_store, self.prepared, graph

@@ -25,6 +25,7 @@ from gridshard.pipeline.jobs import VERSIONS
 from gridshard.pipeline.own_files import own_in_statistics
 from gridshard.pipeline.paths import OUTDATED, OutputPaths
 from gridshard.pipeline.snapshots import InputState
+from gridshard.remote.access import grant
 from gridshard.stats.stored import is_of_release_1_0, time_mean_is_sound
 
 
@@ -75,7 +76,7 @@ class Target(ABC):
     @property
     def patterns(self) -> list[str]:
         sources = (self.config.sources[name] for name in self.needed_sources)
-        return [pattern for source in sources for pattern in (*source.files, *source.weight_files())]
+        return [pattern for source in sources for pattern in (*source.files, *source.other_files())]
 
     @property
     def given_files(self) -> list[str]:
@@ -222,6 +223,7 @@ def published_with(constants: str) -> str:
 
 def targets_of(config: Config) -> dict[tuple[str, str], Target]:
     """All that can be asked for, by kind and name."""
+    grant(config.access)
     inputs = InputState()
     datasets = [DatasetTarget(name, config, inputs) for name in config.datasets]
     statistics = [StatisticsTarget(name, config, inputs) for name in config.sources]

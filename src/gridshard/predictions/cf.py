@@ -207,15 +207,20 @@ def _levels(dim: str, values: np.ndarray, units: str) -> xarray.Variable:
 def _grid(grid: Grid) -> tuple[list[str], _Coordinates]:
     """The grid's two dimensions, and its coordinates. `crs` is among those if the projection is known."""
     degrees = {} if grid.moving else {"latitude": grid.latitude, "longitude": grid.longitude}
-    placed = {}
+    placed, is_plain = {}, grid.is_regular and grid.y is None  # Mercator's grid is regular, and projected
     for name, values in degrees.items():
         attributes = {"standard_name": name, "units": _DEGREES[name]}
-        if values is not None and grid.is_regular:
+        if values is not None and is_plain:
             placed[name] = xarray.Variable(name, _without_jump(values.ravel()), attributes)
         elif values is not None:
-            placed[name] = xarray.Variable(("y", "x"), values, attributes)
-    if grid.is_regular and placed:
+            placed[name] = xarray.Variable(("y", "x"), np.broadcast_to(values, grid.shape), attributes)
+    if is_plain and placed:
         return list(placed), placed
+    if grid.points and grid.x is not None:
+        numbers = xarray.Variable(
+            "x", grid.x.astype(np.int32), {"long_name": "position in the source's files"}
+        )
+        return ["y", "x"], placed | {"x": numbers}
     described: dict[str, Any] = json.loads(grid.cf_attributes or "{}")
     if grid.projection:
         import pyproj

@@ -5,7 +5,6 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -17,6 +16,7 @@ from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, unknown
 from gridshard.layouts.preparation import Preparation, SeriesEntry
 from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
+from gridshard.remote.path import Location
 from gridshard.sampling.features import sum_divisors
 from gridshard.sampling.offsets import offsets_of, seconds_of
 from gridshard.sampling.recipe import Feature, Field, Recipe
@@ -49,7 +49,7 @@ class Leads:
 class Metadata:
     """`folder` holds the files that the description lists."""
 
-    def __init__(self, folder: Path, description: Description) -> None:
+    def __init__(self, folder: Location, description: Description) -> None:
         self.folder, self.description = folder, description
         self.features, self.recipe = description.features, description.recipe
         self.normalization = from_json(json.loads(load_bytes(folder, description.normalization)))

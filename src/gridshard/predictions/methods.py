@@ -32,16 +32,17 @@ class FeatureMethods:
         return list(self._metadata.array(feature)[0].channels)
 
     def coords(self, feature: str) -> dict[str, np.ndarray]:
-        """The latitude and longitude of the feature's whole grid.
+        """The `latitude` and `longitude` of the feature's whole grid, and a projected one's `y` and `x`.
 
-        They are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
+        Degrees are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
         """
         grid = self._metadata.source_grid(self._metadata.array(feature)[1].source)
-        if grid.moving or grid.latitude is None or grid.longitude is None:
-            return {}
-        degrees = {"latitude": grid.latitude, "longitude": grid.longitude}
+        found = {} if grid.moving else {"latitude": grid.latitude, "longitude": grid.longitude}
+        found |= {} if grid.points else {"y": grid.y, "x": grid.x}
         return {
-            name: (each.ravel() if grid.is_regular else each).astype("f8") for name, each in degrees.items()
+            name: (each.ravel() if grid.is_regular else each).astype("f8")
+            for name, each in found.items()
+            if each is not None
         }
 
     def normalize(self, feature: str, values: ArrayLike) -> np.ndarray:
@@ -69,9 +70,7 @@ class FeatureMethods:
         """Each cell's area as float32 (y, x), over the feature's whole grid and with a mean of 1."""
         grid = self._metadata.grid(feature)[0]
         if (weights := grid.area_weights()) is None:
-            raise GridshardError(
-                f"the grid of '{feature}' has no fixed latitudes and longitudes, and so no areas."
-            )
+            raise grid.why_no_areas(f"`area_weights` of '{feature}'")
         weights = np.broadcast_to(weights, grid.shape)
         return (weights / weights.mean()).astype(np.float32)
 

@@ -15,7 +15,7 @@ from gridshard.files import json_bytes, replacing
 from gridshard.layouts.manifest import NewerFormat
 from gridshard.layouts.preparation import FILE_NAMES, STATISTICS
 from gridshard.predictions.metadata import Description, Metadata
-from gridshard.records.entries import FileEntry, damaged, file_entries, measure_file
+from gridshard.records.entries import FileEntry, damaged, file_entries, load_bytes, measure_file
 
 FORMAT_VERSION = 1
 _DESCRIPTION = "preprocessor.json"
@@ -36,8 +36,11 @@ def write_preprocessor(path: Path, metadata: Metadata) -> None:
             archive.writestr(_DESCRIPTION, json_bytes(versions | description.model_dump(mode="json")))
             archive.writestr(STATISTICS, statistics)
             for each in _listed(description) - {entry}:
-                _check(metadata.folder / each.file, each)
-                archive.write(metadata.folder / each.file, each.file)
+                if isinstance(metadata.folder, Path):  # a climatology may not fit in memory
+                    _check(metadata.folder / each.file, each)
+                    archive.write(metadata.folder / each.file, each.file)
+                else:
+                    archive.writestr(each.file, load_bytes(metadata.folder, each))
             archive.comment = bytes(_CHECKSUM_BYTES)
         checksum = _checksum(partial)
         with partial.open("r+b") as file:

@@ -12,6 +12,7 @@ from pydantic import BaseModel, ConfigDict
 
 from gridshard.errors import GridshardError
 from gridshard.files import write_bytes
+from gridshard.remote.path import Location
 
 # NumPy parses a header with `ast`, which some releases of Python 3.11 cannot do on two threads at once.
 _HEADER_LOCK = threading.Lock()
@@ -57,7 +58,7 @@ def array_bytes(array: np.ndarray) -> bytes:
     return buffer.getvalue()
 
 
-def load_bytes(folder: Path, entry: FileEntry) -> bytes:
+def load_bytes(folder: Location, entry: FileEntry) -> bytes:
     path = folder / entry.file
     try:
         content = path.read_bytes()
@@ -68,7 +69,7 @@ def load_bytes(folder: Path, entry: FileEntry) -> bytes:
     return content
 
 
-def load_array(folder: Path, entry: FileEntry) -> np.ndarray:
+def load_array(folder: Location, entry: FileEntry) -> np.ndarray:
     content = io.BytesIO(load_bytes(folder, entry))
     with _HEADER_LOCK:
         return np.load(content, allow_pickle=False)
@@ -83,18 +84,21 @@ def measure_file(path: Path) -> tuple[int, int]:
     return size, checksum
 
 
-def check_size(path: Path, entry: FileEntry) -> tuple[int, int]:
+def check_size(path: Location, entry: FileEntry) -> tuple[int, int]:
     """Check a file's size. Return its inode and mtime, by which a reader can tell if it changes later."""
     try:
-        status = path.stat()
+        if isinstance(path, Path):
+            size, identity = (status := path.stat()).st_size, (status.st_ino, status.st_mtime_ns)
+        else:
+            size, identity = path.info().size, (0, 0)
     except OSError as error:
         raise damaged(path, error) from None
-    if status.st_size != entry.bytes:
-        raise damaged(path, f"it has {status.st_size:,} bytes, and should have {entry.bytes:,}")
-    return status.st_ino, status.st_mtime_ns
+    if size != entry.bytes:
+        raise damaged(path, f"it has {size:,} bytes, and should have {entry.bytes:,}")
+    return identity
 
 
-def damaged(path: Path, why: str | OSError) -> GridshardError:
+def damaged(path: Location, why: str | OSError) -> GridshardError:
     if isinstance(why, FileNotFoundError):
         return GridshardError(f"{path.resolve()} is missing. Restore it, or run the workflow again.")
     if isinstance(why, OSError):

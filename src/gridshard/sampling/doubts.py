@@ -1,12 +1,15 @@
 """Warnings about a dataset that can be built as its config says, but would teach a model the wrong thing."""
 
+import itertools
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 
 import numpy as np
 
 from gridshard.errors import listing
 from gridshard.sampling.recipe import Field, Recipe
 from gridshard.sampling.splits import SplitSource
+from gridshard.sources.align import match_cells
 from gridshard.sources.orientation import Orientation, disagreement
 from gridshard.sources.running_totals import MOST_VARIABLES, is_running_total
 from gridshard.sources.series import Series
@@ -35,7 +38,15 @@ def doubts(
 def _between_sources(sources: Sequence[SplitSource]) -> Iterator[str]:
     """Compare each source with those before it, since the first may say nothing, or not circle the globe."""
     sound: dict[str, Orientation] = {}
-    for name, grid in {each.name: each.series.grid for each in sources}.items():
+    grids = {each.name: each.series.grid for each in sources}
+    for (other, like), (name, grid) in itertools.combinations(grids.items(), 2):
+        with suppress(ValueError):
+            if grid.points and like.points and (np.diff(match_cells(like, grid)[1]) != 1).any():
+                yield (
+                    f"source '{name}' has the points of source '{other}' in another order. "
+                    f"Give it the transform `orient: {{like: {other}}}`."
+                )
+    for name, grid in grids.items():
         for other, reference in sound.items():
             if text := disagreement(grid, reference, like=other):
                 yield f"source '{name}' does not line up with source '{other}': {text}"

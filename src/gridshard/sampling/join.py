@@ -7,7 +7,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError, listing
 from gridshard.sampling.splits import SplitSource, check_agreement
-from gridshard.sources.align import match_cells
+from gridshard.sources.align import match_cells, only_one_is_placed
 from gridshard.sources.calendars import same_dates
 from gridshard.sources.orientation import Orientation, disagreement
 
@@ -67,7 +67,7 @@ def check_same_grid(first: SplitSource, other: SplitSource, purpose: str) -> Non
     """Refuse two sources unless each row and column is the same place in both."""
     ours, theirs = first.series.grid, other.series.grid
     try:
-        if ours.shape == theirs.shape and (ours.latitude is None) != (theirs.latitude is None):
+        if ours.shape == theirs.shape and only_one_is_placed(ours, theirs):
             return  # a bare array of unknown extent has only its shape to compare
         rows, cols = match_cells(ours, theirs)
         if (np.diff(rows) != 1).any() or (np.diff(cols) != 1).any():

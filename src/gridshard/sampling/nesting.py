@@ -9,7 +9,7 @@ from gridshard.config.datasets import Patched
 from gridshard.errors import GridshardError
 from gridshard.sampling.join import check_same_grid
 from gridshard.sampling.splits import SplitSource
-from gridshard.sources.align import match_cells
+from gridshard.sources.align import match_cells, only_one_is_placed
 from gridshard.sources.orientation import Orientation, disagreement
 from gridshard.transforms.coarsen import coarser_grid
 
@@ -18,6 +18,8 @@ Pair = tuple[int, int]  # for rows, and for columns
 
 def coarsenings(sources: Sequence[SplitSource]) -> list[Pair]:
     """How many cells of the finest grid make one of each source's. Refuses grids that do not nest."""
+    for each in sources:
+        each.series.grid.check_has_rows("`patch`")
     finest = max(sources, key=lambda each: math.prod(each.series.grid.shape))
     return [_coarsening(finest, each) for each in sources]
 
@@ -49,7 +51,7 @@ def _coarsening(finest: SplitSource, source: SplitSource) -> Pair:
     try:
         if (factors[0] * grid.shape[0], factors[1] * grid.shape[1]) != fine.shape:
             raise ValueError(f"it has {grid}, against {fine}")
-        if (fine.latitude is None) != (grid.latitude is None):
+        if only_one_is_placed(fine, grid):
             return factors  # only the shapes can be compared
         if any((np.diff(each) != 1).any() for each in match_cells(coarser_grid(fine, factors), grid)):
             advice = f"Give it the transform `orient: {{like: {finest.name}}}`."

@@ -58,6 +58,7 @@ class Corners:
 def find_corners(grid: Grid, placement: Placement) -> Corners:
     if placement.patch is None:
         return Corners(np.zeros(1, np.int64), np.zeros(1, np.int64))
+    grid.check_has_rows("`patch`")
     (ny, nx), (height, width) = grid.shape, placement.patch
     if height > ny or width > nx:
         raise GridshardError(

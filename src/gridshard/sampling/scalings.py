@@ -58,8 +58,9 @@ def _checked_or_fitted(
     grid = source.series.grid
     area = weights() if scaling.by_area else np.ones((grid.shape[0], 1))
     if area is None:
-        grid.coordinates("`weights: area`")
-        raise GridshardError("`weights: area` wanted a latitude and longitude for every cell. Remove it.")
+        if not grid.points:
+            grid.coordinates("`weights: area`")
+        raise grid.why_no_areas("`weights: area`")
     if scaling.channel in field.coordinates:
         degrees = grid.coordinates(scaling.channel)[scaling.channel == "lon"]
         return fit(

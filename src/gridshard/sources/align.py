@@ -15,6 +15,7 @@ from gridshard.sources.grid import (
     unit_vectors,
     wrap_degrees,
 )
+from gridshard.sources.points import match_points
 
 RowsAndCols = tuple[np.ndarray, np.ndarray]
 
@@ -27,6 +28,7 @@ def without_repeat(grid: Grid) -> Grid:
 
 def choose_cells(grid: Grid, crop: Crop | None, periodic: bool | None) -> tuple[Grid, RowsAndCols]:
     """Apply `crop`. Return the cropped grid, and the rows and columns of `grid` that it takes."""
+    periodic = False if grid.points else periodic
     circles = circles_the_globe(grid) if periodic is None else periodic
     rows, cols = _crop(grid, crop or Crop(), circles)
     chosen = grid.take(rows, cols)
@@ -53,6 +55,8 @@ def _crop(grid: Grid, crop: Crop, circles: bool) -> RowsAndCols:
     inside = inside[np.ix_(rows, cols)]
     if not inside.any():
         raise GridshardError(f"`crop` leaves no cell of the grid ({grid}). Widen it.")
+    if grid.points:
+        return rows, cols[inside[0]]
     if not grid.is_regular:
         return rows[_covering_range(inside.any(1), wraps=False)], cols[
             _covering_range(inside.any(0), circles and not crop.cols)
@@ -85,17 +89,23 @@ def _covering_range(wanted: np.ndarray, wraps: bool) -> np.ndarray:
     return (at[gaps.argmax()] + np.arange(len(wanted) - gaps.max() + 1)) % len(wanted)
 
 
+def only_one_is_placed(one: Grid, other: Grid) -> bool:
+    return (one.as_stated().latitude is None) != (other.as_stated().latitude is None)
+
+
 def match_cells(reference: Grid, other: Grid) -> RowsAndCols:
     """Where each row and column of `reference` lies in `other`. Raises ValueError, saying what differs."""
     if reference.shape != other.shape:
         raise ValueError(f"it has {other}, not {reference}")
+    if reference.as_stated().latitude is None and other.as_stated().latitude is None:
+        return _match_by_axes(reference, other)
     if (reference.latitude is None) != (other.latitude is None) or reference.is_regular != other.is_regular:
         raise ValueError("its latitudes and longitudes are missing, or given in another way")
     ny, nx = reference.shape
-    if reference.latitude is None or reference.longitude is None:
-        _check_place(reference, other)
-        return _match_axis(reference.y, other.y, ny, "y"), _match_axis(reference.x, other.x, nx, "x")
+    assert reference.latitude is not None and reference.longitude is not None
     assert other.latitude is not None and other.longitude is not None
+    if reference.points or other.points:
+        return np.arange(1), match_points(reference, other)
     if reference.is_regular:
         rows = _match_axis(reference.latitude[:, 0], other.latitude[:, 0], ny, "latitude")
         return rows, _match_axis(reference.longitude[0], other.longitude[0], nx, "longitude")
@@ -110,6 +120,12 @@ def match_cells(reference: Grid, other: Grid) -> RowsAndCols:
             if not (np.linalg.norm(theirs[np.ix_(rows, cols)] - ours, axis=-1) > allowed).any():
                 return rows, cols
     raise ValueError("its latitudes and longitudes lie elsewhere")
+
+
+def _match_by_axes(reference: Grid, other: Grid) -> RowsAndCols:
+    _check_place(reference, other)
+    ny, nx = reference.shape
+    return _match_axis(reference.y, other.y, ny, "y"), _match_axis(reference.x, other.x, nx, "x")
 
 
 def _check_place(reference: Grid, other: Grid) -> None:

@@ -33,6 +33,10 @@ class Grid:
     place: Place = ()
     # For writing only, as JSON: the attributes of the file's CF grid `mapping`, and of its `y` and `x`.
     cf_attributes: str = ""
+    degrees_from_mapping: bool = False  # the file has no latitudes and longitudes, only that grid mapping
+    # A mesh, a reduced grid or stations, as one row. `x` then has each point's position in its file.
+    points: bool = False
+    areas: np.ndarray | None = None  # (1, x), of points, in any units
 
     @cached_property
     def fingerprint(self) -> str:
@@ -41,11 +45,30 @@ class Grid:
     @property
     def is_regular(self) -> bool:
         """Whether latitude follows from the row alone, and longitude from the column."""
-        return (
-            self.longitude is not None
-            and self.latitude is not None
-            and (self.latitude.shape[1] == 1 and self.longitude.shape[0] == 1)
-        )
+        if self.points or self.degrees_from_mapping or self.latitude is None or self.longitude is None:
+            return False
+        return self.latitude.shape[1] == 1 and self.longitude.shape[0] == 1
+
+    def as_stated(self) -> Self:
+        """Without degrees that come from a grid mapping. Those must not refuse what fits without them."""
+        if not self.degrees_from_mapping:
+            return self
+        return replace(self, latitude=None, longitude=None, degrees_from_mapping=False)
+
+    def check_has_rows(self, purpose: str) -> None:
+        if self.points:
+            raise GridshardError(
+                f"{purpose} needs rows and columns, and the source has {self}. "
+                "Give it the transform `regrid`, as in `regrid: {resolution: 1, method: nearest}`."
+            )
+
+    def why_no_areas(self, purpose: str) -> GridshardError:
+        if self.points:
+            return GridshardError(
+                f"{purpose} needs areas, and the files give these points neither areas nor corners. "
+                "Name a mesh that has them with `grid`."
+            )
+        return GridshardError(f"{purpose} needs a fixed latitude and longitude for every cell. Remove it.")
 
     def coordinates(self, purpose: str) -> tuple[np.ndarray, np.ndarray]:
         """Return the latitudes and longitudes, or raise an error that says that `purpose` needs them."""
@@ -54,9 +77,9 @@ class Grid:
                 f"{purpose} needs fixed coordinates, but this grid moves with time. Remove it."
             )
         if self.latitude is None or self.longitude is None:
+            fix = "name the mesh's file with `grid`" if self.points else "give a bare array its `extent`"
             raise GridshardError(
-                f"{purpose} needs latitudes and longitudes, which this grid lacks. "
-                "Remove it, or give a bare array its `extent`."
+                f"{purpose} needs latitudes and longitudes, which this grid lacks. Remove it, or {fix}."
             )
         return self.latitude, self.longitude
 
@@ -88,12 +111,15 @@ class Grid:
             shape=(len(rows), len(cols)),
             latitude=cells(self.latitude),
             longitude=cells(self.longitude),
+            areas=cells(self.areas),
             y=None if self.y is None else self.y[rows],
             x=None if self.x is None else self.x[cols],
         )
 
     def area_weights(self) -> np.ndarray | None:
-        """Relative cell areas, at most 1, as (y, 1) or (y, x). None without coordinates."""
+        """Relative cell areas, at most 1, as (y, 1) or (y, x). None if they are unknown."""
+        if self.points:
+            return self.areas / self.areas.max() if self.areas is not None and self.areas.any() else None
         if self.latitude is None or self.longitude is None or self.moving:
             return None
         if self.is_regular:
@@ -110,7 +136,7 @@ class Grid:
         return weights / weights.max() if np.isfinite(weights).all() and weights.max() > 0 else None
 
     def __str__(self) -> str:
-        text = f"{self.shape[0]} x {self.shape[1]} cells"
+        text = f"{self.shape[1]} points" if self.points else f"{self.shape[0]} x {self.shape[1]} cells"
         if self.latitude is None or self.longitude is None:
             return text
         lat, lon = self.latitude, self.longitude
@@ -160,6 +186,8 @@ def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
 def circles_the_globe(grid: Grid) -> bool:
     """Whether the first column lies one cell on from the last."""
     if grid.latitude is None or grid.longitude is None or grid.shape[1] < 3:
+        return False
+    if grid.points or grid.degrees_from_mapping:
         return False
     lon = grid.longitude
     if grid.is_regular:

@@ -26,6 +26,8 @@ class Orientation:
 
     @classmethod
     def of(cls, grid: Grid) -> Self:
+        if grid.points:
+            return cls()
         if grid.latitude is None or grid.longitude is None:
             north, east = (0 if axis is None else _direction(np.diff(axis)) for axis in (grid.y, grid.x))
             mirror = north * east

@@ -1,11 +1,22 @@
 """Projected grids: placing their axes, and the latitudes and longitudes that follow from those."""
 
+import json
+import re
+import warnings
 from collections.abc import Mapping
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from gridshard.sources.grid import Grid, geographic_grid
+from gridshard.units import by_spelling
+
+_MOST_PLACED_CELLS = 2**25  # the degrees of more would take gigabytes, unasked
+_METRES = by_spelling(
+    {1: "m meter meters metre metres", 1000: "km kilometer kilometers kilometre kilometres"}
+)
+_MOST_FALSE_KILOMETRES = 40_000  # a larger false easting is in metres, whatever the axes are in
 
 
 def with_degrees(grid: Grid) -> Grid:
@@ -13,20 +24,73 @@ def with_degrees(grid: Grid) -> Grid:
 
     Scans leave this to the merge, so that it is done once for an archive and not once for each file.
     """
-    if not grid.projection or grid.latitude is not None or grid.y is None or grid.x is None:
+    if grid.latitude is not None or grid.y is None or grid.x is None:
         return grid
+    if not grid.projection:
+        return _with_degrees_of_mapping(grid, grid.y, grid.x)
     import pyproj  # imported late: most grids have no projection
 
     x, y = np.meshgrid(grid.x, grid.y)
-    longitude, latitude = pyproj.Proj(grid.projection)(x, y, inverse=True)
-    in_space = ~np.isfinite(latitude)  # the corners of a satellite's image
-    if in_space.all():
+    longitude, latitude = _on_earth(*pyproj.Proj(grid.projection)(x, y, inverse=True))
+    if np.isnan(latitude).all():
         return grid
-    latitude[in_space] = longitude[in_space] = np.nan
-    if grid.longitudes_from_zero:
-        longitude %= 360
-    located = geographic_grid(grid.shape, latitude, longitude)
+    located = geographic_grid(
+        grid.shape, latitude, longitude % 360 if grid.longitudes_from_zero else longitude
+    )
     return replace(grid, latitude=located.latitude, longitude=located.longitude)
+
+
+def _on_earth(longitude: np.ndarray, latitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    in_space = ~np.isfinite(latitude)  # the corners of a satellite's image
+    latitude[in_space] = longitude[in_space] = np.nan
+    return longitude, latitude
+
+
+def _with_degrees_of_mapping(grid: Grid, y: np.ndarray, x: np.ndarray) -> Grid:
+    """The grid as it is, if PROJ does not know the mapping or the axes' units are unclear."""
+    described = json.loads(grid.cf_attributes or "{}")
+    if "mapping" not in described or len(y) * len(x) > _MOST_PLACED_CELLS:
+        return grid
+    import pyproj
+
+    units = [described[axis].get("units", "").lower() for axis in "xy"]
+    try:
+        crs = _crs_of(described["mapping"], _METRES.get(units[0], 1))
+        across, down = (_scale(each, crs, described["mapping"]) for each in units)
+        degrees = crs.geodetic_crs if crs.is_projected and crs.prime_meridian.longitude == 0 else "EPSG:4326"
+        inverse = pyproj.Transformer.from_crs(crs, degrees, always_xy=True)
+        longitude, latitude = _on_earth(*inverse.transform(*np.meshgrid(x * across, y * down)))
+    except (pyproj.exceptions.ProjError, KeyError, TypeError, ValueError):
+        return grid
+    counts_cells = all(np.array_equal(each - each[0], np.arange(len(each))) for each in (y, x))
+    if not 0 <= np.nanmax(np.abs(latitude), initial=-1) <= 90 or (counts_cells and not units[0]):
+        return grid
+    return replace(grid, latitude=latitude, longitude=longitude, degrees_from_mapping=True)
+
+
+def _crs_of(mapping: Mapping[str, Any], metres: float) -> Any:
+    """`metres` is the axes' unit. CF has the false easting and northing in that; pyproj takes metres."""
+    import pyproj
+
+    if not {"grid_mapping_name", "crs_wkt", "spatial_ref"} & set(mapping):
+        return pyproj.CRS(next((each for key, each in mapping.items() if re.match("proj4|epsg", key)), ""))
+    offsets = {key: float(mapping[key]) for key in ("false_easting", "false_northing") if key in mapping}
+    if all(abs(each) < _MOST_FALSE_KILOMETRES for each in offsets.values()):
+        offsets = {key: each * metres for key, each in offsets.items()}
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        return pyproj.CRS.from_cf({**mapping, **offsets})
+
+
+def _scale(units: str, crs: Any, mapping: Mapping[str, Any]) -> float:
+    """From an axis's numbers to those of the projection."""
+    if not units or (not crs.is_projected and units.startswith("deg")):
+        return 1
+    if not crs.is_projected:
+        raise ValueError(units)
+    # A geostationary satellite's axes are the angles of its scan.
+    metres = float(mapping["perspective_point_height"]) if units.startswith("rad") else _METRES[units]
+    return metres / crs.axis_info[0].unit_conversion_factor
 
 
 def project(projection: str, longitudes: list[float], latitudes: list[float]) -> np.ndarray | None:

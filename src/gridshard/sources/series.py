@@ -51,6 +51,7 @@ class Chunking:
     joined_channels: frozenset[int] = frozenset()  # these share a chunk with the channel before them
     thread_safe: bool = True  # several threads may each have a reader open
     uses_netcdf_library: bool = False  # reading calls netCDF's C library, which xarray may be using too
+    remote: bool = False  # it comes from servers, so reading is mostly waiting
     working_bytes: int = 0  # what a reader holds to compute the values, beside them
 
 

@@ -10,6 +10,7 @@ from gridshard.sources.series import FrameReader, Series
 from gridshard.threads import ordered_map
 
 SLAB_BYTES = 16_000_000  # the input that is decoded for a slab, unless one frame's is more
+REMOTE_SLABS = 3  # that are fetched at once, however few the cores
 _AHEAD_BYTES = 256_000_000
 
 
@@ -42,6 +43,7 @@ def read_slabs(
     """The values of each slab, in order. They are read on several threads where the files allow that."""
     # One reader keeps a chunk that spans steps or members for the next slab. Several would each decode it.
     parallel = series.chunking.thread_safe and series.chunking.frames == 1
+    threads = max(threads, REMOTE_SLABS) if series.chunking.remote else threads
     threads = max(1, min(threads, _AHEAD_BYTES // series.frame_bytes)) if parallel else 1
     idle: queue.SimpleQueue[FrameReader] = queue.SimpleQueue()
 

@@ -5,23 +5,32 @@ import itertools
 import os
 import stat
 import zlib
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from typing import TypeVar
 
 from gridshard import limits
 from gridshard.errors import GridshardError, listing
+from gridshard.remote.path import together
+from gridshard.remote.urls import is_url, is_web
+from gridshard.sources import remote_files
+
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
 class FileStamp:
     path: str
     size: int
-    modified: int  # nanoseconds; for a folder, a digest of its files' names and times
+    modified: int  # nanoseconds; a digest for a folder or a URL
 
 
 def stamp(path: str) -> FileStamp:
     """Return a file's stamp. One that cannot be reached gets size -1, and reading it reports the cause."""
+    if is_url(path):
+        found = remote_files.as_last_seen(path)
+        return FileStamp(path, found.size, found.version)
     try:
         status = os.stat(path)
         if not stat.S_ISDIR(status.st_mode):
@@ -41,6 +50,8 @@ def change_mark(path: str) -> int:
 
     It also changes with a new owner or mode, so it is no reason to rebuild what is finished.
     """
+    if is_url(path):
+        return remote_files.look_up(path).mark
     try:
         status = os.stat(path)
     except OSError:
@@ -73,7 +84,17 @@ def _store_contents(store: str) -> Iterator[tuple[str, os.stat_result]]:
                 yield entry.path, status
 
 
+def for_each(look: Callable[[str], Result], paths: Iterable[str]) -> dict[str, Result]:
+    """Look at each path or pattern. URLs are asked for together, since each answer takes a while."""
+    paths = list(paths)
+    urls = list(filter(is_url, paths))
+    answers = dict(zip(urls, together(look, urls), strict=True))
+    return {path: answers[path] if path in answers else look(path) for path in paths}
+
+
 def is_zarr(path: str) -> bool:
+    if is_url(path):
+        return remote_files.as_last_seen(path).kind == "store"
     return any(os.path.exists(os.path.join(path, name)) for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
@@ -81,8 +102,7 @@ def find_files(patterns: Sequence[str]) -> list[str]:
     """Return each matching file once, in the order of the patterns."""
     found: dict[str, str] = {}
     unmatched = []
-    for pattern in patterns:
-        matches = matching_files(pattern)
+    for pattern, matches in for_each(matching_files, patterns).items():
         unmatched += [] if matches else [pattern]
         for path in matches:
             found.setdefault(os.path.abspath(path), path)
@@ -94,6 +114,8 @@ def find_files(patterns: Sequence[str]) -> list[str]:
 
 
 def matching_files(pattern: str) -> list[str]:
+    if is_url(pattern):
+        return remote_files.matching_urls(pattern)
     if os.path.lexists(pattern):  # a real name may hold brackets or stars
         if not os.path.isdir(pattern) or is_zarr(pattern):
             return [pattern]
@@ -115,8 +137,8 @@ def _too_many() -> GridshardError:
 
 
 def _hint(pattern: str) -> str:
-    if "://" in pattern:
-        return "Only local files are read: download them first."
+    if is_url(pattern):
+        return "Check the URL." + " A glob or a folder needs a server with index pages." * is_web(pattern)
     if "$" in pattern or "{" in pattern:
         return "Variables and braces are not expanded: write the path out, with * or a list."
     return "Check the path." if os.path.isabs(pattern) else f"Paths are relative to {os.getcwd()}."

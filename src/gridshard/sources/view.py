@@ -11,6 +11,7 @@ import xarray
 from xarray.backends.locks import NETCDFC_LOCK
 
 from gridshard.digest import digest
+from gridshard.remote.access import Access, grant
 from gridshard.sources.calendars import as_dates
 from gridshard.sources.series import Series
 
@@ -18,14 +19,14 @@ _CHUNK_BYTES = 64_000_000
 _MOST_CHUNK_BYTES = 1_000_000_000
 
 
-def as_data_array(series: Series) -> xarray.DataArray:
+def as_data_array(series: Series, access: Mapping[str, Access]) -> xarray.DataArray:
     depth = series.chunking.steps
     # Whole chunks of the file, unless that is too much to hold.
     steps = depth * max(1, _CHUNK_BYTES // (depth * series.decoded_step_bytes))
     steps = max(1, min(steps, _MOST_CHUNK_BYTES // series.step_bytes))
     shape = (*series.present.shape, len(series.channels), *series.grid.shape)
     values = dask.array.map_blocks(
-        functools.partial(_read_chunk, series),
+        functools.partial(_read_chunk, series, access),
         name=f"gridshard-{digest(series)}",
         chunks=dask.array.core.normalize_chunks((steps, -1, -1, -1, -1), shape),
         meta=np.empty((0,) * len(shape), np.float32),
@@ -35,8 +36,9 @@ def as_data_array(series: Series) -> xarray.DataArray:
     )
 
 
-def _read_chunk(series: Series, block_info: Mapping[None, Any]) -> np.ndarray:
+def _read_chunk(series: Series, access: Mapping[str, Access], block_info: Mapping[None, Any]) -> np.ndarray:
     """Read one dask chunk. It opens its own files, so dask can run it on any thread or process."""
+    grant(access)
     part = series.select(np.arange(*block_info[None]["array-location"][0]))
     # The same graph may read other files through xarray, and netCDF's C library is not thread-safe.
     with NETCDFC_LOCK if part.chunking.uses_netcdf_library else nullcontext(), closing(part.open()) as reader:
@@ -63,4 +65,6 @@ def _coordinates(series: Series) -> dict[str, Any]:
         coordinates["longitude"] = (
             ("x", grid.longitude[0]) if grid.is_regular else (("y", "x"), grid.longitude)
         )
+    if not grid.points:
+        coordinates |= {name: each for name, each in (("y", grid.y), ("x", grid.x)) if each is not None}
     return coordinates

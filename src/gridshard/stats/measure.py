@@ -8,7 +8,7 @@ import numpy as np
 
 from gridshard.processes import process_pool
 from gridshard.sources.series import Series
-from gridshard.sources.slabs import SLAB_BYTES, slabs
+from gridshard.sources.slabs import SLAB_BYTES, read_slabs, slabs
 from gridshard.stats.sketch import Sketch, SketchOptions, sketch_changes, sketch_values
 
 _WANTED_TASKS = 8
@@ -73,9 +73,8 @@ def _measure_stretch(whole: Series, own: range, area: np.ndarray, options: Sketc
     counted[:lead_in] = False
     changed = series.present & np.roll(series.present, 1, axis=0) & series.follows[:, None]
     last: dict[range, np.ndarray] = {}  # per range of members: the step before, as (1, member, channel, y, x)
-    with closing(series.open()) as reader:
-        for steps, members in slabs(series):
-            values = reader.read(steps, members)
+    with closing(read_slabs(series, slabs(series), 1)) as read:
+        for values, (steps, members) in zip(read, slabs(series), strict=True):
             here = slice(steps.start, steps.stop), slice(members.start, members.stop)
             pairs = [
                 (last.get(members), values[:1], changed[here][:1]),

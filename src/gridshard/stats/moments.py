@@ -55,13 +55,19 @@ def moments_of_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) 
 def _compiled_moments(
     rows: np.ndarray, before: np.ndarray | None, area: np.ndarray
 ) -> tuple[Moments, Moments, float, float] | None:
-    if not native.kernels or area.shape[1] > 1:
+    if not native.kernels:
         return None
     assert before is None or before.shape == rows.shape
-    found = np.empty(8)
-    native.kernels.row_moments(rows, before, *rows.shape, np.ascontiguousarray(area, float), len(area), found)
+    area, found, by_cell = np.ascontiguousarray(area, float), np.empty(8), area.shape[1] > 1
+    native.kernels.row_moments(
+        rows, before, *rows.shape, np.ones(1) if by_cell else area, 1 if by_cell else len(area), found
+    )
     numbers = found.tolist()
-    return Moments(*numbers[:3]), Moments(*numbers[3:6]), numbers[6], numbers[7]
+    plain, weighted = Moments(*numbers[:3]), Moments(*numbers[3:6])
+    if by_cell:
+        native.kernels.cell_sums(rows, before, *rows.shape, area, len(area), plain.mean, found)
+        weighted = _from_sums(plain.mean, *found[:3].tolist())
+    return plain, weighted, numbers[6], numbers[7]
 
 
 def row_pieces(rows: np.ndarray, area: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

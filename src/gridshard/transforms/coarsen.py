@@ -27,7 +27,7 @@ class BlockMean(Operation):
 
     @cached_property
     def _area(self) -> np.ndarray:
-        area = self.fine.area_weights()
+        area = self.fine.as_stated().area_weights()
         # A cell at a pole has next to no area, but a block of such cells still has a mean.
         return np.broadcast_to(1.0 if area is None else area.clip(1e-30), self.fine.shape)
 
@@ -48,6 +48,7 @@ def as_pair(factors: int | tuple[int, int]) -> tuple[int, int]:
 
 def coarser_grid(grid: Grid, factors: tuple[int, int]) -> Grid:
     """Each block lies at the plain mean of its cells' coordinates."""
+    grid.check_has_rows("a coarser grid")
     _check_divides(grid.shape, factors)
 
     def own_factors(values: np.ndarray) -> tuple[int, int]:

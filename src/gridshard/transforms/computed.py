@@ -250,6 +250,7 @@ class Computed(Series):
             ),
             thread_safe=all(each.thread_safe for each in own),
             uses_netcdf_library=any(each.uses_netcdf_library for each in own),
+            remote=any(each.remote for each in own),
             working_bytes=self._working_bytes(),
         )
 

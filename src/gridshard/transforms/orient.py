@@ -24,7 +24,11 @@ def apply(settings: Orient, source: Labelled, context: Context) -> Labelled:
             raise GridshardError(f"{name} has no coordinates to go by. Give a bare array its `extent`.")
     try:
         rows, cols = match_cells(like, grid)
-    except ValueError:  # they are different grids
+    except ValueError as error:  # they are different grids
+        if grid.points or like.points:
+            raise GridshardError(
+                f"it cannot take the order of '{settings.like}': {error}. Use `regrid`."
+            ) from None
         rows, cols = _turned_like(grid, like)
     turned = with_cells(source.series, rows, cols, _relabelled(grid.take(rows, cols), like))
     return source.with_series(turned, Learned(like))

@@ -12,6 +12,7 @@ from gridshard.layouts.layout import DatasetToBuild, JobPlanner, KeptSamples, La
 from gridshard.layouts.manifest import Manifest, Split, SplitFiles
 from gridshard.layouts.memmap.samples import MemmapSamples
 from gridshard.records.entries import load_array, write_array
+from gridshard.remote.path import Location
 from gridshard.sampling.plan import frame_tables, used_steps
 from gridshard.sampling.recipe import Feature, Recipe
 
@@ -59,7 +60,9 @@ class MemmapLayout(Layout):
         assert split.plan
         yield SampleCount(split.plan.file, split.samples, len(load_array(folder, split.plan)))
 
-    def open(self, folder: Path, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> MemmapSamples:
+    def open(
+        self, folder: Location, manifest: Manifest, split: str, offsets: Mapping[str, int]
+    ) -> MemmapSamples:
         return MemmapSamples(folder, manifest, split, offsets)
 
     def label(self, manifest: Manifest) -> str:

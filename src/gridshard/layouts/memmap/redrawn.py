@@ -29,6 +29,7 @@ class Redrawn(Samples):
     def __init__(self, parent: MemmapSamples, corners: Corners, max_lag: int) -> None:
         self._parent, self._corners, self._max_lag = parent, corners, max_lag
         self.features, self.threaded_bytes = parent.features, parent.threaded_bytes
+        self.part_bytes = parent.part_bytes
 
     def __len__(self) -> int:
         return len(self._parent)

@@ -7,17 +7,19 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.layouts.manifest import Manifest
+from gridshard.layouts.memmap.remote_store import RemoteStoreReader
 from gridshard.layouts.memmap.store import StoreReader
 from gridshard.layouts.stored import StoredSamples, load_coordinates, load_normalization
 from gridshard.records.entries import load_array
 from gridshard.records.example import Batch
+from gridshard.remote.path import Location
 from gridshard.sampling.features import FeatureBuilder
 
 
 class MemmapSamples(StoredSamples):
     threaded_bytes = 32_000
 
-    def __init__(self, folder: Path, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> None:
+    def __init__(self, folder: Location, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> None:
         super().__init__(folder, manifest, split, offsets)
         recipe, tables, stores = manifest.recipe, manifest.splits[split], manifest.stores
         assert tables.plan
@@ -27,7 +29,14 @@ class MemmapSamples(StoredSamples):
         for name, count in offsets.items():
             halves = np.split(self._frames[name], 2 if recipe.field_named(name).difference else 1, axis=1)
             self._frames[name] = np.concatenate([each[:, :count] for each in halves], 1)
-        self._stores = {source: StoreReader(folder, manifest, source) for source in stores}
+        self._stores = {
+            source: StoreReader(folder, manifest, source)
+            if isinstance(folder, Path)
+            else RemoteStoreReader(folder, manifest, source)
+            for source in stores
+        }
+        if not isinstance(folder, Path):
+            self.threaded_bytes = 0
         numbers = {source: {name: n for n, name in enumerate(stores[source].channels)} for source in stores}
         self._channels = {
             field.name: np.array([numbers[field.source][name] for name in field.channels])
@@ -60,7 +69,7 @@ class MemmapSamples(StoredSamples):
             batch[name][:] = values
 
 
-def _feature_builder(folder: Path, manifest: Manifest, split: str) -> FeatureBuilder:
+def _feature_builder(folder: Location, manifest: Manifest, split: str) -> FeatureBuilder:
     fields = manifest.recipe.fields
     wanted = any(field.coordinates for field in fields)
     grid = load_coordinates(folder, manifest, fields[0].source) if wanted else {}

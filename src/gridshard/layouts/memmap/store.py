@@ -11,27 +11,40 @@ from gridshard.layouts.manifest import Manifest
 from gridshard.layouts.samples import most_open_files
 from gridshard.records.blocks import BlockEntry, map_block
 from gridshard.records.entries import check_size, damaged, load_array
+from gridshard.remote.path import Location
 from gridshard.sampling.patches import cut_patch
 from gridshard.sources.indexing import as_index
 
 
-class StoreReader:
-    def __init__(self, folder: Path, manifest: Manifest, source: str) -> None:
-        store, grid = manifest.stores[source], manifest.sources[source].grid
-        self._folder, self._source = folder, source
-        self._blocks = [_BlockFile(folder, entry, grid, store.band_rows) for entry in store.blocks]
-        self._firsts = np.array([entry.first for entry in store.blocks])
-        self._lengths = np.array([entry.steps for entry in store.blocks])
+class Blocks:
+    """Which of a source's blocks holds each step."""
 
-    def cut(self, places: np.ndarray, channels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """(place, channel, y, x) patches. `places` is (place, 4): step, member, row and column."""
-        numbers = np.searchsorted(self._firsts, places[:, 0], side="right") - 1
-        within = places[:, 0] - self._firsts[numbers]
+    def __init__(self, folder: Location, manifest: Manifest, source: str) -> None:
+        self._folder, self._source = folder, source
+        self._firsts = np.array([entry.first for entry in manifest.stores[source].blocks])
+        self._lengths = np.array([entry.steps for entry in manifest.stores[source].blocks])
+
+    def holding(self, steps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """Each step's block, and its position in that."""
+        numbers = np.searchsorted(self._firsts, steps, side="right") - 1
+        within = steps - self._firsts[numbers]
         if ((numbers < 0) | (within >= self._lengths[numbers])).any():
             raise GridshardError(
                 f"{self._folder} uses no sample from that time, so the store of '{self._source}' lacks it. "
                 "Widen the dataset's splits, and run the workflow again."
             )
+        return numbers, within
+
+
+class StoreReader(Blocks):
+    def __init__(self, folder: Path, manifest: Manifest, source: str) -> None:
+        super().__init__(folder, manifest, source)
+        store, grid = manifest.stores[source], manifest.sources[source].grid
+        self._blocks = [_BlockFile(folder, entry, grid, store.band_rows) for entry in store.blocks]
+
+    def cut(self, places: np.ndarray, channels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
+        """(place, channel, y, x) patches. `places` is (place, 4): step, member, row and column."""
+        numbers, within = self.holding(places[:, 0])
         patches = np.empty((len(places), len(channels), *size), np.float32)
         mapped = {number: self._blocks[number].mapped() for number in set(numbers.tolist())}
         index = as_index(channels)

@@ -15,9 +15,11 @@ from gridshard.layouts.layout import DatasetToBuild, JobPlanner, KeptSamples, La
 from gridshard.layouts.manifest import Manifest, Split, SplitFiles
 from gridshard.layouts.samples import Samples
 from gridshard.layouts.tfrecord.plain_reader import plain_reader_lines
+from gridshard.layouts.tfrecord.remote_samples import RemoteTFRecordSamples
 from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.records.entries import load_array
 from gridshard.records.shards import DEFAULT_SHARD_BYTES, ShardEntry, nth_part, shard_name, write_shard
+from gridshard.remote.path import Location
 from gridshard.sampling.recipe import Feature, Recipe
 from gridshard.sampling.schema import check_record_size, record_bytes
 from gridshard.threads import ordered_map
@@ -84,8 +86,12 @@ class TFRecordLayout(Layout):
         for shard in split.shards:
             yield SampleCount(shard.file, shard.records, len(load_array(folder, shard.index)))
 
-    def open(self, folder: Path, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> Samples:
-        whole = TFRecordSamples(folder, manifest, split)
+    def open(self, folder: Location, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> Samples:
+        whole = (
+            TFRecordSamples(folder, manifest, split)
+            if isinstance(folder, Path)
+            else RemoteTFRecordSamples(folder, manifest, split)
+        )
         return FirstOffsets(whole, offsets) if offsets else whole
 
     def label(self, manifest: Manifest) -> str:

@@ -15,13 +15,14 @@ from gridshard.records.entries import check_size, damaged, load_array
 from gridshard.records.example import Batch, decode_examples
 from gridshard.records.framing import AFTER_RECORD, BEFORE_RECORD, inflate
 from gridshard.records.shards import INDEX
+from gridshard.remote.path import Location
 
 # The files that one thread may hold open beyond the cache. 64 threads then take half of the process's limit.
 _HELD_OPEN = max(1, most_open_files() // 32)
 
 
 class TFRecordSamples(StoredSamples):
-    def __init__(self, folder: Path, manifest: Manifest, split: str) -> None:
+    def __init__(self, folder: Location, manifest: Manifest, split: str) -> None:
         super().__init__(folder, manifest, split, {})
         self._shards = shards = manifest.splits[split].shards
         self._deflated = deflated = manifest.compression != "none"
@@ -35,8 +36,7 @@ class TFRecordSamples(StoredSamples):
 
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
         numbers = np.searchsorted(self._ends, positions, side="right").tolist()
-        for number in set(numbers).difference(self._identities):
-            self._load_index(number)
+        self._load_indexes(set(numbers).difference(self._identities))
         index = self._index[positions]
         content = self._stored_records(numbers, index)
         ends = np.cumsum(index["framed"], dtype=np.int64)
@@ -48,9 +48,13 @@ class TFRecordSamples(StoredSamples):
         except ValueError as error:
             raise damaged(self._folder / MANIFEST, str(error)) from None
 
+    def _load_indexes(self, numbers: set[int]) -> None:
+        for number in numbers:
+            self._load_index(number)
+
     def _load_index(self, number: int) -> None:
         shard, end = self._shards[number], self._ends[number]
-        identity = check_size(Path(self._paths[number]), shard)
+        identity = check_size(self._folder / shard.file, shard)
         self._index[end - shard.records : end] = load_array(self._folder, shard.index)
         self._identities[number] = identity
 

@@ -11,6 +11,7 @@ from gridshard.sampling.splits import SplitSource
 
 
 def schema(config: Superres, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
+    sources[0].series.grid.check_has_rows("`superres`")
     field = whole_source("data_HR", sources[0], config.patch, missing)
     features = {}
     for name, factor in ("data_HR", 1), ("data_LR", config.factor):

@@ -1,6 +1,5 @@
 """Reading a listing by the CF conventions: each gridded array becomes a Variable."""
 
-import math
 import re
 from dataclasses import replace
 
@@ -8,14 +7,16 @@ import numpy as np
 
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing
+from gridshard.remote.server import ServerFailure
 from gridshard.sources.conventions.attribute_dates import attribute_date
 from gridshard.sources.conventions.coordinates import Coordinates
 from gridshard.sources.conventions.forecasts import by_start, is_start, is_valid_time, is_valid_time_of_leads
-from gridshard.sources.conventions.meshes import several_faces, why_on_a_mesh
-from gridshard.sources.conventions.roles import geographic, role_of
+from gridshard.sources.conventions.meshes import Meshes
+from gridshard.sources.conventions.roles import geographic, holds_dates_as_text, is_mesh_dimension, role_of
 from gridshard.sources.conventions.times import counts_from_a_date, unit_seconds
 from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable, attribute_text
 from gridshard.sources.files.packing import read_packing
+from gridshard.sources.grid import Grid
 from gridshard.sources.stamp import FileStamp
 
 # Per role: its dimension and its coordinate, either of which may be None.
@@ -32,35 +33,70 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
         for attribute in ("coordinates", "bounds", "climatology", "cell_measures")
         for name in array.text(attribute).split()
     }
+    meshes, date = Meshes(contents, coordinates), attribute_date(contents.attrs)
     variables: list[Variable] = []
-    unusable, others, on_meshes = {}, [], {}
-    date = attribute_date(contents.attrs)
+    unusable, others, at_points = {}, [], []
+
+    def read(array: Array, found: FoundAxes, grid: Grid, auxiliary: bool) -> list[Variable]:
+        variable = _variable(file, format, array, found, grid, coordinates)
+        if variable.members is None and variable.time is not None:
+            variable = replace(variable, members=_cmip_member(contents))
+        variable = replace(variable, auxiliary=auxiliary, attribute_date=date)
+        valid_time = None if axes.time else _valid_time_of_leads(found, contents)
+        return list(by_start(variable, valid_time.name)) if valid_time else [variable]
+
     for array in contents.arrays:
+        auxiliary = array.name in mentioned or bool(geographic(array))
         try:
-            found = _find_axes(array, coordinates, configured) if array.dtype.kind in "biuf" else None
-            if found is None:
+            if array.dtype.kind not in "biuf":
                 others.append(array.name)
-                if array.name not in mentioned and (why := why_on_a_mesh(array, coordinates.in_degrees)):
-                    on_meshes[array.path] = why
-                continue
-            variable = _variable(file, format, array, found, coordinates)
-            if variable.members is None and variable.time is not None:
-                variable = replace(variable, members=_cmip_member(contents))
-            auxiliary = array.name in mentioned or bool(geographic(array))
-            variable = replace(variable, auxiliary=auxiliary, attribute_date=date)
-            valid_time = None if axes.time else _valid_time_of_leads(found, contents)
-            variables += by_start(variable, valid_time.name) if valid_time else [variable]
+            elif found := _find_axes(array, coordinates, configured):
+                (y, y_axis), (x, x_axis) = found["y"], found["x"]
+                grid = coordinates.grid(array, str(y), str(x), y_axis, x_axis)
+                variables += read(array, found, grid, auxiliary)
+            else:
+                at_points.append(array)
+        except ServerFailure:
+            raise  # it says nothing about the array, which must not be left out for it
         except GridshardError as error:
-            if array.name not in mentioned and not geographic(array):
+            if not auxiliary:
                 unusable[array.path] = str(error)
-    if not variables:  # beside gridded variables, a few at points need no word
-        sizes = {array.path: math.prod(array.shape) for array in contents.arrays}
-        unusable |= sorted(on_meshes.items(), key=lambda each: -sizes[each[0]])
+
+    has_rows = bool(unusable) or any(not each.auxiliary for each in variables)
+    # Beside values that change, what is fixed mostly describes the mesh or the stations.
+    timed = {each.path for each in at_points if len(each.dims) > 1 and _has_time(each, coordinates)}
+    for array in at_points:
+        named = bool({array.name, array.path} & set(source.variables or ()))
+        auxiliary = has_rows or bool(timed and array.path not in timed)
+        auxiliary = auxiliary or array.name in mentioned or meshes.describes_the_mesh(array)
+        try:
+            # A mesh is slow to read, and is not needed for tables that no one has asked for.
+            dim = None if auxiliary and not named else _point_dim(array, meshes, axes)
+            if dim and (found := _find_axes(array, coordinates, configured | {"x": dim}, at_points=True)):
+                variables += read(array, found, meshes.grid(dim, array), auxiliary)
+            else:
+                others.append(array.name)
+        except ServerFailure:
+            raise
+        except GridshardError as error:
+            unusable[array.path] = str(error)
     known = {name for array in contents.arrays for name in (array.name, *array.dims)}
     return Header(file, tuple(variables), unusable, tuple(others), frozenset(known if configured else ()))
 
 
-def _find_axes(array: Array, coordinates: Coordinates, configured: dict[str, str]) -> FoundAxes | None:
+def _has_time(array: Array, coordinates: Coordinates) -> bool:
+    # Stations may each have a date, such as the day on which they opened.
+    dims = (dim for dim in array.dims if not is_mesh_dimension(dim))
+    return any(_guess_role(dim, array, coordinates) == "time" for dim in dims)
+
+
+def _point_dim(array: Array, meshes: Meshes, axes: Axes) -> str | None:
+    return axes.x if axes.x in array.dims and not axes.y else meshes.dim_of(array)
+
+
+def _find_axes(
+    array: Array, coordinates: Coordinates, configured: dict[str, str], at_points: bool = False
+) -> FoundAxes | None:
     """Find the role of each of the array's dimensions. Return None if the array lies on no grid."""
     found: FoundAxes = {}
     for role, name in configured.items():
@@ -82,7 +118,7 @@ def _find_axes(array: Array, coordinates: Coordinates, configured: dict[str, str
     for dim in sorted(guesses, key=lambda dim: -array.shape[array.dims.index(dim)]):
         if (guess := guesses[dim]) and guess not in found:
             found[guess] = dim, coordinates.along(dim, array, guess)
-    if not {"y", "x"} <= set(found):
+    if not at_points and not {"y", "x"} <= set(found):
         plane = coordinates.plane(array)
         if plane is None or {"y", "x"} & set(found):
             return None
@@ -93,7 +129,10 @@ def _find_axes(array: Array, coordinates: Coordinates, configured: dict[str, str
 
     taken = [dim for dim, _ in found.values()]
     if faces := coordinates.dim_of_faces(array, _unnamed_dims(array, found, configured)):
-        raise GridshardError(several_faces(faces, array.shape[array.dims.index(faces)]))
+        raise GridshardError(
+            f"it lies on {array.shape[array.dims.index(faces)]} faces along '{faces}', as on a cubed sphere, "
+            "not on one grid. Regrid it first, as with `cdo remapnn`."
+        )
     left = [dim for dim, size in zip(array.dims, array.shape, strict=True) if size != 1 and dim not in taken]
     for dim in left or [dim for dim in array.dims if array.dims.count(dim) > 1]:
         likely = _likely_role(dim, coordinates.named(dim, array), found)
@@ -140,7 +179,7 @@ def _guess_role(dim: str, array: Array, coordinates: Coordinates) -> str | None:
     time_axis = coordinates.along(dim, array, "time")
     return (
         "time"
-        if time_axis and (counts_from_a_date(time_axis.text("units")) or time_axis.name == "Times")
+        if time_axis and (counts_from_a_date(time_axis.text("units")) or holds_dates_as_text(time_axis))
         else None
     )
 
@@ -174,7 +213,7 @@ def _with_scalars(found: FoundAxes, array: Array, coordinates: Coordinates) -> F
 
 
 def _variable(
-    file: FileStamp, format: str, array: Array, found: FoundAxes, coordinates: Coordinates
+    file: FileStamp, format: str, array: Array, found: FoundAxes, grid: Grid, coordinates: Coordinates
 ) -> Variable:
     role_by_dim = {dim: role for role, (dim, _) in found.items()}
     packing, notes = read_packing(array.attrs, array.dtype, netcdf=format.startswith("netcdf"))
@@ -182,7 +221,6 @@ def _variable(
     stored = StoredVariable(file, format, array.path, roles, array.shape, array.chunks, packing)
     if "expver" in found:
         stored = replace(stored, versions=coordinates.versions(found["expver"][1], stored.size("expver")))
-    grid = coordinates.grid(array, str(found["y"][0]), str(found["x"][0]), found["y"][1], found["x"][1])
     if grid.moving:
         notes.append("its grid moves with time, so a row and column is no fixed place.")
     description = " ".join(

@@ -1,17 +1,22 @@
 """Finding and decoding the coordinates in a CF file."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
 from gridshard import limits
 from gridshard.errors import GridshardError
 from gridshard.sources.conventions.place import mapping_place, with_cf_attributes
-from gridshard.sources.conventions.roles import geographic, is_pressure, role_of
+from gridshard.sources.conventions.roles import (
+    geographic,
+    holds_dates_as_text,
+    is_mesh_dimension,
+    is_pressure,
+    role_of,
+)
 from gridshard.sources.conventions.times import counts_from_a_date, decode_times, unit_seconds
-from gridshard.sources.files.header import Array, Layers, Listing, Times
-from gridshard.sources.files.packing import as_declared, read_packing
+from gridshard.sources.conventions.values import complete_values, values_of
+from gridshard.sources.files.header import Array, Layers, Listing, Times, attribute_text
 from gridshard.sources.grid import Grid, check_frame, check_size, geographic_grid, unit_vectors, wrap_degrees
 from gridshard.units import same_units
 
@@ -24,6 +29,9 @@ class Coordinates:
     def __init__(self, contents: Listing, stamps: str) -> None:
         self._arrays = {array.path: array for array in contents.arrays}
         self._stamps = stamps
+        # MPAS names its calendar in a global attribute.
+        mpas = attribute_text(contents.attrs.get("config_calendar_type", ""))
+        self._calendar = mpas.removeprefix("gregorian_")
         self._times: dict[str, Times] = {}
         self._grids: dict[tuple[str | None, ...], Grid] = {}
         self._mappings = [array for array in contents.arrays if "grid_mapping_name" in array.attrs]
@@ -49,11 +57,11 @@ class Coordinates:
         time_axes = [
             each
             for each in self._arrays_along(dim, near)
-            if each.name == "Times" or counts_from_a_date(each.text("units"))
+            if holds_dates_as_text(each) or counts_from_a_date(each.text("units"))
         ]
         return max(
             time_axes,
-            key=lambda each: (each.name == "Times", each.text("standard_name") == "time"),
+            key=lambda each: (holds_dates_as_text(each), each.text("standard_name") == "time"),
             default=own,
         )
 
@@ -76,6 +84,8 @@ class Coordinates:
         """Return the array's y and x dimensions, going by a two-dimensional latitude or longitude."""
         for each in self.in_degrees:
             if len(each.dims) >= 2 and set(each.dims) <= set(array.dims):
+                if role_of(each.dims[-2], None) == "time" and is_mesh_dimension(each.dims[-1]):
+                    continue  # joining files along time repeats a mesh's coordinates at every step
                 return each.dims[-2], each.dims[-1]
         return None
 
@@ -84,7 +94,7 @@ class Coordinates:
         for each in (each for each in self.in_degrees if len(each.dims) > 2):
             for dim in (dim for dim in others if dim in each.dims and set(each.dims) <= set(array.dims)):
                 first, last = (
-                    _values(each, tuple(n if own == dim else slice(None) for own in each.dims))
+                    values_of(each, tuple(n if own == dim else slice(None) for own in each.dims))
                     for n in (0, -1)
                 )
                 if not np.allclose(first, last, rtol=0, atol=1e-4, equal_nan=True):
@@ -101,9 +111,9 @@ class Coordinates:
 
     def _decode_times(self, coordinate: Array) -> Times:
         def decode(values: np.ndarray, units: str) -> Times:
-            return decode_times(values, units, coordinate.text("calendar"), coordinate.name)
+            return decode_times(values, units, coordinate.text("calendar") or self._calendar, coordinate.name)
 
-        values = _complete_values(coordinate)
+        values = complete_values(coordinate)
         times = decode(values, coordinate.text("units"))
         bounds = self.named(coordinate.text("bounds"), coordinate)
         if bounds is None or bounds.shape != (*coordinate.shape, 2) or values.dtype.kind not in "iuf":
@@ -113,22 +123,20 @@ class Coordinates:
                 )
             return times
         if self._stamps == "stored":
-            ends = _values(bounds).reshape(-1, 2)
+            ends = values_of(bounds).reshape(-1, 2)
             return replace(times, end_stamped=bool(((ends[:, 1] == values) & (ends[:, 0] < values)).all()))
-        ends = _complete_values(bounds).reshape(-1, 2)
+        ends = complete_values(bounds).reshape(-1, 2)
         units = bounds.text("units") if counts_from_a_date(bounds.text("units")) else coordinate.text("units")
         return decode(ends.min(1) if self._stamps == "start" else ends.mean(1), units)
 
     def members(self, coordinate: Array | None, size: int) -> tuple[float | str, ...]:
         check_size(size, limits.MEMBERS, "members")
-        return tuple(_complete_values(coordinate).tolist() if coordinate else range(size))
+        return tuple(complete_values(coordinate).tolist() if coordinate else range(size))
 
     def versions(self, coordinate: Array | None, size: int) -> tuple[int, ...]:
         """Order the positions along `expver`: final ERA5, version 1, before the preliminary version 5."""
         return tuple(
-            np.argsort(
-                _complete_values(coordinate) if coordinate else np.arange(size), kind="stable"
-            ).tolist()
+            np.argsort(complete_values(coordinate) if coordinate else np.arange(size), kind="stable").tolist()
         )
 
     def levels(self, dim: str | None, coordinate: Array | None, size: int) -> Layers:
@@ -157,8 +165,9 @@ class Coordinates:
             if cell_lat and cell_lon and grid.is_regular:
                 by_cell = self._grid(array, shape, (y, x), (y_axis, x_axis), (cell_lat, cell_lon))
                 grid = by_cell if _contradicts(by_cell, grid) else grid
-            if not grid.is_regular:
-                grid = with_cf_attributes(grid, self._mapping(array), y_axis, x_axis)
+            mapping = self._mapping(array)
+            if not grid.is_regular or (mapping and not any(geographic(each) for each in parts[:2] if each)):
+                grid = with_cf_attributes(grid, mapping, y_axis, x_axis)
             self._grids[key] = grid
         return self._grids[key]
 
@@ -175,7 +184,7 @@ class Coordinates:
             if np.nanmax(np.abs(lat), initial=0) <= 90.001:  # else they are cell numbers, named as degrees
                 return geographic_grid(shape, lat, lon, lat_moves or lon_moves)
         y, x = (
-            _complete_values(each).astype(np.float64) if each and each.dtype.kind in "iuf" else None
+            complete_values(each).astype(np.float64) if each and each.dtype.kind in "iuf" else None
             for each in axes
         )
         pole = self.named(array.text("grid_mapping"), array)
@@ -190,7 +199,7 @@ class Coordinates:
 
     def _mapping(self, array: Array) -> Array | None:
         """The grid mapping that the array names, or else the file's only one."""
-        named = self.named(array.text("grid_mapping").partition(":")[0], array)
+        named = self.named(array.text("grid_mapping").partition(":")[0].strip(), array)
         return named or (self._mappings[0] if len(self._mappings) == 1 else None)
 
     def _degrees(self, name: str, array: Array, y: str, x: str) -> tuple[Array | None, Array | None]:
@@ -243,7 +252,7 @@ def own_grid(shape: tuple[int, int], transposed: bool, array: Array, contents: L
         ]
         if len(fitting) != 1 or fitting[0].dtype.kind not in "iuf":
             return None
-        values = _values(fitting[0]).astype(np.float64)
+        values = values_of(fitting[0]).astype(np.float64)
         values = np.degrees(values) if fitting[0].text("units").startswith("rad") else values
         found.append(values.reshape(line) if values.ndim == 1 else values.T if transposed else values)
     lat, lon = found
@@ -267,44 +276,11 @@ def _axes_of(array: Array) -> tuple[str, ...]:
     return array.dims[:-1] if array.dtype == "S1" else array.dims
 
 
-def _values(array: Array, index: Any = ...) -> np.ndarray:
-    """Load a coordinate as text, or as numbers with NaN for fill values. Valid ranges are not applied."""
-    values = np.asarray(array.load(index))
-    if values.dtype == "S1" and values.ndim:
-        values = np.ascontiguousarray(values).view(f"S{values.shape[-1]}")[..., 0]
-    if values.dtype.kind in "mM":  # Zarr can store NumPy's own times
-        raise GridshardError(
-            f"'{array.name}' holds NumPy times. Save the store with xarray, which writes CF's."
-        )
-    if values.dtype.kind not in "iuf":
-        texts = (
-            each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in values.flat
-        )
-        return np.array([text.strip() for text in texts])
-    packing, _ = read_packing(array.attrs, values.dtype, netcdf=True)
-    values = as_declared(values, packing)
-    # A fill value of 0 on a coordinate is a writer's default, and would hide the equator or the first step.
-    unwritten = np.isin(values, [fill for fill in packing.fills if fill])
-    if (packing.scale, packing.offset) != (1, 0):
-        values = values.astype(np.float64) * packing.scale + packing.offset
-    return np.where(unwritten, np.nan, values) if unwritten.any() else values
-
-
-def _complete_values(array: Array) -> np.ndarray:
-    values = _values(array).ravel()
-    if values.dtype.kind == "f" and not np.isfinite(values).all():
-        raise GridshardError(
-            f"its coordinate '{array.name}' has missing values, so the file may be unfinished. "
-            "Fetch it again."
-        )
-    return values
-
-
 def _layers(coordinate: Array | None, size: int) -> Layers:
     check_size(size, limits.CHANNELS, "levels or leads")
     if coordinate is None:
         return Layers(tuple(map(float, range(size))))
-    values = _complete_values(coordinate).tolist()
+    values = complete_values(coordinate).tolist()
     try:
         return Layers(tuple(map(float, values)), coordinate.text("units"))
     except ValueError:  # names, such as those of a satellite's bands
@@ -315,14 +291,14 @@ def _degrees_on_grid(array: Array, y: str, x: str) -> tuple[np.ndarray, bool]:
     """Return degrees at the first step as a 2-D array, and whether they differ at the last step."""
 
     def at(position: int) -> np.ndarray:
-        values = _values(array, tuple(slice(None) if dim in (y, x) else position for dim in array.dims))
+        values = values_of(array, tuple(slice(None) if dim in (y, x) else position for dim in array.dims))
         dims = [dim for dim in array.dims if dim in (y, x)]
         values = values.T if dims == [x, y] else values
         return (values[:, None] if dims == [y] else np.atleast_2d(values)).astype(np.float64)
 
     first = at(0)
     if len(array.dims) == 1:
-        _complete_values(array)
+        complete_values(array)
     return first, len(array.dims) > 2 and not np.allclose(first, at(-1), rtol=0, atol=1e-4, equal_nan=True)
 
 

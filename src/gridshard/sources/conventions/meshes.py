@@ -1,28 +1,228 @@
-"""Recognizing values that lie on no single grid of rows and columns, so that they are not read as one."""
+"""Finding the points of meshes and stations in a listing: by CF, by UGRID, and by each model's own names."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterator
 
-from gridshard.sources.conventions.roles import geographic
-from gridshard.sources.files.header import Array
+import numpy as np
 
-_POINT_DIMENSION = re.compile(r"n?_?(cells?|cols?|nodes?|nod2|elem|stations?)|rgrid|values|nmesh.*", re.I)
-_REGRID = "Regrid it first, as with `cdo remapnn`."
+from gridshard.errors import GridshardError
+from gridshard.sources.conventions.coordinates import Coordinates
+from gridshard.sources.conventions.roles import geographic, is_mesh_dimension, role_of
+from gridshard.sources.conventions.times import counts_from_a_date
+from gridshard.sources.conventions.values import values_of
+from gridshard.sources.files.header import Array, Listing, attribute_text
+from gridshard.sources.grid import Grid, Place, check_frame, unit_vectors
+from gridshard.sources.points import point_grid, polygon_areas, ring_areas, shared_among_corners
 
-
-def why_on_a_mesh(array: Array, degrees: Sequence[Array]) -> str:
-    """Why an array without rows and columns cannot be read, or "" if it is on no mesh either.
-
-    `degrees` are the file's latitudes and longitudes.
-    """
-    along = {(geographic(each), each.dims[0]) for each in degrees if len(each.dims) == 1}
-    points = [dim for dim in array.dims if {("latitude", dim), ("longitude", dim)} <= along]
-    points += filter(_POINT_DIMENSION.fullmatch, array.dims)
-    if not points and not (array.text("mesh") and array.text("location")):
-        return ""
-    where = f" along '{points[0]}'" if points else ""
-    return f"it lies on a mesh or at points{where}, not on rows and columns. {_REGRID}"
+MESH_ID = "uuidOfHGrid"  # by which ICON's values name their mesh
+# MPAS's and ICON's names. Their values are radians, whether or not the file says so.
+_IN_RADIANS = re.compile(r"(lat|lon)(?:Cell|Vertex|Edge)|[cve](lat|lon)")
+_OTHER_NAMES = re.compile(r"(?:grid_center_|station_)?(lat|lon)(?:g?itudes?|c|_d)?", re.IGNORECASE)
+_AREAS = re.compile(r"(cell_|grid_|dual_|nod_|elem_|face_)?area(cell[ao]?|triangle|_d)?|art1", re.IGNORECASE)
+_TABLES = ("coordinates", "connectivity")  # the endings of a topology's attributes that name arrays
 
 
-def several_faces(dim: str, size: int) -> str:
-    return f"it lies on {size} faces along '{dim}', as on a cubed sphere, not on one grid. {_REGRID}"
+class Meshes:
+    """The sets of points in one file, each known by its dimension."""
+
+    def __init__(self, contents: Listing, coordinates: Coordinates) -> None:
+        self._contents, self._coordinates = contents, coordinates
+        self._topologies = [each for each in contents.arrays if each.text("cf_role") == "mesh_topology"]
+        self._degrees = [each for each in contents.arrays if _degree_name(each)]
+        self._grids: dict[tuple[str, ...], Grid] = {}
+
+    def dim_of(self, array: Array) -> str | None:
+        """The dimension along which an array's points lie, or None if it is not at points."""
+        roles = {dim: role_of(dim, self._coordinates.named(dim, array)) for dim in array.dims}
+        free = [dim for dim, role in roles.items() if role in (None, "x")]
+        placed = [dim for dim in free if self._places(dim, array) or self._faces_along(dim)]
+        found = placed or [dim for dim in free if is_mesh_dimension(dim)]
+        if not found and array.text("mesh") and array.text("location"):
+            found = free[-1:]
+        if not found or "y" in roles.values():
+            return None
+        if "time" not in roles.values() and self._is_dated(found[0], array):
+            raise GridshardError(
+                f"each of its values along '{found[0]}' has a time of its own, as on a track. "
+                "Arrange it by time and station first."
+            )
+        return found[0]
+
+    def describes_the_mesh(self, array: Array) -> bool:
+        tables = (
+            name
+            for topology in self._topologies
+            for key in topology.attrs
+            if key.endswith(_TABLES)
+            for name in topology.text(key).split()
+        )
+        is_named_so = _degree_name(array) or _AREAS.fullmatch(array.name) or array.dims == (array.name,)
+        return bool(is_named_so or array.text("cf_role") or array.name in tables)
+
+    def grid(self, dim: str, array: Array) -> Grid:
+        places = self._places(dim, array)
+        key = dim, *(each.path for each in places or ())
+        if key not in self._grids:
+            self._grids[key] = self._grid(dim, array, places)
+        return self._grids[key]
+
+    def of_size(self, count: int) -> Iterator[Grid]:
+        """Each set of so many points that the file places."""
+        for dim, array in self._sized().get(count, {}).items():
+            if (grid := self.grid(dim, array)).latitude is not None:
+                yield grid
+
+    def sizes(self) -> list[int]:
+        return sorted(self._sized())
+
+    def _sized(self) -> dict[int, dict[str, Array]]:
+        found: dict[int, dict[str, Array]] = {}
+        for array in self._contents.arrays:
+            for dim, size in zip(array.dims, array.shape, strict=True):
+                if dim not in found.get(size, ()) and (self._places(dim, array) or self._faces_along(dim)):
+                    found.setdefault(size, {})[dim] = array
+        return found
+
+    def _grid(self, dim: str, array: Array, places: tuple[Array, Array] | None) -> Grid:
+        count = array.shape[array.dims.index(dim)]
+        check_frame((1, count))
+        degrees = _checked_degrees(*places) if places else None
+        if degrees is None and (faces := self._faces_along(dim)) and (mesh := self._polygons(faces)):
+            degrees = _centres(*mesh)
+        areas = self._stated_areas(dim, array)
+        if areas is None and degrees:
+            areas = ring_areas(*degrees)
+        if areas is None:
+            areas = self._areas_from_corners(dim, places, count)
+        latitude, longitude = degrees or (None, None)
+        return point_grid(count, latitude, longitude, areas, self._identity())
+
+    def _identity(self) -> Place:
+        stated = attribute_text(self._contents.attrs.get(MESH_ID, "")).replace("-", "").lower()
+        return ((MESH_ID, stated),) if stated.strip("0") else ()
+
+    def _is_dated(self, dim: str, array: Array) -> bool:
+        return len(array.dims) == 1 and any(
+            each.dims == (dim,) and counts_from_a_date(each.text("units")) for each in self._contents.arrays
+        )
+
+    def _places(self, dim: str, array: Array) -> tuple[Array, Array] | None:
+        """The latitudes and longitudes along a dimension. Those that the array names come first."""
+        listed = array.text("coordinates").split()
+        along = [each for each in self._degrees if _axes_beside_time(each) == [dim]]
+
+        def rank(each: Array) -> tuple[bool, ...]:
+            customary = _IN_RADIANS.fullmatch(each.name) or _OTHER_NAMES.fullmatch(each.name)
+            return each.name in listed, bool(each.text("bounds")), bool(customary), bool(geographic(each))
+
+        latitude, longitude = (
+            max((each for each in along if _degree_name(each) == name), key=rank, default=None)
+            for name in ("latitude", "longitude")
+        )
+        return (latitude, longitude) if latitude and longitude else None
+
+    def _stated_areas(self, dim: str, array: Array) -> np.ndarray | None:
+        measure = re.search(r"area:\s*(\S+)", array.text("cell_measures"))
+        along = [each for each in self._contents.arrays if each.dims[-1:] == (dim,)]
+        candidates = [each for each in along if measure and each.name == measure[1]]
+        candidates += [each for each in along if each.text("standard_name") == "cell_area"]
+        for each in candidates + [each for each in along if _AREAS.fullmatch(each.name)]:
+            if each.dtype.kind in "iuf":
+                areas = np.nan_to_num(_first_row(each))  # FESOM has them at every level, the surface first
+                if areas.any() and areas.min() >= 0:
+                    return areas
+        return None
+
+    def _areas_from_corners(
+        self, dim: str, places: tuple[Array, Array] | None, count: int
+    ) -> np.ndarray | None:
+        if (faces := self._faces_along(dim)) and (mesh := self._polygons(faces)):
+            return polygon_areas(*mesh)
+        bounds = [self._bounds(each) for each in places or ()]
+        if places and bounds[0] and bounds[1] and bounds[0].shape == bounds[1].shape:
+            latitude, longitude = (
+                _in_degrees(own, values_of(each)) for own, each in zip(places, bounds, strict=True) if each
+            )
+            if latitude.shape[0] == count and latitude.ndim == 2 and latitude.shape[1] > 2:
+                corners = unit_vectors(latitude, longitude).reshape(-1, 3)
+                cells = np.where(np.isfinite(corners[:, 0]), np.arange(len(corners)), -1).reshape(count, -1)
+                return polygon_areas(corners, cells)
+        for topology in self._topologies:
+            nodes = self._listed(topology, "node_coordinates")
+            if nodes and nodes[0].dims == (dim,) and (mesh := self._polygons(topology)):
+                return shared_among_corners(polygon_areas(*mesh), mesh[1], count)
+        return None
+
+    def _bounds(self, degrees: Array) -> Array | None:
+        scrip = degrees.name.replace("center", "corner") if "center" in degrees.name else ""
+        return self._coordinates.named(degrees.text("bounds") or scrip, degrees)
+
+    def _listed(self, topology: Array, key: str) -> list[Array]:
+        return list(filter(None, (self._coordinates.named(n, topology) for n in topology.text(key).split())))
+
+    def _faces_along(self, dim: str) -> Array | None:
+        """The UGRID topology whose faces lie along a dimension."""
+        for topology in self._topologies:
+            for table in self._listed(topology, "face_node_connectivity"):
+                if (topology.text("face_dimension") or table.dims[0]) == dim:
+                    return topology
+        return None
+
+    def _polygons(self, topology: Array) -> tuple[np.ndarray, np.ndarray] | None:
+        """A topology's nodes as unit vectors, and (face, corner) positions among them, padded with -1."""
+        nodes = {_degree_name(each): each for each in self._listed(topology, "node_coordinates")}
+        tables = self._listed(topology, "face_node_connectivity")
+        if not tables or not {"latitude", "longitude"} <= set(nodes):
+            return None
+        if (degrees := _checked_degrees(nodes["latitude"], nodes["longitude"])) is None:
+            return None
+        stored = np.asarray(tables[0].load(...), np.float64)
+        stored[stored == np.ravel(tables[0].attrs.get("_FillValue", -1))[0]] = np.nan
+        stored = stored.T if tables[0].dims[1] == topology.text("face_dimension") else stored
+        cells = stored - int(np.ravel(tables[0].attrs.get("start_index", 0))[0])
+        if np.count_nonzero(cells == len(degrees[0])):
+            raise GridshardError(
+                f"'{tables[0].name}' names a node beyond the last. If it counts from 1, set its start_index."
+            )
+        cells = np.where((cells >= 0) & (cells < len(degrees[0])), cells, -1)
+        return unit_vectors(*degrees), cells.astype(np.intp)
+
+
+def _degree_name(array: Array) -> str | None:
+    """As `geographic`, but also by the names and the radians that meshes have."""
+    if array.dtype.kind not in "iuf":
+        return None
+    named = _IN_RADIANS.fullmatch(array.name) or _OTHER_NAMES.fullmatch(array.name)
+    if named and array.text("units").lower()[:3] in ("", "deg", "rad"):
+        return "latitude" if "lat" in array.name.lower() else "longitude"
+    return geographic(array)
+
+
+def _axes_beside_time(array: Array) -> list[str]:
+    return [dim for n, dim in enumerate(array.dims) if n or role_of(dim, None) != "time"]
+
+
+def _first_row(array: Array) -> np.ndarray:
+    return values_of(array, (0,) * (len(array.dims) - 1) + (slice(None),)).astype(np.float64)
+
+
+def _in_degrees(array: Array, values: np.ndarray) -> np.ndarray:
+    units = array.text("units").lower()
+    in_radians = units.startswith("rad") or (not units and _IN_RADIANS.fullmatch(array.name))
+    return np.degrees(values, dtype=np.float64) if in_radians else values.astype(np.float64)
+
+
+def _checked_degrees(latitude: Array, longitude: Array) -> tuple[np.ndarray, np.ndarray] | None:
+    """None if they are no degrees after all, or all in one place, as in an idealized model."""
+    for each in latitude, longitude:
+        if len(each.dims) > 1 and not np.allclose(_first_row(each), values_of(each, -1), equal_nan=True):
+            raise GridshardError(f"its points move with time, by '{each.name}'. Keep fixed ones.")
+    lat, lon = (_in_degrees(each, _first_row(each)) for each in (latitude, longitude))
+    if not 0 <= np.nanmax(np.abs(lat), initial=-1) <= 90.001 or not (lat.any() or lon.any()):
+        return None
+    return lat.clip(-90, 90), lon
+
+
+def _centres(corners: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    x, y, z = sum(np.where(each[:, None] >= 0, corners[each], 0) for each in cells.T).T  # type: ignore[union-attr]
+    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))

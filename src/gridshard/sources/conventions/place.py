@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from gridshard.sources.conventions.roles import geographic, role_of
+from gridshard.sources.conventions.values import values_of
 from gridshard.sources.files.header import Array, Listing, attribute_text
 from gridshard.sources.files.packing import numbers
 from gridshard.sources.grid import Grid, Place
@@ -60,15 +61,13 @@ def with_cf_attributes(grid: Grid, mapping: Array | None, y: Array | None, x: Ar
     if len(axes) < 2 or grid.moving or (grid.y is None and mapping is None):
         return grid
     if grid.y is None:
-        grid = replace(grid, y=np.array(axes["y"].load(...), "f8"), x=np.array(axes["x"].load(...), "f8"))
-        if any({"scale_factor", "add_offset"} & set(each.attrs) for each in axes.values()):
-            return replace(grid, y=None, x=None)
+        grid = replace(grid, y=values_of(axes["y"]).astype("f8"), x=values_of(axes["x"]).astype("f8"))
     kept: dict[str, dict[str, Any]] = {
         name: {key: each.text(key) for key in ("units", "standard_name") if each.text(key)}
         for name, each in axes.items()
     }
     if mapping:
-        kept["mapping"] = {key: _plain(each) for key, each in mapping.attrs.items() if key[0].islower()}
+        kept["mapping"] = {key: _plain(each) for key, each in mapping.attrs.items() if key[0] != "_"}
     return replace(grid, cf_attributes=json.dumps(kept))
 
 

@@ -33,7 +33,8 @@ _NAMES = by_spelling(
         "member": "member members member_id number realization ens ensemble ensemble_member",
         "level": "level levels lev ilev plev pressure pressure_level isobaric isobaricinhpa z height depth "
         "altitude sigma hybrid model_level bottom_top soil_layers pfull phalf s_rho s_w "
-        "num_metgrid_levels",
+        "num_metgrid_levels nz nlev nvertlevels nvertlevelsp nsoillevels siglay siglev "
+        "half_levels full_levels",
         "expver": "expver",
         "y": "y lat lats latitude rlat nlat ny j yc row rows south_north grid_latitude "
         "eta_rho eta_u eta_v eta_psi",
@@ -52,6 +53,11 @@ _DEGREE_NAMES = by_spelling(
     {"latitude": "lat lats latitude nav_lat xlat", "longitude": "lon lons long longitude nav_lon xlong"}
 )
 _STAGGERING = re.compile(r"_(m|c|u|v|rho|psi)$")  # as in WPS's XLAT_M and ROMS's lat_rho
+_MESH_DIMENSION = re.compile(
+    r"n?_?(cells?|nodes?|elems?|vertices|vertex|edges?|stations?|points)(_\d)?|ncol(_d)?|nod2|nele|rgrid|values"
+    r"|n?mesh\w*_n?(faces?|nodes?|edges?)",
+    re.IGNORECASE,
+)
 _FACES = ("nf", "face", "faces", "tile", "tiles")
 
 
@@ -74,6 +80,15 @@ def role_of(name: str, coordinate: Array | None) -> str | None:
     if by_name is None and (coordinate.text("positive") or is_pressure(coordinate)):
         return "level"
     return by_name
+
+
+def is_mesh_dimension(name: str) -> bool:
+    return bool(_MESH_DIMENSION.fullmatch(name))
+
+
+def holds_dates_as_text(array: Array) -> bool:
+    """As WRF and MPAS write their time."""
+    return array.name == "Times" or (array.name.startswith("xtime") and array.dtype.kind not in "iuf")
 
 
 def is_pressure(coordinate: Array) -> bool:

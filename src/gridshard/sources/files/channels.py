@@ -156,6 +156,10 @@ class _LayerAxis:
         having = [(layers, each) for each in occurrences if (layers := self._layers_of(each))]
         distinct = {_value_text(value) for layers, _ in having for value in layers.values}
         self._names_channels = len(distinct) > 1 or any(not layers.incidental for layers, _ in having)
+        # A lone model level at points names no channel, unless it is asked for.
+        self._names_channels |= bool(wanted) and any(
+            layers.units.startswith("hybrid") for layers, _ in having
+        )
         self.values: dict[str, float | str | None] = {"": None}
         self.units = ""
         if not self._names_channels:

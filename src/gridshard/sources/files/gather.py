@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -14,8 +15,10 @@ from gridshard.sources.files.series import FileSlice
 from gridshard.sources.formats import OpenFile
 from gridshard.sources.formats.failures import failure_text
 from gridshard.sources.indexing import pick
+from gridshard.threads import ordered_map
 
 AXES = ROLES[1:]
+REMOTE_READS = 8  # at once, of a server's variables, and of the boxes of each
 
 
 @dataclass(frozen=True)
@@ -35,16 +38,24 @@ def gather(
     No chunk is decoded twice. The result may use the memory of `out`, with its values in any order.
     """
     stored = file_slice.stored
-    spans = [
-        _spans(take[role], stored.size(role) if role in ("y", "x") else stored.chunk_length(role))
-        for role in AXES
-    ]
+    spans = [_spans(take[role], stored.chunk_length(role)) for role in AXES[:4]]
+    spans += [_spans_of_cells(take[role], stored, role) for role in AXES[4:]]
     if all(len(each) == 1 for each in spans):
         return _read(file, file_slice, [each[0] for each in spans], out)
     values = np.empty([len(take[role]) for role in AXES], np.float32)
-    for box in itertools.product(*spans):
-        values[np.ix_(*(span.where for span in box[:4]))] = _read(file, file_slice, list(box))
+    boxes = [list(box) for box in itertools.product(*spans)]
+    parts = ordered_map(partial(_read, file, file_slice), boxes, REMOTE_READS if stored.is_remote else 1)
+    for box, part in zip(boxes, parts, strict=True):
+        has_all_cells = len(spans[4]) == len(spans[5]) == 1
+        values[np.ix_(*(span.where for span in box[: 4 if has_all_cells else 6]))] = part
     return values
+
+
+def _spans_of_cells(wanted: np.ndarray, stored: StoredVariable, role: str) -> list[_Span]:
+    """One read, unless it would fetch chunks that lie between the wanted ones, as across the seam."""
+    depth = stored.chunk_length(role)
+    skips = stored.is_remote and stored.chunks and (np.diff(np.unique(wanted // depth)) > 1).any()
+    return _spans(wanted, depth if skips else stored.size(role))
 
 
 def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:

@@ -8,6 +8,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gridshard.digest import flat_digest
+from gridshard.remote.urls import is_url
 from gridshard.sources.files.packing import Packing
 from gridshard.sources.grid import Grid
 from gridshard.sources.stamp import FileStamp
@@ -43,6 +44,14 @@ def attribute_text(value: Any) -> str:
     return (value.decode(errors="replace") if isinstance(value, bytes) else str(value)).strip(" \0")
 
 
+def stated_dimensions(dims: tuple[str, ...], attrs: Mapping[str, Any]) -> tuple[str, ...]:
+    """Plain HDF5 names no dimensions, and NASA does so in an attribute."""
+    named = attribute_text(attrs.get("DimensionNames", "")).split(",")
+    if "DimensionNames" in attrs and len(named) == len(dims) and "phony_dim" in "".join(dims):
+        return tuple(each.strip() for each in named)
+    return dims
+
+
 @dataclass(frozen=True)
 class Listing:
     """The arrays and the global attributes of one file."""
@@ -67,6 +76,7 @@ class StoredVariable:
     parts: tuple[FileStamp, ...] = ()  # other files that hold its values
     # GRIB: (time, member, level, lead, 2), the offset of each message and the field within it.
     messages: np.ndarray | None = field(default=None, repr=False)
+    zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
 
     @cached_property
     def fingerprint(self) -> str:
@@ -76,6 +86,10 @@ class StoredVariable:
     def origin(self) -> FileStamp:
         """The user's input file. For a copy that gridshard made, that is the first of `parts`."""
         return self.parts[0] if self.format == "npy" else self.file
+
+    @property
+    def is_remote(self) -> bool:
+        return is_url(self.file.path)
 
     def size(self, role: str) -> int:
         return self.shape[self.roles.index(role)] if role in self.roles else 1
@@ -87,7 +101,7 @@ class StoredVariable:
         axis = self.roles.index(role)
         if self.chunks:
             return min(self.chunks[axis], self.shape[axis])
-        interleaved = axis > min(self.roles.index("y"), self.roles.index("x"))
+        interleaved = bool({"y", "x"} & set(self.roles[:axis]))
         return self.shape[axis] if interleaved else 1
 
 

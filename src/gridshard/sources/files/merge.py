@@ -16,6 +16,7 @@ from gridshard.sources.files.channels import ChannelChoice, choose_channels
 from gridshard.sources.files.choose import choose_variables
 from gridshard.sources.files.fill_values import with_fill_values
 from gridshard.sources.files.header import Header, Variable
+from gridshard.sources.files.mesh_file import on_mesh
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.files.timeline import AxisPlacement, Timeline, merge_members, merge_times
 from gridshard.sources.grid import Grid
@@ -34,6 +35,7 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
     position = {id(variable): n for n, variable in enumerate(listed)}
     choices.sort(key=lambda choice: position[id(choice.variable)])
     variables = [choice.variable for choice in choices]
+    variables = on_mesh(variables, source.grid) if source.grid else variables
     _warn_of_notes(variables, source)
     channels = _with_units(channels, source)
 
@@ -43,8 +45,10 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
     _check_frames(len(timeline.times), len(members))
     time_placements = _place_timeless_variables(variables, timeline)
     slices = [
-        _file_slice(choice, time, member, cells[id(choice.variable.grid)], channels, source)
-        for choice, time, member in zip(choices, time_placements, member_placements, strict=True)
+        _file_slice(choice, time, member, cells[id(variable.grid)], channels, source)
+        for choice, variable, time, member in zip(
+            choices, variables, time_placements, member_placements, strict=True
+        )
     ]
     slices = with_fill_values(slices, channels, source.fill_values)
     constant = _is_constant(variables, len(timeline.times), source)
@@ -152,7 +156,8 @@ def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, d
                 problems[each.stored.file.path] = f"'{each.name}' in {each.stored.file.path}: {error}"
     if problems:
         heading = f"the grid of '{first.name}' in {first.stored.file.path} is not that of"
-        ending = "Regrid, narrow `files` or `variables`, or make a source of each grid."
+        fix = "Name the mesh's file with `grid`" if reference.points else "Regrid"
+        ending = f"{fix}, narrow `files` or `variables`, or make a source of each grid."
         raise GridshardError("\n  ".join([heading, *list(problems.values())[:12], ending]))
     return replace(grid, moving=any(each.grid.moving for each in variables)), cells
 

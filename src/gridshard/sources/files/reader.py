@@ -1,16 +1,18 @@
 """Reading the values of a FileSeries."""
 
+import threading
 from collections import OrderedDict
 
 import numpy as np
 
-from gridshard.sources.files.gather import gather
+from gridshard.sources.files.gather import REMOTE_READS, gather
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.files.watched import WatchedFile, check_stamps, files_to_check
 from gridshard.sources.formats import OpenFile, format_named
 from gridshard.sources.indexing import as_index, pick
 from gridshard.sources.slabs import SLAB_BYTES
+from gridshard.threads import ordered_map
 
 _MOST_OPEN = 32
 
@@ -21,6 +23,7 @@ class FileReader:
     def __init__(self, series: FileSeries) -> None:
         self._series = series
         self._files: OrderedDict[str, OpenFile] = OrderedDict()
+        self._opening = threading.Lock()
         # Per file slice, the chunks last decoded: their first step in the file, the steps kept, the values.
         self._decoded: dict[int, tuple[int, np.ndarray, np.ndarray]] = {}
 
@@ -35,19 +38,24 @@ class FileReader:
         active = series.slices_between(steps[0], steps[-1])
         self._decoded = {n: self._decoded[n] for n in active if n in self._decoded}
         values, filled = None, np.zeros(shape[:3], bool)
+        wanted = []
         for n in active:
             file_slice = series.slices[n]
             times, rows = _overlap(file_slice.take["time"], file_slice.steps, steps)
             own, columns = _overlap(np.arange(len(file_slice.take["member"])), file_slice.members, members)
-            if not len(rows) or not len(columns):
-                continue
+            if len(rows) and len(columns):
+                wanted.append((n, times, own, rows, columns))
+        together = series.chunking.remote and len(wanted) > 1
+        fetched = ordered_map(lambda each: self._slice_values(*each[:3], None), wanted, REMOTE_READS)
+        for n, times, own, rows, columns in wanted:
+            file_slice = series.slices[n]
             channels = file_slice.channels.ravel()
             used = np.flatnonzero(channels >= 0)
             where = np.ix_(rows, columns, channels[used])
             if values is None and len(active) > 1:
                 values = np.empty(shape, np.float32)
             place = None if values is None else _contiguous_part(values, rows, columns, channels)
-            part = self._slice_values(n, times, own, place)
+            part = next(fetched) if together else self._slice_values(n, times, own, place)
             part = part.reshape(*part.shape[:2], -1, *part.shape[4:])
             if len(active) == 1 and part.shape == shape and np.array_equal(channels, np.arange(shape[2])):
                 return part
@@ -97,12 +105,13 @@ class FileReader:
 
     def _file(self, stored: StoredVariable) -> OpenFile:
         path = stored.file.path
-        if path not in self._files:
-            if len(self._files) == _MOST_OPEN:
-                self._files.popitem(last=False)[1].close()
-            self._files[path] = WatchedFile(stored)
-        self._files.move_to_end(path)
-        return self._files[path]
+        with self._opening:
+            if path not in self._files:
+                if len(self._files) == _MOST_OPEN:
+                    self._files.popitem(last=False)[1].close()
+                self._files[path] = WatchedFile(stored)
+            self._files.move_to_end(path)
+            return self._files[path]
 
 
 def open_stored(stored: StoredVariable) -> OpenFile:

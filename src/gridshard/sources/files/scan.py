@@ -14,6 +14,8 @@ from gridshard.digest import code_digest, digest
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked, write_checked
 from gridshard.processes import process_pool
+from gridshard.remote.access import grant
+from gridshard.remote.urls import is_url
 from gridshard.sources.files.header import Header
 from gridshard.sources.formats import detect, format_named
 from gridshard.sources.formats.failures import failure_text
@@ -21,6 +23,7 @@ from gridshard.sources.stamp import FileStamp, find_files, stamp
 
 Shared = TypeVar("Shared")
 _FILES_PER_WORKER = 32  # fewer are not worth starting a process for
+_WORKERS_FOR_URLS = 8  # they mostly wait
 _MOST_LISTED = 50
 
 
@@ -43,10 +46,11 @@ def scan_source(source: Source, cache: Path | None = None, workers: int = 1) -> 
 
 def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> tuple[list[Header], list[str]]:
     """The headers of the files that can be read, in order, and a line for each that cannot."""
+    grant(source.access)
     files = [stamp(path) for path in find_files(source.files)]
     path = cache / f"{_cache_key(source)}.pickle" if cache else None
     known = _load(path)
-    new = [file for file in files if not _is_current(known.get(file.path), file)]
+    new = [file for file in files if not _is_current(known.get(file.path), file, source)]
     shared: dict[str, Any] = {}
     problems = []
     for file, found in zip(new, _scan_all(new, source, workers), strict=True):
@@ -86,21 +90,26 @@ def _load(path: Path | None) -> dict[str, Header]:
         return {}
 
 
-def _is_current(header: Header | None, file: FileStamp) -> bool:
+def _is_current(header: Header | None, file: FileStamp, source: Source) -> bool:
     if header is None or header.file != file or header.unusable:  # a lost file may have been restored
         return False
+    if {name.rpartition("/")[2] for name in source.variables or ()} & set(header.others):
+        return False  # some arrays at points are read only if they are named
     return all(stamp(part.path) == part for variable in header.variables for part in variable.stored.parts)
 
 
 def _scan_all(files: Sequence[FileStamp], source: Source, workers: int) -> Iterator[Header | str]:
     # The workers do not need the list of files, which would be sent along with every batch.
     scan = partial(_scan_one, source=source.model_copy(update={"files": []}))
-    workers = min(workers, len(files) // _FILES_PER_WORKER)
+    urls = sum(is_url(each.path) for each in files)
+    workers = max(
+        min(workers, len(files) // _FILES_PER_WORKER), min(_WORKERS_FOR_URLS * (workers > 1), urls // 4)
+    )
     if workers <= 1:
         yield from map(scan, files)
         return
     with process_pool(workers) as pool:
-        yield from pool.map(scan, files, chunksize=16)
+        yield from pool.map(scan, files, chunksize=1 if urls else 16)
 
 
 def _scan_one(file: FileStamp, source: Source) -> Header | str:

@@ -85,6 +85,7 @@ class FileSeries(Series):
             frozenset(np.flatnonzero(joined).tolist()),
             thread_safe=formats.issubset(_THREAD_SAFE_FORMATS),
             uses_netcdf_library="netcdf3" in formats,
+            remote=any(each.stored.is_remote for each in self.slices),
         )
 
     def open(self) -> FrameReader:

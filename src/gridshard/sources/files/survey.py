@@ -37,9 +37,16 @@ class Survey:
     values: ChannelRanges | None = None
 
 
-def survey(files: Sequence[str]) -> list[Survey]:
-    """Survey the files as one source, or as several if they cannot be one. The main source comes first."""
+def survey(files: Sequence[str], storage_options: Sequence[str] = ()) -> list[Survey]:
+    """Survey the files as one source, or as several if they cannot be one. The main source comes first.
+
+    Each storage option is KEY=VALUE.
+    """
     keys: dict[str, Any] = {"files": list(dict.fromkeys(files))}
+    if any("=" not in each for each in storage_options):
+        raise GridshardError("a storage option needs a key and a value, as in anon=true.")
+    if storage_options:
+        keys["storage_options"] = dict(each.split("=", 1) for each in storage_options)
     found = Survey(keys, *_scan(keys))
     if found.headers and not any(header.variables or header.unusable for header in found.headers):
         if guess := _guess_bare(found.headers[0].file.path):

@@ -3,6 +3,7 @@
 import numpy as np
 
 from gridshard.errors import GridshardError
+from gridshard.remote.server import ServerFailure
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.formats import Box, format_named
 from gridshard.sources.stamp import FileStamp, change_mark, stamp
@@ -11,14 +12,16 @@ from gridshard.sources.stamp import FileStamp, change_mark, stamp
 class WatchedFile:
     """An OpenFile that is checked after each read.
 
-    The parts of a virtual dataset may be thousands, so they are checked when it is closed. A Zarr store is
-    not checked at all: that would take longer than most jobs, so the workflow does it once per target.
+    The parts of a virtual dataset may be thousands, and a server is slow to ask, so those are checked when it
+    is closed. A Zarr store is not checked at all: that would take longer than most jobs, so the workflow does
+    it once per target.
     """
 
     def __init__(self, stored: StoredVariable) -> None:
         self._path = stored.file.path
         self._marks: dict[str, int] = {}  # per path, from before it was first read
         self._variables: set[str] = set()
+        self._checked_each_read = set() if stored.is_remote else {self._path}
         self._watch(stored)
         self._file = format_named(stored.format).open_file(self._path)
 
@@ -26,15 +29,18 @@ class WatchedFile:
         self._watch(stored)
         try:
             values = self._file.read(stored, box, out)
+        except ServerFailure:
+            self._marks.clear()  # asking again would only fail again
+            raise
         except Exception:  # a file that is being overwritten is not damaged
             self._check(*self._marks)
             raise
-        self._check(self._path)
+        self._check(*self._checked_each_read)
         return values
 
     def close(self) -> None:
         self._file.close()
-        self._check(*self._marks.keys() - {self._path})
+        self._check(*self._marks.keys() - self._checked_each_read)
 
     def _watch(self, stored: StoredVariable) -> None:
         if stored.path not in self._variables:

@@ -1,16 +1,22 @@
 """One module per file format. Each is imported only when a file in that format is found."""
 
 import importlib
+import io
 import os
 import stat
-from typing import Protocol
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import BinaryIO, Protocol
 
 import numpy as np
 
 from gridshard.config.source import Source
 from gridshard.errors import GridshardError
-from gridshard.sources.files.header import Header, StoredVariable
-from gridshard.sources.stamp import FileStamp, is_zarr
+from gridshard.remote.path import RemotePath
+from gridshard.remote.urls import is_url
+from gridshard.sources.files.header import Header, Listing, StoredVariable
+from gridshard.sources.formats.failures import failure_text
+from gridshard.sources.stamp import FileStamp, is_zarr, stamp
 
 # Lustre and NFS often refuse HDF5's locks, and reading needs none. HDF5 looks at this as it loads.
 os.environ["HDF5_USE_FILE_LOCKING"] = "FALSE"
@@ -35,6 +41,10 @@ _NOT_DATA = {
     b"\x0e\x03\x13\x01": "it is HDF4. Convert it, as with h4tonccf.",
     b"version https://git-lfs": "it is a Git LFS pointer. Fetch the data with `git lfs pull`.",
     b"<": "it is a web page, perhaps a server's error or login page. Download it again.",
+}
+_NOT_FROM_URLS = {
+    "netcdf3": "it is NetCDF 3, whose library reads only local files. Download it first.",
+    "grib": "it is GRIB, which has no index to find its fields by. Download it first.",
 }
 
 
@@ -67,23 +77,50 @@ def format_named(name: str) -> Format:
         ) from None
 
 
+@contextmanager
+def open_listing(path: str) -> Iterator[Listing]:
+    """For a NetCDF file or a Zarr store that a config names beside its input, such as a mesh."""
+    from gridshard.sources.formats import netcdf, netcdf3  # imported late: they load netCDF's library
+
+    try:
+        if (name := detect(path)) == "grib":
+            raise GridshardError("it is GRIB. Name a NetCDF file.")
+        if name == "zarr":
+            yield format_named(name).listing(path)  # type: ignore[attr-defined]
+            return
+        if name == "netcdf3":
+            netcdf3.check_length(stamp(path))
+        with netcdf.list_netcdf(path) as contents:
+            yield contents
+    except OSError as error:
+        raise GridshardError(f"it cannot be read{failure_text(error)}") from None
+
+
 def detect(path: str) -> str:
     """The format of a file, by its content."""
-    mode = os.stat(path).st_mode
-    if stat.S_ISDIR(mode) and is_zarr(path):
+    if is_zarr(path):
         return "zarr"
-    if not stat.S_ISREG(mode):
+    if is_url(path):
+        name = _format_of(io.BytesIO(RemotePath.of(path).read_bytes(0, 4096) if stamp(path).size else b""))
+        if name != "hdf5":
+            raise GridshardError(_NOT_FROM_URLS[name])
+        return name
+    if not stat.S_ISREG(os.stat(path).st_mode):
         raise GridshardError("it is not a regular file. Narrow `files`.")
     with open(path, "rb") as file:
-        head = file.read(4096)
-        if not head:
-            raise GridshardError("it is empty. Fetch it again.")
-        if head[:4] in (b"CDF\x01", b"CDF\x02", b"CDF\x05"):
-            return "netcdf3"
-        for offset in 0, *(512 << n for n in range(12)):  # a user block may come first
-            file.seek(offset)
-            if file.read(8) == _HDF5:
-                return "hdf5"
+        return _format_of(file)
+
+
+def _format_of(file: BinaryIO) -> str:
+    head = file.read(4096)
+    if not head:
+        raise GridshardError("it is empty. Fetch it again.")
+    if head[:4] in (b"CDF\x01", b"CDF\x02", b"CDF\x05"):
+        return "netcdf3"
+    for offset in 0, *(512 << n for n in range(12)):  # a user block may come first
+        file.seek(offset)
+        if file.read(8) == _HDF5:
+            return "hdf5"
     if head[257:262] == b"ustar":
         raise GridshardError("it is a tar archive. Unpack it, and name the files that were inside.")
     for magic, message in _NOT_DATA.items():

@@ -1,24 +1,31 @@
 """HDF5, which includes NetCDF 4. Values are read with h5py, which has all of hdf5plugin's filters."""
 
 from collections.abc import Iterable
+from contextlib import AbstractContextManager
 from dataclasses import replace
 from os.path import samefile
 from typing import Any
 
 import h5py
 import hdf5plugin
-import numpy as np
 
 from gridshard.config.source import Source
 from gridshard.errors import GridshardError
+from gridshard.remote.urls import is_url
 from gridshard.sources.conventions import knmi, odim
 from gridshard.sources.conventions.bare import read_bare
 from gridshard.sources.conventions.cf import read_cf
-from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable
+from gridshard.sources.files.header import Array, Header, Listing, Variable
 from gridshard.sources.files.packing import with_fills
-from gridshard.sources.formats import Box
-from gridshard.sources.formats.chunks import ChunkDecoder, corners_in
-from gridshard.sources.formats.hdf5_storage import has_holes, inspect_storage, open_hdf5, was_written
+from gridshard.sources.formats import OpenFile
+from gridshard.sources.formats.hdf5_reader import Hdf5Reader, find_dataset
+from gridshard.sources.formats.hdf5_storage import inspect_storage, open_hdf5
+from gridshard.sources.formats.remote_hdf5 import (
+    RemoteHdf5Reader,
+    check_self_contained,
+    list_remote_netcdf,
+    open_remote,
+)
 from gridshard.sources.stamp import FileStamp, stamp
 
 hdf5plugin.register()  # replace netCDF4's filters, which belong to another copy of HDF5
@@ -27,7 +34,7 @@ _MOST_NEIGHBOURS = 200  # a file with more is a collection of frames, and not se
 
 
 def scan(file: FileStamp, source: Source) -> Header:
-    with open_hdf5(file.path) as opened:
+    with _opened(file.path) as opened:
         radar = _read_radar(file, opened, source)
         if source.array:
             images = {each.stored.path: each for each in radar.variables} if radar else {}
@@ -38,7 +45,7 @@ def scan(file: FileStamp, source: Source) -> Header:
         variables, unusable = [], dict(header.unusable)
         for variable in header.variables:
             try:
-                dataset = _dataset(opened, variable.stored.path)
+                dataset = find_dataset(opened, variable.stored.path)
                 variables.append(_with_storage(variable, dataset, file.path, use_fills=not radar))
             except GridshardError as error:
                 if source.array:
@@ -49,7 +56,7 @@ def scan(file: FileStamp, source: Source) -> Header:
 
 def list_arrays(path: str) -> list[Array]:
     """List a file's arrays, so that one without coordinates can be described."""
-    with open_hdf5(path) as opened:
+    with _opened(path) as opened:
         return _listing(opened).arrays
 
 
@@ -69,7 +76,7 @@ def _read_netcdf(file: FileStamp, opened: h5py.File, source: Source) -> Header:
     from gridshard.sources.formats.netcdf import list_netcdf
 
     try:
-        with list_netcdf(file.path) as contents:
+        with (list_remote_netcdf if is_url(file.path) else list_netcdf)(file.path) as contents:
             return read_cf(file, "netcdf4", contents, source)
     except OSError:
         if "_NCProperties" in opened.attrs:
@@ -129,15 +136,11 @@ def _attributes(owner: Any) -> dict[str, Any]:
     return attrs
 
 
-def _dataset(opened: h5py.File, path: str) -> h5py.Dataset:
-    """Find a variable's dataset. NetCDF stores it under another name if a dimension has the same name."""
-    group, _, name = path.rpartition("/")
-    return opened.get(f"{group}/_nc4_non_coord_{name}") or opened[path]
-
-
 def _with_storage(variable: Variable, dataset: h5py.Dataset, path: str, use_fills: bool) -> Variable:
+    if is_url(path):
+        check_self_contained(dataset)
     storage = inspect_storage(dataset)
-    if not samefile(dataset.file.filename, path):
+    if not is_url(path) and not samefile(dataset.file.filename, path):
         storage.parts.append(dataset.file.filename)
     stamps = tuple(stamp(part) for part in dict.fromkeys(storage.parts))
     packing = with_fills(variable.stored.packing, storage.fills if use_fills else [])
@@ -145,45 +148,9 @@ def _with_storage(variable: Variable, dataset: h5py.Dataset, path: str, use_fill
     return replace(variable, stored=stored)
 
 
-class _File:
-    def __init__(self, path: str) -> None:
-        self._file = open_hdf5(path)
-        self._datasets: dict[str, tuple[h5py.Dataset, bool, ChunkDecoder | None]] = {}
-
-    def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
-        if stored.path not in self._datasets:
-            dataset = _dataset(self._file, stored.path)
-            self._datasets[stored.path] = dataset, has_holes(dataset), ChunkDecoder.of(dataset)
-        dataset, holes, direct = self._datasets[stored.path]
-        shape = [each.stop - each.start for each in box]
-        if holes or dataset.shape != stored.shape:
-            return _read_with_holes(dataset, box, shape, dataset.chunks or stored.shape, holes)
-        # Indexing would first fill the array with zeros.
-        values = np.empty(shape, dataset.dtype) if out is None or out.dtype != dataset.dtype else out
-        values = values.reshape(shape)
-        if direct:
-            direct.read(box, values)
-        else:
-            dataset.read_direct(values, box)
-        return values
-
-    def close(self) -> None:
-        self._file.close()
+def open_file(path: str) -> OpenFile:
+    return RemoteHdf5Reader(path) if is_url(path) else Hdf5Reader(open_hdf5(path))
 
 
-def _read_with_holes(
-    dataset: h5py.Dataset, box: Box, shape: list[int], chunks: tuple[int, ...], holes: bool
-) -> np.ndarray:
-    """Read a box, masking chunks that were never written and cells past the end of a short variable."""
-    values = dataset[box]  # first, so that a damaged chunk is an error and never taken for a hole
-    padded = np.ma.array(np.zeros(shape, values.dtype), mask=True)
-    padded[tuple(map(slice, values.shape))] = values
-    for corner in corners_in(box, chunks) if holes else ():
-        if not was_written(dataset, corner):
-            sides = zip(corner, chunks, box, strict=True)
-            hole = tuple(slice(max(at - side.start, 0), at + size - side.start) for at, size, side in sides)
-            padded[hole] = np.ma.masked
-    return padded
-
-
-open_file = _File
+def _opened(path: str) -> AbstractContextManager[h5py.File]:
+    return open_remote(path) if is_url(path) else open_hdf5(path)

@@ -3,6 +3,7 @@
 import math
 import os
 from dataclasses import dataclass, field
+from io import RawIOBase
 
 import h5py
 import numpy as np
@@ -21,7 +22,7 @@ class Storage:
     fills: list[float] = field(default_factory=list)  # what HDF5 gives for cells that were never written
 
 
-def open_hdf5(path: str) -> h5py.File:
+def open_hdf5(path: str | RawIOBase) -> h5py.File:
     try:
         return _open_unlocked(path)
     except OSError as error:
@@ -30,7 +31,7 @@ def open_hdf5(path: str) -> h5py.File:
         raise
 
 
-def _open_unlocked(path: str) -> h5py.File:
+def _open_unlocked(path: str | RawIOBase) -> h5py.File:
     # No chunk cache: the reader asks for each chunk once, and keeps what it will need again.
     try:
         return h5py.File(path, "r", locking=False, rdcc_nbytes=0)

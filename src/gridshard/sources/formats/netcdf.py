@@ -9,7 +9,7 @@ from typing import Any
 import netCDF4
 import numpy as np
 
-from gridshard.sources.files.header import Array, Listing, attribute_text
+from gridshard.sources.files.header import Array, Listing, stated_dimensions
 
 # The netCDF C library is not thread-safe, even across files.
 LOCK = threading.RLock()
@@ -36,10 +36,8 @@ def _open(path: str) -> netCDF4.Dataset:
 
 def _arrays(group: Any) -> Iterator[Array]:
     for name, variable in group.variables.items():
-        attrs, dims, chunks = _attributes(variable), variable.dimensions, variable.chunking()
-        named = attribute_text(attrs.get("DimensionNames", "")).split(",")  # NASA's way, in plain HDF5
-        if "DimensionNames" in attrs and len(named) == len(dims) and "phony_dim" in "".join(dims):
-            dims = tuple(each.strip() for each in named)
+        attrs, chunks = _attributes(variable), variable.chunking()
+        dims = stated_dimensions(variable.dimensions, attrs)
         plain = isinstance(variable.datatype, np.dtype | netCDF4.EnumType)
         dtype = variable.dtype if plain else np.dtype(object)
         path = f"{group.path}/{name}".lstrip("/")

@@ -1,19 +1,25 @@
 """Zarr 2 and 3, with dimensions named as xarray names them."""
 
 import base64
+import json
 import re
 import struct
 import warnings
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import zarr
 
 from gridshard.config.source import Source
+from gridshard.remote.path import RemotePath
+from gridshard.remote.urls import is_url
 from gridshard.sources.conventions.bare import read_bare
 from gridshard.sources.conventions.cf import read_cf
-from gridshard.sources.files.header import Array, Header, Listing, StoredVariable
+from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable
 from gridshard.sources.formats import Box
+from gridshard.sources.formats.remote_zarr import open_array
+from gridshard.sources.remote_stores import Nodes, read_nodes, root_documents
 from gridshard.sources.stamp import FileStamp
 
 _BASE64_DOUBLE = re.compile(r"[\w+/]{11}=")  # xarray's way in Zarr 3; NCZarr writes words such as NaN
@@ -24,19 +30,44 @@ _FILL_IS_A_VALUE = (
 
 
 def scan(file: FileStamp, source: Source) -> Header:
-    root = _open(file.path)
-    contents = Listing(list_arrays(file.path), dict(root.attrs))
-    return (read_bare if source.array else read_cf)(file, "zarr", contents, source)
+    nodes = _remote_nodes(file.path)
+    header = (read_bare if source.array else read_cf)(file, "zarr", _listing(file.path, nodes), source)
+    if not nodes:
+        return header
+
+    def with_metadata(variable: Variable) -> Variable:
+        text = json.dumps(nodes[variable.stored.path] | {"attributes": {}})
+        return replace(variable, stored=replace(variable.stored, zarr_metadata=text))
+
+    return replace(header, variables=tuple(map(with_metadata, header.variables)))
+
+
+def listing(path: str) -> Listing:
+    return _listing(path, _remote_nodes(path))
 
 
 def list_arrays(path: str) -> list[Array]:
+    return listing(path).arrays
+
+
+def _remote_nodes(path: str) -> Nodes:
+    return read_nodes(store := RemotePath.of(path), root_documents(store)) if is_url(path) else {}
+
+
+def _listing(path: str, nodes: Nodes) -> Listing:
+    if nodes:
+        names = sorted(name for name, node in nodes.items() if "shape" in node)
+        arrays = [_array(name, open_array(path, name, nodes[name])) for name in names]
+        return Listing(arrays, nodes.get("", {}).get("attributes", {}))
     root = _open(path)
     if isinstance(root, zarr.Array):
-        return [_array("", root)]
+        return Listing([_array("", root)], dict(root.attrs))
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # about stray files in the folder
         members = sorted(root.members(max_depth=None), key=lambda member: member[0])
-    return [_array(name, each) for name, each in members if isinstance(each, zarr.Array)]
+    return Listing(
+        [_array(name, each) for name, each in members if isinstance(each, zarr.Array)], dict(root.attrs)
+    )
 
 
 def _open(path: str) -> Any:
@@ -75,12 +106,16 @@ def _array(path: str, array: Any) -> Array:
 
 class _File:
     def __init__(self, path: str) -> None:
-        self._root = _open(path)
-        self._arrays: dict[str, Any] = {"": self._root}
+        self._root = None if is_url(path) else _open(path)
+        self._arrays: dict[str, Any] = {} if self._root is None else {"": self._root}
 
     def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         if stored.path not in self._arrays:
-            self._arrays[stored.path] = self._root[stored.path]
+            self._arrays[stored.path] = (
+                open_array(stored.file.path, stored.path, json.loads(stored.zarr_metadata))
+                if self._root is None
+                else self._root[stored.path]
+            )
         return self._arrays[stored.path][box]
 
     def close(self) -> None:

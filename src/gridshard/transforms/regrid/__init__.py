@@ -104,20 +104,24 @@ def _target_grid(settings: Regrid, own: Grid, context: Context) -> Grid | None:
     return coarser_grid(grid, as_pair(settings.factor)) if settings.factor else grid
 
 
+def _form(grid: Grid) -> str:
+    return "made of points" if grid.points else "curvilinear"
+
+
 def _check_method(method: str, source: Grid, target: Grid) -> None:
     source.coordinates("regridding")
     target.coordinates("the grid to regrid to")
     if method != "nearest" and not source.is_regular:
         raise GridshardError(
-            f"`{method}` starts from a latitude-longitude grid, and this one is curvilinear. "
+            f"`{method}` starts from a latitude-longitude grid, and this one is {_form(source)}. "
             "Set `method: nearest`, or give `weights`, as from `cdo gencon`."
         )
     if method == "conservative" and not target.is_regular:
         raise GridshardError(
-            "`conservative` ends on a latitude-longitude grid, and that one is curvilinear. "
+            f"`conservative` ends on a latitude-longitude grid, and that one is {_form(target)}. "
             "Set `method: bilinear`, or give `weights`, as from `cdo gencon`."
         )
-    if min(source.shape) < 2 or (method == "conservative" and min(target.shape) < 2):
+    if (min(source.shape) < 2 and not source.points) or (method == "conservative" and min(target.shape) < 2):
         raise GridshardError("a grid of one row or one column has cells of unknown size. Widen it.")
     if not methods.overlap(source, target):
         raise GridshardError(f"the new grid ({target}) lies outside the source's ({source}). Check both.")

@@ -6,6 +6,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.sources.grid import TOLERANCE, Grid, check_frame, circles_the_globe
+from gridshard.transforms.regrid.scattered import cover_the_globe, widest_gap_in_longitude
 
 SAME_PLACE = 2e-5  # degrees; float32 holds a longitude no better
 
@@ -34,6 +35,8 @@ class Axis:
 
 def is_global(grid: Grid) -> bool:
     """Whether a grid circles the globe, and comes within one spacing of both poles."""
+    if grid.points:
+        return cover_the_globe(grid)
     if grid.latitude is None or grid.shape[0] < 2 or not circles_the_globe(grid):
         return False
     reach = 90 - np.nanmax(np.abs(np.diff(grid.latitude, axis=0))) * (1 + TOLERANCE)
@@ -70,8 +73,9 @@ def _eastward(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def at_resolution(grid: Grid, degrees: float) -> Grid:
     """The multiples of so many degrees within a grid's extent, from north to south and from west to east."""
     latitude, longitude = grid.coordinates("`resolution`")
-    south, north = (-90, 90) if is_global(grid) else (np.nanmin(latitude), np.nanmax(latitude))
-    circles = circles_the_globe(grid)
+    whole = is_global(grid)
+    south, north = (-90, 90) if whole else (np.nanmin(latitude), np.nanmax(latitude))
+    circles = whole or circles_the_globe(grid)
     if circles and abs(360 / degrees - round(360 / degrees)) > 1e-6 * 360 / degrees:
         raise GridshardError(
             f"`resolution: {degrees:g}` does not divide the 360 degrees of the globe. Choose one that does."
@@ -79,7 +83,8 @@ def at_resolution(grid: Grid, degrees: float) -> Grid:
     west, east = (
         (0, 360 - degrees / 2) if circles else _eastward(longitude[np.isfinite(longitude)])[1][[0, -1]]
     )
-    if east - west > 360 - degrees:  # it holds a pole
+    # It holds a pole, or its points go all round.
+    if east - west > 360 - max(degrees, widest_gap_in_longitude(grid) if grid.points else 0):
         west, east = 0, 360 - degrees / 2
     first_row, first_col = (int(np.ceil((each - SAME_PLACE) / degrees)) for each in (south, west))
     last_row, last_col = (int(np.floor((each + SAME_PLACE) / degrees)) for each in (north, east))

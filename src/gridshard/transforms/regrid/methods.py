@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from gridshard.sources.grid import Grid, circles_the_globe, unit_vectors
+from gridshard.sources.points import search_tree
 from gridshard.transforms.regrid.axes import SAME_PLACE, Axis, axes_of, is_global
+from gridshard.transforms.regrid.scattered import nearest_points
 from gridshard.transforms.regrid.weights import Weights, sparse
 
 _Neighbour = tuple[np.ndarray, np.ndarray]  # for each new point: a row or column, and its share
@@ -98,7 +100,7 @@ def nearest(source: Grid, target: Grid) -> Weights:
         np.broadcast_to(each, target.shape).ravel() for each in target.coordinates("regridding")
     )
     placed = np.isfinite(latitude) & np.isfinite(longitude)
-    search = _nearest_on_axes if source.is_regular else _nearest_by_tree
+    search = nearest_points if source.points else _nearest_on_axes if source.is_regular else _nearest_by_tree
     cells, inside = search(source, np.where(placed, latitude, 0), np.where(placed, longitude, 0))
     matrix = _matrix([(cells, (placed & inside).astype(np.float64))], source.shape[0] * source.shape[1])
     return Weights((matrix,), needs_all_cells=True)
@@ -114,11 +116,9 @@ def _nearest_on_axes(source: Grid, latitude: np.ndarray, longitude: np.ndarray) 
 
 
 def _nearest_by_tree(source: Grid, latitude: np.ndarray, longitude: np.ndarray) -> _Neighbour:
-    from scipy.spatial import KDTree  # imported late: it is slow to load, and few builds need it
-
     centres, points = unit_vectors(*source.coordinates("regridding")), unit_vectors(latitude, longitude)
     placed = np.flatnonzero(np.isfinite(centres).all(-1))
-    distance, found = KDTree(centres.reshape(-1, 3)[placed]).query(points)
+    distance, found = search_tree(centres.reshape(-1, 3)[placed]).query(points)
     cells = placed[found]
     if is_global(source):
         return cells, np.ones(len(cells), bool)

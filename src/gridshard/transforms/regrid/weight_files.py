@@ -10,8 +10,9 @@ import numpy as np
 from gridshard.errors import GridshardError, about
 from gridshard.sources.align import match_cells, without_repeat
 from gridshard.sources.files.header import Array, attribute_text
-from gridshard.sources.formats.failures import failure_text
+from gridshard.sources.formats import open_listing
 from gridshard.sources.grid import Grid, circles_the_globe, geographic_grid, unit_vectors
+from gridshard.sources.points import point_grid, ring_areas
 from gridshard.sources.stamp import FileStamp, stamp
 from gridshard.transforms.regrid.weights import Weights, sparse
 
@@ -24,40 +25,34 @@ class _Side:
     shape: str
     latitude: str
     longitude: str
+    areas: str
 
 
 _SCRIP = tuple(
-    _Side(f"{side}_address", f"{side}_grid_dims", f"{side}_grid_center_lat", f"{side}_grid_center_lon")
+    _Side(
+        f"{side}_address",
+        f"{side}_grid_dims",
+        f"{side}_grid_center_lat",
+        f"{side}_grid_center_lon",
+        f"{side}_grid_area",
+    )
     for side in ("src", "dst")
 )
-_ESMF = _Side("col", "src_grid_dims", "yc_a", "xc_a"), _Side("row", "dst_grid_dims", "yc_b", "xc_b")
+_ESMF = (
+    _Side("col", "src_grid_dims", "yc_a", "xc_a", "area_a"),
+    _Side("row", "dst_grid_dims", "yc_b", "xc_b", "area_b"),
+)
 
 
 @contextmanager
 def _opened(path: str) -> Iterator[tuple[dict[str, Array], dict[str, str], tuple[_Side, ...]]]:
     """Yield the arrays, the global attributes, and the names of the source's and the target's arrays."""
-    from gridshard.sources.formats import detect, netcdf, netcdf3  # imported late: they load netCDF's library
-
-    with about(path):
-        try:
-            if detect(path) == "netcdf3":
-                netcdf3.check_length(stamp(path))
-            with netcdf.list_netcdf(path) as contents:
-                arrays = {each.path: each for each in contents.arrays}
-                sides = _SCRIP if "remap_matrix" in arrays else _ESMF
-                if not all(side.cells in arrays for side in sides) or arrays.keys().isdisjoint(
-                    ["S", "remap_matrix"]
-                ):
-                    raise GridshardError(
-                        "it holds no SCRIP or ESMF weights. Make them, as with `cdo gencon`."
-                    )
-                yield (
-                    arrays,
-                    {key: attribute_text(each).lower() for key, each in contents.attrs.items()},
-                    sides,
-                )
-        except OSError as error:
-            raise GridshardError(f"it cannot be read{failure_text(error)}") from None
+    with about(path), open_listing(path) as contents:
+        arrays = {each.path: each for each in contents.arrays}
+        sides = _SCRIP if "remap_matrix" in arrays else _ESMF
+        if not all(side.cells in arrays for side in sides) or arrays.keys().isdisjoint(["S", "remap_matrix"]):
+            raise GridshardError("it holds no SCRIP or ESMF weights. Make them, as with `cdo gencon`.")
+        yield arrays, {key: attribute_text(each).lower() for key, each in contents.attrs.items()}, sides
 
 
 def target_of(path: str, source: Grid, target: Grid | None) -> Grid:
@@ -109,7 +104,7 @@ def _check_method(arrays: Mapping[str, Array], attrs: Mapping[str, str]) -> None
 
 def _check_distances(source: Grid, target: Grid, old_cells: np.ndarray, new_cells: np.ndarray) -> None:
     """For a file that names no grid: most old cells must lie next to a new cell that they go into."""
-    if source.latitude is None or target.latitude is None:
+    if source.latitude is None or target.latitude is None or source.points or target.points:
         return
     old, new = (unit_vectors(*each.coordinates("regridding")).astype(np.float32) for each in (source, target))
     sides = (np.linalg.norm(np.diff(each, axis=axis), axis=-1) for each in (old, new) for axis in (0, 1))
@@ -133,6 +128,11 @@ def _grid(arrays: Mapping[str, Array], side: _Side) -> Grid | None:
         * (180 / np.pi if "rad" in each.text("units") else 1)
         for each in (arrays[side.latitude], arrays[side.longitude])
     )
+    if ny == 1:
+        areas = np.asarray(arrays[side.areas].load(...)) if side.areas in arrays else np.zeros(1)
+        return point_grid(
+            nx, latitude, longitude, areas if areas.any() else ring_areas(latitude[0], longitude[0])
+        )
     grid = geographic_grid((ny, nx), latitude.round(10), longitude.round(10))
     if grid.is_regular and grid.longitude is not None:  # cdo brings them all to between 0 and 360
         longitude = np.unwrap(grid.longitude, period=360)

@@ -208,7 +208,7 @@ def _variables(
     file: FileStamp, shared: _Field, own: _Messages, places: dict[_Key, _Place], axes: Axes
 ) -> Iterator[Variable]:
     level_units = {"isobaricInhPa": "hPa", "isobaricInPa": "Pa"}.get(shared.level_type, shared.level_type)
-    layered = shared.level_type.startswith(("isobaric", "hybrid"))
+    layered = shared.level_type.startswith("isobaric" if own.grid.points else ("isobaric", "hybrid"))
     lead_units = "months" if axes.lead == "forecastMonth" else "s"
     for times, members, levels, leads in _full_tables(list(places)):
         shape = len(times), len(members), len(levels), len(leads)

@@ -3,7 +3,10 @@
 Rows and columns run as the message scans them, so the first value is at row 0 and column 0.
 """
 
+import json
 import math
+from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
 import eccodes
@@ -11,7 +14,9 @@ import numpy as np
 from cfgrib import messages
 
 from gridshard.errors import GridshardError
-from gridshard.sources.grid import Grid, check_frame, geographic_grid
+from gridshard.sources.conventions.meshes import MESH_ID
+from gridshard.sources.grid import Grid, check_frame, geographic_grid, wrap_degrees
+from gridshard.sources.points import point_grid, ring_areas
 from gridshard.sources.projection import project
 
 # Per projection, the keys of a cell's height and width in metres. On these grids, ecCodes' own latitudes and
@@ -24,6 +29,7 @@ _CELL_SIZES = {
     "mercator_lam": ("DjInMetres", "DiInMetres"),
     "lambert_azimuthal_equal_area": ("yDirectionGridLengthInMetres", "xDirectionGridLengthInMetres"),
 }
+_POINT_GRIDS = ("reduced", "unstructured", "healpix")
 _MOST_KEPT = 8
 _grids: dict[str, Grid] = {}  # the files of an archive share a few grids, and placing a large one is slow
 
@@ -39,6 +45,8 @@ def grid_of(message: Any) -> Grid:
 
 def as_rows(message: Any, stored: np.ndarray) -> np.ndarray:
     """Arrange a message's values as (row, column), with all rows running the same way."""
+    if not _has_rows(message):
+        return stored[None]
     by_column = message.get("jPointsAreConsecutive")
     shape = message["Nj"], message["Ni"]
     lines = stored.reshape(shape[::-1] if by_column else shape)
@@ -49,13 +57,13 @@ def as_rows(message: Any, stored: np.ndarray) -> np.ndarray:
 
 def _grid(message: Any, section: str) -> Grid:
     kind = message["gridType"]
-    rows, columns = message.get("Nj"), message.get("Ni")
-    has_rows = rows and columns and rows * columns == message.get("numberOfDataPoints")
-    if kind.startswith(("reduced", "sh", "unstructured", "healpix")) or not has_rows:
+    if kind.startswith(_POINT_GRIDS):
+        return _points(message, section)
+    if not _has_rows(message):
         raise GridshardError(
-            f"its grid, {kind}, has no rows and columns. Regrid it, as with `cdo setgridtype,regular`."
+            f"its grid, {kind}, has neither rows nor points. Turn it into a grid, as with `cdo sp2gp`."
         )
-    shape = rows, columns
+    shape = message["Nj"], message["Ni"]
     check_frame(shape)
     placing = _projected if kind in _CELL_SIZES else _space_view if kind == "space_view" else _in_degrees
     try:
@@ -63,6 +71,27 @@ def _grid(message: Any, section: str) -> Grid:
     except (eccodes.GribInternalError, KeyError):  # ecCodes cannot place this kind of grid
         grid = None
     return grid or Grid(shape, place=(("grid definition", section),))
+
+
+def _has_rows(message: Any) -> bool:
+    rows, columns = message.get("Nj"), message.get("Ni")
+    is_whole = rows and columns and rows * columns == message.get("numberOfDataPoints")
+    return bool(is_whole) and not message["gridType"].startswith((*_POINT_GRIDS, "sh"))
+
+
+def _points(message: Any, section: str) -> Grid:
+    count, kind = message["numberOfDataPoints"], message["gridType"]
+    check_frame((1, count))
+    if kind == "unstructured_grid":
+        mesh = str(message.get(MESH_ID, ""))
+        return point_grid(count, place=((MESH_ID, mesh),) if mesh.strip("0") else ())
+    # ecCodes places a reduced grid as if it were stored eastward from the north, whatever the message says.
+    turned = ("iScansNegatively", "jScansPositively", "jPointsAreConsecutive", "alternativeRowScanning")
+    with suppress(eccodes.GribInternalError):
+        if not kind.startswith("reduced") or not any(map(message.get, turned)):
+            degrees = [eccodes.codes_get_array(message.codes_id, key) for key in ("latitudes", "longitudes")]
+            return point_grid(count, degrees[0], degrees[1], ring_areas(*degrees))
+    return point_grid(count, place=(("grid definition", section),))
 
 
 def _signs(message: Any) -> tuple[int, int]:
@@ -83,7 +112,29 @@ def _in_degrees(message: Any, shape: tuple[int, int]) -> Grid | None:
     latitude, longitude = (
         eccodes.codes_get_array(plain.codes_id, key).reshape(shape) for key in ("latitudes", "longitudes")
     )
-    return geographic_grid(shape, latitude, longitude)
+    grid = geographic_grid(shape, latitude, longitude)
+    is_rotated = message["gridType"] == "rotated_ll" and not message.get("angleOfRotationInDegrees")
+    return _with_rotated_axes(grid, plain) if is_rotated else grid
+
+
+def _with_rotated_axes(grid: Grid, message: Any) -> Grid:
+    ends = [
+        [message[f"{name}Of{end}GridPointInDegrees"] for end in ("First", "Last")]
+        for name in ("latitude", "longitude")
+    ]
+    first, sign = wrap_degrees(ends[1][0]), _signs(message)[1]
+    x = first + sign * np.linspace(0, sign * (ends[1][1] - ends[1][0]) % 360, grid.shape[1])
+    described = {
+        "y": {"units": "degrees", "standard_name": "grid_latitude"},
+        "x": {"units": "degrees", "standard_name": "grid_longitude"},
+        "mapping": {
+            "grid_mapping_name": "rotated_latitude_longitude",
+            "grid_north_pole_latitude": -message["latitudeOfSouthernPoleInDegrees"],
+            "grid_north_pole_longitude": wrap_degrees(message["longitudeOfSouthernPoleInDegrees"] + 180),
+        },
+    }
+    y = np.linspace(ends[0][0], ends[0][1], grid.shape[0])
+    return replace(grid, y=y, x=x, cf_attributes=json.dumps(described))
 
 
 def _move_last_point_to_far_corner(message: Any, shape: tuple[int, int]) -> None:

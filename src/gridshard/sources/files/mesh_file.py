@@ -1,0 +1,41 @@
+"""A source's `grid`: a mesh that is kept apart from the values."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gridshard.errors import GridshardError, about, listing
+from gridshard.sources.align import match_cells
+from gridshard.sources.conventions.coordinates import Coordinates
+from gridshard.sources.conventions.meshes import MESH_ID, Meshes
+from gridshard.sources.files.header import Variable
+from gridshard.sources.formats import open_listing
+from gridshard.sources.grid import Grid
+
+
+def on_mesh(variables: Sequence[Variable], path: str) -> list[Variable]:
+    """Place each variable on those of the file's cells, nodes or edges that are as many as its values."""
+    grids = {id(each.grid): each for each in variables}
+    with about(f"`grid` {path}"), open_listing(path) as contents:
+        meshes = Meshes(contents, Coordinates(contents, "stored"))
+        placed = {key: _placed(each, meshes) for key, each in grids.items()}
+    return [replace(each, grid=placed[id(each.grid)]) for each in variables]
+
+
+def _placed(variable: Variable, meshes: Meshes) -> Grid:
+    own, subject = variable.grid, f"'{variable.name}' in {variable.stored.file.path}"
+    if not own.points:
+        raise GridshardError(f"it is for points, and {subject} has {own}. Remove it.")
+    mesh = max(meshes.of_size(own.shape[1]), key=lambda each: each.areas is not None, default=None)
+    if mesh is None:
+        raise GridshardError(
+            f"{subject} has {own.shape[1]} points, and this file has latitudes and longitudes for "
+            f"{listing(meshes.sizes())}. Name the mesh that the values were made on."
+        )
+    ours, theirs = (dict(each.place).get(MESH_ID) for each in (own, mesh))
+    try:
+        if ours and theirs and ours != theirs:
+            raise ValueError(f"its {MESH_ID} is {theirs}, not {ours}")
+        mesh = mesh if own.latitude is None else replace(mesh.take(*match_cells(own, mesh)), x=own.x)
+    except ValueError as error:
+        raise GridshardError(f"it is not the mesh of {subject}: {error}. Name that one.") from None
+    return replace(mesh, areas=own.areas) if mesh.areas is None else mesh

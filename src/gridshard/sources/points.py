@@ -1,0 +1,115 @@
+"""Points on the sphere: their areas, and finding the same ones in another order."""
+
+from typing import Any
+
+import numpy as np
+
+from gridshard.sources.grid import TOLERANCE, Grid, Place, check_frame, unit_vectors
+
+COUNT = "number of points"  # in a grid's `place`, which keeps it after a crop
+_CELLS_AT_ONCE = 2**16
+_RING_DIGITS = 4  # latitudes that round to the same lie on one ring
+_SAME_POINT = 2e-6  # radians, or 13 m: float32 degrees are no more exact
+
+
+def point_grid(
+    count: int,
+    latitude: np.ndarray | None = None,
+    longitude: np.ndarray | None = None,
+    areas: np.ndarray | None = None,
+    place: Place = (),
+) -> Grid:
+    check_frame((1, count))
+
+    def row(values: np.ndarray | None) -> np.ndarray | None:
+        return None if values is None else np.asarray(values, np.float64).reshape(1, count)
+
+    return Grid(
+        (1, count),
+        row(latitude),
+        row(longitude),
+        x=np.arange(count, dtype=np.float64),
+        place=((COUNT, str(count)), *place),
+        points=True,
+        areas=row(areas),
+    )
+
+
+def search_tree(vectors: np.ndarray) -> Any:
+    from scipy.spatial import KDTree  # imported late: it is slow to load, and few builds need it
+
+    return KDTree(vectors, balanced_tree=False, compact_nodes=False)
+
+
+def match_points(reference: Grid, other: Grid) -> np.ndarray:
+    """Where each point of `reference` lies in `other`. Raises ValueError if one is not there."""
+    ours, theirs = (unit_vectors(*each.coordinates("matching"))[0] for each in (reference, other))
+    found, moved = np.arange(len(ours)), np.ones(len(ours), bool)
+    free = np.isfinite(theirs[:, 0])
+    if len(ours) == len(theirs):  # what has stayed in its place needs no search, even if it has a twin
+        moved = np.linalg.norm(ours - theirs, axis=1) > _SAME_POINT
+        free = moved
+    if not moved.any():
+        return found
+    if not free.any() or np.isnan(ours[moved]).any():
+        raise ValueError("some of its points have no coordinates")
+    spacing = search_tree(ours[np.isfinite(ours[:, 0])]).query(ours[moved], [2])[0][:, 0]
+    # Stations lie far apart, and one that has moved by a kilometre is another station.
+    allowed = (TOLERANCE * spacing).clip(_SAME_POINT, 1e-4)
+    distance, nearest = search_tree(theirs[free]).query(ours[moved])
+    if (distance > allowed).any() or len(np.unique(nearest)) < len(nearest):
+        raise ValueError("its points lie elsewhere")
+    found[moved] = np.flatnonzero(free)[nearest]
+    return found
+
+
+def polygon_areas(corners: np.ndarray, cells: np.ndarray) -> np.ndarray:
+    """Of spherical polygons. `corners` are unit vectors, and `cells` is (cell, corner), padded with -1."""
+    areas = np.zeros(len(cells))
+    for start in range(0, len(cells), _CELLS_AT_ONCE):
+        own = cells[start : start + _CELLS_AT_ONCE]
+        points = corners[np.where(own < 0, own[:, :1], own)]
+        a, b, c = points[:, :1], points[:, 1:-1], points[:, 2:]
+        # A fan of signed triangles, each by the formula of Van Oosterom and Strackee.
+        volume = (a * np.cross(b - a, c - a)).sum(-1)
+        halves = np.arctan2(volume, 1 + (a * b + b * c + c * a).sum(-1))
+        areas[start : start + len(own)] = np.abs(2 * np.nansum(halves, 1))
+    return areas
+
+
+def shared_among_corners(areas: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
+    """Give each of a cell's corners an equal part of its area."""
+    used = cells >= 0
+    return np.bincount(cells[used], np.repeat(areas / used.sum(1).clip(1), used.sum(1)), count)
+
+
+def ring_areas(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray | None:
+    """Each ring's area shared among its points, as on a reduced grid. None if they form no such rings."""
+    rings, ring, counts = np.unique(latitude.round(_RING_DIGITS), return_inverse=True, return_counts=True)
+    if not 1 < len(rings) <= len(latitude) / 2 or not np.isfinite(rings).all():
+        return None
+    side = (len(rings) + 1) // 4
+    if len(latitude) == 12 * side**2 and counts[0] == counts[-1] == 4:  # HEALPix, whose cells are all alike
+        return np.full(len(latitude), 4 * np.pi / len(latitude))
+    order = np.lexsort((longitude % 360, ring))
+    widths = np.full(len(rings), np.nan)
+    for n, own in enumerate(np.split(longitude[order] % 360, np.cumsum(counts)[:-1])):
+        steps = np.sort(np.diff(own, append=own[0] + 360))[:-1]  # the widest may lie outside a region
+        if len(steps) and not np.ptp(steps) < 5 * TOLERANCE * steps.mean():
+            return None
+        widths[n] = steps.mean() if len(steps) else np.nan
+    known = np.isfinite(widths)
+    widths = np.interp(rings, rings[known], widths[known])
+    return (_ring_heights(rings) * np.radians(widths))[ring]
+
+
+def _ring_heights(latitudes: np.ndarray) -> np.ndarray:
+    """The span in sin(latitude) of each of these ascending rings."""
+    from scipy.special import roots_legendre
+
+    sines, weights = roots_legendre(len(latitudes))
+    if np.allclose(np.degrees(np.arcsin(sines)), latitudes, rtol=0, atol=2e-3):
+        return weights
+    middles = (latitudes[1:] + latitudes[:-1]) / 2
+    edges = np.r_[2 * latitudes[0] - middles[0], middles, 2 * latitudes[-1] - middles[-1]]
+    return np.diff(np.sin(np.radians(edges.clip(-90, 90))))

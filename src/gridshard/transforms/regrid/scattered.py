@@ -1,0 +1,55 @@
+"""The ground that a mesh or some stations cover, and the nearest of their points to any place."""
+
+import numpy as np
+
+from gridshard.sources.grid import Grid, unit_vectors
+from gridshard.sources.points import search_tree
+
+_NEIGHBOUR = 8  # a point stands for the ground as far as this neighbour of it
+_MOST_SURVEYED = 50_000  # points that are enough to tell whether all of them cover the globe
+_PROBES = 20_000
+
+
+class ScatteredPoints:
+    def __init__(self, grid: Grid, most: int | None = None) -> None:
+        """With `most`, it holds a random choice of so many."""
+        latitude, longitude = (each[0] for each in grid.coordinates("regridding"))
+        self._numbers = np.flatnonzero(np.isfinite(latitude + longitude))
+        if most and len(self._numbers) > most:
+            self._numbers = np.random.default_rng(0).choice(self._numbers, most, replace=False)
+        self._tree = search_tree(unit_vectors(latitude[self._numbers], longitude[self._numbers]))
+        some = np.arange(0, len(self._numbers), max(1, len(self._numbers) // 2000))
+        self.usual_reach = float(np.median(self._reach(some)))  # as a chord of the unit sphere
+
+    def nearest(self, places: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:
+        """For unit vectors: each one's nearest point, and whether it is within `slack` times its reach."""
+        distance, found = self._tree.query(places)
+        near = distance <= slack * self.usual_reach
+        doubted, which = np.unique(found[~near], return_inverse=True)
+        near[~near] = distance[~near] <= slack * self._reach(doubted)[which]
+        return self._numbers[found], near
+
+    def _reach(self, points: np.ndarray) -> np.ndarray:
+        if len(self._numbers) == 1:
+            return np.zeros(len(points))
+        return self._tree.query(self._tree.data[points], [min(_NEIGHBOUR + 1, len(self._numbers))])[0][:, 0]
+
+
+def cover_the_globe(grid: Grid) -> bool:
+    """Whether no place lies far from all the points, as land does on an ocean's mesh."""
+    turns = np.arange(_PROBES) + 0.5  # a Fibonacci lattice
+    probes = unit_vectors(np.degrees(np.arcsin(1 - 2 * turns / _PROBES)), turns * 180 * (3 - 5**0.5))
+    points = ScatteredPoints(grid, _MOST_SURVEYED)
+    # A search from far outside a region is slow, so a few probes come first.
+    return all(points.nearest(each, slack=2)[1].all() for each in (probes[::499], probes))
+
+
+def nearest_points(grid: Grid, latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest point to each place, and whether the points cover that place."""
+    slack = np.inf if cover_the_globe(grid) else 1
+    return ScatteredPoints(grid).nearest(unit_vectors(latitude, longitude), slack)
+
+
+def widest_gap_in_longitude(grid: Grid) -> float:
+    """In degrees. Points with no wider gap than this circle the globe."""
+    return float(np.degrees(ScatteredPoints(grid, _MOST_SURVEYED).usual_reach))
