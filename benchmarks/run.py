@@ -6,6 +6,7 @@ from pathlib import Path
 
 import building
 import computing
+import reach
 import reading
 import scaling
 import variants
@@ -19,6 +20,9 @@ BENCHMARKS = [
     building.blosc,
     building.deflated,
     computing.transforms,
+    reach.fetched_bytes,
+    reach.served_statistics,
+    reach.mesh_weights,
     reading.shards,
     reading.patches,
     reading.nersc,

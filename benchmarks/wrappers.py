@@ -26,7 +26,7 @@ def fewer_offsets(setting: Setting) -> Iterator[Row]:
 
 def mixture(setting: Setting) -> Iterator[Row]:
     write_netcdf(setting.folder / "input.nc", (4, 32, 512, 1024), deflate=False)
-    for layout, count in ("memmap", 30), ("tfrecord", 5):
+    for layout, count in ("memmap", 4), ("tfrecord", 2):
         dataset = {"kind": "windows", "fields": {"x": {}}, "patch": [64, 64], "per_step": 100}
         datasets = {name: dataset | {"format": layout, "seed": n} for n, name in enumerate("ab")}
         gridshard({"sources": {"s": {"files": "input.nc"}}, "datasets": datasets}, setting.folder)

@@ -13,8 +13,8 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-EXTRAS = ("grib", "zarr")
-READING = "axes conventions formats grib grids libraries places radar storage time time_units values"
+EXTRAS = ("grib", "zarr", "cloud")
+READING = "axes conventions formats grib grids libraries places points projections radar storage time time_units urls values"
 
 
 def floors():
@@ -37,7 +37,17 @@ def main(tests):
             if status := subprocess.run(command, cwd=cwd, env=environment).returncode:
                 sys.exit(f"With the lowest versions, {module} ended with status {status}.")
 
-        run("pip", "install", "--quiet", "--no-compile", ROOT, *floors(), "pytest", "hypothesis")
+        run(
+            "pip",
+            "install",
+            "--quiet",
+            "--no-compile",
+            ROOT,
+            *floors(),
+            "pytest",
+            "hypothesis",
+            "moto[server]",
+        )
         run("gridshard", "run", ROOT / "config.yaml")
         run("gridshard", "verify", ROOT / "config.yaml")
         run("pytest", "--quiet", *tests, cwd=ROOT)

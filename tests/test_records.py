@@ -51,7 +51,14 @@ def either_way(request, monkeypatch):
 def decoded(records, encodings, like):
     ends = np.cumsum([len(record) for record in records])
     batch = {name: np.zeros_like(values) for name, values in like.items()}
-    decode_examples(np.frombuffer(b"".join(records), "u1"), np.r_[0, ends[:-1]], ends, encodings, batch)
+    decode_examples(
+        np.frombuffer(b"".join(records), "u1"),
+        np.r_[0, ends[:-1]],
+        ends,
+        encodings,
+        batch,
+        np.arange(len(ends)),
+    )
     return batch
 
 

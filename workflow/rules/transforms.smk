@@ -12,6 +12,7 @@ rule weights:
         "{work}/logs/weights/{key}.log",
     conda:
         ENVIRONMENT
+    threads: threads_of("weights")
     resources:
         mem_mb=memory_of("weights"),
         runtime=minutes_of("weights"),
@@ -21,7 +22,7 @@ rule weights:
     message:
         "weights: {params.label}"
     shell:
-        "{params.script:q} -- {input.spec:q} {output.receipt:q} 2> {log:q}"
+        "{params.script:q} --threads {threads} -- {input.spec:q} {output.receipt:q} 2> {log:q}"
 
 
 rule climatology:

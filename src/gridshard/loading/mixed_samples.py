@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 
 from gridshard.layouts.order import Order, permutation
-from gridshard.layouts.samples import Samples
+from gridshard.layouts.samples import Samples, sample_bytes
 from gridshard.records.example import Batch
 from gridshard.sampling.draws import MIXING, draw
 from gridshard.sampling.recipe import INTEGER
@@ -96,7 +96,8 @@ class MixedSamples(Samples):
         self._parts, self._order = parts, MixedOrder(tuple(each.order for each in parts), shares)
         self.features = {**parts[0].features, DATASET: INTEGER}
         self.threaded_bytes = max(each.threaded_bytes for each in parts)
-        self.part_bytes = max(each.part_bytes for each in parts)
+        # So that each part gets enough samples at a time to divide them as it likes.
+        self.part_bytes = 4 * sum(each.part_bytes for each in parts)
 
     def __len__(self) -> int:
         return len(self._order)
@@ -117,4 +118,6 @@ class MixedSamples(Samples):
         features = {name: each for name, each in batch.items() if name != DATASET}
         for part in set(batch[DATASET].tolist()):
             rows = np.flatnonzero(batch[DATASET] == part)
-            self._parts[part].fill_rows(own[rows], features, rows)
+            at_once = max(1, self._parts[part].part_bytes // sample_bytes(self))
+            for some in np.array_split(rows, -(-len(rows) // at_once)):
+                self._parts[part].fill_rows(own[some], features, some)

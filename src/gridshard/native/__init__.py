@@ -56,7 +56,7 @@ def _load() -> ctypes.CDLL | None:
         "accumulate": (None, f8, f4, size),
         "hypotenuse": (None, f4, f4, f4, size),
         "read_pieces": (number, i4, u1, size, u1),
-        "unpack_records": (number, u1, i8, i8, size, i8, size),
+        "unpack_records": (number, u1, i8, i8, i8, size, i8, size),
     }
     for name, (result, *arguments) in signatures.items():
         function = getattr(library, name)

@@ -43,8 +43,8 @@ int64_t read_pieces(const int32_t *files, const IndexRow *index, size_t count, u
 }
 
 /* Copies each record's values to its row of the columns. Returns how many records had just those features. */
-int64_t unpack_records(const uint8_t *content, const int64_t *starts, const int64_t *ends, size_t count,
-                       const Column *columns, size_t width) {
+int64_t unpack_records(const uint8_t *content, const int64_t *starts, const int64_t *ends, const int64_t *rows,
+                       size_t count, const Column *columns, size_t width) {
     for (size_t n = 0; n < count; n++) {
         int64_t at = starts[n];
         for (const Column *column = columns; column < columns + width; column++) {
@@ -53,12 +53,12 @@ int64_t unpack_records(const uint8_t *content, const int64_t *starts, const int6
             const int64_t size = column->size ? column->size : content[at - 1];
             if (at + size > ends[n] || (!column->size && size > 10)) return n;
             if (column->size) {
-                memcpy(target + n * size, content + at, size);
+                memcpy(target + rows[n] * size, content + at, size);
             } else {
                 uint64_t value = 0;
                 for (int digit = 0; digit < size; digit++)
                     value |= (uint64_t)(content[at + digit] & 127) << 7 * digit;
-                memcpy(target + n * 8, &value, 8);
+                memcpy(target + rows[n] * 8, &value, 8);
             }
             at += size;
         }

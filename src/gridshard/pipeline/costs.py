@@ -32,7 +32,7 @@ def store_cost(series: Series) -> Cost:
 
 def fit_cost(fit: Fit) -> Cost:
     if fit.reads is None:
-        return Cost(fit.file_bytes, fit.file_bytes, memory=fit.memory_bytes)
+        return Cost(fit.file_bytes, fit.file_bytes, 0, fit.memory_bytes, memory_per_thread=SLAB_BYTES)
     return Cost(_size(fit.reads), fit.file_bytes, 0, fit.memory_bytes, _reader_memory(fit.reads))
 
 

@@ -36,38 +36,53 @@ def encode_examples(batch: Mapping[str, np.ndarray], encodings: Mapping[str, str
 
 
 def decode_examples(
-    content: np.ndarray, starts: np.ndarray, ends: np.ndarray, encodings: Mapping[str, str], batch: Batch
+    content: np.ndarray,
+    starts: np.ndarray,
+    ends: np.ndarray,
+    encodings: Mapping[str, str],
+    batch: Batch,
+    rows: np.ndarray,
 ) -> None:
-    """Fill a contiguous batch from records that `encode_examples` wrote.
+    """Fill these rows of a contiguous batch from records that `encode_examples` wrote.
 
     Raises ValueError if they hold other features or shapes than the batch.
     """
     at = starts + 2 + np.searchsorted(_LONGEST_RECORDS, ends - starts)
-    (_unpack_compiled if native.kernels else _unpack)(content, at, ends, encodings, batch)
+    (_unpack_compiled if native.kernels else _unpack)(content, at, ends, encodings, batch, rows)
 
 
 def _unpack_compiled(
-    content: np.ndarray, at: np.ndarray, ends: np.ndarray, encodings: Mapping[str, str], batch: Batch
+    content: np.ndarray,
+    at: np.ndarray,
+    ends: np.ndarray,
+    encodings: Mapping[str, str],
+    batch: Batch,
+    rows: np.ndarray,
 ) -> None:
     assert native.kernels and at.min() >= 0 and ends.max() <= len(content)
     columns = []
     for name, values in sorted(batch.items()):
-        assert values.flags.c_contiguous and len(values) == len(at)
+        assert values.flags.c_contiguous and len(rows) == len(at) and 0 <= rows[0] <= rows[-1] < len(values)
         if encodings[name] == "int64":
-            assert values.nbytes == 8 * len(at)
+            assert values.nbytes == 8 * len(values)
             head, size = _entry_head(name, "int64", 1), 0  # C reads an integer's size from the record
         else:
-            size = values.nbytes // len(at)
+            size = values.nbytes // len(values)
             assert size
             head = _entry_head(name, encodings[name], size)
         columns.append((len(head), size, values.ctypes.data))
     table = np.array(columns, np.int64)
-    if native.kernels.unpack_records(content, at, ends, len(at), table, len(table)) < len(at):
+    if native.kernels.unpack_records(content, at, ends, rows, len(at), table, len(table)) < len(at):
         raise ValueError("a record has other features than are listed")
 
 
 def _unpack(
-    content: np.ndarray, at: np.ndarray, ends: np.ndarray, encodings: Mapping[str, str], batch: Batch
+    content: np.ndarray,
+    at: np.ndarray,
+    ends: np.ndarray,
+    encodings: Mapping[str, str],
+    batch: Batch,
+    rows: np.ndarray,
 ) -> None:
     """The NumPy twin of `_unpack_compiled`. It copies one feature of all the records at a time."""
     integers = []
@@ -78,22 +93,24 @@ def _unpack(
             integers.append((batch[name], at, lengths))
             at = at + lengths
             continue
-        rows = batch[name].view(np.uint8).reshape(len(at), -1)
-        size = rows.shape[1]
+        target = batch[name].view(np.uint8).reshape(len(batch[name]), -1)
+        size = target.shape[1]
         at = at + (len(_entry_head(name, encodings[name], size)) + size)
         if at[-1] > len(content):
             raise ValueError("a record is shorter than its features")
         if size >= _LOOP_COPY_BYTES:
-            for row, end in zip(rows, at.tolist(), strict=True):
-                row[:] = content[end - size : end]
+            for row, end in zip(rows.tolist(), at.tolist(), strict=True):
+                target[row] = content[end - size : end]
         else:
-            rows[:] = np.ndarray((len(content) - size + 1, size), np.uint8, content, 0, (1, 1))[at - size]
+            target[rows] = np.ndarray((len(content) - size + 1, size), np.uint8, content, 0, (1, 1))[
+                at - size
+            ]
     if not np.array_equal(at, ends):
         raise ValueError("a record has other features than are listed")
     if integers:
         targets, places, sizes = zip(*integers, strict=True)
         for target, values in zip(targets, _varints(content, np.array(places), np.array(sizes)), strict=True):
-            target[:] = values
+            target[rows] = values
 
 
 def _varints(content: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> np.ndarray:

@@ -34,7 +34,12 @@ class Web(Server):
             login = unquote(access.login if ":" in access.login else f"{access.login}:")
             headers["Authorization"] = f"Basic {base64.b64encode(login.encode()).decode()}"
         timeout = aiohttp.ClientTimeout(sock_connect=30, sock_read=60)
-        session = {"timeout": timeout, "trust_env": True, **options.pop("client_kwargs", {})}
+        session = {
+            "timeout": timeout,
+            "trust_env": True,
+            "read_bufsize": 2**22,
+            **options.pop("client_kwargs", {}),
+        }
         options |= {"simple_links": False, "encoded": True, "skip_instance_cache": True}
         self._files = HTTPFileSystem(client_kwargs=session, headers=headers, **options)
         self._whole: tuple[str, bytes] = "", b""  # the last file that came in place of a range

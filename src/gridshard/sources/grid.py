@@ -179,8 +179,9 @@ def wrap_degrees(degrees: np.ndarray) -> np.ndarray:
 
 def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     """Return (y, x, 3) points on the unit sphere, where seams and poles need no special handling."""
-    lat, lon = np.broadcast_arrays(np.radians(latitude), np.radians(longitude))
-    return np.stack([np.cos(lat) * np.cos(lon), np.cos(lat) * np.sin(lon), np.sin(lat)], -1)
+    lat, lon = np.radians(latitude), np.radians(longitude)
+    across = np.cos(lat)
+    return np.stack(np.broadcast_arrays(across * np.cos(lon), across * np.sin(lon), np.sin(lat)), -1)
 
 
 def circles_the_globe(grid: Grid) -> bool:

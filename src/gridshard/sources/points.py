@@ -9,6 +9,7 @@ from gridshard.sources.grid import TOLERANCE, Grid, Place, check_frame, unit_vec
 COUNT = "number of points"  # in a grid's `place`, which keeps it after a crop
 _CELLS_AT_ONCE = 2**16
 _RING_DIGITS = 4  # latitudes that round to the same lie on one ring
+_MOST_RINGS = 40_000  # more than a grid of 1 km has
 _SAME_POINT = 2e-6  # radians, or 13 m: float32 degrees are no more exact
 
 
@@ -38,7 +39,7 @@ def point_grid(
 def search_tree(vectors: np.ndarray) -> Any:
     from scipy.spatial import KDTree  # imported late: it is slow to load, and few builds need it
 
-    return KDTree(vectors, balanced_tree=False, compact_nodes=False)
+    return KDTree(vectors, leafsize=40, balanced_tree=False, compact_nodes=False)
 
 
 def match_points(reference: Grid, other: Grid) -> np.ndarray:
@@ -85,9 +86,11 @@ def shared_among_corners(areas: np.ndarray, cells: np.ndarray, count: int) -> np
 
 def ring_areas(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray | None:
     """Each ring's area shared among its points, as on a reduced grid. None if they form no such rings."""
-    rings, ring, counts = np.unique(latitude.round(_RING_DIGITS), return_inverse=True, return_counts=True)
-    if not 1 < len(rings) <= len(latitude) / 2 or not np.isfinite(rings).all():
+    rounded = latitude.round(_RING_DIGITS)
+    rings, counts = np.unique(rounded, return_counts=True)
+    if not 1 < len(rings) <= min(len(latitude) / 2, _MOST_RINGS) or not np.isfinite(rings).all():
         return None
+    ring = np.searchsorted(rings, rounded)
     side = (len(rings) + 1) // 4
     if len(latitude) == 12 * side**2 and counts[0] == counts[-1] == 4:  # HEALPix, whose cells are all alike
         return np.full(len(latitude), 4 * np.pi / len(latitude))

@@ -46,7 +46,12 @@ class MemmapSamples(StoredSamples):
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
         self.cut(self.plan[positions], batch, is_stored=True)
 
-    def cut(self, plan: np.ndarray, batch: Batch, is_stored: bool) -> None:
+    def fill_rows(self, positions: np.ndarray, batch: Batch, rows: np.ndarray) -> None:
+        self.cut(self.plan[positions], batch, is_stored=True, into=rows)
+
+    def cut(
+        self, plan: np.ndarray, batch: Batch, is_stored: bool, into: np.ndarray | slice = np.s_[:]
+    ) -> None:
         """Make the samples of these lines. Stored ones are known to hold no forbidden missing value."""
         raw = {}
         for field in self._recipe.fields:
@@ -66,7 +71,7 @@ class MemmapSamples(StoredSamples):
                 )
             raw[field.name] = patches.reshape(*frames.shape[:2], *patches.shape[1:])
         for name, values in self._builder.features(plan, raw).items():
-            batch[name][:] = values
+            batch[name][into] = values
 
 
 def _feature_builder(folder: Location, manifest: Manifest, split: str) -> FeatureBuilder:

@@ -35,6 +35,9 @@ class TFRecordSamples(StoredSamples):
         self._identities: dict[int, tuple[int, int]] = {}
 
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
+        self.fill_rows(positions, batch, np.arange(len(positions)))
+
+    def fill_rows(self, positions: np.ndarray, batch: Batch, rows: np.ndarray) -> None:
         numbers = np.searchsorted(self._ends, positions, side="right").tolist()
         self._load_indexes(set(numbers).difference(self._identities))
         index = self._index[positions]
@@ -44,7 +47,7 @@ class TFRecordSamples(StoredSamples):
             content = inflate(content, int(ends[-1]))
         try:
             starts = ends - index["framed"] + BEFORE_RECORD
-            decode_examples(content, starts, ends - AFTER_RECORD, self._encodings, batch)
+            decode_examples(content, starts, ends - AFTER_RECORD, self._encodings, batch, rows)
         except ValueError as error:
             raise damaged(self._folder / MANIFEST, str(error)) from None
 

@@ -52,6 +52,8 @@ class WeightsFit(Fit):
     def write(self, path: Path, threads: int) -> None:
         if isinstance(self.method, FileStamp):
             weights = weight_files.read_weights(self.method, self.source, self.target)
+        elif self.method == "nearest":
+            weights = methods.nearest(self.source, self.target, threads)
         else:
             weights = getattr(methods, self.method)(self.source, self.target)
         weights.save(path)

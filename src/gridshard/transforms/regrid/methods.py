@@ -95,13 +95,17 @@ def _matrix(neighbours: list[_Neighbour], old_count: int) -> Any:
     return sparse(shares, np.tile(np.arange(count), len(neighbours)), old, (count, old_count))
 
 
-def nearest(source: Grid, target: Grid) -> Weights:
-    latitude, longitude = (
-        np.broadcast_to(each, target.shape).ravel() for each in target.coordinates("regridding")
-    )
-    placed = np.isfinite(latitude) & np.isfinite(longitude)
-    search = nearest_points if source.points else _nearest_on_axes if source.is_regular else _nearest_by_tree
-    cells, inside = search(source, np.where(placed, latitude, 0), np.where(placed, longitude, 0))
+def nearest(source: Grid, target: Grid, threads: int = 1) -> Weights:
+    degrees = target.coordinates("regridding")
+    placed = np.isfinite(degrees[0] + degrees[1]).ravel()
+    latitude, longitude = map(np.nan_to_num, degrees)
+    if source.points:
+        cells, inside = nearest_points(source, unit_vectors(latitude, longitude).reshape(-1, 3), threads)
+    else:
+        search = _nearest_on_axes if source.is_regular else _nearest_by_tree
+        cells, inside = search(
+            source, *(np.broadcast_to(each, target.shape).ravel() for each in (latitude, longitude))
+        )
     matrix = _matrix([(cells, (placed & inside).astype(np.float64))], source.shape[0] * source.shape[1])
     return Weights((matrix,), needs_all_cells=True)
 

@@ -17,16 +17,21 @@ class ScatteredPoints:
         self._numbers = np.flatnonzero(np.isfinite(latitude + longitude))
         if most and len(self._numbers) > most:
             self._numbers = np.random.default_rng(0).choice(self._numbers, most, replace=False)
+        # Neighbours on the globe are made neighbours in memory, which halves the time to build the tree.
+        squares = (latitude[self._numbers] + 90) // 1 * 360 + longitude[self._numbers] % 360
+        self._numbers = self._numbers[np.argsort(squares.astype(np.uint16), kind="stable")]
         self._tree = search_tree(unit_vectors(latitude[self._numbers], longitude[self._numbers]))
         some = np.arange(0, len(self._numbers), max(1, len(self._numbers) // 2000))
         self.usual_reach = float(np.median(self._reach(some)))  # as a chord of the unit sphere
 
-    def nearest(self, places: np.ndarray, slack: float) -> tuple[np.ndarray, np.ndarray]:
+    def nearest(self, places: np.ndarray, slack: float, threads: int = 1) -> tuple[np.ndarray, np.ndarray]:
         """For unit vectors: each one's nearest point, and whether it is within `slack` times its reach."""
-        distance, found = self._tree.query(places)
-        near = distance <= slack * self.usual_reach
-        doubted, which = np.unique(found[~near], return_inverse=True)
-        near[~near] = distance[~near] <= slack * self._reach(doubted)[which]
+        distance, found = self._tree.query(places, distance_upper_bound=self.usual_reach, workers=threads)
+        far = np.flatnonzero(np.isinf(distance))
+        distance[far], found[far] = self._tree.query(places[far], workers=threads)
+        doubted, which = np.unique(found[far], return_inverse=True)
+        near = np.ones(len(places), bool)
+        near[far] = distance[far] / slack <= self._reach(doubted).clip(self.usual_reach)[which]
         return self._numbers[found], near
 
     def _reach(self, points: np.ndarray) -> np.ndarray:
@@ -44,10 +49,10 @@ def cover_the_globe(grid: Grid) -> bool:
     return all(points.nearest(each, slack=2)[1].all() for each in (probes[::499], probes))
 
 
-def nearest_points(grid: Grid, latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The nearest point to each place, and whether the points cover that place."""
-    slack = np.inf if cover_the_globe(grid) else 1
-    return ScatteredPoints(grid).nearest(unit_vectors(latitude, longitude), slack)
+def nearest_points(grid: Grid, places: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:
+    """The nearest point to each of these unit vectors, and whether the points cover that place."""
+    found, near = ScatteredPoints(grid).nearest(places, 1, threads)
+    return found, near if near.all() else near | cover_the_globe(grid)
 
 
 def widest_gap_in_longitude(grid: Grid) -> float:
