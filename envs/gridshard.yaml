@@ -13,6 +13,8 @@ dependencies:
   - pyyaml>=6.0.3
   - scipy>=1.14.1
   - cf-units>=3.3
+  - basemap-data>=2.0
+  - matplotlib-base>=3.9
   - pillow>=10.1
   - h5py>=3.12.1
   - hdf5plugin>=5.0

@@ -14,7 +14,10 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 EXTRAS = ("grib", "zarr", "cloud")
-READING = "axes conventions formats grib grids libraries places points projections radar storage time time_units urls values"
+READING = (
+    "axes conventions formats grib grids libraries places points projections radar "
+    "storage time time_units urls values"
+)
 
 
 def floors():

@@ -23,8 +23,10 @@ from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.claim import clear_up_after_earlier_run
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.scripts import script_path
-from gridshard.pipeline.targets import report_is_up_to_date, targets_of
+from gridshard.pipeline.targets import asked_statistics, report_is_up_to_date, targets_of
 from gridshard.remote.access import pass_on_to_jobs
+from gridshard.stats.moments import moments_of
+from gridshard.stats.sketch import as_rows, sketch_changes
 
 ROOT = Path(__file__).parent.parent
 
@@ -152,9 +154,9 @@ def build(settings, threads=1):
         if target.kind == "datasets":
             script("manifest")(target.catalog_path, paths.result(catalog.last_job), target.path)
             ran.append("manifest")
-    if whole.datasets and not report_is_up_to_date(whole):
+    if not report_is_up_to_date(whole):
         manifests = [paths.dataset(name) / "manifest.json" for name in whole.datasets]
-        script("report")(paths.report, paths.figures, manifests)
+        script("report")(paths.report, paths.figures, manifests, asked_statistics(whole))
     return ran
 
 
@@ -226,6 +228,10 @@ def refused(*words):
 
 def warned(pattern):
     return pytest.warns(gridshard.GridshardWarning, match=pattern)
+
+
+def changes_sketched(before, after, area):
+    return sketch_changes(moments_of(as_rows(after), area, as_rows(before)))
 
 
 def zscore(values, train):

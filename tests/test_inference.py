@@ -282,3 +282,13 @@ def test_the_file_is_plain_data_and_using_it_imports_no_framework():
         "print(sorted({'snakemake', 'torch', 'tensorflow'} & set(sys.modules)))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, text=True).stdout == "[]\n"
+
+
+def test_another_height_under_the_same_name_is_refused():
+    for name, metres in ("a.nc", 10.0), ("b.nc", 100.0):
+        height = {"height": (metres, {"units": "m", "standard_name": "height"})}
+        write(name, {"u": noise(4, 3, 5)}, scalars=height, attrs={"u": {"coordinates": "height"}})
+    build(config(windows()))
+    gridshard.open("results/datasets/d").save_preprocessor("model.gridshard")
+    with refused("level 100", "had 10"):
+        gridshard.load_preprocessor("model.gridshard").inputs("b.nc")

@@ -108,7 +108,7 @@ def test_what_does_not_mix():
         gridshard.mix([a, part("b", VALUES[:, :3])])
     with refused("only one", "y"):
         gridshard.mix([a, part("c", VALUES, {"fields": {"x": {}, "y": {}}})])
-    with warned("'K' and in 'degC'"), warned("opposite directions"):
+    with warned("'K' and in 'degC'"), warned("does not line up"):
         gridshard.mix([a, part("e", VALUES, attrs={"a": {"units": "degC"}}, lat=np.arange(4.0))])
     for weights in [1], [0, 0], [1, -1], [1, np.nan], "ab":
         with refused("`weights`", "2 numbers"):

@@ -14,14 +14,27 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import build, config, frames, noise, pairs, refused, same, samples, shard_bytes, windows, write
+from support import (
+    build,
+    changes_sketched,
+    config,
+    frames,
+    noise,
+    pairs,
+    refused,
+    same,
+    samples,
+    shard_bytes,
+    windows,
+    write,
+)
 
 import gridshard
 from gridshard import native
 from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.records.shards import INDEX
 from gridshard.sources.formats import chunks
-from gridshard.stats.sketch import SketchOptions, sketch_changes, sketch_values
+from gridshard.stats.sketch import SketchOptions, sketch_values
 
 CODECS = {
     "deflate": {"compression": "gzip"},
@@ -62,10 +75,10 @@ def test_a_sketch_is_the_same_in_numpy(shape, spread, missing, seed):
     values = np.float32(spread[0] + spread[1] * random.normal(size=(2, *shape)))
     absent = random.random(values.shape) < missing
     values[absent] = random.choice([np.nan, np.inf, -np.inf], absent.sum())
-    area = random.choice([0, 0.5, 1], (shape[1], 1))
+    area = random.choice([0, 0.5, 1], (shape[1], shape[2] if seed % 2 else 1))
 
     def sketch():
-        return sketch_values(values[1], area, SketchOptions()) + sketch_changes(*values, area)
+        return sketch_values(values[1], area, SketchOptions()) + changes_sketched(*values, area)
 
     fast = sketch()
     with without_kernels():

@@ -175,6 +175,30 @@ def test_stations_in_any_order_are_matched_by_place(order):
     same(frames(["a.nc", "b.nc"])[:, 0, 0], np.tile(VALUES[:, :7], (2, 1)))
 
 
+@pytest.mark.parametrize(
+    "places", [{}, {"lat": ("station", [50.0] * 3, NORTH), "lon": ("station", [8.0] * 3, EAST)}]
+)
+def test_stations_that_only_their_names_tell_apart(places):
+    for days, names in enumerate([[101, 202, 303], [303, 101, 202], [303, 101, 404]]):
+        variables = places | {"station": ("station", names), "q": ("time station", [names] * 4)}
+        save(f"{days}.nc", variables, TIMES + np.timedelta64(days, "D"))
+    same(frames(["0.nc", "1.nc"])[:, 0, 0], [[101, 202, 303]] * 8)
+    built("0.nc").save_preprocessor("model.gridshard")
+    same(gridshard.load_preprocessor("model.gridshard").inputs("1.nc")["x"][0].ravel(), [101, 202, 303])
+    if not places:
+        with refused("other names"):
+            frames(["0.nc", "2.nc"])
+
+
+def test_rings_with_a_gap_between_them_give_no_areas():
+    latitude, longitude = (
+        each.ravel() for each in np.meshgrid([-80.0, -70, 70, 80], np.arange(0.0, 360, 30))
+    )
+    save("a.nc", {"lat": ("n", latitude, NORTH), "lon": ("n", longitude, EAST), "t": ("n", latitude)})
+    with refused("areas"):
+        built().area_weights("x")
+
+
 def test_stations_that_differ_or_move_are_refused():
     save("a.nc", MESHES["cam"])
     save("b.nc", MESHES["cam"] | {"lat": ("ncol", LAT + 0.02, NORTH)}, TIMES + np.timedelta64(1, "D"))

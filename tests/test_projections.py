@@ -29,6 +29,12 @@ GEOSTATIONARY = {
     "latitude_of_projection_origin": 0.0,
     "sweep_angle_axis": "x",
 }
+SOUTH_POLE = {
+    "grid_mapping_name": "polar_stereographic",
+    "latitude_of_projection_origin": -90.0,
+    "standard_parallel": 60.0,
+    "straight_vertical_longitude_from_pole": 20.0,
+}
 MERCATOR = {"grid_mapping_name": "mercator", "longitude_of_projection_origin": 0.0, "standard_parallel": 0.0}
 
 
@@ -61,6 +67,15 @@ def written(data):
         (LAMBERT | {"false_easting": 400_000.0}, "km", 1000, f"{LAMBERT_PROJ} +x_0=400000"),
         (GEOSTATIONARY, "rad", HEIGHT, f"+proj=geos +h={HEIGHT} +lon_0=-75 +sweep=x +ellps=WGS84"),
         ({"spatial_ref": pyproj.CRS(32632).to_wkt()}, "metre", 1, "+proj=utm +zone=32 +ellps=WGS84"),
+        (LAMBERT | {"earth_radius": 6371.0}, "m", 1, LAMBERT_PROJ),
+        (LAMBERT | {"standard_parallel": 30.0}, "m", 1, LAMBERT_PROJ.replace("lat_2=60", "lat_2=30")),
+        (SOUTH_POLE, "m", 1, "+proj=stere +lat_0=-90 +lat_ts=-60 +lon_0=20 +ellps=WGS84"),
+        (
+            {"grid_mapping_name": "sinusoidal", "longitude_of_central_meridian": 20.0},
+            "m",
+            1,
+            "+proj=sinu +lon_0=20 +ellps=WGS84",
+        ),
         ({"proj4": LAMBERT_PROJ}, "m", 1, LAMBERT_PROJ),
     ],
 )
@@ -103,6 +118,37 @@ def test_what_cannot_be_placed_reads_without_degrees(mapping, units):
     data = built(save("a.nc", mapping, units))
     same(whole(data)["x"][:, 0, 0], RAIN)
     assert data.coords("x").keys() == {"y", "x"}
+
+
+def test_axes_without_units_are_placed_only_if_they_must_be_metres():
+    assert "latitude" in built(save("a.nc", LAMBERT, "")).coords("x")
+    assert "latitude" not in built(save("a.nc", LAMBERT, "", Y / 1000, X / 1000)).coords("x")
+
+
+def test_rotated_axes_that_are_labelled_as_true_degrees():
+    pole = {
+        "grid_mapping_name": "rotated_latitude_longitude",
+        "grid_north_pole_latitude": 40.0,
+        "grid_north_pole_longitude": -170.0,
+    }
+    axes = {
+        "y": ("y", np.arange(4.0), {"units": "degrees_north"}),
+        "x": ("x", np.arange(6.0), {"units": "degrees_east"}),
+    }
+    xarray.Dataset(
+        {"rain": (("y", "x"), RAIN[0], {"grid_mapping": "crs"}), "crs": ((), 0, pole)}, axes
+    ).to_netcdf("a.nc")
+    view = gridshard.open_source("a.nc")
+    close([view.latitude[0, 0], view.longitude[0, 0]], [50, 10])
+
+
+def test_cells_of_a_south_polar_grib_1_grid_have_their_size():
+    keys = {"Nx": 6, "Ny": 4, "DxInMetres": 50_000, "DyInMetres": 50_000, "projectionCentreFlag": 128}
+    keys |= {"latitudeOfFirstGridPointInDegrees": -60, "longitudeOfFirstGridPointInDegrees": 0}
+    Path("a.grib").write_bytes(encode(keys, RAIN[0], "polar_stereographic_sfc_grib1"))
+    view = gridshard.open_source("a.grib")
+    ends = [float(each[0, n]) for n in (0, 1) for each in (view.longitude, view.latitude)]
+    close(pyproj.Geod(ellps="WGS84").inv(*ends)[2] / 50_000, 1, 0.01)
 
 
 def test_degrees_from_a_mapping_change_no_value():

@@ -62,7 +62,7 @@ SERIES = InMemory(VALUES, 3600 * np.arange(10), (Channel("a", "a"), Channel("b",
 
 
 def test_statistics_and_the_view_of_any_series():
-    sketches = measure(SERIES, 0, SketchOptions(), 1)
+    sketches = measure(SERIES, 0, SketchOptions(), 1).sketches
     close([each.plain.std for each in sketches], VALUES.std((0, 1, 3, 4)))
     close([each.changes.std for each in sketches], np.diff(VALUES, axis=0).std((0, 1, 3, 4)))
     same(as_data_array(SERIES).values, VALUES)

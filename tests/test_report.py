@@ -98,7 +98,7 @@ def test_info_and_its_reader_without_gridshard(capsys):
 def test_progress_in_a_file_is_a_line_now_and_then(monkeypatch, capsys):
     log = ["Finished jobid: 7 (Rule: sample)\n", "300 of 1200 steps (25%) done\n"]
     assert list(progress.follow_progress(log)) == log and capsys.readouterr().err == ""
-    monkeypatch.setattr(progress, "_LOGGED_EVERY", 0)
+    monkeypatch.setattr(progress, "LOGGED_EVERY", 0)
     list(progress.follow_progress(log))
     assert re.fullmatch(r"sample:  25%.* 300 of 1,200 jobs in .* left\n", capsys.readouterr().err)
 

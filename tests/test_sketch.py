@@ -6,9 +6,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support import noise
+from support import changes_sketched, noise
 
-from gridshard.stats.sketch import QUANTILES, SketchOptions, sketch_changes, sketch_values
+from gridshard.stats.sketch import QUANTILES, SketchOptions, sketch_values
 
 BASE = noise(24, 40, 60)
 FIELDS = {
@@ -67,7 +67,7 @@ def test_moments_before_and_after_log1p(name, area):
 @pytest.mark.parametrize("name", FIELDS)
 def test_changes(name):
     values = FIELDS[name].astype("f4")
-    sketch = sketch_changes(values[:-1], values[1:], BY_ROW)
+    sketch = changes_sketched(values[:-1], values[1:], BY_ROW)
     with np.errstate(invalid="ignore"):
         changes = np.diff(values.astype("f8"), axis=0)
     check(sketch.changes, changes, 1.0, 1e-6)
@@ -77,7 +77,7 @@ def test_changes(name):
 def test_changes_that_are_nearly_all_trend():
     before = BASE[0] * 0
     after = before + 1000 + 1e-2 * BASE[1]
-    check(sketch_changes(before, after, BY_ROW).changes, after, 1.0, 1e-6)
+    check(changes_sketched(before, after, BY_ROW).changes, after, 1.0, 1e-6)
 
 
 @pytest.mark.parametrize("name", FIELDS)

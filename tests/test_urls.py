@@ -3,6 +3,7 @@
 import base64
 import os
 import pickle
+import re
 import shutil
 import socket
 import sys
@@ -148,7 +149,7 @@ def test_only_the_needed_chunks_are_fetched_and_none_is_listed(web):
     splits = {"train": {"from": "2000-01-02", "to": "2000-01-02"}}
     keys = {"variables": ["b"], "crop": {"cols": [10, 2]}}
     build(config(windows(), f"{web.url}/{save('two.zarr')}", splits, **keys))
-    chunks = Counter(each for each in asked if each.split("/")[2] in "ab" and ".z" not in each[9:])
+    chunks = Counter(each for each in asked if each.split("/")[2] in ("a", "b") and ".z" not in each[9:])
     assert chunks == {f"/two.zarr/b/{step}.0.{col}": 1 for step in (2, 3) for col in (0, 2)}
 
 
@@ -284,9 +285,9 @@ def test_one_bucket_name_cannot_mean_two(web):
 
 @given(st.text("ab@/:%+=", min_size=1), st.sampled_from(["s3", "https"]), st.sampled_from(["", ":8080"]))
 def test_no_password_stays_in_a_url(password, scheme, port):
-    if (scheme == "https" and "/" in password and "@" in password) or password.startswith("/"):
-        password = password.replace("/", "%2F")
-    url = f"{scheme}://me:{password.replace('@', '%40') if '/' in password else password}@host{port}/a.nc"
+    url = f"{scheme}://me:{password}@host{port}/a.nc"
+    if scheme == "https" and re.match(r"[^/]*@[^/]*:.*/", password):
+        return  # refused, or else taken for a server with a path
     assert split_url(url).public == redacted(url) == f"{scheme}://host{port}/a.nc"
 
 
@@ -296,6 +297,47 @@ def test_a_query_names_an_object_but_its_signature_does_not():
         for name, signature in ("a1", "a2", "b1")
     )
     assert one == renewed != other and split_url(one).public == one and "id=" not in one
+
+
+def test_queries_that_are_no_signatures_tell_objects_apart():
+    for key in "species", "key", "skip", "design", "author":
+        assert split_url(f"https://host/get?{key}=a").public != split_url(f"https://host/get?{key}=b").public
+
+
+def test_a_url_in_the_wrong_place_is_refused_and_not_shown(capsys):
+    url = f"http://me:{SECRET}@127.0.0.1/a?token={SECRET}"
+    for attempt in (
+        lambda: frames(Path(url)),
+        lambda: frames(f"simplecache::{url}"),
+        lambda: frames(f"s3://weather/a?X-Amz-Signature={SECRET}"),
+        lambda: frames("a.nc", grid=url),
+        lambda: gridshard.open(Path(url)),
+        lambda: gridshard.load_preprocessor(url),
+        lambda: build(config(windows(normalize={"given": url}))),
+        lambda: build({"sources": [{"storage_options": {"secret": SECRET}}]}),
+    ):
+        with pytest.raises(gridshard.GridshardError) as caught:
+            attempt()
+        assert SECRET not in str(caught.value)
+    assert main(["verify", url]) == 1 and SECRET not in capsys.readouterr().err
+
+
+def test_a_store_that_is_gone_or_cut_off_has_no_absent_chunks(web):
+    view = gridshard.open_source(f"{web.url}/{save('sharded.zarr')}")
+    Path("data/sharded.zarr/a/c/1/0/0").write_bytes(b"")
+    web.ranges = False
+    for where in "data", web.url:
+        with refused("is empty"):
+            frames(f"{where}/sharded.zarr")
+    web.fault = lambda request: 404
+    with refused("404"):
+        view.compute()
+
+
+def test_a_variable_that_was_added_without_consolidating(web):
+    more = xarray.open_zarr(f"data/{save('two.zarr')}").a.drop_encoding().load().rename("c")
+    more.to_zarr("data/two.zarr", mode="a", consolidated=False)
+    same(frames(f"{web.url}/two.zarr"), VALUES[:, [0, 1, 0]])
 
 
 def test_no_secret_reaches_a_file_or_a_message(web, moto, upload):

@@ -9,6 +9,7 @@ from pathlib import Path
 
 import gridshard
 from gridshard.errors import GridshardError, GridshardWarning
+from gridshard.remote.urls import check_local
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -27,6 +28,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.simplefilter("always", GridshardWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
         try:
+            for path in (each for each in keywords.values() if isinstance(each, Path)):
+                check_local(path, f"`gridshard {name}` takes local paths, and not URLs. Download it first.")
             return pkgutil.resolve_name(function)(**keywords)
         except GridshardError as error:
             print(f"Error: {error}", file=sys.stderr)
@@ -68,7 +71,19 @@ def make_parser() -> argparse.ArgumentParser:
     )
     init.add_argument("--force", action="store_true", help="replace a config that exists")
 
-    for each in inspect, init:
+    audit = command(
+        "audit",
+        "audit:audit",
+        "look for damaged steps in some files",
+        "The exit status is 0 if all is sound, 3 if there are findings, and 1 if a file cannot be read.",
+    )
+    audit.add_argument("files", nargs="+", metavar="FILE", help=files_help)
+    audit.add_argument(
+        "-o", "--output", type=Path, default=Path("audit.html"), help="the page; default: %(default)s"
+    )
+    audit.add_argument("--json", action="store_true", dest="as_json", help="print the findings as JSON")
+
+    for each in inspect, init, audit:
         each.add_argument(
             "--storage-option",
             action="append",

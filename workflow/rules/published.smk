@@ -4,7 +4,7 @@ from pathlib import Path
 
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.own_files import check_report_is_free
-from gridshard.pipeline.targets import report_is_up_to_date
+from gridshard.pipeline.targets import asked_statistics, report_is_up_to_date
 
 
 def finished_catalog(target):
@@ -89,12 +89,16 @@ def statistics_if_wanted(name):
 
 @planning
 def report_if_wanted(wildcards):
-    return f"{OUTPUT}report.html" if DATASETS and not is_omitted("report") else []
+    return f"{OUTPUT}report.html" if not is_omitted("report") else []
 
 
 def is_omitted(rule):
     """Snakemake would leave out `all` along with that rule, and then want nothing behind a checkpoint."""
     return name_of(rule) in workflow.dag_settings.omit_from
+
+
+def asked_statistics_options(wildcards, input):
+    return [f"--statistics={name}" for name in asked_statistics(SETTINGS)] if workflow.is_main_process else []
 
 
 @planning

@@ -1,6 +1,7 @@
 rule report:
-    """Draw each dataset's figures, and write report.html."""
+    """Draw the figures of each source and dataset, and write report.html."""
     input:
+        *[statistics_if_wanted(name) for name in SOURCES],
         manifests=MANIFESTS,
         outdated=report_mark,
     output:
@@ -18,6 +19,7 @@ rule report:
     conda:
         ENVIRONMENT
     params:
+        asked=asked_statistics_options,
         script=script("report"),
     shell:
-        "{params.script:q} -- {output.page:q} {output.figures:q} {input.manifests:q} 2> {log:q}"
+        "{params.script:q} {params.asked:q} -- {output.page:q} {output.figures:q} {input.manifests:q} 2> {log:q}"

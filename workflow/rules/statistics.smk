@@ -26,7 +26,7 @@ rule moments:
 
 
 rule merge:
-    """Add up a source's sketches, and publish its statistics."""
+    """Add up a source's sketches, look for damage, and publish its statistics and findings."""
     input:
         catalog=of_source(catalog_file),
         spec=of_source(last_spec),

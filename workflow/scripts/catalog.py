@@ -64,7 +64,7 @@ def main(
         announcement = dataset.announcement()
     else:
         with about(f"source '{target.name}'"):
-            last_job, fitted, announcement = sources[target.name].add_merge(snapshot), [target.name], ""
+            last_job, fitted, announcement = planned.add_merge(target.name, snapshot), [target.name], ""
 
     scan.check_given_files()
     graph.watch_zarr_stores(last_job, scan.zarr_marks)

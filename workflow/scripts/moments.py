@@ -1,4 +1,4 @@
-"""Sketch each channel of one block of train. Every statistic comes from these sketches."""
+"""Sketch each channel of one block of train, and trace each frame. All statistics come from these."""
 
 from pathlib import Path
 
@@ -10,8 +10,7 @@ from gridshard.stats.measure import measure
 
 def main(spec_file: Path, sketches_file: Path, threads: int) -> None:
     spec: MomentsSpec = load_spec(spec_file)[2]
-    sketches = measure(spec.series, spec.first, spec.options, threads)
-    save_result(sketches_file, sketches)
+    save_result(sketches_file, measure(spec.series, spec.first, spec.options, threads))
 
 
 if __name__ == "__main__":

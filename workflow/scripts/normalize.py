@@ -17,7 +17,9 @@ def main(spec_file: Path, constants_file: Path) -> None:
     paths, _, spec = load_spec(spec_file)
 
     def added_up(jobs: list[JobId], channels: list[str]) -> dict[str, Sketch]:
-        return dict(zip(channels, add_up(load_result(paths.result(each)) for each in jobs), strict=True))
+        return dict(
+            zip(channels, add_up(load_result(paths.result(each)).sketches for each in jobs), strict=True)
+        )
 
     values = {source: added_up(jobs, spec.channels[source]) for source, jobs in spec.moments.items()}
     differences = {key: added_up(*each) for key, each in spec.differences.items()}

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from tqdm import tqdm
 
 _FORMAT = "{desc}{percentage:3.0f}%|{bar:20}| {n:,} of {total:,} jobs in {elapsed}, about {remaining} left"
-_LOGGED_EVERY = 30  # seconds, where the output is a file
+LOGGED_EVERY = 30  # seconds, where the output is a file
 
 
 def follow_progress(log: Iterable[str]) -> Iterator[str]:
@@ -22,7 +22,7 @@ def follow_progress(log: Iterable[str]) -> Iterator[str]:
                 done, total = map(int, count.groups())  # the total grows as each catalog adds its jobs
                 bar.desc, bar.total = stage, total
                 bar.update(done - bar.n)
-                if bar.disable and time.monotonic() - logged >= _LOGGED_EVERY:
+                if bar.disable and time.monotonic() - logged >= LOGGED_EVERY:
                     logged = time.monotonic()
                     meter = tqdm.format_meter(done, total, logged - started, prefix=stage, bar_format=_FORMAT)
                     print(meter, file=sys.stderr, flush=True)

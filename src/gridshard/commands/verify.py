@@ -7,7 +7,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from gridshard.commands.places import Output, find_output, named_dataset, no_dataset, output_above
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, listing
 from gridshard.files import read_checked_json
 from gridshard.layouts.manifest import (
     MANIFEST,
@@ -25,7 +25,7 @@ from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.targets import targets_of
 from gridshard.records.entries import file_entries, measure_file
 from gridshard.report.text import dataset_size
-from gridshard.stats.stored import MOMENTS, TIME_MEAN, is_of_release_1_0, time_mean_is_sound
+from gridshard.stats.stored import MOMENTS, is_of_release_1_0, unsound_files
 
 
 def verify(path: Path | None) -> int:
@@ -112,19 +112,24 @@ def _verify_dataset(folder: Path, measure: Measure, verdict: str = "sound") -> b
 
 
 def _verify_statistics(own: OwnFiles, name: str) -> bool:
-    path, time_mean = own.folder / MOMENTS, own.folder / TIME_MEAN
+    path = own.folder / MOMENTS
     if is_of_release_1_0(path):
         print(f"{path}: not checked, since release 1.0 gave it no checksum.")
         return True
     moments = read_checked_json(path.with_name(name))
-    if moments and time_mean_is_sound(path.parent, moments):
+    unsound = unsound_files(path.parent, moments) if moments else []
+    if moments and not unsound:
         if name != path.name:  # what was damaged has been restored
             path.with_name(name).rename(path)
         print(f"{path}: sound.")
         return True
     print(f"{path.parent}: DAMAGED.")
-    print(f"  {time_mean} is missing, or fails its checksum" if moments else f"  {path} fails its checksum")
-    files = [path, time_mean] if moments else [path]
+    print(
+        f"  {listing(unsound)} is missing, or fails its checksum"
+        if moments
+        else f"  {path} fails its checksum"
+    )
+    files = [path, *unsound]
     print(_set_aside([each for each in files if each.name in own], "The statistics now end"))
     return False
 

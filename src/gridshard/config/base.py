@@ -18,6 +18,7 @@ from pydantic import (
 from pydantic_core import CoreSchema, core_schema
 
 from gridshard.errors import unknown
+from gridshard.remote.urls import check_local, is_url
 
 Item = TypeVar("Item")
 
@@ -76,6 +77,18 @@ def _expanded_path(value: object) -> object:
     return os.path.expanduser(text) if isinstance(text, str) else text
 
 
+def _local(text: str) -> str:
+    check_local(text, "this must be a local path, and not a URL. Download it first.")
+    return text
+
+
+def _local_or_url(text: str) -> str:
+    if is_url(text.strip()):
+        return text.strip()
+    check_local(text, "a URL must be plain text that starts with its scheme, such as s3://.")
+    return text
+
+
 def _sorted_latitudes(bounds: tuple[float, float]) -> tuple[float, float]:
     if max(map(abs, bounds)) > 90:
         raise ValueError("latitudes run from -90 to 90. Give degrees north, not colatitude.")
@@ -84,7 +97,8 @@ def _sorted_latitudes(bounds: tuple[float, float]) -> tuple[float, float]:
 
 Many = Annotated[list[Item], Field(min_length=1), AfterValidator(_no_repeats), OneOrList()]
 Name = Annotated[str, AfterValidator(_valid_name)]
-PathText = Annotated[str, BeforeValidator(_expanded_path)]
+PathText = Annotated[str, BeforeValidator(_expanded_path), AfterValidator(_local)]
+PathOrUrl = Annotated[str, BeforeValidator(_expanded_path), AfterValidator(_local_or_url)]
 Count = Annotated[int, Field(gt=0, le=10**9)]
 Index = Annotated[int, Field(ge=0, le=10**9)]
 Seed = Annotated[int, Field(ge=0, lt=2**64)]

@@ -16,7 +16,7 @@ from gridshard.remote.urls import redacted
 
 AnyModel = TypeVar("AnyModel", bound=Model)
 _MOST_MISTAKES_SHOWN = 8
-_DATE_KEYS = ("splits", "from"), ("splits", "to"), ("sources", "start")
+_DATE_KEYS = ("splits", "from"), ("splits", "to"), ("sources", "start"), ("sources", "exclude")
 _MAYBE_OCTAL = range(8, 512)  # what YAML makes of the years 0010 to 0777
 _PLAIN_MESSAGES = {
     "model_type": "expected keys and values",
@@ -63,7 +63,7 @@ def _as_text(value: object, place: KeyPath) -> object:
     if isinstance(value, list | tuple):
         return [_as_text(each, place) for each in value]
     where = ".".join(filter(None, map(str, place)))
-    is_date = len(place) == 3 and (place[0], place[2]) in _DATE_KEYS
+    is_date = len(place) > 2 and (place[0], place[2]) in _DATE_KEYS
     if is_date and (isinstance(value, float) or value in _MAYBE_OCTAL):
         raise GridshardError(
             f"{where}: YAML read this date as the number {value}, which may not be what was typed: "
@@ -91,6 +91,10 @@ def overlay(base: Any, top: Any) -> Any:
     return top
 
 
+def _shown(value: object) -> str:
+    return redacted(repr(value)).partition("storage_options")[0][:60]
+
+
 def _describe(error: Mapping[str, Any], lines: Mapping[KeyPath, int]) -> str:
     # pydantic also lists the branch that it took of each union.
     place = [part for part in error["loc"] if not str(part).startswith(("<", "[key]"))]
@@ -103,9 +107,7 @@ def _describe(error: Mapping[str, Any], lines: Mapping[KeyPath, int]) -> str:
         message = str(error["ctx"]["error"])
     else:
         plain = _PLAIN_MESSAGES.get(error["type"]) or error["msg"].replace("Input should be", "expected")
-        message = (
-            f"{plain}; found {'nothing' if error['input'] is None else redacted(repr(error['input']))[:60]}."
-        )
+        message = f"{plain}; found {'nothing' if error['input'] is None else _shown(error['input'])}."
         if error["type"] == "string_type" and isinstance(error["input"], bool):
             message += " YAML reads a word such as `no` that way, so put it in quotes."
     known = (tuple(place[:n]) for n in range(len(place), 0, -1))

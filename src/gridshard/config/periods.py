@@ -1,6 +1,7 @@
 """Periods typed as text, such as `1979-1998`, turned into the keys `from` and `to`."""
 
 import re
+from datetime import date
 from typing import Any
 
 from gridshard.config.values import Date
@@ -34,11 +35,21 @@ def spell_out_periods(split: Any) -> Any:
     return _spelled_out(split) if holds_a_year else split
 
 
+def spell_out_period(period: Any) -> Any:
+    """Here a lone date is a period too."""
+    is_lone = not isinstance(period, dict) and (_is_date(period) or not _ends(str(period)))
+    return (
+        {"from": period, "to": period}
+        if is_lone and isinstance(period, str | int | date)
+        else _spelled_out(period)
+    )
+
+
 def _spelled_out(period: Any) -> Any:
     if not isinstance(period, str):
         return period
     if ends := _ends(period):
-        return {key: date for key, date in zip(("from", "to"), ends, strict=True) if date}
+        return {key: end for key, end in zip(("from", "to"), ends, strict=True) if end}
     raise ValueError(
         f"'{period[:60]}' is not a period that can be read one way only. "
         "Give both ends in full, as in 1979..1998 or {from: 1979-01, to: 1998-06}."

@@ -52,13 +52,16 @@ class Config(Model):
         return self
 
     def _check_servers(self) -> None:
-        """A URL alone names an object, so a bucket's name must mean one bucket."""
+        """A URL without its secrets names an object, so it must mean only one."""
         servers: dict[str, dict[str, str]] = {}
+        queries: dict[str, str] = {}
         for url, access in (pair for each in self.sources.values() for pair in each.access.items()):
             if servers.setdefault(origin_of(url), access.public_options) != access.public_options:
                 raise ValueError(
                     f"two sources give {origin_of(url)} different `endpoint_url`s. Give both the same."
                 )
+            if queries.setdefault(url, access.query) != access.query:
+                raise ValueError(f"two sources give {url} different signatures. Give both the same.")
 
     @property
     def access(self) -> dict[str, Access]:
@@ -67,6 +70,10 @@ class Config(Model):
     def wants_time_mean(self, source: str) -> bool:
         statistics = self.sources[source].statistics
         return bool(statistics and statistics.time_mean)
+
+    def audits_all(self, source: str) -> bool:
+        statistics = self.sources[source].statistics
+        return bool(statistics and statistics.audit == "all")
 
     def wants_area_weights(self, source: str) -> bool:
         """Whether any dataset that reads this source weighs its cells by area."""

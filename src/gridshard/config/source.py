@@ -4,7 +4,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BeforeValidator, Discriminator, Field, PrivateAttr, Tag, model_validator
 
-from gridshard.config.base import Index, Latitudes, Longitudes, Many, Model, Name, OneOrList, PathText
+from gridshard.config.base import (
+    Index,
+    Latitudes,
+    Longitudes,
+    Many,
+    Model,
+    Name,
+    OneOrList,
+    PathOrUrl,
+    PathText,
+)
+from gridshard.config.splits import Periods
 from gridshard.config.transforms import Transform
 from gridshard.config.values import Offset, Period, Start
 from gridshard.remote.access import Access, access_to
@@ -70,6 +81,8 @@ class Statistics(Model):
 
     time_mean: bool = False
     """Also write each cell's mean over the split `train`, as `time_mean.npy`."""
+    audit: Literal["train", "all"] = "train"
+    """Where to look for damage: in train after the transforms, or in every step of the files before them."""
 
 
 def _axes_form(value: Any) -> str:
@@ -100,7 +113,7 @@ def _options_or_error(value: Any) -> Any:
 class Source(Model):
     """One series of gridded fields, from files or from other sources."""
 
-    files: Many[PathText] = Field(default_factory=list)
+    files: Many[PathOrUrl] = Field(default_factory=list)
     """The input files: a path, a URL, a glob or a list of them. A list keeps its order; a glob is sorted."""
     storage_options: Annotated[dict[str, Any], BeforeValidator(_options_or_error)] = Field(
         default_factory=dict
@@ -122,6 +135,8 @@ class Source(Model):
     """A NetCDF file with the mesh, for values at points whose own files lack its coordinates or areas."""
     crop: Crop | None = None
     """The part of the grid to keep. Statistics and row and column numbers all refer to the cropped grid."""
+    exclude: Periods | None = None
+    """Steps to leave out, as gaps: dates, or periods with `from` and `to`. A date is whole, as in splits."""
     duplicates: Literal["error", "first", "last"] = "error"
     """What to do when files hold the same variable, level, member and time."""
     missing: Missing = "error"
@@ -166,8 +181,6 @@ class Source(Model):
     def _secrets_set_apart(self) -> Self:
         if self._access is not None:
             return self
-        if any(map(is_url, self.other_files())):
-            raise ValueError("a mesh or a file of weights must be local. Download it first.")
         self._access = {}
         for n, url in [(n, each) for n, each in enumerate(self.files) if is_url(each)]:
             self.files[n], access = access_to(url, self.storage_options)
@@ -192,7 +205,7 @@ class Source(Model):
         if not self.files and not self.source:
             raise ValueError("`files` is missing. Add it, or `source` to make it from another source.")
         for key in self.model_dump(exclude_defaults=True) if self.source else ():
-            if key not in ("source", "transforms", "crop", "missing", "statistics"):
+            if key not in ("source", "transforms", "crop", "exclude", "missing", "statistics"):
                 advice = _WITH_SOURCE.get(key, "Set it on the source that has the files.")
                 raise ValueError(f"`{key}` does not go with `source`. {advice}")
         if self.array is None:

@@ -17,7 +17,7 @@ from pydantic_core import CoreSchema
 
 from gridshard import limits
 from gridshard.config.base import Many, Model, Name, OneOrList
-from gridshard.config.periods import spell_out_periods, spell_out_years
+from gridshard.config.periods import spell_out_period, spell_out_periods, spell_out_years
 from gridshard.config.values import Day, Period
 from gridshard.errors import unknown
 
@@ -46,6 +46,8 @@ class Dates(Model):
         )
 
     def __str__(self) -> str:
+        if self.start and self.start == self.end:
+            return str(self.start)
         return f"{self.start or 'the start'} to {self.end or 'the end'}"
 
 
@@ -95,6 +97,13 @@ Split = Annotated[
     Discriminator(_form),
     BeforeValidator(_known_form),
 ]
+
+
+def _dates_as_periods(value: Any) -> Any:
+    return [spell_out_period(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
+Periods = Annotated[list[Annotated[Dates, _OrText()]], OneOrList(), BeforeValidator(_dates_as_periods)]
 
 
 def exact(fraction: float) -> Fraction:

@@ -8,7 +8,7 @@ from gridshard.config.source import Crop
 from gridshard.errors import GridshardError, collected_warnings
 from gridshard.sources.align import RowsAndCols, choose_cells, match_cells
 from gridshard.sources.grid import Grid, wrap_degrees
-from gridshard.sources.points import match_points
+from gridshard.sources.points import COUNT, match_points
 
 
 def training_cells(new: Grid, trained: Grid, crop: Crop | None) -> RowsAndCols:
@@ -33,9 +33,10 @@ def training_cells(new: Grid, trained: Grid, crop: Crop | None) -> RowsAndCols:
 def _training_points(new: Grid, trained: Grid) -> np.ndarray:
     """New files may lack the mesh that `grid` gave training's. Their points then go by position."""
     ours, theirs = dict(trained.place), dict(new.place)
-    by_position = new.latitude is None or trained.latitude is None
+    by_position = any(each.latitude is None for each in (new, trained))
+    by_position &= new.labels is None or trained.labels is None
     try:
-        for key in ours.keys() & theirs.keys() if by_position else ():
+        for key in ours.keys() & theirs.keys() if by_position else ours.keys() & theirs.keys() - {COUNT}:
             if ours[key] != theirs[key]:
                 raise ValueError(f"its {key} is {theirs[key]}, not {ours[key]}")
         assert trained.x is not None

@@ -52,7 +52,7 @@ def _settings(files: Any, source: Source, channels: Sequence[Channel], wanted: S
     for key in given.keys() - {"files", "storage_options"}:
         raise unknown("key", str(key), ["files", "storage_options"])
     new = validate(Source, given)
-    keys: dict[str, Any] = dict(source) | {"files": new.files, "crop": None, "grid": None}
+    keys: dict[str, Any] = dict(source) | {"files": new.files, "crop": None, "grid": None, "exclude": None}
     if source.array:
         return new.model_copy(update=keys)
     others, own = (
@@ -101,6 +101,11 @@ def _find_channels(found: Sequence[Channel], wanted: Sequence[Channel]) -> list[
         raise _lacking(lacking, places)
     for old in wanted:
         new = found[places[old.name]]
+        if old.lone_level and new.lone_level and old.lone_level != new.lone_level:
+            raise GridshardError(
+                f"they have '{old.name}' at the level {new.lone_level}, "
+                f"and training's had {old.lone_level}. Give that one."
+            )
         for what, ours, theirs in (
             (f"'{old.variable}'", old.file_units, new.file_units),
             (f"the levels of '{old.variable}'", old.level_units, new.level_units),

@@ -112,7 +112,11 @@ class NewSources:
         return found
 
     def _builder(self, files: Mapping[str, NamedFiles], has_values: bool) -> SourceBuilder:
-        sources = self._metadata.config.sources
+        # What was damaged in training's files says nothing of these.
+        sources = {
+            name: each.model_copy(update={"exclude": None})
+            for name, each in self._metadata.config.sources.items()
+        }
         return SourceBuilder(sources, {SPLIT: 1.0}, files, is_preview=not has_values, learned=self._learned)
 
 

@@ -16,6 +16,7 @@ from gridshard.predictions.advance import Advance
 from gridshard.predictions.methods import FeatureMethods
 from gridshard.predictions.preprocessor_file import read_preprocessor
 from gridshard.records.example import Batch
+from gridshard.remote.urls import check_local
 
 if TYPE_CHECKING:
     import xarray
@@ -28,6 +29,7 @@ class Preprocessor(FeatureMethods):
     """Prepares new files as a dataset's were, and turns predictions into maps. A pickle of it is its path."""
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
+        check_local(path, "a preprocessor must be a local file, and not a URL. Download it first.")
         self._path, folder = Path(path).expanduser().absolute(), Path(tempfile.mkdtemp(prefix="gridshard-"))
         weakref.finalize(self, _remove, folder, os.getpid())
         self._metadata = read_preprocessor(self._path, folder)

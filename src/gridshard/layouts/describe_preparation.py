@@ -20,7 +20,7 @@ from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.transforms.fitted import Fitted, Learned
 
-_ARRAYS = ("latitude", "longitude", "y", "x", "areas")
+_ARRAYS = ("latitude", "longitude", "y", "x", "areas", "labels")
 
 
 @dataclass(frozen=True)

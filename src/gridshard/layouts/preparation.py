@@ -17,7 +17,7 @@ STATISTICS = "preparation/statistics.json"
 
 
 class GridEntry(ManifestModel):
-    """A Grid. Its `latitude`, `longitude`, `y`, `x` and `areas` are in a file, as far as it has them."""
+    """A Grid. Its arrays are in one file."""
 
     shape: tuple[int, int]
     coordinates: FileEntry | None = None

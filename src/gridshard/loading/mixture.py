@@ -6,6 +6,7 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -17,7 +18,8 @@ from gridshard.loading.mixed_samples import DATASET, MixedSamples, shares_of
 from gridshard.predictions.advance import Advance
 from gridshard.predictions.methods import AnyBatch, masked
 from gridshard.predictions.tensors import integers_of, to_numpy
-from gridshard.sources.orientation import Orientation
+from gridshard.sources.align import match_cells
+from gridshard.sources.orientation import Orientation, disagreement
 from gridshard.units import same_units
 
 if TYPE_CHECKING:
@@ -204,15 +206,19 @@ def _check_alike(first: Dataset, other: Dataset, position: int) -> None:
                 warn(f"{both} have '{channel}' in '{each.units}' and in '{own.units}'.")
             if each.difference != own.difference:
                 warn(f"{both} differ in the `difference` of '{name}'.")
-        one, two = (
-            Orientation.of(data._metadata.source_grid(data._metadata.array(name)[1].source))
-            for data in (first, other)
-        )
-        if any(
-            None not in pair and pair[0] != pair[1]
-            for pair in ((one.rows, two.rows), (one.columns, two.columns))
-        ):
-            warn(
-                f"in {both}, the rows or columns of '{name}' run in opposite directions. "
-                "Turn one with `orient`."
-            )
+        _compare_places(first, other, name, both)
+
+
+def _compare_places(first: Dataset, other: Dataset, name: str, both: str) -> None:
+    one, two = (data._metadata.source_grid(data._metadata.array(name)[1].source) for data in (first, other))
+    text = disagreement(two, Orientation.of(one), like="OTHER")
+    with suppress(ValueError):
+        if one.points and two.points and (np.diff(match_cells(one, two)[1]) != 1).any():
+            text = "its points are in another order. Give it the transform `orient: {like: OTHER}`."
+    if text:
+        warn(f"in {both}, '{name}' of the second does not line up with that of the first: {text}")
+    ours, theirs = (data._metadata.leads(name) for data in (first, other))
+    if ours and theirs and ours.in_seconds and theirs.in_seconds:
+        served = first._samples.features[name].shape[0]
+        if not np.array_equal(ours.values[:served], theirs.values[:served]):
+            warn(f"{both} differ in the times of the offsets of '{name}'.")

@@ -48,7 +48,7 @@ def _load() -> ctypes.CDLL | None:
     size, number = ctypes.c_size_t, ctypes.c_int64
     f4, f8, i4, i8, u1, u4, flags = map(_ArrayArgument, ("f4", "f8", "i4", "i8", "u1", "u4", "?"))
     signatures: dict[str, tuple[Any, ...]] = {  # the return type, then the argument types
-        "row_moments": (None, f4, f4, size, size, f8, size, f8),
+        "row_moments": (None, f4, f4, size, size, f8, size, f8, f8),
         "cell_sums": (None, f4, f4, size, size, f8, size, ctypes.c_double, f8),
         "mark_keys": (None, u4, size, flags),
         "tally": (None, u4, size, i4, size, ctypes.c_uint64, i8),

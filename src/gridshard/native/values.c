@@ -78,12 +78,23 @@ INLINED void merge(Moments *into, double weight, double mean, double m2) {
     into->weight = both;
 }
 
+/* `frame` has a count, an origin, the sums of the distances from that and of their squares, and the extremes. */
+INLINED void add_row(double *frame, Sums row) {
+    if (frame[0] == 0) frame[1] = row.origin, frame[2] = frame[3] = 0, frame[4] = row.low, frame[5] = row.high;
+    const double apart = row.origin - frame[1];
+    frame[0] += row.count;
+    frame[2] += row.total + row.count * apart;
+    frame[3] += row.squares + apart * (2 * row.total + row.count * apart);
+    frame[4] = row.low < frame[4] ? row.low : frame[4];
+    frame[5] = row.high > frame[5] ? row.high : frame[5];
+}
+
 /* Of the finite values of `rows`, or of `rows - before`. Row n has the weight area[n % height].
- * `out` takes the plain moments, the weighted ones, the least value and the greatest. */
+ * `out` takes the plain moments and the weighted ones. `frames` takes the sums of every
+ * `height` rows, as (frame, 6), which depend on no other frame. */
 VECTORIZED void row_moments(const float *rows, const float *before, size_t count, size_t width,
-                            const double *area, size_t height, double *out) {
+                            const double *area, size_t height, double *out, double *frames) {
     Moments plain = {0, 0, 0}, weighted = {0, 0, 0};
-    float low = INFINITY, high = -INFINITY;
     double base = 0; /* means are merged as distances from it, which keeps their last digits */
     int masked = 0; /* a row with missing values mostly follows another */
     for (size_t n = 0; n < count; n++) {
@@ -92,19 +103,20 @@ VECTORIZED void row_moments(const float *rows, const float *before, size_t count
         if (!masked) sums = earlier ? sums_of(row, earlier, width, 0) : sums_of(row, NULL, width, 0);
         if (!isfinite(sums.total)) sums = earlier ? sums_of(row, earlier, width, 1) : sums_of(row, NULL, width, 1);
         masked = sums.count < width;
+        double *frame = frames + n / height * 6;
+        if (n % height == 0) frame[0] = 0;
         if (sums.count == 0) continue;
+        add_row(frame, sums);
         if (plain.weight == 0) base = sums.origin;
         const double shift = sums.total / sums.count, m2 = fmax(sums.squares - sums.total * shift, 0);
         const double weight = area[n % height];
         merge(&plain, sums.count, sums.origin - base + shift, m2);
         merge(&weighted, sums.count * weight, sums.origin - base + shift, m2 * weight);
-        low = sums.low < low ? sums.low : low;
-        high = sums.high > high ? sums.high : high;
     }
     plain.mean += base;
     weighted.mean += weighted.weight > 0 ? base : 0;
-    const double found[] = {plain.weight, plain.mean, plain.m2, weighted.weight, weighted.mean, weighted.m2, low, high};
-    for (int n = 0; n < 8; n++) out[n] = found[n];
+    const double found[] = {plain.weight, plain.mean, plain.m2, weighted.weight, weighted.mean, weighted.m2};
+    for (int n = 0; n < 6; n++) out[n] = found[n];
 }
 
 /* As row_moments, where each cell has a weight of its own and `area` is (height, width). `out` takes the sums

@@ -10,6 +10,7 @@ from gridshard.sources.files.gather import AXES
 from gridshard.sources.files.series import FileSlice
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import REMOTE_SLABS, SLAB_BYTES
+from gridshard.stats.traces import TRACE
 from gridshard.transforms.fitted import Fit
 
 _BYTES_PER_CUT = 300  # a patch's lines in a plan and its tables
@@ -38,9 +39,10 @@ def fit_cost(fit: Fit) -> Cost:
 
 def moments_cost(series: Series, time_mean: bool) -> Cost:
     maps = 32 * series.frame_bytes * time_mean  # float64 sums and counts, of several stretches
+    traces = 4 * TRACE.itemsize * series.present.size * len(series.channels)
     return Cost(
         _size(series),
-        memory=maps + 1_000_000 * len(series.channels),
+        memory=maps + traces + 1_000_000 * len(series.channels),
         memory_per_thread=_reader_memory(series),
     )
 

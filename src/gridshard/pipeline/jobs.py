@@ -10,12 +10,12 @@ from gridshard.ownership import key_of
 
 # Raise a stage's number when it would write anything else for the same input. It and all after it run again.
 VERSIONS = {
-    "catalog": 2,
+    "catalog": 3,
     "store": 2,
     "weights": 2,
     "climatology": 2,
-    "moments": 2,
-    "merge": 2,
+    "moments": 3,
+    "merge": 3,
     "normalize": 3,
     "sample": 2,
     "shard": 2,

@@ -9,12 +9,13 @@ from contextlib import suppress
 from pathlib import Path
 
 from gridshard.errors import GridshardError
-from gridshard.files import is_partial
+from gridshard.files import is_partial, read_checked_json
 from gridshard.layouts.manifest import MANIFEST, SET_ASIDE_MANIFEST, read_manifest
 from gridshard.layouts.preparation import FILE_NAMES
 from gridshard.ownership import DAMAGED, KEY, OwnFiles
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.records.entries import file_entries
+from gridshard.stats.stored import AUDIT, OVERVIEW
 
 _DATASET_NAMES = re.compile(
     r"(manifest|normalization)\.json|[^/]+\.\d{5}-of-\d{5}\.tfrecords"
@@ -24,7 +25,7 @@ _DATASET_NAMES = re.compile(
 # How these files begin. That tells them where there is no list, as in a folder of release 1.0.
 _MANIFEST_START = r'\{\n "format_version": \d+,\n "name": ".*",\n "kind": '
 _MOMENTS_START = r'\{\n "source": ".*",\n "split": "train",\n "steps": '
-_REPORT_START = f'<!doctype html>\n<html lang="en" data-build="{KEY}">'
+REPORT_START = f'<!doctype html>\n<html lang="en" data-build="{KEY}">'
 _PROBE_START = r'\{\n "host": ".*",\n "device": ".*",\n "datasets": '
 # Snakemake deletes the whole folder of the figures, whatever else is in it.
 _FIGURE_NAMES = re.compile(r"[^/]+/[^/]+\.svg|\.snakemake_timestamp")
@@ -33,7 +34,7 @@ _FIGURE_NAMES = re.compile(r"[^/]+/[^/]+\.svg|\.snakemake_timestamp")
 def own_in_dataset(folder: Path) -> OwnFiles:
     names: list[str] = []
     for name in MANIFEST, SET_ASIDE_MANIFEST:
-        if _starts_with(folder / name, _MANIFEST_START):
+        if starts_with(folder / name, _MANIFEST_START):
             try:
                 names += [MANIFEST, *(each.file for each in file_entries(read_manifest(folder, name)))]
             except GridshardError:  # it is damaged, so only their names tell what it listed
@@ -43,15 +44,16 @@ def own_in_dataset(folder: Path) -> OwnFiles:
 
 def own_in_statistics(paths: OutputPaths, source: str) -> OwnFiles:
     moments, names = paths.moments(source), []
-    if _starts_with(moments, _MOMENTS_START):
-        has_time_mean = _starts_with(moments, r'(?s).*\n "time_mean": true')
+    if starts_with(moments, _MOMENTS_START):
+        has_time_mean = starts_with(moments, r'(?s).*\n "time_mean": true')
         names = [moments.name, *[paths.time_mean(source).name] * has_time_mean]
+        names += [AUDIT, OVERVIEW] if "audit_file" in (read_checked_json(moments) or {}) else []
     return OwnFiles(moments.parent, names)
 
 
 def own_in_output(paths: OutputPaths) -> OwnFiles:
-    starts = {paths.report: _REPORT_START, paths.probe: _PROBE_START}
-    return OwnFiles(paths.output, (path.name for path, start in starts.items() if _starts_with(path, start)))
+    starts = {paths.report: REPORT_START, paths.probe: _PROBE_START}
+    return OwnFiles(paths.output, (path.name for path, start in starts.items() if starts_with(path, start)))
 
 
 def reserve_dataset(folder: Path) -> None:
@@ -63,7 +65,7 @@ def reserve_dataset(folder: Path) -> None:
 
 def reserve_statistics(paths: OutputPaths, source: str, time_mean: bool) -> None:
     own = own_in_statistics(paths, source)
-    own.check_free([paths.moments(source).name, *[paths.time_mean(source).name] * time_mean])
+    own.check_free([paths.moments(source).name, AUDIT, OVERVIEW, *[paths.time_mean(source).name] * time_mean])
     own.add()
 
 
@@ -82,7 +84,7 @@ def _named_as_a_datasets(folder: Path) -> list[str]:
     return sorted(name for name in names if _DATASET_NAMES.fullmatch(name.removesuffix(DAMAGED)))
 
 
-def _starts_with(path: Path, pattern: str) -> bool:
+def starts_with(path: Path, pattern: str) -> bool:
     with suppress(OSError), path.open("rb") as file:
         return bool(re.match(pattern, file.read(1000).decode(errors="replace")))
     return False

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from gridshard.audit.table import with_steps_before
 from gridshard.config.chains import made_from
 from gridshard.config.root import Config
 from gridshard.config.values import Duration
@@ -17,7 +18,7 @@ from gridshard.pipeline.costs import moments_cost, store_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
 from gridshard.pipeline.jobs import VERSIONS, JobId
 from gridshard.pipeline.prepared import PreparedFiles
-from gridshard.pipeline.specs import MergeSpec, MomentsSpec, PlannedStore, StoreSpec
+from gridshard.pipeline.specs import AuditSpec, MergeSpec, MomentsSpec, PlannedStore, StoreSpec
 from gridshard.records.blocks import band_rows
 from gridshard.sampling.differences import differences, pairs_in_train
 from gridshard.sampling.sources import SourceBuilder
@@ -74,7 +75,9 @@ class SourceJobs:
         return [
             self._add_moments(
                 MomentsSpec(
-                    differences(series, earlier[np.searchsorted(later, own)], own), 0, SketchOptions()
+                    differences(series, earlier[np.searchsorted(later, own)], own),
+                    0,
+                    SketchOptions(traces=False),
                 ),
                 f"{self._name}, changes over {difference}, block {n + 1}",
             )
@@ -92,7 +95,22 @@ class SourceJobs:
             origins=() if self._from_store else spec.series.input_files(),
         )
 
-    def add_merge(self, snapshot: Snapshot) -> JobId:
+    def add_traces(self, measured: Sequence[JobId], every_step: bool) -> AuditSpec:
+        """`measured` are the jobs of `add_moments`, or none. They have traced train."""
+        source, series = self.source, self.source.series
+        train = source.fitted_steps() if measured else np.zeros(0, np.intp)
+        traced = list(zip(measured, self._blocks(train) if measured else [], strict=True))
+        # Those jobs do not compare the first step of a run with the one before, which is in another split.
+        starts = train[series.follows[train] & (source.runs[train] != source.runs[train - 1])]
+        rest = np.union1d(np.setdiff1d(np.arange(len(series)), train), starts)
+        for n, own in enumerate(self._blocks(rest) if every_step and len(rest) else ()):
+            part, steps = with_steps_before(series, own)
+            spec = MomentsSpec(part, 0, SketchOptions(sketches=False))
+            traced.append((self._add_moments(spec, f"{self._name}, audit, block {n + 1}"), steps))
+        return AuditSpec(source, traced)
+
+    def add_merge(self, snapshot: Snapshot, in_full: Sequence["SourceJobs"]) -> JobId:
+        """`in_full` are the sources to audit at every step, if not this one's train."""
         moments, series, steps = self.add_moments(), self.source.series, self.source.fitted_steps()
         summary = {
             "source": self._name,
@@ -103,8 +121,13 @@ class SourceJobs:
             "time_mean": self._options.time_mean,
             "snapshot": snapshot.model_dump(),
         }
-        spec = MergeSpec(self._name, series.channels, series.grid.area_weights() is not None, summary)
-        return self._graph.add("merge", spec, moments, self._name)
+        audited = [
+            each.add_traces(moments if each is self else [], bool(in_full)) for each in in_full or [self]
+        ]
+        has_area = series.grid.area_weights() is not None
+        spec = MergeSpec(self._name, series.channels, has_area, summary, moments, audited)
+        traced = (job for each in audited for job, _ in each.traced)
+        return self._graph.add("merge", spec, [*moments, *traced], self._name)
 
     def add_store(self, steps: np.ndarray) -> PlannedStore:
         """Adds the blocks that hold these steps. Every dataset of the source shares them."""
@@ -197,7 +220,7 @@ class PlannedSources:
             config.sources, config.splits, files, self.prepared, self.prepared.with_copies
         )
         self.preview = builder.preview
-        self._config, self._files, self._builder = config, files, builder
+        self._config, self._files, self._builder, self._graph = config, files, builder, graph
         self.jobs = {}
         for name, own in options.items():
             behind = made_from(config.sources, name)
@@ -207,6 +230,19 @@ class PlannedSources:
             self.jobs[name] = SourceJobs(
                 builder.build(name), unique, own, name in from_store, self.prepared, graph
             )
+
+    def add_merge(self, name: str, snapshot: Snapshot) -> JobId:
+        behind = made_from(self._config.sources, name) if self._config.audits_all(name) else ()
+        in_full = [
+            self.jobs[name]
+            if each == name and not self._config.sources[name].transforms
+            else SourceJobs(
+                self._builder.before_transforms(each), [], SketchOptions(), False, self.prepared, self._graph
+            )
+            for each in behind
+            if each in self._files
+        ]
+        return self.jobs[name].add_merge(snapshot, in_full)
 
     def preparation(self) -> PreparationOutline:
         behind = dict.fromkeys(each for name in self.jobs for each in made_from(self._config.sources, name))

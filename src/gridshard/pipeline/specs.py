@@ -15,6 +15,7 @@ if TYPE_CHECKING:  # every job imports this module, and most need few of these
     from gridshard.sampling.plan import Block
     from gridshard.sampling.recipe import Feature
     from gridshard.sampling.scalings import WantedScalings
+    from gridshard.sampling.splits import SplitSource
     from gridshard.sources.files.series import FileSlice
     from gridshard.sources.grid import Grid
     from gridshard.sources.series import Channel, Series
@@ -58,11 +59,19 @@ class MomentsSpec:
 
 
 @dataclass(frozen=True)
+class AuditSpec:
+    source: SplitSource
+    traced: list[tuple[JobId, np.ndarray]]  # each job, and the step of each of its traces, or -1
+
+
+@dataclass(frozen=True)
 class MergeSpec:
     source: str
     channels: tuple[Channel, ...]
     has_area: bool
     summary: dict[str, Any]  # the keys of moments.json that come before the channels
+    sketched: list[JobId]
+    audited: list[AuditSpec]
 
 
 @dataclass(frozen=True)

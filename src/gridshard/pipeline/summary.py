@@ -10,7 +10,8 @@ from gridshard.ownership import keyed_files
 from gridshard.pipeline.own_files import own_in_dataset
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.targets import DatasetTarget, report_is_up_to_date, targets_of
-from gridshard.report.text import dataset_lines, loading_lines
+from gridshard.report.text import audit_lines, dataset_lines, loading_lines
+from gridshard.stats.stored import AUDIT, read_beside
 from gridshard.units import size_text
 
 _WORTH_CLEANING = 1_000_000_000
@@ -31,7 +32,12 @@ def summary(config: Config, probed: bool) -> Iterator[str]:
     manifests = {folder: read_manifest(folder) for folder in folders}
     for folder, manifest in manifests.items():
         yield from dataset_lines(folder, manifest)
-    yield from (f"Statistics are in {each.path}" for each in finished if not isinstance(each, DatasetTarget))
+    for target in (each for each in finished if not isinstance(each, DatasetTarget)):
+        yield f"Statistics are in {target.path}"
+        yield from (
+            f"  Warning: {line}"
+            for line in audit_lines(read_beside(target.path, AUDIT)["summary"], target.path.with_name(AUDIT))
+        )
     others = (each for each in sorted(paths.output.glob("datasets/*")) if each.name not in config.datasets)
     if left_over := [each for each in others if MANIFEST in own_in_dataset(each)]:
         yield f"Left over from another config, and not kept up to date: {listing(left_over)}"

@@ -6,7 +6,7 @@ downstream of another.
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Container
+from collections.abc import Container, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -26,7 +26,7 @@ from gridshard.pipeline.own_files import own_in_statistics
 from gridshard.pipeline.paths import OUTDATED, OutputPaths
 from gridshard.pipeline.snapshots import InputState
 from gridshard.remote.access import grant
-from gridshard.stats.stored import is_of_release_1_0, time_mean_is_sound
+from gridshard.stats.stored import is_of_release_1_0, unsound_files
 
 
 @dataclass(frozen=True)
@@ -195,12 +195,15 @@ class StatisticsTarget(Target):
     @cached_property
     def settings(self) -> dict[str, Any]:
         settings = self._shared_settings("missing", "statistics")
-        settings["sources"][self.name]["statistics"] = {}  # a time mean that is there does no harm
+        # A time mean that is there does no harm.
+        settings["sources"][self.name]["statistics"] = (
+            {"audit": "all"} if self.config.audits_all(self.name) else {}
+        )
         return settings
 
     def published_snapshot(self) -> Snapshot | None:
         moments = read_checked_json(self.path)
-        if not moments or self.is_marked_outdated or not time_mean_is_sound(self.path.parent, moments):
+        if not moments or self.is_marked_outdated or unsound_files(self.path.parent, moments):
             return None
         lacking = self.config.wants_time_mean(self.name) and not moments["time_mean"]
         return None if lacking else Snapshot.model_validate(moments["snapshot"])
@@ -212,7 +215,7 @@ class StatisticsTarget(Target):
         if self.path.name not in own or is_of_release_1_0(self.path):
             return self.path.name + DAMAGED in own
         moments = read_checked_json(self.path)
-        return not (moments and time_mean_is_sound(self.path.parent, moments))
+        return not moments or bool(unsound_files(self.path.parent, moments))
 
 
 def published_with(constants: str) -> str:
@@ -230,15 +233,32 @@ def targets_of(config: Config) -> dict[tuple[str, str], Target]:
     return {(each.kind, each.name): each for each in (*statistics, *datasets)}
 
 
-def report_key(folders: list[Path]) -> str:
-    """Names the datasets that a report shows. The page carries it, so that a stale page can be told."""
-    return digest([(folder.name, read_manifest(folder).build) for folder in folders])
+def asked_statistics(config: Config) -> list[str]:
+    return [name for name, source in config.sources.items() if source.statistics]
+
+
+def reported_statistics(paths: OutputPaths, folders: Sequence[Path], asked: Sequence[str]) -> dict[Path, int]:
+    """The moments.json that the report of these datasets shows, each with its checksum."""
+    fitted = (name for folder in folders for name in read_manifest(folder).provenance.fitted_sources)
+    found = {paths.moments(name): read_checked_json(paths.moments(name)) for name in [*fitted, *asked]}
+    return {
+        path: each["checksum"]
+        for path, each in found.items()
+        if each and not unsound_files(path.parent, each)
+    }
+
+
+def report_key(paths: OutputPaths, folders: Sequence[Path], asked: Sequence[str]) -> str:
+    """Names what a report shows. The page carries it, so that a stale page can be told."""
+    statistics = list(reported_statistics(paths, folders, asked).values())
+    return digest([[(folder.name, read_manifest(folder).build) for folder in folders], statistics])
 
 
 def report_is_up_to_date(config: Config) -> bool:
     paths = OutputPaths.of(config)
     try:
+        key = report_key(paths, [paths.dataset(name) for name in config.datasets], asked_statistics(config))
         with paths.report.open("rb") as page:
-            return report_key([paths.dataset(name) for name in config.datasets]).encode() in page.read(200)
+            return key.encode() in page.read(200)
     except (OSError, GridshardError):
         return False

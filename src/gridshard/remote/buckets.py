@@ -1,5 +1,6 @@
 """S3 and Google Cloud Storage."""
 
+import logging
 from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -26,7 +27,7 @@ class _Bucket(Server):
         with self._statuses():
             return self._files.cat_file(url, start=start, end=end)
 
-    def children(self, url: str) -> dict[str, bool]:
+    def children(self, url: str, query: str) -> dict[str, bool]:
         own = url.partition("://")[2] + "/"
         with self._statuses():
             entries = self._files.ls(url, detail=True)
@@ -99,6 +100,7 @@ class GoogleStorage(_Bucket):
         # The package's default class also opens gRPC channels, which do not survive a fork.
         from gcsfs.core import GCSFileSystem
 
+        logging.getLogger("gcsfs").addHandler(logging.NullHandler())  # or it prints a traceback
         options = dict(access.options)
         if options.pop("anon", False):
             options["token"] = "anon"

@@ -18,7 +18,7 @@ from urllib.parse import quote
 from gridshard.errors import GridshardError
 from gridshard.remote.access import Access, access_to, granted
 from gridshard.remote.server import CONNECTIONS, ObjectInfo, Refusal, Server, ServerFailure
-from gridshard.remote.urls import is_url, is_web, origin_of, without_mark
+from gridshard.remote.urls import check_local, is_url, is_web, origin_of, without_mark
 from gridshard.threads import ordered_map
 
 Item = TypeVar("Item")
@@ -83,7 +83,7 @@ class RemotePath:
         return content
 
     def children(self) -> dict[str, bool]:
-        return self._request(lambda server, url: server.children(url))
+        return self._request(lambda server, url: server.children(url, self.access.query))
 
     def everything_below(self) -> dict[str, ObjectInfo]:
         return self._request(lambda server, url: server.everything_below(url))
@@ -144,6 +144,7 @@ Location = Path | RemotePath
 
 def located(folder: str | os.PathLike[str], storage_options: Mapping[str, Any]) -> Location:
     if not is_url(folder):
+        check_local(folder, "a URL must be plain text that starts with its scheme, such as s3://.")
         return Path(folder).expanduser().resolve()
     try:
         return RemotePath(*access_to(str(folder), storage_options))

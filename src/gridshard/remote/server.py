@@ -41,7 +41,7 @@ class Server(Protocol):
     def read(self, url: str, query: str, start: int | None, end: int | None) -> bytes:
         """A negative `start` counts from the end."""
 
-    def children(self, url: str) -> dict[str, bool]:
+    def children(self, url: str, query: str) -> dict[str, bool]:
         """The names in a folder, and whether each is a folder."""
 
     def everything_below(self, url: str) -> dict[str, ObjectInfo]:

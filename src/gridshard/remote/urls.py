@@ -4,16 +4,21 @@ import hashlib
 import re
 from dataclasses import dataclass
 
+from gridshard.errors import GridshardError
+
 SCHEMES = ("s3", "gs", "gcs", "http", "https")
 _URL = re.compile(r"[A-Za-z][A-Za-z0-9+]+://")
-# A password may hold @ or /, as typed. Digits and a slash after the colon are a port.
-_LOGIN = r"(?:[^/?]*|[^/:@]+:(?!\d*/)[^@]*)@"
-_PARTS = re.compile(rf"(?P<scheme>\w+)://(?P<login>{_LOGIN})?(?P<rest>.*)", re.DOTALL)
-# The parameters that sign a request. Any others say which object is meant.
+_PARTS = re.compile(r"(?P<scheme>\w+)://(?P<rest>.*)", re.DOTALL)
+# A password may hold @ or /. A bucket's name has no colon, and on the web digits after one are a port.
+_BUCKET_LOGIN = re.compile(r"[^/]*:.*@|[^/]*@")
+_WEB_LOGIN = re.compile(r"(?![^/]*:\d+/)(?!\[)[^/?@:]*:[^?]*@|[^/?]*@")
+# The parameters that sign a request, and those that only Azure's signatures have. Others name the object.
 _SIGNING = re.compile(
-    r"x-(amz|goog)-.*|.*(sig|token|key|credential|auth|passw|secret|expires|policy|accessid).*|s[eprstv]|s[kpr]\w+",
+    r"x-(amz|goog)-.*|sig(nature)?|expires|policy|key-pair-id"
+    r"|.*(token|api.?key|access.?(key|id)|passw|secret).*",
     re.IGNORECASE,
 )
+_SIGNING_AT_AZURE = re.compile(r"s[eprstvi]|s[kpr][a-z]{1,3}")
 _MARK = re.compile(r"query-[0-9a-f]{8}")
 
 
@@ -39,19 +44,40 @@ def split_url(url: str) -> SplitUrl:
         raise ValueError(
             f"only s3://, gs://, http:// and https:// URLs are read, not {url.partition(':')[0]}://."
         )
-    rest, query = parts["rest"], ""
+    found = (_WEB_LOGIN if is_web(scheme) else _BUCKET_LOGIN).match(parts["rest"])
+    login, query = found[0] if found else "", ""
+    rest = parts["rest"].removeprefix(login)
     if is_web(scheme):
         rest, _, query = rest.partition("#")[0].partition("?")
+        if "@" in rest and re.match(r"[^/]*@[^/]*:(?!\d+/)", parts["rest"]):
+            raise ValueError(
+                "a URL's login cannot be told from its server. Write @ as %40 and / as %2F in it."
+            )
+    elif re.search(r"\?[\w-]+=", rest):
+        raise ValueError(
+            f"{scheme}:// URLs take no query. Use `storage_options`, or the signed https:// URL."
+        )
     if not rest.strip("/"):
         raise ValueError(f"a URL needs a bucket or a server after {scheme}://.")
     public = f"{scheme.replace('gcs', 'gs')}://{rest.rstrip('/')}"
     if _MARK.fullmatch(query):
         return SplitUrl(f"{public}?{query}", "", "")
-    if naming := [
-        each for each in query.split("&") if each and not _SIGNING.fullmatch(each.partition("=")[0])
-    ]:
-        public += f"?query-{hashlib.sha256('&'.join(naming).encode()).hexdigest()[:8]}"
-    return SplitUrl(public, (parts["login"] or "")[:-1], query)
+    keys = {each: each.partition("=")[0] for each in query.split("&") if each}
+    at_azure = "sig" in keys.values()
+    signing = {
+        each
+        for each, key in keys.items()
+        if _SIGNING.fullmatch(key) or (at_azure and _SIGNING_AT_AZURE.fullmatch(key))
+    }
+    if naming := "&".join(each for each in keys if each not in signing):
+        public += f"?query-{hashlib.sha256(naming.encode()).hexdigest()[:8]}"
+    return SplitUrl(public, login[:-1], query)
+
+
+def check_local(path: object, message: str) -> None:
+    """Also refuses a URL that was made a Path, which has lost a slash. The message must not show it."""
+    if re.search(rf"(^\s*|::)({'|'.join(SCHEMES)}):/", str(path), re.IGNORECASE):
+        raise GridshardError(message)
 
 
 def without_mark(url: str) -> tuple[str, str]:

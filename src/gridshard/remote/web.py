@@ -1,14 +1,15 @@
 """Web servers.
 
-fsspec gives the session and reads index pages. Its own `info` calls every failure "not found", and its
-`cat_file` takes a whole file for the range that it asked for, so those two are written here.
+fsspec gives the session. Its own `info` calls every failure "not found", its `cat_file` takes a whole file
+for the range that it asked for, and its `ls` drops a signature. So the requests are written here.
 """
 
 import base64
 import re
 from collections.abc import Awaitable, Callable
+from html.parser import HTMLParser
 from typing import Any, TypeVar
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urljoin
 
 import aiohttp
 from fsspec.asyn import sync
@@ -40,7 +41,7 @@ class Web(Server):
             "read_bufsize": 2**22,
             **options.pop("client_kwargs", {}),
         }
-        options |= {"simple_links": False, "encoded": True, "skip_instance_cache": True}
+        options |= {"encoded": True, "skip_instance_cache": True}
         self._files = HTTPFileSystem(client_kwargs=session, headers=headers, **options)
         self._whole: tuple[str, bytes] = "", b""  # the last file that came in place of a range
 
@@ -88,15 +89,14 @@ class Web(Server):
         )
         return self._get(url, query, wanted, content)
 
-    def children(self, url: str) -> dict[str, bool]:
+    def children(self, url: str, query: str) -> dict[str, bool]:
         own = _encoded(url) + "/"
-        try:
-            links = self._files.ls(own, detail=False)
-        except aiohttp.ClientResponseError as error:
-            raise Refusal(error.status) from None
-        names = (link.removeprefix(own).removeprefix("./") for link in links if link.startswith(own))
-        plain = (name for name in names if re.fullmatch(r"[^/?#.][^/?#]*/?", name))
-        return {unquote(name.rstrip("/")): name.endswith("/") for name in plain}
+        parser, links = HTMLParser(), []
+        parser.handle_starttag = lambda tag, attrs: links.append(dict(attrs).get("href") or "")  # type: ignore[method-assign]
+        parser.feed(self.read(own, query, None, None).decode(errors="replace"))
+        addresses = (unquote(urljoin(own, link).partition("?")[0].partition("#")[0]) for link in links)
+        names = (each.removeprefix(unquote(own)) for each in addresses if each.startswith(unquote(own)))
+        return {name.rstrip("/"): name.endswith("/") for name in names if re.fullmatch(r"[^/]+/?", name)}
 
     def everything_below(self, url: str) -> dict[str, ObjectInfo]:
         return {}

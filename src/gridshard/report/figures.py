@@ -1,21 +1,26 @@
 """A dataset's figures, as SVG. This works out what goes where, and the templates draw it."""
 
 import functools
+from collections.abc import Container, Mapping
 from pathlib import Path
 from typing import Any
 
 import jinja2
 import numpy as np
 
+from gridshard.audit.maps import Ground, Scale
 from gridshard.layouts.manifest import Manifest
-from gridshard.layouts.stored import load_coordinates
 from gridshard.loading.dataset import Dataset
 from gridshard.records.entries import load_array
 from gridshard.report.pictures import image_uri
-from gridshard.report.preview import Preview, north_up, previews
+from gridshard.report.plots import Picture, two_to_a_row
+from gridshard.report.preview import Preview, previews
+from gridshard.sampling.coverage import counted_cells
 from gridshard.sources.calendars import time_text
+from gridshard.sources.grid import Grid
 
 _BINS = 48
+_MOST_MAPS = 4
 _TIMELINE_WIDTH = 760  # in pixels
 
 
@@ -29,14 +34,24 @@ def templates() -> jinja2.Environment:
     return environment
 
 
-def draw_figures(folder: Path, manifest: Manifest) -> dict[str, str]:
-    """Return each figure's SVG, by name. A figure that has nothing to show is left out."""
-    split = manifest.usual_split()
-    seen, count = previews(Dataset(folder, split, records=True), manifest)
+def draw_figures(folder: Path, manifest: Manifest, mapped_sources: Container[str] = ()) -> dict[str, str]:
+    """Return each figure's SVG, by name. A figure that has nothing to show is left out.
+
+    `mapped_sources` are those that the page has maps of already.
+    """
+    split, data = manifest.usual_split(), Dataset(folder, manifest.usual_split(), records=True)
+    seen, count = previews(data, manifest)
+    grids = {each.name: data._metadata.source_grid(each.source) for each in manifest.recipe.fields}
+    in_rows = [each for each in seen if not grids[each.field].points]
+    sources = {each.name: each.source for each in manifest.recipe.fields}
     contents = {
-        "samples": _samples(seen),
+        "samples": _samples(in_rows),
+        "maps": _maps(
+            [each for each in seen if sources[each.field] not in mapped_sources or grids[each.field].points],
+            grids,
+        ),
         "histograms": _histograms(seen),
-        "coverage": _coverage(folder, manifest),
+        "coverage": _coverage(folder, manifest, grids[manifest.recipe.fields[0].name]),
         "timeline": _timeline(folder, manifest),
     }
     return {
@@ -81,27 +96,27 @@ def _range(values: np.ndarray, percent: float) -> tuple[float, float]:
     return low * (abs(low) > 1e-6 * (high - low)) + 0.0, high
 
 
-def _coverage(folder: Path, manifest: Manifest) -> list[dict[str, Any]]:
-    field = manifest.recipe.fields[0]
-    source = manifest.sources[field.source]
-    if field.size == source.grid:
+def _maps(seen: list[Preview], grids: Mapping[str, Grid]) -> list[Picture]:
+    maps = []
+    for each in [each for each in seen if not each.repeats and Ground.can_show(grids[each.field])][
+        :_MOST_MAPS
+    ]:
+        ground = Ground(grids[each.field].take(*each.cells))
+        maps.append(
+            ground.map(each.frame, f"{each.feature}: {each.channel}", each.units, Scale.of([each.frame]))
+        )
+    return two_to_a_row(maps)
+
+
+def _coverage(folder: Path, manifest: Manifest, grid: Grid) -> list[Picture]:
+    if manifest.recipe.fields[0].size == grid.shape:
         return []
-    (ny, nx), up = source.grid, 1
-    edges = {"top": "row 0", "bottom": f"row {ny - 1}", "left": "column 0", "right": f"column {nx - 1}"}
-    if grid := load_coordinates(folder, manifest, field.source):
-        latitude, longitude = grid["latitude"], grid["longitude"]
-        up = north_up(latitude)
-        if latitude.shape[1] == 1:
-            ends = [f"{abs(each):.3g}°{'NS'[int(each < 0)]}" for each in latitude[[0, -1], 0]]
-            ends += [f"{each:.4g}°E" for each in longitude[0, [0, -1]]]
-            edges = dict(zip(edges, ends, strict=True))
-    edges["top"], edges["bottom"] = (edges["top"], edges["bottom"])[::up]
-    rows = []
-    for name, split in manifest.splits.items():
-        counts = load_array(folder, split.coverage)[::up]
-        image = image_uri(np.where(counts > 0, counts, np.nan), 0, counts.max())
-        rows.append({"name": name, "image": image, "most": int(counts.max()), "aspect": ny / nx, **edges})
-    return rows
+    ground, maps = Ground(grid.take(*counted_cells(grid.shape))), []
+    for name, split in list(manifest.splits.items())[:_MOST_MAPS]:
+        counts = load_array(folder, split.coverage)
+        scale = Scale(low=0, high=max(1, counts.max()))
+        maps.append(ground.map(np.where(counts > 0, counts, np.nan), name, "patches", scale))
+    return two_to_a_row(maps)
 
 
 def _timeline(folder: Path, manifest: Manifest) -> dict[str, Any]:

@@ -1,31 +1,76 @@
 """The page that shows a build's datasets. It needs no network and runs no script."""
 
-from collections.abc import Mapping
+import itertools
+import math
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import yaml
 
 import gridshard
+from gridshard.audit.overview import Curve, Overview
 from gridshard.layouts import layout_named
 from gridshard.layouts.manifest import Manifest
 from gridshard.layouts.stored import load_normalization
 from gridshard.report import text
 from gridshard.report.figures import templates
+from gridshard.report.plots import SPLIT_COLOURS, Picture, draw_curves, draw_maps, two_to_a_row
 
 _MOST_INPUTS = 20  # files listed per source
 _MOST_CHANNELS = 200  # channels listed per dataset
+# With these, a page stays under 10 MB.
+_MOST_CURVES = 300
+_MOST_MAP_ROWS = 12
+
+
+Audits = Mapping[str, tuple[Sequence[str], Sequence[Overview]]]  # by source: its summary, and what to draw
 
 
 def render_page(
-    manifests: Mapping[Path, Manifest], figures: Mapping[Path, Mapping[str, str]], build: str
+    manifests: Mapping[Path, Manifest], figures: Mapping[Path, Mapping[str, str]], audits: Audits, build: str
 ) -> str:
     """Return the report's HTML. `manifests` and `figures` are both keyed by the dataset's folder."""
     datasets = [_section(folder, manifests[folder]) | {"figures": own} for folder, own in figures.items()]
-    page = templates().get_template("page.html")
-    return page.render(
-        datasets=datasets, build=build, version=gridshard.__version__, most_inputs=_MOST_INPUTS
+    warnings = [(f"source '{name}'", line) for name, (summary, _) in audits.items() for line in summary]
+    warnings += [(f"dataset '{each.name}'", line) for each in manifests.values() for line in each.warnings]
+    # Two sources that are made from the same files may both have had those audited.
+    overviews = {(each.source, each.traced): each for _, own in audits.values() for each in own}.values()
+    return (
+        templates()
+        .get_template("page.html")
+        .render(
+            title="gridshard datasets" if datasets else "gridshard audit",
+            datasets=datasets,
+            sources=[_source_section(each, 1 / len(overviews)) for each in overviews],
+            warnings=warnings,
+            build=build,
+            version=gridshard.__version__,
+            most_inputs=_MOST_INPUTS,
+        )
     )
+
+
+def _source_section(overview: Overview, share: float) -> dict[str, Any]:
+    """`share` is its part of what a page may hold."""
+    with_findings_first = sorted(overview.curves, key=lambda each: not each.marks)
+    chosen = {each.channel for each in with_findings_first[: math.ceil(share * _MOST_CURVES)]}
+    curves = [each for each in overview.curves if each.channel in chosen]
+    by_variable: dict[str, list[tuple[Curve, Picture]]] = {}
+    for curve, picture in zip(curves, draw_curves(overview, curves) if curves else (), strict=True):
+        by_variable.setdefault(curve.variable, []).append((curve, picture))
+    most = math.ceil(share * _MOST_MAP_ROWS)
+    return {
+        "overview": overview,
+        "splits": list(zip(overview.splits, itertools.cycle(SPLIT_COLOURS))),
+        "exhibits": [
+            (each.line, each.maps and draw_maps(each.maps, share_scale=True))
+            for each in overview.exhibits[:most]
+        ],
+        "maps": two_to_a_row(overview.maps[:most]),
+        "curves": by_variable,
+        "undrawn": overview.channels - len(curves) if curves else 0,
+    }
 
 
 def _section(folder: Path, manifest: Manifest) -> dict[str, Any]:

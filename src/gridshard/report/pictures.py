@@ -1,4 +1,4 @@
-"""Arrays as PNG images. Matplotlib alone would take longer to import than the whole page takes to make."""
+"""Thumbnails of samples. A page has a hundred or more, and Matplotlib's axes for each would take seconds."""
 
 import base64
 import io

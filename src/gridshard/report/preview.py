@@ -15,6 +15,7 @@ _LARGEST_RECORD = 400_000_000  # larger records are not read: the page is made o
 _MOST_SAMPLES = 256
 _PICTURES_PER_CHANNEL = 6
 _PIXELS = 160  # along a picture's longer side, at most
+_MOST_POINTS = 50_000
 _HISTOGRAM_VALUES = 50_000
 _MOST_CHANNELS = 12
 
@@ -24,12 +25,15 @@ class Preview:
     """One channel of one feature. NaN is missing."""
 
     feature: str
+    field: str
     channel: str
     units: str
     pictures: np.ndarray  # (sample, y, x), physical, with north at the top
     before: np.ndarray  # random values in physical units, for a histogram
     after: np.ndarray  # the same values, normalized
     repeats: bool  # an earlier feature shows the same distribution
+    frame: np.ndarray  # the first picture as the grid has it
+    cells: tuple[np.ndarray, np.ndarray]  # its rows and columns in the field's grid
 
 
 def previews(data: Dataset, manifest: Manifest) -> tuple[list[Preview], int]:
@@ -70,7 +74,13 @@ def _feature_previews(
     stored = batch[name]
     if (mask := batch.get(f"{name}_mask")) is not None and mask.dtype == np.uint8:
         stored = np.where(mask, stored, np.float32(np.nan))
-    stride = -(-max(stored.shape[y], stored.shape[x]) // _PIXELS)
+    grid = data._metadata.source_grid(field.source)
+    stride = -(-max(stored.shape[y], stored.shape[x]) // (_MOST_POINTS if grid.points else _PIXELS))
+    corner = manifest.recipe.corners(field, batch["row"][0], batch["col"][0])
+    rows, cols = (
+        (start + np.arange(0, stored.shape[axis], stride) * side // stored.shape[axis]) % length
+        for start, axis, side, length in zip(corner, (y, x), field.size, grid.shape, strict=True)
+    )
     stored = stored[tuple(slice(None, None, stride if axis in (y, x) else 1) for axis in range(stored.ndim))]
     before, after = planes(data.denormalize(name, stored)), planes(stored)
     up = north_up(data.coords(name).get("latitude"))
@@ -84,9 +94,12 @@ def _feature_previews(
         repeats = field.lagged or (manifest.kind == "superres" and name != field.name)
         yield Preview(
             name,
+            field.name,
             channel,
             units.get(channel, ""),
             before[:_PICTURES_PER_CHANNEL, 0, n, ::up],
             *values,
             repeats,
+            before[0, 0, n],
+            (rows, cols),
         )

@@ -1,7 +1,7 @@
 """A dataset in a few lines, and the code that loads it."""
 
 import textwrap
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 import yaml
@@ -12,6 +12,7 @@ from gridshard.sampling.recipe import Feature
 from gridshard.transforms import left_out_text
 from gridshard.units import size_text
 
+_MOST_AUDIT_LINES = 20
 _MOST_CHARACTERS = 140  # of a transform's settings
 
 
@@ -33,6 +34,14 @@ def dataset_lines(folder: Path, manifest: Manifest) -> list[str]:
         lines.append(line + "".join(f"; {count:,} dropped ({why})" for why, count in split.dropped.items()))
     lines += [f"  {line}" for line in chain_lines(manifest.sources)]
     return lines + [f"  Warning: {text}" for text in manifest.warnings]
+
+
+def audit_lines(summary: Sequence[str], where: object) -> list[str]:
+    """For a terminal. A file's text may hold escapes."""
+    rest = [f"{where} has more findings."] * (len(summary) > _MOST_AUDIT_LINES)
+    return [
+        "".join(each if each.isprintable() else "?" for each in line) for line in summary[:_MOST_AUDIT_LINES]
+    ] + rest
 
 
 def chain_lines(sources: Mapping[str, SourceEntry]) -> list[str]:

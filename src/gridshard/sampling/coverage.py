@@ -5,11 +5,15 @@ import numpy as np
 _MOST_COUNTED = 90, 180  # the most rows and columns at which patches are counted
 
 
+def counted_cells(grid: tuple[int, int]) -> list[np.ndarray]:
+    return [
+        np.arange(0, length, -(-length // most)) for length, most in zip(grid, _MOST_COUNTED, strict=True)
+    ]
+
+
 def coverage(plan: np.ndarray, grid: tuple[int, int], size: tuple[int, int]) -> np.ndarray:
     """How many patches cover each of a few evenly spaced cells."""
-    rows, cols = (
-        np.arange(0, length, -(-length // most)) for length, most in zip(grid, _MOST_COUNTED, strict=True)
-    )
+    rows, cols = counted_cells(grid)
     twice = np.concatenate([cols, cols + grid[1]])  # for patches that wrap
     top, bottom = np.searchsorted(rows, [plan["row"], plan["row"] + size[0]])
     left, right = np.searchsorted(twice, [plan["col"], plan["col"] + size[1]])

@@ -8,6 +8,7 @@ from gridshard.config.splits import Split
 from gridshard.errors import about, collected_warnings
 from gridshard.sampling.splits import AppliedTransform, SplitSource, split_source
 from gridshard.sources.align import choose_cells
+from gridshard.sources.exclusion import remaining_steps, with_steps
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
@@ -45,6 +46,10 @@ class SourceBuilder:
         return SplitSource(
             name, made.series, tuple(self._splits), made.labels, self._by_time, self._chain(name)
         )
+
+    def before_transforms(self, name: str) -> SplitSource:
+        made = self._stage(name, 0)
+        return SplitSource(name, made.series, tuple(self._splits), made.labels, self._by_time)
 
     def learned(self, name: str) -> dict[int, Learned]:
         """By the position of each of a source's transforms that learns something."""
@@ -104,6 +109,9 @@ class SourceBuilder:
     def _from_sources(self, source: Source, parents: Mapping[str, Labelled]) -> Labelled:
         first = next(iter(parents.values()))
         joined = join(parents) if len(parents) > 1 else first.with_series(first.series)
+        if source.exclude:
+            kept = remaining_steps(joined.series, source.exclude)
+            joined = Labelled(with_steps(joined.series, kept), joined.labels[kept], joined.left_out)
         if source.crop is None:
             return joined
         grid = joined.series.grid

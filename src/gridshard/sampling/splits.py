@@ -13,7 +13,7 @@ import numpy as np
 
 from gridshard.config.splits import Cycle, Dates, Files, Split, exact
 from gridshard.errors import GridshardError, listing, warn
-from gridshard.sources.calendars import date_span
+from gridshard.sources.calendars import steps_within
 from gridshard.sources.series import Series
 
 
@@ -105,9 +105,7 @@ def _within(series: Series, period: Dates) -> slice:
         calendar = series.dated("a split by date")
     except GridshardError as error:
         raise GridshardError(f"{error} Split by fraction or by files.") from None
-    first = np.searchsorted(series.times, date_span(period.start, calendar)[0]) if period.start else None
-    end = np.searchsorted(series.times, date_span(period.end, calendar)[1]) if period.end else None
-    return slice(first, end)
+    return steps_within(series.times, period, calendar)
 
 
 def _by_files(series: Series, patterns: Mapping[str, list[str]]) -> np.ndarray:

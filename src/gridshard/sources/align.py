@@ -124,6 +124,8 @@ def match_cells(reference: Grid, other: Grid) -> RowsAndCols:
 
 def _match_by_axes(reference: Grid, other: Grid) -> RowsAndCols:
     _check_place(reference, other)
+    if reference.points and other.points and reference.labels is not None and other.labels is not None:
+        return np.arange(1), match_points(reference, other)
     ny, nx = reference.shape
     return _match_axis(reference.y, other.y, ny, "y"), _match_axis(reference.x, other.x, nx, "x")
 

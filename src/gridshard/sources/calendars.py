@@ -9,6 +9,7 @@ from typing import Any
 import cftime
 import numpy as np
 
+from gridshard.config.splits import Dates
 from gridshard.config.values import Date
 from gridshard.errors import GridshardError
 from gridshard.units import by_spelling
@@ -23,6 +24,22 @@ _CALENDARS = by_spelling(
         "all_leap": "all_leap 366_day 366_days 366",
         "360_day": "360_day 360_days 360",
     }
+)
+_ROUND_NUMBERS = [digit * 10**power for power in range(9) for digit in (1, 2, 5)]
+_ROUND_SECONDS = (
+    1,
+    10,
+    60,
+    300,
+    900,
+    3600,
+    3 * 3600,
+    6 * 3600,
+    12 * 3600,
+    86400,
+    2 * 86400,
+    5 * 86400,
+    10 * 86400,
 )
 _GREGORIAN_REFORM = -12_219_292_800  # 1582-10-15
 _SAME_LEAP_YEARS = -2_203_891_200, 4_107_542_400  # March 1900 to February 2100
@@ -87,6 +104,32 @@ def date_span(date: Date, calendar: str) -> tuple[int, int]:
     if len(date.parts) <= 2:
         return first, month_start(12 * year + (month if len(date.parts) == 2 else 12), calendar)
     return first, first + (86400, 3600, 60, 1)[len(date.parts) - 3]
+
+
+def steps_within(times: np.ndarray, period: Dates, calendar: str) -> slice:
+    first = np.searchsorted(times, date_span(period.start, calendar)[0]) if period.start else None
+    end = np.searchsorted(times, date_span(period.end, calendar)[1]) if period.end else None
+    return slice(first, end)
+
+
+def round_times(start: float, end: float, calendar: str | None, most: int = 8) -> dict[float, str]:
+    """A few round times between two others, each with its shortest text, for an axis."""
+    length = end - start
+    if calendar is None:
+        step = next(each for each in _ROUND_NUMBERS if length <= most * each)
+        return {n: str(n) for n in range(-int(-start // step) * step, int(end) + 1, step)}
+    if length <= most * _ROUND_SECONDS[-1]:
+        step = next(
+            each for each in _ROUND_SECONDS if length <= (most - 2) * each or each == _ROUND_SECONDS[-1]
+        )
+        times = range(-int(-start // step) * step, int(end) + 1, step)
+        return {each: time_text(each, calendar).removesuffix(" 00:00" * (step >= 86400)) for each in times}
+    first, last = (12 * date.year + date.month for date in to_dates(np.array([start, end]), calendar))
+    step = next(
+        each for each in (1, 2, 3, 6, *(12 * n for n in _ROUND_NUMBERS)) if last - first <= most * each
+    )
+    months = range(-(-first // step) * step, last, step)
+    return {month_start(n, calendar): f"{n // 12:04}" + f"-{n % 12 + 1:02}" * (step < 12) for n in months}
 
 
 def time_text(time: int, calendar: str | None) -> str:

@@ -37,6 +37,7 @@ class Grid:
     # A mesh, a reduced grid or stations, as one row. `x` then has each point's position in its file.
     points: bool = False
     areas: np.ndarray | None = None  # (1, x), of points, in any units
+    labels: np.ndarray | None = None  # (1, x): the names or numbers of stations, as text
 
     @cached_property
     def fingerprint(self) -> str:
@@ -112,6 +113,7 @@ class Grid:
             latitude=cells(self.latitude),
             longitude=cells(self.longitude),
             areas=cells(self.areas),
+            labels=cells(self.labels),
             y=None if self.y is None else self.y[rows],
             x=None if self.x is None else self.x[cols],
         )

@@ -10,6 +10,7 @@ COUNT = "number of points"  # in a grid's `place`, which keeps it after a crop
 _CELLS_AT_ONCE = 2**16
 _RING_DIGITS = 4  # latitudes that round to the same lie on one ring
 _MOST_RINGS = 40_000  # more than a grid of 1 km has
+_SAME_STATION = 1e-4  # radians: one that has moved by over 600 m is another station
 _SAME_POINT = 2e-6  # radians, or 13 m: float32 degrees are no more exact
 
 
@@ -42,9 +43,26 @@ def search_tree(vectors: np.ndarray) -> Any:
     return KDTree(vectors, leafsize=40, balanced_tree=False, compact_nodes=False)
 
 
+def match_labels(reference: Grid, other: Grid) -> np.ndarray | None:
+    """As `match_points`, by the stations' names. None unless `other` has each of them."""
+    if reference.labels is None or other.labels is None:
+        return None
+    ours, theirs = reference.labels[0], other.labels[0]
+    order = np.argsort(theirs)
+    found = order[np.searchsorted(theirs, ours, sorter=order).clip(max=len(order) - 1)]
+    return found if np.array_equal(theirs[found], ours) else None
+
+
 def match_points(reference: Grid, other: Grid) -> np.ndarray:
     """Where each point of `reference` lies in `other`. Raises ValueError if one is not there."""
+    by_label = match_labels(reference, other)
+    if reference.latitude is None or other.latitude is None:
+        if by_label is None and reference.labels is not None and other.labels is not None:
+            raise ValueError("its stations have other names")
+        return np.arange(reference.shape[1]) if by_label is None else by_label
     ours, theirs = (unit_vectors(*each.coordinates("matching"))[0] for each in (reference, other))
+    if by_label is not None and not (np.linalg.norm(ours - theirs[by_label], axis=1) > _SAME_STATION).any():
+        return by_label
     found, moved = np.arange(len(ours)), np.ones(len(ours), bool)
     free = np.isfinite(theirs[:, 0])
     if len(ours) == len(theirs):  # what has stayed in its place needs no search, even if it has a twin
@@ -55,8 +73,7 @@ def match_points(reference: Grid, other: Grid) -> np.ndarray:
     if not free.any() or np.isnan(ours[moved]).any():
         raise ValueError("some of its points have no coordinates")
     spacing = search_tree(ours[np.isfinite(ours[:, 0])]).query(ours[moved], [2])[0][:, 0]
-    # Stations lie far apart, and one that has moved by a kilometre is another station.
-    allowed = (TOLERANCE * spacing).clip(_SAME_POINT, 1e-4)
+    allowed = (TOLERANCE * spacing).clip(_SAME_POINT, _SAME_STATION)
     distance, nearest = search_tree(theirs[free]).query(ours[moved])
     if (distance > allowed).any() or len(np.unique(nearest)) < len(nearest):
         raise ValueError("its points lie elsewhere")
@@ -88,12 +105,14 @@ def ring_areas(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray | None
     """Each ring's area shared among its points, as on a reduced grid. None if they form no such rings."""
     rounded = latitude.round(_RING_DIGITS)
     rings, counts = np.unique(rounded, return_counts=True)
-    if not 1 < len(rings) <= min(len(latitude) / 2, _MOST_RINGS) or not np.isfinite(rings).all():
+    if not 1 < len(rings) <= min(len(latitude) / 3, _MOST_RINGS) or not np.isfinite(rings).all():
         return None
     ring = np.searchsorted(rings, rounded)
     side = (len(rings) + 1) // 4
     if len(latitude) == 12 * side**2 and counts[0] == counts[-1] == 4:  # HEALPix, whose cells are all alike
         return np.full(len(latitude), 4 * np.pi / len(latitude))
+    if np.ptp(np.diff(rings)) > 5 * TOLERANCE * np.diff(rings).mean():
+        return None
     order = np.lexsort((longitude % 360, ring))
     widths = np.full(len(rings), np.nan)
     for n, own in enumerate(np.split(longitude[order] % 360, np.cumsum(counts)[:-1])):
@@ -101,7 +120,7 @@ def ring_areas(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray | None
         if len(steps) and not np.ptp(steps) < 5 * TOLERANCE * steps.mean():
             return None
         widths[n] = steps.mean() if len(steps) else np.nan
-    known = np.isfinite(widths)
+    known = np.isfinite(widths) & (counts >= min(3, counts.max()))
     widths = np.interp(rings, rings[known], widths[known])
     return (_ring_heights(rings) * np.radians(widths))[ring]
 

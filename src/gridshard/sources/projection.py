@@ -1,6 +1,7 @@
 """Projected grids: placing their axes, and the latitudes and longitudes that follow from those."""
 
 import json
+import math
 import re
 import warnings
 from collections.abc import Mapping
@@ -12,10 +13,16 @@ import numpy as np
 from gridshard.sources.grid import Grid, geographic_grid
 from gridshard.units import by_spelling
 
+_MERIDIANS = (
+    "longitude_of_central_meridian",
+    "longitude_of_projection_origin",
+    "straight_vertical_longitude_from_pole",
+)
 _MOST_PLACED_CELLS = 2**25  # the degrees of more would take gigabytes, unasked
 _METRES = by_spelling(
     {1: "m meter meters metre metres", 1000: "km kilometer kilometers kilometre kilometres"}
 )
+_LEAST_UNSTATED_METRES = 200
 _MOST_FALSE_KILOMETRES = 40_000  # a larger false easting is in metres, whatever the axes are in
 
 
@@ -62,8 +69,11 @@ def _with_degrees_of_mapping(grid: Grid, y: np.ndarray, x: np.ndarray) -> Grid:
         longitude, latitude = _on_earth(*inverse.transform(*np.meshgrid(x * across, y * down)))
     except (pyproj.exceptions.ProjError, KeyError, TypeError, ValueError):
         return grid
-    counts_cells = all(np.array_equal(each - each[0], np.arange(len(each))) for each in (y, x))
-    if not 0 <= np.nanmax(np.abs(latitude), initial=-1) <= 90 or (counts_cells and not units[0]):
+    # Without units, closer cells may as well be counted, or be in kilometres or radians.
+    is_unclear = (
+        not units[0] and crs.is_projected and np.abs(np.diff(x)).max(initial=0) < _LEAST_UNSTATED_METRES
+    )
+    if is_unclear or not 0 <= np.nanmax(np.abs(latitude), initial=-1) <= 90:
         return grid
     return replace(grid, latitude=latitude, longitude=longitude, degrees_from_mapping=True)
 
@@ -79,7 +89,26 @@ def _crs_of(mapping: Mapping[str, Any], metres: float) -> Any:
         offsets = {key: each * metres for key, each in offsets.items()}
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        return pyproj.CRS.from_cf({**mapping, **offsets})
+        return pyproj.CRS.from_cf(_as_pyproj_reads({**mapping, **offsets}))
+
+
+def _as_pyproj_reads(mapping: dict[str, Any]) -> dict[str, Any]:
+    """pyproj misreads these ways of writing a mapping, without an error."""
+    name, parallel = mapping.get("grid_mapping_name"), mapping.get("standard_parallel", [])
+    for key in {"earth_radius", "semi_major_axis", "semi_minor_axis"} & mapping.keys():
+        mapping[key] = float(mapping[key]) * (1000 if float(mapping[key]) < 10_000 else 1)
+    if name == "polar_stereographic" and parallel and "latitude_of_projection_origin" in mapping:
+        mapping["standard_parallel"] = math.copysign(
+            float(parallel), float(mapping["latitude_of_projection_origin"])
+        )
+    if (
+        name == "lambert_conformal_conic"
+        and np.size(parallel) == 1
+        and "latitude_of_projection_origin" in mapping
+    ):
+        mapping["standard_parallel"] = [float(np.ravel(parallel)[0])] * 2
+    meridians = [mapping[key] for key in _MERIDIANS if key in mapping]
+    return dict.fromkeys(_MERIDIANS if meridians else (), *meridians[:1]) | mapping
 
 
 def _scale(units: str, crs: Any, mapping: Mapping[str, Any]) -> float:

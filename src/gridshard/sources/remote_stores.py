@@ -33,6 +33,20 @@ def root_documents(store: RemotePath) -> dict[str, Any]:
 
 def read_nodes(store: RemotePath, roots: Mapping[str, Any]) -> Nodes:
     """Consolidated metadata gives only the names. It is a copy, which goes stale as a store grows."""
+    nodes = _named_nodes(store, roots)
+    try:
+        listed = store.children() if "shape" not in nodes.get("", {"shape": ()}) else {}
+    except FileNotFoundError:
+        return nodes
+    except ServerFailure as failure:
+        if failure.status not in (400, 401, 403, 405):  # the ways in which a server declines to list
+            raise
+        return nodes
+    added = [name for name, is_folder in listed.items() if is_folder and name not in nodes]
+    return nodes | dict(_members(store, "", nodes[""], added)) if added else nodes
+
+
+def _named_nodes(store: RemotePath, roots: Mapping[str, Any]) -> Nodes:
     if root := roots.get("zarr.json"):
         copies = (root.get("consolidated_metadata") or {}).get("metadata")
         if copies is None:
@@ -74,7 +88,12 @@ def _listed(store: RemotePath, path: str, node: dict[str, Any]) -> Iterator[tupl
             f"{store} has no consolidated metadata, and its server lists no arrays. "
             "Call `zarr.consolidate_metadata` on it."
         )
+    yield from _members(store, path, node, names)
 
+
+def _members(
+    store: RemotePath, path: str, node: dict[str, Any], names: list[str]
+) -> Iterator[tuple[str, dict[str, Any]]]:
     def member(name: str) -> dict[str, Any] | None:
         folder = store / f"{path}/{name}"
         return _document(folder / "zarr.json") if node["zarr_format"] == 3 else _node_2(folder)

@@ -25,6 +25,7 @@ class Channel:
     accumulated: bool = False  # a file says so; it may be a running total, or an amount per step
     standard_name: str = ""  # CF's, while the values still are that quantity
     long_name: str = ""
+    lone_level: str = ""  # such as the 10 m of a wind, which is in no name
     file_units: str = ""  # before the config's `scale`, `offset` and `units`
 
     @property

@@ -3,13 +3,16 @@
 import functools
 import itertools
 from contextlib import closing, nullcontext
+from dataclasses import dataclass
 
 import numpy as np
 
 from gridshard.processes import process_pool
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import SLAB_BYTES, read_slabs, slabs
-from gridshard.stats.sketch import Sketch, SketchOptions, sketch_changes, sketch_values
+from gridshard.stats.moments import moments_of
+from gridshard.stats.sketch import Sketch, SketchOptions, as_rows, sketch_changes, sketch_values
+from gridshard.stats.traces import Thumbnails, empty_traces, note_changes, note_values
 
 _WANTED_TASKS = 8
 # A channel with this many bytes per step is read by itself. Its slabs are then long, and its frames need no
@@ -18,13 +21,19 @@ _READ_ALONE_BYTES = 1_000_000
 _LEAST_STEPS = 16  # per task, since each task also reads the step before its first
 
 
-def measure(series: Series, first: int, options: SketchOptions, workers: int) -> list[Sketch]:
-    """Return one sketch per channel, of the steps from `first` on.
+@dataclass(frozen=True)
+class Measured:
+    sketches: list[Sketch]  # per channel
+    traces: np.ndarray  # (time, member, channel); no step unless the options ask for them
+
+
+def measure(series: Series, first: int, options: SketchOptions, workers: int) -> Measured:
+    """Measure the steps from `first` on.
 
     The step before `first` is used only for the change from it to the next. How the work is divided does not
     depend on `workers`, so neither does the result.
     """
-    area = series.grid.area_weights()
+    area = series.grid.area_weights() if options.sketches else None
     area = np.ones((series.grid.shape[0], 1)) if area is None else area
     groups = _channel_groups(series)
     tasks = [
@@ -32,17 +41,20 @@ def measure(series: Series, first: int, options: SketchOptions, workers: int) ->
         for channels, part in ((each, series.with_channels(each)) for each in groups)
         for steps in _stretches(part, first, -(-_WANTED_TASKS // len(groups)))
     ]
-    channels_of_tasks, parts, stretches = zip(*tasks, strict=True)
+    _, parts, stretches = zip(*tasks, strict=True)
     measure_stretch = functools.partial(_measure_stretch, area=area, options=options)
     workers = min(workers, len(tasks))
     sketches = [Sketch()] * len(series.channels)
+    traces = empty_traces((len(series) * options.traces, series.present.shape[1], len(series.channels)))
     # Use processes, since netCDF and parts of HDF5 decode under a lock. No file is open yet.
     with process_pool(workers) if workers > 1 else nullcontext() as pool:
         results = (pool.map if pool else map)(measure_stretch, parts, stretches)
-        for channels, result in zip(channels_of_tasks, results, strict=True):
-            for channel, sketch in zip(channels, result, strict=True):
+        for (channels, _, steps), result in zip(tasks, results, strict=True):
+            for channel, sketch in zip(channels, result.sketches, strict=True):
                 sketches[channel] += sketch
-    return sketches
+            members = result.traces.shape[1]
+            traces[steps.start : steps.stop, :members, channels.start : channels.stop] = result.traces
+    return Measured(sketches, traces[first:])
 
 
 def _channel_groups(series: Series) -> list[range]:
@@ -65,31 +77,44 @@ def _stretches(series: Series, first: int, wanted: int) -> list[range]:
     return [range(start, end) for start, end in itertools.pairwise(bounds)]
 
 
-def _measure_stretch(whole: Series, own: range, area: np.ndarray, options: SketchOptions) -> list[Sketch]:
+def _measure_stretch(whole: Series, own: range, area: np.ndarray, options: SketchOptions) -> Measured:
     lead_in = int(whole.follows[own.start])
     series = whole.select(np.arange(own.start - lead_in, own.stop))
     sketches = [Sketch()] * len(series.channels)
+    traces = empty_traces((*series.present.shape, len(series.channels)))
+    thumbnails = Thumbnails(series.grid) if options.traces and Thumbnails.suit(series.grid) else None
     counted = series.present.copy()
     counted[:lead_in] = False
     changed = series.present & np.roll(series.present, 1, axis=0) & series.follows[:, None]
-    last: dict[range, np.ndarray] = {}  # per range of members: the step before, as (1, member, channel, y, x)
+    # Per range of members: the step before, as (1, member, channel, y, x), and its thumbnails.
+    last: dict[range, np.ndarray] = {}
+    last_small: dict[range, np.ndarray] = {}
     with closing(read_slabs(series, slabs(series), 1)) as read:
         for values, (steps, members) in zip(read, slabs(series), strict=True):
             here = slice(steps.start, steps.stop), slice(members.start, members.stop)
-            pairs = [
-                (last.get(members), values[:1], changed[here][:1]),
-                (values[:-1], values[1:], changed[here][1:]),
-            ]
+            pairs = [(last.get(members), values[:1], np.s_[:1]), (values[:-1], values[1:], np.s_[1:])]
             for c in range(len(sketches)):
                 if counted[here].any():
-                    sketches[c] += sketch_values(_frames(values, c, counted[here]), area, options)
-                for before, after, wanted in pairs:
-                    if before is not None and wanted.any():
-                        sketches[c] += sketch_changes(
-                            _frames(before, c, wanted), _frames(after, c, wanted), area
-                        )
+                    frames = _frames(values, c, counted[here])
+                    moments = moments_of(rows := as_rows(frames), area)
+                    note_values(traces[here][..., c], counted[here], moments.by_frame)
+                    if options.sketches:
+                        sketches[c] += sketch_values(rows.reshape(frames.shape), area, options, moments)
+                for before, after, part in pairs:
+                    if before is not None and (wanted := changed[here][part]).any():
+                        earlier, later = (as_rows(_frames(each, c, wanted)) for each in (before, after))
+                        moments = moments_of(later, area, earlier)
+                        note_changes(traces[here][part, :, c], wanted, moments.by_frame)
+                        sketches[c] += sketch_changes(moments)
             last[members] = values[-1:]
-    return sketches
+            if thumbnails:
+                small = thumbnails.of(values)
+                misfits = thumbnails.misfits(
+                    np.concatenate([last_small.get(members, small[:1]), small[:-1]]), small
+                )
+                traces[here]["misfits"] = np.where(changed[here][..., None, None], misfits, np.nan)
+                last_small[members] = small[-1:]
+    return Measured(sketches, traces[lead_in:] if options.traces else traces[:0])
 
 
 def _frames(values: np.ndarray, channel: int, wanted: np.ndarray) -> np.ndarray:

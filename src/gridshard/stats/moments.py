@@ -31,43 +31,57 @@ class Moments:
         return type(self)(weight, self.mean + delta * other.weight / weight, m2)
 
 
-def moments_of(rows: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments, float, float]:
-    """Return the unweighted moments, area-weighted moments, minimum and maximum of the finite values.
+@dataclass(frozen=True)
+class FrameMoments:
+    """Of the finite values of some frames."""
 
-    `rows` is whole frames, as contiguous (frames * y, x); `area` is (y, 1) or (y, x).
+    plain: Moments
+    weighted: Moments  # by area
+    by_frame: np.ndarray  # (5, frame): the count, mean, std, least and greatest; all but the count may be NaN
+
+
+def moments_of(rows: np.ndarray, area: np.ndarray, before: np.ndarray | None = None) -> FrameMoments:
+    """Of `rows`, or of `rows - before`.
+
+    Both are whole frames, as contiguous (frames * y, x); `area` is (y, 1) or (y, x).
     """
-    if compiled := _compiled_moments(rows, None, area):
-        return compiled
-    plain, weighted = _total(_piece_moments(rows[part], weights) for part, weights in row_pieces(rows, area))
-    finite = rows if plain.weight == rows.size else rows[np.isfinite(rows)]
-    return plain, weighted, float(finite.min(initial=np.inf)), float(finite.max(initial=-np.inf))
-
-
-def moments_of_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) -> tuple[Moments, Moments]:
-    """Return the unweighted and the area-weighted moments of `after - before`."""
-    if compiled := _compiled_moments(after, before, area):
-        return compiled[:2]
-    return _total(
-        _piece_moments(after[part] - before[part], weights) for part, weights in row_pieces(after, area)
-    )
-
-
-def _compiled_moments(
-    rows: np.ndarray, before: np.ndarray | None, area: np.ndarray
-) -> tuple[Moments, Moments, float, float] | None:
-    if not native.kernels:
-        return None
     assert before is None or before.shape == rows.shape
-    area, found, by_cell = np.ascontiguousarray(area, float), np.empty(8), area.shape[1] > 1
-    native.kernels.row_moments(
-        rows, before, *rows.shape, np.ones(1) if by_cell else area, 1 if by_cell else len(area), found
-    )
-    numbers = found.tolist()
-    plain, weighted = Moments(*numbers[:3]), Moments(*numbers[3:6])
-    if by_cell:
+    if native.kernels:
+        plain, weighted, sums = _compiled_sums(rows, before, area)
+    else:
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = rows if before is None else rows - before
+            plain, weighted = _total(
+                _piece_moments(values[part], own) for part, own in row_pieces(rows, area)
+            )
+        sums = _frame_sums(values.reshape(len(rows) // len(area), -1))
+    count, origin, total, squares, low, high = np.where(sums[:, :1] > 0, sums, np.nan).T
+    std = np.sqrt((squares / count - (total / count) ** 2).clip(0))
+    return FrameMoments(plain, weighted, np.array([sums[:, 0], origin + total / count, std, low, high]))
+
+
+def _compiled_sums(
+    rows: np.ndarray, before: np.ndarray | None, area: np.ndarray
+) -> tuple[Moments, Moments, np.ndarray]:
+    assert native.kernels and len(rows) % len(area) == 0
+    area, found, sums = np.ascontiguousarray(area, float), np.empty(6), np.zeros((len(rows) // len(area), 6))
+    by_row = area if area.shape[1] == 1 else np.ones(len(area))
+    native.kernels.row_moments(rows, before, *rows.shape, by_row, len(area), found, sums)
+    plain, weighted = Moments(*found[:3].tolist()), Moments(*found[3:].tolist())
+    if area.shape[1] > 1:
         native.kernels.cell_sums(rows, before, *rows.shape, area, len(area), plain.mean, found)
         weighted = _from_sums(plain.mean, *found[:3].tolist())
-    return plain, weighted, numbers[6], numbers[7]
+    return plain, weighted, sums
+
+
+def _frame_sums(frames: np.ndarray) -> np.ndarray:
+    """The NumPy twin of what `row_moments` gives for each frame. `frames` is (frame, cell)."""
+    valid = np.isfinite(frames)
+    origin = np.nan_to_num(frames[np.arange(len(frames)), valid.argmax(1)][:, None], posinf=0, neginf=0)
+    filled = frames if valid.all() else np.where(valid, frames, origin)
+    apart = np.subtract(filled, origin, dtype=np.float64)
+    sums = valid.sum(1), origin[:, 0], apart.sum(1), np.einsum("ij,ij->i", apart, apart)
+    return np.column_stack([*sums, filled.min(1), filled.max(1)])
 
 
 def row_pieces(rows: np.ndarray, area: np.ndarray) -> Iterator[tuple[slice, np.ndarray]]:

@@ -8,7 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gridshard.stats.histogram import Histogram, histogram_of
-from gridshard.stats.moments import Moments, moments_of, moments_of_changes
+from gridshard.stats.moments import FrameMoments, Moments, moments_of
 
 QUANTILES = (0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999)
 
@@ -19,6 +19,8 @@ class SketchOptions:
 
     time_mean: bool = False
     area_bins: bool = False  # for area-weighted moments after a transform
+    sketches: bool = True  # False where only the audit wants these steps
+    traces: bool = True  # for the audit
 
 
 @dataclass(frozen=True)
@@ -70,31 +72,36 @@ def _add(one: Any, other: Any) -> Any:
     return other if one is None else one if other is None else one + other
 
 
-def sketch_values(frames: np.ndarray, area: np.ndarray, options: SketchOptions) -> Sketch:
-    """Sketch one channel. `frames` is float32 (frame, y, x); `area` is (y, 1) or (y, x)."""
-    rows = _rows(frames)
-    plain, weighted, low, high = moments_of(rows, area)
+def sketch_values(
+    frames: np.ndarray, area: np.ndarray, options: SketchOptions, moments: FrameMoments | None = None
+) -> Sketch:
+    """Sketch one channel. `frames` is float32 (frame, y, x); `area` is (y, 1) or (y, x).
+
+    Give `moments` if those of the frames are known already.
+    """
+    rows = as_rows(frames)
+    moments = moments or moments_of(rows, area)
     totals = None
     if options.time_mean:
         valid = np.isfinite(frames)
         totals = np.array([np.sum(frames, 0, np.float64, where=valid), valid.sum(0)])
     return Sketch(
         cells=rows.size,
-        low=low,
-        high=high,
-        plain=plain,
-        area=weighted,
-        histogram=histogram_of(rows, area if options.area_bins else None) if plain.weight else None,
+        low=float(np.fmin.reduce(moments.by_frame[3], initial=np.inf)),
+        high=float(np.fmax.reduce(moments.by_frame[4], initial=-np.inf)),
+        plain=moments.plain,
+        area=moments.weighted,
+        histogram=histogram_of(rows, area if options.area_bins else None) if moments.plain.weight else None,
         by_cell=totals,
     )
 
 
-def sketch_changes(before: np.ndarray, after: np.ndarray, area: np.ndarray) -> Sketch:
-    plain, weighted = moments_of_changes(_rows(before), _rows(after), area)
-    return Sketch(changes=plain, area_changes=weighted)
+def sketch_changes(moments: FrameMoments) -> Sketch:
+    """From those of the differences between steps."""
+    return Sketch(changes=moments.plain, area_changes=moments.weighted)
 
 
-def _rows(frames: np.ndarray) -> np.ndarray:
+def as_rows(frames: np.ndarray) -> np.ndarray:
     return np.require(frames, np.float32, ["C_CONTIGUOUS", "ALIGNED"]).reshape(-1, frames.shape[-1])
 
 

@@ -1,5 +1,7 @@
-"""A source's published statistics: moments.json, which has a checksum and lists that of its time mean."""
+"""A source's published statistics: moments.json, with a checksum of its own and of each file beside it."""
 
+import json
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -7,34 +9,50 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked_json, read_json, write_checked_json
-from gridshard.records.entries import FileEntry, load_array, measure_file, write_array
+from gridshard.records.entries import FileEntry, load_array, load_bytes, measure_file, write_file
 
 MOMENTS = "moments.json"
 TIME_MEAN = "time_mean.npy"
-_TIME_MEAN_KEY = "time_mean_file"
+AUDIT = "audit.json"
+OVERVIEW = "overview.json"
+_KEYS = {TIME_MEAN: "time_mean_file", AUDIT: "audit_file", OVERVIEW: "overview_file"}  # that list them
 
 
-def write_statistics(folder: Path, moments: dict[str, Any], time_mean: np.ndarray | None) -> None:
-    if time_mean is not None:
-        moments = moments | {_TIME_MEAN_KEY: write_array(folder, TIME_MEAN, time_mean).model_dump()}
-    write_checked_json(folder / MOMENTS, moments)
+def write_statistics(folder: Path, moments: dict[str, Any], files: Mapping[str, bytes]) -> None:
+    listed = {_KEYS[name]: write_file(folder, name, content).model_dump() for name, content in files.items()}
+    write_checked_json(folder / MOMENTS, moments | listed)
 
 
 def read_statistics(path: Path, time_mean: Path) -> tuple[dict[str, Any], np.ndarray | None]:
-    if (moments := read_checked_json(path)) is None:
-        raise GridshardError(f"{path} is damaged or missing. Run again, and it is made anew.")
-    entry = _time_mean_entry(moments)
+    moments = _read_moments(path)
+    entry = _entry(moments, TIME_MEAN)
     return moments, load_array(time_mean.parent, entry) if entry else None
 
 
-def time_mean_is_sound(folder: Path, moments: dict[str, Any]) -> bool:
-    """True also where these moments have none."""
-    if not (entry := _time_mean_entry(moments)):
-        return not moments["time_mean"]
-    try:
-        return measure_file(folder / entry.file) == (entry.bytes, entry.crc32)
-    except OSError:
-        return False
+def read_beside(path: Path, name: str) -> Any:
+    """The JSON of AUDIT or OVERVIEW beside a moments.json, or None if that lists none."""
+    entry = _entry(_read_moments(path), name)
+    return json.loads(load_bytes(path.parent, entry)) if entry else None
+
+
+def _read_moments(path: Path) -> dict[str, Any]:
+    if (moments := read_checked_json(path)) is None:
+        raise GridshardError(f"{path} is damaged or missing. Run again, and it is made anew.")
+    return moments
+
+
+def unsound_files(folder: Path, moments: dict[str, Any]) -> list[Path]:
+    """Those that the moments list, and that are lost or damaged."""
+
+    def is_sound(name: str) -> bool:
+        if not (entry := _entry(moments, name)):
+            return name != TIME_MEAN or not moments["time_mean"]
+        try:
+            return measure_file(folder / entry.file) == (entry.bytes, entry.crc32)
+        except OSError:
+            return False
+
+    return [folder / name for name in _KEYS if not is_sound(name)]
 
 
 def is_of_release_1_0(path: Path) -> bool:
@@ -48,5 +66,5 @@ def is_of_release_1_0(path: Path) -> bool:
     )
 
 
-def _time_mean_entry(moments: dict[str, Any]) -> FileEntry | None:
-    return FileEntry.model_validate(moments[_TIME_MEAN_KEY]) if _TIME_MEAN_KEY in moments else None
+def _entry(moments: dict[str, Any], name: str) -> FileEntry | None:
+    return FileEntry.model_validate(moments[_KEYS[name]]) if _KEYS[name] in moments else None

@@ -22,6 +22,8 @@ from gridshard.sources.slabs import SLAB_BYTES
 from gridshard.sources.stamp import FileStamp
 from gridshard.transforms.fitted import Fitted
 
+NO_FILE = "its transforms"  # what holds a channel that is made from none
+
 
 @dataclass(frozen=True)
 class Steps:
@@ -326,7 +328,20 @@ class Computed(Series):
                     files.append(parent.series.file_holding(own, member * parent.has_members, n))
         if None in files:
             return None
-        return ", ".join(list(dict.fromkeys(map(str, files)))[:3]) or "its transforms"
+        return ", ".join(list(dict.fromkeys(map(str, files)))[:3]) or NO_FILE
+
+
+def input_period(series: Series, step: int, channel: int) -> tuple[int, int]:
+    """The times of the first and the last step of the files that a step is made from."""
+    times: list[int] = []
+    for parent in series.parents if isinstance(series, Computed) else ():
+        assert isinstance(series, Computed)
+        names, (first, end) = series._ingredients[series.outputs[channel]], parent.windows[step]
+        for n, each in enumerate(parent.series.channels):
+            if each.name in names and not parent.series.constant:
+                times += [*input_period(parent.series, first, n), *input_period(parent.series, end - 1, n)]
+    times = times or [int(series.times[step])]
+    return min(times), max(times)
 
 
 def origins(series: Series) -> list[Series]:

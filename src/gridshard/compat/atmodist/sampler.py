@@ -83,7 +83,7 @@ class DataSampler:
         if self.std is None or self.mean_log1p is None or self.std_log1p is None:
             self.mean_log1p = self.std_log1p = None
         if lacking := [name for name in used if getattr(self, name) is None]:
-            self._fit(measure(series, 0, SketchOptions(), usable_cores()), lacking)
+            self._fit(measure(series, 0, SketchOptions(traces=False), usable_cores()).sketches, lacking)
         for name in used:
             values = np.asarray(getattr(self, name), np.float32)
             if values.size != len(series.channels):

@@ -91,7 +91,7 @@ def _has_time(array: Array, coordinates: Coordinates) -> bool:
 
 
 def _point_dim(array: Array, meshes: Meshes, axes: Axes) -> str | None:
-    return axes.x if axes.x in array.dims and not axes.y else meshes.dim_of(array)
+    return axes.x if axes.x in array.dims and not axes.y else meshes.dim_of(array, axes.model_dump().values())
 
 
 def _find_axes(
@@ -116,7 +116,9 @@ def _find_axes(
     _settle_two_times(guesses, array, coordinates)
     # If two dimensions claim a role, the longer gets it. The other is dropped if its length is 1.
     for dim in sorted(guesses, key=lambda dim: -array.shape[array.dims.index(dim)]):
-        if (guess := guesses[dim]) and guess not in found:
+        # CLM marks its soil levels as Y.
+        guess = "level" if at_points and guesses[dim] == "y" else guesses[dim]
+        if guess and guess not in found:
             found[guess] = dim, coordinates.along(dim, array, guess)
     if not at_points and not {"y", "x"} <= set(found):
         plane = coordinates.plane(array)

@@ -179,7 +179,16 @@ class Coordinates:
         axes: tuple[Array | None, Array | None],
         degrees: tuple[Array | None, Array | None],
     ) -> Grid:
-        if degrees[0] and degrees[1]:
+        pole = self.named(array.text("grid_mapping"), array)
+        is_rotated = pole and pole.text("grid_mapping_name") == "rotated_latitude_longitude"
+        # Rotated axes are often in `degrees_north` and `degrees_east`.
+        are_rotated = (
+            pole
+            and is_rotated
+            and degrees[0] is axes[0]
+            and np.ravel(pole.attrs.get("grid_north_pole_latitude", 90))[0] != 90
+        )
+        if degrees[0] and degrees[1] and not (are_rotated and not degrees[0].text("standard_name")):
             (lat, lat_moves), (lon, lon_moves) = (_degrees_on_grid(each, *dims) for each in degrees if each)
             if np.nanmax(np.abs(lat), initial=0) <= 90.001:  # else they are cell numbers, named as degrees
                 return geographic_grid(shape, lat, lon, lat_moves or lon_moves)
@@ -187,13 +196,7 @@ class Coordinates:
             complete_values(each).astype(np.float64) if each and each.dtype.kind in "iuf" else None
             for each in axes
         )
-        pole = self.named(array.text("grid_mapping"), array)
-        if (
-            pole
-            and pole.text("grid_mapping_name") == "rotated_latitude_longitude"
-            and y is not None
-            and x is not None
-        ):
+        if pole and is_rotated and y is not None and x is not None:
             return Grid(shape, *_unrotated(y, x, pole), y, x)
         return Grid(shape, y=y, x=x, place=mapping_place(self._mapping(array)))
 

@@ -1,7 +1,8 @@
 """Finding the points of meshes and stations in a listing: by CF, by UGRID, and by each model's own names."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
+from dataclasses import replace
 
 import numpy as np
 
@@ -19,6 +20,7 @@ MESH_ID = "uuidOfHGrid"  # by which ICON's values name their mesh
 _IN_RADIANS = re.compile(r"(lat|lon)(?:Cell|Vertex|Edge)|[cve](lat|lon)")
 _OTHER_NAMES = re.compile(r"(?:grid_center_|station_)?(lat|lon)(?:g?itudes?|c|_d)?", re.IGNORECASE)
 _AREAS = re.compile(r"(cell_|grid_|dual_|nod_|elem_|face_)?area(cell[ao]?|triangle|_d)?|art1", re.IGNORECASE)
+_MOST_LABELS = 200_000  # more points are a mesh's, which keep their order
 _TABLES = ("coordinates", "connectivity")  # the endings of a topology's attributes that name arrays
 
 
@@ -31,15 +33,16 @@ class Meshes:
         self._degrees = [each for each in contents.arrays if _degree_name(each)]
         self._grids: dict[tuple[str, ...], Grid] = {}
 
-    def dim_of(self, array: Array) -> str | None:
-        """The dimension along which an array's points lie, or None if it is not at points."""
+    def dim_of(self, array: Array, configured: Collection[str]) -> str | None:
+        """The dimension along which an array's points lie, or None. `configured` have other roles."""
         roles = {dim: role_of(dim, self._coordinates.named(dim, array)) for dim in array.dims}
+        roles |= {dim: "configured" for dim in roles if dim in configured and roles[dim] != "time"}
         free = [dim for dim, role in roles.items() if role in (None, "x")]
         placed = [dim for dim in free if self._places(dim, array) or self._faces_along(dim)]
         found = placed or [dim for dim in free if is_mesh_dimension(dim)]
         if not found and array.text("mesh") and array.text("location"):
             found = free[-1:]
-        if not found or "y" in roles.values():
+        if not found or (not placed and "y" in roles.values()):
             return None
         if "time" not in roles.values() and self._is_dated(found[0], array):
             raise GridshardError(
@@ -90,12 +93,28 @@ class Meshes:
         if degrees is None and (faces := self._faces_along(dim)) and (mesh := self._polygons(faces)):
             degrees = _centres(*mesh)
         areas = self._stated_areas(dim, array)
-        if areas is None and degrees:
-            areas = ring_areas(*degrees)
         if areas is None:
             areas = self._areas_from_corners(dim, places, count)
+        if areas is None and degrees:
+            areas = ring_areas(*degrees)
         latitude, longitude = degrees or (None, None)
-        return point_grid(count, latitude, longitude, areas, self._identity())
+        grid = point_grid(count, latitude, longitude, areas, self._identity())
+        return replace(grid, labels=self._labels(dim, array, count))
+
+    def _labels(self, dim: str, array: Array, count: int) -> np.ndarray | None:
+        """What tells stations apart. Numbers that only count them do not."""
+        named = [each for each in self._contents.arrays if each.text("cf_role") == "timeseries_id"]
+        for each in filter(None, [*named, self._coordinates.named(dim, array)]):
+            if (
+                each.dims[:1] == (dim,)
+                and count <= _MOST_LABELS
+                and (values := values_of(each)).shape == (count,)
+            ):
+                is_number = values.dtype.kind in "iuf"
+                counts = is_number and values[0] in (0, 1) and (np.diff(values) == 1).all()
+                if not counts and len(np.unique(values)) == count:
+                    return np.array([[f"{each:.15g}" for each in values]] if is_number else [values])
+        return None
 
     def _identity(self) -> Place:
         stated = attribute_text(self._contents.attrs.get(MESH_ID, "")).replace("-", "").lower()
@@ -123,12 +142,12 @@ class Meshes:
 
     def _stated_areas(self, dim: str, array: Array) -> np.ndarray | None:
         measure = re.search(r"area:\s*(\S+)", array.text("cell_measures"))
-        along = [each for each in self._contents.arrays if each.dims[-1:] == (dim,)]
+        along = [each for each in self._contents.arrays if dim in each.dims]
         candidates = [each for each in along if measure and each.name == measure[1]]
         candidates += [each for each in along if each.text("standard_name") == "cell_area"]
         for each in candidates + [each for each in along if _AREAS.fullmatch(each.name)]:
             if each.dtype.kind in "iuf":
-                areas = np.nan_to_num(_first_row(each))  # FESOM has them at every level, the surface first
+                areas = np.nan_to_num(_first_row(each, dim))  # FESOM has them at every level
                 if areas.any() and areas.min() >= 0:
                     return areas
         return None
@@ -202,8 +221,11 @@ def _axes_beside_time(array: Array) -> list[str]:
     return [dim for n, dim in enumerate(array.dims) if n or role_of(dim, None) != "time"]
 
 
-def _first_row(array: Array) -> np.ndarray:
-    return values_of(array, (0,) * (len(array.dims) - 1) + (slice(None),)).astype(np.float64)
+def _first_row(array: Array, dim: str | None = None) -> np.ndarray:
+    along = dim or array.dims[-1]
+    return values_of(array, tuple(slice(None) if each == along else 0 for each in array.dims)).astype(
+        np.float64
+    )
 
 
 def _in_degrees(array: Array, values: np.ndarray) -> np.ndarray:

@@ -66,6 +66,7 @@ def choose_channels(
                 accumulated=accumulated,
                 standard_name=occurrences[0].standard_name,
                 long_name=occurrences[0].long_name,
+                lone_level=levels.lone_value,
             )
             for level in levels.values
             for lead, delay in leads.values.items()
@@ -161,8 +162,9 @@ class _LayerAxis:
             layers.units.startswith("hybrid") for layers, _ in having
         )
         self.values: dict[str, float | str | None] = {"": None}
-        self.units = ""
+        self.units = self.lone_value = ""
         if not self._names_channels:
+            self.lone_value = "".join(distinct)
             return
         if lacking := next((each for each in occurrences if self._layers_of(each) is None), None):
             raise UnlikeFiles(

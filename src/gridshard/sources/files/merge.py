@@ -12,6 +12,7 @@ from gridshard.config.source import Source
 from gridshard.errors import Duplicates, GridshardError, listing, warn
 from gridshard.sources.align import RowsAndCols, choose_cells, match_cells, without_repeat
 from gridshard.sources.conventions.bare import chain_file_times
+from gridshard.sources.exclusion import remaining_steps, with_steps
 from gridshard.sources.files.channels import ChannelChoice, choose_channels
 from gridshard.sources.files.choose import choose_variables
 from gridshard.sources.files.fill_values import with_fill_values
@@ -71,6 +72,8 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
             f"one step is {size_text(series.frame_bytes)}, and the limit is {size_text(limits.FRAME_BYTES)}. "
             "Choose fewer `variables` or `levels`, or `crop`."
         )
+    if source.exclude:
+        series = with_steps(series, remaining_steps(series, source.exclude))
     _check_coverage(series, source.duplicates == "error")
     return series
 

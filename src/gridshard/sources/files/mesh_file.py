@@ -3,13 +3,15 @@
 from collections.abc import Sequence
 from dataclasses import replace
 
+import numpy as np
+
 from gridshard.errors import GridshardError, about, listing
-from gridshard.sources.align import match_cells
 from gridshard.sources.conventions.coordinates import Coordinates
 from gridshard.sources.conventions.meshes import MESH_ID, Meshes
 from gridshard.sources.files.header import Variable
 from gridshard.sources.formats import open_listing
 from gridshard.sources.grid import Grid
+from gridshard.sources.points import match_points
 
 
 def on_mesh(variables: Sequence[Variable], path: str) -> list[Variable]:
@@ -35,7 +37,8 @@ def _placed(variable: Variable, meshes: Meshes) -> Grid:
     try:
         if ours and theirs and ours != theirs:
             raise ValueError(f"its {MESH_ID} is {theirs}, not {ours}")
-        mesh = mesh if own.latitude is None else replace(mesh.take(*match_cells(own, mesh)), x=own.x)
+        if own.latitude is not None or (own.labels is not None and mesh.labels is not None):
+            mesh = replace(mesh.take(np.arange(1), match_points(own, mesh)), x=own.x)
     except ValueError as error:
         raise GridshardError(f"it is not the mesh of {subject}: {error}. Name that one.") from None
-    return replace(mesh, areas=own.areas) if mesh.areas is None else mesh
+    return replace(mesh, areas=own.areas if mesh.areas is None else mesh.areas, labels=own.labels)

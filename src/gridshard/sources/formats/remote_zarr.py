@@ -7,17 +7,21 @@ import asyncio
 import functools
 import os
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import Any, NoReturn
 
 import zarr
 from zarr.abc.store import RangeByteRequest, Store, SuffixByteRequest
 
 from gridshard.remote.path import RemotePath
-from gridshard.remote.server import CONNECTIONS
+from gridshard.remote.server import CONNECTIONS, ServerFailure
 
 
 def open_array(url: str, path: str, metadata: dict[str, Any]) -> Any:
-    return zarr.Array.from_dict(zarr.storage.StorePath(_Chunks(RemotePath.of(url)), path), metadata)
+    root, name = RemotePath.of(url), "zarr.json" if metadata["zarr_format"] == 3 else ".zarray"
+    return zarr.Array.from_dict(
+        zarr.storage.StorePath(_Chunks(root, root / f"{path}/{name}"), path), metadata
+    )
 
 
 @functools.cache
@@ -29,9 +33,9 @@ def _pool(process: int) -> ThreadPoolExecutor:
 class _Chunks(Store):  # type: ignore[misc]
     supports_writes = supports_deletes = supports_listing = supports_partial_writes = False
 
-    def __init__(self, root: RemotePath) -> None:
+    def __init__(self, root: RemotePath, metadata: RemotePath) -> None:
         super().__init__(read_only=True)
-        self._root = root
+        self._root, self._metadata = root, metadata
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Chunks) and other._root == self._root
@@ -42,11 +46,25 @@ class _Chunks(Store):  # type: ignore[misc]
             ends = byte_range.start, byte_range.end
         elif byte_range:
             ends = (-byte_range.suffix if isinstance(byte_range, SuffixByteRequest) else byte_range.offset,)
-        fetch = _pool(os.getpid()).submit((self._root / key).read_bytes, *ends)
-        try:
-            return prototype.buffer.from_bytes(await asyncio.wrap_future(fetch))
-        except FileNotFoundError:
-            return None
+        content = await asyncio.wrap_future(_pool(os.getpid()).submit(self._fetch, self._root / key, ends))
+        return None if content is None else prototype.buffer.from_bytes(content)
+
+    def _fetch(self, chunk: RemotePath, ends: tuple[int, ...]) -> bytes | None:
+        """A server that has lost its disk says "not found" of everything. So a chunk is absent only if it is
+        not found both before and after its array is."""
+        for is_sure in False, True:
+            with suppress(FileNotFoundError):
+                if not (content := chunk.read_bytes(*ends)):  # zarr would call such a shard absent
+                    raise ServerFailure(f"{chunk} is empty. Upload it again.")
+                return content
+            try:
+                if not is_sure:
+                    self._metadata.info()
+            except FileNotFoundError:
+                raise ServerFailure(
+                    f"the server no longer has {self._metadata} (404). Check the store."
+                ) from None
+        return None
 
     async def get_partial_values(self, prototype: Any, key_ranges: Any) -> Any:
         return await asyncio.gather(*(self.get(key, prototype, wanted) for key, wanted in key_ranges))

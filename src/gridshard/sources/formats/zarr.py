@@ -12,6 +12,7 @@ import numpy as np
 import zarr
 
 from gridshard.config.source import Source
+from gridshard.errors import GridshardError
 from gridshard.remote.path import RemotePath
 from gridshard.remote.urls import is_url
 from gridshard.sources.conventions.bare import read_bare
@@ -70,9 +71,17 @@ def _listing(path: str, nodes: Nodes) -> Listing:
     )
 
 
+class _Folder(zarr.storage.LocalStore):  # type: ignore[misc]
+    async def get(self, key: str, *arguments: Any, **options: Any) -> Any:
+        """zarr would take a shard whose writing was cut off for an absent one."""
+        if (content := await super().get(key, *arguments, **options)) is not None and not len(content):
+            raise GridshardError(f"{self.root / key} is empty. Write the store again.")
+        return content
+
+
 def _open(path: str) -> Any:
     # Consolidated metadata is a copy, and goes stale when a store is appended to.
-    store = zarr.storage.LocalStore(path, read_only=True)
+    store = _Folder(path, read_only=True)
     try:
         return zarr.open_group(store, mode="r", use_consolidated=False)
     except (ValueError, FileNotFoundError):

@@ -49,7 +49,7 @@ def axes_of(grid: Grid) -> tuple[Axis, Axis]:
     edges = _halfway(latitude[rows, 0]).clip(-90, 90)
     if is_global(grid):
         edges[[0, -1]] = -90, 90
-    cols, centres = _eastward(longitude[0])
+    cols, centres = eastward(longitude[0])
     circles = circles_the_globe(Grid((1, len(cols)), latitude[:1], centres[None]))
     around = (
         _halfway(np.r_[centres[-1] - 360, centres, centres[0] + 360])[1:-1] if circles else _halfway(centres)
@@ -62,7 +62,7 @@ def _halfway(centres: np.ndarray) -> np.ndarray:
     return np.r_[2 * centres[0] - middles[0], middles, 2 * centres[-1] - middles[-1]]
 
 
-def _eastward(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def eastward(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The order of the longitudes from the far side of their widest gap, and their values without a jump."""
     order = np.argsort(longitudes % 360, kind="stable")
     ascending = longitudes[order] % 360
@@ -81,7 +81,7 @@ def at_resolution(grid: Grid, degrees: float) -> Grid:
             f"`resolution: {degrees:g}` does not divide the 360 degrees of the globe. Choose one that does."
         )
     west, east = (
-        (0, 360 - degrees / 2) if circles else _eastward(longitude[np.isfinite(longitude)])[1][[0, -1]]
+        (0, 360 - degrees / 2) if circles else eastward(longitude[np.isfinite(longitude)])[1][[0, -1]]
     )
     # It holds a pole, or its points go all round.
     if east - west > 360 - max(degrees, widest_gap_in_longitude(grid) if grid.points else 0):

@@ -5,6 +5,7 @@ Rows and columns run as the message scans them, so the first value is at row 0 a
 
 import json
 import math
+import re
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -148,6 +149,8 @@ def _move_last_point_to_far_corner(message: Any, shape: tuple[int, int]) -> None
 
 def _projected(message: Any, shape: tuple[int, int]) -> Grid | None:
     projection = message["projString"]
+    if "+lat_0=-90" in projection:  # PROJ would go by the sign of the true latitude, which GRIB 1 lacks
+        projection = re.sub(r"\+lat_ts=(?!-)\+?", "+lat_ts=-", projection)
     first = project(
         projection, *([message[f"{name}OfFirstGridPointInDegrees"]] for name in ("longitude", "latitude"))
     )

@@ -1,0 +1,1 @@
+"""Finding damage in the values of files that are themselves sound."""

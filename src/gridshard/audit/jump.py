@@ -1,0 +1,85 @@
+"""Files that start at another level or spread, as when the units change under the same label."""
+
+import itertools
+from collections.abc import Iterator
+
+import numpy as np
+
+from gridshard.audit.history import History, Stretch
+
+_WINDOW = 100  # steps on each side whose levels are compared
+_LEAST_STEPS = 4  # fewer at another level are outliers, unless they are a file of their own
+_MOST_EDGES = 10_000
+
+
+def find(history: History) -> Iterator[Stretch]:
+    usable = history.sound & (history.count > 0)
+    for_spread = np.flatnonzero(usable & (history.std > 0))
+    found = set(_jumps(history, for_spread, np.log(history.std[for_spread]), is_spread=True))
+    if not history.is_intermittent:
+        steps = np.flatnonzero(usable)
+        found |= set(_jumps(history, steps, history.mean[steps], is_spread=False))
+    edges = [0, *sorted(found), len(history)]
+    for before, at, after in zip(edges, edges[1:], edges[2:], strict=False):
+        ours = slice(max(before, at - _WINDOW), at), slice(at, min(after, at + _WINDOW))
+        if all(usable[each].any() for each in ours):
+            levels = [
+                [np.median(own[each][usable[each]]) for own in (history.mean, history.std)] for each in ours
+            ]
+            shorter = (before, at) if at - before < after - at else (at, after)
+            yield Stretch("jump", at, at + 1, _described(*levels[0], *levels[1]), shorter)
+
+
+def _jumps(history: History, steps: np.ndarray, values: np.ndarray, is_spread: bool) -> Iterator[int]:
+    """`values` are means, or the logarithms of stds."""
+    if len(steps) < 4:
+        return
+    sizes = np.abs(np.diff(values))
+    usual = np.quantile(sizes, 0.9) if len(sizes) >= 30 else 2 * np.median(sizes)
+    frame_std = np.minimum(history.std[steps[1:]], history.std[steps[:-1]])
+    # After a gap, it may be another season. A field that is otherwise fixed may be renewed with each file.
+    is_doubtful = (np.diff(steps) == 1) & ~history.follows[steps[1:]] | (usual == 0)
+    if is_spread:
+        least = np.log(np.where(is_doubtful, 8, 1.5).clip(20 * history.is_intermittent))
+    else:
+        least = frame_std * np.where(is_doubtful, 5, 0.5)
+    abrupt = np.flatnonzero((sizes > least) & (sizes > 4 * usual))
+    if len(abrupt) > _MOST_EDGES:
+        return
+    edges = [n + 1 for n in abrupt.tolist() if _starts_file(history, steps[n], steps[n + 1])]
+    parts = list(itertools.pairwise([0, *edges, len(steps)]))
+    parts = [each for each in parts if _is_long_enough(history, steps[each[0] : each[1]])]
+    for (first, end), (start, stop) in itertools.pairwise(parts):
+        before, after = (
+            np.quantile(each, [0.1, 0.9], method="nearest")
+            for each in (values[max(first, end - _WINDOW) : end], values[start : min(stop, start + _WINDOW)])
+        )
+        gap, widths = max(after[0] - before[1], before[0] - after[1]), (np.ptp(before), np.ptp(after))
+        # With a factor between them, the larger values vary more too.
+        width = max(widths) if is_spread else np.sqrt(widths[0] * widths[1])
+        if gap > max(4 * width, 3 * usual, least[start - 1]):
+            yield _first_of_file(history, steps[start - 1], steps[start])
+
+
+def _starts_file(history: History, before: int, step: int) -> bool:
+    return _first_of_file(history, before, step) > before
+
+
+def _first_of_file(history: History, before: int, step: int) -> int:
+    """The last start of a file after `before`, up to `step`. Those between have nothing to compare."""
+    return next((n for n in range(step, before, -1) if history.starts_file(n)), int(before))
+
+
+def _is_long_enough(history: History, steps: np.ndarray) -> bool:
+    if len(steps) >= _LEAST_STEPS:
+        return True
+    return len(steps) > 1 and not any(map(history.starts_file, steps[1:].tolist()))
+
+
+def _described(mean_before: float, std_before: float, mean: float, std: float) -> str:
+    if std_before and std and not 2 / 3 < std / std_before < 1.5:
+        return (
+            f"has {std / std_before:.3g} times the spread of the file before, "
+            f"and the mean {mean:.4g} against {mean_before:.4g}"
+        )
+    return f"has the mean {mean:.4g}, against {mean_before:.4g} in the file before"
