@@ -1,6 +1,7 @@
 """What people are shown: the page, `info`, and the line of progress."""
 
 import base64
+import io
 import re
 import shutil
 from html.parser import HTMLParser
@@ -9,10 +10,17 @@ from xml.etree import ElementTree
 
 import numpy as np
 import pytest
+from PIL import Image
 from support import build, config, loaded, manifest, noise, pairs, samples, script, windows, write
 
 import gridshard
+from gridshard.audit.maps import MISSING, Ground, Scale
 from gridshard.cli import main
+from gridshard.config.source import Source
+from gridshard.report.coastlines import coastlines
+from gridshard.report.plots import draw_maps
+from gridshard.sources.files.merge import merge_headers
+from gridshard.sources.files.scan import scan_source
 from gridshard.commands import progress
 from gridshard.layouts.manifest import read_manifest
 from gridshard.pipeline.summary import summary
@@ -46,7 +54,7 @@ def test_the_page_is_offline_and_escapes_text():
     page = Path("results/report.html").read_text()
     found = tags(page)
     assert not {"script", "i", "u", "link"} & {tag for tag, _ in found} and "&lt;script&gt;" in page
-    assert all(each.get("href", "#").startswith(("#", "data:")) and "src" not in each for _, each in found)
+    assert all(each.get(key, "#").startswith(("#", "data:")) for _, each in found for key in ("href", "src"))
     assert f'<td class="n">{manifest()["splits"]["train"]["dropped"]["missing"]}</td>' in page
     Path("results/report.html").unlink()
     assert build(config(pairs(patch=[6, 12]), f"{HOSTILE}.nc", missing="skip")) == []
@@ -122,3 +130,48 @@ def test_the_probe_takes_every_layout_and_says_where_it_ran(monkeypatch):
         ("w", "12"),
         ("c", "864"),
     ]
+
+
+def drawn(picture):
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(picture.uri.partition(",")[2]))).convert("RGB"))
+
+
+@pytest.mark.parametrize("north_first", [True, False])
+@pytest.mark.parametrize("first_longitude", [0, -180])
+def test_a_map_has_each_cell_where_it_lies(north_first, first_longitude):
+    lat, lon = np.arange(-85.0, 90, 10)[:: -1 if north_first else 1], first_longitude + np.arange(5.0, 360, 10)
+    values = np.zeros((1, 18, 36), "f4") + np.linspace(1, 2, 18)[:, None]
+    values[0][np.ix_((lat < -20) & (lat > -50), (lon % 360 > 220) & (lon % 360 < 260))] = np.nan
+    write("a.nc", {"a": values}, lat=lat, lon=lon)
+    source = Source(files=["a.nc"])
+    own = Ground(merge_headers(scan_source(source), source).grid).map(values[0], "a", "K", Scale.of(values))
+    west, east, south, north = own.extent
+    rows, cols = np.nonzero(own.shades == MISSING)
+    assert north - (rows.mean() + 0.5) / own.shades.shape[0] * (north - south) == pytest.approx(-35, abs=2)
+    assert (west + (cols.mean() + 0.5) / own.shades.shape[1] * (east - west)) % 360 == pytest.approx(240, abs=2)
+    assert (drawn(draw_maps([own])) == 175).all(-1).sum() > 500
+
+
+def test_only_a_signed_field_has_colours_that_diverge_from_zero():
+    signed, positive = Scale.of([noise(30, 30) + 0.3]), Scale.of([noise(30, 30) + 280])
+    assert signed.signed and signed.low == -signed.high and not positive.signed and positive.low > 200
+
+
+@pytest.mark.parametrize("extent", [(-180, 180, -90, 90), (0, 360, -90, 90), (-30, 10, 30, 70), (340, 352, 34, 42)])
+def test_coastlines_pass_a_known_cape_and_not_the_open_sea(extent):
+    lon, lat = coastlines(extent)
+
+    def distance(east, north):
+        return np.nanmin(np.hypot((lon - east + 180) % 360 - 180, lat - north))
+
+    assert distance(-8.99, 37.02) < 0.5 and distance(-14, 40) > 3  # Cape St Vincent, and the Atlantic
+
+
+def test_two_hundred_channels_fit_a_page():
+    values = {f"v{n}": noise(400, 50, 4, 8, seed=n) for n in range(4)}
+    values["v3"][77, 49] = 0
+    write("a.nc", values, extra={"lev": (np.arange(50), {})})
+    assert main(["audit", "a.nc"]) == 3
+    page = Path("audit.html").read_text()
+    assert len(page) < 10e6 and page.count("Its mean and range over time") == 200
+    assert page.index("blank at 2000-01-20T06") < page.index("<img") and page.count("<details open>") == 1

@@ -14,7 +14,8 @@ def find(history: History) -> Iterator[Stretch]:
         return
     empty = history.count == 0
     # Such as the height of clouds, or a visible band at night.
-    comes_and_goes = np.quantile(history.count[~empty], 0.1) < 0.5 * np.quantile(history.count[~empty], 0.9)
+    counts = np.unique(history.count[~empty])
+    comes_and_goes = len(counts) > 2 and counts[0] < 0.7 * counts[-1]
     if not comes_and_goes and not _recurs(empty, history, 0.1):
         yield from (Stretch("blank", *each, "has no value") for each in runs_of(empty))
     flat = history.low == history.high
@@ -37,9 +38,15 @@ def _is_natural(history: History, value: float, marked: np.ndarray) -> bool:
     """A dry day, a night or a sky full of cloud; or a few cells that are rounded to the same value."""
     if history.touches(value, -1) or history.touches(value, 1) or _recurs(marked, history, 0.2):
         return True
-    spreads, (low, high) = history.std[history.varies], history.bounds
+    low, high = np.quantile(history.mean[history.count > 0], [0.1, 0.9], method="nearest")
+    means, spreads = history.mean[history.varies], history.std[history.varies]
+    # Where all cells rise and fall together, they may well reach a bound together.
+    is_in_reach = np.abs(means - value).min() <= 0.3 * np.ptp(np.quantile(means, [0.05, 0.95]))
+    if is_in_reach and (history.is_outermost(value, -1) or history.is_outermost(value, 1)):
+        return True
     is_few = np.median(history.count[marked]) <= 9 or np.quantile(spreads, 0.02) < 0.1 * np.median(spreads)
-    return bool(is_few and low - 2 * history.span <= value <= high + 2 * history.span)
+    reach = 2 * history.span + 2 * (high - low) * (marked.mean() < 0.1)
+    return bool(is_few and history.bounds[0] - reach <= value <= history.bounds[1] + reach)
 
 
 def _is_faded_into(history: History, value: float, first: int, end: int) -> bool:

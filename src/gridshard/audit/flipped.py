@@ -10,7 +10,7 @@ import numpy as np
 from gridshard.audit.history import History, Stretch, runs_of
 from gridshard.stats.traces import TURNS
 
-_BETTER = 2.5  # how many times closer the turned thumbnail must be
+_BETTER = 2  # how many times closer the turned thumbnail must be
 
 
 def find(history: History) -> Iterator[Stretch]:
@@ -25,7 +25,7 @@ def find(history: History) -> Iterator[Stretch]:
     if not fits_turned.any() or len(ordinary) < max(3, 2 * fits_turned.sum()):
         return
     usual = np.quantile(ordinary, 0.98, method="lower")
-    edges = fits_turned & (plain > 1.5 * usual) & (turned.min(1) <= 1.5 * usual)
+    edges = fits_turned & (plain > 1.3 * usual) & (turned.min(1) <= 1.5 * usual)
     # Each of TURNS is a set of two moves, and doing a move twice undoes it.
     moves = np.where(edges, turned.argmin(1) + 1, 0)
     for first, end in runs_of(np.ones(len(history), bool), history.follows) if edges.any() else ():

@@ -45,7 +45,7 @@ class History:
         extremes = side * (self.high if side > 0 else self.low)[self.varies]
         beyond = extremes - side * value
         # Rounding in a model leaves rain a little below 0.
-        at_bound = (beyond >= -_TIE * self.span) & (beyond <= 0.01 * self.span)
+        at_bound = (beyond >= -_TIE * self.span) & (beyond <= max(0.01 * self._frame_range, _TIE * self.span))
         return bool(len(beyond) and at_bound.mean() >= _LEAST_TOUCHING and self.is_outermost(value, side))
 
     def is_outermost(self, value: float, side: int) -> bool:
@@ -59,6 +59,10 @@ class History:
         low = np.quantile(self.low[self.varies], 0.1, method="higher")
         return float(low), float(np.quantile(self.high[self.varies], 0.9, method="lower"))
 
+    @cached_property
+    def _frame_range(self) -> float:
+        return float(np.quantile((self.high - self.low)[self.varies], 0.9)) if self.varies.any() else 0
+
     @property
     def span(self) -> float:
         return self.bounds[1] - self.bounds[0]
@@ -67,9 +71,14 @@ class History:
     def is_intermittent(self) -> bool:
         """Whether it rests on a floor, as rain, snow and sunshine do, and may rise to any size."""
         floor = self.bounds[0]
-        is_flat = (self.low == self.high) & (np.abs(self.low - floor) <= 0.01 * self.span)
-        on_floor = (np.abs(self.low - floor) <= _TIE * self.span) | is_flat
-        return bool(np.count_nonzero(on_floor) >= max(3, 0.15 * len(self)) or self.touches(0, -1))
+        is_flat = (self.low == self.high) & (self.low <= floor + 0.01 * self.span)
+        return bool(np.count_nonzero(is_flat) >= max(3, 0.15 * len(self)) or self.touches(0, -1))
+
+    @cached_property
+    def only_grows(self) -> bool:
+        """As a running total does."""
+        least = self.least_change[self.change > 0]
+        return bool(len(least) and np.mean(least >= 0) > 0.8)
 
 
 def runs_of(marked: np.ndarray, follows: np.ndarray | None = None) -> list[tuple[int, int]]:

@@ -9,6 +9,7 @@ from gridshard.audit.history import History, Stretch
 
 _WINDOW = 100  # steps on each side whose levels are compared
 _LEAST_STEPS = 4  # fewer at another level are outliers, unless they are a file of their own
+_LEAST_ERRATIC_STEPS = 20
 _MOST_EDGES = 10_000
 
 
@@ -16,7 +17,7 @@ def find(history: History) -> Iterator[Stretch]:
     usable = history.sound & (history.count > 0)
     for_spread = np.flatnonzero(usable & (history.std > 0))
     found = set(_jumps(history, for_spread, np.log(history.std[for_spread]), is_spread=True))
-    if not history.is_intermittent:
+    if not _is_erratic(history):
         steps = np.flatnonzero(usable)
         found |= set(_jumps(history, steps, history.mean[steps], is_spread=False))
     edges = [0, *sorted(found), len(history)]
@@ -32,7 +33,7 @@ def find(history: History) -> Iterator[Stretch]:
 
 def _jumps(history: History, steps: np.ndarray, values: np.ndarray, is_spread: bool) -> Iterator[int]:
     """`values` are means, or the logarithms of stds."""
-    if len(steps) < 4:
+    if len(steps) < (_LEAST_ERRATIC_STEPS if _is_erratic(history) else 4):
         return
     sizes = np.abs(np.diff(values))
     usual = np.quantile(sizes, 0.9) if len(sizes) >= 30 else 2 * np.median(sizes)
@@ -40,7 +41,7 @@ def _jumps(history: History, steps: np.ndarray, values: np.ndarray, is_spread: b
     # After a gap, it may be another season. A field that is otherwise fixed may be renewed with each file.
     is_doubtful = (np.diff(steps) == 1) & ~history.follows[steps[1:]] | (usual == 0)
     if is_spread:
-        least = np.log(np.where(is_doubtful, 8, 1.5).clip(20 * history.is_intermittent))
+        least = np.log(np.where(is_doubtful, 8, 1.5).clip(20 * _is_erratic(history)))
     else:
         least = frame_std * np.where(is_doubtful, 5, 0.5)
     abrupt = np.flatnonzero((sizes > least) & (sizes > 4 * usual))
@@ -51,7 +52,7 @@ def _jumps(history: History, steps: np.ndarray, values: np.ndarray, is_spread: b
     parts = [each for each in parts if _is_long_enough(history, steps[each[0] : each[1]])]
     for (first, end), (start, stop) in itertools.pairwise(parts):
         before, after = (
-            np.quantile(each, [0.1, 0.9], method="nearest")
+            np.quantile(each, [0, 1] if _is_erratic(history) else [0.1, 0.9], method="nearest")
             for each in (values[max(first, end - _WINDOW) : end], values[start : min(stop, start + _WINDOW)])
         )
         gap, widths = max(after[0] - before[1], before[0] - after[1]), (np.ptp(before), np.ptp(after))
@@ -59,6 +60,11 @@ def _jumps(history: History, steps: np.ndarray, values: np.ndarray, is_spread: b
         width = max(widths) if is_spread else np.sqrt(widths[0] * widths[1])
         if gap > max(4 * width, 3 * usual, least[start - 1]):
             yield _first_of_file(history, steps[start - 1], steps[start])
+
+
+def _is_erratic(history: History) -> bool:
+    """One storm may change the level of such a channel for good."""
+    return history.is_intermittent or history.only_grows
 
 
 def _starts_file(history: History, before: int, step: int) -> bool:

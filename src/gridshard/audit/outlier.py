@@ -68,10 +68,13 @@ def _beyond_a_gap(values: np.ndarray, is_intermittent: bool, wide: float, narrow
     if is_intermittent:
         spreads = ascending[:-1] - min(low, 0)
     if is_intermittent or (high - middle > 3 * (middle - low) and high - middle > wide / _WIDE / 10):
-        needed = np.maximum(wide, spreads * np.where(rest < _MANY_STEPS, _UNHEARD_OF / 5, _WIDE_IN_A_TAIL))
+        # A few drizzles say little of the largest storm.
+        is_thin = (rest < _MANY_STEPS) | ((rest < 8 * _MANY_STEPS) & (spreads > 10 * (middle - min(low, 0))))
+        needed = np.maximum(wide, spreads * np.where(is_thin, 10, 1) * _WIDE_IN_A_TAIL)
     else:
         by_many = np.minimum(np.maximum(wide, 2 * spreads), np.maximum(narrow, 10 * spreads))
-        needed = np.where(rest < _MANY_STEPS, np.maximum(wide, _WIDE * spreads), by_many)
+        by_few = np.minimum(np.maximum(wide, 10 * spreads), np.maximum(2 * narrow, 30 * spreads))
+        needed = np.where(rest < _MANY_STEPS, by_few, by_many)
     cuts = (gaps > needed) & (needed > 0) & (rest >= _LEAST_STEPS - 1)
     for n in np.flatnonzero(cuts & (rest >= len(values) / 2))[:50]:
         far = values > ascending[n]

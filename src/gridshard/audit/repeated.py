@@ -34,8 +34,7 @@ def _only_some_cells_move(history: History, changing: np.ndarray) -> bool:
     """As in a running total or a snow pack: changes go one way, and leave other cells as they were."""
     ends = np.abs([history.least_change[changing], history.most_change[changing]])
     one_way = ends.min(0) <= 0.01 * ends.max(0)
-    grows = history.least_change[changing] >= 0
-    return bool((one_way.mean() > 0.5 and not _is_forgetful(history, changing)) or grows.mean() > 0.8)
+    return bool((one_way.mean() > 0.5 and not _is_forgetful(history, changing)) or history.only_grows)
 
 
 def _is_forgetful(history: History, changing: np.ndarray) -> bool:

@@ -82,12 +82,12 @@ class Thumbnails:
         return np.add.reduceat(bands, self._starts, -1)
 
     def misfits(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
-        """(..., 4): the mean distance between thumbnails as they are, and after each of TURNS."""
+        """(..., 4): the RMS distance between thumbnails as they are, and after each of TURNS."""
         found = np.full((*after.shape[:-2], 1 + len(TURNS)), np.nan, np.float32)
         forms = [after, after[..., ::-1, :]]
         if self._periodic:
             forms += [np.roll(each, after.shape[-1] // 2, -1) for each in forms]
         with np.errstate(invalid="ignore", over="ignore"):
             for n, form in enumerate(forms):
-                found[..., n] = np.abs(form - before).reshape(*after.shape[:-2], -1).mean(-1)
+                found[..., n] = np.sqrt(np.square(form - before).reshape(*after.shape[:-2], -1).mean(-1))
         return found
