@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
-BUILT_FROM := pyproject.toml constraints.txt $(wildcard src/gridshard/native/*.c)
+BUILT_FROM := pyproject.toml constraints.txt $(wildcard src/gridshard/native/*.[ch])
 
 .PHONY: run setup test floors lint format docs bench
 
@@ -11,8 +11,11 @@ run: .venv/installed
 
 setup: .venv/installed-all
 
+# The tests start hundreds of processes, which would each compile the library where bytecode is not written.
+# There are more workers than two cores, since the Slurm tests mostly wait.
 test: setup
-	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadgroup
+	$(BIN)/python -m compileall -q src
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup
 
 # Makes a temporary environment of its own, with the lowest versions that pyproject.toml allows.
 floors: | $(BIN)/python

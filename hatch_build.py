@@ -29,7 +29,7 @@ class Kernels(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         folder = Path(self.root, "src/gridshard/native")
         sources = sorted(folder.glob("*.c"))
-        checksum = zlib.crc32(b"".join(path.read_bytes() for path in sources))
+        checksum = zlib.crc32(b"".join(path.read_bytes() for path in sorted(folder.glob("*.[ch]"))))
         library = folder / f"kernels-{checksum:08x}.so"
         partial = folder / f".{os.getpid()}.so"  # a running job may have the library mapped
         compiler = shlex.split(os.environ.get("CC", "cc"))

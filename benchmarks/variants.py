@@ -87,7 +87,7 @@ def paused_collector(setting: Setting) -> Iterator[Row]:
 
 def direct_writes(setting: Setting) -> Iterator[Row]:
     write_netcdf(path := setting.folder / "input.nc", (4, 180, 721, 1440), deflate=False)
-    cached = changed_copy(setting.folder, "records/direct.py", "256_000_000", "2**62")
+    cached = changed_copy(setting.folder, "records/direct.py", "128_000_000", "2**62")
     dataset = {"kind": "windows", "fields": {"x": {}}, "format": "memmap", "shuffle": False}
     config = {"sources": {"s": {"files": path.name}}, "datasets": {"d": dataset}}
     yield Row(

@@ -11,7 +11,7 @@ import yaml
 from support import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
-CONDA_NAMES = {"isal": "python-isal", "eccodes": "python-eccodes"}
+CONDA_NAMES = {"isal": "python-isal", "eccodes": "python-eccodes", "matplotlib": "matplotlib-base"}
 ONLY_OUTSIDE_JOBS = ("dask", "snakemake", "tqdm", "xarray")
 
 
@@ -34,7 +34,7 @@ def required(*extras):
 
 
 def test_they_are_in_step_with_pyproject():
-    assert set(environment("gridshard")["dependencies"]) == required("grib", "zarr")
+    assert set(environment("gridshard")["dependencies"]) == required("grib", "zarr", "cloud")
     assert set(environment("probe")["dependencies"]) <= required() | {"tensorflow>=2.18"}
     assert environment("gridshard")["channels"] == environment("probe")["channels"] == ["conda-forge"]
 

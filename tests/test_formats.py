@@ -25,7 +25,7 @@ from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.sources import slabs
 from gridshard.sources.files import copies, reader, scan
-from gridshard.sources.formats import hdf5
+from gridshard.sources.formats import hdf5_reader
 from gridshard.sources.formats.netcdf3 import implied_size
 
 BARE = {"array": "data", "axes": ["time", "y", "x"]}
@@ -248,7 +248,7 @@ def test_threads_may_open_and_read_at_once(format):
 @pytest.fixture
 def decoded(monkeypatch):
     """How often each chunk is decoded."""
-    counts, read = Counter(), hdf5._File.read
+    counts, read = Counter(), hdf5_reader.Hdf5Reader.read
 
     def counted(self, stored, box, out):
         spans = (
@@ -258,7 +258,7 @@ def decoded(monkeypatch):
         counts.update(itertools.product(*spans))
         return read(self, stored, box, out)
 
-    monkeypatch.setattr(hdf5._File, "read", counted)
+    monkeypatch.setattr(hdf5_reader.Hdf5Reader, "read", counted)
     for module in reader, slabs:
         monkeypatch.setattr(module, "SLAB_BYTES", 3000)
     return counts

@@ -12,7 +12,7 @@ import h5py
 import hdf5plugin
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
     build,
@@ -34,6 +34,7 @@ from gridshard import native
 from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.records.shards import INDEX
 from gridshard.sources.formats import chunks
+from gridshard.stats.normalization import Normalizer, Scaling
 from gridshard.stats.sketch import SketchOptions, sketch_values
 
 CODECS = {
@@ -243,3 +244,52 @@ print(sum(ThreadPoolExecutor(8).map(read, range(40))))
 """
     done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True, timeout=120)
     assert (done.returncode, done.stdout) == (0, "40\n"), done.stderr
+
+
+SCALINGS = [
+    Scaling("none"),
+    Scaling("zscore", "", {"mean": 1e5 + 0.003, "std": 3.1}),
+    Scaling("minmax", "", {"min": -2.5, "max": 40.0}),
+    Scaling("log1p", "", {"mean": 0.1, "std": 2.0, "alpha": 0.2, "mean_log1p": 0.01, "std_log1p": 0.15}),
+    Scaling("log_positive", "", {"epsilon": 1e-5}),
+    Scaling("constant", "", {"value": 3.0}),
+]
+
+
+@given(
+    st.lists(st.sampled_from(SCALINGS), min_size=1, max_size=4),
+    st.tuples(st.integers(1, 3), st.integers(1, 50), st.integers(1, 70)),
+    st.booleans(),
+    st.booleans(),
+)
+def test_normalizing_gives_the_same_bits_without_the_kernels(scalings, sizes, channel_last, masked):
+    shape = sizes[0], len(scalings), *sizes[1:]
+    values = noise(*shape) * np.float32(10.0 ** np.random.default_rng(0).integers(-9, 9, shape))
+    values.flat[::7], values.flat[1::29], values.flat[2::31] = 0, np.nan, -np.inf
+
+    def normalized():
+        rooms = [np.empty(shape, dtype) for dtype in ("f4", "u1")]
+        if channel_last:
+            rooms = [np.moveaxis(np.moveaxis(each, 1, -1).copy(), -1, 1) for each in rooms]
+        Normalizer(scalings).forward(values, rooms[0], rooms[1] if masked else None)
+        return [each.tobytes() for each in rooms[: 1 + masked]]
+
+    compiled = normalized()
+    with without_kernels():
+        assert normalized() == compiled
+
+
+def test_the_logarithm_is_within_three_roundings_at_every_magnitude():
+    values = np.arange(0x00800000, 0x7F000000, 997, dtype="u4").view("f4")
+    found = Normalizer([Scaling("log_positive", "", {"epsilon": 1.0})]).forward(values[None, None])[0, 0]
+    assert np.abs(found / np.log1p(values.astype("f8")) - 1).max() < 3 * 2**-23
+
+
+@given(st.integers(1, 40), st.integers(1, 90), st.sampled_from([16, 32]))
+@settings(max_examples=12)
+def test_patches_of_the_store_have_the_same_bits_without_the_kernels(height, width, precision):
+    write("a.nc", {"a": noise(4, 40, 90), "b": noise(4, 40, 90, seed=1)})
+    build(config(pairs(patch=[height, width], format="memmap", precision=precision)))
+    compiled = samples()
+    with without_kernels():
+        np.testing.assert_equal(samples(), compiled)

@@ -65,7 +65,7 @@ def test_statistics_and_the_view_of_any_series():
     sketches = measure(SERIES, 0, SketchOptions(), 1).sketches
     close([each.plain.std for each in sketches], VALUES.std((0, 1, 3, 4)))
     close([each.changes.std for each in sketches], np.diff(VALUES, axis=0).std((0, 1, 3, 4)))
-    same(as_data_array(SERIES).values, VALUES)
+    same(as_data_array(SERIES, {}).values, VALUES)
 
 
 def test_samples_of_any_series():

@@ -16,7 +16,7 @@ from gridshard.records import direct
 from gridshard.records.example import bytes_features, decode_examples, encode_examples
 from gridshard.records.framing import frame_record, only_record
 from gridshard.records.shards import nth_part, write_shard
-from gridshard.records.spool import write_spool
+from gridshard.records.spool import spooled_records, write_spool
 
 NAMES = st.text(min_size=1, max_size=20)
 
@@ -101,9 +101,8 @@ def test_bytes_features_are_what_protobuf_wrote(features):
 def shard_of(records, order, compression, folder):
     pieces = enumerate(frame_record(record, compression != "none") for record in records)
     table = write_spool(folder / "spool", pieces, len(records))
-    return write_shard(
-        folder, "x.tfrecords", [folder / "spool"], np.zeros(len(order), int), table[order], compression
-    )
+    spooled = spooled_records([folder / "spool"], np.zeros(len(order), int), table[order])
+    return write_shard(folder, "x.tfrecords", spooled, len(order), compression)
 
 
 @pytest.mark.parametrize("compression, codec", [("zlib", "ZLIB"), ("gzip", "GZIP"), ("none", "")])
@@ -154,7 +153,9 @@ def test_a_damaged_spool_is_not_copied(tmp_path):
     table = write_spool(tmp_path / "spool", [(0, frame_record(b"record", False))], 1)
     (tmp_path / "spool").write_bytes((tmp_path / "spool").read_bytes().replace(b"record", b"rekord"))
     with refused("spool is damaged"):
-        write_shard(tmp_path, "x.tfrecords", [tmp_path / "spool"], np.zeros(1, int), table, "none")
+        write_shard(
+            tmp_path, "x.tfrecords", spooled_records([tmp_path / "spool"], np.zeros(1, int), table), 1, "none"
+        )
     assert not list(tmp_path.iterdir())
 
 

@@ -16,15 +16,15 @@ from support import build, config, loaded, manifest, noise, pairs, samples, scri
 import gridshard
 from gridshard.audit.maps import MISSING, Ground, Scale
 from gridshard.cli import main
+from gridshard.commands import progress
 from gridshard.config.source import Source
+from gridshard.layouts.manifest import read_manifest
+from gridshard.pipeline.summary import summary
 from gridshard.report.coastlines import coastlines
+from gridshard.report.figures import draw_figures
 from gridshard.report.plots import draw_maps
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
-from gridshard.commands import progress
-from gridshard.layouts.manifest import read_manifest
-from gridshard.pipeline.summary import summary
-from gridshard.report.figures import draw_figures
 
 FOLDER = Path("results/datasets/d")
 HOSTILE = "<script>x('\"&')<b>"
@@ -139,7 +139,10 @@ def drawn(picture):
 @pytest.mark.parametrize("north_first", [True, False])
 @pytest.mark.parametrize("first_longitude", [0, -180])
 def test_a_map_has_each_cell_where_it_lies(north_first, first_longitude):
-    lat, lon = np.arange(-85.0, 90, 10)[:: -1 if north_first else 1], first_longitude + np.arange(5.0, 360, 10)
+    lat, lon = (
+        np.arange(-85.0, 90, 10)[:: -1 if north_first else 1],
+        first_longitude + np.arange(5.0, 360, 10),
+    )
     values = np.zeros((1, 18, 36), "f4") + np.linspace(1, 2, 18)[:, None]
     values[0][np.ix_((lat < -20) & (lat > -50), (lon % 360 > 220) & (lon % 360 < 260))] = np.nan
     write("a.nc", {"a": values}, lat=lat, lon=lon)
@@ -148,7 +151,9 @@ def test_a_map_has_each_cell_where_it_lies(north_first, first_longitude):
     west, east, south, north = own.extent
     rows, cols = np.nonzero(own.shades == MISSING)
     assert north - (rows.mean() + 0.5) / own.shades.shape[0] * (north - south) == pytest.approx(-35, abs=2)
-    assert (west + (cols.mean() + 0.5) / own.shades.shape[1] * (east - west)) % 360 == pytest.approx(240, abs=2)
+    assert (west + (cols.mean() + 0.5) / own.shades.shape[1] * (east - west)) % 360 == pytest.approx(
+        240, abs=2
+    )
     assert (drawn(draw_maps([own])) == 175).all(-1).sum() > 500
 
 
@@ -157,7 +162,9 @@ def test_only_a_signed_field_has_colours_that_diverge_from_zero():
     assert signed.signed and signed.low == -signed.high and not positive.signed and positive.low > 200
 
 
-@pytest.mark.parametrize("extent", [(-180, 180, -90, 90), (0, 360, -90, 90), (-30, 10, 30, 70), (340, 352, 34, 42)])
+@pytest.mark.parametrize(
+    "extent", [(-180, 180, -90, 90), (0, 360, -90, 90), (-30, 10, 30, 70), (340, 352, 34, 42)]
+)
 def test_coastlines_pass_a_known_cape_and_not_the_open_sea(extent):
     lon, lat = coastlines(extent)
 
@@ -168,7 +175,7 @@ def test_coastlines_pass_a_known_cape_and_not_the_open_sea(extent):
 
 
 def test_two_hundred_channels_fit_a_page():
-    values = {f"v{n}": noise(400, 50, 4, 8, seed=n) for n in range(4)}
+    values = {f"v{n}": np.arcsinh(noise(400, 50, 4, 8, seed=n)) for n in range(4)}
     values["v3"][77, 49] = 0
     write("a.nc", values, extra={"lev": (np.arange(50), {})})
     assert main(["audit", "a.nc"]) == 3

@@ -14,7 +14,7 @@ import gridshard
 from gridshard import limits
 from gridshard.cli import main
 from gridshard.sources.conventions import cf
-from gridshard.sources.formats import hdf5
+from gridshard.sources.formats import hdf5_reader
 
 BARE = {"array": "data", "axes": ["time", "y", "x"]}
 VALUES = noise(4, 6, 8)
@@ -166,7 +166,7 @@ def test_steps_times_members_has_a_limit():
         gridshard.open_source("a.nc")
 
 
-@pytest.mark.parametrize("owner, name", [(cf, "_find_axes"), (hdf5, "has_holes")])
+@pytest.mark.parametrize("owner, name", [(cf, "_find_axes"), (hdf5_reader, "has_holes")])
 def test_an_error_of_ours_is_not_blamed_on_the_file(monkeypatch, owner, name):
     write("a.nc", {"a": VALUES})
     monkeypatch.setattr(owner, name, lambda *_: {}["unforeseen"])

@@ -69,9 +69,7 @@ def test_the_default_config_builds_and_its_summary_runs():
     exec(textwrap.dedent(done.stdout.partition("To read one:\n")[2]), names)
     assert names["batch"]["patch1"].shape == (32, 24, 24, 3)
     for page in "README.md", "docs/training.md":
-        text = re.split("## Lightning|## Forecast with it", (ROOT / page).read_text())[
-            0
-        ]  # those need a model
+        text = re.split("## Lightning|## Forecast with it", (ROOT / page).read_text())[0]  # no model here
         exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert "Nothing to be done" in snakemake().stderr
 

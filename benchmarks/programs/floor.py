@@ -11,7 +11,7 @@ import numpy as np
 from isal import isal_zlib
 
 import gridshard
-from gridshard.sources.formats.hdf5 import ChunkDecoder
+from gridshard.sources.formats.chunks import ChunkDecoder
 from gridshard.threads import usable_cores
 
 array, data = h5py.File(sys.argv[1], rdcc_nbytes=0)["data"], gridshard.open(f"{sys.argv[2]}/datasets/d")

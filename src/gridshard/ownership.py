@@ -16,7 +16,9 @@ from gridshard.files import read_checked_json, write_bytes, write_checked_json
 KEY = "[0-9a-f]{20}"  # the pattern of a digest, such as a job's key
 DAMAGED = ".damaged"  # ends the name of a file that has been set aside
 _LIST = ".gridshard-files.json"
-_KEYED = re.compile(rf"{KEY}(\.(bands\.npy|npy|npz|pickle|spool|spec|json|log|txt))?({re.escape(DAMAGED)})?")
+_KEYED = re.compile(
+    rf"{KEY}(\.((bands\.|ranges\.)?npy|npz|pickle|spool|spec|json|log|txt))?({re.escape(DAMAGED)})?"
+)
 
 
 def has_key(name: str) -> bool:

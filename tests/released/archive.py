@@ -32,6 +32,20 @@ KINDS = {
     },
     "ensemble": {"kind": "ensemble", "source": "forecast", "truth": "holed", "members": "all"},
 }
+COMPUTED = {
+    "coarse": {"source": "air", "transforms": [{"coarsen": 2}]},
+    "anomaly": {"source": "air", "transforms": ["anomaly", {"derive": {"sum": "t_500 + t_850"}}]},
+    "regridded": {"source": "air", "transforms": [{"regrid": {"to": "coarse", "method": "conservative"}}]},
+}
+NEW_SAMPLES = {
+    "nested": {
+        "kind": "windows",
+        "fields": {"x": {"source": "coarse"}, "y": {"source": "air", "offsets": [1], "difference": 1}},
+        "patch": [1, 2],
+        "importance": {"field": "x", "channel": "t_500", "scale": 50, "multiplier": 1, "floor": 0.1},
+    },
+    "computed": {"kind": "windows", "fields": {"x": {"source": "anomaly"}, "y": {"source": "regridded"}}},
+}
 
 
 def field(*shape):
@@ -43,30 +57,42 @@ AIR, HOLED, FORECAST = field(STEPS, 2, ROWS, COLS), field(STEPS, ROWS, COLS), fi
 HOLED[2, 1, 1] = np.nan
 
 
-def make() -> None:
-    sys.path.append(str(Path(__file__).parent.parent))
-    from support import build, write
+def write_sources():
+    from support import write
 
-    from gridshard.layouts.manifest import FORMAT_VERSION
-
-    target = Path(__file__).parent.resolve() / f"format-{FORMAT_VERSION}"
-    target.mkdir()
     members, leads = {"standard_name": "realization"}, {"standard_name": "forecast_period", "units": "hours"}
-    datasets = KINDS | {
+    write("air.nc", {"t": AIR}, extra={"level": ([500, 850], {"units": "hPa"})})
+    write("holed.nc", {"r": HOLED})
+    write("forecast.nc", {"r": FORECAST}, extra={"number": ([0, 1], members), "step": ([6, 12], leads)})
+    sources = {name: {"files": f"{name}.nc"} for name in ("air", "holed", "forecast")}
+    sources["holed"]["missing"] = "fill"
+    return sources
+
+
+def in_both_formats(datasets):
+    return datasets | {
         f"{name}-memmap": {key: each[key] for key in each if key not in ("shards", "compression")}
         | {"format": "memmap"}
-        for name, each in KINDS.items()
+        for name, each in datasets.items()
     }
+
+
+def make() -> None:
+    """Format 1 has `in_both_formats(KINDS)`. This makes the forms that are new in format 2."""
+    sys.path.append(str(Path(__file__).parent.parent))
+    from support import build
+
+    import gridshard
+
+    target = Path(__file__).parent.resolve() / "format-2"
+    target.mkdir()
+    halved = {name: each | {"precision": 16} for name, each in KINDS.items() if name != "ensemble"}
     with tempfile.TemporaryDirectory() as folder:
         os.chdir(folder)
-        write("air.nc", {"t": AIR}, extra={"level": ([500, 850], {"units": "hPa"})})
-        write("holed.nc", {"r": HOLED})
-        write("forecast.nc", {"r": FORECAST}, extra={"number": ([0, 1], members), "step": ([6, 12], leads)})
-        sources = {name: {"files": f"{name}.nc"} for name in ("air", "holed", "forecast")}
-        sources["holed"]["missing"] = "fill"
-        build({"sources": sources, "datasets": datasets})
+        build({"sources": write_sources() | COMPUTED, "datasets": in_both_formats(halved | NEW_SAMPLES)})
         for name in "datasets", "sources":
             shutil.copytree(f"results/{name}", target / name)
+        gridshard.open("results/datasets/computed").save_preprocessor(target / "computed.gridshard")
 
 
 if __name__ == "__main__":

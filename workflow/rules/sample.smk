@@ -1,9 +1,10 @@
 rule sample:
-    """Read one block in time order, and spool its normalized, encoded samples."""
+    """Spool one block's samples: as records, or as patches for `shard` to normalize."""
     input:
         spec=ancient("{work}/specs/sample/{key}.spec"),
         files=files_of("sample"),
         constants=upstream("normalize", of="sample"),
+        early_patches=upstream("moments", of="sample"),
         stored=upstream("store", of="sample"),
         weights=upstream("weights", of="sample"),
         climatologies=upstream("climatology", of="sample"),
@@ -28,11 +29,12 @@ rule sample:
 
 
 rule shard:
-    """Copy a share of a split's spooled records into shards, in shuffled order."""
+    """Write a share of a split's spooled samples into shards, in shuffled order."""
     input:
         spec=ancient("{work}/specs/shard/{key}.spec"),
         tables=upstream("sample", of="shard"),
         spools=upstream("sample", of="shard", suffix="spool"),
+        constants=upstream("normalize", of="shard"),
     output:
         receipt="{work}/shard/{key}.pickle",
     log:

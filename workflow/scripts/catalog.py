@@ -16,6 +16,7 @@ from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.dataset_jobs import DatasetJobs
 from gridshard.pipeline.graph import JobGraph
 from gridshard.pipeline.own_files import reserve_dataset, reserve_statistics
+from gridshard.pipeline.riders import leave_notes
 from gridshard.pipeline.scanning import InputScan
 from gridshard.pipeline.scripts import parser_of, say
 from gridshard.pipeline.snapshots import stamps_digest
@@ -68,7 +69,9 @@ def main(
 
     scan.check_given_files()
     graph.watch_zarr_stores(last_job, scan.zarr_marks)
-    graph.save(due=graph.discard_lost_results(last_job))
+    graph.save(due := graph.discard_lost_results(last_job))
+    if isinstance(target, DatasetTarget):
+        leave_notes(target.paths, target.name, dataset.riders, due)
     fitted_on = {name: source.fitted_on for name, source in sources.items()}
     catalog = Catalog(snapshot=snapshot, last_job=last_job, fitted_on=fitted_on, fitted_sources=fitted)
     catalog.write(target.catalog_path)

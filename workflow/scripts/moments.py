@@ -1,16 +1,18 @@
-"""Sketch each channel of one block of train, and trace each frame. All statistics come from these."""
+"""Sketch each channel of one block of train, and trace each frame. All statistics come from these.
+
+On the way, it cuts the patches that datasets want of those frames.
+"""
 
 from pathlib import Path
 
 from gridshard.pipeline.intermediates import load_spec, save_result
+from gridshard.pipeline.riders import measure_and_cut
 from gridshard.pipeline.scripts import parser_of
-from gridshard.pipeline.specs import MomentsSpec
-from gridshard.stats.measure import measure
 
 
 def main(spec_file: Path, sketches_file: Path, threads: int) -> None:
-    spec: MomentsSpec = load_spec(spec_file)[2]
-    save_result(sketches_file, measure(spec.series, spec.first, spec.options, threads))
+    paths, job, spec = load_spec(spec_file)
+    save_result(sketches_file, measure_and_cut(paths, job.id, spec, threads))
 
 
 if __name__ == "__main__":

@@ -1,4 +1,4 @@
-"""Read one block in time order, and spool its normalized, encoded samples."""
+"""Spool one block's samples: as records, or as patches for `shard` to normalize."""
 
 from collections import Counter
 from pathlib import Path
@@ -7,38 +7,42 @@ import numpy as np
 
 from gridshard.pipeline.intermediates import load_result, load_spec, save_result
 from gridshard.pipeline.jobs import Job
+from gridshard.pipeline.kept import encoding_of
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.scripts import parser_of
 from gridshard.pipeline.specs import SampleResult, SampleSpec
+from gridshard.pipeline.spooled_patches import kept_despite_missing, spool_patches
 from gridshard.records.spool import write_spool
 from gridshard.sampling.coverage import coverage
 from gridshard.sampling.plan import make_plan
 from gridshard.sampling.recipe import Recipe
-from gridshard.sampling.sampler import Encoding, Sampler, record_encoder
+from gridshard.sampling.sampler import Sampler
 
 
 def main(spec_file: Path, table_file: Path, spool_file: Path, threads: int) -> None:
     spec: SampleSpec
     paths, job, spec = load_spec(spec_file)
     block, plan = spec.block, make_plan(spec.block)
+    rows, kept, dropped = plan, np.ones(len(plan), bool), Counter[str]()
+    patches, spools = None, [spool_file]
 
-    encoding = None
-    if spec.features:
-        normalization = load_result(paths.result(job.upstream_of("normalize")[0])).normalization
-        encoding = Encoding(record_encoder(block, spec.features, normalization), spec.deflate)
-
-    if encoding or may_drop_samples(block.recipe, paths, job):
-        sampler = Sampler(block, plan, encoding)
+    if spec.spools_patches:
+        patches, has_missing, spools = spool_patches(block, plan, spool_file, paths.staging(job.id), threads)
+        kept = kept_despite_missing(block, plan, has_missing)
+        patches, dropped = patches[kept], +Counter(missing=int(np.count_nonzero(~kept)))
+    elif spec.records or may_drop_samples(block.recipe, paths, job):
+        sampler = Sampler(block, plan, encoding_of(paths, job, spec.records)[0] if spec.records else None)
         entries = write_spool(spool_file, sampler.run(threads), len(plan))
-        kept, dropped = sampler.kept, sampler.dropped
+        rows, kept, dropped = entries if spec.records else plan, sampler.kept, sampler.dropped
     else:
-        entries = write_spool(spool_file, [], len(plan))
-        kept, dropped = np.ones(len(plan), bool), Counter()
+        write_spool(spool_file, [], 0)
 
     field = block.recipe.fields[0]
     covered = coverage(plan[kept], block.series[field.source].grid.shape, field.size)
-    rows = entries if encoding else plan
-    save_result(table_file, SampleResult(plan["key"][kept], rows[kept], covered, dict(dropped)))
+    early = tuple(each.name for each in spools[1:])
+    save_result(
+        table_file, SampleResult(plan["key"][kept], rows[kept], covered, dict(dropped), patches, early)
+    )
 
 
 def may_drop_samples(recipe: Recipe, paths: OutputPaths, job: Job) -> bool:

@@ -1,15 +1,12 @@
 """Copy input into .npy files: a block of the memmap store, or files whose chunks run along time."""
 
-from collections.abc import Iterator
 from pathlib import Path
-
-import numpy as np
 
 from gridshard.pipeline.intermediates import load_spec, save_result
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.products import Product, Receipt, products_in
 from gridshard.pipeline.scripts import parser_of
-from gridshard.pipeline.specs import CopySpec, StoreResult, StoreSpec
+from gridshard.pipeline.specs import CopySpec, StoreSpec
 from gridshard.records.blocks import write_block
 from gridshard.sources.files.copies import copy_slice
 from gridshard.sources.slabs import read_slabs, slabs
@@ -28,20 +25,9 @@ def main(spec_file: Path, receipt_file: Path, threads: int) -> None:
 
 def store_block(paths: OutputPaths, key: str, spec: StoreSpec, threads: int) -> Receipt:
     folder, series = paths.store(spec.source), spec.series
-    missing = 0
-
-    def with_nan_where_missing() -> Iterator[np.ndarray]:
-        nonlocal missing
-        for values in read_slabs(series, slabs(series), threads):
-            if (valid := np.isfinite(values)).all():
-                yield values
-            else:
-                missing += valid.size - int(np.count_nonzero(valid))
-                yield np.where(valid, values, np.float32(np.nan))
-
     shape = (*series.present.shape, len(series.channels), *series.grid.shape)
-    entry = write_block(folder, key, shape, with_nan_where_missing())
-    return Receipt(StoreResult(entry, missing), products_in(paths, [folder], entry))
+    written = write_block(folder, key, shape, read_slabs(series, slabs(series), threads), spec.precision)
+    return Receipt(written, products_in(paths, [folder], written.entry))
 
 
 if __name__ == "__main__":

@@ -34,6 +34,8 @@ class Common(Model):
     """Number of shard files per split. Default: one per 256 MB of records before compression."""
     compression: Compression = "zlib"
     """How TFRecord shards are compressed."""
+    precision: Literal[16, 32] = 32
+    """Bits per stored value. 16 halves the size, and rounds the values. The loaders still give float32."""
     shuffle: bool = True
     """Whether to store the samples in random order. If false, they are in time order across the shards."""
 
@@ -226,6 +228,14 @@ class Ensemble(Common):
     """The name of the source that holds the observations."""
     members: Literal["each", "all"] = "each"
     """`each` makes one sample per member; `all` puts all the members of a forecast into one sample."""
+
+    @model_validator(mode="after")
+    def _has_full_precision(self) -> Self:
+        if self.precision != 32:
+            raise ValueError(
+                "an `ensemble` is stored as float lists, which have 32 bits. Remove `precision`."
+            )
+        return self
 
     def source_names(self) -> list[str | None]:
         return [self.source, self.truth]

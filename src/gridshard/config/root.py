@@ -81,11 +81,12 @@ class Config(Model):
         return any(rule.weights == "area" for dataset in readers for rule in dataset.normalize_rules())
 
     def stores_computed_train(self, source: str) -> bool:
-        """Whether a source is computed, and a memmap store holds its train for the statistics to read."""
+        """Whether a source is computed, and a 32-bit store holds its train for the statistics to read."""
         readers = (dataset for name, dataset in self.datasets.items() if source in self.sources_of(name))
         is_computed = any(self.sources[each].transforms for each in made_from(self.sources, source))
         return is_computed and any(
-            each.format == "memmap" and "train" in (each.splits or self.splits) for each in readers
+            (each.format, each.precision) == ("memmap", 32) and "train" in (each.splits or self.splits)
+            for each in readers
         )
 
     def sources_of(self, dataset: str) -> list[str]:

@@ -13,7 +13,7 @@ import numpy as np
 import gridshard
 from gridshard import native
 from gridshard.errors import GridshardError, warn
-from gridshard.layouts.layout import ShardResult
+from gridshard.layouts.layout import Entry, ShardResult
 from gridshard.layouts.manifest import (
     DatasetOutline,
     SourceEntry,
@@ -23,7 +23,7 @@ from gridshard.layouts.manifest import (
     StoreOutline,
 )
 from gridshard.records.blocks import BlockEntry
-from gridshard.records.entries import ManifestModel, write_array
+from gridshard.records.entries import FileEntry, ManifestModel, write_array
 from gridshard.sources.grid import Grid
 
 _LIBRARIES = "numpy h5py hdf5plugin netCDF4 cftime dask imagecodecs isal snakemake eccodes zarr"
@@ -85,10 +85,12 @@ def describe_store(
 ) -> StoreEntry:
     """`blocks` are by their first step. `relative_folder` leads from the dataset to the store."""
 
+    def moved(entry: Entry) -> Entry:
+        return entry.model_copy(update={"file": os.path.join(relative_folder, entry.file)})
+
     def placed(block: BlockEntry, first: int) -> BlockEntry:
-        bands = block.bands.model_copy(update={"file": os.path.join(relative_folder, block.bands.file)})
-        file = os.path.join(relative_folder, block.file)
-        return block.model_copy(update={"file": file, "bands": bands, "first": first})
+        tables = {name: moved(each) for name, each in block if isinstance(each, FileEntry)}
+        return moved(block).model_copy(update=tables | {"first": first})
 
     times_file = write_array(staging, f"grids/{name}.time.npy", times.astype("<i8"))
     return StoreEntry(

@@ -14,8 +14,9 @@ if TYPE_CHECKING:  # the loaders import this module, and need few of these
     from gridshard.layouts.manifest import Manifest, Split, SplitFiles, SplitOutline
     from gridshard.layouts.samples import Samples
     from gridshard.records.entries import FileEntry
+    from gridshard.records.spool import Records
     from gridshard.remote.path import Location
-    from gridshard.sampling.recipe import Anchors, Feature, Recipe, SampleSchema
+    from gridshard.sampling.recipe import Anchors, Feature, SampleSchema
     from gridshard.sampling.splits import SplitSource
 
 Entry = TypeVar("Entry", bound="FileEntry")
@@ -44,8 +45,8 @@ class JobPlanner(Protocol):
     def add_store(self, source: str, steps: np.ndarray) -> int:
         """`store` jobs for the blocks that hold these steps. Returns the bytes that they write."""
 
-    def add_records(self, split: str, record_bytes: int, deflate: bool) -> None:
-        """`sample` jobs that encode each sample, and spool the records."""
+    def add_records(self, split: str, record_bytes: int, deflate: bool, shards: int) -> bool:
+        """`sample` jobs that spool each sample. Returns whether they leave it to `shard` to encode them."""
 
     def add_selection(self, split: str) -> None:
         """`sample` jobs that only find out which samples are kept."""
@@ -55,13 +56,34 @@ class JobPlanner(Protocol):
 
 
 @dataclass(frozen=True)
-class KeptSamples:
+class KeptRows:
+    """Some of a split's samples, in stored order."""
+
+    blocks: np.ndarray  # the number of each one's block
+    table: np.ndarray  # a spool's entry or, where no record was spooled, the plan's row
+    patches: np.ndarray | None = None  # where its patches lie, if those were spooled
+
+    def __getitem__(self, part: slice) -> KeptRows:
+        return KeptRows(
+            self.blocks[part], self.table[part], None if self.patches is None else self.patches[part]
+        )
+
+
+class KeptSamples(Protocol):
     """A split's samples, as its `sample` jobs left them."""
 
-    rows: np.ndarray  # one per sample, block by block: a spool's entry or, without records, the plan's row
-    order: np.ndarray  # the positions in `rows`, in stored order
-    ends: np.ndarray  # where each block's rows end
-    spools: list[Path]  # one per block
+    def __len__(self) -> int: ...
+
+    def framed_bytes(self) -> int:
+        """The size of all their records before compression."""
+
+    def rows(self, places: slice) -> KeptRows:
+        """At these places of the stored order, of which there is one at least."""
+
+    def content_digest(self, rows: KeptRows) -> str:
+        """It changes whenever one of their records would."""
+
+    def records(self, rows: KeptRows, threads: int) -> Iterator[Records]: ...
 
 
 class Staging(Protocol):
@@ -96,7 +118,7 @@ class Layout(Protocol):
     def compression(self, config: AnyKind) -> str:
         """What the manifest records under that key."""
 
-    def format_version(self, recipe: Recipe) -> int:
+    def format_version(self, dataset: DatasetToBuild) -> int:
         """The lowest whose readers get such a dataset right."""
 
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:

@@ -72,6 +72,7 @@ class StoreOutline(ManifestModel):
     members: int
     constant: bool
     band_rows: int
+    precision: int = 32  # absent in release 1.0
 
 
 class StoreEntry(StoreOutline):

@@ -40,13 +40,13 @@ def is_plain_float32(array: object) -> bool:
 def _load() -> ctypes.CDLL | None:
     # The library is named after a checksum of its sources, as in hatch_build.py, so that a clone never runs
     # the build of another commit.
-    checksum = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_FOLDER.glob("*.c"))))
+    checksum = zlib.crc32(b"".join(path.read_bytes() for path in sorted(_FOLDER.glob("*.[ch]"))))
     try:
         library = ctypes.CDLL(str(_FOLDER / f"kernels-{checksum:08x}.so"))
     except OSError:
         return None
     size, number = ctypes.c_size_t, ctypes.c_int64
-    f4, f8, i4, i8, u1, u4, flags = map(_ArrayArgument, ("f4", "f8", "i4", "i8", "u1", "u4", "?"))
+    f4, f8, i4, i8, u1, u2, u4, flags = map(_ArrayArgument, ("f4", "f8", "i4", "i8", "u1", "u2", "u4", "?"))
     signatures: dict[str, tuple[Any, ...]] = {  # the return type, then the argument types
         "row_moments": (None, f4, f4, size, size, f8, size, f8, f8),
         "cell_sums": (None, f4, f4, size, size, f8, size, ctypes.c_double, f8),
@@ -55,6 +55,10 @@ def _load() -> ctypes.CDLL | None:
         "unshuffle": (None, u1, u1, size, size),
         "accumulate": (None, f8, f4, size),
         "hypotenuse": (None, f4, f4, f4, size),
+        "make_patches": (number, u1, size, size, size, size, size, size, f4, size, f4, u1),
+        "to_float16": (number, f4, size, u2),
+        "finite_range": (number, f4, size, f4),
+        "quantize": (None, f4, size, ctypes.c_double, ctypes.c_double, u2),
         "read_pieces": (number, i4, u1, size, u1),
         "unpack_records": (number, u1, i8, i8, i8, size, i8, size),
     }

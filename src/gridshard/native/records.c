@@ -3,10 +3,9 @@
 
 #define _FILE_OFFSET_BITS 64
 
-#include <stddef.h>
-#include <stdint.h>
-#include <string.h>
 #include <unistd.h>
+
+#include "vectors.h"
 
 typedef struct __attribute__((packed)) {
     uint64_t offset;
@@ -17,6 +16,7 @@ typedef struct {
     int64_t head;   /* bytes before the value */
     int64_t size;   /* of the value; 0 for an integer, whose length ends the head */
     int64_t target; /* the address of the batch's array */
+    int64_t is_half; /* the value is float16, and the array float32 */
 } Column;
 
 /* Of two polynomials over GF(2), modulo that of CRC-32. The highest bit is the constant term. */
@@ -52,7 +52,9 @@ int64_t unpack_records(const uint8_t *content, const int64_t *starts, const int6
             if ((at += column->head) > ends[n]) return n;
             const int64_t size = column->size ? column->size : content[at - 1];
             if (at + size > ends[n] || (!column->size && size > 10)) return n;
-            if (column->size) {
+            if (column->is_half) {
+                from_float16(content + at, size / 2, (float *)(target + rows[n] * size * 2));
+            } else if (column->size) {
                 memcpy(target + rows[n] * size, content + at, size);
             } else {
                 uint64_t value = 0;

@@ -3,16 +3,8 @@
  *
  * The order of all arithmetic is written out, so the result is the same for any instruction set. */
 
-#include <math.h>
-#include <stddef.h>
-#include <stdint.h>
+#include "vectors.h"
 
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-#define VECTORIZED __attribute__((target_clones("avx2", "default")))
-#else
-#define VECTORIZED
-#endif
-#define INLINED static inline __attribute__((always_inline))
 #define LANES 16
 
 typedef struct {
@@ -42,7 +34,7 @@ INLINED Sums sums_of(const float *row, const float *before, size_t width, int ma
     {                                                       \
         float value = value_at(row, before, n);             \
         if (masked) {                                       \
-            const int absent = !(fabsf(value) < INFINITY);  \
+            const int absent = is_missing(value);           \
             missing[lane] += absent;                        \
             value = absent ? origin : value;                \
         }                                                   \

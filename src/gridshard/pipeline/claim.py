@@ -47,7 +47,7 @@ def locked(paths: OutputPaths) -> Iterator[None]:
 def clear_up_after_earlier_run(paths: OutputPaths) -> int:
     """Call it with the lock held. Returns the size of the half-written files that it deleted."""
     end_earlier_jobs(paths)
-    for path in keyed_files(paths.errors):
+    for path in *keyed_files(paths.errors), *keyed_files(paths.rider_notes, "*/*"):
         path.unlink()
     size, name = 0, f".*{PARTIAL}"
     folders = paths.work, paths.output / "sources", paths.output / "datasets"

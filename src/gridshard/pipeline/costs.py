@@ -1,6 +1,6 @@
 """What a job will read, write and hold, going by its spec. All sizes are of decoded bytes."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 
 import numpy as np
 
@@ -14,7 +14,10 @@ from gridshard.stats.traces import TRACE
 from gridshard.transforms.fitted import Fit
 
 _BYTES_PER_CUT = 300  # a patch's lines in a plan and its tables
-_BYTES_PER_ROW = 160  # a sample's entry, key and place, while a split is sorted
+_BYTES_PER_WRITTEN_CUT = 500  # and with what is noted of it as it is spooled
+_BYTES_PER_KEY = 40  # of every sample of a split, while that is sorted
+_BYTES_PER_ROW = 120  # more for each that the job writes itself
+_BYTES_PER_ENTRY = 24  # and for each spooled patch of those
 _QUEUES = 200_000_000  # the work that waits between threads
 
 
@@ -26,9 +29,9 @@ def copy_cost(slices: Iterable[FileSlice]) -> Cost:
     return Cost(size, size, memory=4 * chunk + 2 * _QUEUES)
 
 
-def store_cost(series: Series) -> Cost:
+def store_cost(series: Series, precision: int) -> Cost:
     size, reader = int(series.present.sum()) * series.frame_bytes, _reader_memory(series)
-    return Cost(_size(series), size, memory=reader, memory_per_thread=reader)
+    return Cost(_size(series), size * precision // 32, memory=reader, memory_per_thread=reader)
 
 
 def fit_cost(fit: Fit) -> Cost:
@@ -42,7 +45,7 @@ def moments_cost(series: Series, time_mean: bool) -> Cost:
     traces = 4 * TRACE.itemsize * series.present.size * len(series.channels)
     return Cost(
         _size(series),
-        memory=maps + traces + 1_000_000 * len(series.channels),
+        memory=maps + traces + 1_000_000 * len(series.channels) + _QUEUES,  # the last is for riders
         memory_per_thread=_reader_memory(series),
     )
 
@@ -64,9 +67,23 @@ def sample_cost(block: Block, draws: int, record: int) -> Cost:
     return Cost(reads, samples * record, samples, memory, readers + 4 * max(cells, record))
 
 
-def shard_cost(samples: int, record: int, jobs: int) -> Cost:
-    size = samples * record // jobs
-    return Cost(size, size, samples // jobs, _BYTES_PER_ROW * samples, 3 * max(record, SLAB_BYTES))
+def patches_cost(block: Block, draws: int, cuts: int, patches: int, saved: Mapping[str, int]) -> Cost:
+    """A sample has so many `cuts`, and bytes of `patches`. `saved` counts steps that other jobs read."""
+    samples = int(block.members.sum()) * draws
+    reads = sum(
+        _size(each) * (len(each) - saved.get(name, 0)) // len(each) for name, each in block.series.items()
+    )
+    reader = max(_reader_memory(series) for series in block.series.values())
+    return Cost(reads, samples * patches, samples, reader + _BYTES_PER_WRITTEN_CUT * samples * cuts, reader)
+
+
+def shard_cost(samples: int, record: int, jobs: int, cuts: int = 0, patches: int = 0) -> Cost:
+    """`cuts` and `patches` are as above, if the job makes its records from those."""
+    own = samples // jobs
+    memory = (
+        _BYTES_PER_KEY * samples + (_BYTES_PER_ROW + _BYTES_PER_ENTRY * cuts) * own + _QUEUES * bool(cuts)
+    )
+    return Cost(own * (patches or record), own * record, own, memory, 3 * max(record + patches, SLAB_BYTES))
 
 
 def _size(series: Series) -> int:

@@ -13,15 +13,24 @@ from gridshard.layouts import layout_named
 from gridshard.layouts.layout import JobPlanner
 from gridshard.layouts.manifest import DatasetOutline, InputFile, Provenance, Snapshot
 from gridshard.layouts.outline import check_dataset, source_entry
-from gridshard.pipeline.costs import sample_cost, shard_cost
+from gridshard.pipeline.costs import patches_cost, sample_cost, shard_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
 from gridshard.pipeline.job_count import JobCounter
-from gridshard.pipeline.jobs import VERSIONS, JobId
+from gridshard.pipeline.jobs import VERSIONS, Cost, JobId
+from gridshard.pipeline.route import cuts_per_source, may_ride, spools_patches
 from gridshard.pipeline.source_jobs import PlannedSources
-from gridshard.pipeline.specs import DescribeSpec, NormalizeSpec, PlannedStore, SampleSpec, ShardSpec
+from gridshard.pipeline.specs import (
+    DescribeSpec,
+    NormalizeSpec,
+    PlannedStore,
+    RecordSpec,
+    SampleSpec,
+    ShardSpec,
+)
 from gridshard.sampling.doubts import doubts
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import Block, make_blocks
+from gridshard.sampling.rounding import lost_in_float16
 from gridshard.sampling.scalings import WantedScalings, wanted_scalings
 from gridshard.stats.fit import FitRequest
 from gridshard.stats.rules import ScalingResolver
@@ -40,6 +49,8 @@ class DatasetJobs(JobPlanner):
         self._stores: dict[str, PlannedStore] = {}
         self._samples: dict[str, list[JobId]] = defaultdict(list)  # per split
         self._shards: dict[str, list[JobId]] = defaultdict(list)
+        self._left_to_shards: dict[str, RecordSpec] = {}  # for the splits whose spools hold patches
+        self.riders: dict[JobId, list[tuple[str, JobId]]] = defaultdict(list)
         dataset, resolver = self._dataset, ScalingResolver()
         wanted = wanted_scalings(dataset.config, dataset.schema, dataset.sources, resolver)
         scalings = (each for channels in wanted.values() for each in channels.values())
@@ -52,18 +63,53 @@ class DatasetJobs(JobPlanner):
         self._warnings = doubts(
             dataset.schema.recipe, dataset.sources, resolver.given_features, planned.preview
         )
+        self._warnings += lost_in_float16(dataset.schema, wanted, planned.preview)
         for text in self._warnings:
             warn(text)
         self._bytes = self._layout.plan(self._dataset, self)
 
     def add_store(self, source: str, steps: np.ndarray) -> int:
-        self._stores[source] = store = self._source_jobs[source].add_store(steps)
+        self._stores[source] = store = self._source_jobs[source].add_store(
+            steps, self._dataset.config.precision
+        )
         return sum(self._graph.jobs[job].cost.writes for job in store.blocks.values())
 
-    def add_records(self, split: str, record_bytes: int, deflate: bool) -> None:
+    def add_records(self, split: str, record_bytes: int, deflate: bool, shards: int) -> bool:
+        dataset = self._dataset
+        records = RecordSpec(
+            dataset.schema.recipe, dataset.anchor_source.series.grid, dataset.schema.features, deflate
+        )
+        if spools_patches(dataset, split, record_bytes, shards):
+            self._left_to_shards[split] = records
+            self._add_patches(split)
+            return True
         for block in self._blocks(split):
-            spec = SampleSpec(block, self._dataset.schema.features, deflate)
-            self._add_sample(split, spec, [self._normalize], record_bytes, identity=[spec, self._normalize])
+            spec, cost = SampleSpec(block, records), sample_cost(block, dataset.draws, record_bytes)
+            self._add_sample(split, spec, [self._normalize], cost, identity=[spec, self._normalize])
+        return False
+
+    def _add_patches(self, split: str) -> None:
+        dataset = self._dataset
+        ridden = [each for each in self.fitted_sources if may_ride(dataset, split, each)]
+        counts, sizes = (
+            each.total() // dataset.splits[split].planned for each in cuts_per_source(dataset, split)
+        )
+        for block in self._blocks(split):
+            carriers = {
+                name: self._source_jobs[name].jobs_measuring(block.series[name].times) for name in ridden
+            }
+            due = {
+                job: size for own in carriers.values() for job, size in own.items() if self._graph.is_due(job)
+            }
+            saved = {name: sum(due.get(job, 0) for job in own) for name, own in carriers.items()}
+            spec, cost = (
+                SampleSpec(block, spools_patches=True),
+                patches_cost(block, dataset.draws, counts, sizes, saved),
+            )
+            job = self._add_sample(split, spec, list(due), cost, identity=spec)
+            for name, own in carriers.items():
+                for carrier in own:
+                    self.riders[carrier].append((name, job))
 
     def add_selection(self, split: str) -> None:
         for block in self._blocks(split):
@@ -73,15 +119,19 @@ class DatasetJobs(JobPlanner):
                 for source, series in block.series.items()
                 for job in self._stores[source].blocks_holding(series.times)
             ]
-            spec = SampleSpec(block, {})
-            self._add_sample(split, spec, [] if block.recipe.selects_by_value else stores, 0, identity=spec)
+            spec, cost = SampleSpec(block), sample_cost(block, self._dataset.draws, 0)
+            self._add_sample(
+                split, spec, [] if block.recipe.selects_by_value else stores, cost, identity=spec
+            )
 
     def add_shard(self, split: str, task: object, record_bytes: int, jobs: int) -> None:
         config = self._dataset.config
-        spec = ShardSpec(self._name, split, config.format, config.shuffle, task)
-        cost = shard_cost(self._dataset.splits[split].planned, record_bytes, jobs)
-        label = f"{self._name}, {split}"
-        self._shards[split].append(self._graph.add("shard", spec, self._samples[split], label, cost))
+        records, planned = self._left_to_shards.get(split), self._dataset.splits[split].planned
+        spec = ShardSpec(self._name, split, config.format, config.shuffle, task, records)
+        patches = [each.total() // planned for each in cuts_per_source(self._dataset, split) if records]
+        upstream = [*self._samples[split], *[self._normalize] * bool(records)]
+        cost = shard_cost(planned, record_bytes, jobs, *patches)
+        self._shards[split].append(self._graph.add("shard", spec, upstream, f"{self._name}, {split}", cost))
 
     def add_describe(self, resolved_config: dict[str, Any], snapshot: Snapshot) -> JobId:
         dataset, sources = self._dataset, self._dataset.sources
@@ -93,7 +143,7 @@ class DatasetJobs(JobPlanner):
             for name, source in self._source_jobs.items()
         }
         outline = DatasetOutline(
-            format_version=self._layout.format_version(dataset.schema.recipe),
+            format_version=self._layout.format_version(dataset),
             name=self._name,
             kind=dataset.config.kind,
             format=dataset.config.format,
@@ -174,15 +224,15 @@ class DatasetJobs(JobPlanner):
         return make_blocks(recipe, placement, self._seed, dataset.sources, split, anchors, dataset.block_size)
 
     def _add_sample(
-        self, split: str, spec: SampleSpec, upstream: list[JobId], record_bytes: int, identity: object
-    ) -> None:
+        self, split: str, spec: SampleSpec, upstream: list[JobId], cost: Cost, identity: object
+    ) -> JobId:
         block, jobs = spec.block, self._samples[split]
         parts = block.series.values()
         before = [job for part in parts for job in self._prepared.jobs_before(part)]
         files = [path for part in parts for path in self._prepared.files_of(part)]
         origins = [file for part in parts for file in part.input_files()]
         label = f"{self._name}, {split}, block {len(jobs) + 1}"
-        cost = sample_cost(block, self._dataset.draws, record_bytes)
         jobs.append(
             self._graph.add("sample", spec, [*before, *upstream], label, cost, identity, files, origins)
         )
+        return jobs[-1]

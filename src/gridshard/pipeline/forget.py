@@ -29,6 +29,7 @@ def forget_results(paths: OutputPaths, files: Collection[str]) -> None:
     is_meant = _is_one_of(files)
     jobs = {JobId.of(path): read_job(path) for path in keyed_files(paths.work, "specs/*/*.spec")}
     results = {JobId.of(path) for stage in VERSIONS for path in keyed_files(paths.work / stage, "*.pickle")}
+    results |= {JobId.of(path.parent) for path in keyed_files(paths.work, "sample/*/*")}
     followers: dict[JobId, list[JobId]] = defaultdict(list)
     for job in filter(None, jobs.values()):
         for each in job.upstream:
@@ -37,7 +38,9 @@ def forget_results(paths: OutputPaths, files: Collection[str]) -> None:
     pending = [each for each in {*results, *followers} if not jobs.get(each)]
     pending += [job.id for job in jobs.values() if job and any(map(is_meant, (*job.files, *job.origins)))]
     while pending:
-        for path in paths.outputs(job_id := pending.pop()):
+        job_id = pending.pop()
+        early_patches = keyed_files(paths.staging(job_id)) if job_id.stage == "sample" else ()
+        for path in *paths.outputs(job_id), *early_patches:
             path.unlink(missing_ok=True)
         pending += followers.pop(job_id, [])
 

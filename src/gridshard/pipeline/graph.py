@@ -52,6 +52,9 @@ class JobGraph:
             self._specs[job] = pickle_spec(spec, self._grids)
         return job
 
+    def is_due(self, job: JobId) -> bool:
+        return not self._is_done(job)
+
     def watch_zarr_stores(self, last: JobId, marks: Mapping[str, int]) -> None:
         """Has the last job check that these are as they were."""
         self.jobs[last] = replace(self.jobs[last], files=tuple(marks), zarr_marks=tuple(marks.items()))

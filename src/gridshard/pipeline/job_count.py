@@ -17,8 +17,9 @@ class JobCounter(JobPlanner):
         self.jobs += self._sources[source].count_store_jobs(steps)
         return 0
 
-    def add_records(self, split: str, record_bytes: int, deflate: bool) -> None:
+    def add_records(self, split: str, record_bytes: int, deflate: bool, shards: int) -> bool:
         self.add_selection(split)
+        return False
 
     def add_selection(self, split: str) -> None:
         dataset, first = self._dataset, self._dataset.anchor_source

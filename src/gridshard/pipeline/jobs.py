@@ -11,14 +11,14 @@ from gridshard.ownership import key_of
 # Raise a stage's number when it would write anything else for the same input. It and all after it run again.
 VERSIONS = {
     "catalog": 3,
-    "store": 2,
+    "store": 3,
     "weights": 2,
     "climatology": 2,
     "moments": 3,
     "merge": 3,
-    "normalize": 3,
-    "sample": 2,
-    "shard": 2,
+    "normalize": 4,
+    "sample": 3,
+    "shard": 3,
     "describe": 3,
     "manifest": 2,
 }

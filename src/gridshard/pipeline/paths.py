@@ -50,6 +50,11 @@ class OutputPaths:
         return self.work / "errors"
 
     @property
+    def rider_notes(self) -> Path:
+        """A folder per dataset. See riders.py."""
+        return self.work / "riders"
+
+    @property
     def figures(self) -> Path:
         return self.work / "gridshard-figures"
 

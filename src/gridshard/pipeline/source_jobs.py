@@ -42,6 +42,7 @@ class SourceJobs:
         self.source, self.input_files = source, input_files
         self._name, self._options, self._from_store = source.name, options, from_store
         self._prepared, self._graph = prepared, graph
+        self._measuring: list[JobId] = []
 
     @cached_property
     def fitted_on(self) -> str:
@@ -55,10 +56,24 @@ class SourceJobs:
                 "Change `splits`."
             )
         specs = self._specs_of(self._measured_series) if self._from_store else self._moments_specs
-        return [
+        self._measuring = [
             self._add_moments(replace(spec, options=self._options), f"{self._name}, block {n + 1}")
             for n, spec in enumerate(specs)
         ]
+        return self._measuring
+
+    def jobs_measuring(self, times: np.ndarray) -> dict[JobId, int]:
+        """Those of `add_moments` that read any of these steps, each with how many of them it reads."""
+        train, length = self._train
+        places = np.searchsorted(train, times).clip(max=len(train) - 1)
+        numbers, counts = np.unique(places[train[places] == times] // length, return_counts=True)
+        return {self._measuring[n]: count for n, count in zip(numbers.tolist(), counts.tolist(), strict=True)}
+
+    @cached_property
+    def _train(self) -> tuple[np.ndarray, int]:
+        """Its times, and how many of them make a block."""
+        steps = self.source.fitted_steps()
+        return self.source.series.times[steps], self._block_length(steps)
 
     def add_difference_moments(self, difference: int | Duration, channels: Sequence[str]) -> list[JobId]:
         """Jobs that sketch these channels' changes in train. No job if `add_moments` measures those."""
@@ -129,8 +144,8 @@ class SourceJobs:
         traced = (job for each in audited for job, _ in each.traced)
         return self._graph.add("merge", spec, [*moments, *traced], self._name)
 
-    def add_store(self, steps: np.ndarray) -> PlannedStore:
-        """Adds the blocks that hold these steps. Every dataset of the source shares them."""
+    def add_store(self, steps: np.ndarray, precision: int = 32) -> PlannedStore:
+        """Adds the blocks that hold these steps. The source's datasets of that precision share them."""
         series = self.source.series
         wanted = np.zeros(len(series), bool)
         wanted[steps] = True
@@ -138,13 +153,13 @@ class SourceJobs:
         for n, own in enumerate(self._blocks(np.arange(len(series)))):
             if wanted[own].any():
                 part, label = series.select(own), f"{self._name}, block {n + 1}"
-                spec, before = StoreSpec(self._name, part), self._prepared.jobs_before(part)
+                spec, before = StoreSpec(self._name, part, precision), self._prepared.jobs_before(part)
                 blocks[int(own[0])] = self._graph.add(
                     "store",
                     spec,
                     before,
                     label,
-                    store_cost(part),
+                    store_cost(part, precision),
                     files=self._prepared.files_of(part),
                     origins=part.input_files(),
                 )
@@ -154,7 +169,8 @@ class SourceJobs:
             level_units=[channel.level_units for channel in series.channels],
             members=series.present.shape[1],
             constant=series.constant,
-            band_rows=band_rows(series.grid.shape),
+            band_rows=band_rows(series.grid.shape, precision),
+            precision=precision,
         )
         return PlannedStore(outline, series.times, blocks)
 

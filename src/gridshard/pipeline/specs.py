@@ -11,9 +11,8 @@ if TYPE_CHECKING:  # every job imports this module, and most need few of these
     from gridshard.layouts.describe_preparation import PreparationOutline
     from gridshard.layouts.manifest import DatasetOutline, SplitOutline, StoreOutline
     from gridshard.pipeline.jobs import JobId
-    from gridshard.records.blocks import BlockEntry
     from gridshard.sampling.plan import Block
-    from gridshard.sampling.recipe import Feature
+    from gridshard.sampling.recipe import Feature, Recipe
     from gridshard.sampling.scalings import WantedScalings
     from gridshard.sampling.splits import SplitSource
     from gridshard.sources.files.series import FileSlice
@@ -43,12 +42,7 @@ class StoreSpec:
 
     source: str
     series: Series
-
-
-@dataclass(frozen=True)
-class StoreResult:
-    entry: BlockEntry
-    missing: int  # cells
+    precision: int
 
 
 @dataclass(frozen=True)
@@ -91,10 +85,22 @@ class NormalizeResult:
 
 
 @dataclass(frozen=True)
+class RecordSpec:
+    """How cells become records, given the normalization."""
+
+    recipe: Recipe
+    grid: Grid  # of the first field
+    features: dict[str, Feature]
+    deflate: bool
+
+
+@dataclass(frozen=True)
 class SampleSpec:
+    """A job that spools neither records nor patches only finds out which samples are kept."""
+
     block: Block
-    features: dict[str, Feature]  # of the records; empty if the job only finds out which samples are kept
-    deflate: bool = False
+    records: RecordSpec | None = None
+    spools_patches: bool = False
 
 
 @dataclass(frozen=True)
@@ -103,6 +109,8 @@ class SampleResult:
     rows: np.ndarray  # of the spool's table or, without records, of the plan
     coverage: np.ndarray
     dropped: dict[str, int]
+    patches: np.ndarray | None = None  # (row, cut) of PATCH_ENTRY, if it spooled those
+    early_spools: tuple[str, ...] = ()  # their other spools, in the job's own folder
 
 
 @dataclass(frozen=True)
@@ -112,6 +120,7 @@ class ShardSpec:
     format: str
     shuffle: bool
     task: object  # the layout's own
+    records: RecordSpec | None = None  # set if the spools hold patches, which this job has to encode
 
 
 @dataclass(frozen=True)

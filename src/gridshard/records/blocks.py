@@ -4,8 +4,11 @@ import io
 import itertools
 import math
 import mmap
+from array import array
 from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 from isal import isal_zlib
@@ -13,55 +16,81 @@ from isal import isal_zlib
 from gridshard.files import replacing
 from gridshard.records.direct import write_large
 from gridshard.records.entries import FileEntry, damaged, write_array
+from gridshard.records.quantize import quantize
 
+STORED_TYPES: dict[int, np.dtype[Any]] = {32: np.dtype("<f4"), 16: np.dtype("<u2")}  # by precision
 _BAND_BYTES = 2**16  # the size of a band: about how much a reader checks beyond the rows that it wants
 
 
 class BlockEntry(FileEntry):
     steps: int
     bands: FileEntry  # the checksums of its bands
+    ranges: FileEntry | None = None  # at 16 bits: the least and the greatest value of each plane
     first: int = 0  # its first step in the source
 
 
-def band_rows(grid: tuple[int, int]) -> int:
-    return min(grid[0], -(-_BAND_BYTES // (4 * grid[1])))
+@dataclass(frozen=True)
+class WrittenBlock:
+    entry: BlockEntry
+    missing: int  # cells
 
 
-def write_block(folder: Path, key: str, shape: tuple[int, ...], slabs: Iterable[np.ndarray]) -> BlockEntry:
-    """Write a block and the checksums of its bands, and return its manifest entry.
+def band_rows(grid: tuple[int, int], precision: int = 32) -> int:
+    return min(grid[0], -(-_BAND_BYTES // (precision // 8 * grid[1])))
 
-    `slabs` hold whole (y, x) planes, and fill `shape` in C order.
-    """
-    header, rows = io.BytesIO(), band_rows((shape[-2], shape[-1]))
-    np.lib.format.write_array_header_1_0(header, {"descr": "<f4", "fortran_order": False, "shape": shape})
-    checksum, bands = isal_zlib.crc32(header.getvalue()), []
-    size = len(header.getvalue()) + 4 * math.prod(shape)
+
+def write_block(
+    folder: Path, key: str, shape: tuple[int, ...], slabs: Iterable[np.ndarray], precision: int
+) -> WrittenBlock:
+    """Write a block and its tables. `slabs` hold whole (y, x) planes, and fill `shape` in C order."""
+    header, rows, dtype = io.BytesIO(), band_rows((shape[-2], shape[-1]), precision), STORED_TYPES[precision]
+    np.lib.format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    checksum, missing = isal_zlib.crc32(header.getvalue()), 0
+    size = len(header.getvalue()) + dtype.itemsize * math.prod(shape)
+    bands, ranges = array("I"), array("f")
+
+    def stored_planes(slab: np.ndarray) -> Iterator[np.ndarray]:
+        nonlocal missing
+        planes = np.require(slab, "<f4", ["C_CONTIGUOUS", "ALIGNED"]).reshape(-1, *shape[-2:])
+        if precision == 16:
+            for codes, ends, absent in map(quantize, planes):
+                ranges.extend(ends)
+                missing += absent
+                yield codes
+        elif (valid := np.isfinite(planes)).all():
+            yield from planes
+        else:
+            missing += valid.size - int(np.count_nonzero(valid))
+            yield from np.where(valid, planes, np.float32(np.nan))
 
     def content() -> Iterator[bytes | memoryview]:
         nonlocal checksum
         yield header.getvalue()
-        for slab in slabs:
-            planes, own = np.ascontiguousarray(slab, "<f4").reshape(-1, *shape[-2:]), []
+        for plane in itertools.chain.from_iterable(map(stored_planes, slabs)):
             # A band at a time, so that it is fetched from memory once for both checksums and the write.
-            for plane, start in itertools.product(planes, range(0, shape[-2], rows)):
+            for start in range(0, shape[-2], rows):
                 band = plane[start : start + rows].data.cast("B")
-                own.append(isal_zlib.crc32(band))
+                bands.append(isal_zlib.crc32(band))
                 checksum = isal_zlib.crc32(band, checksum)
                 yield band
-            bands.append(np.array(own, "<u4"))
+
+    def table(name: str, values: "array[Any]", dtype: str) -> FileEntry:
+        return write_array(folder, f"{key}.{name}.npy", np.asarray(values, dtype).reshape(*shape[:-2], -1))
 
     with replacing(folder / f"{key}.npy") as partial:
         write_large(partial, size, content())
-    table = np.concatenate(bands).reshape(*shape[:-2], -1)
-    bands_entry = write_array(folder, f"{key}.bands.npy", table)
-    return BlockEntry(file=f"{key}.npy", bytes=size, crc32=checksum, steps=shape[0], bands=bands_entry)
+    tables: dict[str, Any] = {"bands": table("bands", bands, "<u4")}
+    if precision == 16:
+        tables["ranges"] = table("ranges", ranges, "<f4")
+    entry = BlockEntry(file=f"{key}.npy", bytes=size, crc32=checksum, steps=shape[0], **tables)
+    return WrittenBlock(entry, missing)
 
 
-def map_block(path: Path, size: int, shape: tuple[int, ...]) -> np.ndarray:
+def map_block(path: Path, size: int, shape: tuple[int, ...], precision: int = 32) -> np.ndarray:
     """Map a block into memory. `shape` comes from the manifest, so that a damaged header cannot mislead."""
     try:
         with path.open("rb") as file:
             content = mmap.mmap(file.fileno(), size, access=mmap.ACCESS_READ)
     except OSError as error:
         raise damaged(path, error) from None
-    return np.ndarray(shape, "<f4", content, size - 4 * math.prod(shape))
+    return np.ndarray(shape, STORED_TYPES[precision], content, size - precision // 8 * math.prod(shape))

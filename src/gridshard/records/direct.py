@@ -1,6 +1,6 @@
 """Writing a large file with direct I/O, which bypasses the page cache.
 
-Filling the cache and writing it back takes more CPU than all the rest of writing the store, and evicts the
+Filling the cache and writing it back takes more CPU than all the rest of writing it, and evicts the
 input that other jobs are reading. Where the file system has no direct I/O, this is an ordinary write.
 """
 
@@ -14,14 +14,14 @@ from pathlib import Path
 
 from gridshard.threads import ordered_map
 
-_LEAST_BYTES = 256_000_000  # a smaller file may as well stay in the cache
-_BUFFER_BYTES = 2**23  # a multiple of any disk's sector size
+_LEAST_BYTES = 128_000_000  # a smaller file may as well stay in the cache
+_BUFFER_BYTES = 2**22  # a multiple of any disk's sector size
 _CONCURRENT_WRITES = 4
 _DIRECT = getattr(os, "O_DIRECT", 0)
 
 
 def write_large(path: Path, size: int, parts: Iterable[bytes | memoryview]) -> None:
-    """Write `parts` one after another. Their items must be single bytes, `size` of them in all."""
+    """Write `parts` one after another. Their items must be single bytes, about `size` of them in all."""
     with path.open("wb") as file:
         if size < _LEAST_BYTES:
             file.writelines(parts)
@@ -29,8 +29,8 @@ def write_large(path: Path, size: int, parts: Iterable[bytes | memoryview]) -> N
         descriptor = file.fileno()
         file.truncate(size)  # writes that lengthen a file have to take turns
         _set_direct(descriptor, True)
-        for _ in ordered_map(lambda each: _write_at(descriptor, *each), _buffers(parts), _CONCURRENT_WRITES):
-            pass
+        ends = ordered_map(lambda each: _write_at(descriptor, *each), _buffers(parts), _CONCURRENT_WRITES)
+        file.truncate(max(ends))
 
 
 def _buffers(parts: Iterable[bytes | memoryview]) -> Iterator[tuple[memoryview, int]]:
@@ -50,7 +50,8 @@ def _buffers(parts: Iterable[bytes | memoryview]) -> Iterator[tuple[memoryview, 
     yield ring[number % _CONCURRENT_WRITES][:filled], number * _BUFFER_BYTES
 
 
-def _write_at(descriptor: int, data: memoryview, offset: int) -> None:
+def _write_at(descriptor: int, data: memoryview, offset: int) -> int:
+    """Returns where the data ends."""
     refused = False
     while len(data):
         try:
@@ -62,6 +63,7 @@ def _write_at(descriptor: int, data: memoryview, offset: int) -> None:
             refused = True
         else:
             data, offset = data[written:], offset + written
+    return offset
 
 
 def _set_direct(descriptor: int, direct: bool) -> None:

@@ -11,7 +11,7 @@ from isal import isal_zlib
 from pydantic import BaseModel, ConfigDict
 
 from gridshard.errors import GridshardError
-from gridshard.files import write_bytes
+from gridshard.files import replacing, write_bytes
 from gridshard.remote.path import Location
 
 # NumPy parses a header with `ast`, which some releases of Python 3.11 cannot do on two threads at once.
@@ -49,7 +49,14 @@ def write_file(folder: Path, name: str, content: bytes) -> FileEntry:
 
 
 def write_array(folder: Path, name: str, array: np.ndarray) -> FileEntry:
-    return write_file(folder, name, array_bytes(array))
+    """It makes no copy of the array, since a plan can take gigabytes."""
+    header, array = io.BytesIO(), np.ascontiguousarray(array)
+    np.lib.format.write_array_header_1_0(header, np.lib.format.header_data_from_array_1_0(array))
+    parts = header.getvalue(), array.reshape(-1).view(np.uint8).data
+    with replacing(folder / name) as partial, partial.open("wb") as file:
+        file.writelines(parts)
+    checksum = isal_zlib.crc32(parts[1], isal_zlib.crc32(parts[0]))
+    return FileEntry(file=name, bytes=sum(map(len, parts)), crc32=checksum)
 
 
 def array_bytes(array: np.ndarray) -> bytes:

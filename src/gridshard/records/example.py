@@ -13,7 +13,8 @@ from gridshard import native
 
 Batch = dict[str, np.ndarray]  # by feature; the first axis is the sample
 
-_LIST_FIELD_NUMBERS = {"bytes": 1, "float": 2, "float_list": 2, "int64": 3}  # per encoding, in a Feature
+# Per encoding, in a Feature. "float16" is bytes, which are decoded to float32.
+_LIST_FIELD_NUMBERS = {"bytes": 1, "float16": 1, "float": 2, "float_list": 2, "int64": 3}
 # The longest record whose length takes 1, 2, ... 5 bytes as a varint.
 _LONGEST_RECORDS = np.array([2**bits + bits // 7 for bits in range(7, 36, 7)])
 _LOOP_COPY_BYTES = 8192  # from this size of array on, a Python loop over the records costs nothing
@@ -67,10 +68,10 @@ def _unpack_compiled(
             assert values.nbytes == 8 * len(values)
             head, size = _entry_head(name, "int64", 1), 0  # C reads an integer's size from the record
         else:
-            size = values.nbytes // len(values)
+            size = values.nbytes // len(values) // (2 if encodings[name] == "float16" else 1)
             assert size
             head = _entry_head(name, encodings[name], size)
-        columns.append((len(head), size, values.ctypes.data))
+        columns.append((len(head), size, values.ctypes.data, encodings[name] == "float16"))
     table = np.array(columns, np.int64)
     if native.kernels.unpack_records(content, at, ends, rows, len(at), table, len(table)) < len(at):
         raise ValueError("a record has other features than are listed")
@@ -93,7 +94,9 @@ def _unpack(
             integers.append((batch[name], at, lengths))
             at = at + lengths
             continue
-        target = batch[name].view(np.uint8).reshape(len(batch[name]), -1)
+        is_half = encodings[name] == "float16"
+        stored = np.empty(batch[name].shape, "<f2") if is_half else batch[name]
+        target = stored.view(np.uint8).reshape(len(stored), -1)
         size = target.shape[1]
         at = at + (len(_entry_head(name, encodings[name], size)) + size)
         if at[-1] > len(content):
@@ -105,6 +108,8 @@ def _unpack(
             target[rows] = np.ndarray((len(content) - size + 1, size), np.uint8, content, 0, (1, 1))[
                 at - size
             ]
+        if is_half:
+            batch[name][rows] = stored[rows]
     if not np.array_equal(at, ends):
         raise ValueError("a record has other features than are listed")
     if integers:

@@ -65,11 +65,11 @@ def trailer(compression: str, sizes: np.ndarray, adler32: np.ndarray, crc32: np.
         return b""
     if compression == "gzip":
         crc = 0
-        for size, each in zip(sizes.tolist(), crc32.tolist(), strict=True):
+        for size, each in zip(map(int, sizes), map(int, crc32), strict=True):
             crc = isal_zlib.crc32_combine(crc, each, size)
         return _LAST_BLOCK + struct.pack("<II", crc, int(sizes.sum()) % 2**32)
     low, high = 1, 0
-    for size, each in zip(sizes.tolist(), adler32.tolist(), strict=True):
+    for size, each in zip(map(int, sizes), map(int, adler32), strict=True):
         # Each byte of a record adds the running sum before that record to the high half once more.
         high = (high + (each >> 16) + size * (low - 1)) % _ADLER_MODULUS
         low = (low + (each & 0xFFFF) - 1) % _ADLER_MODULUS

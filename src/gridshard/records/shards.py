@@ -1,20 +1,19 @@
-"""Shards: spooled records copied out in their final order, each with an index."""
+"""Shards: records in their final order, each with an index."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import closing
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 
 import numpy as np
 from isal import isal_zlib
 
 from gridshard.files import replacing
+from gridshard.records.direct import write_large
 from gridshard.records.entries import FileEntry, write_array
 from gridshard.records.framing import HEADERS, trailer
-from gridshard.records.spool import Spools
+from gridshard.records.spool import ENTRY, Records
 
 INDEX = np.dtype([("offset", "<u8"), ("size", "<u4"), ("framed", "<u4"), ("crc32", "<u4")])
 DEFAULT_SHARD_BYTES = 256_000_000
-_BATCH_BYTES = 16_000_000
 
 
 class ShardEntry(FileEntry):
@@ -43,49 +42,41 @@ def stored_order(keys: Sequence[np.ndarray], shuffle: bool) -> tuple[np.ndarray,
 
 
 def write_shard(
-    folder: Path,
-    name: str,
-    spools: Sequence[Path],
-    spool_numbers: np.ndarray,
-    entries: np.ndarray,
-    compression: str,
+    folder: Path, name: str, records: Iterable[Records], count: int, compression: str, size: int = 0
 ) -> ShardEntry:
-    """Write a shard and its index, and return its manifest entry.
-
-    `entries` are rows of the spools' tables, and `spool_numbers` says which spool each belongs to.
-    """
-    size, checksum = copy_records(folder / name, spools, spool_numbers, entries, compression)
-    index = np.empty(len(entries), INDEX)
+    """Write a shard of `count` records and its index, and return its manifest entry. `size` is a guess."""
+    size, checksum, entries = write_records(folder / name, records, count, compression, size)
+    index = np.empty(count, INDEX)
     index["offset"] = (
         len(HEADERS[compression]) + np.cumsum(entries["size"], dtype=np.uint64) - entries["size"]
     )
     index["size"], index["framed"], index["crc32"] = entries["size"], entries["framed"], entries["check"]
     index_entry = write_array(folder, f"index/{name.removesuffix('.tfrecords')}.npy", index)
-    return ShardEntry(file=name, bytes=size, crc32=checksum, records=len(entries), index=index_entry)
+    return ShardEntry(file=name, bytes=size, crc32=checksum, records=count, index=index_entry)
 
 
-def copy_records(
-    path: Path, spools: Sequence[Path], spool_numbers: np.ndarray, entries: np.ndarray, compression: str
-) -> tuple[int, int]:
-    """Write a shard without its index, and return its size and CRC-32."""
-    size = checksum = 0
-    with replacing(path) as partial, partial.open("wb") as file, closing(Spools(spools)) as reader:
-        for data in _content(reader, spool_numbers, entries, compression):
-            checksum = isal_zlib.crc32(data, checksum)
-            size += file.write(data)
-    return size, checksum
+def write_records(
+    path: Path, records: Iterable[Records], count: int, compression: str, guess: int = 0
+) -> tuple[int, int, np.ndarray]:
+    """Write a shard without its index. Return its size, its CRC-32 and its records' entries."""
+    entries, size, checksum = np.empty(count, ENTRY), 0, 0
 
+    def content() -> Iterator[bytes]:
+        yield HEADERS[compression]
+        done = 0
+        for stored, own in records:
+            entries[done : done + len(own)] = own
+            done += len(own)
+            yield from stored
+        assert done == count
+        yield trailer(compression, entries["framed"], entries["adler32"], entries["crc32"])
 
-def _content(
-    reader: Spools, spool_numbers: np.ndarray, entries: np.ndarray, compression: str
-) -> Iterator[bytes]:
-    yield HEADERS[compression]
-    batch = max(1, _BATCH_BYTES // int(entries["size"].max(initial=256)))
-    for start in range(0, len(entries), batch):
-        part = entries[start : start + batch]
-        columns = spool_numbers[start : start + batch], part["offset"], part["size"], part["check"]
-        wanted = list(zip(*(column.tolist() for column in columns), strict=True))
-        # Reading a batch spool by spool opens each once, and reads it forwards.
-        found = {entry: reader.read(*entry) for entry in sorted(wanted)}
-        yield from (found[entry] for entry in wanted)
-    yield trailer(compression, entries["framed"], entries["adler32"], entries["crc32"])
+    def counted() -> Iterator[bytes]:
+        nonlocal size, checksum
+        for data in content():
+            size, checksum = size + len(data), isal_zlib.crc32(data, checksum)
+            yield data
+
+    with replacing(path) as partial:
+        write_large(partial, guess, counted())
+    return size, checksum, entries

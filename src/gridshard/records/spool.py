@@ -2,7 +2,8 @@
 
 import os
 from collections import OrderedDict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,9 @@ ENTRY = np.dtype(
     ]
 )
 _MOST_OPEN = 64  # per thread; many systems allow a process 1,024 open files
+_BATCH_BYTES = 16_000_000
+
+Records = tuple[list[bytes], np.ndarray]  # some records as a shard holds them, and an ENTRY for each
 
 
 def write_spool(path: Path, records: Iterable[tuple[int, FramedRecord]], rows: int) -> np.ndarray:
@@ -38,27 +42,78 @@ def write_spool(path: Path, records: Iterable[tuple[int, FramedRecord]], rows: i
     return table
 
 
+def entries_of(records: Sequence[FramedRecord]) -> np.ndarray:
+    """Their rows of a spool's table, without offsets."""
+    rows = [
+        (0, len(each.data), isal_zlib.crc32(each.data), each.framed_size, each.adler32, each.crc32)
+        for each in records
+    ]
+    return np.array(rows, ENTRY)
+
+
+def spooled_records(spools: Sequence[Path], numbers: np.ndarray, entries: np.ndarray) -> Iterator[Records]:
+    """`entries` are rows of the spools' tables, and `numbers` says which spool each belongs to."""
+    batch = max(1, _BATCH_BYTES // int(entries["size"].max(initial=256)))
+    with closing(Spools(spools)) as reader:
+        for start in range(0, len(entries), batch):
+            part = entries[start : start + batch]
+            columns = numbers[start : start + batch], part["offset"], part["size"], part["check"]
+            wanted = list(zip(*(column.tolist() for column in columns), strict=True))
+            # Reading a batch spool by spool opens each once, and reads it forwards.
+            found = {entry: reader.read(*entry) for entry in sorted(wanted)}
+            yield [found[entry] for entry in wanted], part
+
+
+class DamagedSpool(GridshardError):
+    def __init__(self, path: Path) -> None:
+        super().__init__(f"{path} is damaged, and has been deleted. Run again.")
+        self.path = path
+
+
 class Spools:
-    """Reads framed records back from spools. Each thread needs its own."""
+    """Reads back what was spooled. Each thread needs its own."""
 
     def __init__(self, paths: Sequence[Path]) -> None:
         self._paths = paths
         self._open: OrderedDict[int, int] = OrderedDict()
 
     def read(self, spool: int, offset: int, size: int, check: int) -> bytes:
-        if spool not in self._open:
-            if len(self._open) == _MOST_OPEN:
-                os.close(self._open.popitem(last=False)[1])
-            self._open[spool] = os.open(self._paths[spool], os.O_RDONLY)
-        data = read_at(self._open[spool], offset, size)
-        if len(data) != size or isal_zlib.crc32(data) != check:
-            self._paths[spool].unlink(missing_ok=True)
-            raise GridshardError(f"{self._paths[spool]} is damaged, and has been deleted. Run again.")
+        data = read_at(self._descriptor(spool), offset, size)
+        self._check(spool, len(data) == size and isal_zlib.crc32(data) == check)
         return data
+
+    def read_into(self, spool: int, offset: int, check: int, out: memoryview) -> None:
+        filled = 0
+        while filled < len(out) and (
+            more := os.preadv(self._descriptor(spool), [out[filled:]], offset + filled)
+        ):
+            filled += more
+        self._check(spool, filled == len(out) and isal_zlib.crc32(out) == check)
 
     def close(self) -> None:
         while self._open:
             os.close(self._open.popitem()[1])
+
+    def _descriptor(self, spool: int) -> int:
+        if spool not in self._open:
+            if len(self._open) == _MOST_OPEN:
+                os.close(self._open.popitem(last=False)[1])
+            try:
+                self._open[spool] = os.open(self._paths[spool], os.O_RDONLY)
+            except FileNotFoundError:  # another job has found it damaged
+                raise DamagedSpool(self._paths[spool]) from None
+        return self._open[spool]
+
+    def _check(self, spool: int, is_sound: bool) -> None:
+        if not is_sound:
+            self._paths[spool].unlink(missing_ok=True)
+            raise DamagedSpool(self._paths[spool])
+
+
+def write_at(descriptor: int, content: memoryview, offset: int) -> None:
+    while len(content):
+        written = os.pwrite(descriptor, content, offset)
+        content, offset = content[written:], offset + written
 
 
 def read_at(descriptor: int, offset: int, size: int) -> bytes:

@@ -7,14 +7,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridshard.sampling.cuts import list_cuts
 from gridshard.sampling.patches import cut_patch
 from gridshard.sampling.plan import Block
-from gridshard.sampling.recipe import Field
 from gridshard.sources.indexing import as_index
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import read_slabs, slab_at
-
-_CUT = np.dtype([(name, "i8") for name in ("time", "source", "step", "member", "line", "field", "slot")])
 
 
 @dataclass
@@ -45,16 +43,6 @@ class PatchCutter:
         for field in self._fields:
             names = {channel.name: n for n, channel in enumerate(block.series[field.source].channels)}
             self._channels.append(as_index(np.array([names[name] for name in field.channels])))
-
-    def frames_of(self, field: Field, lines: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Return the (line, slot) steps and members that a field takes for these lines of the plan."""
-        plan, present = self._plan[lines], self._block.series[field.source].present
-        steps = self._block.slot_steps[field.name][plan["anchor"]] + field.lagged * plan["lag"][:, None]
-        members = np.minimum(plan["member"], present.shape[1] - 1)[:, None]
-        if field.all_members:
-            members = np.nonzero(present[steps[:, 0]])[1].reshape(len(plan), -1)
-        steps, members = np.broadcast_arrays(steps, members)
-        return steps, members
 
     def cells(self, samples: list[GatheredSample]) -> dict[str, np.ndarray]:
         """Return each field as (sample, slot, channel, y, x), in physical units. Any thread may call this."""
@@ -110,18 +98,14 @@ class PatchCutter:
 
     def _cuts(self) -> np.ndarray:
         """Return a table with one row per patch of each sample, in the order of reading."""
-        tables, lines, sources = [], np.arange(len(self._plan)), list(self._block.series)
-        for n, field in enumerate(self._fields):
-            series = self._block.series[field.source]
-            steps, members = self.frames_of(field, lines)
-            table = np.empty(steps.shape, _CUT)
-            # A constant is cut at the time of the sample's anchor, or all samples would be waiting at once.
-            table["time"] = self._plan["time"][:, None] if series.constant else series.times[steps]
-            table["source"], table["step"], table["member"] = sources.index(field.source), steps, members
-            table["line"], table["field"], table["slot"] = lines[:, None], n, np.arange(steps.shape[1])
-            tables.append(table.ravel())
-        cuts = np.concatenate(tables)
-        return cuts[np.lexsort([cuts[key] for key in ("line", "member", "source", "time")])]
+        cuts = list_cuts(self._block, self._plan).ravel()
+        # A constant is cut at the time of the sample's anchor, or all samples would be waiting at once.
+        times = self._plan["time"][cuts["line"]]
+        for n, series in enumerate(self._block.series.values()):
+            if not series.constant:
+                own = cuts["source"] == n
+                times[own] = series.times[cuts["step"][own]]
+        return cuts[np.lexsort([cuts["line"], cuts["member"], cuts["source"], times])]
 
 
 class _Frames:

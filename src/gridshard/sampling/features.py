@@ -1,9 +1,11 @@
 """Turning samples' cells, in physical units, into features. Jobs and the memmap loader share this."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
+from gridshard.native.patches import UncutPatches
 from gridshard.records.example import Batch
 from gridshard.sampling.kinds import kind_named
 from gridshard.sampling.recipe import SHARED, WEIGHT, Feature, FeatureValues, Field, Recipe
@@ -56,7 +58,7 @@ class FeatureBuilder:
         coordinates: Coordinates,
     ) -> None:
         self._recipe, self._features, self._coordinates = recipe, features, coordinates
-        self._assemble = kind_named(recipe.kind).assemble
+        self._kind = kind_named(recipe.kind)
         self._normalizers = {
             each.name: Normalizer(list(normalization[each.name].values())) for each in recipe.fields
         }
@@ -65,23 +67,39 @@ class FeatureBuilder:
         }
         self._masked = [name for name, each in features.items() if each.dtype == "uint8"]
 
-    def features(self, plan: np.ndarray, raw: Cells) -> Batch:
-        """Build the features of the samples that these lines of a plan describe."""
+    def features(
+        self, plan: np.ndarray, raw: Mapping[str, np.ndarray | UncutPatches], out: Batch | None = None
+    ) -> Batch:
+        """Build the features of the samples that these lines of a plan describe.
+
+        Where it can, it writes them straight into `out`, a contiguous batch, and returns views of that.
+        """
         arrays, masks = {}, {}
         for field in self._recipe.fields:
-            values = self._physical(field, raw[field.name])
-            arrays[field.name] = self._normalizers[field.name].forward(values)
+            values, name = self._physical(field, raw[field.name]), field.name
             if field.missing == "fill":
-                valid = np.isfinite(values)
-                arrays[field.name] = np.where(valid, arrays[field.name], np.float32(0))
-                masks[field.name] = valid.view(np.uint8)
-        features = self._assemble(self._recipe, plan, arrays)
+                masks[name] = self._room(name, values.shape, np.uint8, out and out.get(f"{name}_mask"))
+            room = self._room(name, values.shape, np.float32, out and out.get(name))
+            arrays[name] = self._normalizers[name].forward(values, room, masks.get(name))
+        features = self._kind.assemble(self._recipe, plan, arrays)
         if masks:
-            arranged = self._assemble(self._recipe, plan, arrays | masks)
+            arranged = self._kind.assemble(self._recipe, plan, arrays | masks)
             features |= {name: arranged[name.removesuffix("_mask")] for name in self._masked}
         return as_batch(features, plan, self._features)
 
-    def _physical(self, field: Field, values: np.ndarray) -> np.ndarray:
+    def _room(self, field: str, shape: tuple[int, ...], dtype: type, offered: Any) -> np.ndarray:
+        """An array of (sample, slot, channel, y, x) that lies in memory as the field's feature will."""
+        if not self._kind.FIELDS_ARE_FEATURES:
+            return np.empty(shape, dtype)
+        room = offered if isinstance(offered, np.ndarray) else np.empty(shape, dtype)
+        if self._features[field].axes[-1] == "channel":
+            return np.moveaxis(room.reshape(*shape[:2], *shape[3:], shape[2]), -1, 2)
+        return room.reshape(shape)
+
+    def _physical(self, field: Field, cells: np.ndarray | UncutPatches) -> np.ndarray | UncutPatches:
+        if not (field.difference or field.reduce or field.slots_as_channels or field.coordinates):
+            return cells
+        values = np.asarray(cells)
         values = combine_slots(field, values)
         if field.name in self._divisors:
             values = values / self._divisors[field.name]

@@ -52,9 +52,18 @@ class Feature:
     axes: tuple[str, ...] = ()
     field: str | None = None
     channels: tuple[str, ...] = ()  # the names along the axes that hold channels, in C order
+    stored_dtype: str | None = None  # that of its bytes in a record, if it is not `dtype`
 
     def nbytes(self, members: int = 1) -> int:
         return np.dtype(self.dtype).itemsize * math.prod(members if n is None else n for n in self.shape)
+
+    def stored_bytes(self, members: int = 1) -> int:
+        return self.nbytes(members) // (2 if self.stored_dtype else 1)
+
+    @property
+    def stored_encoding(self) -> str:
+        """What `encode_examples` and `decode_examples` are to be told."""
+        return self.stored_dtype or self.encoding
 
 
 SHARED = ("index", "time", "member", "row", "col")  # the features that every record has

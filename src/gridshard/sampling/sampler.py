@@ -1,42 +1,21 @@
 """A block's samples: gathered, checked and, for TFRecords, encoded."""
 
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from gridshard.errors import GridshardError
-from gridshard.records.example import Batch, encode_examples
-from gridshard.records.framing import FramedRecord, frame_record
+from gridshard.records.example import Batch
+from gridshard.records.framing import FramedRecord
+from gridshard.sampling.cuts import frames_of
 from gridshard.sampling.cutter import GatheredSample, PatchCutter
-from gridshard.sampling.features import Cells, FeatureBuilder
+from gridshard.sampling.encoder import Encoding, batching
+from gridshard.sampling.features import FeatureBuilder
 from gridshard.sampling.plan import Block
-from gridshard.sampling.recipe import WEIGHT, Feature
+from gridshard.sampling.recipe import WEIGHT
 from gridshard.sampling.selection import MissingValue, select_samples
-from gridshard.stats.normalization import Normalization
 from gridshard.threads import ordered_map, usable_cores
-
-_BATCH_BYTES = 1_000_000  # a larger batch leaves the CPU cache; a smaller has threads waiting for the GIL
-_THREADED_BYTES = 8_000  # for smaller samples, threads lose more to the GIL than they gain
-_QUEUE_BYTES = 64_000_000
-
-
-@dataclass(frozen=True)
-class Encoding:
-    encode: Callable[[np.ndarray, Cells], list[bytes]]  # from lines of a plan and their cells, to records
-    deflate: bool
-
-
-def record_encoder(
-    block: Block, features: Mapping[str, Feature], normalization: Normalization
-) -> Callable[[np.ndarray, Cells], list[bytes]]:
-    grid = block.series[block.recipe.fields[0].source].grid
-    coordinates = {"lat": grid.latitude, "lon": grid.longitude}
-    known = {name: values for name, values in coordinates.items() if values is not None}
-    builder = FeatureBuilder(block.recipe, features, normalization, known)
-    encodings = {name: feature.encoding for name, feature in features.items()}
-    return lambda plan, raw: encode_examples(builder.features(plan, raw), encodings)
 
 
 class Sampler:
@@ -55,11 +34,9 @@ class Sampler:
     def run(self, threads: int) -> Iterator[tuple[int, FramedRecord]]:
         """Yield each kept sample's line in the plan, and its record."""
         size = sum(field.slots * field.nbytes for field in self._block.recipe.fields)
-        batches = _batched(self._cutter.gather(threads), min(max(1, _BATCH_BYTES // size), 256))
-        queued = min(4 * threads, _QUEUE_BYTES // size)  # keeps the threads busy while a frame is decoded
-        for reasons, records in ordered_map(
-            self._finish, batches, threads if size >= _THREADED_BYTES else 1, queued
-        ):
+        length, workers, queued = batching(size, threads)  # the queue lasts while a frame is decoded
+        batches = _batched(self._cutter.gather(threads), length)
+        for reasons, records in ordered_map(self._finish, batches, workers, queued):
             self.dropped.update(reasons)
             self.kept[[line for line, _ in records]] = True
             yield from records
@@ -91,15 +68,15 @@ class Sampler:
         lines, raw, reasons = self._select(samples)
         framed = [FramedRecord(b"", 0)] * len(lines)
         if self._encoding and len(lines):
-            records = self._encoding.encode(self._plan[lines], raw)
-            raw.clear()  # free the cells, so that few copies of a large record are held
-            framed = [frame_record(records.pop(0), self._encoding.deflate) for _ in lines]
+            framed = self._encoding.framed(self._plan[lines], raw)
         return reasons, list(zip(lines.tolist(), framed, strict=True))
 
     def _missing_value_error(self, line: int, found: MissingValue) -> GridshardError:
         field = found.field
         series, name = self._block.series[field.source], field.channels[found.channel]
-        step, member = (int(each[0, found.slot]) for each in self._cutter.frames_of(field, np.array([line])))
+        step, member = (
+            int(each[0, found.slot]) for each in frames_of(self._block, field, self._plan[[line]])
+        )
         file = series.file_holding(step, member, series.channels_named([name])[0])
         when = series.when(step)
         when += f", member {member}" if series.present.shape[1] > 1 else ""

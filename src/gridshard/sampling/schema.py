@@ -40,7 +40,11 @@ def dataset_schema(
             recipe, added[WEIGHT] = replace(recipe, importance=_importance(config.importance, recipe)), FLOAT
     if taken := [name for name in added if name in schema.features]:
         raise GridshardError(f"every record has its own feature '{taken[0]}'. Give the field another name.")
-    return replace(schema, recipe=recipe, features=schema.features | added)
+    features = schema.features | added
+    if (config.format, config.precision) == ("tfrecord", 16):
+        arrays = [name for name, each in features.items() if each.shape and each.dtype == "float32"]
+        features |= {name: replace(features[name], stored_dtype="float16") for name in arrays}
+    return replace(schema, recipe=recipe, features=features)
 
 
 def _keep_rule(keep: Keep, recipe: Recipe) -> KeepRule:
@@ -76,7 +80,7 @@ def _channel(key: str, name: str | None, field: Field) -> int:
 def record_bytes(features: Mapping[str, Feature], members: int = 1) -> int:
     """Return an upper bound on a record's size, including protobuf's tags and lengths."""
     return sum(
-        feature.nbytes(members) + len(name.encode()) + (28 if feature.shape else 12)
+        feature.stored_bytes(members) + len(name.encode()) + (28 if feature.shape else 12)
         for name, feature in features.items()
     )
 

@@ -2,8 +2,10 @@
 
 import functools
 import itertools
+from collections.abc import Sequence
 from contextlib import closing, nullcontext
 from dataclasses import dataclass
+from typing import Any, Protocol
 
 import numpy as np
 
@@ -27,37 +29,53 @@ class Measured:
     traces: np.ndarray  # (time, member, channel); no step unless the options ask for them
 
 
+class Rider(Protocol):
+    """Other work on the values that the pass decodes anyway. Copies of it are used in several processes."""
+
+    def take(self, series: Series, steps: range, members: range, values: np.ndarray) -> list[Any]:
+        """Gets each value once. `series` is a part of the one that is measured."""
+
+
 def measure(series: Series, first: int, options: SketchOptions, workers: int) -> Measured:
-    """Measure the steps from `first` on.
+    return measure_with_riders(series, first, options, workers, [])[0]
+
+
+def measure_with_riders(
+    series: Series, first: int, options: SketchOptions, workers: int, riders: Sequence[Rider]
+) -> tuple[Measured, list[list[Any]]]:
+    """Measure the steps from `first` on. Also return, per rider, all that its `take` has returned.
 
     The step before `first` is used only for the change from it to the next. How the work is divided does not
     depend on `workers`, so neither does the result.
     """
     area = series.grid.area_weights() if options.sketches else None
     area = np.ones((series.grid.shape[0], 1)) if area is None else area
-    groups = _channel_groups(series)
+    groups = channel_groups(series)
     tasks = [
         (channels, part, steps)
         for channels, part in ((each, series.with_channels(each)) for each in groups)
         for steps in _stretches(part, first, -(-_WANTED_TASKS // len(groups)))
     ]
     _, parts, stretches = zip(*tasks, strict=True)
-    measure_stretch = functools.partial(_measure_stretch, area=area, options=options)
+    measure_stretch = functools.partial(_measure_stretch, area=area, options=options, riders=riders)
     workers = min(workers, len(tasks))
     sketches = [Sketch()] * len(series.channels)
     traces = empty_traces((len(series) * options.traces, series.present.shape[1], len(series.channels)))
+    taken: list[list[Any]] = [[] for _ in riders]
     # Use processes, since netCDF and parts of HDF5 decode under a lock. No file is open yet.
     with process_pool(workers) if workers > 1 else nullcontext() as pool:
         results = (pool.map if pool else map)(measure_stretch, parts, stretches)
-        for (channels, _, steps), result in zip(tasks, results, strict=True):
+        for (channels, _, steps), (result, own) in zip(tasks, results, strict=True):
+            for total, more in zip(taken, own, strict=True):
+                total += more
             for channel, sketch in zip(channels, result.sketches, strict=True):
                 sketches[channel] += sketch
             members = result.traces.shape[1]
             traces[steps.start : steps.stop, :members, channels.start : channels.stop] = result.traces
-    return Measured(sketches, traces[first:])
+    return Measured(sketches, traces[first:]), taken
 
 
-def _channel_groups(series: Series) -> list[range]:
+def channel_groups(series: Series) -> list[range]:
     """Group the channels so that large steps are read in parts. Channels that share a chunk stay together."""
     count = len(series.channels)
     each = series.decoded_step_bytes // count
@@ -77,7 +95,9 @@ def _stretches(series: Series, first: int, wanted: int) -> list[range]:
     return [range(start, end) for start, end in itertools.pairwise(bounds)]
 
 
-def _measure_stretch(whole: Series, own: range, area: np.ndarray, options: SketchOptions) -> Measured:
+def _measure_stretch(
+    whole: Series, own: range, area: np.ndarray, options: SketchOptions, riders: Sequence[Rider]
+) -> tuple[Measured, list[list[Any]]]:
     lead_in = int(whole.follows[own.start])
     series = whole.select(np.arange(own.start - lead_in, own.stop))
     sketches = [Sketch()] * len(series.channels)
@@ -89,6 +109,7 @@ def _measure_stretch(whole: Series, own: range, area: np.ndarray, options: Sketc
     # Per range of members: the step before, as (1, member, channel, y, x), and its thumbnails.
     last: dict[range, np.ndarray] = {}
     last_small: dict[range, np.ndarray] = {}
+    taken: list[list[Any]] = [[] for _ in riders]
     with closing(read_slabs(series, slabs(series), 1)) as read:
         for values, (steps, members) in zip(read, slabs(series), strict=True):
             here = slice(steps.start, steps.stop), slice(members.start, members.stop)
@@ -107,6 +128,9 @@ def _measure_stretch(whole: Series, own: range, area: np.ndarray, options: Sketc
                         note_changes(traces[here][part, :, c], wanted, moments.by_frame)
                         sketches[c] += sketch_changes(moments)
             last[members] = values[-1:]
+            new = range(max(steps.start, lead_in), steps.stop)
+            for rider, own_parts in zip(riders, taken, strict=True):
+                own_parts += rider.take(series, new, members, values[-len(new) :]) if new else []
             if thumbnails:
                 small = thumbnails.of(values)
                 misfits = thumbnails.misfits(
@@ -114,7 +138,7 @@ def _measure_stretch(whole: Series, own: range, area: np.ndarray, options: Sketc
                 )
                 traces[here]["misfits"] = np.where(changed[here][..., None, None], misfits, np.nan)
                 last_small[members] = small[-1:]
-    return Measured(sketches, traces[lead_in:] if options.traces else traces[:0])
+    return Measured(sketches, traces[lead_in:] if options.traces else traces[:0]), taken
 
 
 def _frames(values: np.ndarray, channel: int, wanted: np.ndarray) -> np.ndarray:

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gridshard import native
 from gridshard.errors import GridshardError
+from gridshard.native.patches import UncutPatches
 
 CONSTANTS = {
     "none": (),
@@ -16,6 +18,7 @@ CONSTANTS = {
     "log_positive": ("epsilon",),
     "constant": ("value",),  # replaces any fitted method for a channel that never varies
 }
+_IN_THE_KERNEL = {"none": 0, "zscore": 1, "minmax": 1, "log1p": 2, "log_positive": 3, "constant": 4}
 
 
 @dataclass(frozen=True)
@@ -62,23 +65,25 @@ def from_json(content: Any) -> Normalization:
 
 def squash(z: np.ndarray) -> np.ndarray:
     """Return `sign(z) * log1p(abs(z))`."""
-    result = _log1p(np.abs(z))
-    # Setting the sign bits directly is several times as fast as `np.copysign`.
-    bits = np.dtype(f"u{z.itemsize}")
-    result.view(bits)[...] |= z.view(bits) & bits.type(1 << 8 * z.itemsize - 1)
-    return result
+    return np.copysign(_log1p(np.abs(z)), z)
 
 
 def _log1p(values: np.ndarray) -> np.ndarray:
-    """Compute log1p in place.
+    """Of values that are not negative. In float32 it is the twin of `log_of_one_plus` in patches.c.
 
-    Without AVX-512, NumPy vectorizes `log` but not `log1p`, which is 6x as slow.
+    NumPy's own rounds differently from one CPU to another.
     """
-    rounded = values + 1
-    values -= rounded - 1  # what the addition lost; the logarithm's slope puts it back
-    values /= rounded
-    values += np.log(rounded, out=rounded)
-    return values
+    if values.dtype != np.float32:
+        return np.log1p(values)
+    total = values + 1
+    lost = (values - (total - 1)) / total  # what the addition rounded away, times the logarithm's slope
+    # The total is a power of two, times a rest between the roots of 1/2 and of 2.
+    power = (total.view(np.int32) - np.float32(0.5**0.5).view(np.int32)) >> 23
+    rest = (total.view(np.int32) - (power << 23)).view(np.float32)
+    ratio = (rest - 1) / (rest + 1)  # log(rest) is 2 * atanh(ratio), whose series is short
+    square = ratio * ratio
+    series = square * (2 / 3 + square * (2 / 5 + square * (2 / 7 + square * (2 / 9))))
+    return power.astype(np.float32) * np.float32(np.log(2)) + (2 * ratio + (ratio * series + lost))
 
 
 class Normalizer:
@@ -93,23 +98,45 @@ class Normalizer:
                 for key in CONSTANTS[method]
             }
             self._groups.append((channels, _Method(method, constants)))
+        self._for_kernel: np.ndarray | None = None
+        if all(method.is_float32 for _, method in self._groups):
+            self._for_kernel = np.zeros((len(scalings), 6), np.float32)
+            for channels, each in self._groups:
+                self._for_kernel[channels] = each.for_kernel()
 
-    def forward(self, values: np.ndarray) -> np.ndarray:
-        """Normalize float32 values into float32. The result for a non-finite value is undefined."""
-        try:
-            with np.errstate(over="raise", invalid="ignore"):
-                if len(self._groups) == 1:
-                    return self._groups[0][1].forward(values).astype(np.float32, copy=False)
-                result = np.empty(values.shape, np.float32)
-                for channels, method in self._groups:
-                    result[..., channels, :, :] = method.forward(values[..., channels, :, :])
-                return result
-        except FloatingPointError:
+    def forward(
+        self, values: np.ndarray | UncutPatches, out: np.ndarray | None = None, mask: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Normalize float32 values into float32. A missing one becomes NaN.
+
+        With a uint8 `mask` it becomes 0, as does the mask there. Both that and `out` may lie in memory with
+        the channel last.
+        """
+        out = np.empty(values.shape, np.float32) if out is None else out
+        if native.kernels and self._for_kernel is not None:
+            patches = values if isinstance(values, UncutPatches) else UncutPatches.of(values)
+            overflowed = patches.write(self._for_kernel, out, mask)
+        else:
+            overflowed = self._forward_with_numpy(np.asarray(values), out, mask)
+        if overflowed:
+            sizes = np.abs(np.asarray(values))
             raise GridshardError(
-                f"values up to {np.abs(values[np.isfinite(values)]).max():g} overflow "
-                "float32 once normalized. "
+                f"values up to {sizes[np.isfinite(sizes)].max():g} overflow float32 once normalized. "
                 "Look for a fill value that the file does not declare, or check the given constants."
-            ) from None
+            )
+        return out
+
+    def _forward_with_numpy(self, values: np.ndarray, out: np.ndarray, mask: np.ndarray | None) -> bool:
+        with np.errstate(all="ignore"):
+            for channels, method in self._groups:
+                own = np.s_[..., channels if len(self._groups) > 1 else slice(None), :, :]
+                out[own] = method.forward(values[own])
+        valid = np.isfinite(values)
+        overflowed = (valid > np.isfinite(out)).any()
+        out[~valid] = np.nan if mask is None else 0
+        if mask is not None:
+            mask[...] = valid
+        return bool(overflowed)
 
     def inverse(self, values: np.ndarray) -> np.ndarray:
         result = np.empty(values.shape, np.float32)
@@ -135,7 +162,8 @@ class _Method:
         if name == "minmax":
             self.scale = constants["max"] - constants["min"]
         moderate = (self.scale > 1e-25) & (self.scale < 1e25) & (np.abs(self.shift) < 1e25)
-        dtype = np.float32 if moderate.all() else np.float64
+        self.is_float32 = bool(moderate.all())
+        dtype = np.float32 if self.is_float32 else np.float64
         # Float32 alone would miss a mean of 1e5 by 0.004, so the remainder is subtracted too.
         self._rounded_shift = self.shift.astype(dtype)
         # Round the remainder to a billionth of the scale: the mean's last digits vary with the block size,
@@ -147,6 +175,12 @@ class _Method:
             constants[key].astype(dtype) for key in ("mean_log1p", "std_log1p") if key in constants
         ]
 
+    def for_kernel(self) -> np.ndarray:
+        """A row for each channel, as `Scaling` in patches.c."""
+        first = _IN_THE_KERNEL[self._name], self._rounded_shift, self._shift_remainder, self._divisor
+        columns = np.broadcast_arrays(*first, *(self._log1p_moments or (0, 1)))
+        return np.stack(columns, -1).reshape(-1, 6)
+
     def forward(self, values: np.ndarray) -> np.ndarray:
         if self._name == "none":
             return values
@@ -156,7 +190,7 @@ class _Method:
         result -= self._shift_remainder
         result /= self._divisor
         if self._name == "log_positive":
-            return _log1p(np.maximum(result, 0, out=result))
+            return _log1p(np.where(result <= 0, 0, result))
         if self._name == "log1p":
             result = squash(result)
             result -= self._log1p_moments[0]

@@ -9,13 +9,14 @@ import numpy as np
 from gridshard.config.datasets import Pairs, Superres
 from gridshard.errors import GridshardError
 from gridshard.records.example import encode_examples
-from gridshard.records.shards import copy_records, nth_part, stored_order
-from gridshard.records.spool import write_spool
+from gridshard.records.shards import nth_part, stored_order, write_records
+from gridshard.records.spool import spooled_records, write_spool
+from gridshard.sampling.encoder import Encoding
 from gridshard.sampling.features import Cells, as_batch
 from gridshard.sampling.kinds import kind_named
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import make_blocks, make_plan
-from gridshard.sampling.sampler import Encoding, Sampler
+from gridshard.sampling.sampler import Sampler
 from gridshard.sampling.schema import check_record_size, dataset_schema, record_bytes
 from gridshard.sampling.splits import SplitSource
 from gridshard.threads import usable_cores
@@ -77,7 +78,6 @@ def write_shards(
         by_step = order.reshape(len(anchors.steps), -1)
         for n, path in enumerate(paths):
             own = by_step[nth_part(len(by_step), n, len(paths))].ravel()
-            copy_records(
-                path, spools, np.searchsorted(ends, own, side="right"), rows[own], dataset.compression
-            )
+            records = spooled_records(spools, np.searchsorted(ends, own, side="right"), rows[own])
+            write_records(path, records, len(own), dataset.compression)
     return len(anchors.steps)

@@ -198,4 +198,4 @@ class _StoreFrames:
         self.step: float = described.step_seconds or 1
 
     def read(self, steps: np.ndarray, channels: np.ndarray, view: bool) -> np.ndarray:
-        return self._store.cut(np.pad(steps[:, None], ((0, 0), (0, 3))), channels, self._grid)
+        return np.asarray(self._store.cut(np.pad(steps[:, None], ((0, 0), (0, 3))), channels, self._grid))

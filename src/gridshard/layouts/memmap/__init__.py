@@ -14,7 +14,7 @@ from gridshard.layouts.memmap.samples import MemmapSamples
 from gridshard.records.entries import load_array, write_array
 from gridshard.remote.path import Location
 from gridshard.sampling.plan import frame_tables, used_steps
-from gridshard.sampling.recipe import Feature, Recipe
+from gridshard.sampling.recipe import Feature
 
 
 @dataclass(frozen=True)
@@ -29,9 +29,10 @@ class MemmapLayout(Layout):
     def compression(self, config: AnyKind) -> str:
         return "none"
 
-    def format_version(self, recipe: Recipe) -> int:
+    def format_version(self, dataset: DatasetToBuild) -> int:
+        recipe = dataset.schema.recipe
         cuts_anew = any(field.difference or field.coarsening != (1, 1) for field in recipe.fields)
-        return 2 if cuts_anew or recipe.importance else 1
+        return 2 if cuts_anew or recipe.importance or dataset.config.precision == 16 else 1
 
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         recipe, total = dataset.schema.recipe, 0
@@ -48,7 +49,7 @@ class MemmapLayout(Layout):
     def write(
         self, task: TableTask, split: str, kept: KeptSamples, staging: Staging, threads: int
     ) -> SplitFiles:
-        plan = kept.rows[kept.order]
+        plan = kept.rows(slice(None)).table
         plan["anchor"] = np.searchsorted(task.index, plan["index"])  # each block had counted its own
         frames = {
             name: write_array(staging.folder, f"index/{split}.frames-{n}.npy", table)

@@ -49,9 +49,7 @@ class MemmapSamples(StoredSamples):
     def fill_rows(self, positions: np.ndarray, batch: Batch, rows: np.ndarray) -> None:
         self.cut(self.plan[positions], batch, is_stored=True, into=rows)
 
-    def cut(
-        self, plan: np.ndarray, batch: Batch, is_stored: bool, into: np.ndarray | slice = np.s_[:]
-    ) -> None:
+    def cut(self, plan: np.ndarray, batch: Batch, is_stored: bool, into: np.ndarray | None = None) -> None:
         """Make the samples of these lines. Stored ones are known to hold no forbidden missing value."""
         raw = {}
         for field in self._recipe.fields:
@@ -64,14 +62,14 @@ class MemmapSamples(StoredSamples):
             patches = self._stores[field.source].cut(
                 places.reshape(-1, 4), self._channels[field.name], field.size
             )
-            if not is_stored and field.missing == "error" and not np.isfinite(patches).all():
+            if not is_stored and field.missing == "error" and not np.isfinite(np.asarray(patches)).all():
                 raise GridshardError(
                     f"a redrawn patch of '{field.name}' holds a missing value. "
                     f"Give the source '{field.source}' `missing: fill`, or open the dataset without `redraw`."
                 )
             raw[field.name] = patches.reshape(*frames.shape[:2], *patches.shape[1:])
-        for name, values in self._builder.features(plan, raw).items():
-            batch[name][into] = values
+        for name, values in self._builder.features(plan, raw, batch if into is None else None).items():
+            batch[name][np.s_[:] if into is None else into] = values  # NumPy skips a copy onto itself
 
 
 def _feature_builder(folder: Location, manifest: Manifest, split: str) -> FeatureBuilder:

@@ -6,11 +6,14 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
+from gridshard import native
 from gridshard.errors import GridshardError
-from gridshard.layouts.manifest import Manifest
+from gridshard.layouts.manifest import Manifest, StoreOutline
 from gridshard.layouts.samples import most_open_files
+from gridshard.native.patches import PLANE, UncutPatches
 from gridshard.records.blocks import BlockEntry, map_block
 from gridshard.records.entries import check_size, damaged, load_array
+from gridshard.records.quantize import dequantize, low_and_step
 from gridshard.remote.path import Location
 from gridshard.sampling.patches import cut_patch
 from gridshard.sources.indexing import as_index
@@ -39,40 +42,80 @@ class Blocks:
 class StoreReader(Blocks):
     def __init__(self, folder: Path, manifest: Manifest, source: str) -> None:
         super().__init__(folder, manifest, source)
-        store, grid = manifest.stores[source], manifest.sources[source].grid
-        self._blocks = [_BlockFile(folder, entry, grid, store.band_rows) for entry in store.blocks]
+        store, self._grid = manifest.stores[source], manifest.sources[source].grid
+        self._blocks = [_BlockFile(folder, entry, self._grid, store) for entry in store.blocks]
+        self._item_bytes = store.precision // 8
 
-    def cut(self, places: np.ndarray, channels: np.ndarray, size: tuple[int, int]) -> np.ndarray:
-        """(place, channel, y, x) patches. `places` is (place, 4): step, member, row and column."""
+    def cut(
+        self, places: np.ndarray, channels: np.ndarray, size: tuple[int, int]
+    ) -> np.ndarray | UncutPatches:
+        """(place, channel, y, x) patches. `places` is (place, 4): step, member, row and column.
+
+        With the compiled kernels they are only checked and located, and are cut as they are normalized.
+        """
         numbers, within = self.holding(places[:, 0])
-        patches = np.empty((len(places), len(channels), *size), np.float32)
         mapped = {number: self._blocks[number].mapped() for number in set(numbers.tolist())}
-        index = as_index(channels)
-        for patch, number, step, (member, row, col) in zip(
-            patches, numbers.tolist(), within.tolist(), places[:, 1:].tolist(), strict=True
+        frames, ranges = [], []
+        for number, step, (member, row, _) in zip(
+            numbers.tolist(), within.tolist(), places[:, 1:].tolist(), strict=True
         ):
-            frame = mapped[number][step, member]
+            frames.append(frame := mapped[number][step, member])
             if (block := self._blocks[number]).unchecked:
                 block.check(frame, step, member, channels, row, row + size[0])
-            patch[:] = cut_patch(frame, row, col, size)[index]
-        return patches
+            if block.ranges is not None:
+                ranges.append(block.ranges[step, member])
+        own_ranges = np.array(ranges)[:, channels] if ranges else None
+        if native.kernels:
+            return self._located(frames, places[:, 2], places[:, 3], channels, size, own_ranges)
+        index, corners = as_index(channels), places[:, 2:].tolist()
+        patches = np.array(
+            [
+                cut_patch(frame, row, col, size)[index]
+                for frame, (row, col) in zip(frames, corners, strict=True)
+            ]
+        )
+        return patches if own_ranges is None else dequantize(patches, own_ranges)
+
+    def _located(
+        self,
+        frames: list[np.ndarray],
+        rows: np.ndarray,
+        cols: np.ndarray,
+        channels: np.ndarray,
+        size: tuple[int, int],
+        ranges: np.ndarray | None,
+    ) -> UncutPatches:
+        ny, nx = self._grid
+        # C reads wherever it is told to.
+        assert min(rows.min(), cols.min(), channels.min()) >= 0 and channels.max() < len(frames[0])
+        assert rows.max() + size[0] <= ny and cols.max() < nx and size[1] <= nx
+        starts = np.array([each.ctypes.data for each in frames])[:, None]
+        planes = np.zeros((len(frames), len(channels)), PLANE)
+        planes["address"] = starts + (channels * ny + rows[:, None]) * (nx * self._item_bytes)
+        planes["col"] = cols[:, None]
+        if ranges is not None:
+            planes["low"], planes["step"] = low_and_step(ranges)
+        return UncutPatches(planes, size, nx, self._item_bytes, frames)
 
 
 class _BlockFile:
-    def __init__(self, folder: Path, entry: BlockEntry, grid: tuple[int, int], band_rows: int) -> None:
-        self._folder, self._entry, self._grid, self._rows = folder, entry, grid, band_rows
-        self._path = folder / entry.file
+    def __init__(self, folder: Path, entry: BlockEntry, grid: tuple[int, int], store: StoreOutline) -> None:
+        self._folder, self._entry, self._grid = folder, entry, grid
+        self._path, self._rows, self._precision = folder / entry.file, store.band_rows, store.precision
         self._identity: tuple[int, int] | None = None
         self.unchecked = True
+        self.ranges: np.ndarray | None = None  # at 16 bits: (time, member, channel, 2)
 
     def mapped(self) -> np.ndarray:
         """Checks the file's size each time: reading a map of a shortened file would kill the process."""
         identity = check_size(self._path, self._entry)
         if identity != self._identity:
             self._checksums = load_array(self._folder, self._entry.bands)
+            self.ranges = load_array(self._folder, self._entry.ranges) if self._entry.ranges else None
             self._checked = np.zeros(self._checksums.shape, bool)  # (time, member, channel, band)
             self._left, self.unchecked, self._identity = self._checked.size, True, identity
-        return _mapped(self._path, identity, self._entry.bytes, (*self._checked.shape[:3], *self._grid))
+        shape = (*self._checked.shape[:3], *self._grid)
+        return _mapped(self._path, identity, self._entry.bytes, shape, self._precision)
 
     def check(
         self, frame: np.ndarray, step: int, member: int, channels: np.ndarray, top: int, end: int
@@ -93,5 +136,7 @@ class _BlockFile:
 
 
 @functools.lru_cache(maxsize=most_open_files())  # each map holds a file open
-def _mapped(path: Path, identity: tuple[int, int], size: int, shape: tuple[int, ...]) -> np.ndarray:
-    return map_block(path, size, shape)
+def _mapped(
+    path: Path, identity: tuple[int, int], size: int, shape: tuple[int, ...], precision: int
+) -> np.ndarray:
+    return map_block(path, size, shape, precision)

@@ -4,11 +4,8 @@ from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 
-import numpy as np
-
 from gridshard import limits
 from gridshard.config.datasets import AnyKind
-from gridshard.digest import digest
 from gridshard.errors import warn
 from gridshard.layouts.first_offsets import FirstOffsets
 from gridshard.layouts.layout import DatasetToBuild, JobPlanner, KeptSamples, Layout, SampleCount, Staging
@@ -20,13 +17,14 @@ from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.records.entries import load_array
 from gridshard.records.shards import DEFAULT_SHARD_BYTES, ShardEntry, nth_part, shard_name, write_shard
 from gridshard.remote.path import Location
-from gridshard.sampling.recipe import Feature, Recipe
+from gridshard.sampling.recipe import Feature
 from gridshard.sampling.schema import check_record_size, record_bytes
 from gridshard.threads import ordered_map
 from gridshard.units import size_text
 
 _MOST_JOBS = 64  # per split, since each of them reads the table of every spool
 _BLOCKS_PER_JOB = 4  # copying records is several times as fast as sampling them
+_ENCODED_PER_JOB = 20_000  # small records are encoded under the GIL, so they need jobs and not threads
 _BLOATED = 4  # times the size of the input, past which memmap is worth a word
 
 
@@ -44,18 +42,21 @@ class TFRecordLayout(Layout):
     def compression(self, config: AnyKind) -> str:
         return config.compression
 
-    def format_version(self, recipe: Recipe) -> int:
-        return 1
+    def format_version(self, dataset: DatasetToBuild) -> int:
+        return 2 if dataset.config.precision == 16 else 1
 
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         config, total = dataset.config, 0
         for split, outline in dataset.splits.items():
             record = record_bytes(dataset.schema.features, outline.members or 1)
             check_record_size(record)
-            planner.add_records(split, record, deflate=config.compression != "none")
             size = outline.planned * record
             shards = config.shards or -(-size // DEFAULT_SHARD_BYTES)
-            jobs = min(-(-size // (_BLOCKS_PER_JOB * dataset.block_size)), shards, _MOST_JOBS)
+            encodes = planner.add_records(split, record, config.compression != "none", shards)
+            jobs = -(-size // (_BLOCKS_PER_JOB * dataset.block_size))
+            if encodes:
+                jobs = max(-(-size // dataset.block_size), -(-outline.planned // _ENCODED_PER_JOB))
+            jobs = min(jobs, shards, _MOST_JOBS)
             for number in range(jobs):
                 task = ShardTask(config.compression, config.shards, number, jobs)
                 planner.add_shard(split, task, record, jobs)
@@ -66,21 +67,34 @@ class TFRecordLayout(Layout):
     def write(
         self, task: ShardTask, split: str, kept: KeptSamples, staging: Staging, threads: int
     ) -> SplitFiles:
-        by_size = -(-int(kept.rows["framed"].sum()) // DEFAULT_SHARD_BYTES)
-        count = task.shards or min(by_size, len(kept.rows), limits.SHARDS)
+        size = kept.framed_bytes()
+        count = task.shards or min(-(-size // DEFAULT_SHARD_BYTES), len(kept), limits.SHARDS)
+        parts = {
+            n: nth_part(len(kept), n, count) for n in range(count)[nth_part(count, task.number, task.jobs)]
+        }
+        if not parts:
+            return SplitFiles(shards=[])
+        start, end = parts[min(parts)].start, parts[max(parts)].stop
+        # Even a job whose shards are all empty takes a row, to learn the rows' form.
+        rows = kept.rows(slice(min(start, len(kept) - 1), end))
+        at_once = threads if len(parts) % threads == 0 or len(parts) > 2 * threads else 1
 
         def write_one(number: int) -> ShardEntry:
-            name, own = shard_name(split, number, count), kept.order[nth_part(len(kept.rows), number, count)]
-            rows, spool_numbers = kept.rows[own], np.searchsorted(kept.ends, own, side="right")
-            # A forced run may have spooled other records for the same job, so go by their checksums.
+            name, own = (
+                shard_name(split, number, count),
+                rows[parts[number].start - start : parts[number].stop - start],
+            )
+            records = kept.records(own, threads // at_once)
+            # A forced run may have spooled other values for the same job, so go by their checksums.
             return staging.write_once(
                 name,
-                digest(rows["check"]),
-                lambda: write_shard(staging.folder, name, kept.spools, spool_numbers, rows, task.compression),
+                kept.content_digest(own),
+                lambda: write_shard(
+                    staging.folder, name, records, len(own.table), task.compression, size // count
+                ),
             )
 
-        numbers = range(count)[nth_part(count, task.number, task.jobs)]
-        return SplitFiles(shards=list(ordered_map(write_one, numbers, threads, count)))
+        return SplitFiles(shards=list(ordered_map(write_one, parts, at_once, count)))
 
     def counts(self, folder: Path, split: Split) -> Iterator[SampleCount]:
         for shard in split.shards:

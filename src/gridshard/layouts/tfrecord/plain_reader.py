@@ -14,7 +14,8 @@ def plain_reader_lines(folder: Path, manifest: Manifest) -> list[str]:
         stored = "[], tf.string" if each.encoding == "bytes" else f"{shape}, tf.{each.dtype}"
         spec.append(f"    {name!r}: tf.io.FixedLenFeature({stored}),")
         if each.encoding == "bytes":
-            raw = f"tf.io.decode_raw(batch[{name!r}], tf.{each.dtype})"
+            raw = f"tf.io.decode_raw(batch[{name!r}], tf.{each.stored_dtype or each.dtype})"
+            raw = f"tf.cast({raw}, tf.{each.dtype})" if each.stored_dtype else raw
             decoding.append(f"    batch[{name!r}] = tf.reshape({raw}, {[-1, *shape]})")
     codec = "" if manifest.compression == "none" else manifest.compression.upper()
     pattern = f"{glob.escape(str(folder / split))}.?????-of-?????.tfrecords"

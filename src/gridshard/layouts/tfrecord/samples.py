@@ -27,7 +27,7 @@ class TFRecordSamples(StoredSamples):
         self._shards = shards = manifest.splits[split].shards
         self._deflated = deflated = manifest.compression != "none"
         self.threaded_bytes = 0 if native.kernels else 4_000 if deflated else 64_000
-        self._encodings = {name: feature.encoding for name, feature in self.features.items()}
+        self._encodings = {name: feature.stored_encoding for name, feature in self.features.items()}
         self._paths = [str(folder / shard.file) for shard in shards]
         self._ends = np.cumsum([shard.records for shard in shards])
         # A shard's part is filled in, and takes up memory, when that shard is first read.

@@ -1,4 +1,4 @@
-"""One module per dataset kind. Each has the three functions of `Kind`."""
+"""One module per dataset kind. Each has what `Kind` lists."""
 
 import importlib
 from collections.abc import Mapping, Sequence
@@ -12,6 +12,9 @@ from gridshard.sampling.splits import SplitSource
 
 class Kind(Protocol):
     """The functions of a kind's module. `sources` come in the order of the config model's `source_names`."""
+
+    # Whether each field's cells become the feature of its name, with at most the channel moved to the end.
+    FIELDS_ARE_FEATURES: bool
 
     def schema(self, config: Any, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
         """The fields and features. Refuses a config that does not fit the sources."""

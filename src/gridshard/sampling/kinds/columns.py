@@ -10,6 +10,7 @@ from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Field, Re
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Channel
 
+FIELDS_ARE_FEATURES = False
 _COORDINATES = ("lat", "lon")
 
 

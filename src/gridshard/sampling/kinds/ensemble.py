@@ -14,6 +14,8 @@ from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Channel
 from gridshard.units import duration_text, same_units
 
+FIELDS_ARE_FEATURES = True
+
 
 def schema(config: Ensemble, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
     forecast, truth = sources

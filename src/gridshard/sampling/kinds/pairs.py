@@ -10,6 +10,8 @@ from gridshard.sampling.kinds.shared import channels_last, whole_source
 from gridshard.sampling.recipe import FLOAT, INTEGER, Anchors, Feature, FeatureValues, Recipe, SampleSchema
 from gridshard.sampling.splits import SplitSource
 
+FIELDS_ARE_FEATURES = True
+
 
 def schema(config: Pairs, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
     first = whole_source("patch1", sources[0], config.patch, missing)

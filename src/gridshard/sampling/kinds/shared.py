@@ -19,6 +19,6 @@ def whole_source(
 def channels_last(values: np.ndarray) -> np.ndarray:
     """Turn (sample, channel, y, x) into contiguous (sample, y, x, channel)."""
     # NumPy's own copy loops innermost over the channels, which is slow when they are few.
-    if values.shape[1] <= 8:
+    if values.shape[1] <= 8 and not values.transpose(0, 2, 3, 1).flags.c_contiguous:
         return np.stack(list(values.swapaxes(0, 1)), -1)
     return np.ascontiguousarray(values.transpose(0, 2, 3, 1))

@@ -9,6 +9,8 @@ from gridshard.sampling.kinds.shared import channels_last, whole_source
 from gridshard.sampling.recipe import INTEGER, Anchors, Feature, FeatureValues, Recipe, SampleSchema
 from gridshard.sampling.splits import SplitSource
 
+FIELDS_ARE_FEATURES = False
+
 
 def schema(config: Superres, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
     sources[0].series.grid.check_has_rows("`superres`")

@@ -16,6 +16,8 @@ from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Field, Re
 from gridshard.sampling.splits import SplitSource
 from gridshard.units import duration_text
 
+FIELDS_ARE_FEATURES = True
+
 
 def schema(config: Windows, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
     first = sources[0]

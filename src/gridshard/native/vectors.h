@@ -1,0 +1,32 @@
+/* What the C files share. */
+
+#include <math.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <string.h>
+
+/* Such a function is compiled for each instruction set, and the loader picks the best that the CPU has. */
+#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
+#define VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
+#else
+#define VECTORIZED
+#endif
+#define INLINED static inline __attribute__((always_inline))
+
+enum { ZERO_CODE = 65534, MISSING_CODE = 65535 }; /* see records/quantize.py */
+
+INLINED uint32_t bits_of(float value) {
+    uint32_t bits;
+    memcpy(&bits, &value, 4);
+    return bits;
+}
+
+INLINED float float_of(uint32_t bits) {
+    float value;
+    memcpy(&value, &bits, 4);
+    return value;
+}
+
+INLINED int is_missing(float value) { return !(fabsf(value) < INFINITY); }
+
+void from_float16(const uint8_t *halves, size_t count, float *values);

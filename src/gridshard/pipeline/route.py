@@ -1,0 +1,52 @@
+"""Whether a split's samples are spooled as patches, or as finished records.
+
+Patches need no constants. So they can be cut during the statistics pass, and serve any normalization. But
+they are neither compressed nor reduced, and only the few `shard` jobs share the work of encoding them.
+"""
+
+from collections import Counter
+
+from gridshard.layouts.layout import DatasetToBuild
+from gridshard.pipeline.riders import MOST_CUTS
+from gridshard.sampling.plan import used_channels, used_steps
+from gridshard.stats.measure import channel_groups
+
+_MOST_CUTS_PER_SHARD = 200_000
+
+
+def cuts_per_source(dataset: DatasetToBuild, split: str) -> tuple[Counter[str], Counter[str]]:
+    """How many patches a split takes from each source, and their bytes."""
+    outline, counts, sizes = dataset.splits[split], Counter[str](), Counter[str]()
+    for field in dataset.schema.recipe.fields:
+        count = outline.planned * ((outline.members or 1) if field.all_members else field.slots)
+        counts[field.source] += count
+        sizes[field.source] += count * field.nbytes
+    return counts, sizes
+
+
+def spools_patches(dataset: DatasetToBuild, split: str, record_bytes: int, shards: int) -> bool:
+    recipe, (counts, sizes) = dataset.schema.recipe.of_split(split), cuts_per_source(dataset, split)
+    # `keep` and `importance` may drop nearly all the patches that were spooled.
+    if recipe.selects_by_value or counts.total() > _MOST_CUTS_PER_SHARD * shards:
+        return False
+    decoded = on_disk = writes = 0
+    for name, source in dataset.sources.items():
+        steps = used_steps(recipe, name, dataset.anchors[split].slot_steps)
+        series = source.series.with_channels(used_channels(recipe, source)).select(steps)
+        decoded += int(series.present.sum()) * series.decoded_frame_bytes
+        on_disk += sum(file.size for file in series.input_files())
+        writes += counts[name] * len(channel_groups(series))
+    # Patches are written and read once. Records are too, after the input has been read again.
+    is_cheaper = 2 * sizes.total() <= decoded + 2 * dataset.splits[split].planned * record_bytes
+    blocks = -(-decoded // dataset.block_size)
+    return is_cheaper and sizes.total() <= min(decoded, on_disk) and writes <= MOST_CUTS * blocks
+
+
+def may_ride(dataset: DatasetToBuild, split: str, source: str) -> bool:
+    """Whether the source's patches are few enough to be cut by the jobs that measure it."""
+    own = dataset.sources[source]
+    read = len(used_steps(dataset.schema.recipe, source, dataset.anchors[split].slot_steps))
+    return (
+        cuts_per_source(dataset, split)[1][source] <= read * own.series.decoded_step_bytes
+        and not own.series.constant
+    )
