@@ -11,7 +11,7 @@ import numpy as np
 
 from gridshard.audit.history import History, Stretch, runs_of
 
-_LEAST_STEPS = 5
+LEAST_STEPS = 5
 _MANY_STEPS = 16  # from so many on, their spread can be trusted
 _WIDE = 5  # a gap is so many times a frame's range
 _WIDE_IN_A_TAIL = 20  # and so many times the spread of a statistic that has a heavy tail
@@ -23,7 +23,7 @@ def find(history: History, jumps: Sequence[int]) -> Iterator[Stretch]:
     for first, end in itertools.pairwise([0, *jumps, len(history)]):
         usable = first + np.flatnonzero((history.sound & (history.count > 0))[first:end])
         steps = usable[history.varies[usable]] if history.varies[usable].any() else usable
-        if len(steps) < _LEAST_STEPS:
+        if len(steps) < LEAST_STEPS:
             continue
         frame_range = np.median((history.high - history.low)[steps])
         frame_std = np.median(history.std[steps])
@@ -60,7 +60,7 @@ def _beyond_a_gap(values: np.ndarray, is_intermittent: bool, wide: float, narrow
     A gap of `wide` is enough if it also exceeds the spread of the rest, and one of `narrow` if by far.
     """
     ascending, none = np.sort(values), np.zeros(len(values), bool)
-    if len(values) < _LEAST_STEPS:
+    if len(values) < LEAST_STEPS:
         return none
     low, middle, high = ascending[[len(values) // 10, len(values) // 2, (len(values) - 1) * 9 // 10]]
     gaps, spreads = np.diff(ascending), (ascending[:-1] - low).clip(0)
@@ -75,7 +75,7 @@ def _beyond_a_gap(values: np.ndarray, is_intermittent: bool, wide: float, narrow
         by_many = np.minimum(np.maximum(wide, 2 * spreads), np.maximum(narrow, 10 * spreads))
         by_few = np.minimum(np.maximum(wide, 10 * spreads), np.maximum(2 * narrow, 30 * spreads))
         needed = np.where(rest < _MANY_STEPS, by_few, by_many)
-    cuts = (gaps > needed) & (needed > 0) & (rest >= _LEAST_STEPS - 1)
+    cuts = (gaps > needed) & (needed > 0) & (rest >= LEAST_STEPS - 1)
     for n in np.flatnonzero(cuts & (rest >= len(values) / 2))[:50]:
         far = values > ascending[n]
         is_rare = far.mean() <= 0.25 and len(runs_of(far)) <= max(3, 0.01 * len(values))

@@ -10,7 +10,7 @@ from gridshard.audit.findings import Damage, alike, summary_line, time_of
 from gridshard.audit.history import runs_of
 from gridshard.audit.maps import Ground, Map, Scale, StoredArray
 from gridshard.audit.table import TraceTable
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, listing
 from gridshard.records.entries import ManifestModel
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Series
@@ -40,6 +40,7 @@ class Exhibit(ManifestModel):
 class Overview(ManifestModel):
     source: str
     grid: str
+    files: str
     calendar: str | None
     channels: int
     steps: int
@@ -93,6 +94,7 @@ def make_overview(source: SplitSource, table: TraceTable, damage: Sequence[Damag
     return Overview(
         source=source.name,
         grid=str(series.grid),
+        files=listing((each.path for each in series.input_files()), 2) or "no file",
         calendar=series.calendar,
         channels=len(series.channels),
         steps=len(series),
@@ -148,7 +150,7 @@ def _typical_maps(
             step = int(usable[np.argsort(spread[usable], kind="stable")[len(usable) * 9 // 10]])
             for frame in _frames(series, [step], member, channel):
                 own = series.channels[channel]
-                title = own.name if series.constant else f"{own.name}, {series.when(step)}"
+                title = own.name if series.constant else f"{own.name[:36]}, {series.when(step)}"
                 yield ground().map(frame, title, own.units, Scale.of([frame]))
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 from tqdm import tqdm
 
+from gridshard.audit.outlier import LEAST_STEPS
 from gridshard.audit.result import Audit, audit_source, joined
 from gridshard.audit.table import with_steps_before
 from gridshard.commands.progress import LOGGED_EVERY
@@ -61,9 +62,10 @@ def audit(files: Sequence[str], output: Path, as_json: bool, storage_options: Se
     elif audits:
         count, steps = len(whole.findings) + whole.unlisted, sum(map(len, readable))
         found = f"{count:,} finding{'s' * (count > 1)}" if count else "Nothing found"
+        caveat = ", which is too few to judge" * (steps < LEAST_STEPS)
         print(
             *audit_lines(whole.summary, "--json"),
-            f"{found} in {steps:,} steps. Pictures are in {output}",
+            f"{found} in {steps:,} step{'s' * (steps > 1)}{caveat}. Pictures are in {output}",
             sep="\n",
         )
     for problem in problems:

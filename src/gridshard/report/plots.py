@@ -34,7 +34,7 @@ _STYLE: dict[Any, Any] = {
     "axes.formatter.useoffset": False,
     "axes.formatter.limits": (-4, 6),
 }
-_MARGINS = 44, 70  # left of a map, and right of it with a colour bar
+_MARGINS = 44, 80  # left of a map, and right of it with a colour bar
 
 
 @dataclass(frozen=True)
@@ -112,7 +112,9 @@ def _draw_map(axes: Any, own: Map, wide: float, tall: float) -> None:
         size = np.clip(wide * tall / len(own.shades) / 3, 6, 40)
         axes.scatter(*own.dots, size, palette[own.shades] / 255, edgecolors=_INK, linewidths=0.2, zorder=3)
     if own.in_degrees:
-        axes.plot(*coastlines(own.extent), color="black", linewidth=0.5)
+        coasts = coastlines(own.extent)
+        axes.plot(*coasts, color="white", linewidth=1.3, alpha=0.35)  # or they would vanish on dark colours
+        axes.plot(*coasts, color="black", linewidth=0.5)
         axes.xaxis.set_major_formatter(lambda degrees, _: _compass(float(wrap_degrees(degrees)), "EW"))
         axes.yaxis.set_major_formatter(lambda degrees, _: _compass(degrees, "NS"))
     for axis, count in (axes.xaxis, wide / 55), (axes.yaxis, tall / 35):
@@ -162,6 +164,8 @@ def _draw_calendar(axes: Any, overview: Overview) -> None:
         _bars(axes, spans, (1.02, 0.06), SPLIT_COLOURS[n % len(SPLIT_COLOURS)], clip_on=False)
     _bars(axes, overview.gaps, (0, 1.08), "#c3c9d0", clip_on=False, zorder=1.5)
     ticks = round_times(*overview.period, overview.calendar)
+    last = overview.period[1] - 0.05 * np.ptp(overview.period)  # a later label would be cut off
+    ticks = {time: text for time, text in ticks.items() if time <= last} or ticks
     axes.set_xticks(list(ticks), list(ticks.values()))
     axes.yaxis.set_major_locator(MaxNLocator(3))
     axes.yaxis.set_major_formatter("{x:.6g}")
