@@ -17,7 +17,7 @@ import gridshard as library
 from gridshard.files import read_json
 from gridshard.threads import usable_cores
 
-FLOOR = "the floor"
+FLOOR, FIRST_BUILD = "the floor", "the first build"
 SHAPE = (2, 128, 1280, 2560)
 PAIRS = {
     "kind": "pairs",
@@ -78,8 +78,13 @@ def memmap(setting: Setting) -> Iterator[Row]:
         (folder / "copy").unlink(missing_ok=True)
         return measure(["dd", f"if={path}", "of=copy", "bs=16M"], folder)
 
-    ours, theirs, least = setting.alternate(
-        lambda: gridshard({"sources": {"s": {"files": path.name}}, "datasets": {"d": dataset}}, folder),
+    def built(precision: int) -> Cost:
+        datasets = {"d": dataset | {"precision": precision}}
+        return gridshard({"sources": {"s": {"files": path.name}}, "datasets": datasets}, folder)
+
+    full, half, theirs, least = setting.alternate(
+        lambda: built(32),
+        lambda: built(16),
         anemoi,
         copy,
         inputs=[path],
@@ -91,8 +96,9 @@ def memmap(setting: Setting) -> Iterator[Row]:
     _check_statistics(folder, made["channels"])
     total = np.abs(data.denormalize("x", data[5]["x"])).sum(dtype=float)
     assert made["steps"] == len(data) and math.isclose(made["total"], total, rel_tol=1e-5)
-    yield Row("3 GB of NetCDF to memmap, with statistics", "anemoi-datasets", ours, theirs)
-    yield Row("3 GB of NetCDF to memmap, with statistics", FLOOR, ours, least)
+    yield Row("3 GB of NetCDF to a 16-bit store, with statistics", "anemoi-datasets", half, theirs)
+    yield Row("3 GB of NetCDF to a 32-bit store, with statistics", "anemoi-datasets", full, theirs)
+    yield Row("3 GB of NetCDF to a 32-bit store, with statistics", FLOOR, full, least)
 
 
 def _pairs(setting: Setting, source: dict, work: str) -> Iterator[Row]:
@@ -111,13 +117,21 @@ def _pairs(setting: Setting, source: dict, work: str) -> Iterator[Row]:
         warm(folder / "input.hdf5")
         return program("atmodist", folder, setting.originals, "input.hdf5")
 
-    built, least, *theirs = setting.alternate(ours, floor, *[original] * bool(setting.originals))
+    def normalized_anew() -> Cost:
+        datasets = {"d": PAIRS | {"normalize": {"method": "zscore"}}}
+        cost = gridshard({"sources": {"s": source}, "datasets": datasets}, folder, clean=False)
+        gridshard({"sources": {"s": source}, "datasets": {"d": PAIRS}}, folder, clean=False)
+        return cost
+
+    programs = ours, floor, normalized_anew, *[original] * bool(setting.originals)
+    built, least, again, *theirs = setting.alternate(*programs)
     _check_pairs(sorted(folder.glob("results/datasets/d/*.tfrecords")), folder, 1e-5)
     for cost in theirs:
         # The original fits its constants in float32, so they agree with ours less closely.
         _check_pairs(sorted(folder.glob("original.*.tfrecords")), folder, 2e-2)
         yield Row(work, "atmodist_data_tool.py", built, cost)
     yield Row(work, FLOOR, built, least)
+    yield Row(f"{work}, with another normalization", FIRST_BUILD, again, built)
 
 
 def _check_statistics(folder: Path, theirs: dict) -> None:

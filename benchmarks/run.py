@@ -4,8 +4,10 @@ import argparse
 import tempfile
 from pathlib import Path
 
+import auditing
 import building
 import computing
+import precision
 import reach
 import reading
 import scaling
@@ -20,12 +22,16 @@ BENCHMARKS = [
     building.blosc,
     building.deflated,
     computing.transforms,
+    auditing.audit,
+    auditing.report,
+    auditing.million_steps,
     reach.fetched_bytes,
     reach.served_statistics,
     reach.mesh_weights,
     reading.shards,
     reading.patches,
     reading.nersc,
+    precision.sixteen_bits,
     wrappers.fewer_offsets,
     wrappers.mixture,
     scaling.more_steps,
@@ -33,12 +39,15 @@ BENCHMARKS = [
     scaling.more_files,
     scaling.more_cores,
     scaling.more_jobs,
+    scaling.more_samples,
     scaling.nothing_to_do,
     variants.release,
     variants.allocator,
     variants.warm_process,
     variants.paused_collector,
+    variants.hidden_clouds,
     variants.direct_writes,
+    variants.one_pass,
     variants.loader_turns,
 ]
 
@@ -63,7 +72,7 @@ def main() -> None:
                 has_peer = (
                     benchmark.__module__ in ("building", "reading") or benchmark is computing.transforms
                 )
-                charted += [row] * (has_peer and row.against != building.FLOOR)
+                charted += [row] * (has_peer and row.against not in (building.FLOOR, building.FIRST_BUILD))
     if arguments.chart:
         arguments.chart.write_text(chart(charted))
 

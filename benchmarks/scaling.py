@@ -112,6 +112,26 @@ def more_jobs(setting: Setting) -> Iterator[Row]:
     yield Row("the scheduler's CPU time for 258 jobs", "for 2,578 jobs", *costs)
 
 
+def more_samples(setting: Setting) -> Iterator[Row]:
+    """Each job runs by itself, and must stay within the memory that it would ask of Slurm."""
+    folder = setting.folder
+    write_netcdf(folder / "input.nc", (1, 20, 64, 128), deflate=False)
+
+    def built(millions: int, keys: dict) -> Cost:
+        shutil.rmtree(folder / "results", ignore_errors=True)
+        dataset = {"kind": "windows", "fields": {"x": {}}, "patch": [2, 2], "per_step": millions * 50_000}
+        (folder / "config.yaml").write_text(
+            yaml.safe_dump(config("input.nc", datasets={"d": dataset | keys}))
+        )
+        cost = program("job_memory", folder, "config.yaml")
+        print(f"{millions} million; per stage, the MB used and asked for: {cost.said}", file=sys.stderr)
+        assert all(used < asked for used, asked in cost.said.values())
+        return cost
+
+    for name, keys in ("one shard", {"shards": 1, "compression": "none"}), ("memmap", {"format": "memmap"}):
+        yield Row(f"a million samples, in {name}", "10 times the samples", built(1, keys), built(10, keys))
+
+
 def nothing_to_do(setting: Setting) -> Iterator[Row]:
     folder = setting.folder
     write_netcdf(folder / "input.nc", (2, 100, 128, 256), deflate=False)

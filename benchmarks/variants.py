@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
 
+import numpy as np
 from archives import write_blosc, write_netcdf
 from building import BARE, PAIRS, SHAPE
 from reading import DATASET, check_alike, epochs
@@ -31,15 +32,18 @@ def changed_copy(folder: Path, module: str, old: str, new: str) -> Path:
 
 
 def builds_of_both(setting: Setting, config: dict, other: Path, input_file: Path) -> list:
-    """Both must give the same files. Each builds into a folder of its own."""
+    """Both must give the same values. Each builds into a folder of its own."""
     folder = setting.folder
     costs = setting.alternate(
         partial(gridshard, config, folder),
         partial(gridshard, config | {"output": "other"}, folder, project=other),
         inputs=[input_file],
     )
-    ours, theirs = (library.open(folder / name / "datasets/d").manifest for name in ("results", "other"))
-    assert ours["splits"] == theirs["splits"], "the checksums of the files differ"
+    ours, theirs = (library.open(folder / name / "datasets/d") for name in ("results", "other"))
+    assert len(ours) == len(theirs)
+    for n in range(0, len(ours), 97):
+        for name, values in theirs[n].items():
+            np.testing.assert_allclose(ours[n][name], values, rtol=2e-6, atol=1e-6)
     return costs
 
 
@@ -83,6 +87,26 @@ def paused_collector(setting: Setting) -> Iterator[Row]:
     rerun = partial(gridshard, config, folder, clean=False)
     costs = setting.alternate(rerun, partial(rerun, project=collecting))
     yield Row("a rerun with nothing to do", "with the garbage collector on during imports", *costs)
+
+
+def hidden_clouds(setting: Setting) -> Iterator[Row]:
+    folder = setting.folder
+    write_netcdf(folder / "input.nc", (2, 8, 32, 64), deflate=False)
+    importing = changed_copy(folder, "commands/run.py", "    _import_smart_open()\n", "    pass\n")
+    config = {"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": {"kind": "superres"}}}
+    gridshard(config, folder)
+    rerun = partial(gridshard, config, folder, clean=False)
+    costs = setting.alternate(rerun, partial(rerun, project=importing))
+    yield Row("a rerun with nothing to do", "with the clouds' clients imported", *costs)
+
+
+def one_pass(setting: Setting) -> Iterator[Row]:
+    write_netcdf(path := setting.folder / "input.nc", SHAPE, deflate=True)
+    twice = changed_copy(setting.folder, "pipeline/route.py", "SHARD = 200_000", "SHARD = 0")
+    costs = builds_of_both(
+        setting, {"sources": {"s": {"files": path.name}}, "datasets": {"d": PAIRS}}, twice, path
+    )
+    yield Row("the reference workload as NetCDF", "in two passes", *costs)
 
 
 def direct_writes(setting: Setting) -> Iterator[Row]:

@@ -205,3 +205,10 @@ def test_what_cannot_be_stored_so():
     ):
         with refused("precision", words):
             build(config(dataset))
+
+
+def test_from_a_config_file():
+    write("a.nc", {"a": noise(4, 6, 12)})
+    Path("my.yaml").write_text("sources: {s: {files: a.nc}}\ndatasets: {d: {kind: superres, precision: 16}}")
+    build(Path("my.yaml"))
+    assert manifest()["features"]["data_LR"]["stored_dtype"] == "float16"

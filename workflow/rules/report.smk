@@ -18,8 +18,10 @@ rule report:
     localrule: True
     conda:
         ENVIRONMENT
+    threads: 2
     params:
         asked=asked_statistics_options,
         script=script("report"),
     shell:
-        "{params.script:q} {params.asked:q} -- {output.page:q} {output.figures:q} {input.manifests:q} 2> {log:q}"
+        "{params.script:q} {params.asked:q} --threads {threads}"
+        " -- {output.page:q} {output.figures:q} {input.manifests:q} 2> {log:q}"

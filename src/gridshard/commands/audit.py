@@ -19,7 +19,7 @@ from gridshard.errors import GridshardError
 from gridshard.files import write_bytes
 from gridshard.pipeline.own_files import REPORT_START, starts_with
 from gridshard.processes import keep_freed_memory
-from gridshard.report.page import render_page
+from gridshard.report.page import draw_sources, render_page
 from gridshard.report.text import audit_lines
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.files.copies import copy_slice, slice_of_copy, slices_to_copy
@@ -50,12 +50,8 @@ def audit(files: Sequence[str], output: Path, as_json: bool, storage_options: Se
             audits[name] = audit_source(source, _traces(series), Path(scratch))
     whole = joined(list(audits.values()))
     if audits:
-        page = render_page(
-            {},
-            {},
-            {name: (each.summary, each.overviews) for name, each in audits.items()},
-            digest(whole.summary),
-        )
+        shown = {name: (each.summary, each.overviews) for name, each in audits.items()}
+        page = render_page({}, {}, shown, draw_sources(shown), digest(whole.summary))
         write_bytes(output, page.encode(errors="replace"))
     if as_json:
         print(json.dumps(whole.to_json() | {"errors": problems}, indent=1))

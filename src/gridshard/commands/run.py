@@ -1,6 +1,7 @@
 """`gridshard run`. It imports the heavy modules late, so that the warm process can start first."""
 
 import gc
+import importlib
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
@@ -52,9 +53,21 @@ def open_workflow(
             from gridshard.commands.workflow import Workflow
 
             workflow = Workflow(config, options, overrides or {})
+            _import_smart_open()
         if runs_jobs_here(workflow.arguments):
             os.environ[WARM_SOCKET] = socket
         yield workflow
+
+
+def _import_smart_open() -> None:
+    """Snakemake reads Snakefiles through it. Ours are local, and the clouds' clients take half a second."""
+    hidden = [name for name in ("azure", "boto3", "google", "paramiko") if name not in sys.modules]
+    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
+    try:
+        importlib.import_module("smart_open")
+    finally:
+        for name in hidden:
+            del sys.modules[name]
 
 
 @contextmanager

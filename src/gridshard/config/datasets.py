@@ -15,6 +15,11 @@ Reduce = Literal["sum", "mean", "min", "max"]
 Align = Literal["exact", "past", "future"]
 
 
+def _as_number(value: Any) -> Any:
+    """A config's values are read as text."""
+    return int(value) if value in ("16", "32") else value
+
+
 class Common(Model):
     """The keys that every dataset has, whatever its kind."""
 
@@ -34,7 +39,7 @@ class Common(Model):
     """Number of shard files per split. Default: one per 256 MB of records before compression."""
     compression: Compression = "zlib"
     """How TFRecord shards are compressed."""
-    precision: Literal[16, 32] = 32
+    precision: Annotated[Literal[16, 32], BeforeValidator(_as_number)] = 32
     """Bits per stored value. 16 halves the size, and rounds the values. The loaders still give float32."""
     shuffle: bool = True
     """Whether to store the samples in random order. If false, they are in time order across the shards."""

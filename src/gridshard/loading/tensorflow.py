@@ -25,6 +25,7 @@ def to_tensorflow(samples: Samples, first: Epoch, prefetch: Prefetch, epochs: in
     options = tf.data.Options()
     if first.world_size > 1:  # a distribution strategy would divide this rank's share again
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
+    options.experimental_optimization.apply_default_optimizations = False  # they only delay the first batch
     options.autotune.enabled = False  # it would size its buffers by the machine's memory
     return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1).with_options(options)
 

@@ -1,9 +1,9 @@
 """`python launcher.py SCRIPT ARGUMENTS` runs a rule's script, in the warm process if there is one.
 
-It imports nothing heavy before it knows that it has to do the job itself.
+It imports nothing heavy, not even `json`, before it knows that it has to do the job itself.
 """
 
-import json
+import marshal
 import os
 import socket
 import sys
@@ -17,7 +17,7 @@ def main() -> None:
         try:
             connection.connect(os.environ[WARM_SOCKET])
             socket.send_fds(connection, [b"\n"], [0, 1, 2])
-            connection.sendall(json.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]).encode() + b"\n")
+            connection.sendall(marshal.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]))
         except (KeyError, OSError):
             pass
         else:

@@ -6,7 +6,7 @@ the launcher's input and output, gives it its exit status, and ends when the lau
 
 import gc
 import importlib
-import json
+import marshal
 import os
 import runpy
 import select
@@ -16,13 +16,17 @@ import sys
 import traceback
 from contextlib import suppress
 
+from gridshard.config.root import Config
+from gridshard.digest import code_digest
+from gridshard.layouts.describe import library_versions
+from gridshard.layouts.manifest import Manifest
 from gridshard.pipeline.scripts import run_script, script_path
 from gridshard.processes import end_after
 from gridshard.report.figures import templates
 
 _SCRIPTS = "catalog store fit moments merge normalize sample shard describe manifest report"
 _IMPORTED_ON_DEMAND = (
-    "layouts.memmap layouts.tfrecord sources.formats.hdf5 sources.formats.netcdf3 "
+    "layouts.memmap layouts.tfrecord sources.files.reader sources.formats.hdf5 sources.formats.netcdf3 "
     "transforms.derive transforms.reader transforms.regrid transforms.resample"
 )
 
@@ -49,6 +53,10 @@ def _import_everything() -> None:
         importlib.import_module(f"gridshard.{name}")
     for name in templates().list_templates():
         templates().get_template(name)
+    for model in Config, Manifest:  # pydantic would build their validators again in each fork
+        model.model_rebuild()
+    library_versions()
+    code_digest()
 
 
 def _do_job(connection: socket.socket, lifeline: int) -> int:
@@ -56,7 +64,7 @@ def _do_job(connection: socket.socket, lifeline: int) -> int:
     for own, theirs in enumerate(socket.recv_fds(connection, 1, 3)[1]):
         os.dup2(theirs, own)
         os.close(theirs)
-    command_line, folder, environment = json.loads(connection.makefile("rb").readline())
+    command_line, folder, environment = marshal.load(connection.makefile("rb"))
     end_after(lambda: select.select([connection.fileno(), lifeline], [], []))
     try:
         os.chdir(folder)

@@ -16,7 +16,7 @@ from isal import isal_zlib
 from gridshard.files import replacing
 from gridshard.records.direct import write_large
 from gridshard.records.entries import FileEntry, damaged, write_array
-from gridshard.records.quantize import quantize
+from gridshard.records.quantize import count_missing, quantize
 
 STORED_TYPES: dict[int, np.dtype[Any]] = {32: np.dtype("<f4"), 16: np.dtype("<u2")}  # by precision
 _BAND_BYTES = 2**16  # the size of a band: about how much a reader checks beyond the rows that it wants
@@ -57,11 +57,9 @@ def write_block(
                 ranges.extend(ends)
                 missing += absent
                 yield codes
-        elif (valid := np.isfinite(planes)).all():
-            yield from planes
         else:
-            missing += valid.size - int(np.count_nonzero(valid))
-            yield from np.where(valid, planes, np.float32(np.nan))
+            missing += (absent := count_missing(planes))
+            yield from np.where(np.isfinite(planes), planes, np.float32(np.nan)) if absent else planes
 
     def content() -> Iterator[bytes | memoryview]:
         nonlocal checksum

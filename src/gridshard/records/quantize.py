@@ -9,6 +9,13 @@ ZERO_CODE = 65534
 MISSING_CODE = 65535
 
 
+def count_missing(values: np.ndarray) -> int:
+    """Of contiguous float32 values."""
+    if native.kernels:
+        return native.kernels.finite_range(values, values.size, np.empty(2, np.float32))
+    return values.size - int(np.count_nonzero(np.isfinite(values)))
+
+
 def quantize(plane: np.ndarray) -> tuple[np.ndarray, tuple[float, float], int]:
     """Return the codes of contiguous float32 values, their range, and how many of them are missing."""
     if native.kernels:

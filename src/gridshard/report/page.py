@@ -27,22 +27,30 @@ _MOST_MAP_ROWS = 12
 Audits = Mapping[str, tuple[Sequence[str], Sequence[Overview]]]  # by source: its summary, and what to draw
 
 
+def draw_sources(audits: Audits) -> list[dict[str, Any]]:
+    # Two sources that are made from the same files may both have had those audited.
+    overviews = {(each.source, each.traced): each for _, own in audits.values() for each in own}.values()
+    return [_source_section(each, 1 / len(overviews)) for each in overviews]
+
+
 def render_page(
-    manifests: Mapping[Path, Manifest], figures: Mapping[Path, Mapping[str, str]], audits: Audits, build: str
+    manifests: Mapping[Path, Manifest],
+    figures: Mapping[Path, Mapping[str, str]],
+    audits: Audits,
+    drawn_sources: Sequence[Mapping[str, Any]],
+    build: str,
 ) -> str:
     """Return the report's HTML. `manifests` and `figures` are both keyed by the dataset's folder."""
     datasets = [_section(folder, manifests[folder]) | {"figures": own} for folder, own in figures.items()]
     warnings = [(f"source '{name}'", line) for name, (summary, _) in audits.items() for line in summary]
     warnings += [(f"dataset '{each.name}'", line) for each in manifests.values() for line in each.warnings]
-    # Two sources that are made from the same files may both have had those audited.
-    overviews = {(each.source, each.traced): each for _, own in audits.values() for each in own}.values()
     return (
         templates()
         .get_template("page.html")
         .render(
             title="gridshard datasets" if datasets else "gridshard audit",
             datasets=datasets,
-            sources=[_source_section(each, 1 / len(overviews)) for each in overviews],
+            sources=drawn_sources,
             warnings=warnings,
             build=build,
             version=gridshard.__version__,

@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
+from gridshard.records.quantize import count_missing
 from gridshard.records.spool import write_at
 from gridshard.sampling.patches import cut_patch
 from gridshard.sampling.plan import Block
@@ -59,11 +60,11 @@ class PatchWriter:
                 size = self._fields[field].size
                 for place, channels in stretches[field] if member in members else ():
                     frame = values[step, member - members.start]
-                    part = np.ascontiguousarray(cut_patch(frame, row, col, size)[channels], np.float32)
+                    part = np.require(cut_patch(frame, row, col, size)[channels], np.float32, ["C", "A"])
                     content, within = part.data.cast("B"), 4 * place * size[0] * size[1]
                     write_at(file.fileno(), content, offset + within)
                     written.append(
-                        (n, within, len(content), isal_zlib.crc32(content), not np.isfinite(part).all())
+                        (n, within, len(content), isal_zlib.crc32(content), count_missing(part) > 0)
                     )
         return written
 

@@ -24,7 +24,7 @@ from gridshard.units import size_text
 
 _MOST_JOBS = 64  # per split, since each of them reads the table of every spool
 _BLOCKS_PER_JOB = 4  # copying records is several times as fast as sampling them
-_ENCODED_PER_JOB = 20_000  # small records are encoded under the GIL, so they need jobs and not threads
+_ENCODED_PER_JOB = 20_000  # records
 _BLOATED = 4  # times the size of the input, past which memmap is worth a word
 
 
@@ -54,8 +54,8 @@ class TFRecordLayout(Layout):
             shards = config.shards or -(-size // DEFAULT_SHARD_BYTES)
             encodes = planner.add_records(split, record, config.compression != "none", shards)
             jobs = -(-size // (_BLOCKS_PER_JOB * dataset.block_size))
-            if encodes:
-                jobs = max(-(-size // dataset.block_size), -(-outline.planned // _ENCODED_PER_JOB))
+            if encodes:  # jobs use cores better than threads, which share the GIL
+                jobs = max(-(-size // DEFAULT_SHARD_BYTES), -(-outline.planned // _ENCODED_PER_JOB))
             jobs = min(jobs, shards, _MOST_JOBS)
             for number in range(jobs):
                 task = ShardTask(config.compression, config.shards, number, jobs)
