@@ -72,9 +72,10 @@ def test_every_float16_is_read_back_exactly():
     )
 )
 def test_a_quantized_plane_is_within_its_bound_and_keeps_zero_and_missing(plane):
-    codes, ends, missing = quantize(plane)
+    codes, again = np.empty((2, *plane.shape), "u2")
+    ends, missing = quantize(plane, codes)
     with without_kernels():
-        np.testing.assert_equal(quantize(plane), (codes, ends, missing))
+        assert quantize(plane, again) == (ends, missing) and (again == codes).all()
     found, valid = dequantize(codes, np.float32(ends)), np.isfinite(plane)
     assert (
         missing == np.count_nonzero(~valid)

@@ -8,6 +8,7 @@ from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support import changes_sketched, noise
 
+from gridshard.stats.histogram import histogram_of
 from gridshard.stats.sketch import QUANTILES, SketchOptions, sketch_values
 
 BASE = noise(24, 40, 60)
@@ -110,3 +111,10 @@ def test_any_floats(values, cuts):
 def test_a_constant_has_no_spread_at_all():
     sketch = sketched(np.full((9, 5, 7), 273.15, "f4"), [2, 7])
     assert (sketch.plain.mean, sketch.plain.std) == (np.float32(273.15), 0)
+
+
+@given(st.integers(0, 99), st.floats(-1e5, 1e5), st.floats(1e-3, 100))
+def test_the_shortcut_for_narrow_fields_changes_no_bin(seed, mean, spread):
+    rows = np.float32(mean + spread * noise(60, 50, seed=seed))
+    short, full = histogram_of(rows, None, rows.min(), rows.max()), histogram_of(rows, None, -1, 1)
+    np.testing.assert_equal(vars(short), vars(full))

@@ -1,4 +1,4 @@
-"""Running a config's jobs one by one, as a node would. It prints each stage's peak, and what it asks of Slurm."""
+"""Running each job of a config as a node would. Prints, per stage, the MB used and those asked of Slurm."""
 
 import json
 import os

@@ -18,7 +18,7 @@ rule report:
     localrule: True
     conda:
         ENVIRONMENT
-    threads: 2
+    threads: 4
     params:
         asked=asked_statistics_options,
         script=script("report"),

@@ -14,7 +14,7 @@ from gridshard.pipeline.scripts import parser_of
 from gridshard.pipeline.targets import report_key, reported_statistics
 from gridshard.processes import process_pool
 from gridshard.report.figures import draw_figures
-from gridshard.report.page import draw_sources, render_page
+from gridshard.report.page import Mapper, draw_sources, render_page
 from gridshard.stats.stored import AUDIT, OVERVIEW, read_beside
 
 
@@ -35,9 +35,10 @@ def main(
         for path in reported_statistics(paths, list(manifests), statistics)
     }
     draw_dataset = functools.partial(draw_figures, mapped_sources=list(audits))
-    with process_pool(min(threads, len(manifests))) if threads > 1 and manifests else nullcontext() as pool:
-        drawing = (pool.map if pool else map)(draw_dataset, manifests, manifests.values())
-        sources, figures = draw_sources(audits), dict(zip(manifests, drawing, strict=True))
+    with process_pool(threads) if threads > 1 else nullcontext() as pool:
+        mapper: Mapper = pool.map if pool else map
+        drawing = mapper(draw_dataset, manifests, manifests.values())
+        sources, figures = draw_sources(audits, mapper), dict(zip(manifests, drawing, strict=True))
     figure_folder.mkdir(parents=True, exist_ok=True)
     for folder, own in figures.items():  # these copies are for Snakemake's own report
         for name, svg in own.items():

@@ -7,9 +7,9 @@ from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.products import Product, Receipt, products_in
 from gridshard.pipeline.scripts import parser_of
 from gridshard.pipeline.specs import CopySpec, StoreSpec
-from gridshard.records.blocks import write_block
+from gridshard.records.blocks import stored_slab, write_block
 from gridshard.sources.files.copies import copy_slice
-from gridshard.sources.slabs import read_slabs, slabs
+from gridshard.sources.slabs import map_slabs, slabs
 
 
 def main(spec_file: Path, receipt_file: Path, threads: int) -> None:
@@ -26,7 +26,10 @@ def main(spec_file: Path, receipt_file: Path, threads: int) -> None:
 def store_block(paths: OutputPaths, key: str, spec: StoreSpec, threads: int) -> Receipt:
     folder, series = paths.store(spec.source), spec.series
     shape = (*series.present.shape, len(series.channels), *series.grid.shape)
-    written = write_block(folder, key, shape, read_slabs(series, slabs(series), threads), spec.precision)
+    stored = map_slabs(
+        lambda values: stored_slab(values, spec.precision), series, slabs(series), threads, True
+    )
+    written = write_block(folder, key, shape, stored, spec.precision)
     return Receipt(written, products_in(paths, [folder], written.entry))
 
 

@@ -32,10 +32,10 @@ VECTORIZED void from_float16(const uint8_t *restrict halves, size_t count, float
     }
 }
 
-/* `range` takes the least and the greatest value. Returns how many values are missing. */
+/* `range` takes the least and the greatest value. Returns how many values are missing.
+ * `count` is below 2^31, as any plane's is. */
 VECTORIZED int64_t finite_range(const float *values, size_t count, float *range) {
-    int32_t low = INT32_MAX, high = INT32_MIN;
-    int64_t missing = 0;
+    int32_t low = INT32_MAX, high = INT32_MIN, missing = 0;
     for (size_t n = 0; n < count; n++) {
         /* An integer that sorts as the float does. Compilers vectorize the minimum only of those. */
         const int32_t bits = (int32_t)bits_of(values[n]), rank = bits ^ (bits >> 31 & INT32_MAX);

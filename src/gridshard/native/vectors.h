@@ -6,10 +6,12 @@
 #include <string.h>
 
 /* Such a function is compiled for each instruction set, and the loader picks the best that the CPU has. */
-#if defined(__x86_64__) && defined(__GLIBC__) && !defined(__clang__)
-#define VECTORIZED __attribute__((target_clones("avx512f", "avx2", "default")))
-#else
+#if !defined(__x86_64__) || !defined(__GLIBC__) || defined(__clang__)
 #define VECTORIZED
+#elif __GNUC__ >= 12
+#define VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+#else
+#define VECTORIZED __attribute__((target_clones("avx2", "default")))
 #endif
 #define INLINED static inline __attribute__((always_inline))
 

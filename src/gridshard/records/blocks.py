@@ -1,7 +1,6 @@
 """Blocks of the memmap store: `.npy` files with a checksum for every band of rows."""
 
 import io
-import itertools
 import math
 import mmap
 from array import array
@@ -30,47 +29,66 @@ class BlockEntry(FileEntry):
 
 
 @dataclass(frozen=True)
+class StoredSlab:
+    """Whole planes as a block holds them, with their parts of its tables."""
+
+    content: memoryview
+    checksum: int
+    bands: "array[int]"
+    ranges: "array[float]"
+    missing: int  # cells
+
+
+@dataclass(frozen=True)
 class WrittenBlock:
     entry: BlockEntry
     missing: int  # cells
 
 
-def band_rows(grid: tuple[int, int], precision: int = 32) -> int:
+def band_rows(grid: tuple[int, ...], precision: int = 32) -> int:
     return min(grid[0], -(-_BAND_BYTES // (precision // 8 * grid[1])))
 
 
+def stored_slab(values: np.ndarray, precision: int) -> StoredSlab:
+    """From float32 (..., y, x). Any thread may call this."""
+    planes = np.require(values, "<f4", ["C_CONTIGUOUS", "ALIGNED"]).reshape(-1, *values.shape[-2:])
+    rows, ranges, bands, missing = band_rows(planes.shape[1:], precision), array("f"), array("I"), 0
+    if precision == 16:
+        stored = np.empty(planes.shape, STORED_TYPES[16])
+    elif missing := count_missing(stored := planes):
+        stored = np.where(np.isfinite(planes), planes, np.float32(np.nan))
+    checksum = 0
+    for plane, own in zip(planes, stored, strict=True):
+        if precision == 16:
+            ends, absent = quantize(plane, own)
+            ranges.extend(ends)
+            missing += absent
+        # A band at a time, so that it is fetched from memory once for both checksums.
+        for start in range(0, len(own), rows):
+            bands.append(isal_zlib.crc32(band := own[start : start + rows].data))
+            checksum = isal_zlib.crc32(band, checksum)
+    return StoredSlab(stored.data.cast("B"), checksum, bands, ranges, missing)
+
+
 def write_block(
-    folder: Path, key: str, shape: tuple[int, ...], slabs: Iterable[np.ndarray], precision: int
+    folder: Path, key: str, shape: tuple[int, ...], slabs: Iterable[StoredSlab], precision: int
 ) -> WrittenBlock:
-    """Write a block and its tables. `slabs` hold whole (y, x) planes, and fill `shape` in C order."""
-    header, rows, dtype = io.BytesIO(), band_rows((shape[-2], shape[-1]), precision), STORED_TYPES[precision]
+    """Write a block and its tables. `slabs` fill `shape` in C order."""
+    header, dtype = io.BytesIO(), STORED_TYPES[precision]
     np.lib.format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
     checksum, missing = isal_zlib.crc32(header.getvalue()), 0
     size = len(header.getvalue()) + dtype.itemsize * math.prod(shape)
     bands, ranges = array("I"), array("f")
 
-    def stored_planes(slab: np.ndarray) -> Iterator[np.ndarray]:
-        nonlocal missing
-        planes = np.require(slab, "<f4", ["C_CONTIGUOUS", "ALIGNED"]).reshape(-1, *shape[-2:])
-        if precision == 16:
-            for codes, ends, absent in map(quantize, planes):
-                ranges.extend(ends)
-                missing += absent
-                yield codes
-        else:
-            missing += (absent := count_missing(planes))
-            yield from np.where(np.isfinite(planes), planes, np.float32(np.nan)) if absent else planes
-
     def content() -> Iterator[bytes | memoryview]:
-        nonlocal checksum
+        nonlocal checksum, missing
         yield header.getvalue()
-        for plane in itertools.chain.from_iterable(map(stored_planes, slabs)):
-            # A band at a time, so that it is fetched from memory once for both checksums and the write.
-            for start in range(0, shape[-2], rows):
-                band = plane[start : start + rows].data.cast("B")
-                bands.append(isal_zlib.crc32(band))
-                checksum = isal_zlib.crc32(band, checksum)
-                yield band
+        for slab in slabs:
+            checksum = isal_zlib.crc32_combine(checksum, slab.checksum, len(slab.content))
+            missing += slab.missing
+            bands.extend(slab.bands)
+            ranges.extend(slab.ranges)
+            yield slab.content
 
     def table(name: str, values: "array[Any]", dtype: str) -> FileEntry:
         return write_array(folder, f"{key}.{name}.npy", np.asarray(values, dtype).reshape(*shape[:-2], -1))

@@ -11,13 +11,14 @@ MISSING_CODE = 65535
 
 def count_missing(values: np.ndarray) -> int:
     """Of contiguous float32 values."""
-    if native.kernels:
+    if native.kernels and values.size < 2**31:
         return native.kernels.finite_range(values, values.size, np.empty(2, np.float32))
     return values.size - int(np.count_nonzero(np.isfinite(values)))
 
 
-def quantize(plane: np.ndarray) -> tuple[np.ndarray, tuple[float, float], int]:
-    """Return the codes of contiguous float32 values, their range, and how many of them are missing."""
+def quantize(plane: np.ndarray, codes: np.ndarray) -> tuple[tuple[float, float], int]:
+    """Fill in the `codes` of contiguous float32 values. Return their range, and how many are missing."""
+    assert codes.shape == plane.shape
     if native.kernels:
         missing = native.kernels.finite_range(plane, plane.size, ends := np.empty(2, np.float32))
     else:
@@ -27,14 +28,12 @@ def quantize(plane: np.ndarray) -> tuple[np.ndarray, tuple[float, float], int]:
     low, high = (ends + 0.0).tolist() if missing < plane.size else (0.0, 0.0)  # adding 0 turns -0 into 0
     levels_per_unit = TOP_CODE / (high - low) if high > low else 0.0
     if native.kernels:
-        native.kernels.quantize(
-            plane, plane.size, low, levels_per_unit, codes := np.empty(plane.shape, "<u2")
-        )
+        native.kernels.quantize(plane, plane.size, low, levels_per_unit, codes)
     else:
         usable = np.where(valid, plane, np.float32(low)).astype(np.float64)
-        codes = ((usable - low) * levels_per_unit + 0.5).astype("<u2")
+        codes[...] = (usable - low) * levels_per_unit + 0.5
         codes[plane == 0], codes[~valid] = ZERO_CODE, MISSING_CODE
-    return codes, (low, high), missing
+    return (low, high), missing
 
 
 def low_and_step(ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -13,7 +13,7 @@ from gridshard.layouts.manifest import Manifest
 from gridshard.loading.dataset import Dataset
 from gridshard.records.entries import load_array
 from gridshard.report.pictures import image_uri
-from gridshard.report.plots import Picture, two_to_a_row
+from gridshard.report.plots import Picture, draw_maps, two_to_a_row
 from gridshard.report.preview import Preview, previews
 from gridshard.sampling.coverage import counted_cells
 from gridshard.sources.calendars import time_text
@@ -105,7 +105,7 @@ def _maps(seen: list[Preview], grids: Mapping[str, Grid]) -> list[Picture]:
         maps.append(
             ground.map(each.frame, f"{each.feature}: {each.channel}", each.units, Scale.of([each.frame]))
         )
-    return two_to_a_row(maps)
+    return list(map(draw_maps, two_to_a_row(maps)))
 
 
 def _coverage(folder: Path, manifest: Manifest, grid: Grid) -> list[Picture]:
@@ -116,7 +116,7 @@ def _coverage(folder: Path, manifest: Manifest, grid: Grid) -> list[Picture]:
         counts = load_array(folder, split.coverage)
         scale = Scale(low=0, high=max(1, counts.max()))
         maps.append(ground.map(np.where(counts > 0, counts, np.nan), name, "patches", scale))
-    return two_to_a_row(maps)
+    return list(map(draw_maps, two_to_a_row(maps)))
 
 
 def _timeline(folder: Path, manifest: Manifest) -> dict[str, Any]:

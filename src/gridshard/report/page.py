@@ -2,7 +2,8 @@
 
 import itertools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,15 +23,18 @@ _MOST_CHANNELS = 200  # channels listed per dataset
 # With these, a page stays under 10 MB.
 _MOST_CURVES = 300
 _MOST_MAP_ROWS = 12
+_CURVES_AT_ONCE = 40
 
 
+Mapper = Callable[..., Iterator[Any]]
 Audits = Mapping[str, tuple[Sequence[str], Sequence[Overview]]]  # by source: its summary, and what to draw
 
 
-def draw_sources(audits: Audits) -> list[dict[str, Any]]:
+def draw_sources(audits: Audits, mapper: Mapper = map) -> list[dict[str, Any]]:
+    """`mapper` may be the `map` of a pool."""
     # Two sources that are made from the same files may both have had those audited.
     overviews = {(each.source, each.traced): each for _, own in audits.values() for each in own}.values()
-    return [_source_section(each, 1 / len(overviews)) for each in overviews]
+    return [_source_section(each, 1 / len(overviews), mapper) for each in overviews]
 
 
 def render_page(
@@ -59,23 +63,27 @@ def render_page(
     )
 
 
-def _source_section(overview: Overview, share: float) -> dict[str, Any]:
+def _source_section(overview: Overview, share: float, mapper: Mapper) -> dict[str, Any]:
     """`share` is its part of what a page may hold."""
     with_findings_first = sorted(overview.curves, key=lambda each: not each.marks)
     chosen = {each.channel for each in with_findings_first[: math.ceil(share * _MOST_CURVES)]}
     curves = [each for each in overview.curves if each.channel in chosen]
-    by_variable: dict[str, list[tuple[Curve, Picture]]] = {}
-    for curve, picture in zip(curves, draw_curves(overview, curves) if curves else (), strict=True):
-        by_variable.setdefault(curve.variable, []).append((curve, picture))
     most = math.ceil(share * _MOST_MAP_ROWS)
+    exhibits = overview.exhibits[:most]
+    in_turns = [curves[n : n + _CURVES_AT_ONCE] for n in range(0, len(curves), _CURVES_AT_ONCE)]
+    drawn_curves = mapper(partial(draw_curves, overview.model_copy(update={"curves": []})), in_turns)
+    drawn_exhibits = mapper(
+        partial(draw_maps, share_scale=True), [each.maps for each in exhibits if each.maps]
+    )
+    drawn_maps = mapper(draw_maps, two_to_a_row(overview.maps[:most]))
+    by_variable: dict[str, list[tuple[Curve, Picture]]] = {}
+    for curve, picture in zip(curves, itertools.chain(*drawn_curves), strict=True):
+        by_variable.setdefault(curve.variable, []).append((curve, picture))
     return {
         "overview": overview,
         "splits": list(zip(overview.splits, itertools.cycle(SPLIT_COLOURS))),
-        "exhibits": [
-            (each.line, each.maps and draw_maps(each.maps, share_scale=True))
-            for each in overview.exhibits[:most]
-        ],
-        "maps": two_to_a_row(overview.maps[:most]),
+        "exhibits": [(each.line, each.maps and next(drawn_exhibits)) for each in exhibits],
+        "maps": list(drawn_maps),
         "curves": by_variable,
         "undrawn": overview.channels - len(curves) if curves else 0,
     }

@@ -85,8 +85,8 @@ def draw_maps(maps: Sequence[Map], share_scale: bool = False) -> Picture:
         return _picture(figure, 0)
 
 
-def two_to_a_row(maps: Sequence[Map]) -> list[Picture]:
-    return [draw_maps(maps[n : n + 2]) for n in range(0, len(maps), 2)]
+def two_to_a_row(maps: Sequence[Map]) -> list[Sequence[Map]]:
+    return [maps[n : n + 2] for n in range(0, len(maps), 2)]
 
 
 def _fitted(own: Map, wide: float, tall: float) -> tuple[float, float]:

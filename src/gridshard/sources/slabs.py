@@ -1,13 +1,13 @@
 """Reading a Series a slab at a time: a few megabytes of consecutive steps and members."""
 
 import queue
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from contextlib import suppress
 
 import numpy as np
 
 from gridshard.sources.series import FrameReader, Series
-from gridshard.threads import ordered_map
+from gridshard.threads import Result, ordered_map
 
 SLAB_BYTES = 16_000_000  # the input that is decoded for a slab, unless one frame's is more
 REMOTE_SLABS = 3  # that are fetched at once, however few the cores
@@ -41,25 +41,39 @@ def read_slabs(
     series: Series, slabs: Iterable[tuple[range, range]], threads: int
 ) -> Generator[np.ndarray, None, None]:
     """The values of each slab, in order. They are read on several threads where the files allow that."""
+    # Where slabs shrink as they are computed, a thread need not wait for a slower one to hand its over.
+    shrinks = series.decoded_frame_bytes >= 4 * series.frame_bytes
+    return map_slabs(lambda values: values, series, slabs, threads, shrinks)
+
+
+def map_slabs(
+    work: Callable[[np.ndarray], Result],
+    series: Series,
+    slabs: Iterable[tuple[range, range]],
+    threads: int,
+    ahead: bool,
+) -> Generator[Result, None, None]:
+    """As `read_slabs`. The thread that has read a slab also does the `work` on it.
+
+    With `ahead`, each thread starts on another slab before its last is taken.
+    """
     # One reader keeps a chunk that spans steps or members for the next slab. Several would each decode it.
     parallel = series.chunking.thread_safe and series.chunking.frames == 1
     threads = max(threads, REMOTE_SLABS) if series.chunking.remote else threads
     threads = max(1, min(threads, _AHEAD_BYTES // series.frame_bytes)) if parallel else 1
     idle: queue.SimpleQueue[FrameReader] = queue.SimpleQueue()
 
-    def read(slab: tuple[range, range]) -> np.ndarray:
+    def read(slab: tuple[range, range]) -> Result:
         reader = idle.get_nowait()
         try:
-            return reader.read(*slab)
+            return work(reader.read(*slab))
         finally:
             idle.put(reader)
 
     for _ in range(threads):
         idle.put(series.open())
     try:
-        # Where slabs shrink as they are computed, a thread need not wait for a slower one to hand its over.
-        queued = threads if series.decoded_frame_bytes >= 4 * series.frame_bytes else 0
-        yield from ordered_map(read, slabs, threads, queued)
+        yield from ordered_map(read, slabs, threads, threads * ahead)
     finally:  # a reader still in use by an abandoned thread is closed when that thread drops it
         with suppress(queue.Empty):
             while True:

@@ -18,6 +18,7 @@ _BIN_BITS = 13
 _MOST_REFINED_KEYS = 1024  # data with more 16-bit keys spans eight octaves, and needs no finer bins
 _PIECE_VALUES = 2**16  # values at a time, to stay in the cache
 _VALUES_PER_TALLY, _COUNT_UNIT = 2**22, 2**40  # with these, a bin's tally fits in 63 bits
+_EVERY_NTH_ROW = 15
 _KEYS = np.arange(2**16)
 _FINITE = np.isfinite((_KEYS.astype(np.uint32) << 16).view(np.float32))
 _NOT_FINITE = np.flatnonzero(~_FINITE)
@@ -62,13 +63,13 @@ class Histogram:
         )
 
 
-def histogram_of(rows: np.ndarray, area: np.ndarray | None) -> Histogram:
-    """Return the histogram of the finite values.
+def histogram_of(rows: np.ndarray, area: np.ndarray | None, low: float, high: float) -> Histogram:
+    """Return the histogram of the finite values, whose extremes are `low` and `high`.
 
     `rows` is contiguous float32 (frames * y, x); `area` is (y, 1) or (y, x).
     """
     bits = rows.reshape(-1).view(np.uint32)
-    bins = _Bins(_keys_in_use(bits))
+    bins = _Bins(_keys_in_use(bits) if (keys := _keys_between(rows, low, high)) is None else keys)
     totals = np.zeros((2 if area is None else 3, bins.size))
     for start in range(0, len(bits), _VALUES_PER_TALLY):
         totals[:2] += _counts_and_sums(bits[start : start + _VALUES_PER_TALLY], bins)
@@ -99,6 +100,21 @@ def _counts_and_sums(bits: np.ndarray, bins: "_Bins") -> np.ndarray:
     totals = np.zeros((2, bins.size))
     totals[:, filled] = counts, counts * edge + steps * (beside - edge)
     return totals
+
+
+def _keys_between(rows: np.ndarray, low: float, high: float) -> np.ndarray | None:
+    """Mark all keys in the range, if a few rows show that those in use would give just as fine bins.
+
+    That spares a field such as temperature a pass over all its values.
+    """
+    first, last = sorted((np.array([low, high], np.float32).view(np.uint32) >> 16).tolist())
+    if last - first >= _MOST_REFINED_KEYS or not (low > 0 or high < 0):
+        return None
+    used = _keys_in_use(rows[::_EVERY_NTH_ROW].ravel().view(np.uint32))
+    if max(int(np.count_nonzero(used[first : last + 1])) - 1, 0).bit_length() < (last - first).bit_length():
+        return None
+    used[first : last + 1] = True
+    return used
 
 
 def _keys_in_use(bits: np.ndarray) -> np.ndarray:

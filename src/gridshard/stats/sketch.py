@@ -85,13 +85,16 @@ def sketch_values(
     if options.time_mean:
         valid = np.isfinite(frames)
         totals = np.array([np.sum(frames, 0, np.float64, where=valid), valid.sum(0)])
+    low = float(np.fmin.reduce(moments.by_frame[3], initial=np.inf))
+    high = float(np.fmax.reduce(moments.by_frame[4], initial=-np.inf))
+    weights = area if options.area_bins else None
     return Sketch(
         cells=rows.size,
-        low=float(np.fmin.reduce(moments.by_frame[3], initial=np.inf)),
-        high=float(np.fmax.reduce(moments.by_frame[4], initial=-np.inf)),
+        low=low,
+        high=high,
         plain=moments.plain,
         area=moments.weighted,
-        histogram=histogram_of(rows, area if options.area_bins else None) if moments.plain.weight else None,
+        histogram=histogram_of(rows, weights, low, high) if moments.plain.weight else None,
         by_cell=totals,
     )
 
