@@ -316,3 +316,8 @@ def test_the_command(capsys):
     assert "4 findings" in said.out and "00040.nc" in said.err
     assert main(["audit", "*.nc", "-o", "00000.nc"]) == 1 and "did not write" in capsys.readouterr().err
     assert sorted(each.name for each in Path().iterdir() if each.suffix != ".nc") == ["audit.html"]
+
+
+@pytest.mark.parametrize("memory", [0, 1])
+def test_chance_flips_nothing_in_a_long_archive_of_a_few_cells(memory):
+    assert audited(drifting(0, (30_000, 3, 4), memory, 0)) == []

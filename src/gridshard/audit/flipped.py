@@ -11,6 +11,7 @@ from gridshard.audit.history import History, Stretch, runs_of
 from gridshard.stats.traces import TURNS
 
 _BETTER = 2  # how many times closer the turned thumbnail must be
+_BY_CHANCE = 0.001  # how many steps of a sound channel may be expected to gain enough
 
 
 def find(history: History) -> Iterator[Stretch]:
@@ -19,7 +20,7 @@ def find(history: History) -> Iterator[Stretch]:
     usable[steps[1:]] = (np.diff(steps) == 1) & history.follows[steps[1:]]
     plain, turned = history.misfits[:, 0], np.nan_to_num(history.misfits[:, 1:], nan=np.inf)
     usable &= np.isfinite(plain)
-    fits_turned = usable & (plain > _BETTER * turned.min(1))
+    fits_turned = usable & (plain > _least_gain((plain / turned.min(1))[usable]) * turned.min(1))
     ordinary = plain[usable & ~fits_turned]
     # Sunshine twelve hours apart, and summer after winter, always fit better turned.
     if not fits_turned.any() or len(ordinary) < max(3, 2 * fits_turned.sum()):
@@ -39,3 +40,13 @@ def find(history: History) -> Iterator[Stretch]:
                     yield Stretch(
                         "flipped", first + start, first + stop, f"fits the steps around it far better {text}"
                     )
+
+
+def _least_gain(gains: np.ndarray) -> float:
+    """On a few cells, some steps fit better turned by chance. The lesser gains tell how far that goes."""
+    slight, clear = np.histogram(gains, [1, _BETTER**0.5, _BETTER])[0].tolist()
+    if clear < 3:
+        return _BETTER
+    decay = min(clear / (slight + 1), 0.8)  # of their number, from one such band of gains to the next
+    bands = np.log(_BY_CHANCE * (1 - decay) / clear) / np.log(decay) - 1
+    return float(_BETTER ** (1 + max(bands, 0) / 2))

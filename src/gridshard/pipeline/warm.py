@@ -22,9 +22,8 @@ from gridshard.layouts.describe import library_versions
 from gridshard.layouts.manifest import Manifest
 from gridshard.pipeline.scripts import run_script, script_path
 from gridshard.processes import end_after
-from gridshard.report.figures import templates
 
-_SCRIPTS = "catalog store fit moments merge normalize sample shard describe manifest report"
+_SCRIPTS = "catalog store fit moments merge normalize sample shard describe manifest"
 _IMPORTED_ON_DEMAND = (
     "layouts.memmap layouts.tfrecord sources.files.reader sources.formats.hdf5 sources.formats.netcdf3 "
     "transforms.derive transforms.reader transforms.regrid transforms.resample"
@@ -33,10 +32,45 @@ _IMPORTED_ON_DEMAND = (
 
 def serve(listener: socket.socket, lifeline: int) -> None:
     """Serves until the pipe `lifeline` closes."""
-    _import_everything()
+    gc.disable()
+    _prepare_for_jobs()
+    # Matplotlib takes as long again to import. Meanwhile a copy of this process serves the first jobs.
+    relieved, relief = os.pipe()
+    if not (stand_in := os.fork()):
+        try:
+            os.close(relief)
+            _serve_until(relieved, listener, lifeline)
+        finally:
+            os._exit(0)
+    _prepare_for_the_report()
+    os.close(relief)
+    os.waitpid(stand_in, 0)
+    _serve_until(lifeline, listener, lifeline)
+
+
+def _prepare_for_jobs() -> None:
+    for name in _SCRIPTS.split():
+        runpy.run_path(str(script_path(name)))  # not as __main__, so it only imports
+    for name in _IMPORTED_ON_DEMAND.split():
+        importlib.import_module(f"gridshard.{name}")
+    for model in Config, Manifest:  # pydantic would build their validators again in each fork
+        model.model_rebuild()
+    library_versions()
+    code_digest()
+
+
+def _prepare_for_the_report() -> None:
+    runpy.run_path(str(script_path("report")))
+    templates = importlib.import_module("gridshard.report.figures").templates()
+    for name in templates.list_templates():
+        templates.get_template(name)
+
+
+def _serve_until(closing_pipe: int, listener: socket.socket, lifeline: int) -> None:
     gc.freeze()  # or the collector would touch, and so copy, every page in each fork
+    gc.enable()
     signal.signal(signal.SIGCHLD, _reap)
-    while lifeline not in select.select([listener.fileno(), lifeline], [], [])[0]:
+    while closing_pipe not in select.select([listener.fileno(), closing_pipe], [], [])[0]:
         with listener.accept()[0] as connection:
             if not os.fork():
                 try:
@@ -44,19 +78,6 @@ def serve(listener: socket.socket, lifeline: int) -> None:
                     connection.sendall(bytes([_do_job(connection, lifeline)]))
                 finally:
                     os._exit(0)
-
-
-def _import_everything() -> None:
-    for name in _SCRIPTS.split():
-        runpy.run_path(str(script_path(name)))  # not as __main__, so it only imports
-    for name in _IMPORTED_ON_DEMAND.split():
-        importlib.import_module(f"gridshard.{name}")
-    for name in templates().list_templates():
-        templates().get_template(name)
-    for model in Config, Manifest:  # pydantic would build their validators again in each fork
-        model.model_rebuild()
-    library_versions()
-    code_digest()
 
 
 def _do_job(connection: socket.socket, lifeline: int) -> int:
