@@ -20,6 +20,7 @@ from gridshard.commands import progress
 from gridshard.config.source import Source
 from gridshard.layouts.manifest import read_manifest
 from gridshard.pipeline.summary import summary
+from gridshard.report import probe
 from gridshard.report.coastlines import coastlines
 from gridshard.report.figures import draw_figures
 from gridshard.report.plots import draw_maps
@@ -111,9 +112,9 @@ def test_progress_in_a_file_is_a_line_now_and_then(monkeypatch, capsys):
     assert re.fullmatch(r"sample:  25%.* 300 of 1,200 jobs in .* left\n", capsys.readouterr().err)
 
 
-def test_the_probe_takes_every_layout_and_says_where_it_ran(monkeypatch):
-    from gridshard.report import probe
-
+@pytest.mark.parametrize("framework", ["tensorflow", "torch"])
+def test_the_probe_takes_every_layout_and_says_where_it_ran(monkeypatch, framework):
+    monkeypatch.setattr(probe, "find_spec", lambda name: name == framework)
     monkeypatch.setattr(probe, "_SECONDS", 0.0)
     write("a.nc", {"a": noise(12, 2, 6, 12)}, extra={"lev": ([1, 2], {})})
     settings = config(pairs())
@@ -124,7 +125,7 @@ def test_the_probe_takes_every_layout_and_says_where_it_ran(monkeypatch):
     build(settings)
     script("probe")(Path("results"), ["d", "w", "c"])
     said = "\n".join(summary(loaded(settings), probed=True))
-    assert ("no GPU" in said) == (probe.device_name() is None)
+    assert ("no GPU" in said) == (probe.installed_framework().device_name() is None)
     assert re.findall(r"(\w): [\d,]+ samples per second in batches of (\d+), \d+%", said) == [
         ("d", "30"),
         ("w", "12"),

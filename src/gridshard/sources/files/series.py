@@ -165,10 +165,11 @@ class FileSeries(Series):
 
     def file_holding(self, step: int, member: int, channel: int) -> str | None:
         for file_slice in (self.slices[n] for n in reversed(self.slices_between(step, step))):
+            steps = file_slice.steps  # ascending, and perhaps a million
+            if steps is not None:
+                steps = steps[np.searchsorted(steps, step) :][:1]
             wanted = zip(
-                (step, member, channel),
-                (file_slice.steps, file_slice.members, file_slice.channels),
-                strict=True,
+                (step, member, channel), (steps, file_slice.members, file_slice.channels), strict=True
             )
             if all(held is None or value in held for value, held in wanted):
                 return file_slice.stored.origin.path
