@@ -5,12 +5,11 @@ import zlib
 
 import numpy as np
 import pytest
-from released.archive import KINDS
 from support import ROOT, close
 
 import gridshard
 
-DATASETS = ROOT / "tests/released/format-1/datasets"
+DATASETS = ROOT / "tests/released"
 
 
 def opened(name):
@@ -19,19 +18,22 @@ def opened(name):
     return manifest, lambda entry: np.load(DATASETS / name / entry["file"])
 
 
-def test_shards():
+@pytest.mark.parametrize("name", ["format-1/datasets/superres", "format-2/datasets/superres"])
+def test_shards(name):
     import tensorflow as tf
 
-    manifest, load = opened("superres")
+    manifest, load = opened(name)
     records = []
     for shard in manifest["splits"]["train"]["shards"]:
-        content = (DATASETS / "superres" / shard["file"]).read_bytes()
+        content = (DATASETS / name / shard["file"]).read_bytes()
         for row in load(shard["index"]):
             piece = content[row["offset"] : row["offset"] + row["size"]]
             assert zlib.crc32(piece) == row["crc32"]
             records.append(tf.train.Example.FromString(zlib.decompressobj(-15).decompress(piece)[12:-4]))
     found = [each.features.feature["data_HR"].bytes_list.value[0] for each in records]
-    assert found == [each["data_HR"].tobytes() for each in gridshard.open(DATASETS / "superres")]
+    stored = manifest["features"]["data_HR"].get("stored_dtype") or "float32"
+    values = [np.frombuffer(each, stored).astype("f4").tobytes() for each in found]
+    assert values == [each["data_HR"].tobytes() for each in gridshard.open(DATASETS / name)]
 
 
 def normalized(x, given):
@@ -50,11 +52,18 @@ def cells_of(field, row, manifest, load, constants):
     for step, member in load(manifest["splits"]["train"]["frames"][field["name"]])[row["anchor"]]:
         step += row["lag"] * field["lagged"]
         (block,) = (each for each in store["blocks"] if 0 <= step - each["first"] < each["steps"])
-        frame = load(block)[step - block["first"], row["member"] if member < 0 else member, channels]
-        slots.append(
-            np.roll(frame, -row["col"], -1)[:, row["row"] :][:, : field["size"][0], : field["size"][1]]
-        )
+        at = step - block["first"], row["member"] if member < 0 else member, channels
+        frame = load(block)[at]
+        if store.get("precision") == 16:
+            low, high = load(block["ranges"])[at].astype(float).T[..., None, None]
+            levels = np.float32(low + frame * ((high - low) / 65533))
+            frame = np.select([frame == 65535, frame == 65534], [np.nan, 0], levels)
+        first, own = (each.get("coarsening", 1) for each in (manifest["recipe"]["fields"][0], field))
+        top, left = np.array([row["row"], row["col"]]) * first // own
+        slots.append(np.roll(frame, -left, -1)[:, top:][:, : field["size"][0], : field["size"][1]])
     cells = np.array(slots, float)
+    if field.get("difference"):
+        cells = np.subtract(*np.split(cells, 2))
     if field["reduce"] == "sum":
         divisors = [1 if each["method"] == "none" else field["slots"] for each in constants]
         cells = cells.sum(0, keepdims=True) / np.reshape(divisors, (-1, 1, 1))
@@ -78,10 +87,13 @@ def arranged(name, cells, field, recipe):
     return cells if recipe["kind"] == "windows" or field["all_members"] else cells[0]
 
 
-@pytest.mark.parametrize("kind", KINDS)
-def test_the_memmap_store(kind):
-    folder = DATASETS / f"{kind}-memmap"
-    manifest, load = opened(folder.name)
+@pytest.mark.parametrize(
+    "folder",
+    sorted(DATASETS.glob("format-*/datasets/*-memmap")),
+    ids=lambda path: f"{path.parts[-3]}/{path.name}",
+)
+def test_the_memmap_store(folder):
+    manifest, load = opened(folder)
     fields = {each["name"]: each for each in manifest["recipe"]["fields"]}
     constants = json.loads((folder / manifest["normalization"]["file"]).read_text())["features"]
     samples = gridshard.open(folder, records=True)

@@ -1,5 +1,6 @@
 """Code that knows only a protocol works with an implementation that it has never seen."""
 
+import copy
 import pickle
 from dataclasses import dataclass, replace
 
@@ -97,7 +98,9 @@ def test_a_dataset_of_any_samples(format):
     write("a.nc", {"a": VALUES[:, 0, 0]})
     build(config(pairs(format=format)))
     whole = gridshard.open("results/datasets/d")
-    half = pickle.loads(pickle.dumps(gridshard.Dataset._over(EveryOther(whole._samples), whole._metadata)))
+    half = copy.copy(whole)
+    half._samples = EveryOther(whole._samples)
+    half = pickle.loads(pickle.dumps(half))
     np.testing.assert_equal(list(half), list(whole)[::2])
     served = np.concatenate([batch["patch1"] for batch in half.batches(4)])
     assert sorted(served.ravel()) == sorted(np.ravel([each["patch1"] for each in half]))

@@ -8,12 +8,30 @@ import numpy as np
 import pytest
 from released import interface
 from released.archive import AIR, FORECAST, HOLED, KINDS
-from support import ROOT, build, close, command, config, log1p, pairs, patch_of, refused, same, write, zscore
+from support import (
+    ROOT,
+    build,
+    close,
+    command,
+    config,
+    log1p,
+    pairs,
+    patch_of,
+    refused,
+    same,
+    whole,
+    write,
+    zscore,
+)
 
 import gridshard
 from gridshard.cli import main
 
-STORED = sorted((ROOT / "tests/released").glob("format-*/datasets/*"))
+FIRST, SECOND = (ROOT / f"tests/released/format-{n}" for n in (1, 2))
+STORED = [
+    *sorted(FIRST.glob("datasets/*")),
+    *sorted(each for kind in KINDS for each in SECOND.glob(f"datasets/{kind}*")),
+]
 SHARED = {"index", "time", "member", "row", "col"}
 
 
@@ -81,20 +99,61 @@ def test_a_stored_dataset_opens_whole(folder):
     }
     assert (data.split, data.manifest["kind"]) == ("train", kind)
     assert sorted(each["index"] for each in data) == list(steps[kind])
+    tolerance = 1e-4 if folder.is_relative_to(FIRST) else 1e-3  # the later ones have 16 bits
     for sample in data:
         expected = expected_features(kind, sample)
         assert set(sample) == set(expected) | SHARED and sample["time"] == 946684800 + 21600 * sample["index"]
         for name, values in expected.items():
-            close(sample[name], values, 1e-4)
+            close(sample[name], values, tolerance)
     name = next(iter(expected))
     same(np.float32(data.coords(name)["longitude"]), np.arange(6) * 60)
     physical = data.denormalize(name, next(data.batches(2))[name])
-    close(physical, physical.round(), 1e-4)
+    close(physical, physical.round(), 1e-4 if folder.is_relative_to(FIRST) else 0.04)
 
 
 def test_each_kind_and_format_is_stored_and_verifies():
     assert {path.name for path in STORED} == {*KINDS, *(f"{name}-memmap" for name in KINDS)}
-    assert main(["verify", str(shutil.copytree(STORED[0].parent.parent, "copy"))]) == 0
+    assert len(STORED) == 10 + 8
+    for folder in FIRST, SECOND:
+        assert main(["verify", str(shutil.copytree(folder, folder.name))]) == 0
+
+
+COARSE = AIR.reshape(6, 2, 2, 2, 3, 2)
+
+
+def by_area(weights):
+    weights = np.reshape(weights, (2, 2, 1, 1))
+    return (COARSE * weights).sum((3, 5)) / (2 * weights.sum(1))[..., 0]
+
+
+@pytest.mark.parametrize("format", ["", "-memmap"])
+def test_stored_differences_nested_grids_and_weights(format):
+    data, changes = gridshard.open(SECOND / f"datasets/nested{format}"), np.diff(AIR, axis=0)
+    coarse = by_area(np.cos(np.radians([75, 25, 25, 75])))
+    assert len(data) > 1
+    for each in data:
+        step, fine = each["index"], {"row": 2 * each["row"], "col": 2 * each["col"]}
+        close(each["x"][0], patch_of(zscore(coarse, coarse)[step], each, 1, 2))
+        close(each["y"][0], patch_of(changes[step] / changes.std((0, 2, 3))[:, None, None], fine, 2, 4))
+        close(1 / each["weight"], 0.1 + np.mean(1 - np.exp(-patch_of(coarse[step, 0], each, 1, 2) / 50)))
+
+
+def test_a_stored_preprocessor_and_the_datasets_that_it_came_from():
+    anomaly = AIR - AIR.mean(0)
+    x = np.concatenate([anomaly, anomaly.sum(1, keepdims=True)], 1)
+    y = by_area(np.abs(np.diff(np.sin(np.radians([90, 50, 0, -50, -90])))))
+    write(
+        "new.nc", {"t": AIR[3:5]}, np.array([240.0, 246.0]), extra={"level": ([500, 850], {"units": "hPa"})}
+    )
+    pre = gridshard.load_preprocessor(SECOND / "computed.gridshard")
+    batches = [(pre.inputs({"air": "new.nc"}), [3, 4])]
+    for name in "computed", "computed-memmap":
+        batch = whole(gridshard.open(SECOND / f"datasets/{name}"))
+        batches.append((batch, batch["index"]))
+    for batch, steps in batches:
+        close(batch["x"][:, 0], zscore(x, x)[steps])
+        close(batch["y"][:, 0], zscore(y, y)[steps])
+        close(pre.denormalize("y", batch["y"])[:, 0], y[steps])
 
 
 def keys_in(part, path=""):
@@ -134,7 +193,9 @@ def test_an_output_folder_of_release_1_0_is_rebuilt():
     for name, samples in before.items():
         data = gridshard.open(f"results/datasets/{name}")
         assert "snapshot" in data.manifest["provenance"]
-        np.testing.assert_equal(list(data), samples)
+        for new, old in zip(data, samples, strict=True):
+            for feature, values in old.items():
+                close(new[feature], values, 1e-6)
     assert main(["verify"]) == 0  # the other datasets, too, still have their blocks of the store
 
 

@@ -1,4 +1,4 @@
-"""gridshard turns archives of gridded weather and climate data into training sets."""
+"""gridshard turns weather and climate archives into training sets, and predictions into forecast files."""
 
 from __future__ import annotations
 
@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gridshard.loading.dataset import Dataset
     from gridshard.loading.mixture import Mixture
 
-__version__ = "1.0.0"
+__version__ = "1.1.0"
 __all__ = [
     "Dataset",
     "GridshardError",

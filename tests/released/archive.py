@@ -42,6 +42,7 @@ NEW_SAMPLES = {
         "kind": "windows",
         "fields": {"x": {"source": "coarse"}, "y": {"source": "air", "offsets": [1], "difference": 1}},
         "patch": [1, 2],
+        "per_step": 3,
         "importance": {"field": "x", "channel": "t_500", "scale": 50, "multiplier": 1, "floor": 0.1},
     },
     "computed": {"kind": "windows", "fields": {"x": {"source": "anomaly"}, "y": {"source": "regridded"}}},

@@ -1,5 +1,5 @@
 rule probe:
-    """Feed each dataset to a small TensorFlow model. It declares no output, so it runs whenever it is asked for."""
+    """Feed each dataset to a small model. It declares no output, so it runs whenever it is asked for."""
     input:
         # The figures follow all the manifests, and their path is safe to pass to a cluster node.
         datasets_are_built=planning(lambda wildcards: f"{WORK}/gridshard-figures" if DATASETS else []),

@@ -16,11 +16,11 @@ from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.dataset_jobs import DatasetJobs
 from gridshard.pipeline.graph import JobGraph
 from gridshard.pipeline.own_files import reserve_dataset, reserve_statistics
+from gridshard.pipeline.planned_sources import PlannedSources
 from gridshard.pipeline.riders import leave_notes
 from gridshard.pipeline.scanning import InputScan
 from gridshard.pipeline.scripts import parser_of, say
 from gridshard.pipeline.snapshots import stamps_digest
-from gridshard.pipeline.source_jobs import PlannedSources
 from gridshard.pipeline.targets import DatasetTarget, Target, targets_of
 from gridshard.sources.files.merge import merge_headers
 from gridshard.stats.sketch import SketchOptions

@@ -7,13 +7,13 @@ import operator
 import os
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
 from gridshard.errors import whole_number
 from gridshard.layouts import layout_named
-from gridshard.layouts.samples import Samples, read
+from gridshard.layouts.samples import read
 from gridshard.loading.metadata import DatasetMetadata
 from gridshard.loading.opening import open_samples
 from gridshard.loading.order import Epoch
@@ -50,13 +50,6 @@ class Dataset(FeatureMethods):
     ) -> None:
         self._metadata = DatasetMetadata(located(folder, storage_options or {}), split)
         self._samples = open_samples(self._metadata, records, offsets or {}, redraw)
-
-    @classmethod
-    def _over(cls, samples: Samples, metadata: DatasetMetadata) -> Self:
-        """Make a dataset from any `Samples`, such as a wrapper around those of another dataset."""
-        data = cls.__new__(cls)
-        data._samples, data._metadata = samples, metadata
-        return data
 
     @property
     def manifest(self) -> dict[str, Any]:

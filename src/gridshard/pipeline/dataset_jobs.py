@@ -17,8 +17,8 @@ from gridshard.pipeline.costs import patches_cost, sample_cost, shard_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
 from gridshard.pipeline.job_count import JobCounter
 from gridshard.pipeline.jobs import VERSIONS, Cost, JobId
+from gridshard.pipeline.planned_sources import PlannedSources
 from gridshard.pipeline.route import cuts_per_source, may_ride, spools_patches
-from gridshard.pipeline.source_jobs import PlannedSources
 from gridshard.pipeline.specs import (
     DescribeSpec,
     NormalizeSpec,

@@ -12,6 +12,7 @@ from gridshard.sampling.plan import used_channels, used_steps
 from gridshard.stats.measure import channel_groups
 
 _MOST_CUTS_PER_SHARD = 200_000
+_BEST_COMPRESSION = 10_000  # a size that would need more is not that of the values
 
 
 def cuts_per_source(dataset: DatasetToBuild, split: str) -> tuple[Counter[str], Counter[str]]:
@@ -36,6 +37,8 @@ def spools_patches(dataset: DatasetToBuild, split: str, record_bytes: int, shard
         decoded += int(series.present.sum()) * series.decoded_frame_bytes
         on_disk += sum(file.size for file in series.input_files())
         writes += counts[name] * len(channel_groups(series))
+    if on_disk * _BEST_COMPRESSION < decoded:  # such as a store on a server, whose size is not known
+        on_disk = decoded
     # Patches are written and read once. Records are too, after the input has been read again.
     is_cheaper = 2 * sizes.total() <= decoded + 2 * dataset.splits[split].planned * record_bytes
     blocks = -(-decoded // dataset.block_size)

@@ -1,18 +1,15 @@
 """Planning the jobs that belong to a source: its statistics and its memmap store."""
 
-from collections.abc import Container, Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
 
 from gridshard.audit.table import with_steps_before
-from gridshard.config.chains import made_from
-from gridshard.config.root import Config
 from gridshard.config.values import Duration
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
-from gridshard.layouts.describe_preparation import PreparationOutline, outline_series
 from gridshard.layouts.manifest import Snapshot, StoreOutline
 from gridshard.pipeline.costs import moments_cost, store_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
@@ -21,11 +18,9 @@ from gridshard.pipeline.prepared import PreparedFiles
 from gridshard.pipeline.specs import AuditSpec, MergeSpec, MomentsSpec, PlannedStore, StoreSpec
 from gridshard.records.blocks import band_rows
 from gridshard.sampling.differences import differences, pairs_in_train
-from gridshard.sampling.sources import SourceBuilder
 from gridshard.sampling.splits import SplitSource
-from gridshard.sources.files.series import FileSeries
 from gridshard.sources.series import Series
-from gridshard.sources.stamp import FileStamp, stamp
+from gridshard.sources.stamp import FileStamp
 from gridshard.stats.sketch import SketchOptions
 
 
@@ -217,54 +212,3 @@ class SourceJobs:
             part = series.select(np.r_[own[0] - lead_in : own[0], own])
             specs.append(MomentsSpec(part, lead_in, SketchOptions()))
         return specs
-
-
-class PlannedSources:
-    """The sources that a target reads, each with its jobs."""
-
-    def __init__(
-        self,
-        config: Config,
-        files: Mapping[str, FileSeries],
-        options: Mapping[str, SketchOptions],
-        from_store: Container[str],
-        graph: JobGraph,
-    ) -> None:
-        """`options` has those sources. `files` has the ones with files among all that they need."""
-        self.prepared = PreparedFiles(graph, config.block_size)
-        builder = SourceBuilder(
-            config.sources, config.splits, files, self.prepared, self.prepared.with_copies
-        )
-        self.preview = builder.preview
-        self._config, self._files, self._builder, self._graph = config, files, builder, graph
-        self.jobs = {}
-        for name, own in options.items():
-            behind = made_from(config.sources, name)
-            inputs = [file for each in behind if each in files for file in files[each].input_files()]
-            inputs += [stamp(path) for each in behind for path in config.sources[each].other_files()]
-            unique = list(dict.fromkeys(inputs))
-            self.jobs[name] = SourceJobs(
-                builder.build(name), unique, own, name in from_store, self.prepared, graph
-            )
-
-    def add_merge(self, name: str, snapshot: Snapshot) -> JobId:
-        behind = made_from(self._config.sources, name) if self._config.audits_all(name) else ()
-        in_full = [
-            self.jobs[name]
-            if each == name and not self._config.sources[name].transforms
-            else SourceJobs(
-                self._builder.before_transforms(each), [], SketchOptions(), False, self.prepared, self._graph
-            )
-            for each in behind
-            if each in self._files
-        ]
-        return self.jobs[name].add_merge(snapshot, in_full)
-
-    def preparation(self) -> PreparationOutline:
-        behind = dict.fromkeys(each for name in self.jobs for each in made_from(self._config.sources, name))
-        return PreparationOutline(
-            sources={name: outline_series(each.source.series, False) for name, each in self.jobs.items()},
-            files={name: outline_series(self._files[name], True) for name in behind if name in self._files},
-            learned={name: self._builder.learned(name) for name in behind},
-            fitted_on={name: each.fitted_on for name, each in self.jobs.items()},
-        )

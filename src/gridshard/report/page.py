@@ -97,6 +97,7 @@ def _section(folder: Path, manifest: Manifest) -> dict[str, Any]:
     return {
         "manifest": manifest,
         "size": text.dataset_size(manifest),
+        "layout": layout_named(manifest.format).label(manifest),
         "counted": text.counted(manifest),
         "arrays": {name: text.shape_text(each) for name, each in manifest.features.items() if each.shape},
         "chain": text.chain_lines(manifest.sources),

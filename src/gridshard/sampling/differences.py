@@ -9,7 +9,8 @@ from gridshard.config.values import Duration
 from gridshard.sampling.join import ABSENT, steps_at
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Series
-from gridshard.transforms.computed import Computed, Formula, Operation, Parent, Steps
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.parts import Formula, Operation, Parent, Steps
 
 
 def steps_before(source: SplitSource, steps: np.ndarray, difference: int | Duration) -> np.ndarray:

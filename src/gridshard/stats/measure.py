@@ -129,8 +129,8 @@ def _measure_stretch(
                         sketches[c] += sketch_changes(moments)
             last[members] = values[-1:]
             new = range(max(steps.start, lead_in), steps.stop)
-            for rider, own_parts in zip(riders, taken, strict=True):
-                own_parts += rider.take(series, new, members, values[-len(new) :]) if new else []
+            for rider, parts in zip(riders, taken, strict=True):
+                parts += rider.take(series, new, members, values[-len(new) :]) if new else []
             if thumbnails:
                 small = thumbnails.of(values)
                 misfits = thumbnails.misfits(

@@ -8,7 +8,8 @@ import numpy as np
 from gridshard.sources.grid import Grid
 from gridshard.sources.indexing import pick
 from gridshard.sources.series import Series
-from gridshard.transforms.computed import Computed, Operation, Steps
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.parts import Operation, Steps
 
 
 @dataclass(frozen=True)

@@ -13,9 +13,10 @@ from gridshard.sources.formats.npy import read_planes
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.climatology_fit import DateMeans, SmoothedMeans
-from gridshard.transforms.computed import Computed, Formula, Operation, Steps
+from gridshard.transforms.computed import Computed
 from gridshard.transforms.dates_in_year import DatesInYear
 from gridshard.transforms.fitted import Fitted, Learned
+from gridshard.transforms.parts import Formula, Operation, Steps
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ import numpy as np
 from gridshard.errors import GridshardError
 from gridshard.sources.grid import Grid, wrap_degrees
 from gridshard.transforms import Context, Labelled
-from gridshard.transforms.computed import Computed, Operation, Steps
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.parts import Operation, Steps
 
 
 @dataclass(frozen=True)

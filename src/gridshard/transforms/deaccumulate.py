@@ -11,7 +11,8 @@ from gridshard.digest import digest
 from gridshard.errors import GridshardError, warn
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms import Context, Labelled, keep_whole_steps
-from gridshard.transforms.computed import Computed, Fold, Formula, Operation, Parent, Steps
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.parts import Fold, Formula, Operation, Parent, Steps
 from gridshard.transforms.resets import ResetGuard, guards_along_leads, guards_along_time
 from gridshard.units import duration_text
 

@@ -13,8 +13,9 @@ from gridshard.errors import GridshardError, about, listing, unknown
 from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel
 from gridshard.transforms import Context, Labelled
-from gridshard.transforms.computed import Computed, Formula, Operation, Steps
+from gridshard.transforms.computed import Computed
 from gridshard.transforms.expression import Program, evaluate, parse, units_of
+from gridshard.transforms.parts import Formula, Operation, Steps
 
 _NUMBERS = {"pi": math.pi, "nan": math.nan}
 _COORDINATES = {"latitude": "degrees_north", "longitude": "degrees_east"}

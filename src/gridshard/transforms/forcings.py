@@ -9,7 +9,8 @@ from gridshard.errors import GridshardError
 from gridshard.sources.calendars import same_dates
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms import Context, Labelled
-from gridshard.transforms.computed import Computed, Formula, Operation, Steps
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.parts import Formula, Operation, Steps
 from gridshard.transforms.sun import DAY, TROPICAL_YEAR, Sun
 
 _HOUR = 3600

@@ -11,7 +11,8 @@ from gridshard.sources.calendars import same_dates
 from gridshard.sources.files.timeline import GAP
 from gridshard.sources.series import Series
 from gridshard.transforms import Labelled, keep_whole_steps
-from gridshard.transforms.computed import Computed, Parent
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.parts import Parent
 
 
 def join(sources: Mapping[str, Labelled]) -> Labelled:

@@ -9,7 +9,8 @@ from contextlib import closing
 import numpy as np
 
 from gridshard.sources.slabs import slab_size
-from gridshard.transforms.computed import Computed, Parent, Steps
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.parts import Parent, Steps
 
 Arrays = dict[str, np.ndarray]  # by name
 

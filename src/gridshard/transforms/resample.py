@@ -15,7 +15,8 @@ from gridshard.sources.grid import check_size
 from gridshard.sources.running_totals import running_totals
 from gridshard.sources.series import Series, check_names
 from gridshard.transforms import Context, Labelled, keep_whole_steps
-from gridshard.transforms.computed import Computed, Fold, Parent, Steps
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.parts import Fold, Parent, Steps
 from gridshard.units import duration_text, is_rate
 
 _DAY = 86400

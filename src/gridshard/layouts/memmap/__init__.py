@@ -67,7 +67,7 @@ class MemmapLayout(Layout):
         return MemmapSamples(folder, manifest, split, offsets)
 
     def label(self, manifest: Manifest) -> str:
-        return "memmap"
+        return "memmap" + " (16 bits)" * any(each.precision == 16 for each in manifest.stores.values())
 
     def record_features(self, manifest: Manifest, split: str) -> dict[str, Feature]:
         raise GridshardError(

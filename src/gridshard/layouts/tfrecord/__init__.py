@@ -109,7 +109,8 @@ class TFRecordLayout(Layout):
         return FirstOffsets(whole, offsets) if offsets else whole
 
     def label(self, manifest: Manifest) -> str:
-        return f"tfrecord ({manifest.compression})"
+        halved = any(each.stored_dtype for each in manifest.features.values())
+        return f"tfrecord ({manifest.compression}{', 16 bits' * halved})"
 
     def record_features(self, manifest: Manifest, split: str) -> dict[str, Feature]:
         return manifest.features_of(split)

@@ -12,8 +12,9 @@ from gridshard.sources.grid import Grid
 from gridshard.sources.stamp import FileStamp, stamp
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.coarsen import as_pair, coarser_grid
-from gridshard.transforms.computed import Computed, Operation, Steps
+from gridshard.transforms.computed import Computed
 from gridshard.transforms.fitted import Fit, Fitted, Learned
+from gridshard.transforms.parts import Operation, Steps
 from gridshard.transforms.regrid import methods, weight_files
 from gridshard.transforms.regrid.axes import at_resolution
 from gridshard.transforms.regrid.weights import load_weights

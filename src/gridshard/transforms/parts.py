@@ -1,0 +1,112 @@
+"""What a Computed series is made of. A transform supplies an Operation or a Fold."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Self
+
+import numpy as np
+
+from gridshard.digest import digest, fields_digest
+from gridshard.sources.grid import Grid
+from gridshard.sources.series import Series
+from gridshard.transforms.fitted import Fitted
+
+
+@dataclass(frozen=True)
+class Steps:
+    """The steps that are being computed, and the grid of the result."""
+
+    times: np.ndarray
+    calendar: str | None
+    grid: Grid
+
+    def when(self, step: int) -> str:
+        from gridshard.sources.calendars import time_text  # imported late: it loads pydantic
+
+        return time_text(self.times[step], self.calendar)
+
+
+@dataclass(frozen=True)
+class _Fingerprinted:
+    @cached_property
+    def fingerprint(self) -> str:
+        return digest([type(self).__name__, fields_digest(self)])
+
+
+@dataclass(frozen=True)
+class Operation(_Fingerprinted, ABC):
+    """Arithmetic on whole arrays. A cell's result must not depend on which other steps come with it."""
+
+    @abstractmethod
+    def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
+        """The inputs are read-only (time, member, y, x), and the result broadcasts to that.
+
+        Any value that is not finite is missing.
+        """
+
+    @property
+    def fitted(self) -> Fitted | None:
+        return None
+
+    @property
+    def held_bytes(self) -> int:
+        """What it keeps in memory, beside a few copies of its inputs."""
+        return 0
+
+
+@dataclass(frozen=True)
+class Fold(_Fingerprinted, ABC):
+    """Combines a window of a parent's steps into one step."""
+
+    @abstractmethod
+    def __call__(
+        self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
+    ) -> Mapping[str, np.ndarray]:
+        """Each frame has every channel by name, as (member, y, x). So does the result."""
+
+
+@dataclass(frozen=True)
+class Formula:
+    operation: Operation
+    inputs: tuple[str, ...] = ()  # names of the parents' channels, or keys of earlier formulas
+
+    @cached_property
+    def key(self) -> str:
+        return f"={digest([self.operation, self.inputs])}"
+
+
+@dataclass(frozen=True)
+class Parent:
+    series: Series
+    windows: np.ndarray  # (time, 2): for each step, the parent's first step and the one after its last
+    fold: Fold | None = None  # needed unless each window is one step
+    has_members: bool = True  # if not, its values hold for every member
+
+    @classmethod
+    def at(cls, series: Series, steps: np.ndarray, has_members: bool = True) -> Self:
+        """Each step is the one of the parent that `steps` names."""
+        return cls(series, np.column_stack([steps, steps + 1]), None, has_members)
+
+    def select(self, steps: np.ndarray) -> Self:
+        """Keep these windows, and only the parent's steps that lie in them."""
+        windows = self.windows[steps]
+        used = _steps_in(windows)
+        return replace(self, series=self.series.select(used), windows=np.searchsorted(used, windows))
+
+    def trimmed(self) -> Self:
+        """Without the parent's steps that lie in no window."""
+        is_whole = len(_steps_in(self.windows)) == len(self.series)
+        return self if is_whole else self.select(np.arange(len(self.windows)))
+
+    @cached_property
+    def overlaps(self) -> bool:
+        """Whether a window shares a step with the next."""
+        return self.fold is not None and bool((self.windows[1:, 0] < self.windows[:-1, 1]).any())
+
+
+def _steps_in(windows: np.ndarray) -> np.ndarray:
+    first, end = windows[0, 0], windows[-1, 1]
+    opened = np.bincount(windows[:, 0] - first, minlength=end - first + 1)
+    return first + np.flatnonzero(np.cumsum(opened - np.bincount(windows[:, 1] - first)))
