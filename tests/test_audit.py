@@ -321,3 +321,17 @@ def test_the_command(capsys):
 @pytest.mark.parametrize("memory", [0, 1])
 def test_chance_flips_nothing_in_a_long_archive_of_a_few_cells(memory):
     assert audited(drifting(0, (30_000, 3, 4), memory, 0)) == []
+
+
+@pytest.mark.parametrize("first", [5, 20, 41])
+def test_a_flip_in_a_field_that_is_nearly_symmetric_and_changes_much(first):
+    latitude = np.radians(np.linspace(75, -75, 24))[:, None]
+    values = 45 * np.cos(latitude) + 2 * drifting(1, (1, 24, 48), 0) + 2 * drifting(0, (60, 24, 48), 0)
+    assert audited(values) == []
+    values[first : first + 3] = values[first : first + 3, ::-1].copy()
+    assert audited(values) == [("flipped", n) for n in range(first, first + 3)]
+
+
+def test_a_flip_beside_a_blank_step_is_not_blamed_on_those_before():
+    values = plant(plant(temperature(), "upside down", slice(16, 17)), "nothing", slice(17, 18))
+    assert audited(values) == [("flipped", 16), ("blank", 17)]

@@ -61,7 +61,8 @@ def check_values(values=VALUES, alpha=0.2, name="d"):
             close(each["patch2"].transpose(2, 0, 1), patch_of(expected[step], each, 4, 6), 1e-4)
 
 
-def test_train_is_read_once_for_all_datasets_and_a_new_normalization_reads_nothing():
+def test_train_is_read_once_for_all_datasets_and_a_new_normalization_reads_nothing(monkeypatch):
+    monkeypatch.setattr("support.clear_up_after_earlier_run", lambda _: 0)
     both = settings()
     both["datasets"]["other"] = pairs(seed=1)
     catalog_of(targets_of(loaded(both))["datasets", "other"])  # Snakemake makes all catalogs first
@@ -149,7 +150,7 @@ def test_a_missing_value_is_refused_with_its_file_and_time():
 def test_a_damaged_spool_of_patches_is_cut_again(fault):
     build(settings())
     spools = list(Path("results/work/sample").glob("*/*.spool"))
-    for path in spools if fault == "lost" else spools[:1]:
+    for path in spools[:1] if fault == "flipped" else spools:
         content = path.read_bytes()
         path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]) * (fault == "flipped"))
         if fault == "lost":
@@ -159,6 +160,14 @@ def test_a_damaged_spool_of_patches_is_cut_again(fault):
         build(changed)
     build(changed)
     check_values(alpha=1.5)
+
+
+def test_damaged_tables_of_patches_stop_no_run():
+    build(settings())
+    for path in Path("results/work/sample").glob("**/*.pickle"):
+        path.write_bytes(b"")
+    build(settings(shards=3))
+    check_values()
 
 
 def test_clean_frees_them_and_a_dataset_that_left_the_config_gets_none():

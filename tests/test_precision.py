@@ -199,6 +199,28 @@ def test_channels_that_lose_their_detail_are_named():
     assert manifest()["warnings"] == []
 
 
+def test_other_ways_to_lose_detail():
+    values = noise(6, 12, 24)
+    marked, total = values + 280, np.float32(3000 * np.abs(values[0]) + 0.01 * np.abs(values).cumsum(0))
+    marked[:, 3, 3] = 1e20
+    write(
+        "a.nc",
+        {"marked": marked, "total": total, "rain": values.clip(1) - 1, "slow": 1e-8 * values},
+        lon=300 + np.arange(24) / 10,
+    )
+    changes = {"y": {"channels": ["total"], "difference": 1}}
+    for dataset, named in [
+        (windows(format="memmap") | ZSCORE, "marked"),
+        (windows(changes, format="memmap") | ZSCORE, "the change of total"),
+        (windows({"y": {"channels": ["slow"], "difference": 1}}), "the change of slow"),
+        ({"kind": "columns", "inputs": ["rain", "lon"], "targets": ["rain"]}, "lon"),
+    ]:
+        with warned(f"rounds {named} by"):
+            build(config(dataset | {"precision": 16}))
+    build(config(windows(changes, precision=16) | ZSCORE))
+    assert manifest()["warnings"] == []
+
+
 def test_what_cannot_be_stored_so():
     for dataset, words in (
         (pairs(precision=8), "16"),

@@ -1,9 +1,10 @@
-"""Process pools whose workers exit when their parent does."""
+"""What a process may use, and process pools whose workers exit when their parent does."""
 
 import ctypes
 import multiprocessing
 import os
 import platform
+import resource
 import sys
 import threading
 from collections.abc import Callable
@@ -29,6 +30,12 @@ def keep_freed_memory() -> None:
         mallopt(_M_MMAP_THRESHOLD, 2**25)
         mallopt(_M_TRIM_THRESHOLD, 2**27)
         mallopt(_M_ARENA_MAX, 1)  # a thread's own arena is trimmed whatever those two say
+
+
+def most_open_files() -> int:
+    """The limit for one cache of open files: a quarter of what a process may open."""
+    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
+    return 4096 if allowed == resource.RLIM_INFINITY else min(allowed // 4, 4096)
 
 
 def end_after(wait: Callable[[], object]) -> None:

@@ -1,5 +1,6 @@
 """Spool one block's samples: as records, or as patches for `shard` to normalize."""
 
+import os
 from collections import Counter
 from pathlib import Path
 
@@ -24,10 +25,10 @@ def main(spec_file: Path, table_file: Path, spool_file: Path, threads: int) -> N
     paths, job, spec = load_spec(spec_file)
     block, plan = spec.block, make_plan(spec.block)
     rows, kept, dropped = plan, np.ones(len(plan), bool), Counter[str]()
-    patches, spools = None, [spool_file]
+    patches, spools = None, [paths.spool(job.id)]
 
     if spec.spools_patches:
-        patches, has_missing, spools = spool_patches(block, plan, spool_file, paths.staging(job.id), threads)
+        patches, has_missing, spools = spool_patches(block, plan, spools[0], paths.staging(job.id), threads)
         kept = kept_despite_missing(block, plan, has_missing)
         patches, dropped = patches[kept], +Counter(missing=int(np.count_nonzero(~kept)))
     elif spec.records or may_drop_samples(block.recipe, paths, job):
@@ -39,9 +40,9 @@ def main(spec_file: Path, table_file: Path, spool_file: Path, threads: int) -> N
 
     field = block.recipe.fields[0]
     covered = coverage(plan[kept], block.series[field.source].grid.shape, field.size)
-    early = tuple(each.name for each in spools[1:])
+    sizes = tuple((os.path.relpath(each, paths.work), each.stat().st_size) for each in spools)
     save_result(
-        table_file, SampleResult(plan["key"][kept], rows[kept], covered, dict(dropped), patches, early)
+        table_file, SampleResult(plan["key"][kept], rows[kept], covered, dict(dropped), patches, sizes)
     )
 
 

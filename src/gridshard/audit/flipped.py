@@ -11,6 +11,8 @@ from gridshard.audit.history import History, Stretch, runs_of
 from gridshard.stats.traces import TURNS
 
 _BETTER = 2  # how many times closer the turned thumbnail must be
+_APART = 1.25  # the same, as a multiple of the best gain of any other edge, in a field with a fixed pattern
+_LEAST_CELLS = 288  # for that rule; on fewer, steps stand apart by chance
 _BY_CHANCE = 0.001  # how many steps of a sound channel may be expected to gain enough
 
 
@@ -20,16 +22,19 @@ def find(history: History) -> Iterator[Stretch]:
     usable[steps[1:]] = (np.diff(steps) == 1) & history.follows[steps[1:]]
     plain, turned = history.misfits[:, 0], np.nan_to_num(history.misfits[:, 1:], nan=np.inf)
     usable &= np.isfinite(plain)
-    fits_turned = usable & (plain > _least_gain((plain / turned.min(1))[usable]) * turned.min(1))
+    gains = np.where(usable, plain / turned.min(1), 0)
+    paired = _paired(gains, turned.argmin(1), usable) & (np.median(history.count) >= _LEAST_CELLS)
+    fits_turned = paired | (gains > _least_gain(gains[usable]))
     ordinary = plain[usable & ~fits_turned]
     # Sunshine twelve hours apart, and summer after winter, always fit better turned.
     if not fits_turned.any() or len(ordinary) < max(3, 2 * fits_turned.sum()):
         return
     usual = np.quantile(ordinary, 0.98, method="lower")
-    edges = fits_turned & (plain > 1.3 * usual) & (turned.min(1) <= 1.5 * usual)
+    edges = paired | (fits_turned & (plain > 1.3 * usual) & (turned.min(1) <= 1.5 * usual))
     # Each of TURNS is a set of two moves, and doing a move twice undoes it.
     moves = np.where(edges, turned.argmin(1) + 1, 0)
-    for first, end in runs_of(np.ones(len(history), bool), history.follows) if edges.any() else ():
+    # Nothing is known of how the steps on the two sides of a damaged one lie to each other.
+    for first, end in runs_of(np.ones(len(history), bool), usable) if edges.any() else ():
         lie = np.bitwise_xor.accumulate(moves[first:end])
         lie ^= np.bincount(lie).argmax()
         is_lone = np.count_nonzero(moves[first:end]) == 1
@@ -40,6 +45,16 @@ def find(history: History) -> Iterator[Stretch]:
                     yield Stretch(
                         "flipped", first + start, first + stop, f"fits the steps around it far better {text}"
                     )
+
+
+def _paired(gains: np.ndarray, turns: np.ndarray, usable: np.ndarray) -> np.ndarray:
+    """Both ends of stretches, where they gain by the same turn and hardly any other step gains at all."""
+    paired, others = np.zeros(len(gains), bool), gains[usable & (gains <= _APART)]
+    if len(others) >= 8 and np.quantile(others, 0.9) < 0.9:
+        ends = np.flatnonzero(gains > _APART * max(1, others.max()))
+        if len(ends) % 2 == 0 and (turns[ends[::2]] == turns[ends[1::2]]).all():
+            paired[ends] = True
+    return paired
 
 
 def _least_gain(gains: np.ndarray) -> float:

@@ -1,7 +1,6 @@
 """The Samples protocol, and reading a batch from any Samples."""
 
 import math
-import resource
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Protocol
@@ -68,12 +67,6 @@ def read(samples: Samples, positions: np.ndarray, threads: int = 1) -> Batch:
     for _ in ordered_map(fill, starts, min(threads, len(starts)), threads):
         pass
     return batch
-
-
-def most_open_files() -> int:
-    """The limit for each of the two readers' caches. Together they take half of what a process may open."""
-    allowed = resource.getrlimit(resource.RLIMIT_NOFILE)[0]
-    return 4096 if allowed == resource.RLIM_INFINITY else min(allowed // 4, 4096)
 
 
 def _empty(count: int, feature: Feature) -> np.ndarray:

@@ -30,7 +30,7 @@ from gridshard.pipeline.specs import (
 from gridshard.sampling.doubts import doubts
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import Block, make_blocks
-from gridshard.sampling.rounding import lost_in_float16
+from gridshard.sampling.rounding import lost_in_rounding
 from gridshard.sampling.scalings import WantedScalings, wanted_scalings
 from gridshard.stats.fit import FitRequest
 from gridshard.stats.rules import ScalingResolver
@@ -63,7 +63,16 @@ class DatasetJobs(JobPlanner):
         self._warnings = doubts(
             dataset.schema.recipe, dataset.sources, resolver.given_features, planned.preview
         )
-        self._warnings += lost_in_float16(dataset.schema, wanted, planned.preview)
+        if dataset.config.precision == 16:
+            anchors = next(iter(dataset.anchors.values()))
+            self._warnings += lost_in_rounding(
+                dataset.config.format,
+                dataset.schema.recipe,
+                anchors,
+                dataset.sources,
+                wanted,
+                planned.preview,
+            )
         for text in self._warnings:
             warn(text)
         self._bytes = self._layout.plan(self._dataset, self)

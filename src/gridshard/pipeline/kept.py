@@ -33,16 +33,19 @@ class SampledBlocks(KeptSamples):
         self._paths, self._jobs = paths, jobs
         self.coverage, self.dropped = np.zeros(1, np.int64), Counter[str]()
         self._spools: list[list[Path]] = []  # per block
-        keys, self._framed_bytes = [], 0
-        for job, block in zip(jobs, self._blocks(), strict=True):
+        keys, lost, self._framed_bytes = [], [], 0
+        for block in self._blocks():
             keys.append(block.keys)
             self.coverage = self.coverage + block.coverage
             self.dropped.update(block.dropped)
-            self._spools.append(
-                [paths.spool(job), *(paths.staging(job) / each for each in block.early_spools)]
-            )
+            sizes = {paths.work / name: size for name, size in block.spools}
+            self._spools.append(list(sizes))
+            lost += [path for path, size in sizes.items() if not path.exists() or path.stat().st_size != size]
             if "framed" in (block.rows.dtype.names or ()):
                 self._framed_bytes += int(block.rows["framed"].sum())
+        if lost:  # all at once, so that one more run mends them
+            self._discard(lost)
+            raise DamagedSpool(lost[0])
         self._order, self._ends = stored_order(keys, shuffle)
 
     def __len__(self) -> int:
@@ -71,6 +74,15 @@ class SampledBlocks(KeptSamples):
     def records(self, rows: KeptRows, threads: int) -> Iterator[Records]:
         return spooled_records([own[0] for own in self._spools], rows.blocks, rows.table)
 
+    def _discard(self, spools: Sequence[Path]) -> None:
+        """A `sample` job runs again once its own spool is gone."""
+        lost = set(spools)
+        for path in lost:
+            path.unlink(missing_ok=True)
+        for own in self._spools:
+            if not lost.isdisjoint(own):
+                own[0].unlink(missing_ok=True)
+
     def _blocks(self) -> Iterator[SampleResult]:
         return (load_result(self._paths.result(job)) for job in self._jobs)
 
@@ -84,9 +96,6 @@ class BlocksOfPatches(SampledBlocks):
         self._encoding, self._constants = encoding_of(paths, job, spec)
         self._all_spools = [path for own in self._spools for path in own]
         self._first_spools = np.cumsum([0, *map(len, self._spools)])
-        if lost := [path for path in self._all_spools if not path.exists()]:
-            self._discard(lost)
-            raise DamagedSpool(lost[0])
 
     def framed_bytes(self) -> int:
         """Records differ only by the few bytes of their integers."""
@@ -132,10 +141,3 @@ class BlocksOfPatches(SampledBlocks):
             for n, (spool, offset, check) in enumerate(zip(*columns, strict=True)):
                 reader.read_into(spool, offset, check, room[n * size : (n + 1) * size])
         return cells
-
-    def _discard(self, spools: Sequence[Path]) -> None:
-        """A `sample` job runs again once its own spool is gone."""
-        lost = set(spools)
-        for own in self._spools:
-            if not lost.isdisjoint(own):
-                own[0].unlink(missing_ok=True)

@@ -110,7 +110,9 @@ class SampleResult:
     coverage: np.ndarray
     dropped: dict[str, int]
     patches: np.ndarray | None = None  # (row, cut) of PATCH_ENTRY, if it spooled those
-    early_spools: tuple[str, ...] = ()  # their other spools, in the job's own folder
+    spools: tuple[
+        tuple[str, int], ...
+    ] = ()  # the paths of those patches' spools below `work`, and their sizes
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
 """A `sample` job that leaves patches in physical units, for `shard` to normalize and encode."""
 
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -34,10 +35,11 @@ def spool_patches(
         entries["offset"][own], entries["check"][own] = patches["offset"], patches["check"]
 
     for table in sorted(keyed_files(early, "*.pickle")):
-        (size, patches), spool = load_result(table), table.with_suffix(".spool")
-        if spool.exists() and spool.stat().st_size == size:
-            note(len(spools), patches)
-            spools.append(spool)
+        with suppress(GridshardError, FileNotFoundError):  # what is damaged or lost is cut again
+            (size, patches), spool = load_result(table), table.with_suffix(".spool")
+            if spool.stat().st_size == size:
+                note(len(spools), patches)
+                spools.append(spool)
     with replacing(own_spool) as partial:
         partial.touch()
         for n, series in enumerate(block.series.values()):

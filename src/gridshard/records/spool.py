@@ -11,6 +11,7 @@ from isal import isal_zlib
 
 from gridshard.errors import GridshardError
 from gridshard.files import replacing
+from gridshard.processes import most_open_files
 from gridshard.records.framing import FramedRecord
 
 ENTRY = np.dtype(
@@ -24,7 +25,7 @@ ENTRY = np.dtype(
         ("crc32", "<u4"),
     ]
 )
-_MOST_OPEN = 64  # per thread; many systems allow a process 1,024 open files
+_MOST_OPEN = max(2, min(64, most_open_files() // 4))  # per thread, of which a job has up to eight
 _BATCH_BYTES = 16_000_000
 
 Records = tuple[list[bytes], np.ndarray]  # some records as a shard holds them, and an ENTRY for each

@@ -1,54 +1,118 @@
-"""A warning about channels that are not normalized, and that float16 would round coarsely."""
+"""A warning about channels whose detail `precision: 16` would round away. A few frames are looked at."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 
 import numpy as np
 
 from gridshard.errors import listing
 from gridshard.records.float16 import LARGEST
-from gridshard.sampling.recipe import SampleSchema
+from gridshard.records.quantize import dequantize, quantize
+from gridshard.sampling.recipe import Anchors, Field, Recipe
 from gridshard.sampling.scalings import WantedScalings
+from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Series
 from gridshard.stats.normalization import Scaling
 
-_COARSE = 0.002  # of a frame's std, which is ten times what a normalized channel loses
-_FRAMES = 3  # that are looked at
+_COARSE = {"tfrecord": 0.002, "memmap": 0.01}  # of a channel's spread; a normalized float16 loses 0.0002
+_ADVICE = {
+    "tfrecord": "for want of a normalization. Set a `method` in `normalize`, or `precision: 32`.",
+    "memmap": "which is small beside a frame's range. Look for a marker to list in `fill_values`, "
+    "or set `format: tfrecord` or `precision: 32`.",
+}
+_SAMPLES = 3
 _MOST_BYTES = 500_000_000  # decoded per field; this runs on a login node
+_MOST_CELLS = 20_000  # that are compared in a frame
+
+Rounded = tuple[str, np.ndarray, np.ndarray]  # a channel's name, and some values before and after
 
 
-def lost_in_float16(
-    schema: SampleSchema,
+def lost_in_rounding(
+    format: str,
+    recipe: Recipe,
+    anchors: Anchors,
+    sources: Mapping[str, SplitSource],
     wanted: WantedScalings,
     preview: Callable[[str], Series | None],
 ) -> list[str]:
-    losses: dict[str, float] = {}
-    for field in schema.recipe.fields if any(each.stored_dtype for each in schema.features.values()) else ():
-        scalings = zip(field.channels, wanted[field.name].values(), strict=False)
-        plain = [name for name, each in scalings if isinstance(each, Scaling) and each.method == "none"]
-        plain = [name for name in plain if name not in losses]
-        if plain and not field.difference and (series := preview(field.source)):
-            losses |= _losses(series.with_channels(series.channels_named(plain)))
-    coarse = sorted((name for name in losses if losses[name] > _COARSE), key=lambda name: -losses[name])
+    losses: dict[str, list[tuple[float, float]]] = {}
+    seen = set()
+    for field in recipe.fields:
+        names = [*field.channels, *field.coordinates]
+        if format == "tfrecord":
+            scalings = zip(names, wanted[field.name].values(), strict=True)
+            names = [name for name, each in scalings if isinstance(each, Scaling) and each.method == "none"]
+        rounded = list(_coordinates(field, names, sources[field.source].series)) * (format == "tfrecord")
+        channels = [
+            name
+            for name in names
+            if name in field.channels and (field.source, name, field.difference) not in seen
+        ]
+        seen |= {(field.source, name, field.difference) for name in channels}
+        if channels and (series := preview(field.source)):
+            part = series.with_channels(series.channels_named(channels))
+            rounded += _frames(format, field, part, anchors.slot_steps[field.name])
+        for name, exact, stored in rounded:
+            losses.setdefault(name, []).append(_error_and_spread(exact, stored))
+    totals = {name: np.sum(each, 0) for name, each in losses.items()}
+    shares = {name: min(1, (error / spread) ** 0.5) for name, (error, spread) in totals.items() if spread}
+    coarse = sorted(
+        (name for name in shares if shares[name] > _COARSE[format]), key=lambda name: -shares[name]
+    )
     if not coarse:
         return []
-    return [
-        f"`precision: 16` rounds {listing(coarse, 5)} by up to {losses[coarse[0]]:.1%} of a frame's std, "
-        "for want of a normalization. Set a `method` in `normalize`, or `precision: 32`."
-    ]
+    loss = f"{listing(coarse, 5)} by up to {shares[coarse[0]]:.1%} of the spread"
+    return [f"`precision: 16` rounds {loss}, {_ADVICE[format]}"]
 
 
-def _losses(series: Series) -> dict[str, float]:
-    """Per channel, the root mean square of the rounding over the std, in a few frames."""
-    each = series.chunking.frames * series.decoded_frame_bytes
-    steps = np.unique(np.linspace(0, len(series) - 1, min(_FRAMES, _MOST_BYTES // each)).astype(int))
-    squares = np.zeros((2, len(series.channels)))  # of the rounding, and about the mean
+def _coordinates(field: Field, names: list[str], series: Series) -> Iterator[Rounded]:
+    for name in (each for each in field.coordinates if each in names):
+        degrees = series.grid.coordinates(name)[name == "lon"].astype(np.float32)
+        yield name, degrees.ravel(), _in_float16(degrees.ravel())
+
+
+def _frames(format: str, field: Field, series: Series, slot_steps: np.ndarray) -> Iterator[Rounded]:
+    slots = [0, field.offsets] if field.difference else [0]
+    count = min(_SAMPLES, _MOST_BYTES // (len(slots) * series.chunking.frames * series.decoded_frame_bytes))
     with closing(series.open()) as reader:
-        for step in steps.tolist():
-            member = int(series.present[step].argmax())
-            frame = reader.read(range(step, step + 1), range(member, member + 1))[0, 0]
-            for n, plane in enumerate(frame):
-                if len(values := plane[np.abs(plane) <= LARGEST].astype(np.float64)):
-                    squares[:, n] += np.mean((values.astype(np.float16) - values) ** 2), values.var()
-    shares = np.sqrt(squares[0] / np.where(squares[1] > 0, squares[1], np.inf)).clip(max=1)
-    return {channel.name: float(share) for channel, share in zip(series.channels, shares, strict=True)}
+        for steps in slot_steps[np.unique(np.linspace(0, len(slot_steps) - 1, count).astype(int))][
+            :, slots
+        ].tolist():
+            member = int(series.present[steps].all(0).argmax())
+            frames = [reader.read(range(step, step + 1), range(member, member + 1))[0, 0] for step in steps]
+            for n, channel in enumerate(series.channels):
+                planes = [np.require(each[n], np.float32, ["C", "A"]) for each in frames]
+                some = np.s_[:: planes[0].size // _MOST_CELLS | 1]
+                exact = _combined([each.ravel()[some].copy() for each in planes])
+                stored = (
+                    _in_float16(exact)
+                    if format == "tfrecord"
+                    else _combined([_in_store(each, some) for each in planes])
+                )
+                yield f"the change of {channel.name}" if field.difference else channel.name, exact, stored
+
+
+def _combined(planes: list[np.ndarray]) -> np.ndarray:
+    with np.errstate(invalid="ignore", over="ignore"):
+        return planes[0] - planes[1] if planes[1:] else planes[0]
+
+
+def _in_float16(values: np.ndarray) -> np.ndarray:
+    """A value that is too large is left alone: the job that meets it refuses it."""
+    return np.where(np.abs(values) <= LARGEST, values.clip(-LARGEST, LARGEST).astype(np.float16), values)
+
+
+def _in_store(plane: np.ndarray, some: slice) -> np.ndarray:
+    ends, _ = quantize(plane, codes := np.empty(plane.shape, np.uint16))
+    return dequantize(codes.ravel()[None, some], np.array(ends, np.float32))[0]
+
+
+def _error_and_spread(exact: np.ndarray, stored: np.ndarray) -> tuple[float, float]:
+    """Both are squared. They leave out the extremes, and 0, which is always exact."""
+    used = np.isfinite(exact) & (exact != 0)
+    if not used.any():
+        return 0, 0
+    low, high = np.percentile(exact[used], [2, 98], method="nearest")
+    used &= (exact >= low) & (exact <= high)
+    values = exact[used].astype(np.float64)
+    return float(np.mean((stored[used] - values) ** 2)), float(values.var())

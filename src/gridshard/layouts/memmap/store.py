@@ -9,8 +9,8 @@ from isal import isal_zlib
 from gridshard import native
 from gridshard.errors import GridshardError
 from gridshard.layouts.manifest import Manifest, StoreOutline
-from gridshard.layouts.samples import most_open_files
 from gridshard.native.patches import PLANE, UncutPatches
+from gridshard.processes import most_open_files
 from gridshard.records.blocks import BlockEntry, map_block
 from gridshard.records.entries import check_size, damaged, load_array
 from gridshard.records.quantize import dequantize, low_and_step

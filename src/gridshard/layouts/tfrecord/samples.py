@@ -9,8 +9,9 @@ from isal import isal_zlib
 
 from gridshard import native
 from gridshard.layouts.manifest import MANIFEST, Manifest
-from gridshard.layouts.samples import most_open_files, sample_bytes
+from gridshard.layouts.samples import sample_bytes
 from gridshard.layouts.stored import StoredSamples
+from gridshard.processes import most_open_files
 from gridshard.records.entries import check_size, damaged, load_array
 from gridshard.records.example import Batch, decode_examples
 from gridshard.records.framing import AFTER_RECORD, BEFORE_RECORD, inflate
