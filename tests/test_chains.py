@@ -86,7 +86,7 @@ def test_statistics_are_of_trains_computed_values(form):
     close(served("eval")[:, 0], (means[12:] - train.mean()) / train.std())
 
 
-def test_no_step_reaches_over_a_split_and_the_manifest_counts_them():
+def test_no_step_reaches_over_a_split_and_the_manifest_counts_them_with_a_report():
     chain = [
         {"deaccumulate": {"variables": "tp"}},
         {"resample": {"step": "6h", "method": "sum", "label": "end"}},

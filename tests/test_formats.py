@@ -154,7 +154,8 @@ def test_a_missing_extra_names_its_install_command(monkeypatch, name, module, ma
     Path("zarr").mkdir()
     Path("zarr/zarr.json" if name == "zarr" else "grib").write_bytes(magic)
     monkeypatch.setitem(sys.modules, module, None)
-    monkeypatch.delitem(sys.modules, f"gridshard.sources.formats.{name}", raising=False)
+    for each in [each for each in sys.modules if each.startswith(f"gridshard.sources.formats.{name}")]:
+        monkeypatch.delitem(sys.modules, each)
     with refused("pip install", module):
         frames(name)
 

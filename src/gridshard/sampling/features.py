@@ -89,7 +89,7 @@ class FeatureBuilder:
 
     def _room(self, field: str, shape: tuple[int, ...], dtype: type, offered: Any) -> np.ndarray:
         """An array of (sample, slot, channel, y, x) that lies in memory as the field's feature will."""
-        if not self._kind.FIELDS_ARE_FEATURES:
+        if not (self._kind.FIELDS_ARE_FEATURES and field in self._features):
             return np.empty(shape, dtype)
         room = offered if isinstance(offered, np.ndarray) else np.empty(shape, dtype)
         if self._features[field].axes[-1] == "channel":
