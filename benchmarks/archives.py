@@ -68,3 +68,15 @@ def deflated_copy(netcdf: Path, path: Path, shape: tuple[int, int, int, int]) ->
             data.id.write_direct_chunk(
                 (channel, step, 0, 0), source[f"c{channel}"].id.read_direct_chunk((step, 0, 0))[1]
             )
+
+
+def write_tiny_grid(path: Path, steps: int) -> None:
+    """Four variables of Gaussian noise on 3 x 4 cells, hourly."""
+    with netCDF4.Dataset(path, "w") as file:
+        for name, size in ("time", steps), ("y", 3), ("x", 4):
+            file.createDimension(name, size)
+        file.createVariable("time", "f8", ("time",)).units = "hours since 1900-01-01"
+        file["time"][:] = np.arange(steps)
+        for n in range(4):
+            values = np.random.default_rng(n).standard_normal((steps, 3, 4), np.float32)
+            file.createVariable(f"c{n}", "f4", ("time", "y", "x"))[:] = values

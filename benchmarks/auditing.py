@@ -4,10 +4,8 @@ import sys
 from collections.abc import Iterator
 from functools import partial
 
-import netCDF4
-import numpy as np
 import yaml
-from archives import write_netcdf
+from archives import write_netcdf, write_tiny_grid
 from reading import epochs
 from timing import Row, Setting, gridshard, measure
 from variants import ROOT
@@ -39,14 +37,7 @@ def report(setting: Setting) -> Iterator[Row]:
 def million_steps(setting: Setting) -> Iterator[Row]:
     folder = setting.folder
     for steps in 100_000, 1_000_000:
-        with netCDF4.Dataset(folder / f"{steps}.nc", "w") as file:
-            for name, size in ("time", steps), ("y", 3), ("x", 4):
-                file.createDimension(name, size)
-            file.createVariable("time", "f8", ("time",)).units = "hours since 1900-01-01"
-            file["time"][:] = np.arange(steps)
-            for n in range(4):
-                values = np.random.default_rng(n).standard_normal((steps, 3, 4), np.float32)
-                file.createVariable(f"c{n}", "f4", ("time", "y", "x"))[:] = values
+        write_tiny_grid(folder / f"{steps}.nc", steps)
     runs = (
         partial(measure, [sys.executable, "-m", "gridshard", "audit", f"{n}.nc"], folder)
         for n in (100_000, 1_000_000)
