@@ -23,6 +23,15 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def reports_only_where_they_differ(request, monkeypatch):
     """Drawing takes longer than all the rest of a tiny build."""
-    drawing = "report", "kinds", "points", "projections", "doubts", "users_files", "test_module", "with_a_report"
+    drawing = (
+        "report",
+        "kinds",
+        "points",
+        "projections",
+        "doubts",
+        "users_files",
+        "test_module",
+        "with_a_report",
+    )
     if not any(each in request.node.nodeid for each in drawing):
         monkeypatch.setattr("support.report_is_up_to_date", lambda _: True)
