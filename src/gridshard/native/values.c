@@ -46,6 +46,8 @@ INLINED Sums sums_of(const float *row, const float *before, size_t width, int ma
     }
     size_t start = 0;
     for (; start + LANES <= width; start += LANES) {
+        fetch_ahead(row + start);
+        if (before) fetch_ahead(before + start);
 #pragma GCC unroll 1
         for (int lane = 0; lane < LANES; lane++) ADD(lane, start + lane)
     }
@@ -148,16 +150,25 @@ void mark_keys(const uint32_t *bits, size_t count, uint8_t *used) {
     for (size_t n = 0; n < count; n++) used[bits[n] >> 16] = 1;
 }
 
+INLINED void tally_one(uint32_t bits, const int32_t *shifts, size_t extra, uint64_t one, uint64_t *tallies) {
+    tallies[shifts ? (int64_t)(bits >> (16 - extra)) + shifts[bits >> 16] : bits >> 16] += one + bits;
+}
+
+INLINED void tally_all(const uint32_t *bits, size_t count, const int32_t *shifts, size_t extra, uint64_t one,
+                       uint64_t *tallies) {
+    size_t start = 0;
+    for (; start + LANES <= count; start += LANES) {
+        fetch_ahead(bits + start);
+#pragma GCC unroll 16
+        for (int lane = 0; lane < LANES; lane++) tally_one(bits[start + lane], shifts, extra, one, tallies);
+    }
+    for (; start < count; start++) tally_one(bits[start], shifts, extra, one, tallies);
+}
+
 /* Adds `one` and its own bits to each value's bin. See stats/histogram.py. */
 void tally(const uint32_t *bits, size_t count, const int32_t *shifts, size_t extra, uint64_t one, uint64_t *tallies) {
-    if (!shifts) {
-#pragma GCC unroll 8
-        for (size_t n = 0; n < count; n++) tallies[bits[n] >> 16] += one + bits[n];
-        return;
-    }
-#pragma GCC unroll 8
-    for (size_t n = 0; n < count; n++)
-        tallies[(int64_t)(bits[n] >> (16 - extra)) + shifts[bits[n] >> 16]] += one + bits[n];
+    if (shifts) tally_all(bits, count, shifts, extra, one, tallies);
+    else tally_all(bits, count, NULL, 0, one, tallies);
 }
 
 INLINED void interleave(const uint8_t *restrict planes, uint8_t *restrict items, size_t count, size_t size) {

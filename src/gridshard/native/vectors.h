@@ -15,6 +15,9 @@
 #endif
 #define INLINED static inline __attribute__((always_inline))
 
+/* A CPU's own prefetching stops at each page's end, so a loop over a frame asks for the next page itself. */
+INLINED void fetch_ahead(const void *address) { __builtin_prefetch((const void *)((uintptr_t)address + 4096)); }
+
 enum { ZERO_CODE = 65534, MISSING_CODE = 65535 }; /* see records/quantize.py */
 
 INLINED uint32_t bits_of(float value) {
