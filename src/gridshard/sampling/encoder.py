@@ -15,6 +15,7 @@ from gridshard.sources.grid import Grid
 from gridshard.stats.normalization import Normalization
 
 _BATCH_BYTES = 1_000_000  # a larger batch leaves the CPU cache; a smaller has threads waiting for the GIL
+_FEW_SAMPLES, _MOST_BATCH_BYTES = 8, 4_000_000  # large samples still share the cost of NumPy's calls
 THREADED_BYTES = 8_000  # for smaller samples, threads lose more to the GIL than they gain
 _QUEUE_BYTES = 64_000_000
 
@@ -33,11 +34,12 @@ class Encoding:
 
 def batching(sample_bytes: int, threads: int) -> tuple[int, int, int]:
     """Return how many samples to encode at once, on how many threads, and how many batches may wait."""
-    length = min(max(1, _BATCH_BYTES // sample_bytes), 256)
+    few = min(_FEW_SAMPLES, _MOST_BATCH_BYTES // sample_bytes)
+    length = min(max(1, few, _BATCH_BYTES // sample_bytes), 256)
     return (
         length,
         threads if sample_bytes >= THREADED_BYTES else 1,
-        min(4 * threads, _QUEUE_BYTES // sample_bytes),
+        min(4 * threads, _QUEUE_BYTES // (length * sample_bytes)),
     )
 
 
