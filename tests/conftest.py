@@ -1,7 +1,11 @@
 import os
+import subprocess
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
+
+from gridshard.pipeline.launcher import WARM_SOCKET
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 settings.register_profile(
@@ -35,3 +39,21 @@ def reports_only_where_they_differ(request, monkeypatch):
     )
     if not any(each in request.node.nodeid for each in drawing):
         monkeypatch.setattr("support.report_is_up_to_date", lambda _: True)
+
+
+@pytest.fixture(scope="session")
+def warm_socket():
+    program = (
+        "from gridshard.commands.launch import warm_process\n"
+        "with warm_process() as socket: print(socket, flush=True); open(0).read()"
+    )
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", program], text=True, **pipes) as process:
+        yield process.stdout.readline().strip()
+        process.terminate()  # forks of this process may still hold its input open
+
+
+@pytest.fixture
+def warm_jobs(warm_socket, monkeypatch):
+    """Plain Snakemake's jobs fork from a process that has imported the library, as in `gridshard run`."""
+    monkeypatch.setenv(WARM_SOCKET, warm_socket)

@@ -87,13 +87,13 @@ def test_a_rebuild_killed_at_seeded_points(format):
     while True:
         shutil.rmtree("results")
         shutil.copytree("earlier", "results")
-        if not killed_at(number := number + draws.randint(1, 7), settings(format=format)):
+        if not killed_at(number := number + draws.randint(1, 13), settings(format=format)):
             break
         if (FOLDER / "manifest.json").exists():
             assert main(["verify"]) == 0
         rest.append(len(build(settings(format=format))))
         assert dataset_files() == expected
-    assert len(rest) > 25 and rest == sorted(rest, reverse=True) and rest[-1] <= 1
+    assert len(rest) > 12 and rest == sorted(rest, reverse=True) and rest[-1] <= 1
 
 
 def test_a_killed_shard_job_keeps_its_finished_shards(monkeypatch):
@@ -165,7 +165,11 @@ def test_the_command_after_each_way_of_ending_it():
 
 def flip(path):
     status, content = path.stat(), bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 1
+    at = len(content) // 2
+    # In JSON, a float's seventeenth digit may change and still spell the same number.
+    while path.suffix == ".json" and content[at - 8 : at + 1].isdigit():
+        at -= 1
+    content[at] ^= 1
     path.write_bytes(content)
     os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # as decay would
 

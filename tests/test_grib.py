@@ -140,7 +140,7 @@ def space_view(cells, **keys):
     return projected(90, **view, XpInGridLengths=50, YpInGridLengths=50, orientationOfTheGrid=0) | keys
 
 
-@pytest.mark.parametrize("westward, northward", itertools.product((0, 1), repeat=2))
+@pytest.mark.parametrize("westward, northward", list(itertools.product((0, 1), repeat=2)))
 def test_a_satellites_view_follows_its_scanning_mode(westward, northward):
     keys = space_view(3, Xo=50, Yo=50, iScansNegatively=westward, jScansPositively=northward)
     Path("a.grib").write_bytes(encode(keys, np.zeros(9)))

@@ -15,6 +15,7 @@ import yaml
 from support import ROOT, build, config, noise, pairs, write
 
 import gridshard
+from gridshard.pipeline.launcher import WARM_SOCKET
 
 MODULE = """
 import gridshard
@@ -79,7 +80,7 @@ def times_of(folder):
 
 
 @pytest.fixture(autouse=True)
-def workflow(in_a_folder_of_its_own):
+def workflow(in_a_folder_of_its_own, warm_jobs):
     Path("Snakefile").write_text(MODULE)
     write("a.nc", {"a": noise(12, 6, 12)})
 
@@ -301,7 +302,8 @@ def test_a_mistake_is_named(snakefile, data, words):
     assert words in snakemake(succeeds=False)
 
 
-def test_the_example():
+def test_the_example(monkeypatch):
+    monkeypatch.delenv(WARM_SOCKET)  # each job starts by itself, as a user's do
     shutil.copytree(ROOT / "examples/workflow", ".", dirs_exist_ok=True)
     snakemake()
     model = np.load("results/model.npz")
