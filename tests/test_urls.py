@@ -6,8 +6,10 @@ import pickle
 import re
 import shutil
 import socket
+import subprocess
 import sys
 from collections import Counter
+from importlib.util import find_spec
 from pathlib import Path
 from unittest import mock
 
@@ -159,6 +161,16 @@ def test_netcdf_is_fetched_in_part(web):
     view = gridshard.open_source(f"{web.url}/a.nc", variables=["c"])
     same(view.values[:, 0, 0], noise(40, 100, 200))
     assert sum(size for _, size in web.sent) < 0.25 * os.path.getsize("data/a.nc")
+
+
+def test_a_program_ends_cleanly_after_hdf5_met_a_failed_request():
+    program = (
+        "import test_urls\n"
+        "with test_urls.serving('data') as web:\n"
+        "    test_urls.test_no_failure_of_any_one_request_gives_a_wrong_value(web, 'chunked.nc')"
+    )
+    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
 
 
 @pytest.mark.parametrize("name", ["two.zarr", "sharded.zarr", "plain.nc", "chunked.nc"])
@@ -389,7 +401,8 @@ def test_training_from_a_server(format, moto, upload):
     upload("results")
     data = gridshard.open("s3://weather/datasets/d/", storage_options=moto)
     same([batch["patch2"] for batch in pickle.loads(pickle.dumps(data)).batches(5, seed=3)], expected)
-    same([batch["patch2"].numpy() for batch in data.to_torch(5, seed=3, num_workers=2)], expected)
+    if find_spec("torch"):  # `make floors` does without it
+        same([batch["patch2"].numpy() for batch in data.to_torch(5, seed=3, num_workers=2)], expected)
     data.save_preprocessor("model.gridshard")
     assert gridshard.load_preprocessor("model.gridshard").channels("patch1") == ["a", "b"]
     assert SECRET not in repr(data)

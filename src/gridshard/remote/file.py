@@ -1,5 +1,6 @@
 """An object on a server as a file that can seek, for libraries that read many small pieces."""
 
+import copy
 import functools
 import io
 from collections.abc import Iterable
@@ -20,6 +21,7 @@ class RemoteFile(io.RawIOBase):
 
     def __init__(self, path: RemotePath, size: int, version: int) -> None:
         self._path, self._size, self._version, self._position = path, size, version, 0
+        # A copy has no traceback. That would keep HDF5's objects past Python's end, and closing them crashes.
         self._failure: GridshardError | None = None
         self.fetched: dict[Span, bytes | memoryview] = {}  # reads of just these are served from here
 
@@ -39,14 +41,14 @@ class RemoteFile(io.RawIOBase):
         try:
             buffer[: end - start] = self.fetched.get((start, end)) or self._read(start, end)
         except GridshardError as error:
-            self._failure = error
+            self._failure = copy.copy(error)
             raise
         self._position = end
         return end - start
 
     def check(self) -> None:
         if self._failure:
-            raise self._failure
+            raise copy.copy(self._failure) from None
 
     def _read(self, start: int, end: int) -> bytes:
         if end - start >= _BLOCK_BYTES:
