@@ -26,7 +26,7 @@ from gridshard.pipeline.scripts import script_path
 from gridshard.pipeline.targets import asked_statistics, report_is_up_to_date, targets_of
 from gridshard.remote.access import pass_on_to_jobs
 from gridshard.stats.moments import moments_of
-from gridshard.stats.sketch import as_rows, sketch_changes
+from gridshard.stats.sketch import Sketch, as_rows
 
 ROOT = Path(__file__).parent.parent
 
@@ -231,7 +231,8 @@ def warned(pattern):
 
 
 def changes_sketched(before, after, area):
-    return sketch_changes(moments_of(as_rows(after), area, as_rows(before)))
+    changes = moments_of(as_rows(after), area, as_rows(before))[1]
+    return Sketch(changes=changes.plain, area_changes=changes.weighted)
 
 
 def zscore(values, train):

@@ -47,11 +47,12 @@ def _load() -> ctypes.CDLL | None:
         return None
     size, number = ctypes.c_size_t, ctypes.c_int64
     f4, f8, i4, i8, u1, u2, u4, flags = map(_ArrayArgument, ("f4", "f8", "i4", "i8", "u1", "u2", "u4", "?"))
+    bins = i8, i4, size, ctypes.c_uint64
     signatures: dict[str, tuple[Any, ...]] = {  # the return type, then the argument types
-        "row_moments": (None, f4, f4, size, size, f8, size, f8, f8),
+        "row_moments": (None, f4, f4, size, size, f8, size, f8, f8, *bins),
         "cell_sums": (None, f4, f4, size, size, f8, size, ctypes.c_double, f8),
         "mark_keys": (None, u4, size, flags),
-        "tally": (None, u4, size, i4, size, ctypes.c_uint64, i8),
+        "tally": (None, f4, size, *bins),
         "unshuffle": (None, u1, u1, size, size),
         "accumulate": (None, f8, f4, size),
         "hypotenuse": (None, f4, f4, f4, size),

@@ -50,11 +50,18 @@ VECTORIZED int64_t finite_range(const float *values, size_t count, float *range)
     return missing;
 }
 
+INLINED uint16_t code_of(float value, double low, double levels_per_unit) {
+    const float usable = is_missing(value) ? (float)low : value;
+    const int32_t level = (int32_t)((usable - low) * levels_per_unit + 0.5);
+    return (uint16_t)(is_missing(value) ? MISSING_CODE : value == 0 ? ZERO_CODE : level);
+}
+
 VECTORIZED void quantize(const float *restrict values, size_t count, double low, double levels_per_unit,
                          uint16_t *restrict codes) {
-    for (size_t n = 0; n < count; n++) {
-        const float value = values[n], usable = is_missing(value) ? (float)low : value;
-        const int32_t level = (int32_t)((usable - low) * levels_per_unit + 0.5);
-        codes[n] = (uint16_t)(is_missing(value) ? MISSING_CODE : value == 0 ? ZERO_CODE : level);
+    size_t start = 0;
+    for (; start + 32 <= count; start += 32) {
+        fetch_ahead(values + start), fetch_ahead(values + start + 16);
+        for (size_t n = start; n < start + 32; n++) codes[n] = code_of(values[n], low, levels_per_unit);
     }
+    for (size_t n = start; n < count; n++) codes[n] = code_of(values[n], low, levels_per_unit);
 }

@@ -9,7 +9,7 @@
 #if !defined(__x86_64__) || !defined(__GLIBC__) || defined(__clang__)
 #define VECTORIZED
 #elif __GNUC__ >= 12
-#define VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "avx2", "default")))
+#define VECTORIZED __attribute__((target_clones("arch=x86-64-v4", "arch=x86-64-v3", "default")))
 #else
 #define VECTORIZED __attribute__((target_clones("avx2", "default")))
 #endif
@@ -17,6 +17,8 @@
 
 /* A CPU's own prefetching stops at each page's end, so a loop over a frame asks for the next page itself. */
 INLINED void fetch_ahead(const void *address) { __builtin_prefetch((const void *)((uintptr_t)address + 4096)); }
+
+typedef uint32_t __attribute__((may_alias)) Bits; /* of a float, where it lies */
 
 enum { ZERO_CODE = 65534, MISSING_CODE = 65535 }; /* see records/quantize.py */
 

@@ -12,8 +12,7 @@ import numpy as np
 from gridshard.processes import process_pool
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import SLAB_BYTES, read_slabs, slabs
-from gridshard.stats.moments import moments_of
-from gridshard.stats.sketch import Sketch, SketchOptions, as_rows, sketch_changes, sketch_values
+from gridshard.stats.sketch import Sketch, Sketcher, SketchOptions
 from gridshard.stats.traces import Thumbnails, empty_traces, note_changes, note_values
 
 _WANTED_TASKS = 8
@@ -100,12 +99,13 @@ def _measure_stretch(
 ) -> tuple[Measured, list[list[Any]]]:
     lead_in = int(whole.follows[own.start])
     series = whole.select(np.arange(own.start - lead_in, own.stop))
-    sketches = [Sketch()] * len(series.channels)
+    sketchers = [Sketcher(area, options) for _ in series.channels]
     traces = empty_traces((*series.present.shape, len(series.channels)))
     thumbnails = Thumbnails(series.grid) if options.traces and Thumbnails.suit(series.grid) else None
     counted = series.present.copy()
     counted[:lead_in] = False
     changed = series.present & np.roll(series.present, 1, axis=0) & series.follows[:, None]
+    changed[0] = False
     # Per range of members: the step before, as (1, member, channel, y, x), and its thumbnails.
     last: dict[range, np.ndarray] = {}
     last_small: dict[range, np.ndarray] = {}
@@ -113,20 +113,11 @@ def _measure_stretch(
     with closing(read_slabs(series, slabs(series), 1)) as read:
         for values, (steps, members) in zip(read, slabs(series), strict=True):
             here = slice(steps.start, steps.stop), slice(members.start, members.stop)
-            pairs = [(last.get(members), values[:1], np.s_[:1]), (values[:-1], values[1:], np.s_[1:])]
-            for c in range(len(sketches)):
-                if counted[here].any():
-                    frames = _frames(values, c, counted[here])
-                    moments = moments_of(rows := as_rows(frames), area)
-                    note_values(traces[here][..., c], counted[here], moments.by_frame)
-                    if options.sketches:
-                        sketches[c] += sketch_values(rows.reshape(frames.shape), area, options, moments)
-                for before, after, part in pairs:
-                    if before is not None and (wanted := changed[here][part]).any():
-                        earlier, later = (as_rows(_frames(each, c, wanted)) for each in (before, after))
-                        moments = moments_of(later, area, earlier)
-                        note_changes(traces[here][part, :, c], wanted, moments.by_frame)
-                        sketches[c] += sketch_changes(moments)
+            for c, sketcher in enumerate(sketchers):
+                before = last[members][:, :, c] if members in last else None
+                _add_slab(
+                    sketcher, values[:, :, c], before, counted[here], changed[here], traces[here][..., c]
+                )
             last[members] = values[-1:]
             new = range(max(steps.start, lead_in), steps.stop)
             for rider, parts in zip(riders, taken, strict=True):
@@ -138,13 +129,32 @@ def _measure_stretch(
                 )
                 traces[here]["misfits"] = np.where(changed[here][..., None, None], misfits, np.nan)
                 last_small[members] = small[-1:]
+    sketches = [each.sketch() for each in sketchers]
     return Measured(sketches, traces[lead_in:] if options.traces else traces[:0]), taken
 
 
-def _frames(values: np.ndarray, channel: int, wanted: np.ndarray) -> np.ndarray:
-    """Take one channel's wanted frames from (time, member, channel, y, x), as (frame, y, x).
+def _add_slab(
+    sketcher: Sketcher,
+    values: np.ndarray,
+    before: np.ndarray | None,
+    counted: np.ndarray,
+    changed: np.ndarray,
+    traces: np.ndarray,
+) -> None:
+    """`values` is one channel's (time, member, y, x), and `before` the step before. The rest lack y and x."""
+    if (alone := counted & ~changed).any():
+        (moments,) = sketcher.add(_frames(values, alone))
+        note_values(traces, alone, moments.by_frame)
+    for earlier, part in (before, np.s_[:1]), (values[:-1], np.s_[1:]):
+        if earlier is not None and (wanted := changed[part]).any():
+            moments, changes = sketcher.add(_frames(values[part], wanted), _frames(earlier, wanted))
+            note_values(traces[part], wanted, moments.by_frame)
+            note_changes(traces[part], wanted, changes.by_frame)
 
-    If all are wanted, it avoids a copy where it can.
-    """
-    frames = values[:, :, channel]
-    return frames.reshape(-1, *frames.shape[2:]) if wanted.all() else frames[wanted]
+
+def _frames(values: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Take the wanted frames from (time, member, y, x), as (frame, y, x). It avoids a copy where it can."""
+    places = np.flatnonzero(wanted)
+    if places[-1] - places[0] + 1 == len(places) and (wanted.all() or wanted.shape[1] == 1):
+        return values.reshape(-1, *values.shape[2:])[places[0] : places[-1] + 1]
+    return values[wanted]

@@ -8,6 +8,7 @@ from typing import Self
 import numpy as np
 
 from gridshard import native
+from gridshard.stats.bins import NO_TALLY, Tally
 
 _PIECE_VALUES = 2**17  # values at a time, so that their float64 copy stays in the cache
 
@@ -39,39 +40,60 @@ class FrameMoments:
     weighted: Moments  # by area
     by_frame: np.ndarray  # (5, frame): the count, mean, std, least and greatest; all but the count may be NaN
 
+    @property
+    def low(self) -> float:
+        return float(np.fmin.reduce(self.by_frame[3], initial=np.inf))
 
-def moments_of(rows: np.ndarray, area: np.ndarray, before: np.ndarray | None = None) -> FrameMoments:
-    """Of `rows`, or of `rows - before`.
+    @property
+    def high(self) -> float:
+        return float(np.fmax.reduce(self.by_frame[4], initial=-np.inf))
 
-    Both are whole frames, as contiguous (frames * y, x); `area` is (y, 1) or (y, x).
+
+def moments_of(
+    rows: np.ndarray, area: np.ndarray, before: np.ndarray | None = None, tally: Tally = NO_TALLY
+) -> list[FrameMoments]:
+    """Those of `rows` and, with `before`, those of `rows - before`.
+
+    Both are whole frames, as contiguous (frames * y, x); `area` is (y, 1) or (y, x). The compiled kernel
+    finds all of it, and fills in the `tally` of `rows`, while it fetches them from memory once.
     """
-    assert before is None or before.shape == rows.shape
+    assert len(rows) % len(area) == 0 and (before is None or before.shape == rows.shape)
     if native.kernels:
-        plain, weighted, sums = _compiled_sums(rows, before, area)
-    else:
-        with np.errstate(invalid="ignore", over="ignore"):
-            values = rows if before is None else rows - before
-            plain, weighted = _total(
-                _piece_moments(values[part], own) for part, own in row_pieces(rows, area)
+        return _compiled_moments(rows, before, area, tally)
+    tally.add(rows)
+    with np.errstate(invalid="ignore", over="ignore"):
+        return [_plain_moments(each, area) for each in ([rows] if before is None else [rows, rows - before])]
+
+
+def _compiled_moments(
+    rows: np.ndarray, before: np.ndarray | None, area: np.ndarray, tally: Tally
+) -> list[FrameMoments]:
+    assert native.kernels
+    area, subtracted = np.ascontiguousarray(area, float), [None] if before is None else [None, before]
+    totals, sums = np.empty((2, 2, 3)), np.zeros((2, len(rows) // len(area), 6))
+    by_row = area if area.shape[1] == 1 else np.ones(len(area))
+    native.kernels.row_moments(rows, before, *rows.shape, by_row, len(area), totals, sums, *tally)
+    found = []
+    for earlier, own, by_frame in zip(subtracted, totals.tolist(), sums, strict=False):
+        plain, weighted = Moments(*own[0]), Moments(*own[1])
+        if area.shape[1] > 1:
+            native.kernels.cell_sums(
+                rows, earlier, *rows.shape, area, len(area), plain.mean, three := np.empty(3)
             )
-        sums = _frame_sums(values.reshape(len(rows) // len(area), -1))
+            weighted = _from_sums(plain.mean, *three.tolist())
+        found.append(FrameMoments(plain, weighted, _by_frame(by_frame)))
+    return found
+
+
+def _plain_moments(rows: np.ndarray, area: np.ndarray) -> FrameMoments:
+    plain, weighted = _total(_piece_moments(rows[part], own) for part, own in row_pieces(rows, area))
+    return FrameMoments(plain, weighted, _by_frame(_frame_sums(rows.reshape(len(rows) // len(area), -1))))
+
+
+def _by_frame(sums: np.ndarray) -> np.ndarray:
     count, origin, total, squares, low, high = np.where(sums[:, :1] > 0, sums, np.nan).T
     std = np.sqrt((squares / count - (total / count) ** 2).clip(0))
-    return FrameMoments(plain, weighted, np.array([sums[:, 0], origin + total / count, std, low, high]))
-
-
-def _compiled_sums(
-    rows: np.ndarray, before: np.ndarray | None, area: np.ndarray
-) -> tuple[Moments, Moments, np.ndarray]:
-    assert native.kernels and len(rows) % len(area) == 0
-    area, found, sums = np.ascontiguousarray(area, float), np.empty(6), np.zeros((len(rows) // len(area), 6))
-    by_row = area if area.shape[1] == 1 else np.ones(len(area))
-    native.kernels.row_moments(rows, before, *rows.shape, by_row, len(area), found, sums)
-    plain, weighted = Moments(*found[:3].tolist()), Moments(*found[3:].tolist())
-    if area.shape[1] > 1:
-        native.kernels.cell_sums(rows, before, *rows.shape, area, len(area), plain.mean, found)
-        weighted = _from_sums(plain.mean, *found[:3].tolist())
-    return plain, weighted, sums
+    return np.array([sums[:, 0], origin + total / count, std, low, high])
 
 
 def _frame_sums(frames: np.ndarray) -> np.ndarray:

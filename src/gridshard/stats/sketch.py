@@ -2,12 +2,12 @@
 
 import functools
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
 import numpy as np
 
-from gridshard.stats.histogram import Histogram, histogram_of
+from gridshard.stats.histogram import Histogram, RunningHistogram
 from gridshard.stats.moments import FrameMoments, Moments, moments_of
 
 QUANTILES = (0.001, 0.01, 0.05, 0.25, 0.5, 0.75, 0.95, 0.99, 0.999)
@@ -72,36 +72,40 @@ def _add(one: Any, other: Any) -> Any:
     return other if one is None else one if other is None else one + other
 
 
-def sketch_values(
-    frames: np.ndarray, area: np.ndarray, options: SketchOptions, moments: FrameMoments | None = None
-) -> Sketch:
-    """Sketch one channel. `frames` is float32 (frame, y, x); `area` is (y, 1) or (y, x).
+class Sketcher:
+    """Sketches one channel, some frames at a time."""
 
-    Give `moments` if those of the frames are known already.
-    """
-    rows = as_rows(frames)
-    moments = moments or moments_of(rows, area)
-    totals = None
-    if options.time_mean:
-        valid = np.isfinite(frames)
-        totals = np.array([np.sum(frames, 0, np.float64, where=valid), valid.sum(0)])
-    low = float(np.fmin.reduce(moments.by_frame[3], initial=np.inf))
-    high = float(np.fmax.reduce(moments.by_frame[4], initial=-np.inf))
-    weights = area if options.area_bins else None
-    return Sketch(
-        cells=rows.size,
-        low=low,
-        high=high,
-        plain=moments.plain,
-        area=moments.weighted,
-        histogram=histogram_of(rows, weights, low, high) if moments.plain.weight else None,
-        by_cell=totals,
-    )
+    def __init__(self, area: np.ndarray, options: SketchOptions) -> None:
+        """`area` is (y, 1) or (y, x)."""
+        self._area, self._options, self._sketch = area, options, Sketch()
+        self._histogram = RunningHistogram(area if options.area_bins else None)
+
+    def add(self, frames: np.ndarray, before: np.ndarray | None = None) -> list[FrameMoments]:
+        """Both are float32 (frame, y, x). Returns the moments of the frames, and of their changes."""
+        rows, earlier = as_rows(frames), None if before is None else as_rows(before)
+        if not self._options.sketches:
+            return moments_of(rows, self._area, earlier)
+        tally = self._histogram.tally_for(rows)
+        values, *changes = found = moments_of(rows, self._area, earlier, tally)
+        self._histogram.add(rows, values, tally)
+        totals = None
+        if self._options.time_mean:
+            valid = np.isfinite(frames)
+            totals = np.array([np.sum(frames, 0, np.float64, where=valid), valid.sum(0)])
+        self._sketch += Sketch(
+            rows.size, values.low, values.high, values.plain, values.weighted, by_cell=totals
+        )
+        for each in changes:
+            self._sketch += Sketch(changes=each.plain, area_changes=each.weighted)
+        return found
+
+    def sketch(self) -> Sketch:
+        return replace(self._sketch, histogram=self._histogram.total())
 
 
-def sketch_changes(moments: FrameMoments) -> Sketch:
-    """From those of the differences between steps."""
-    return Sketch(changes=moments.plain, area_changes=moments.weighted)
+def sketch_values(frames: np.ndarray, area: np.ndarray, options: SketchOptions) -> Sketch:
+    (sketcher := Sketcher(area, options)).add(frames)
+    return sketcher.sketch()
 
 
 def as_rows(frames: np.ndarray) -> np.ndarray:
