@@ -32,9 +32,10 @@ from test_native import without_kernels
 
 import gridshard
 from gridshard.cli import main
+from gridshard.records.blocks import stored_slab
 from gridshard.records.example import decode_examples, encode_examples
 from gridshard.records.float16 import to_float16
-from gridshard.records.quantize import dequantize, quantize
+from gridshard.records.quantize import dequantize
 
 FOLDER = "results/datasets/d"
 ZSCORE = {"normalize": {"method": "zscore"}}
@@ -72,13 +73,12 @@ def test_every_float16_is_read_back_exactly():
     )
 )
 def test_a_quantized_plane_is_within_its_bound_and_keeps_zero_and_missing(plane):
-    codes, again = np.empty((2, *plane.shape), "u2")
-    ends, missing = quantize(plane, codes)
+    stored = stored_slab(plane, 16)
     with without_kernels():
-        assert quantize(plane, again) == (ends, missing) and (again == codes).all()
-    found, valid = dequantize(codes, np.float32(ends)), np.isfinite(plane)
+        np.testing.assert_equal(vars(stored_slab(plane, 16)), vars(stored))
+    found, valid = dequantize(stored.values, stored.planes["range"]), np.isfinite(plane)
     assert (
-        missing == np.count_nonzero(~valid)
+        stored.planes["missing"] == np.count_nonzero(~valid)
         and (np.isnan(found) == ~valid).all()
         and (found[plane == 0] == 0).all()
     )

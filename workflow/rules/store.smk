@@ -4,6 +4,7 @@ rule store:
         spec=ancient("{work}/specs/store/{key}.spec"),
         files=files_of("store"),
         copies=upstream("store", of="store"),
+        begun=upstream("moments", of="store"),
         weights=upstream("weights", of="store"),
         climatologies=upstream("climatology", of="store"),
     output:

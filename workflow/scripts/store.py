@@ -3,13 +3,11 @@
 from pathlib import Path
 
 from gridshard.pipeline.intermediates import load_spec, save_result
-from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.products import Product, Receipt, products_in
 from gridshard.pipeline.scripts import parser_of
-from gridshard.pipeline.specs import CopySpec, StoreSpec
-from gridshard.records.blocks import stored_slab, write_block
+from gridshard.pipeline.specs import CopySpec
+from gridshard.pipeline.stored_blocks import store_block
 from gridshard.sources.files.copies import copy_slice
-from gridshard.sources.slabs import map_slabs, slabs
 
 
 def main(spec_file: Path, receipt_file: Path, threads: int) -> None:
@@ -19,18 +17,10 @@ def main(spec_file: Path, receipt_file: Path, threads: int) -> None:
             copy_slice(file_slice, paths.copy(name))
         receipt = Receipt(None, [Product.at(paths, paths.copy(name)) for name in spec.slices])
     else:
-        receipt = store_block(paths, job.id.key, spec, threads)
+        folder = paths.store(spec.source)
+        written = store_block(spec, folder, job.id.key, paths.staging(job.id), threads)
+        receipt = Receipt(written, products_in(paths, [folder], written.entry))
     save_result(receipt_file, receipt)
-
-
-def store_block(paths: OutputPaths, key: str, spec: StoreSpec, threads: int) -> Receipt:
-    folder, series = paths.store(spec.source), spec.series
-    shape = (*series.present.shape, len(series.channels), *series.grid.shape)
-    stored = map_slabs(
-        lambda values: stored_slab(values, spec.precision), series, slabs(series), threads, True
-    )
-    written = write_block(folder, key, shape, stored, spec.precision)
-    return Receipt(written, products_in(paths, [folder], written.entry))
 
 
 if __name__ == "__main__":

@@ -60,7 +60,7 @@ def _is_published(paths: OutputPaths, catalog_file: Path, catalog: Catalog) -> b
 def _large_files(paths: OutputPaths, needed: set[JobId]) -> Iterator[Path]:
     for pattern in _SAMPLES:
         yield from (each for each in keyed_files(paths.work, pattern) if JobId.of(each) not in needed)
-    yield from (each for each in keyed_files(paths.work, "sample/*/*") if JobId.of(each.parent) not in needed)
+    yield from (each for each in paths.left_for_riders() if JobId.of(each.parent) not in needed)
     for folder in paths.work.glob("shard/*"):
         if has_key(folder.name) and JobId.of(folder) not in needed:
             yield from (each for pattern in _STAGED for each in folder.glob(pattern))

@@ -58,7 +58,7 @@ def _load() -> ctypes.CDLL | None:
         "hypotenuse": (None, f4, f4, f4, size),
         "make_patches": (number, u1, size, size, size, size, size, size, f4, size, f4, u1),
         "to_float16": (number, f4, size, u2),
-        "finite_range": (number, f4, size, f4),
+        "finite_ranges": (None, f4, size, size, f4, i8),
         "quantize": (None, f4, size, ctypes.c_double, ctypes.c_double, u2),
         "read_pieces": (number, i4, u1, size, u1),
         "unpack_records": (number, u1, i8, i8, i8, size, i8, size),

@@ -32,22 +32,25 @@ VECTORIZED void from_float16(const uint8_t *restrict halves, size_t count, float
     }
 }
 
-/* `range` takes the least and the greatest value. Returns how many values are missing.
- * `count` is below 2^31, as any plane's is. */
-VECTORIZED int64_t finite_range(const float *values, size_t count, float *range) {
-    int32_t low = INT32_MAX, high = INT32_MIN, missing = 0;
-    for (size_t n = 0; n < count; n++) {
-        /* An integer that sorts as the float does. Compilers vectorize the minimum only of those. */
-        const int32_t bits = (int32_t)bits_of(values[n]), rank = bits ^ (bits >> 31 & INT32_MAX);
-        const int32_t absent = -((bits & INT32_MAX) >= 0x7F800000);
-        const int32_t for_low = (rank & ~absent) | (INT32_MAX & absent), for_high = (rank & ~absent) | (INT32_MIN & absent);
-        low = for_low < low ? for_low : low;
-        high = for_high > high ? for_high : high;
-        missing -= absent;
+/* An integer that sorts as the float does. Compilers vectorize the minimum only of those. It undoes itself. */
+INLINED int32_t rank_of(int32_t bits) { return bits ^ (bits >> 31 & INT32_MAX); }
+
+/* For each plane, `ranges` takes the least and the greatest value, and `missing` how many values are missing.
+ * `cells` is below 2^31, as any plane's is. */
+VECTORIZED void finite_ranges(const float *values, size_t planes, size_t cells, float *ranges, int64_t *missing) {
+    for (size_t plane = 0; plane < planes; plane++, values += cells) {
+        int32_t low = INT32_MAX, high = INT32_MIN, absences = 0;
+        for (size_t n = 0; n < cells; n++) {
+            const int32_t bits = (int32_t)bits_of(values[n]), absent = -((bits & INT32_MAX) >= 0x7F800000);
+            const int32_t rank = rank_of(bits) & ~absent;
+            const int32_t for_low = rank | (INT32_MAX & absent), for_high = rank | (INT32_MIN & absent);
+            low = for_low < low ? for_low : low;
+            high = for_high > high ? for_high : high;
+            absences -= absent;
+        }
+        ranges[2 * plane] = float_of((uint32_t)rank_of(low)), ranges[2 * plane + 1] = float_of((uint32_t)rank_of(high));
+        missing[plane] = absences;
     }
-    range[0] = float_of((uint32_t)(low ^ (low >> 31 & INT32_MAX)));
-    range[1] = float_of((uint32_t)(high ^ (high >> 31 & INT32_MAX)));
-    return missing;
 }
 
 INLINED uint16_t code_of(float value, double low, double levels_per_unit) {

@@ -29,9 +29,11 @@ def copy_cost(slices: Iterable[FileSlice]) -> Cost:
     return Cost(size, size, memory=4 * chunk + 2 * _QUEUES)
 
 
-def store_cost(series: Series, precision: int) -> Cost:
+def store_cost(series: Series, precision: int, saved: int) -> Cost:
+    """`saved` counts the steps that another job reads for it."""
     size, reader = int(series.present.sum()) * series.frame_bytes, _reader_memory(series)
-    return Cost(_size(series), size * precision // 32, memory=reader, memory_per_thread=reader)
+    reads = _size(series) * (len(series) - saved) // len(series)
+    return Cost(reads, size * precision // 32, memory=reader, memory_per_thread=reader)
 
 
 def fit_cost(fit: Fit) -> Cost:

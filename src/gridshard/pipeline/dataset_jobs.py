@@ -79,8 +79,11 @@ class DatasetJobs(JobPlanner):
 
     def add_store(self, source: str, steps: np.ndarray) -> int:
         self._stores[source] = store = self._source_jobs[source].add_store(
-            steps, self._dataset.config.precision
+            steps, self._dataset.config.precision, rides=source in self.fitted_sources
         )
+        for block in store.blocks.values():
+            for carrier in self._graph.jobs[block].upstream_of("moments"):
+                self.riders[carrier].append((source, block))
         return sum(self._graph.jobs[job].cost.writes for job in store.blocks.values())
 
     def add_records(self, split: str, record_bytes: int, deflate: bool, shards: int) -> bool:

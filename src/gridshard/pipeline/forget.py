@@ -13,7 +13,7 @@ from gridshard.layouts.manifest import MANIFEST, Snapshot, read_manifest
 from gridshard.ownership import keyed_files
 from gridshard.pipeline.intermediates import read_job
 from gridshard.pipeline.jobs import VERSIONS, JobId
-from gridshard.pipeline.paths import OUTDATED, OutputPaths
+from gridshard.pipeline.paths import OUTDATED, RIDING_STAGES, OutputPaths
 from gridshard.remote.server import ServerFailure
 from gridshard.sources.stamp import matching_files
 
@@ -29,7 +29,7 @@ def forget_results(paths: OutputPaths, files: Collection[str]) -> None:
     is_meant = _is_one_of(files)
     jobs = {JobId.of(path): read_job(path) for path in keyed_files(paths.work, "specs/*/*.spec")}
     results = {JobId.of(path) for stage in VERSIONS for path in keyed_files(paths.work / stage, "*.pickle")}
-    results |= {JobId.of(path.parent) for path in keyed_files(paths.work, "sample/*/*")}
+    results |= {JobId.of(path.parent) for path in paths.left_for_riders()}
     followers: dict[JobId, list[JobId]] = defaultdict(list)
     for job in filter(None, jobs.values()):
         for each in job.upstream:
@@ -39,8 +39,8 @@ def forget_results(paths: OutputPaths, files: Collection[str]) -> None:
     pending += [job.id for job in jobs.values() if job and any(map(is_meant, (*job.files, *job.origins)))]
     while pending:
         job_id = pending.pop()
-        early_patches = keyed_files(paths.staging(job_id)) if job_id.stage == "sample" else ()
-        for path in *paths.outputs(job_id), *early_patches:
+        left = keyed_files(paths.staging(job_id)) if job_id.stage in RIDING_STAGES else ()
+        for path in *paths.outputs(job_id), *left:
             path.unlink(missing_ok=True)
         pending += followers.pop(job_id, [])
 

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Self
 
+from gridshard.ownership import keyed_files
 from gridshard.pipeline.jobs import JobId
 
 if TYPE_CHECKING:
     from gridshard.config.root import Config
 
+RIDING_STAGES = "sample", "store"  # see riders.py
 OUTDATED = ".gridshard-outdated"  # in a target's folder: a forced run has read its input anew
 
 
@@ -99,6 +101,10 @@ class OutputPaths:
     def staging(self, job: JobId) -> Path:
         """A job's own folder. A dataset's files wait there until all of them can be published."""
         return self.work / str(job)
+
+    def left_for_riders(self) -> list[Path]:
+        """What the statistics pass has written into other jobs' folders."""
+        return [path for stage in RIDING_STAGES for path in keyed_files(self.work, f"{stage}/*/*")]
 
     def copy(self, name: str) -> Path:
         return self.work / "copies" / name

@@ -1,5 +1,6 @@
 """Planning the jobs that belong to a source: its statistics and its memmap store."""
 
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -139,8 +140,11 @@ class SourceJobs:
         traced = (job for each in audited for job, _ in each.traced)
         return self._graph.add("merge", spec, [*moments, *traced], self._name)
 
-    def add_store(self, steps: np.ndarray, precision: int = 32) -> PlannedStore:
-        """Adds the blocks that hold these steps. The source's datasets of that precision share them."""
+    def add_store(self, steps: np.ndarray, precision: int = 32, rides: bool = False) -> PlannedStore:
+        """Adds the blocks that hold these steps. The source's datasets of that precision share them.
+
+        With `rides`, a block follows the job of `add_moments` that can write most of it on the way.
+        """
         series = self.source.series
         wanted = np.zeros(len(series), bool)
         wanted[steps] = True
@@ -149,12 +153,14 @@ class SourceJobs:
             if wanted[own].any():
                 part, label = series.select(own), f"{self._name}, block {n + 1}"
                 spec, before = StoreSpec(self._name, part, precision), self._prepared.jobs_before(part)
+                carriers = self._carriers(part.times) if rides else {}
                 blocks[int(own[0])] = self._graph.add(
                     "store",
                     spec,
-                    before,
+                    [*before, *carriers],
                     label,
-                    store_cost(part, precision),
+                    store_cost(part, precision, sum(carriers.values())),
+                    identity=[spec, tuple(dict.fromkeys(before))],
                     files=self._prepared.files_of(part),
                     origins=part.input_files(),
                 )
@@ -168,6 +174,12 @@ class SourceJobs:
             precision=precision,
         )
         return PlannedStore(outline, series.times, blocks)
+
+    def _carriers(self, times: np.ndarray) -> dict[JobId, int]:
+        """That job, if there is one and it has yet to run, with how many of these steps it reads."""
+        counts = {} if self._from_store else self.jobs_measuring(times)
+        due = {job: count for job, count in counts.items() if self._graph.is_due(job)}
+        return dict(Counter(due).most_common(1))
 
     def count_moments_jobs(self) -> int:
         steps = self.source.fitted_steps()

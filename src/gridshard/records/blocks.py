@@ -1,9 +1,9 @@
 """Blocks of the memmap store: `.npy` files with a checksum for every band of rows."""
 
 import io
+import itertools
 import math
 import mmap
-from array import array
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +15,7 @@ from isal import isal_zlib
 from gridshard.files import replacing
 from gridshard.records.direct import write_large
 from gridshard.records.entries import FileEntry, damaged, write_array
-from gridshard.records.quantize import count_missing, quantize
+from gridshard.records.quantize import Extents, extents_of, quantize
 
 STORED_TYPES: dict[int, np.dtype[Any]] = {32: np.dtype("<f4"), 16: np.dtype("<u2")}  # by precision
 _BAND_BYTES = 2**16  # the size of a band: about how much a reader checks beyond the rows that it wants
@@ -30,13 +30,10 @@ class BlockEntry(FileEntry):
 
 @dataclass(frozen=True)
 class StoredSlab:
-    """Whole planes as a block holds them, with their parts of its tables."""
+    """Whole planes as a block holds them."""
 
-    content: memoryview
-    checksum: int
-    bands: "array[int]"
-    ranges: "array[float]"
-    missing: int  # cells
+    values: np.ndarray  # (..., y, x)
+    planes: np.ndarray  # (...) of `plane_type`
 
 
 @dataclass(frozen=True)
@@ -49,57 +46,79 @@ def band_rows(grid: tuple[int, ...], precision: int = 32) -> int:
     return min(grid[0], -(-_BAND_BYTES // (precision // 8 * grid[1])))
 
 
-def stored_slab(values: np.ndarray, precision: int) -> StoredSlab:
-    """From float32 (..., y, x). Any thread may call this."""
-    planes = np.require(values, "<f4", ["C_CONTIGUOUS", "ALIGNED"]).reshape(-1, *values.shape[-2:])
-    rows, ranges, bands, missing = band_rows(planes.shape[1:], precision), array("f"), array("I"), 0
+def plane_type(grid: tuple[int, ...], precision: int) -> np.dtype[Any]:
+    """What a block's tables hold of a plane, and how many of its cells are missing."""
+    bands = -(-grid[0] // band_rows(grid, precision))
+    return np.dtype([("bands", "<u4", (bands,)), ("range", "<f4", (2,)), ("missing", "<i8")])
+
+
+def stored_slab(values: np.ndarray, precision: int, extents: Extents | None = None) -> StoredSlab:
+    """From float32 (..., y, x). Give the planes' `extents` if they are known. Any thread may call this."""
+    values, grid = np.require(values, "<f4", ["C_CONTIGUOUS", "ALIGNED"]), values.shape[-2:]
+    planes, rows = np.zeros(values.shape[:-2], plane_type(grid, precision)), band_rows(grid, precision)
+    counts, low, high = extents or extents_of(values)
+    planes["missing"] = math.prod(grid) - counts
     if precision == 16:
-        stored = np.empty(planes.shape, STORED_TYPES[16])
-    elif missing := count_missing(stored := planes):
-        stored = np.where(np.isfinite(planes), planes, np.float32(np.nan))
-    checksum = 0
-    for plane, own in zip(planes, stored, strict=True):
+        stored = np.empty(values.shape, STORED_TYPES[16])
+        # Adding 0 turns -0 into 0.
+        planes["range"] = np.where(counts[..., None] > 0, np.stack([low, high], -1), 0) + np.float32(0)
+    else:
+        stored = (
+            np.where(np.isfinite(values), values, np.float32(np.nan)) if planes["missing"].any() else values
+        )
+    bands, ranges = [], planes["range"].reshape(-1, 2).tolist()
+    for plane, own, (least, most) in zip(
+        values.reshape(-1, *grid), stored.reshape(-1, *grid), ranges, strict=True
+    ):
         if precision == 16:
-            ends, absent = quantize(plane, own)
-            ranges.extend(ends)
-            missing += absent
-        # A band at a time, so that it is fetched from memory once for both checksums.
-        for start in range(0, len(own), rows):
-            bands.append(isal_zlib.crc32(band := own[start : start + rows].data))
-            checksum = isal_zlib.crc32(band, checksum)
-    return StoredSlab(stored.data.cast("B"), checksum, bands, ranges, missing)
+            quantize(plane, least, most, own)
+        bands += [isal_zlib.crc32(own[start : start + rows].data) for start in range(0, grid[0], rows)]
+    planes["bands"] = np.reshape(bands, planes["bands"].shape)
+    return StoredSlab(stored, planes)
+
+
+def block_header(shape: tuple[int, ...], precision: int) -> bytes:
+    header, dtype = io.BytesIO(), STORED_TYPES[precision]
+    np.lib.format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
+    return header.getvalue()
+
+
+def block_bytes(shape: tuple[int, ...], precision: int) -> int:
+    return len(block_header(shape, precision)) + precision // 8 * math.prod(shape)
 
 
 def write_block(
     folder: Path, key: str, shape: tuple[int, ...], slabs: Iterable[StoredSlab], precision: int
 ) -> WrittenBlock:
     """Write a block and its tables. `slabs` fill `shape` in C order."""
-    header, dtype = io.BytesIO(), STORED_TYPES[precision]
-    np.lib.format.write_array_header_1_0(header, {"descr": dtype.str, "fortran_order": False, "shape": shape})
-    checksum, missing = isal_zlib.crc32(header.getvalue()), 0
-    size = len(header.getvalue()) + dtype.itemsize * math.prod(shape)
-    bands, ranges = array("I"), array("f")
+    planes = []
 
     def content() -> Iterator[bytes | memoryview]:
-        nonlocal checksum, missing
-        yield header.getvalue()
+        yield block_header(shape, precision)
         for slab in slabs:
-            checksum = isal_zlib.crc32_combine(checksum, slab.checksum, len(slab.content))
-            missing += slab.missing
-            bands.extend(slab.bands)
-            ranges.extend(slab.ranges)
-            yield slab.content
-
-    def table(name: str, values: "array[Any]", dtype: str) -> FileEntry:
-        return write_array(folder, f"{key}.{name}.npy", np.asarray(values, dtype).reshape(*shape[:-2], -1))
+            planes.append(slab.planes.ravel())
+            yield slab.values.data.cast("B")
 
     with replacing(folder / f"{key}.npy") as partial:
-        write_large(partial, size, content())
-    tables: dict[str, Any] = {"bands": table("bands", bands, "<u4")}
+        write_large(partial, block_bytes(shape, precision), content())
+    return write_tables(folder, key, shape, np.concatenate(planes).reshape(shape[:-2]), precision)
+
+
+def write_tables(
+    folder: Path, key: str, shape: tuple[int, ...], planes: np.ndarray, precision: int
+) -> WrittenBlock:
+    """Of a block whose values have been written."""
+    tables: dict[str, Any] = {"bands": write_array(folder, f"{key}.bands.npy", planes["bands"].copy())}
     if precision == 16:
-        tables["ranges"] = table("ranges", ranges, "<f4")
+        tables["ranges"] = write_array(folder, f"{key}.ranges.npy", planes["range"].copy())
+    (height, width), rows = shape[-2:], band_rows(shape[-2:], precision)
+    sizes = [min(rows, height - start) * width * precision // 8 for start in range(0, height, rows)]
+    checksum = isal_zlib.crc32(block_header(shape, precision))
+    for band, size in zip(map(int, planes["bands"].flat), itertools.cycle(sizes)):
+        checksum = isal_zlib.crc32_combine(checksum, band, size)
+    size = block_bytes(shape, precision)
     entry = BlockEntry(file=f"{key}.npy", bytes=size, crc32=checksum, steps=shape[0], **tables)
-    return WrittenBlock(entry, missing)
+    return WrittenBlock(entry, int(planes["missing"].sum()))
 
 
 def map_block(path: Path, size: int, shape: tuple[int, ...], precision: int = 32) -> np.ndarray:

@@ -1,5 +1,7 @@
 """A plane of the 16-bit store: codes for even steps between its least and its greatest value."""
 
+from typing import NamedTuple
+
 import numpy as np
 
 from gridshard import native
@@ -9,31 +11,42 @@ ZERO_CODE = 65534
 MISSING_CODE = 65535
 
 
-def count_missing(values: np.ndarray) -> int:
-    """Of contiguous float32 values."""
-    if native.kernels and values.size < 2**31:
-        return native.kernels.finite_range(values, values.size, np.empty(2, np.float32))
-    return values.size - int(np.count_nonzero(np.isfinite(values)))
+class Extents(NamedTuple):
+    """Per plane: how many of its values are finite and, if any is, the least and the greatest."""
+
+    counts: np.ndarray
+    low: np.ndarray
+    high: np.ndarray
 
 
-def quantize(plane: np.ndarray, codes: np.ndarray) -> tuple[tuple[float, float], int]:
-    """Fill in the `codes` of contiguous float32 values. Return their range, and how many are missing."""
-    assert codes.shape == plane.shape
+def extents_of(values: np.ndarray) -> Extents:
+    """Of contiguous float32 (..., y, x)."""
+    planes = values.reshape(-1, values.shape[-2] * values.shape[-1])
     if native.kernels:
-        missing = native.kernels.finite_range(plane, plane.size, ends := np.empty(2, np.float32))
+        ends, missing = np.empty((len(planes), 2), np.float32), np.empty(len(planes), np.int64)
+        native.kernels.finite_ranges(planes, *planes.shape, ends, missing)
+        found = planes.shape[1] - missing, *ends.T
     else:
-        valid = np.isfinite(plane)
-        missing = plane.size - int(np.count_nonzero(valid))
-        ends = np.array([plane.min(where=valid, initial=np.inf), plane.max(where=valid, initial=-np.inf)])
-    low, high = (ends + 0.0).tolist() if missing < plane.size else (0.0, 0.0)  # adding 0 turns -0 into 0
+        valid = np.isfinite(planes)
+        found = (
+            valid.sum(1),
+            planes.min(1, where=valid, initial=np.inf),
+            planes.max(1, where=valid, initial=-np.inf),
+        )
+    return Extents(*(each.reshape(values.shape[:-2]) for each in found))
+
+
+def quantize(plane: np.ndarray, low: float, high: float, codes: np.ndarray) -> None:
+    """Fill in the `codes` of contiguous float32 values, of which the finite ones have this range."""
+    assert codes.shape == plane.shape
     levels_per_unit = TOP_CODE / (high - low) if high > low else 0.0
     if native.kernels:
         native.kernels.quantize(plane, plane.size, low, levels_per_unit, codes)
     else:
+        valid = np.isfinite(plane)
         usable = np.where(valid, plane, np.float32(low)).astype(np.float64)
         codes[...] = (usable - low) * levels_per_unit + 0.5
         codes[plane == 0], codes[~valid] = ZERO_CODE, MISSING_CODE
-    return (low, high), missing
 
 
 def low_and_step(ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from isal import isal_zlib
 
-from gridshard.records.quantize import count_missing
+from gridshard.records.quantize import Extents, extents_of
 from gridshard.records.spool import write_at
 from gridshard.sampling.patches import cut_patch
 from gridshard.sampling.plan import Block
@@ -45,7 +45,9 @@ class PatchWriter:
         self._table[:, 4] = start + np.cumsum(self._sizes) - self._sizes
         self.end = start + int(self._sizes.sum())
 
-    def take(self, series: Series, steps: range, members: range, values: np.ndarray) -> list[WrittenPart]:
+    def take(
+        self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents | None = None
+    ) -> list[WrittenPart]:
         """Write what this slab holds of the patches. `series` is any part of the source."""
         times = series.times[steps.start : steps.stop]
         first, end = np.searchsorted(self._times, [times[0], times[-1] + 1]).tolist()
@@ -55,6 +57,7 @@ class PatchWriter:
         positions = np.searchsorted(times, self._times[first:end])
         is_here = times[positions] == self._times[first:end]
         rows = zip(range(first, end), positions.tolist(), self._table[first:end].tolist(), strict=True)
+        is_whole = extents is not None and (extents.counts == values.shape[-2] * values.shape[-1]).all()
         with self._path.open("r+b", buffering=0) as file:
             for n, step, (member, field, row, col, offset) in itertools.compress(rows, is_here.tolist()):
                 size = self._fields[field].size
@@ -63,9 +66,8 @@ class PatchWriter:
                     part = np.require(cut_patch(frame, row, col, size)[channels], np.float32, ["C", "A"])
                     content, within = part.data.cast("B"), 4 * place * size[0] * size[1]
                     write_at(file.fileno(), content, offset + within)
-                    written.append(
-                        (n, within, len(content), isal_zlib.crc32(content), count_missing(part) > 0)
-                    )
+                    has_missing = not is_whole and int(extents_of(part).counts.sum()) < part.size
+                    written.append((n, within, len(content), isal_zlib.crc32(content), has_missing))
         return written
 
     def read_and_take(self, series: Series, threads: int) -> list[WrittenPart]:

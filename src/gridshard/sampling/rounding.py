@@ -6,8 +6,9 @@ from contextlib import closing
 import numpy as np
 
 from gridshard.errors import listing
+from gridshard.records.blocks import stored_slab
 from gridshard.records.float16 import LARGEST
-from gridshard.records.quantize import dequantize, quantize
+from gridshard.records.quantize import dequantize
 from gridshard.sampling.recipe import Anchors, Field, Recipe
 from gridshard.sampling.scalings import WantedScalings
 from gridshard.sampling.splits import SplitSource
@@ -103,8 +104,8 @@ def _in_float16(values: np.ndarray) -> np.ndarray:
 
 
 def _in_store(plane: np.ndarray, some: slice) -> np.ndarray:
-    ends, _ = quantize(plane, codes := np.empty(plane.shape, np.uint16))
-    return dequantize(codes.ravel()[None, some], np.array(ends, np.float32))[0]
+    stored = stored_slab(plane, 16)
+    return dequantize(stored.values.ravel()[None, some], stored.planes["range"])[0]
 
 
 def _error_and_spread(exact: np.ndarray, stored: np.ndarray) -> tuple[float, float]:

@@ -10,6 +10,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from gridshard.processes import process_pool
+from gridshard.records.quantize import Extents
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import SLAB_BYTES, read_slabs, slabs
 from gridshard.stats.sketch import Sketch, Sketcher, SketchOptions
@@ -31,7 +32,9 @@ class Measured:
 class Rider(Protocol):
     """Other work on the values that the pass decodes anyway. Copies of it are used in several processes."""
 
-    def take(self, series: Series, steps: range, members: range, values: np.ndarray) -> list[Any]:
+    def take(
+        self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents
+    ) -> list[Any]:
         """Gets each value once. `series` is a part of the one that is measured."""
 
 
@@ -120,8 +123,10 @@ def _measure_stretch(
                 )
             last[members] = values[-1:]
             new = range(max(steps.start, lead_in), steps.stop)
+            traced = traces[new.start : new.stop, here[1]]
+            extents = Extents(traced["count"].astype(np.int64), traced["low"], traced["high"])
             for rider, parts in zip(riders, taken, strict=True):
-                parts += rider.take(series, new, members, values[-len(new) :]) if new else []
+                parts += rider.take(series, new, members, values[-len(new) :], extents) if new else []
             if thumbnails:
                 small = thumbnails.of(values)
                 misfits = thumbnails.misfits(
