@@ -47,7 +47,10 @@ def open_workflow(
     config: Path, options: Sequence[str], overrides: Mapping[str, Any] | None = None
 ) -> Iterator["Workflow"]:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # nothing here uses BLAS, whose threads spin as they start
-    with warm_process() as socket:  # it imports the library while this process imports Snakemake
+    with _collector_paused():  # both processes need these, so they come before the fork
+        importlib.import_module("gridshard.pipeline.standalone")
+        importlib.import_module("gridshard.config.root").Config.model_rebuild()
+    with warm_process() as socket:  # it imports the rest of the library while this process imports Snakemake
         with _collector_paused():
             from gridshard.commands.options import runs_jobs_here
             from gridshard.commands.workflow import Workflow

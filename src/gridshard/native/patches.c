@@ -6,6 +6,7 @@
 #include "vectors.h"
 
 #define PIECE 1024 /* values of a channel at a time, which stay in the first cache */
+#define GROUP 4    /* channels that are interleaved at once */
 
 typedef struct {
     int64_t address; /* of the start of the frame's row in which the patch starts */
@@ -80,6 +81,20 @@ INLINED void dequantize(const uint16_t *restrict codes, size_t count, Plane plan
     }
 }
 
+INLINED void interleave(const float made[][PIECE], size_t count, size_t channels, size_t stride, float *restrict out) {
+    for (size_t n = 0; n < count; n++)
+        for (size_t channel = 0; channel < channels; channel++) out[n * stride + channel] = made[channel][n];
+}
+
+/* Puts the pieces of a few channels side by side. Constant numbers let the compiler vectorize it. */
+INLINED void put_last(const float made[][PIECE], size_t count, size_t channels, size_t stride, float *out) {
+    if (stride == 2) interleave(made, count, 2, 2, out);
+    else if (stride == 3) interleave(made, count, 3, 3, out);
+    else if (stride == GROUP) interleave(made, count, GROUP, GROUP, out);
+    else if (channels == GROUP) interleave(made, count, GROUP, stride, out);
+    else interleave(made, count, channels, stride, out);
+}
+
 /* `planes` is (patch, channel). `out` is (patch, channel, y, x), or (patch, y, x, channel). With a `mask`, which
  * is laid out alike, a missing value becomes 0, and otherwise NaN. Returns whether a finite value overflowed. */
 VECTORIZED int64_t make_patches(const Plane *planes, size_t patches, size_t channels, size_t height, size_t width,
@@ -88,7 +103,7 @@ VECTORIZED int64_t make_patches(const Plane *planes, size_t patches, size_t chan
     const size_t cells = height * width, stride = channels_last ? channels : 1;
     /* Channels that are interleaved take turns, so that their part of `out` stays in the cache. */
     const size_t at_once = stride > 1 ? PIECE : cells;
-    float gathered[PIECE], made[PIECE];
+    float gathered[PIECE], made[GROUP][PIECE];
     uint16_t codes[PIECE];
     int overflowed = 0;
     for (size_t patch = 0; patch < patches; patch++)
@@ -105,8 +120,10 @@ VECTORIZED int64_t make_patches(const Plane *planes, size_t patches, size_t chan
                         cut(plane, item, width, row_length, first, count, (uint8_t *)stored);
                     if (item == 2) dequantize(stored, count, plane, gathered);
                     const float *values = item == 2 ? gathered : stored;
-                    overflowed |= normalize(values, count, scalings[channel], mask ? 0 : NAN, stride > 1 ? made : out + at);
-                    for (size_t n = 0; stride > 1 && n < count; n++) out[at + n * stride] = made[n];
+                    const size_t turn = channel % GROUP;
+                    overflowed |= normalize(values, count, scalings[channel], mask ? 0 : NAN, stride > 1 ? made[turn] : out + at);
+                    if (stride > 1 && (turn == GROUP - 1 || channel == channels - 1))
+                        put_last(made, count, turn + 1, stride, out + at - turn);
                     for (size_t n = 0; mask && n < count; n++) mask[at + n * stride] = !is_missing(values[n]);
                 }
     return overflowed;

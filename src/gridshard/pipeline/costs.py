@@ -33,7 +33,7 @@ def store_cost(series: Series, precision: int, saved: int) -> Cost:
     """`saved` counts the steps that another job reads for it."""
     size, reader = int(series.present.sum()) * series.frame_bytes, _reader_memory(series)
     reads = _size(series) * (len(series) - saved) // len(series)
-    return Cost(reads, size * precision // 32, memory=reader, memory_per_thread=reader)
+    return Cost(reads, size * precision // 32, memory=reader, memory_per_thread=reader if reads else 0)
 
 
 def fit_cost(fit: Fit) -> Cost:
@@ -76,7 +76,13 @@ def patches_cost(block: Block, draws: int, cuts: int, patches: int, saved: Mappi
         _size(each) * (len(each) - saved.get(name, 0)) // len(each) for name, each in block.series.items()
     )
     reader = max(_reader_memory(series) for series in block.series.values())
-    return Cost(reads, samples * patches, samples, reader + _BYTES_PER_WRITTEN_CUT * samples * cuts, reader)
+    return Cost(
+        reads,
+        samples * patches,
+        samples,
+        reader + _BYTES_PER_WRITTEN_CUT * samples * cuts,
+        reader if reads else 0,
+    )
 
 
 def shard_cost(samples: int, record: int, jobs: int, cuts: int = 0, patches: int = 0) -> Cost:

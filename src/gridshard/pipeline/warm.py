@@ -15,8 +15,14 @@ import socket
 import sys
 import traceback
 from contextlib import suppress
+from typing import get_args
 
+from pydantic import BaseModel
+
+from gridshard.config.datasets import AnyKind
+from gridshard.config.normalize import Normalize
 from gridshard.config.root import Config
+from gridshard.config.source import Source
 from gridshard.digest import code_digest
 from gridshard.layouts.describe import library_versions
 from gridshard.layouts.manifest import Manifest
@@ -53,7 +59,8 @@ def _prepare_for_jobs() -> None:
         runpy.run_path(str(script_path(name)))  # not as __main__, so it only imports
     for name in _IMPORTED_ON_DEMAND.split():
         importlib.import_module(f"gridshard.{name}")
-    for model in Config, Manifest:  # pydantic would build their validators again in each fork
+    models: list[type[BaseModel]] = [Config, Source, Normalize, *get_args(AnyKind), Manifest]
+    for model in models:  # pydantic would build their validators again in each fork
         model.model_rebuild()
     library_versions()
     code_digest()
@@ -64,6 +71,8 @@ def _prepare_for_the_report() -> None:
     templates = importlib.import_module("gridshard.report.figures").templates()
     for name in templates.list_templates():
         templates.get_template(name)
+    importlib.import_module("gridshard.predictions.metadata").Description.model_rebuild()
+    importlib.import_module("PIL.Image").preinit()
 
 
 def _serve_until(closing_pipe: int, listener: socket.socket, lifeline: int) -> None:

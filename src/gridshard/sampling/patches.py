@@ -77,7 +77,9 @@ def find_corners(grid: Grid, placement: Placement) -> Corners:
     if not placement.latitude and not placement.longitude:
         return Corners(rows, cols)
     inside = grid.within(placement.latitude, placement.longitude, "bounding patches in degrees")
-    inside = np.broadcast_to(inside, grid.shape)[np.ix_(rows + height // 2, (cols + width // 2) % nx)]
+    for axis, centres in enumerate((rows + height // 2, (cols + width // 2) % nx)):
+        inside = inside.take(centres, axis) if inside.shape[axis] > 1 else inside
+    inside = np.broadcast_to(inside, (len(rows), len(cols)))
     if not inside.any():
         bounds = {key: list(value) for key in ("latitude", "longitude") if (value := getattr(placement, key))}
         raise GridshardError(
