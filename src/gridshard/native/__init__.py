@@ -54,7 +54,7 @@ def _load() -> ctypes.CDLL | None:
         "mark_keys": (None, u4, size, flags),
         "tally": (None, f4, size, *bins),
         "unshuffle": (None, u1, u1, size, size),
-        "accumulate": (None, f8, f4, size),
+        "accumulate": (None, f8, size, i8, size, size),
         "hypotenuse": (None, f4, f4, f4, size),
         "make_patches": (number, u1, size, size, size, size, size, size, f4, size, f4, u1),
         "to_float16": (number, f4, size, u2),

@@ -203,8 +203,9 @@ class Computed(Series):
             slab = min(SLAB_BYTES, len(series) * series.step_bytes)
             slab = max(slab, int(share * series.chunking.frames * series.frame_bytes))
             slab += series.step_bytes * parent.overlaps
-            # As stored and as decoded, and in float64: all of it for a fold, a channel for a formula.
-            total += (5 if parent.fold else 3) * slab + 6 * max(slab, series.frame_bytes) // len(
+            # As stored and as decoded, and in float64: a channel for a formula, and all of it for a fold,
+            # which also holds the frames that it adds at once.
+            total += (7 if parent.fold else 3) * slab + 6 * max(slab, series.frame_bytes) // len(
                 series.channels
             )
             total += series.chunking.working_bytes

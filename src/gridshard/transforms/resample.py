@@ -1,6 +1,7 @@
 """`resample`: longer steps, each made from all the steps in its window."""
 
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -14,12 +15,15 @@ from gridshard.sources.files.timeline import GAP
 from gridshard.sources.grid import check_size
 from gridshard.sources.running_totals import running_totals
 from gridshard.sources.series import Series, check_names
+from gridshard.sources.slabs import SLAB_BYTES
 from gridshard.transforms import Context, Labelled, keep_whole_steps
 from gridshard.transforms.computed import Computed
 from gridshard.transforms.parts import Fold, Parent, Steps
 from gridshard.units import duration_text, is_rate
 
 _DAY = 86400
+_ADDED_AT_ONCE = 2 * SLAB_BYTES
+_MOST_AT_ONCE = 8
 
 
 @dataclass(frozen=True)
@@ -29,17 +33,29 @@ class Total(Fold):
     def __call__(
         self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
     ) -> dict[str, np.ndarray]:
-        totals, count = {name: array.astype(np.float64, "C") for name, array in next(frames).items()}, 1
-        for frame in frames:
-            count += 1
+        group, count = [next(frames)], 0
+        totals = {name: np.empty(array.shape) for name, array in group[0].items()}
+        # Adding several frames at once spares fetching the totals from memory for each.
+        frame_bytes = sum(array.nbytes for array in group[0].values())
+        at_once = min(max(1, _ADDED_AT_ONCE // max(frame_bytes, 1)), _MOST_AT_ONCE)
+        while group := [*group, *itertools.islice(frames, at_once - len(group))]:
             for name, total in totals.items():
-                if native.kernels and native.is_plain_float32(frame[name]):
-                    native.kernels.accumulate(total, frame[name], total.size)
-                else:
-                    total += frame[name]
+                _accumulate(total, [frame[name] for frame in group], is_first=not count)
+            count, group = count + len(group), []
         for total in totals.values() if self.as_mean else ():
             total /= count
         return totals
+
+
+def _accumulate(total: np.ndarray, arrays: Sequence[np.ndarray], is_first: bool) -> None:
+    if native.kernels and all(native.is_plain_float32(each) and each.shape == total.shape for each in arrays):
+        addresses = np.array([each.ctypes.data for each in arrays], np.int64)
+        native.kernels.accumulate(total, total.size, addresses, len(arrays), is_first)
+        return
+    if is_first:
+        total[...] = arrays[0]
+    for each in arrays[is_first:]:
+        total += each
 
 
 @dataclass(frozen=True)
