@@ -45,12 +45,12 @@ def reports_only_where_they_differ(request, monkeypatch):
 def warm_socket():
     program = (
         "from gridshard.commands.launch import warm_process\n"
-        "with warm_process() as socket: print(socket, flush=True); open(0).read()"
+        "with warm_process() as socket: print(socket, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
     with subprocess.Popen([sys.executable, "-c", program], text=True, **pipes) as process:
         yield process.stdout.readline().strip()
-        process.terminate()  # forks of this process may still hold its input open
+        print(file=process.stdin, flush=True)  # closing is not enough: forks of this process hold it open
 
 
 @pytest.fixture

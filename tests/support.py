@@ -10,6 +10,7 @@ import sys
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from pathlib import Path
+from unittest import mock
 
 import netCDF4
 import numpy as np
@@ -25,6 +26,7 @@ from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.scripts import script_path
 from gridshard.pipeline.targets import asked_statistics, report_is_up_to_date, targets_of
 from gridshard.remote.access import pass_on_to_jobs
+from gridshard.sources.files.reader import FileReader
 from gridshard.stats.moments import moments_of
 from gridshard.stats.sketch import Sketch, as_rows
 
@@ -158,6 +160,27 @@ def build(settings, threads=1):
         manifests = [paths.dataset(name) / "manifest.json" for name in whole.datasets]
         script("report")(paths.report, paths.figures, manifests, asked_statistics(whole))
     return ran
+
+
+def build_and_count(wanted):
+    """The stages that ran, and the steps that they read. The maps that `merge` draws are left out."""
+    with (
+        mock.patch.object(FileReader, "read", autospec=True, side_effect=FileReader.read) as read,
+        mock.patch("gridshard.audit.overview._frames", return_value=[]),
+    ):
+        ran = build(wanted)
+    return set(ran), sum(len(call.args[1]) for call in read.call_args_list)
+
+
+def flip(path):
+    status, content = path.stat(), bytearray(path.read_bytes())
+    at = len(content) // 2
+    # In JSON, a float's seventeenth digit may change and still spell the same number.
+    while path.suffix == ".json" and content[at - 8 : at + 1].isdigit():
+        at -= 1
+    content[at] ^= 1
+    path.write_bytes(content)
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # as decay would
 
 
 def dataset_files(output="results"):

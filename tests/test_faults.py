@@ -21,6 +21,7 @@ from support import (
     command,
     config,
     dataset_files,
+    flip,
     manifest,
     noise,
     pairs,
@@ -161,17 +162,6 @@ def test_the_command_after_each_way_of_ending_it():
     with suppress(ProcessLookupError):
         os.killpg(process.pid, 0)
         pytest.fail("the run left a process behind")
-
-
-def flip(path):
-    status, content = path.stat(), bytearray(path.read_bytes())
-    at = len(content) // 2
-    # In JSON, a float's seventeenth digit may change and still spell the same number.
-    while path.suffix == ".json" and content[at - 8 : at + 1].isdigit():
-        at -= 1
-    content[at] ^= 1
-    path.write_bytes(content)
-    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))  # as decay would
 
 
 @pytest.mark.parametrize(

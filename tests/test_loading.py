@@ -10,7 +10,19 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from support import as_tensorflow_reads, build, close, config, noise, pairs, refused, same, windows, write
+from support import (
+    as_tensorflow_reads,
+    build,
+    close,
+    config,
+    flip,
+    noise,
+    pairs,
+    refused,
+    same,
+    windows,
+    write,
+)
 
 import gridshard
 from gridshard.layouts import samples
@@ -168,12 +180,6 @@ def test_an_unknown_split_lists_the_real_ones():
     opened()
     with refused("'valid'", "Choose from: train"):
         gridshard.open(FOLDER, "valid")
-
-
-def flip(path):
-    content = bytearray(path.read_bytes())
-    content[len(content) // 2] ^= 4
-    path.write_bytes(content)
 
 
 @pytest.mark.parametrize("harm", [flip, lambda path: os.truncate(path, path.stat().st_size - 30), os.remove])

@@ -16,7 +16,6 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
     build,
-    changes_sketched,
     config,
     frames,
     noise,
@@ -35,7 +34,7 @@ from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.records.shards import INDEX
 from gridshard.sources.formats import chunks
 from gridshard.stats.normalization import Normalizer, Scaling
-from gridshard.stats.sketch import SketchOptions, sketch_values
+from gridshard.stats.sketch import Sketcher, SketchOptions
 
 CODECS = {
     "deflate": {"compression": "gzip"},
@@ -56,10 +55,10 @@ def test_the_kernels_are_built():
 
 
 def test_speeds_and_means_are_the_same_in_numpy():
-    u, v = noise(8, 5, 37) * np.float32(1e25), noise(8, 5, 37, seed=1)
+    u, v = noise(24, 5, 37) * np.float32(1e25), noise(24, 5, 37, seed=1)
     u[:, 0], u[1, 1, 1], v[2, 2, 2] = 0, np.nan, np.inf
     write("a.nc", {"u": u, "v": v})
-    chain = [{"derive": {"ws": "hypot(u, v)"}}, {"resample": {"step": "1d"}}]
+    chain = [{"derive": {"ws": "hypot(u, v)"}}, {"resample": {"step": "3d"}}]
     fast = frames("a.nc", transforms=chain)
     with without_kernels():
         same(frames("a.nc", transforms=chain), fast)
@@ -79,7 +78,10 @@ def test_a_sketch_is_the_same_in_numpy(shape, spread, missing, seed):
     area = random.choice([0, 0.5, 1], (shape[1], shape[2] if seed % 2 else 1))
 
     def sketch():
-        return sketch_values(values[1], area, SketchOptions()) + changes_sketched(*values, area)
+        sketcher = Sketcher(area, SketchOptions())
+        sketcher.add(values[0])
+        sketcher.add(values[1], values[0])
+        return sketcher.sketch()
 
     fast = sketch()
     with without_kernels():
@@ -257,7 +259,7 @@ SCALINGS = [
 
 
 @given(
-    st.lists(st.sampled_from(SCALINGS), min_size=1, max_size=4),
+    st.lists(st.sampled_from(SCALINGS), min_size=1, max_size=9),
     st.tuples(st.integers(1, 3), st.integers(1, 50), st.integers(1, 70)),
     st.booleans(),
     st.booleans(),

@@ -10,6 +10,7 @@ import pytest
 from released import archive
 from support import (
     build,
+    build_and_count,
     catalog_of,
     close,
     command,
@@ -30,7 +31,6 @@ from gridshard.cli import main
 from gridshard.pipeline import dataset_jobs, riders
 from gridshard.pipeline.targets import targets_of
 from gridshard.sources import slabs
-from gridshard.sources.files.reader import FileReader
 from gridshard.stats import measure
 
 VALUES = noise(40, 3, 12, 24)
@@ -41,16 +41,6 @@ def settings(**keys):
     if not Path("a.nc").exists():
         write("a.nc", {"a": VALUES}, extra={"lev": ([1, 2, 3], {})})
     return config(pairs(shards=2) | keys, splits=SPLITS) | {"block_size": "30KB"}
-
-
-def build_and_count(wanted):
-    """The stages that ran, and the steps that they read. The maps that `merge` draws are left out."""
-    with (
-        mock.patch.object(FileReader, "read", autospec=True, side_effect=FileReader.read) as read,
-        mock.patch("gridshard.audit.overview._frames", return_value=[]),
-    ):
-        ran = build(wanted)
-    return set(ran), sum(len(call.args[1]) for call in read.call_args_list)
 
 
 def check_values(values=VALUES, alpha=0.2, name="d"):

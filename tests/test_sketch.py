@@ -3,13 +3,13 @@ import operator
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from support import changes_sketched, noise
 
 from gridshard.stats.histogram import histogram_of
-from gridshard.stats.sketch import QUANTILES, SketchOptions, sketch_values
+from gridshard.stats.sketch import QUANTILES, Sketcher, SketchOptions, sketch_values
 
 BASE = noise(24, 40, 60)
 FIELDS = {
@@ -118,3 +118,32 @@ def test_the_shortcut_for_narrow_fields_changes_no_bin(seed, mean, spread):
     rows = np.float32(mean + spread * noise(60, 50, seed=seed))
     short, full = histogram_of(rows, None, rows.min(), rows.max()), histogram_of(rows, None, -1, 1)
     np.testing.assert_equal(vars(short), vars(full))
+
+
+@pytest.mark.parametrize("name", FIELDS)
+@given(st.lists(st.integers(1, 23), max_size=6), st.sampled_from([0, 1e-4, 0.3]))
+@settings(max_examples=8)
+def test_slabs_that_outgrow_the_bins_so_far_give_the_histogram_of_the_whole(name, cuts, drift):
+    frames = np.float32(FIELDS[name] * (1 + drift * np.arange(24))[:, None, None])
+    sketcher = Sketcher(BY_ROW, SketchOptions())
+    sketcher.add(frames[:1])
+    for steps in filter(len, np.split(np.arange(1, 24), sorted(cuts))):
+        sketcher.add(frames[steps], frames[steps - 1])
+    found, finite = sketcher.sketch(), frames[np.isfinite(frames)]
+    # A bin's key is its values' leading bits.
+    cut = 16 - sketched(frames).histogram.extra_bits
+    keys, places, counts = np.unique(finite.view("u4") >> cut << cut, return_inverse=True, return_counts=True)
+    np.testing.assert_equal((found.histogram.keys, found.histogram.totals[0]), (keys, counts))
+    np.testing.assert_allclose(found.histogram.totals[1], np.bincount(places, finite), rtol=1e-12)
+    with np.errstate(invalid="ignore"):
+        changes = np.diff(frames, axis=0)
+    for moments, values in (found.area, frames), (found.area_changes, changes):
+        assert moments.std == pytest.approx(mean_and_std(values, BY_ROW)[1], rel=1e-9)
+
+
+def test_a_bin_takes_more_values_than_one_tally_holds():
+    frames, sketcher = np.full((3, 1, 2**22 - 2**15), -3e38, "f4"), Sketcher(np.ones((1, 1)), SketchOptions())
+    for count in 1, 2, 3:
+        sketcher.add(frames[:count])
+    histogram = sketcher.sketch().histogram
+    assert (histogram.totals[0], histogram.centres) == (2 * frames.size, frames[0, 0, 0])

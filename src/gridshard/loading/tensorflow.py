@@ -57,7 +57,8 @@ def _epoch(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any) -> An
 
         starts = tf.data.Dataset.range(first, end, group)
         groups = starts.map(tensors, num_parallel_calls=prefetch.concurrent_groups, deterministic=True)
-        return groups.unbatch() if group > 1 else groups
+        # These slices share the group's memory, where `unbatch` would copy each.
+        return groups.flat_map(tf.data.Dataset.from_tensor_slices) if group > 1 else groups
 
     full, rest = divmod(epoch.samples, size)
     dataset = grouped(0, full, prefetch.group, size)

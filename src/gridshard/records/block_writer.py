@@ -40,7 +40,7 @@ class BlockWriter:
             file.truncate(block_bytes(self._shape, self._precision))
 
     def take(
-        self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents
+        self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents | None
     ) -> list[WrittenPlanes]:
         """Write what this slab holds of the block. `series` has neighbouring channels of the same source."""
         _, here, there = np.intersect1d(series.times[steps.start : steps.stop], self._times, True, True)
@@ -49,7 +49,8 @@ class BlockWriter:
         for run in np.split(np.arange(len(here)), np.flatnonzero(np.diff(there) > 1) + 1):
             if len(run) and own_members.stop:
                 part = slice(here[run[0]], here[run[-1]] + 1), own_members
-                slab = stored_slab(values[part], self._precision, Extents(*(each[part] for each in extents)))
+                known = Extents(*(each[part] for each in extents)) if extents else None
+                slab = stored_slab(values[part], self._precision, known)
                 corner = int(there[run[0]]), members.start, self._channels[series.channels[0].name]
                 written.append(self.write(corner, slab))
         return written

@@ -33,9 +33,9 @@ class Rider(Protocol):
     """Other work on the values that the pass decodes anyway. Copies of it are used in several processes."""
 
     def take(
-        self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents
+        self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents | None
     ) -> list[Any]:
-        """Gets each value once. `series` is a part of the one that is measured."""
+        """Gets each value once, with its frames' extents if known. `series` is a part of the measured one."""
 
 
 def measure(series: Series, first: int, options: SketchOptions, workers: int) -> Measured:
@@ -124,7 +124,9 @@ def _measure_stretch(
             last[members] = values[-1:]
             new = range(max(steps.start, lead_in), steps.stop)
             traced = traces[new.start : new.stop, here[1]]
-            extents = Extents(traced["count"].astype(np.int64), traced["low"], traced["high"])
+            extents: Extents | None = Extents(traced["count"].astype(np.int64), traced["low"], traced["high"])
+            if not counted[new.start : new.stop, here[1]].all():  # an absent member may still have a constant
+                extents = None
             for rider, parts in zip(riders, taken, strict=True):
                 parts += rider.take(series, new, members, values[-len(new) :], extents) if new else []
             if thumbnails:

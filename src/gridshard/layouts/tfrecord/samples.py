@@ -9,7 +9,6 @@ from isal import isal_zlib
 
 from gridshard import native
 from gridshard.layouts.manifest import MANIFEST, Manifest
-from gridshard.layouts.samples import sample_bytes
 from gridshard.layouts.stored import StoredSamples
 from gridshard.processes import most_open_files
 from gridshard.records.entries import check_size, damaged, load_array
@@ -20,17 +19,16 @@ from gridshard.remote.path import Location
 
 # The files that one thread may hold open beyond the cache. 64 threads then take half of the process's limit.
 _HELD_OPEN = max(1, most_open_files() // 32)
-_SMALL_BYTES = 64_000
 
 
 class TFRecordSamples(StoredSamples):
+    part_bytes = 4_200_000  # each part has to wait for the GIL several times
+
     def __init__(self, folder: Location, manifest: Manifest, split: str) -> None:
         super().__init__(folder, manifest, split, {})
         self._shards = shards = manifest.splits[split].shards
         self._deflated = deflated = manifest.compression != "none"
         self.threaded_bytes = 0 if native.kernels else 4_000 if deflated else 64_000
-        if sample_bytes(self) < _SMALL_BYTES:
-            self.part_bytes *= 4  # each part has to wait for the GIL several times
         self._encodings = {name: feature.stored_encoding for name, feature in self.features.items()}
         self._paths = [str(folder / shard.file) for shard in shards]
         self._ends = np.cumsum([shard.records for shard in shards])
