@@ -81,7 +81,7 @@ def warm_process(setting: Setting) -> Iterator[Row]:
 def paused_collector(setting: Setting) -> Iterator[Row]:
     folder = setting.folder
     write_netcdf(folder / "input.nc", (2, 8, 32, 64), deflate=False)
-    collecting = changed_copy(folder, "commands/run.py", "with _collector_paused():", "if True:")
+    collecting = changed_copy(folder, "commands/run.py", "    gc.disable()\n", "")
     config = {"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": {"kind": "superres"}}}
     gridshard(config, folder)
     rerun = partial(gridshard, config, folder, clean=False)
@@ -113,9 +113,14 @@ def direct_writes(setting: Setting) -> Iterator[Row]:
     write_netcdf(path := setting.folder / "input.nc", (4, 180, 721, 1440), deflate=False)
     cached = changed_copy(setting.folder, "records/direct.py", "128_000_000", "2**62")
     dataset = {"kind": "windows", "fields": {"x": {}}, "format": "memmap", "shuffle": False}
-    config = {"sources": {"s": {"files": path.name}}, "datasets": {"d": dataset}}
+    config = {
+        "sources": {"s": {"files": path.name}},
+        "datasets": {"d": dataset | {"normalize": {"method": "none"}}},
+    }
     yield Row(
-        "3 GB of NetCDF to memmap", "without direct writes", *builds_of_both(setting, config, cached, path)
+        "3 GB of NetCDF to memmap, without statistics",
+        "without direct writes",
+        *builds_of_both(setting, config, cached, path),
     )
 
 

@@ -217,6 +217,7 @@ def test_a_block_that_changes_after_it_was_read():
     data = opened(KINDS["windows"], format="memmap")
     list(data)
     flip(path := min(Path("results/sources/s/store").glob(f"{'?' * 20}.npy")))
+    path.touch()
     with refused(path.name):
         list(data)
 

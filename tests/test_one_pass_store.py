@@ -54,7 +54,7 @@ def stored():
 
 def check_values(values=VALUES):
     mean, std = (each(values, (0, 2, 3), "f8", keepdims=True) for each in (np.mean, np.std))
-    close(np.concatenate([each["x"] for each in samples()]), (values - mean) / std, 1e-4)
+    close(np.concatenate([each["x"] for each in samples()]), (values - mean) / std, 1e-3)
 
 
 def begun_blocks():

@@ -1,4 +1,4 @@
-"""`gridshard run`. It imports the heavy modules late, so that the warm process can start first."""
+"""`gridshard run`. It imports Snakemake late, so that the warm process can start first."""
 
 import gc
 import importlib

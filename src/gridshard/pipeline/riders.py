@@ -15,12 +15,12 @@ import numpy as np
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked_json, replacing, write_checked_json
+from gridshard.layouts.memmap.block_writer import BlockWriter
 from gridshard.ownership import keyed_files
 from gridshard.pipeline.intermediates import load_spec, save_result
 from gridshard.pipeline.jobs import Job, JobId
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.specs import MomentsSpec
-from gridshard.records.block_writer import BlockWriter
 from gridshard.sampling.cuts import list_cuts
 from gridshard.sampling.patch_writer import PatchWriter
 from gridshard.sampling.plan import make_plan

@@ -9,10 +9,10 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.files import replacing
+from gridshard.layouts.memmap.block_writer import BlockWriter, block_shape, is_written
 from gridshard.ownership import keyed_files
 from gridshard.pipeline.intermediates import load_result
 from gridshard.pipeline.specs import StoreSpec
-from gridshard.records.block_writer import BlockWriter, block_shape, is_written
 from gridshard.records.blocks import (
     StoredSlab,
     WrittenBlock,
