@@ -6,7 +6,6 @@ import os
 import runpy
 import shutil
 import subprocess
-import sys
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -16,6 +15,7 @@ import netCDF4
 import numpy as np
 import pytest
 import yaml
+from forked import run_module
 
 import gridshard
 from gridshard.config.load import load_config, validate
@@ -228,9 +228,7 @@ def as_tensorflow_reads(paths, codec="ZLIB"):
 def command(*arguments, settings=None):
     if settings:
         Path("my.yaml").write_text(yaml.safe_dump(settings, sort_keys=False))
-    return subprocess.run(
-        [sys.executable, "-m", "gridshard", *arguments], capture_output=True, text=True, timeout=300
-    )
+    return run_module("gridshard", *arguments)
 
 
 def cdo(operators, *paths, environment=None):

@@ -3,8 +3,6 @@
 import os
 import re
 import shutil
-import subprocess
-import sys
 import time
 from pathlib import Path
 
@@ -12,6 +10,7 @@ import numpy as np
 import pytest
 import xarray
 import yaml
+from forked import run_module
 from support import ROOT, build, config, noise, pairs, write
 
 import gridshard
@@ -48,10 +47,10 @@ rule download:
 
 def snakemake(*options, succeeds=True):
     """Returns all that it said."""
-    command = [sys.executable, "-m", "snakemake", "--cores", "2", *options]
-    done = subprocess.run(command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True, timeout=300)
-    assert (done.returncode == 0) == succeeds and "Traceback" not in done.stdout, done.stdout[-4000:]
-    return done.stdout
+    done = run_module("snakemake", "--cores", "2", *options)
+    said = done.stderr + done.stdout
+    assert (done.returncode == 0) == succeeds and "Traceback" not in said, said[-4000:]
+    return said
 
 
 def rules_run(data, *options, **others):
@@ -91,7 +90,7 @@ def test_training_follows_its_dataset_and_nothing_else():
 
     more = settings()
     more["datasets"]["other"] = settings(compression="gzip")["datasets"]["d"]  # it shares d's samples
-    assert subprocess.run([sys.executable, "-m", "gridshard", "clean"]).returncode == 0
+    assert run_module("gridshard", "clean").returncode == 0
     assert "train" not in rules_run(more, also=["results/report.html"])
     assert len(gridshard.open("results/datasets/other")) == 30
 

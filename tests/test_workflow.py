@@ -15,6 +15,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import yaml
+from forked import run_module
 from support import (
     ROOT,
     build,
@@ -34,17 +35,7 @@ import gridshard
 
 
 def snakemake(*options):
-    arguments = [
-        sys.executable,
-        "-m",
-        "snakemake",
-        "--snakefile",
-        str(ROOT / "Snakefile"),
-        "--cores",
-        "2",
-        *options,
-    ]
-    return subprocess.run(arguments, capture_output=True, text=True, timeout=300)
+    return run_module("snakemake", "--snakefile", ROOT / "Snakefile", "--cores", "2", *options)
 
 
 def edges_of(dot):

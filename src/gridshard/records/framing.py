@@ -34,7 +34,7 @@ def frame_record(record: bytes, deflate: bool) -> FramedRecord:
     del record  # if the caller has dropped it too, a large record is then held once, not twice
     if not deflate:
         return FramedRecord(framed, len(framed))
-    compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15)
+    compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15, memLevel=9)  # fewer blocks, fewer trees
     data = compressor.compress(framed) + compressor.flush(isal_zlib.Z_FULL_FLUSH)
     return FramedRecord(data, len(framed), isal_zlib.adler32(framed), isal_zlib.crc32(framed))
 
