@@ -25,7 +25,7 @@ from support import (
 )
 
 import gridshard
-from gridshard.layouts import samples
+from gridshard.layouts.tfrecord.samples import TFRecordSamples
 from gridshard.loading import columns, prefetch
 
 RAW = noise(30, 3, 6, 12)
@@ -65,7 +65,7 @@ def assert_same_batches(found, expected):
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("compression, codec", [("zlib", "ZLIB"), ("gzip", "GZIP"), ("none", "")])
 def test_batches_hold_what_tensorflow_reads(kind, compression, codec, monkeypatch):
-    monkeypatch.setattr(samples.Samples, "part_bytes", 5000)
+    monkeypatch.setattr(TFRecordSamples, "part_bytes", 5000)
     opened(KINDS[kind], compression=compression, shards=3)
     found = joined(gridshard.open(FOLDER, records=True).batches(7, shuffle=False))
     for n, record in enumerate(records := as_tensorflow_reads(FOLDER.glob("*.tfrecords"), codec)):
@@ -87,7 +87,7 @@ def test_prefetching_changes_nothing(group_bytes, ahead_bytes, monkeypatch):
     expected = list(data.batches(4, threads=1, remainder="keep", **ORDER))
     monkeypatch.setattr(prefetch, "_GROUP_BYTES", group_bytes)
     monkeypatch.setattr(prefetch, "_AHEAD_BYTES", ahead_bytes)
-    monkeypatch.setattr(samples.Samples, "part_bytes", 1)
+    monkeypatch.setattr(TFRecordSamples, "part_bytes", 1)
     assert_same_batches(data.batches(4, threads=5, remainder="keep", **ORDER), expected)
     assert_same_batches(data.to_tensorflow(4, threads=5, remainder="keep", **ORDER), expected)
 

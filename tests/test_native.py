@@ -36,6 +36,8 @@ from gridshard.sources.formats import chunks
 from gridshard.stats.normalization import Normalizer, Scaling
 from gridshard.stats.sketch import Sketcher, SketchOptions
 
+hdf5plugin.register()  # in place of netCDF4's filters, whichever module was imported first
+
 CODECS = {
     "deflate": {"compression": "gzip"},
     "shuffle and deflate": {"compression": "gzip", "shuffle": True},

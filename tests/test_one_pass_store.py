@@ -11,9 +11,11 @@ import pytest
 from support import (
     build,
     build_and_count,
+    catalog_of,
     close,
     command,
     config,
+    loaded,
     manifest,
     noise,
     plan,
@@ -26,6 +28,7 @@ from support import (
 
 from gridshard.cli import main
 from gridshard.pipeline.source_jobs import SourceJobs
+from gridshard.pipeline.targets import targets_of
 from gridshard.sources import slabs
 from gridshard.stats import measure
 
@@ -100,7 +103,7 @@ def test_the_store_is_the_one_that_a_second_pass_writes(splits, precision, slab_
     for block in listed["s"]["blocks"]:
         assert block["crc32"] == zlib.crc32(once[Path(block["file"]).name])
     shutil.rmtree("results")
-    with mock.patch.object(SourceJobs, "_carriers", return_value={}):
+    with mock.patch.object(SourceJobs, "_carrier", return_value={}):
         build(wanted)
     assert (stored(), manifest()["stores"]) == (once, listed)
 
@@ -127,6 +130,20 @@ def test_a_begun_block_that_is_lost_is_written_anew(harm):
     assert "moments" not in build(settings())
     check_values()
     assert not begun_blocks()
+
+
+def test_no_block_is_begun_for_a_job_that_does_not_wait_for_it():
+    both = settings()
+    both["datasets"]["raw"] = windows(format="memmap")
+    targets = targets_of(loaded(both))
+    catalog = catalog_of(fitted := targets["datasets", "d"])
+    catalog_of(targets["datasets", "raw"])
+    for job in catalog.jobs(fitted.paths, only_due=True):
+        if job.stage == "moments":
+            run_job(fitted, job, 1)
+    assert not begun_blocks()
+    build(both)
+    check_values()
 
 
 def test_clean_keeps_begun_blocks_only_while_a_build_wants_them():

@@ -141,9 +141,10 @@ def test_slabs_that_outgrow_the_bins_so_far_give_the_histogram_of_the_whole(name
         assert moments.std == pytest.approx(mean_and_std(values, BY_ROW)[1], rel=1e-9)
 
 
-def test_a_bin_takes_more_values_than_one_tally_holds():
+@pytest.mark.parametrize("first", [np.ones((1, 1, 1), "f4"), BASE.reshape(1, 1, -1)])
+def test_a_bin_takes_more_values_than_one_tally_holds(first):
     frames, sketcher = np.full((3, 1, 2**22 - 2**15), -3e38, "f4"), Sketcher(np.ones((1, 1)), SketchOptions())
-    for count in 1, 2, 3:
-        sketcher.add(frames[:count])
+    for each in first, frames[:1], frames[:2], frames[:1], frames[:1], frames:
+        sketcher.add(each)
     histogram = sketcher.sketch().histogram
-    assert (histogram.totals[0], histogram.centres) == (2 * frames.size, frames[0, 0, 0])
+    assert (histogram.totals[0, -1], histogram.centres[-1]) == (8 * frames[0].size, frames[0, 0, 0])

@@ -18,6 +18,7 @@ _BYTES_PER_WRITTEN_CUT = 500  # and with what is noted of it as it is spooled
 _BYTES_PER_KEY = 40  # of every sample of a split, while that is sorted
 _BYTES_PER_ROW = 120  # more for each that the job writes itself
 _BYTES_PER_ENTRY = 24  # and for each spooled patch of those
+_BYTES_PER_PLANE = 80  # in the copies of a block's tables
 _QUEUES = 200_000_000  # the work that waits between threads
 
 
@@ -33,7 +34,10 @@ def store_cost(series: Series, precision: int, saved: int) -> Cost:
     """`saved` counts the steps that another job reads for it."""
     size, reader = int(series.present.sum()) * series.frame_bytes, _reader_memory(series)
     reads = _size(series) * (len(series) - saved) // len(series)
-    return Cost(reads, size * precision // 32, memory=reader, memory_per_thread=reader if reads else 0)
+    tables = _BYTES_PER_PLANE * series.present.size * len(series.channels)
+    return Cost(
+        reads, size * precision // 32, memory=reader + tables, memory_per_thread=reader if reads else 0
+    )
 
 
 def fit_cost(fit: Fit) -> Cost:
@@ -44,7 +48,7 @@ def fit_cost(fit: Fit) -> Cost:
 
 def moments_cost(series: Series, time_mean: bool) -> Cost:
     maps = 32 * series.frame_bytes * time_mean  # float64 sums and counts, of several stretches
-    traces = 4 * TRACE.itemsize * series.present.size * len(series.channels)
+    traces = (4 * TRACE.itemsize + _BYTES_PER_PLANE) * series.present.size * len(series.channels)
     return Cost(
         _size(series),
         memory=maps + traces + 1_000_000 * len(series.channels) + _QUEUES,  # the last is for riders

@@ -22,7 +22,7 @@ _CLOCK_SKEW_NS = 60 * 10**9
 
 
 def script_command(name: str, python: str) -> list[str]:
-    return [python, "-P", launcher.__file__, str(script_path(name))]
+    return [python, "-P", "-S", launcher.__file__, str(script_path(name))]
 
 
 def one_of(names: Iterable[str]) -> str:

@@ -15,7 +15,7 @@ from gridshard.errors import GridshardError
 from gridshard.files import read_checked, read_checked_json, write_checked
 from gridshard.ownership import keyed_files
 from gridshard.pipeline.jobs import Cost, Job, JobId
-from gridshard.pipeline.paths import OutputPaths
+from gridshard.pipeline.paths import RIDING_STAGES, OutputPaths
 from gridshard.sources.grid import Grid
 
 
@@ -68,7 +68,7 @@ def load_spec(spec_file: Path) -> tuple[OutputPaths, Job, Any]:
 
 def damaged_intermediates(paths: OutputPaths) -> Iterator[Path]:
     """Spools and copies are left out. They are large, and each part of them is checked as it is read."""
-    for pattern in "*/*.pickle", "sample/*/*.pickle", "specs/*/*.spec":
+    for pattern in "*/*.pickle", *(f"{stage}/*/*.pickle" for stage in RIDING_STAGES), "specs/*/*.spec":
         yield from (path for path in keyed_files(paths.work, pattern) if read_checked(path) is None)
     catalogs = keyed_files(paths.work, "catalog/*/*/*.json")
     yield from (path for path in catalogs if read_checked_json(path) is None)

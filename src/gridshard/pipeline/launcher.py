@@ -1,35 +1,44 @@
-"""`python launcher.py SCRIPT ARGUMENTS` runs a rule's script, in the warm process if there is one.
+"""`python -S launcher.py SCRIPT ARGUMENTS` runs a rule's script, in the warm process if there is one.
 
-It imports nothing heavy, not even `json`, before it knows that it has to do the job itself.
+A build waits for it about ten times in a row. So it imports next to nothing, not even `site` or the Python
+half of `socket`, before it knows that it has to do the job itself.
 """
 
+import _socket
 import marshal
 import os
-import socket
 import sys
-from contextlib import suppress
 
 WARM_SOCKET = "GRIDSHARD_WARM"  # in the environment: the path of the warm process's socket
 
 
 def main() -> None:
-    with socket.socket(socket.AF_UNIX) as connection:
-        try:
-            connection.connect(os.environ[WARM_SOCKET])
-            socket.send_fds(connection, [b"\n"], [0, 1, 2])
-            connection.sendall(marshal.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]))
-        except (KeyError, OSError):
-            pass
-        else:
-            with suppress(ConnectionResetError):  # the warm process has ended without taking the job
-                status = connection.recv(1)
-                sys.exit(status[0] if status else "The job was killed, perhaps for want of memory.")
+    if (status := _ask_warm_process()) is not None:
+        sys.exit(status[0] if status else "The job was killed, perhaps for want of memory.")
+    import site
+
+    site.main()
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # no job uses BLAS, whose threads spin as they start
     # A conda environment has the dependencies, and takes gridshard itself from this installation.
     sys.path.append(os.path.dirname(os.path.dirname(os.path.dirname(os.path.abspath(__file__)))))
     from gridshard.pipeline.scripts import run_script
 
     sys.exit(run_script(sys.argv[1:]))
+
+
+def _ask_warm_process() -> bytes | None:
+    """The job's exit status, no byte if it was killed, or None if no warm process has taken it."""
+    connection = _socket.socket(_socket.AF_UNIX)
+    descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (0, 1, 2))
+    try:
+        connection.connect(os.environ[WARM_SOCKET])
+        connection.sendmsg([b"\n"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
+        connection.sendall(marshal.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]))
+        return connection.recv(1)
+    except (KeyError, OSError):
+        return None
+    finally:
+        connection.close()
 
 
 if __name__ == "__main__":

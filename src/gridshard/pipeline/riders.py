@@ -101,4 +101,7 @@ def _noted(paths: OutputPaths, job: JobId, stage: str) -> Iterator[tuple[str, Jo
         for source, *name in (read_checked_json(path) or {}).get("riders", ()):
             if (rider := JobId(*name)).stage == stage and not paths.result(rider).exists():
                 with suppress(GridshardError):  # that job will say so itself
-                    yield source, rider, load_spec(paths.spec(rider))[2]
+                    _, planned, spec = load_spec(paths.spec(rider))
+                    # A dataset that fits nothing may have planned a shared job anew, not to wait.
+                    if stage == "sample" or job in planned.upstream:
+                        yield source, rider, spec

@@ -153,13 +153,13 @@ class SourceJobs:
             if wanted[own].any():
                 part, label = series.select(own), f"{self._name}, block {n + 1}"
                 spec, before = StoreSpec(self._name, part, precision), self._prepared.jobs_before(part)
-                carriers = self._carriers(part.times) if rides else {}
+                carrier = self._carrier(part.times) if rides else {}
                 blocks[int(own[0])] = self._graph.add(
                     "store",
                     spec,
-                    [*before, *carriers],
+                    [*before, *carrier],
                     label,
-                    store_cost(part, precision, sum(carriers.values())),
+                    store_cost(part, precision, sum(carrier.values())),
                     identity=[spec, tuple(dict.fromkeys(before))],
                     files=self._prepared.files_of(part),
                     origins=part.input_files(),
@@ -175,8 +175,8 @@ class SourceJobs:
         )
         return PlannedStore(outline, series.times, blocks)
 
-    def _carriers(self, times: np.ndarray) -> dict[JobId, int]:
-        """That job, if there is one and it has yet to run, with how many of these steps it reads."""
+    def _carrier(self, times: np.ndarray) -> dict[JobId, int]:
+        """The `moments` job that is still to read most of these steps, if any, with how many it reads."""
         counts = {} if self._from_store else self.jobs_measuring(times)
         due = {job: count for job, count in counts.items() if self._graph.is_due(job)}
         return dict(Counter(due).most_common(1))

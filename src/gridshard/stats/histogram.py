@@ -77,25 +77,25 @@ class RunningHistogram:
         self._area = area
         self._earlier: Histogram | None = None  # of the values before the bins last changed
         self._bins: Bins | None = None
-        self._totals = np.zeros((2, 0))  # of the values since
+        self._totals = np.zeros((2, 0))  # of the values since, but for those that are still in the tally
+        self._tally, self._tallied = NO_TALLY, 0
 
     def tally_for(self, rows: np.ndarray) -> Tally:
-        is_possible = self._area is None and rows.size <= MOST_TALLIED
-        if not (is_possible and self._earlier):
+        """Fill it in, and then call `add`."""
+        if self._area is not None or rows.size > MOST_TALLIED or not self._earlier:
             return NO_TALLY
         if self._bins is None:
             self._bins = Bins.holding(self._earlier.keys)
-            self._totals = np.zeros((2, self._bins.size))
-        return self._bins.new_tally()
+            self._totals, self._tally = np.zeros((2, self._bins.size)), self._bins.new_tally()
+        if self._tallied + rows.size > MOST_TALLIED:
+            self._empty_tally()
+        self._tallied += rows.size
+        return self._tally
 
     def add(self, rows: np.ndarray, moments: FrameMoments, tally: Tally) -> None:
-        """`tally` is from `tally_for`, and has been filled in."""
-        if self._bins and tally is not NO_TALLY:
-            filled, totals = self._bins.counts_and_sums(tally)
-            if totals[0].sum() == moments.plain.weight:  # or some fell into the spare bins
-                for running, own in zip(self._totals, totals, strict=True):
-                    running[filled] += own
-                return
+        was_tallied = self._bins and tally is not NO_TALLY
+        if was_tallied and (tally.shifts is None or self._empty_tally(moments.plain.weight)):
+            return  # without shifts, every value has a bin
         if moments.plain.weight:
             earlier, own = self.total(), histogram_of(rows, self._area, moments.low, moments.high)
             self._earlier, self._bins = earlier + own if earlier else own, None
@@ -103,8 +103,19 @@ class RunningHistogram:
     def total(self) -> Histogram | None:
         """None if no value was finite."""
         if self._earlier and self._bins:
+            self._empty_tally()
             return self._earlier + _histogram(self._bins, self._totals)
         return self._earlier
+
+    def _empty_tally(self, expected: float | None = None) -> bool:
+        """Into the totals, if all the `expected` values have found a bin. Returns whether they have."""
+        assert self._bins and self._tally.tallies is not None
+        filled, totals = self._bins.counts_and_sums(self._tally)
+        self._tally.tallies[:] = self._tallied = 0
+        if is_whole := expected in (None, totals[0].sum()):
+            for running, own in zip(self._totals, totals, strict=True):
+                running[filled] += own
+        return is_whole
 
 
 def _histogram(bins: Bins, totals: np.ndarray) -> Histogram:
