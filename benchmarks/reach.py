@@ -44,8 +44,8 @@ def fetched_bytes(setting: Setting) -> Iterator[str]:
             {"sources": {"s": source}, "splits": {"train": 0.1}, "datasets": {"d": dataset}}, setting.folder
         )
     fetched = sum(size for _, size in server.sent)
-    work = "one variable of ten and a tenth of the steps, in two passes"
-    yield f"| {work} | {fetched:,} bytes | its chunks | {needed:,} bytes | {fetched / needed / 2:.3g}x |"
+    work = "one variable of ten and a tenth of the steps"
+    yield f"| {work} | {fetched:,} bytes | its chunks | {needed:,} bytes | {fetched / needed:.3g}x |"
 
 
 def served_statistics(setting: Setting) -> Iterator[Row]:
