@@ -81,7 +81,7 @@ def warm_process(setting: Setting) -> Iterator[Row]:
 def paused_collector(setting: Setting) -> Iterator[Row]:
     folder = setting.folder
     write_netcdf(folder / "input.nc", (2, 8, 32, 64), deflate=False)
-    collecting = changed_copy(folder, "commands/run.py", "    gc.disable()\n", "")
+    collecting = changed_copy(folder, "commands/run.py", "    gc.disable()\n", "    yield\n    return\n")
     config = {"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": {"kind": "superres"}}}
     gridshard(config, folder)
     rerun = partial(gridshard, config, folder, clean=False)
