@@ -121,11 +121,11 @@ def test_the_shortcut_for_narrow_fields_changes_no_bin(seed, mean, spread):
 
 
 @pytest.mark.parametrize("name", FIELDS)
-@given(st.lists(st.integers(1, 23), max_size=6), st.sampled_from([0, 1e-4, 0.3]))
-@settings(max_examples=8)
-def test_slabs_that_outgrow_the_bins_so_far_give_the_histogram_of_the_whole(name, cuts, drift):
+@given(st.lists(st.integers(1, 23), max_size=6), st.sampled_from([0, 1e-4, 0.3]), st.booleans())
+@settings(max_examples=14)
+def test_slabs_that_outgrow_the_bins_so_far_give_the_histogram_of_the_whole(name, cuts, drift, keeps_bins):
     frames = np.float32(FIELDS[name] * (1 + drift * np.arange(24))[:, None, None])
-    sketcher = Sketcher(BY_ROW, SketchOptions())
+    sketcher = Sketcher(BY_ROW, SketchOptions(), keeps_bins)
     sketcher.add(frames[:1])
     for steps in filter(len, np.split(np.arange(1, 24), sorted(cuts))):
         sketcher.add(frames[steps], frames[steps - 1])

@@ -10,6 +10,8 @@ from gridshard.sources.files.gather import AXES
 from gridshard.sources.files.series import FileSlice
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import REMOTE_SLABS, SLAB_BYTES
+from gridshard.stats.histogram import KEPT_BINS_BYTES
+from gridshard.stats.measure import MOST_KEPT_BINS
 from gridshard.stats.traces import TRACE
 from gridshard.transforms.fitted import Fit
 
@@ -52,7 +54,8 @@ def moments_cost(series: Series, time_mean: bool) -> Cost:
     return Cost(
         _size(series),
         memory=maps + traces + 1_000_000 * len(series.channels) + _QUEUES,  # the last is for riders
-        memory_per_thread=_reader_memory(series),
+        memory_per_thread=_reader_memory(series)
+        + KEPT_BINS_BYTES * min(len(series.channels), MOST_KEPT_BINS),
     )
 
 

@@ -9,6 +9,8 @@ import numpy as np
 from gridshard.stats.bins import MOST_TALLIED, NO_TALLY, Bins, Tally
 from gridshard.stats.moments import FrameMoments, row_pieces
 
+KEPT_BINS_BYTES = 700_000
+
 
 @dataclass(frozen=True)
 class Histogram:
@@ -72,21 +74,21 @@ class RunningHistogram:
     are measured, before its range is known.
     """
 
-    def __init__(self, area: np.ndarray | None) -> None:
-        """With `area`, each bin also has the area of its values."""
-        self._area = area
+    def __init__(self, area: np.ndarray | None, keeps_bins: bool) -> None:
+        """With `area`, each bin also has the area of its values. Kept bins take up to KEPT_BINS_BYTES."""
+        self._area, self._keeps_bins = area, keeps_bins and area is None
         self._earlier: Histogram | None = None  # of the values before the bins last changed
         self._bins: Bins | None = None
-        self._totals = np.zeros((2, 0))  # of the values since, but for those that are still in the tally
+        self._totals: np.ndarray | None = None  # of the values since, but for those still in the tally
         self._tally, self._tallied = NO_TALLY, 0
 
     def tally_for(self, rows: np.ndarray) -> Tally:
         """Fill it in, and then call `add`."""
-        if self._area is not None or rows.size > MOST_TALLIED or not self._earlier:
+        if not self._keeps_bins or rows.size > MOST_TALLIED or not self._earlier:
             return NO_TALLY
         if self._bins is None:
             self._bins = Bins.holding(self._earlier.keys)
-            self._totals, self._tally = np.zeros((2, self._bins.size)), self._bins.new_tally()
+            self._tally = self._bins.new_tally()
         if self._tallied + rows.size > MOST_TALLIED:
             self._empty_tally()
         self._tallied += rows.size
@@ -98,13 +100,15 @@ class RunningHistogram:
             return  # without shifts, every value has a bin
         if moments.plain.weight:
             earlier, own = self.total(), histogram_of(rows, self._area, moments.low, moments.high)
-            self._earlier, self._bins = earlier + own if earlier else own, None
+            self._earlier = earlier + own if earlier else own
 
     def total(self) -> Histogram | None:
-        """None if no value was finite."""
+        """None if no value was finite. It lets go of the kept bins."""
         if self._earlier and self._bins:
             self._empty_tally()
-            return self._earlier + _histogram(self._bins, self._totals)
+            assert self._totals is not None
+            self._earlier += _histogram(self._bins, self._totals)
+            self._bins, self._totals, self._tally = None, None, NO_TALLY
         return self._earlier
 
     def _empty_tally(self, expected: float | None = None) -> bool:
@@ -112,6 +116,8 @@ class RunningHistogram:
         assert self._bins and self._tally.tallies is not None
         filled, totals = self._bins.counts_and_sums(self._tally)
         self._tally.tallies[:] = self._tallied = 0
+        if self._totals is None:
+            self._totals = np.zeros((2, self._bins.size))
         if is_whole := expected in (None, totals[0].sum()):
             for running, own in zip(self._totals, totals, strict=True):
                 running[filled] += own

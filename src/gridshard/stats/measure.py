@@ -16,6 +16,7 @@ from gridshard.sources.slabs import SLAB_BYTES, read_slabs, slabs
 from gridshard.stats.sketch import Sketch, Sketcher, SketchOptions
 from gridshard.stats.traces import Thumbnails, empty_traces, note_changes, note_values
 
+MOST_KEPT_BINS = 256  # channels of a task that keep their bins, which is faster but takes memory
 _WANTED_TASKS = 8
 # A channel with this many bytes per step is read by itself. Its slabs are then long, and its frames need no
 # copy to be contiguous.
@@ -102,7 +103,7 @@ def _measure_stretch(
 ) -> tuple[Measured, list[list[Any]]]:
     lead_in = int(whole.follows[own.start])
     series = whole.select(np.arange(own.start - lead_in, own.stop))
-    sketchers = [Sketcher(area, options) for _ in series.channels]
+    sketchers = [Sketcher(area, options, n < MOST_KEPT_BINS) for n in range(len(series.channels))]
     traces = empty_traces((*series.present.shape, len(series.channels)))
     thumbnails = Thumbnails(series.grid) if options.traces and Thumbnails.suit(series.grid) else None
     counted = series.present.copy()

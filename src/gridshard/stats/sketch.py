@@ -75,10 +75,10 @@ def _add(one: Any, other: Any) -> Any:
 class Sketcher:
     """Sketches one channel, some frames at a time."""
 
-    def __init__(self, area: np.ndarray, options: SketchOptions) -> None:
+    def __init__(self, area: np.ndarray, options: SketchOptions, keeps_bins: bool = True) -> None:
         """`area` is (y, 1) or (y, x)."""
         self._area, self._options, self._sketch = area, options, Sketch()
-        self._histogram = RunningHistogram(area if options.area_bins else None)
+        self._histogram = RunningHistogram(area if options.area_bins else None, keeps_bins)
 
     def add(self, frames: np.ndarray, before: np.ndarray | None = None) -> list[FrameMoments]:
         """Both are float32 (frame, y, x). Returns the moments of the frames, and of their changes."""
