@@ -419,5 +419,9 @@ pathlib.Path.write_bytes = full
 def test_a_disk_that_is_too_full_for_the_catalog_and_for_its_error(monkeypatch):
     Path("sitecustomize.py").write_text(FULL_DISK)
     monkeypatch.setenv("PYTHONPATH", os.getcwd(), prepend=os.pathsep)
-    done = command("run", "my.yaml", settings=settings())
+    Path("my.yaml").write_text(yaml.safe_dump(settings(), sort_keys=False))
+    # A fresh Python, since only that reads sitecustomize.py.
+    done = subprocess.run(
+        [sys.executable, "-m", "gridshard", "run", "my.yaml"], capture_output=True, text=True
+    )
     assert done.returncode == 1 and len(done.stderr.splitlines()) == 1 and "no room left" in done.stderr
