@@ -2,7 +2,6 @@ import gzip
 import tempfile
 import zlib
 from pathlib import Path
-from unittest import mock
 
 import numpy as np
 import pytest
@@ -12,7 +11,6 @@ from hypothesis.extra.numpy import arrays
 from support import refused
 
 from gridshard import native
-from gridshard.records import direct
 from gridshard.records.example import bytes_features, decode_examples, encode_examples
 from gridshard.records.framing import frame_record, only_record
 from gridshard.records.shards import nth_part, write_shard
@@ -139,14 +137,6 @@ def test_a_flipped_bit_fails_the_framing(record, data):
     piece[data.draw(st.integers(0, len(piece) - 1))] ^= 1 << data.draw(st.integers(0, 7))
     with pytest.raises(ValueError, match="checksum"):
         only_record(bytes(piece))
-
-
-@given(st.lists(st.integers(0, 20_000) | st.sampled_from([4096, 8192]), max_size=12))
-def test_a_direct_write_is_an_ordinary_file(sizes):
-    parts = [np.random.default_rng(n).bytes(size) for n, size in enumerate(sizes)]
-    with mock.patch.multiple(direct, _LEAST_BYTES=0, _BUFFER_BYTES=4096):
-        direct.write_large(Path("large"), sum(sizes), parts)
-    assert Path("large").read_bytes() == b"".join(parts)
 
 
 def test_a_damaged_spool_is_not_copied(tmp_path):

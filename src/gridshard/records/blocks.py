@@ -4,7 +4,7 @@ import io
 import itertools
 import math
 import mmap
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,7 +13,6 @@ import numpy as np
 from isal import isal_zlib
 
 from gridshard.files import replacing
-from gridshard.records.direct import write_large
 from gridshard.records.entries import FileEntry, damaged, write_array
 from gridshard.records.quantize import Extents, extents_of, quantize
 
@@ -92,15 +91,11 @@ def write_block(
 ) -> WrittenBlock:
     """Write a block and its tables. `slabs` fill `shape` in C order."""
     planes = []
-
-    def content() -> Iterator[bytes | memoryview]:
-        yield block_header(shape, precision)
+    with replacing(folder / f"{key}.npy") as partial, partial.open("wb") as file:
+        file.write(block_header(shape, precision))
         for slab in slabs:
             planes.append(slab.planes.ravel())
-            yield slab.values.data.cast("B")
-
-    with replacing(folder / f"{key}.npy") as partial:
-        write_large(partial, block_bytes(shape, precision), content())
+            file.write(slab.values.data.cast("B"))
     return write_tables(folder, key, shape, np.concatenate(planes).reshape(shape[:-2]), precision)
 
 

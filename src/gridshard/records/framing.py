@@ -11,6 +11,8 @@ import google_crc32c
 import numpy as np
 from isal import isal_zlib
 
+from gridshard.records.deflate import LEAST_CODED_BYTES, deflated
+
 HEADERS = {"none": b"", "zlib": b"\x78\x01", "gzip": b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"}
 # Bytes of framing: the length and its checksum before a record, and the record's checksum after it.
 BEFORE_RECORD, AFTER_RECORD = 12, 4
@@ -30,23 +32,26 @@ class FramedRecord:
 
 def frame_record(record: bytes, deflate: bool) -> FramedRecord:
     length = struct.pack("<Q", len(record))
-    framed = b"".join([length, _masked_crc(length), record, _masked_crc(record)])
-    del record  # if the caller has dropped it too, a large record is then held once, not twice
+    parts = [length + _masked_crc(length), record, _masked_crc(record)]
+    size = BEFORE_RECORD + len(record) + AFTER_RECORD
     if not deflate:
-        return FramedRecord(framed, len(framed))
-    compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15, memLevel=9)  # fewer blocks, fewer trees
-    data = compressor.compress(framed) + compressor.flush(isal_zlib.Z_FULL_FLUSH)
-    return FramedRecord(data, len(framed), isal_zlib.adler32(framed), isal_zlib.crc32(framed))
+        return FramedRecord(b"".join(parts), size)
+    if size < LEAST_CODED_BYTES:  # a large record is not copied
+        parts = [b"".join(parts)]
+    adler32, crc32 = 1, 0
+    for part in parts:
+        adler32, crc32 = isal_zlib.adler32(part, adler32), isal_zlib.crc32(part, crc32)
+    return FramedRecord(deflated(parts), size, adler32, crc32)
 
 
-def inflate(deflated: np.ndarray, framed_size: int) -> np.ndarray:
+def inflate(records: np.ndarray, framed_size: int) -> np.ndarray:
     """Inflate in one call deflated records that lie end to end, followed by two spare bytes."""
-    deflated.data[-2:] = _LAST_BLOCK
+    records.data[-2:] = _LAST_BLOCK
     from imagecodecs import deflate_decode  # jobs that only write do without it
 
     # On floats, libdeflate inflates up to three times as fast as ISA-L.
     return np.frombuffer(
-        deflate_decode(deflated.data, raw=True, out=np.empty(framed_size, np.uint8).data), np.uint8
+        deflate_decode(records.data, raw=True, out=np.empty(framed_size, np.uint8).data), np.uint8
     )
 
 

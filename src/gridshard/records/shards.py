@@ -7,13 +7,13 @@ import numpy as np
 from isal import isal_zlib
 
 from gridshard.files import replacing
-from gridshard.records.direct import write_large
 from gridshard.records.entries import FileEntry, write_array
 from gridshard.records.framing import HEADERS, trailer
 from gridshard.records.spool import ENTRY, Records
 
 INDEX = np.dtype([("offset", "<u8"), ("size", "<u4"), ("framed", "<u4"), ("crc32", "<u4")])
 DEFAULT_SHARD_BYTES = 256_000_000
+_BUFFER_BYTES = 2**18  # small records share a call to the system, and large ones are not copied
 
 
 class ShardEntry(FileEntry):
@@ -42,10 +42,10 @@ def stored_order(keys: Sequence[np.ndarray], shuffle: bool) -> tuple[np.ndarray,
 
 
 def write_shard(
-    folder: Path, name: str, records: Iterable[Records], count: int, compression: str, size: int = 0
+    folder: Path, name: str, records: Iterable[Records], count: int, compression: str
 ) -> ShardEntry:
-    """Write a shard of `count` records and its index, and return its manifest entry. `size` is a guess."""
-    size, checksum, entries = write_records(folder / name, records, count, compression, size)
+    """Write a shard of `count` records and its index, and return its manifest entry."""
+    size, checksum, entries = write_records(folder / name, records, count, compression)
     index = np.empty(count, INDEX)
     index["offset"] = (
         len(HEADERS[compression]) + np.cumsum(entries["size"], dtype=np.uint64) - entries["size"]
@@ -56,7 +56,7 @@ def write_shard(
 
 
 def write_records(
-    path: Path, records: Iterable[Records], count: int, compression: str, guess: int = 0
+    path: Path, records: Iterable[Records], count: int, compression: str
 ) -> tuple[int, int, np.ndarray]:
     """Write a shard without its index. Return its size, its CRC-32 and its records' entries."""
     entries, size, checksum = np.empty(count, ENTRY), 0, 0
@@ -71,12 +71,7 @@ def write_records(
         assert done == count
         yield trailer(compression, entries["framed"], entries["adler32"], entries["crc32"])
 
-    def counted() -> Iterator[bytes]:
-        nonlocal size, checksum
+    with replacing(path) as partial, partial.open("wb", _BUFFER_BYTES) as file:
         for data in content():
-            size, checksum = size + len(data), isal_zlib.crc32(data, checksum)
-            yield data
-
-    with replacing(path) as partial:
-        write_large(partial, guess, counted())
+            size, checksum = size + file.write(data), isal_zlib.crc32(data, checksum)
     return size, checksum, entries

@@ -89,9 +89,7 @@ class TFRecordLayout(Layout):
             return staging.write_once(
                 name,
                 kept.content_digest(own),
-                lambda: write_shard(
-                    staging.folder, name, records, len(own.table), task.compression, size // count
-                ),
+                lambda: write_shard(staging.folder, name, records, len(own.table), task.compression),
             )
 
         return SplitFiles(shards=list(ordered_map(write_one, parts, at_once, count)))
