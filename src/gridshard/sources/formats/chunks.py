@@ -12,7 +12,8 @@ import numpy as np
 from h5py._objects import phil
 
 from gridshard import native
-from gridshard.sources.formats import Box
+from gridshard.sources.formats import Box, blosc
+from gridshard.sources.formats.hdf5_storage import descriptor_for_chunks
 
 _DEFLATE, _SHUFFLE, _BLOSC, _ZSTD = 1, 2, 32001, 32015
 # Smaller chunks cost more in Python than they gain, and larger ones too much memory.
@@ -20,17 +21,10 @@ _LEAST_BYTES, _MOST_BYTES = 16_000, 128_000_000
 _UNSHUFFLED_AT_ONCE = 2**15  # items per pass, so that they stay in the CPU cache
 
 
-def _blosc(content: memoryview, out: np.ndarray) -> int:
-    # Blosc trusts its header, and would read past the end of a chunk that is shorter than that says.
-    if struct.unpack_from("<4xI4xI", content) != (len(out), len(content)):
-        return 0
-    return len(imagecodecs.blosc_decode(content, out=out, numthreads=1))
-
-
 _CODECS: dict[int, Callable[[memoryview, np.ndarray], int]] = {  # each returns how many bytes it wrote
     _DEFLATE: lambda content, out: len(imagecodecs.deflate_decode(content, out=out)),
     _ZSTD: lambda content, out: len(imagecodecs.zstd_decode(content, out=out)),
-    _BLOSC: _blosc,
+    _BLOSC: blosc.decode,
 }
 
 
@@ -44,6 +38,8 @@ class ChunkDecoder:
         self._dataset, self._decode, self._shuffled = dataset, _CODECS[codec], shuffled
         self._chunks, self._dtype = dataset.chunks, dataset.dtype
         self._size = math.prod(self._chunks) * self._dtype.itemsize
+        in_parts = codec == _BLOSC and self._size >= 4 * blosc.PART_BYTES
+        self._descriptor = descriptor_for_chunks(dataset) if in_parts else None
 
     @classmethod
     def of(cls, dataset: h5py.Dataset) -> Self | None:
@@ -94,17 +90,28 @@ class ChunkDecoder:
     def _try_decode(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
         planes = np.empty_like(out) if self._shuffled else out
         try:
-            room = np.empty(self._size + self._size // 100 + 1024, np.uint8)  # a codec may add a little
-            # HDF5 is not thread-safe. h5py takes this lock for its other calls, but h5py 3.14 does not here.
-            with phil:
-                skipped, content = self._dataset.id.read_direct_chunk(corner, out=room)
-            if skipped or self._decode(content, planes) != self._size:
+            if not (self._decoded_in_parts(corner, planes) or self._decoded_whole(corner, planes)):
                 return False
         except (OSError, RuntimeError, ValueError, struct.error):
             return False
         if self._shuffled:
             unshuffle(planes, out, self._dtype.itemsize)
         return True
+
+    def _decoded_in_parts(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
+        if self._descriptor is None:
+            return False
+        with phil:
+            _, skipped, offset, size = self._dataset.id.get_chunk_info_by_coord(corner)
+        is_plain = size and not skipped
+        return bool(is_plain) and blosc.decode_in_parts(self._descriptor, offset, size, out) == self._size
+
+    def _decoded_whole(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
+        room = np.empty(self._size + self._size // 100 + 1024, np.uint8)  # a codec may add a little
+        # HDF5 is not thread-safe. h5py takes this lock for its other calls, but h5py 3.14 does not here.
+        with phil:
+            skipped, content = self._dataset.id.read_direct_chunk(corner, out=room)
+        return not skipped and self._decode(content, out) == self._size
 
 
 def corners_in(box: Box, chunks: tuple[int, ...]) -> Iterator[tuple[int, ...]]:

@@ -13,6 +13,7 @@ from gridshard.errors import GridshardError
 from gridshard.sources.stamp import stamp
 
 _NETCDF_BYTE_FILLS = {"i1": -127, "u1": 255}
+_MOST_CHUNKS_SEARCHED = 5_000  # HDF5 goes through them all to say where one lies
 
 
 @dataclass
@@ -124,8 +125,22 @@ def has_holes(dataset: h5py.Dataset) -> bool:
         return False
     if dataset.chunks is None:
         return dataset.id.get_storage_size() == 0
-    expected = math.prod(-(-size // chunk) for size, chunk in zip(dataset.shape, dataset.chunks, strict=True))
-    return dataset.id.get_num_chunks() < expected
+    return dataset.id.get_num_chunks() < _chunk_count(dataset)
+
+
+def descriptor_for_chunks(dataset: h5py.Dataset) -> int | None:
+    """That of its file, if HDF5 says quickly and rightly where in the file each chunk lies.
+
+    Its versions differ on whether an offset counts the user block. See also `was_written`.
+    """
+    file = dataset.file
+    if file.driver != "sec2" or file.userblock_size or None in dataset.maxshape[1:]:
+        return None
+    return int(file.id.get_vfd_handle()) if _chunk_count(dataset) <= _MOST_CHUNKS_SEARCHED else None
+
+
+def _chunk_count(dataset: h5py.Dataset) -> int:
+    return math.prod(-(-size // chunk) for size, chunk in zip(dataset.shape, dataset.chunks, strict=True))
 
 
 def was_written(dataset: h5py.Dataset, corner: tuple[int, ...]) -> bool:
