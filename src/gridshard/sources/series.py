@@ -120,6 +120,10 @@ class Series(Protocol):
     def file_holding(self, step: int, member: int, channel: int) -> str | None:
         """The input file to name in a message about this field, or None if no file holds it."""
 
+    def with_fills_left_in(self) -> tuple[Self, frozenset[float]]:
+        """The same, but cells that hold one of the returned numbers may keep it, where they would be NaN."""
+        return self, frozenset()
+
     def __len__(self) -> int:
         return len(self.times)
 

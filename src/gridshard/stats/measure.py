@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -12,7 +12,8 @@ import numpy as np
 from gridshard.processes import process_pool
 from gridshard.records.quantize import Extents
 from gridshard.sources.series import Series
-from gridshard.sources.slabs import SLAB_BYTES, read_slabs, slabs
+from gridshard.sources.slabs import SLAB_BYTES, slabs
+from gridshard.stats.hopeful import HopefulReader, MayHoldFill
 from gridshard.stats.sketch import Sketch, Sketcher, SketchOptions
 from gridshard.stats.traces import Thumbnails, empty_traces, note_changes, note_values
 
@@ -36,7 +37,7 @@ class Rider(Protocol):
     def take(
         self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents | None
     ) -> list[Any]:
-        """Gets each value once, with its frames' extents if known. `series` is a part of the measured one."""
+        """Gets each value, perhaps twice, with its frames' extents if known. `series` is a part of all."""
 
 
 def measure(series: Series, first: int, options: SketchOptions, workers: int) -> Measured:
@@ -103,6 +104,19 @@ def _measure_stretch(
 ) -> tuple[Measured, list[list[Any]]]:
     lead_in = int(whole.follows[own.start])
     series = whole.select(np.arange(own.start - lead_in, own.stop))
+    with suppress(MayHoldFill):
+        return _measure_slabs(series, lead_in, HopefulReader(series, True), area, options, riders)
+    return _measure_slabs(series, lead_in, HopefulReader(series, False), area, options, riders)
+
+
+def _measure_slabs(
+    series: Series,
+    lead_in: int,
+    reader: HopefulReader,
+    area: np.ndarray,
+    options: SketchOptions,
+    riders: Sequence[Rider],
+) -> tuple[Measured, list[list[Any]]]:
     sketchers = [Sketcher(area, options, n < MOST_KEPT_BINS) for n in range(len(series.channels))]
     traces = empty_traces((*series.present.shape, len(series.channels)))
     thumbnails = Thumbnails(series.grid) if options.traces and Thumbnails.suit(series.grid) else None
@@ -114,7 +128,7 @@ def _measure_stretch(
     last: dict[range, np.ndarray] = {}
     last_small: dict[range, np.ndarray] = {}
     taken: list[list[Any]] = [[] for _ in riders]
-    with closing(read_slabs(series, slabs(series), 1)) as read:
+    with closing(reader.read()) as read:
         for values, (steps, members) in zip(read, slabs(series), strict=True):
             here = slice(steps.start, steps.stop), slice(members.start, members.stop)
             for c, sketcher in enumerate(sketchers):
@@ -122,14 +136,14 @@ def _measure_stretch(
                 _add_slab(
                     sketcher, values[:, :, c], before, counted[here], changed[here], traces[here][..., c]
                 )
+            reader.check(traces[here])
             last[members] = values[-1:]
-            new = range(max(steps.start, lead_in), steps.stop)
-            traced = traces[new.start : new.stop, here[1]]
-            extents: Extents | None = Extents(traced["count"].astype(np.int64), traced["low"], traced["high"])
-            if not counted[new.start : new.stop, here[1]].all():  # an absent member may still have a constant
-                extents = None
-            for rider, parts in zip(riders, taken, strict=True):
-                parts += rider.take(series, new, members, values[-len(new) :], extents) if new else []
+            if riders and (new := range(max(steps.start, lead_in), steps.stop)):
+                extents = _extents(
+                    traces[new.start : new.stop, here[1]], counted[new.start : new.stop, here[1]]
+                )
+                for rider, parts in zip(riders, taken, strict=True):
+                    parts += rider.take(series, new, members, values[-len(new) :], extents)
             if thumbnails:
                 small = thumbnails.of(values)
                 misfits = thumbnails.misfits(
@@ -139,6 +153,11 @@ def _measure_stretch(
                 last_small[members] = small[-1:]
     sketches = [each.sketch() for each in sketchers]
     return Measured(sketches, traces[lead_in:] if options.traces else traces[:0]), taken
+
+
+def _extents(traces: np.ndarray, counted: np.ndarray) -> Extents | None:
+    """None if a member is absent: it may still have a constant, which was not measured."""
+    return Extents(traces["count"].astype(np.int64), traces["low"], traces["high"]) if counted.all() else None
 
 
 def _add_slab(

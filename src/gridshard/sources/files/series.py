@@ -9,6 +9,7 @@ import numpy as np
 
 from gridshard.digest import fields_digest, flat_digest
 from gridshard.sources.files.header import StoredVariable
+from gridshard.sources.files.packing import Packing
 from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel, Chunking, FrameReader, Series
 from gridshard.sources.stamp import FileStamp
@@ -162,6 +163,16 @@ class FileSeries(Series):
             if len(levels):
                 slices.append(replace(file_slice, channels=channels).with_layers(levels, leads))
         return replace(self, channels=tuple(self.channels[n] for n in chosen), slices=tuple(slices))
+
+    def with_fills_left_in(self) -> tuple[Self, frozenset[float]]:
+        slices, fills = list(self.slices), set[float]()
+        for n, each in enumerate(self.slices):
+            stored, packing = each.stored, each.stored.packing
+            # Only there does a fill value reach the result unchanged, and nothing else depend on it.
+            if packing == Packing("f4", packing.fills) and not each.scale and len(stored.versions) == 1:
+                slices[n] = replace(each, stored=replace(stored, packing=Packing("f4")))
+                fills.update(packing.fills)
+        return replace(self, slices=tuple(slices)), frozenset(fills)
 
     def file_holding(self, step: int, member: int, channel: int) -> str | None:
         for file_slice in (self.slices[n] for n in reversed(self.slices_between(step, step))):
