@@ -85,6 +85,9 @@ def name_of_this_run():
 
 
 def catalog_threads(wildcards):
-    """Scanning takes all cores. Statistics that no one asked for follow a dataset, which has scanned."""
+    """Scanning takes all cores. Statistics that no one asked for follow a dataset, which has scanned.
+    That leaves little to do, so a lone source asks for no core, and the dataset's jobs start meanwhile."""
     follows = workflow.is_main_process and wildcards.kind == "sources"
-    return 1 if follows and not SETTINGS.sources[wildcards.name].statistics else 16
+    if follows and not SETTINGS.sources[wildcards.name].statistics:
+        return 0 if len(SOURCES) == 1 else 1
+    return 16

@@ -91,11 +91,10 @@ class Ground:
             height, width = shape.clip(1).astype(int).tolist()
             latitude = north - (np.arange(height) + 0.5) * (north - south) / height
             longitude = west + (np.arange(width) + 0.5) * (east - west) / width
-            (found,) = methods.nearest(
+            found, inside = methods.nearest_cells(
                 grid, Grid((height, width), latitude[:, None], longitude[None])
-            ).matrices
-            self._cells = np.full((height, width), -1)
-            self._cells.ravel()[np.diff(found.indptr) > 0] = cells.ravel()[found.indices]
+            )
+            self._cells = np.where(inside, cells.ravel()[found], -1).reshape(height, width)
         else:
             self._cells = cells.ravel()
             self._dots = np.array(self._places(self._cells), np.float32)

@@ -14,6 +14,7 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager, suppress
 
 from gridshard.commands.progress import follow_progress
+from gridshard.commands.quick_imports import hide_pandas
 from gridshard.processes import end_with_parent
 
 _FORK = multiprocessing.get_context("fork")
@@ -23,13 +24,13 @@ _AGAIN = "Run the same command again: finished work is kept."
 
 
 @contextmanager
-def warm_process() -> Iterator[str]:
+def warm_process(with_transforms: bool = True) -> Iterator[str]:
     """Yields the path of its socket, which lies in a folder that only this user can enter."""
     with tempfile.TemporaryDirectory() as folder, socket.socket(socket.AF_UNIX) as listener:
         with suppress(OSError):  # as for a very long TMPDIR; jobs then start by themselves
             listener.bind(f"{folder}/socket")
             listener.listen(socket.SOMAXCONN)
-        process = _FORK.Process(target=_serve, args=[listener])
+        process = _FORK.Process(target=_serve, args=[listener, with_transforms])
         process.start()
         listener.close()
         try:
@@ -68,18 +69,22 @@ def run_snakemake(
     return _why_it_stopped(process.exitcode, last_lines) if process.exitcode else None
 
 
-def _serve(listener: socket.socket) -> None:
+def _serve(listener: socket.socket, with_transforms: bool) -> None:
     for descriptor in 1, 2:  # a job writes to those of its launcher
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
     from gridshard.pipeline.warm import serve
 
-    serve(listener, multiprocessing.parent_process().sentinel)  # type: ignore[union-attr]
+    serve(listener, multiprocessing.parent_process().sentinel, with_transforms)  # type: ignore[union-attr]
 
 
 def _snakemake(arguments: argparse.Namespace, parser: argparse.ArgumentParser, outputs: list[int]) -> None:
     from snakemake.cli import args_to_api
 
+    from gridshard.commands.options import uses_plugins
+
     end_with_parent()
+    if not uses_plugins(arguments):
+        hide_pandas()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for descriptor, pipe in enumerate(outputs, 1):
         os.dup2(pipe, descriptor)

@@ -72,6 +72,12 @@ def runs_jobs_here(arguments: Namespace) -> bool:
     return arguments.executor == "local" and not any(getattr(arguments, name) for name in elsewhere)
 
 
+def uses_plugins(arguments: Namespace) -> bool:
+    """Whether Snakemake may call other code than its own and our workflow's."""
+    others = arguments.logger, arguments.report, arguments.reporter, arguments.default_storage_provider
+    return any(others) or arguments.executor != "local" or arguments.scheduler != "greedy"
+
+
 def _tune_scheduler(arguments: Namespace) -> None:
     """By default, Snakemake's cost grows with the square of the number of jobs, for two reasons."""
     if arguments.cores is None and arguments.jobs is None:

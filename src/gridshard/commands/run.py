@@ -1,16 +1,17 @@
 """`gridshard run`. It imports Snakemake late, so that the warm process can start first."""
 
-import gc
 import importlib
 import os
 import sys
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gridshard import limits
 from gridshard.commands.launch import warm_process
 from gridshard.commands.progress import print_above_bar
+from gridshard.commands.quick_imports import collector_paused, import_smart_open, pandas_put_off
 from gridshard.pipeline.launcher import WARM_SOCKET
 
 if TYPE_CHECKING:
@@ -47,38 +48,26 @@ def open_workflow(
     config: Path, options: Sequence[str], overrides: Mapping[str, Any] | None = None
 ) -> Iterator["Workflow"]:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # nothing here uses BLAS, whose threads spin as they start
-    with _collector_paused():  # both processes need these, so they come before the fork
+    with collector_paused():  # both processes need these, so they come before the fork
         importlib.import_module("gridshard.pipeline.standalone")
         importlib.import_module("gridshard.config.root").Config.model_rebuild()
-    with warm_process() as socket:  # it imports the rest of the library while this process imports Snakemake
-        with _collector_paused():
+    # It imports the rest of the library while this process imports Snakemake.
+    with warm_process(_may_have_transforms(config)) as socket:
+        with collector_paused(), pandas_put_off():
             from gridshard.commands.options import runs_jobs_here
             from gridshard.commands.workflow import Workflow
 
             workflow = Workflow(config, options, overrides or {})
-            _import_smart_open()
+            import_smart_open()
         if runs_jobs_here(workflow.arguments):
             os.environ[WARM_SOCKET] = socket
         yield workflow
 
 
-def _import_smart_open() -> None:
-    """Snakemake reads Snakefiles through it. Ours are local, and the clouds' clients take half a second."""
-    hidden = [name for name in ("azure", "boto3", "google", "paramiko") if name not in sys.modules]
-    sys.modules.update(dict.fromkeys(hidden))  # type: ignore[arg-type]
-    try:
-        importlib.import_module("smart_open")
-    finally:
-        for name in hidden:
-            del sys.modules[name]
-
-
-@contextmanager
-def _collector_paused() -> Iterator[None]:
-    """Imports make many objects that stay. The garbage collector would go through them again and again."""
-    gc.disable()
-    try:
-        yield
-    finally:
-        gc.freeze()
-        gc.enable()
+def _may_have_transforms(config: Path) -> bool:
+    """A guess, since the config is read only once Snakemake has parsed the options. It changes no result."""
+    with suppress(OSError):
+        if config.is_file():  # a pipe can be read only once
+            with config.open("rb") as file:
+                return b"transforms" in file.read(limits.CONFIG_BYTES)
+    return True

@@ -1,8 +1,12 @@
 """What all config models share."""
 
+import ast
+import inspect
+import itertools
 import os
 import re
 from collections import Counter
+from collections.abc import Iterator
 from typing import Annotated, Any, TypeVar
 
 from pydantic import (
@@ -24,9 +28,17 @@ Item = TypeVar("Item")
 
 
 class Model(BaseModel):
-    model_config = ConfigDict(
-        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True, defer_build=True
-    )
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False, defer_build=True)
+
+    @classmethod
+    def __get_pydantic_json_schema__(cls, core: CoreSchema, handler: GetJsonSchemaHandler) -> dict[str, Any]:
+        """With each key's docstring. `use_attribute_docstrings` would parse the source at every start."""
+        schema = handler(core)
+        keys = handler.resolve_ref_schema(schema)["properties"]
+        for model in (each for each in reversed(cls.__mro__) if issubclass(each, Model)):
+            for name, text in _attribute_docstrings(model):
+                keys[cls.model_fields[name].alias or name]["description"] = text
+        return schema
 
     @model_validator(mode="before")
     @classmethod
@@ -38,6 +50,14 @@ class Model(BaseModel):
             if key not in keys:
                 raise unknown("key", str(key), keys)
         return {key: value for key, value in given.items() if value is not None}
+
+
+def _attribute_docstrings(model: type) -> Iterator[tuple[str, str]]:
+    (definition,) = ast.parse(inspect.getsource(model)).body
+    for pair in itertools.pairwise(ast.iter_child_nodes(definition)):
+        match pair:
+            case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                yield name, inspect.cleandoc(text)
 
 
 class OneOrList:

@@ -21,7 +21,6 @@ from pydantic import BaseModel
 
 from gridshard.config.datasets import AnyKind
 from gridshard.config.normalize import Normalize
-from gridshard.config.root import Config
 from gridshard.config.source import Source
 from gridshard.digest import code_digest
 from gridshard.layouts.describe import library_versions
@@ -31,15 +30,20 @@ from gridshard.processes import end_after
 
 _SCRIPTS = "catalog store fit moments merge normalize sample shard describe manifest"
 _IMPORTED_ON_DEMAND = (
-    "layouts.memmap layouts.tfrecord sources.files.reader sources.formats.hdf5 sources.formats.netcdf3 "
-    "transforms.derive transforms.reader transforms.regrid transforms.resample"
+    "layouts.memmap layouts.tfrecord sources.files.reader sources.formats.hdf5 sources.formats.netcdf3"
 )
+_FOR_TRANSFORMS = [
+    "scipy.sparse",
+    *(f"gridshard.transforms.{name}" for name in ("derive", "reader", "resample")),
+]
 
 
-def serve(listener: socket.socket, lifeline: int) -> None:
-    """Serves until the pipe `lifeline` closes."""
+def serve(listener: socket.socket, lifeline: int, with_transforms: bool) -> None:
+    """Serves until the pipe `lifeline` closes. A job imports for itself whatever is not prepared here."""
     gc.disable()
     _prepare_for_jobs()
+    for name in _FOR_TRANSFORMS if with_transforms else ():
+        importlib.import_module(name)
     # Matplotlib takes as long again to import. Meanwhile a copy of this process serves the first jobs.
     relieved, relief = os.pipe()
     if not (stand_in := os.fork()):
@@ -59,7 +63,7 @@ def _prepare_for_jobs() -> None:
         runpy.run_path(str(script_path(name)))  # not as __main__, so it only imports
     for name in _IMPORTED_ON_DEMAND.split():
         importlib.import_module(f"gridshard.{name}")
-    models: list[type[BaseModel]] = [Config, Source, Normalize, *get_args(AnyKind), Manifest]
+    models: list[type[BaseModel]] = [Source, Normalize, *get_args(AnyKind), Manifest]
     for model in models:  # pydantic would build their validators again in each fork
         model.model_rebuild()
     library_versions()

@@ -96,6 +96,13 @@ def _matrix(neighbours: list[_Neighbour], old_count: int) -> Any:
 
 
 def nearest(source: Grid, target: Grid, threads: int = 1) -> Weights:
+    cells, inside = nearest_cells(source, target, threads)
+    matrix = _matrix([(cells, inside.astype(np.float64))], source.shape[0] * source.shape[1])
+    return Weights((matrix,), needs_all_cells=True)
+
+
+def nearest_cells(source: Grid, target: Grid, threads: int = 1) -> _Neighbour:
+    """For each new cell: the nearest old one, both counted row by row, and whether it is on the old grid."""
     degrees = target.coordinates("regridding")
     placed = np.isfinite(degrees[0] + degrees[1]).ravel()
     latitude, longitude = map(np.nan_to_num, degrees)
@@ -106,8 +113,7 @@ def nearest(source: Grid, target: Grid, threads: int = 1) -> Weights:
         cells, inside = search(
             source, *(np.broadcast_to(each, target.shape).ravel() for each in (latitude, longitude))
         )
-    matrix = _matrix([(cells, (placed & inside).astype(np.float64))], source.shape[0] * source.shape[1])
-    return Weights((matrix,), needs_all_cells=True)
+    return cells, placed & inside
 
 
 def _nearest_on_axes(source: Grid, latitude: np.ndarray, longitude: np.ndarray) -> _Neighbour:

@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import scipy.sparse
 
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked, write_checked
@@ -76,7 +75,7 @@ def load_weights(path: Path) -> Weights:
         raise GridshardError(f"{path} is damaged or missing. Run again, and it is made anew.")
     saved = np.load(io.BytesIO(content))
     matrices = (
-        scipy.sparse.csr_array(
+        _csr_array(
             tuple(saved[f"{part}{n}"] for part in ("data", "indices", "indptr")), tuple(saved[f"shape{n}"])
         )
         for n in range(saved["count"])
@@ -87,4 +86,10 @@ def load_weights(path: Path) -> Weights:
 def sparse(shares: np.ndarray, new: np.ndarray, old: np.ndarray, shape: tuple[int, int]) -> Any:
     """A (new, old) matrix of the shares that are not 0."""
     used = shares != 0
-    return scipy.sparse.csr_array((shares[used], (new[used], old[used])), shape)
+    return _csr_array((shares[used], (new[used], old[used])), shape)
+
+
+def _csr_array(content: tuple[Any, ...], shape: tuple[int, ...]) -> Any:
+    import scipy.sparse  # imported late: it is slow to load, and a map of a plain grid does without it
+
+    return scipy.sparse.csr_array(content, shape)
