@@ -46,7 +46,10 @@ BENCHMARKS = [
     variants.warm_process,
     variants.paused_collector,
     variants.hidden_clouds,
-    variants.direct_writes,
+    variants.hidden_pandas,
+    variants.huffman_coder,
+    variants.blosc_in_parts,
+    variants.hopeful_reading,
     variants.one_pass,
     variants.loader_turns,
 ]

@@ -61,11 +61,31 @@ def release(setting: Setting) -> Iterator[Row]:
     yield Row("the reference workload", "release 1.0", *costs)
 
 
-def allocator(setting: Setting) -> Iterator[Row]:
+def _reference_without(setting: Setting, trick: str, module: str, old: str, new: str) -> Row:
     write_blosc(path := setting.folder / "input.hdf5", SHAPE)
-    default = changed_copy(setting.folder, "pipeline/scripts.py", "    keep_freed_memory()\n", "")
-    costs = builds_of_both(setting, {"sources": {"s": BARE}, "datasets": {"d": PAIRS}}, default, path)
-    yield Row("the reference workload", "with malloc's default settings", *costs)
+    plain = changed_copy(setting.folder, module, old, new)
+    costs = builds_of_both(setting, {"sources": {"s": BARE}, "datasets": {"d": PAIRS}}, plain, path)
+    return Row("the reference workload", f"without {trick}", *costs)
+
+
+def allocator(setting: Setting) -> Iterator[Row]:
+    yield _reference_without(
+        setting, "malloc's settings", "pipeline/scripts.py", "    keep_freed_memory()\n", ""
+    )
+
+
+def huffman_coder(setting: Setting) -> Iterator[Row]:
+    yield _reference_without(
+        setting, "the Huffman coder", "records/deflate.py", "if native.kernels and", "if 0 and"
+    )
+
+
+def blosc_in_parts(setting: Setting) -> Iterator[Row]:
+    yield _reference_without(setting, "decoding in parts", "sources/formats/blosc.py", "2**19", "2**40")
+
+
+def hopeful_reading(setting: Setting) -> Iterator[Row]:
+    yield _reference_without(setting, "hopeful reading", "stats/hopeful.py", "SLABS = 4", "SLABS = 2**40")
 
 
 def warm_process(setting: Setting) -> Iterator[Row]:
@@ -78,26 +98,26 @@ def warm_process(setting: Setting) -> Iterator[Row]:
     )
 
 
+def _start_without(setting: Setting, trick: str, module: str, old: str, new: str) -> Row:
+    write_netcdf(path := setting.folder / "input.nc", (2, 8, 32, 64), deflate=False)
+    plain = changed_copy(setting.folder, module, old, new)
+    config = {"sources": {"s": {"files": path.name}}, "datasets": {"d": {"kind": "superres"}}}
+    return Row("a tiny build", f"without {trick}", *builds_of_both(setting, config, plain, path))
+
+
 def paused_collector(setting: Setting) -> Iterator[Row]:
-    folder = setting.folder
-    write_netcdf(folder / "input.nc", (2, 8, 32, 64), deflate=False)
-    collecting = changed_copy(folder, "commands/run.py", "    gc.disable()\n", "    yield\n    return\n")
-    config = {"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": {"kind": "superres"}}}
-    gridshard(config, folder)
-    rerun = partial(gridshard, config, folder, clean=False)
-    costs = setting.alternate(rerun, partial(rerun, project=collecting))
-    yield Row("a rerun with nothing to do", "with the garbage collector on during imports", *costs)
+    pause = "    gc.disable()\n", "    yield\n    return\n"
+    yield _start_without(setting, "pausing the garbage collector", "commands/quick_imports.py", *pause)
 
 
 def hidden_clouds(setting: Setting) -> Iterator[Row]:
-    folder = setting.folder
-    write_netcdf(folder / "input.nc", (2, 8, 32, 64), deflate=False)
-    importing = changed_copy(folder, "commands/run.py", "    _import_smart_open()\n", "    pass\n")
-    config = {"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": {"kind": "superres"}}}
-    gridshard(config, folder)
-    rerun = partial(gridshard, config, folder, clean=False)
-    costs = setting.alternate(rerun, partial(rerun, project=importing))
-    yield Row("a rerun with nothing to do", "with the clouds' clients imported", *costs)
+    yield _start_without(
+        setting, "hiding remote clients", "commands/run.py", "  import_smart_open()", "  pass"
+    )
+
+
+def hidden_pandas(setting: Setting) -> Iterator[Row]:
+    yield _start_without(setting, "putting off pandas", "commands/run.py", ", pandas_put_off():", ":")
 
 
 def one_pass(setting: Setting) -> Iterator[Row]:
@@ -107,21 +127,6 @@ def one_pass(setting: Setting) -> Iterator[Row]:
         setting, {"sources": {"s": {"files": path.name}}, "datasets": {"d": PAIRS}}, twice, path
     )
     yield Row("the reference workload as NetCDF", "in two passes", *costs)
-
-
-def direct_writes(setting: Setting) -> Iterator[Row]:
-    write_netcdf(path := setting.folder / "input.nc", (4, 180, 721, 1440), deflate=False)
-    cached = changed_copy(setting.folder, "records/direct.py", "128_000_000", "2**62")
-    dataset = {"kind": "windows", "fields": {"x": {}}, "format": "memmap", "shuffle": False}
-    config = {
-        "sources": {"s": {"files": path.name}},
-        "datasets": {"d": dataset | {"normalize": {"method": "none"}}},
-    }
-    yield Row(
-        "3 GB of NetCDF to memmap, without statistics",
-        "without direct writes",
-        *builds_of_both(setting, config, cached, path),
-    )
 
 
 def loader_turns(setting: Setting) -> Iterator[Row]:
