@@ -27,8 +27,6 @@ from gridshard.pipeline.scripts import script_path
 from gridshard.pipeline.targets import asked_statistics, report_is_up_to_date, targets_of
 from gridshard.remote.access import pass_on_to_jobs
 from gridshard.sources.files.reader import FileReader
-from gridshard.stats.moments import moments_of
-from gridshard.stats.sketch import Sketch, as_rows
 
 ROOT = Path(__file__).parent.parent
 
@@ -249,11 +247,6 @@ def refused(*words):
 
 def warned(pattern):
     return pytest.warns(gridshard.GridshardWarning, match=pattern)
-
-
-def changes_sketched(before, after, area):
-    changes = moments_of(as_rows(after), area, as_rows(before))[1]
-    return Sketch(changes=changes.plain, area_changes=changes.weighted)
 
 
 def zscore(values, train):

@@ -6,7 +6,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
-from support import changes_sketched, noise
+from support import noise
 
 from gridshard.stats.histogram import histogram_of
 from gridshard.stats.sketch import QUANTILES, Sketcher, SketchOptions, sketch_values
@@ -25,6 +25,11 @@ FIELDS = {
 }
 BY_ROW = np.cos(np.linspace(-1.5, 1.5, 40))[:, None]
 BY_CELL = BY_ROW * np.linspace(0.2, 1, 60)
+
+
+def changes_sketched(before, after, area):
+    (sketcher := Sketcher(area, SketchOptions())).add(after, before)
+    return sketcher.sketch()
 
 
 def sketched(frames, cuts=(), area=None):

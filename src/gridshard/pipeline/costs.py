@@ -35,7 +35,7 @@ def copy_cost(slices: Iterable[FileSlice]) -> Cost:
 def store_cost(series: Series, precision: int, saved: int) -> Cost:
     """`saved` counts the steps that another job reads for it."""
     size, reader = int(series.present.sum()) * series.frame_bytes, _reader_memory(series)
-    reads = _size(series) * (len(series) - saved) // len(series)
+    reads = _size(series, saved)
     tables = _BYTES_PER_PLANE * series.present.size * len(series.channels)
     return Cost(
         reads, size * precision // 32, memory=reader + tables, memory_per_thread=reader if reads else 0
@@ -79,9 +79,7 @@ def sample_cost(block: Block, draws: int, record: int) -> Cost:
 def patches_cost(block: Block, draws: int, cuts: int, patches: int, saved: Mapping[str, int]) -> Cost:
     """A sample has so many `cuts`, and bytes of `patches`. `saved` counts steps that other jobs read."""
     samples = int(block.members.sum()) * draws
-    reads = sum(
-        _size(each) * (len(each) - saved.get(name, 0)) // len(each) for name, each in block.series.items()
-    )
+    reads = sum(_size(each, saved.get(name, 0)) for name, each in block.series.items())
     reader = max(_reader_memory(series) for series in block.series.values())
     return Cost(
         reads,
@@ -101,8 +99,9 @@ def shard_cost(samples: int, record: int, jobs: int, cuts: int = 0, patches: int
     return Cost(own * (patches or record), own * record, own, memory, 3 * max(record + patches, SLAB_BYTES))
 
 
-def _size(series: Series) -> int:
-    return int(series.present.sum()) * series.decoded_frame_bytes
+def _size(series: Series, saved_steps: int = 0) -> int:
+    whole = int(series.present.sum()) * series.decoded_frame_bytes
+    return whole * (len(series) - saved_steps) // len(series)
 
 
 def _reader_memory(series: Series) -> int:

@@ -17,7 +17,7 @@ from gridshard.errors import GridshardError
 from gridshard.files import read_checked_json, replacing, write_checked_json
 from gridshard.layouts.memmap.block_writer import BlockWriter
 from gridshard.ownership import keyed_files
-from gridshard.pipeline.intermediates import load_spec, save_result
+from gridshard.pipeline.intermediates import load_result, load_spec, save_result
 from gridshard.pipeline.jobs import Job, JobId
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.specs import MomentsSpec
@@ -54,11 +54,17 @@ def measure_and_carry(paths: OutputPaths, job: JobId, spec: MomentsSpec, threads
             spec.series, spec.first, spec.options, threads, [*writers.values()]
         )
     for (path, writer), parts in zip(writers.items(), taken, strict=True):
-        table = (
-            writer.table(parts) if isinstance(writer, BlockWriter) else (writer.end, writer.finished(parts))
-        )
-        save_result(path.with_suffix(".pickle"), table)
+        save_result(path.with_suffix(".pickle"), (writer.end, writer.finished(parts)))
     return measured
+
+
+def left_by_riders(folder: Path, suffix: str) -> Iterator[tuple[Path, np.ndarray]]:
+    """Each file in a job's staging folder, with its table. One that is damaged or lost is left out."""
+    for table_file in sorted(keyed_files(folder, "*.pickle")):
+        with suppress(GridshardError, FileNotFoundError):
+            (size, table), path = load_result(table_file), table_file.with_suffix(suffix)
+            if path.stat().st_size == size:
+                yield path, table
 
 
 def _block_writers(

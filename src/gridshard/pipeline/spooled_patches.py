@@ -1,14 +1,12 @@
 """A `sample` job that leaves patches in physical units, for `shard` to normalize and encode."""
 
-from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.files import replacing
-from gridshard.ownership import keyed_files
-from gridshard.pipeline.intermediates import load_result
+from gridshard.pipeline.riders import left_by_riders
 from gridshard.sampling.cuts import list_cuts
 from gridshard.sampling.patch_writer import PatchWriter
 from gridshard.sampling.plan import Block
@@ -34,12 +32,9 @@ def spool_patches(
         entries["spool"][own], is_there[own], has_missing[own] = spool, True, patches["has_missing"]
         entries["offset"][own], entries["check"][own] = patches["offset"], patches["check"]
 
-    for table in sorted(keyed_files(early, "*.pickle")):
-        with suppress(GridshardError, FileNotFoundError):  # what is damaged or lost is cut again
-            (size, patches), spool = load_result(table), table.with_suffix(".spool")
-            if spool.stat().st_size == size:
-                note(len(spools), patches)
-                spools.append(spool)
+    for spool, patches in left_by_riders(early, ".spool"):
+        note(len(spools), patches)
+        spools.append(spool)
     with replacing(own_spool) as partial:
         partial.touch()
         for n, series in enumerate(block.series.values()):

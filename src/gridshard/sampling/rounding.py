@@ -6,9 +6,8 @@ from contextlib import closing
 import numpy as np
 
 from gridshard.errors import listing
-from gridshard.records.blocks import stored_slab
 from gridshard.records.float16 import LARGEST
-from gridshard.records.quantize import dequantize
+from gridshard.records.quantize import dequantize, extents_of, quantize
 from gridshard.sampling.recipe import Anchors, Field, Recipe
 from gridshard.sampling.scalings import WantedScalings
 from gridshard.sampling.splits import SplitSource
@@ -104,8 +103,10 @@ def _in_float16(values: np.ndarray) -> np.ndarray:
 
 
 def _in_store(plane: np.ndarray, some: slice) -> np.ndarray:
-    stored = stored_slab(plane, 16)
-    return dequantize(stored.values.ravel()[None, some], stored.planes["range"])[0]
+    count, low, high = extents_of(plane)
+    values, ends = plane.ravel()[None, some].copy(), np.array([low, high] if count else [0, 0], np.float32)
+    quantize(values, float(ends[0]), float(ends[1]), codes := np.empty(values.shape, np.uint16))
+    return dequantize(codes, ends)[0]
 
 
 def _error_and_spread(exact: np.ndarray, stored: np.ndarray) -> tuple[float, float]:

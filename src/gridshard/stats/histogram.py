@@ -1,5 +1,6 @@
 """A histogram that merges exactly. See bins.py for its bins."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Self
@@ -78,46 +79,57 @@ class RunningHistogram:
         """With `area`, each bin also has the area of its values. Kept bins take up to KEPT_BINS_BYTES."""
         self._area, self._keeps_bins = area, keeps_bins and area is None
         self._earlier: Histogram | None = None  # of the values before the bins last changed
-        self._bins: Bins | None = None
-        self._totals: np.ndarray | None = None  # of the values since, but for those still in the tally
-        self._tally, self._tallied = NO_TALLY, 0
+        self._kept: _KeptBins | None = None  # with the values since
 
     def tally_for(self, rows: np.ndarray) -> Tally:
         """Fill it in, and then call `add`."""
         if not self._keeps_bins or rows.size > MOST_TALLIED or not self._earlier:
             return NO_TALLY
-        if self._bins is None:
-            self._bins = Bins.holding(self._earlier.keys)
-            self._tally = self._bins.new_tally()
-        if self._tallied + rows.size > MOST_TALLIED:
-            self._empty_tally()
-        self._tallied += rows.size
-        return self._tally
+        self._kept = self._kept or _KeptBins(Bins.holding(self._earlier.keys))
+        return self._kept.tally_with_room(rows.size)
 
     def add(self, rows: np.ndarray, moments: FrameMoments, tally: Tally) -> None:
-        was_tallied = self._bins and tally is not NO_TALLY
-        if was_tallied and (tally.shifts is None or self._empty_tally(moments.plain.weight)):
-            return  # without shifts, every value has a bin
+        if self._kept and tally is self._kept.tally and self._kept.have_taken(moments.plain.weight):
+            return
         if moments.plain.weight:
             earlier, own = self.total(), histogram_of(rows, self._area, moments.low, moments.high)
             self._earlier = earlier + own if earlier else own
 
     def total(self) -> Histogram | None:
         """None if no value was finite. It lets go of the kept bins."""
-        if self._earlier and self._bins:
-            self._empty_tally()
-            assert self._totals is not None
-            self._earlier += _histogram(self._bins, self._totals)
-            self._bins, self._totals, self._tally = None, None, NO_TALLY
+        if self._earlier and self._kept:
+            self._earlier, self._kept = self._earlier + self._kept.histogram(), None
         return self._earlier
 
+
+class _KeptBins:
+    """Bins with their totals, and a tally of the values that are not yet in those."""
+
+    def __init__(self, bins: Bins) -> None:
+        self._bins, self.tally, self._tallied = bins, bins.new_tally(), 0
+
+    @functools.cached_property
+    def _totals(self) -> np.ndarray:
+        return np.zeros((2, self._bins.size))
+
+    def tally_with_room(self, values: int) -> Tally:
+        if self._tallied + values > MOST_TALLIED:
+            self._empty_tally()
+        self._tallied += values
+        return self.tally
+
+    def have_taken(self, values: float) -> bool:
+        """Whether all the finite values of the last slab have found a bin. If not, none of them counts."""
+        return self.tally.shifts is None or self._empty_tally(values)  # without shifts, every value has one
+
+    def histogram(self) -> Histogram:
+        self._empty_tally()
+        return _histogram(self._bins, self._totals)
+
     def _empty_tally(self, expected: float | None = None) -> bool:
-        """Into the totals, if all the `expected` values have found a bin. Returns whether they have."""
-        assert self._bins and self._tally.tallies is not None
-        filled, totals = self._bins.counts_and_sums(self._tally)
-        self._tally.tallies[:] = self._tallied = 0
-        if self._totals is None:
-            self._totals = np.zeros((2, self._bins.size))
+        assert self.tally.tallies is not None
+        filled, totals = self._bins.counts_and_sums(self.tally)
+        self.tally.tallies[:] = self._tallied = 0
         if is_whole := expected in (None, totals[0].sum()):
             for running, own in zip(self._totals, totals, strict=True):
                 running[filled] += own

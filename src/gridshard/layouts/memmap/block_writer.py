@@ -32,18 +32,20 @@ class BlockWriter:
         self._times, self._shape = series.times, block_shape(series)
         self._channels = {channel.name: n for n, channel in enumerate(series.channels)}
         self._precision, self._path = precision, path
-        self._header = block_header(self._shape, precision)
+        self._header, self.end = block_header(self._shape, precision), block_bytes(self._shape, precision)
 
     def create(self) -> None:
         with self._path.open("wb") as file:
             file.write(self._header)
-            file.truncate(block_bytes(self._shape, self._precision))
+            file.truncate(self.end)
 
     def take(
         self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents | None
     ) -> list[WrittenPlanes]:
         """Write what this slab holds of the block. `series` has neighbouring channels of the same source."""
-        _, here, there = np.intersect1d(series.times[steps.start : steps.stop], self._times, True, True)
+        times = series.times[steps.start : steps.stop]
+        there = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
+        there = there[here := np.flatnonzero(self._times[there] == times)]
         own_members, written = slice(max(self._shape[1] - members.start, 0)), []
         # The slab may lack steps that lie between two of its own, where another split has them.
         for run in np.split(np.arange(len(here)), np.flatnonzero(np.diff(there) > 1) + 1):
@@ -66,8 +68,8 @@ class BlockWriter:
                 write_at(file.fileno(), slab.values[position].data.cast("B"), offset)
         return corner, slab.planes
 
-    def table(self, parts: Iterable[WrittenPlanes]) -> np.ndarray:
-        """Of all the block's planes. `is_written` tells which these parts fill."""
+    def finished(self, parts: Iterable[WrittenPlanes]) -> np.ndarray:
+        """The table of all the block's planes. `is_written` tells which these parts fill."""
         table = np.zeros(self._shape[:3], plane_type(self._shape[3:], self._precision))
         table["missing"] = _UNWRITTEN
         for corner, planes in parts:
