@@ -43,10 +43,10 @@ def test_both_loops_write_the_same_deflate(size, share, favourites, seed):
 
 
 def test_a_block_that_is_unlike_its_probes_fits_its_room():
-    """Every byte between the probes has the longest code."""
-    content = np.full(2**17, 255, np.uint8)
+    """Every byte between the probes has one of the longest codes."""
+    content, share = (200 + np.arange(2**17) % 7).astype(np.uint8), (2**17 - 131) // 32
     for n in range(32):
-        start = (2 * n + 1) * (len(content) - 131) // 64
+        start = n * share + (n + 1) * 633 % 1024 * share // 1024
         content[start : start + 131] = np.random.default_rng(n).integers(0, 100, 131)
     coded = huffman_coded(content.tobytes())
     assert len(content) < len(coded) < 1.6 * len(content) and inflated(coded) == content.tobytes()
@@ -76,6 +76,12 @@ FIELDS = {  # each with whether the search is skipped
     "once packed in 16 bits": (lambda: ((smooth(4) * 6000).round() / 6000).astype("f4"), False),
     "rain": (lambda: (smooth(4) - 1).clip(0).astype("f4"), False),
     "a small mask": (lambda: np.where(smooth(1) > 1.5, 0, noise(4, 160, 160)), False),
+    "a stripe of land": (lambda: noise(2, 128, 256) * (np.arange(256) // 64 % 3 == 0), False),
+    "one lake": (lambda: np.r_[noise(5100), np.zeros(400, "f4"), noise(27000, seed=1)], False),
+    "land in one channel": (
+        lambda: np.where(np.indices((128, 128, 2))[1:].prod(0) % 96 > 31, 1, noise(128, 128, 2)),
+        False,
+    ),
     "longitudes": (lambda: np.r_[noise(480, 160), np.tile(noise(160), (160, 1))], False),
 }
 

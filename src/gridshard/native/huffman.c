@@ -12,7 +12,8 @@
 #define BLOCK_BYTES (1 << 17) /* each block has a code of its own */
 #define PROBES 32             /* short stretches from all over a block, by which it is judged */
 #define PROBE_BYTES 128
-#define MOST_REPEATS 16 /* of four bytes, among the probes; a search would then save under 2% */
+#define MOST_REPEATS 16 /* of four bytes, among the probes; a search then seldom saves 2% */
+#define GOLDEN_RATIO 633 /* in 1024ths, less one; its multiples spread evenly */
 #define PRIOR 6         /* added to each count, since any byte may occur outside the probes */
 
 enum { END_OF_BLOCK = 256, SYMBOLS, SHORTEST = 2, LONGEST = 12 }; /* four codes have 8 to 48 bits */
@@ -39,11 +40,24 @@ INLINED uint32_t reversed(uint32_t bits, int length) {
     return bits >> (16 - length);
 }
 
+/* Whether over 1% of the block's words equal the one before, as under a mask, which the probes may miss. */
+INLINED int has_runs(const uint8_t *block, size_t size) {
+    uint32_t equal = 0;
+    for (size_t n = 0; n + 1 < size / 4; n++) {
+        uint32_t word, next;
+        memcpy(&word, block + 4 * n, 4), memcpy(&next, block + 4 * n + 4, 4);
+        equal += word == next;
+    }
+    return equal > size / 4 / 100;
+}
+
 /* Counts the probes' bytes. Returns 0 if they have too many repeats. */
 INLINED int probe(const uint8_t *block, size_t size, uint32_t *counts) {
     uint32_t seen[1 << 13] = {0}, repeats = 0;
     for (size_t n = 0; n < PROBES && repeats <= MOST_REPEATS; n++) {
-        const uint8_t *stretch = block + (2 * n + 1) * (size - PROBE_BYTES - 3) / (2 * PROBES);
+        /* Each lies at another place in its share of the block, or all might fall on the same columns of a grid. */
+        const size_t share = (size - PROBE_BYTES - 3) / PROBES;
+        const uint8_t *stretch = block + n * share + (n + 1) * GOLDEN_RATIO % 1024 * share / 1024;
         for (size_t at = 0; at < PROBE_BYTES; at++) {
             uint32_t word;
             memcpy(&word, stretch + at, 4);
@@ -185,7 +199,7 @@ VECTORIZED int64_t huffman_blocks(const uint8_t *content, size_t count, size_t m
         uint32_t counts[SYMBOLS] = {0};
         int lengths[SYMBOLS];
         Code codes[SYMBOLS];
-        if (!probe(block, size, counts)) return 0;
+        if (!probe(block, size, counts) || has_runs(block, size)) return 0;
         code_lengths(counts, lengths);
         if (!canonical_codes(lengths, codes)) return 0;
         put_header(&to, lengths);

@@ -43,7 +43,7 @@ def _blocks(content: bytes) -> Iterator[bytes | memoryview]:
 
 def huffman_coded(piece: bytes | memoryview, may_use_vectors: bool = True) -> memoryview:
     """It is empty if the piece has repeats."""
-    assert native.kernels and len(piece) >= 1024
+    assert native.kernels and len(piece) >= 1024  # as huffman.c demands
     room, content = np.empty(2 * len(piece), np.uint8), np.frombuffer(piece, np.uint8)
     return room.data[: native.kernels.huffman_blocks(content, len(piece), may_use_vectors, room)]
 
