@@ -64,8 +64,10 @@ class JobGraph:
         seen, pending, due = {last}, [last], []
         while pending:
             job = self.jobs[pending.pop()]
+            was_there = (result := self.paths.result(job.id)).exists()
             if not self._is_done(job.id):
-                self.paths.result(job.id).unlink(missing_ok=True)
+                if was_there:  # another target may be running this job, and have finished it just now
+                    result.unlink(missing_ok=True)
                 due.append(job)
                 pending += [each for each in job.upstream if each not in seen]
                 seen.update(job.upstream)
