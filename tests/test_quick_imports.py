@@ -43,3 +43,11 @@ Ground(Grid((3, 4), numpy.arange(3.0)[:, None], numpy.arange(4.0)[None]))
 print("scipy" in sys.modules)
 """
     assert python("-c", program).stdout == "False\n"
+
+
+def test_another_snakefile_has_pandas():
+    write("a.nc", {"a": noise(6, 4, 8)})
+    Path("c.yaml").write_text(yaml.safe_dump(config(pairs())))
+    Path("Own").write_text("import pandas\nrule own:\n    output: touch('own')\n")
+    python("-m", "gridshard", "run", "c.yaml", "own", "--snakefile", "Own")
+    assert Path("own").exists()

@@ -80,10 +80,10 @@ def _serve(listener: socket.socket, with_transforms: bool) -> None:
 def _snakemake(arguments: argparse.Namespace, parser: argparse.ArgumentParser, outputs: list[int]) -> None:
     from snakemake.cli import args_to_api
 
-    from gridshard.commands.options import uses_plugins
+    from gridshard.commands.options import runs_other_code
 
     end_with_parent()
-    if not uses_plugins(arguments):
+    if not runs_other_code(arguments):
         hide_pandas()
     signal.signal(signal.SIGINT, signal.default_int_handler)
     for descriptor, pipe in enumerate(outputs, 1):

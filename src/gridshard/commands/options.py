@@ -4,6 +4,7 @@ import io
 from argparse import ArgumentParser, Namespace
 from collections.abc import Sequence
 from contextlib import redirect_stderr
+from pathlib import Path
 from typing import Any
 
 import snakemake.cli
@@ -72,8 +73,10 @@ def runs_jobs_here(arguments: Namespace) -> bool:
     return arguments.executor == "local" and not any(getattr(arguments, name) for name in elsewhere)
 
 
-def uses_plugins(arguments: Namespace) -> bool:
-    """Whether Snakemake may call other code than its own and our workflow's."""
+def runs_other_code(arguments: Namespace) -> bool:
+    """Whether Snakemake may call a plugin, or another Snakefile than ours."""
+    if Path(arguments.snakefile) != project_folder() / "Snakefile":
+        return True
     others = arguments.logger, arguments.report, arguments.reporter, arguments.default_storage_provider
     return any(others) or arguments.executor != "local" or arguments.scheduler != "greedy"
 
