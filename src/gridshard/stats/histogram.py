@@ -89,7 +89,7 @@ class RunningHistogram:
         return self._kept.tally_with_room(rows.size)
 
     def add(self, rows: np.ndarray, moments: FrameMoments, tally: Tally) -> None:
-        if self._kept and tally is self._kept.tally and self._kept.have_taken(moments.plain.weight):
+        if self._kept and tally is self._kept.tally and self._kept.try_to_keep(moments.plain.weight):
             return
         if moments.plain.weight:
             earlier, own = self.total(), histogram_of(rows, self._area, moments.low, moments.high)
@@ -118,8 +118,8 @@ class _KeptBins:
         self._tallied += values
         return self.tally
 
-    def have_taken(self, values: float) -> bool:
-        """Whether all the finite values of the last slab have found a bin. If not, none of them counts."""
+    def try_to_keep(self, values: float) -> bool:
+        """Keep the last slab if all its finite `values` have found a bin. Returns whether they have."""
         return self.tally.shifts is None or self._empty_tally(values)  # without shifts, every value has one
 
     def histogram(self) -> Histogram:

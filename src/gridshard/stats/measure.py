@@ -172,7 +172,11 @@ def _add_slab(
     if (alone := counted & ~changed).any():
         (moments,) = sketcher.add(_frames(values, alone))
         note_values(traces, alone, moments.by_frame)
-    for earlier, part in (before, np.s_[:1]), (values[:-1], np.s_[1:]):
+    pairs = [(before, np.s_[:1]), (values[:-1], np.s_[1:])]
+    if before is not None and not values.flags.c_contiguous:  # they need a copy anyway, and one call will do
+        joined = np.concatenate([before, values])
+        values, pairs = joined[1:], [(joined[:-1], np.s_[:])]
+    for earlier, part in pairs:
         if earlier is not None and (wanted := changed[part]).any():
             moments, changes = sketcher.add(_frames(values[part], wanted), _frames(earlier, wanted))
             note_values(traces[part], wanted, moments.by_frame)

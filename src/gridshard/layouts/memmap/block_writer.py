@@ -44,8 +44,9 @@ class BlockWriter:
     ) -> list[WrittenPlanes]:
         """Write what this slab holds of the block. `series` has neighbouring channels of the same source."""
         times = series.times[steps.start : steps.stop]
-        there = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
-        there = there[here := np.flatnonzero(self._times[there] == times)]
+        places = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
+        here = np.flatnonzero(self._times[places] == times)
+        there = places[here]
         own_members, written = slice(max(self._shape[1] - members.start, 0)), []
         # The slab may lack steps that lie between two of its own, where another split has them.
         for run in np.split(np.arange(len(here)), np.flatnonzero(np.diff(there) > 1) + 1):

@@ -168,7 +168,7 @@ class FileSeries(Series):
         slices, fills = list(self.slices), set[float]()
         for n, each in enumerate(self.slices):
             stored, packing = each.stored, each.stored.packing
-            # Only there does a fill value reach the result unchanged, and nothing else depend on it.
+            # Unpacking or scaling would change the number, and among versions a fill value picks the next.
             if packing == Packing("f4", packing.fills) and not each.scale and len(stored.versions) == 1:
                 slices[n] = replace(each, stored=replace(stored, packing=Packing("f4")))
                 fills.update(packing.fills)
