@@ -1,12 +1,12 @@
 """`python -S launcher.py SCRIPT ARGUMENTS` runs a rule's script, in the warm process if there is one.
 
 A build waits for it about ten times in a row. So it imports next to nothing, not even `site` or the Python
-half of `socket`, before it knows that it has to do the job itself.
+halves of `os` and `socket`, before it knows that it has to do the job itself.
 """
 
 import _socket
 import marshal
-import os
+import posix
 import sys
 
 WARM_SOCKET = "GRIDSHARD_WARM"  # in the environment: the path of the warm process's socket
@@ -15,6 +15,7 @@ WARM_SOCKET = "GRIDSHARD_WARM"  # in the environment: the path of the warm proce
 def main() -> None:
     if (status := _ask_warm_process()) is not None:
         sys.exit(status[0] if status else "The job was killed, perhaps for want of memory.")
+    import os
     import site
 
     site.main()
@@ -31,9 +32,9 @@ def _ask_warm_process() -> bytes | None:
     connection = _socket.socket(_socket.AF_UNIX)
     descriptors = b"".join(each.to_bytes(4, sys.byteorder) for each in (0, 1, 2))
     try:
-        connection.connect(os.environ[WARM_SOCKET])
+        connection.connect(posix.environ[WARM_SOCKET.encode()])
         connection.sendmsg([b"\n"], [(_socket.SOL_SOCKET, _socket.SCM_RIGHTS, descriptors)])
-        connection.sendall(marshal.dumps([sys.argv[1:], os.getcwd(), dict(os.environ)]))
+        connection.sendall(marshal.dumps([sys.argv[1:], posix.getcwd(), posix.environ]))
         return connection.recv(1)
     except (KeyError, OSError):
         return None

@@ -102,7 +102,7 @@ def _do_job(connection: socket.socket, lifeline: int) -> int:
     end_after(lambda: select.select([connection.fileno(), lifeline], [], []))
     try:
         os.chdir(folder)
-        os.environ.update(environment)
+        os.environb.update(environment)
         return run_script(command_line)
     except Exception:
         traceback.print_exc()

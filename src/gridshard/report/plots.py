@@ -56,6 +56,9 @@ def _plain_style() -> Iterator[None]:
 
 
 def _picture(figure: Figure, colours: int) -> Picture:
+    for axis in (each for axes in figure.axes for each in (axes.xaxis, axes.yaxis)):
+        if not axis.get_label_text():  # or Matplotlib would lay out all the ticks once more, to place it
+            axis.set_label_coords(0, 0)
     canvas = FigureCanvasAgg(figure)
     canvas.draw()  # type: ignore[no-untyped-call]
     image = Image.fromarray(np.asarray(canvas.buffer_rgba())[..., :3])  # type: ignore[no-untyped-call]
