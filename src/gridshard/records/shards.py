@@ -1,6 +1,6 @@
 """Shards: records in their final order, each with an index."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -59,19 +59,15 @@ def write_records(
     path: Path, records: Iterable[Records], count: int, compression: str
 ) -> tuple[int, int, np.ndarray]:
     """Write a shard without its index. Return its size, its CRC-32 and its records' entries."""
-    entries, size, checksum = np.empty(count, ENTRY), 0, 0
-
-    def content() -> Iterator[bytes]:
-        yield HEADERS[compression]
-        done = 0
+    entries, done, checksum = np.empty(count, ENTRY), 0, isal_zlib.crc32(HEADERS[compression])
+    with replacing(path) as partial, partial.open("wb", _BUFFER_BYTES) as file:
+        file.write(HEADERS[compression])
         for stored, own in records:
+            file.writelines(stored)
             entries[done : done + len(own)] = own
             done += len(own)
-            yield from stored
+            for check, size in own[["check", "size"]].tolist():
+                checksum = isal_zlib.crc32_combine(checksum, check, size)
         assert done == count
-        yield trailer(compression, entries["framed"], entries["adler32"], entries["crc32"])
-
-    with replacing(path) as partial, partial.open("wb", _BUFFER_BYTES) as file:
-        for data in content():
-            size, checksum = size + file.write(data), isal_zlib.crc32(data, checksum)
-    return size, checksum, entries
+        file.write(end := trailer(compression, entries["framed"], entries["adler32"], entries["crc32"]))
+        return file.tell(), isal_zlib.crc32(end, checksum), entries
