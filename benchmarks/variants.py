@@ -81,7 +81,7 @@ def huffman_coder(setting: Setting) -> Iterator[Row]:
 
 
 def blosc_in_parts(setting: Setting) -> Iterator[Row]:
-    yield _reference_without(setting, "decoding in parts", "sources/formats/blosc.py", "2**19", "2**40")
+    yield _reference_without(setting, "decoding in parts", "sources/formats/blosc.py", "2**20", "2**40")
 
 
 def hopeful_reading(setting: Setting) -> Iterator[Row]:

@@ -13,7 +13,7 @@ STEPS = 40
 
 @pytest.fixture(autouse=True)
 def two_steps_to_a_slab(monkeypatch):
-    monkeypatch.setattr(slabs, "SLAB_BYTES", 2 * 2 * 6 * 8 * 4)
+    monkeypatch.setattr(slabs, "SLAB_BYTES", 2 * 6 * 8 * 4)  # the statistics pass doubles it
 
 
 def write(values, fill, dtype="f4", **attributes):

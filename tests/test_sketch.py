@@ -153,3 +153,15 @@ def test_a_bin_takes_more_values_than_one_tally_holds(first):
         sketcher.add(each)
     histogram = sketcher.sketch().histogram
     assert (histogram.totals[0, -1], histogram.centres[-1]) == (8 * frames[0].size, frames[0, 0, 0])
+
+
+def test_a_bin_that_takes_nearly_every_value_does_not_overflow():
+    """A tally is emptied only when one of its bins is full."""
+    frames = noise(1, 1000, 2000)
+    frames[:, 100:] = -np.float32(3.0078)  # at the far end of its bin
+    sketcher = Sketcher(np.ones((1000, 1)), SketchOptions())
+    for _ in range(12):
+        sketcher.add(frames)
+    counts, sums = sketcher.sketch().histogram.totals
+    assert counts.sum() == 12 * frames.size and counts.max() > 2**24
+    assert sums.sum() == pytest.approx(12 * frames.sum(dtype="f8"), rel=1e-12)

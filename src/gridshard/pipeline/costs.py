@@ -11,6 +11,7 @@ from gridshard.sources.files.series import FileSlice
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import REMOTE_SLABS, SLAB_BYTES
 from gridshard.stats.histogram import KEPT_BINS_BYTES
+from gridshard.stats.hopeful import slab_scale
 from gridshard.stats.measure import MOST_KEPT_BINS
 from gridshard.stats.traces import TRACE
 from gridshard.transforms.fitted import Fit
@@ -54,7 +55,7 @@ def moments_cost(series: Series, time_mean: bool) -> Cost:
     return Cost(
         _size(series),
         memory=maps + traces + 1_000_000 * len(series.channels) + _QUEUES,  # the last is for riders
-        memory_per_thread=_reader_memory(series)
+        memory_per_thread=_reader_memory(series, slab_scale(series))
         + KEPT_BINS_BYTES * min(len(series.channels), MOST_KEPT_BINS),
     )
 
@@ -104,7 +105,8 @@ def _size(series: Series, saved_steps: int = 0) -> int:
     return whole * (len(series) - saved_steps) // len(series)
 
 
-def _reader_memory(series: Series) -> int:
+def _reader_memory(series: Series, scale: int = 1) -> int:
     """A reader holds a slab or a band of chunks as stored, as decoded, and in float64 to unpack it."""
-    each = 4 * max(SLAB_BYTES, series.chunking.frames * series.frame_bytes) + series.chunking.working_bytes
+    held = max(scale * SLAB_BYTES, series.chunking.frames * series.frame_bytes)
+    each = 4 * held + series.chunking.working_bytes
     return each * (REMOTE_SLABS if series.chunking.remote else 1)

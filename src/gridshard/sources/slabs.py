@@ -14,14 +14,15 @@ REMOTE_SLABS = 3  # that are fetched at once, however few the cores
 _AHEAD_BYTES = 256_000_000
 
 
-def slab_size(series: Series) -> tuple[int, int]:
-    """The most steps and members in a slab."""
-    return max(1, SLAB_BYTES // series.decoded_step_bytes), max(1, SLAB_BYTES // series.decoded_frame_bytes)
+def slab_size(series: Series, scale: int = 1) -> tuple[int, int]:
+    """The most steps and members in a slab that is `scale` times as large as usual."""
+    size = scale * SLAB_BYTES
+    return max(1, size // series.decoded_step_bytes), max(1, size // series.decoded_frame_bytes)
 
 
-def slab_at(series: Series, step: int, member: int) -> tuple[range, range]:
+def slab_at(series: Series, step: int, member: int, scale: int = 1) -> tuple[range, range]:
     """Return the steps and members of the slab that holds this frame."""
-    steps, members = slab_size(series)
+    steps, members = slab_size(series, scale)
     step, member = step // steps * steps, member // members * members
     return (
         range(step, min(step + steps, len(series))),
@@ -29,12 +30,12 @@ def slab_at(series: Series, step: int, member: int) -> tuple[range, range]:
     )
 
 
-def slabs(series: Series) -> Iterator[tuple[range, range]]:
+def slabs(series: Series, scale: int = 1) -> Iterator[tuple[range, range]]:
     """Yield the steps and members of every slab of a series, in reading order."""
-    steps, members = slab_at(series, 0, 0)
+    steps, members = slab_at(series, 0, 0, scale)
     for step in range(0, len(series), len(steps)):
         for member in range(0, series.present.shape[1], len(members)):
-            yield slab_at(series, step, member)
+            yield slab_at(series, step, member, scale)
 
 
 def read_slabs(

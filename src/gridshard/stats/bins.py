@@ -46,6 +46,10 @@ class Tally(NamedTuple):
             piece = bits[start : start + _PIECE_VALUES].astype(np.int64)
             np.add.at(self.tallies, _index(piece, self.shifts, self.extra), piece + _COUNT_UNIT)
 
+    def most_in_a_bin(self) -> int:
+        """A count of values that no bin exceeds."""
+        return 0 if self.tallies is None else int(self.tallies.max()) // _COUNT_UNIT
+
 
 NO_TALLY = Tally(None)
 

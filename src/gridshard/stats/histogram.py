@@ -106,13 +106,16 @@ class _KeptBins:
     """Bins with their totals, and a tally of the values that are not yet in those."""
 
     def __init__(self, bins: Bins) -> None:
-        self._bins, self.tally, self._tallied = bins, bins.new_tally(), 0
+        self._bins, self.tally = bins, bins.new_tally()
+        self._tallied = 0  # no bin of the tally has more values
 
     @functools.cached_property
     def _totals(self) -> np.ndarray:
         return np.zeros((2, self._bins.size))
 
     def tally_with_room(self, values: int) -> Tally:
+        if self._tallied + values > MOST_TALLIED:
+            self._tallied = self.tally.most_in_a_bin()
         if self._tallied + values > MOST_TALLIED:
             self._empty_tally()
         self._tallied += values

@@ -12,10 +12,10 @@ import numpy as np
 from gridshard.processes import process_pool
 from gridshard.records.quantize import Extents
 from gridshard.sources.series import Series
-from gridshard.sources.slabs import SLAB_BYTES, slabs
+from gridshard.sources.slabs import SLAB_BYTES
 from gridshard.stats.hopeful import HopefulReader, MayHoldFill
 from gridshard.stats.sketch import Sketch, Sketcher, SketchOptions
-from gridshard.stats.traces import Thumbnails, empty_traces, note_changes, note_values
+from gridshard.stats.traces import MisfitNotes, Thumbnails, empty_traces, note_changes, note_values
 
 MOST_KEPT_BINS = 256  # channels of a task that keep their bins, which is faster but takes memory
 _WANTED_TASKS = 8
@@ -124,12 +124,11 @@ def _measure_slabs(
     counted[:lead_in] = False
     changed = series.present & np.roll(series.present, 1, axis=0) & series.follows[:, None]
     changed[0] = False
-    # Per range of members: the step before, as (1, member, channel, y, x), and its thumbnails.
-    last: dict[range, np.ndarray] = {}
-    last_small: dict[range, np.ndarray] = {}
+    last: dict[range, np.ndarray] = {}  # by members: the step before, as (1, member, channel, y, x)
+    misfits: dict[range, MisfitNotes] = {}
     taken: list[list[Any]] = [[] for _ in riders]
     with closing(reader.read()) as read:
-        for values, (steps, members) in zip(read, slabs(series), strict=True):
+        for values, (steps, members) in zip(read, reader.slabs, strict=True):
             here = slice(steps.start, steps.stop), slice(members.start, members.stop)
             for c, sketcher in enumerate(sketchers):
                 before = last[members][:, :, c] if members in last else None
@@ -145,12 +144,9 @@ def _measure_slabs(
                 for rider, parts in zip(riders, taken, strict=True):
                     parts += rider.take(series, new, members, values[-len(new) :], extents)
             if thumbnails:
-                small = thumbnails.of(values)
-                misfits = thumbnails.misfits(
-                    np.concatenate([last_small.get(members, small[:1]), small[:-1]]), small
-                )
-                traces[here]["misfits"] = np.where(changed[here][..., None, None], misfits, np.nan)
-                last_small[members] = small[-1:]
+                if members not in misfits:
+                    misfits[members] = MisfitNotes(thumbnails, traces[:, here[1]], changed[:, here[1]])
+                misfits[members].add(values)
     sketches = [each.sketch() for each in sketchers]
     return Measured(sketches, traces[lead_in:] if options.traces else traces[:0]), taken
 

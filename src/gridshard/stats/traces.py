@@ -22,6 +22,7 @@ TRACE = np.dtype(
 )
 _BANDS, _SECTORS = 12, 24  # a thumbnail's rows and columns; both are even
 _MOST_ROWS_PER_BAND = 4
+_WAITING_CELLS = 20_000
 
 
 def empty_traces(shape: tuple[int, ...]) -> np.ndarray:
@@ -91,3 +92,24 @@ class Thumbnails:
             for n, form in enumerate(forms):
                 found[..., n] = np.sqrt(np.square(form - before).reshape(*after.shape[:-2], -1).mean(-1))
         return found
+
+
+class MisfitNotes:
+    """Notes the misfits of some members' frames. It waits for many steps, since each call to NumPy costs."""
+
+    def __init__(self, thumbnails: Thumbnails, traces: np.ndarray, changed: np.ndarray) -> None:
+        """`traces` is (time, member, channel), and `changed` says which frames follow another."""
+        self._thumbnails, self._traces, self._changed = thumbnails, traces, changed
+        self._waiting: list[np.ndarray] = []  # from the step before `_done` on
+        self._done = self._added = 0
+
+    def add(self, frames: np.ndarray) -> None:
+        """The next steps, as (time, member, channel, y, x)."""
+        small = self._thumbnails.of(frames)
+        self._waiting += [small] if self._waiting else [small[:1], small]
+        self._added += len(small)
+        if self._added == len(self._traces) or (self._added - self._done) * small[0].size >= _WAITING_CELLS:
+            small, steps = np.concatenate(self._waiting), slice(self._done, self._added)
+            misfits = self._thumbnails.misfits(small[:-1], small[1:])
+            self._traces[steps]["misfits"] = np.where(self._changed[steps, :, None, None], misfits, np.nan)
+            self._waiting, self._done = [small[-1:]], self._added

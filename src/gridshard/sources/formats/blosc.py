@@ -10,7 +10,7 @@ import struct
 import imagecodecs
 import numpy as np
 
-PART_BYTES = 2**19  # decoded at once, so that what was read is still in the CPU cache
+PART_BYTES = 2**20  # decoded at once, so that what was read is still in the CPU cache
 
 _HEADER = struct.Struct("<BBBBIII")  # two versions, flags, item size; bytes decoded, per block and as stored
 _FORMAT_VERSION, _NOT_IN_BLOCKS = 2, 0x02

@@ -38,7 +38,7 @@ class ChunkDecoder:
         self._dataset, self._decode, self._shuffled = dataset, _CODECS[codec], shuffled
         self._chunks, self._dtype = dataset.chunks, dataset.dtype
         self._size = math.prod(self._chunks) * self._dtype.itemsize
-        in_parts = codec == _BLOSC and self._size >= 4 * blosc.PART_BYTES
+        in_parts = codec == _BLOSC and self._size >= 2 * blosc.PART_BYTES
         self._descriptor = descriptor_for_chunks(dataset) if in_parts else None
 
     @classmethod
