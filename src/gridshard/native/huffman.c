@@ -120,18 +120,30 @@ INLINED void put_header(Stream *to, const int *lengths) {
     for (int n = 0; n < 2; n++) put(to, reversed(1, 4), 4); /* a complete code for distances, which is not used */
 }
 
+/* This loop keeps the newest bits at the top of a word, so that a shift and an `or` add a code. An entry of `table`
+ * has its code at the top, and its length in the lowest byte, below the 55 bits that are ever written out.
+ * Entries are added whole, so only the lowest bytes of `length` and `filled` count. */
 INLINED void put_bytes(Stream *to, const uint8_t *bytes, size_t count, const Code *codes) {
-    uint32_t bits[END_OF_BLOCK], lengths[END_OF_BLOCK];
-    for (int n = 0; n < END_OF_BLOCK; n++) bits[n] = codes[n] % (1 << LONGEST), lengths[n] = codes[n] >> LONGEST;
-    size_t start = 0;
-    for (; start + 4 <= count; start += 4) {
-        uint64_t four = 0, length = 0;
-        for (int n = 3; n >= 0; n--) {
-            const uint8_t byte = bytes[start + n];
-            four = four << lengths[byte] | bits[byte], length += lengths[byte];
-        }
-        put(to, four, length);
+    uint64_t table[END_OF_BLOCK];
+    for (int n = 0; n < END_OF_BLOCK; n++) {
+        const uint64_t length = codes[n] >> LONGEST;
+        table[n] = (uint64_t)codes[n] << (64 - length) | length;
     }
+    uint64_t top = to->pending << 1 << (63 - to->filled), filled = to->filled;
+    uint8_t *out = to->out;
+    size_t start = 0;
+#pragma GCC unroll 4
+    for (; start < count / 4 * 4; start += 4) {
+        uint64_t four = table[bytes[start]], length = four;
+        for (int n = 1; n < 4; n++) {
+            const uint64_t entry = table[bytes[start + n]];
+            four = four >> entry % 64 | entry, length += entry;
+        }
+        top = top >> length % 64 | four, filled = filled % 8 + length;
+        const uint64_t bits = top >> -filled % 64;
+        memcpy(out, &bits, 8), out += (uint8_t)filled / 8;
+    }
+    *to = (Stream){out, top >> 1 >> (63 - filled % 8), filled % 8};
     for (; start < count; start++) put_code(to, codes[bytes[start]]);
 }
 

@@ -45,7 +45,7 @@ INLINED void tally_one(const float *value, Bins bins, int kind, uint64_t one) {
 }
 
 INLINED void tally_lanes(const float *values, Bins bins, int kind, uint64_t one) {
-#pragma GCC unroll 16
+#pragma GCC unroll 8 /* unrolled whole, GCC also copies each tally to the stack */
     for (int lane = 0; lane < LANES; lane++) tally_one(values + lane, bins, kind, one);
 }
 
