@@ -15,7 +15,7 @@ from gridshard.loading.order import Epoch
 from gridshard.records.example import Batch
 from gridshard.threads import ordered_map, usable_cores
 
-_GROUP_BYTES = 4_000_000
+_GROUP_BYTES = 8_000_000
 _GROUP_SAMPLES = 4096
 _AHEAD_BYTES = 512_000_000  # the most to read ahead, unless two batches are larger
 # Seconds. A thread whose turn takes longer is waiting for the disk, and then more threads do help.

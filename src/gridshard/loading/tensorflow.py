@@ -27,7 +27,8 @@ def to_tensorflow(samples: Samples, first: Epoch, prefetch: Prefetch, epochs: in
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     options.experimental_optimization.apply_default_optimizations = False  # they only delay the first batch
     options.autotune.enabled = False  # it would size its buffers by the machine's memory
-    return dataset.apply(tf.data.experimental.assert_cardinality(length)).prefetch(1).with_options(options)
+    counted = dataset.apply(tf.data.experimental.assert_cardinality(length))
+    return counted.prefetch(prefetch.group).with_options(options)
 
 
 def _epoch(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any) -> Any:

@@ -22,7 +22,7 @@ _HELD_OPEN = max(1, most_open_files() // 32)
 
 
 class TFRecordSamples(StoredSamples):
-    part_bytes = 4_200_000  # each part has to wait for the GIL several times
+    part_bytes = 8_400_000  # each part has to wait for the GIL several times
 
     def __init__(self, folder: Location, manifest: Manifest, split: str) -> None:
         super().__init__(folder, manifest, split, {})
