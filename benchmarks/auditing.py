@@ -1,5 +1,6 @@
 """What the audit and the report cost."""
 
+import json
 import sys
 from collections.abc import Iterator
 from functools import partial
@@ -20,7 +21,8 @@ def audit(setting: Setting) -> Iterator[Row]:
     """The statistics pass on one core, from deflated NetCDF, without Python's start."""
     for name, shape in SHAPES.items():
         write_netcdf(path := setting.folder / "input.nc", shape, deflate=True)
-        runs = (partial(epochs, "statistics_pass", setting.folder, path, each) for each in ("audit", "plain"))
+        run = partial(epochs, "statistics_pass", setting.folder, json.dumps({"files": path.name}))
+        runs = partial(run, "audit"), partial(run, "plain")
         yield Row(
             f"statistics and audit of {name}", "statistics alone", *setting.alternate(*runs, inputs=[path])
         )

@@ -1,5 +1,6 @@
 """gridshard beside copies of itself: release 1.0, and each trick for speed turned off."""
 
+import json
 import shutil
 import subprocess
 import sys
@@ -80,12 +81,23 @@ def huffman_coder(setting: Setting) -> Iterator[Row]:
     )
 
 
+def _statistics_pass_without(setting: Setting, trick: str, module: str, old: str, new: str) -> Row:
+    """A small gain would be lost in the noise of a whole build."""
+    write_blosc(path := setting.folder / "input.hdf5", SHAPE)
+    plain = changed_copy(setting.folder, module, old, new)
+    run = partial(epochs, "statistics_pass", setting.folder, json.dumps(BARE), "audit")
+    costs = setting.alternate(run, partial(run, project=plain), inputs=[path])
+    return Row("the reference workload's statistics pass", f"without {trick}", *costs)
+
+
 def blosc_in_parts(setting: Setting) -> Iterator[Row]:
-    yield _reference_without(setting, "decoding in parts", "sources/formats/blosc.py", "2**20", "2**40")
+    yield _statistics_pass_without(setting, "decoding in parts", "sources/formats/blosc.py", "2**20", "2**40")
 
 
 def hopeful_reading(setting: Setting) -> Iterator[Row]:
-    yield _reference_without(setting, "hopeful reading", "stats/hopeful.py", "SLABS = 4", "SLABS = 2**40")
+    yield _statistics_pass_without(
+        setting, "hopeful reading", "stats/hopeful.py", "SLABS = 4", "SLABS = 2**40"
+    )
 
 
 def warm_process(setting: Setting) -> Iterator[Row]:
@@ -131,11 +143,13 @@ def one_pass(setting: Setting) -> Iterator[Row]:
 
 def loader_turns(setting: Setting) -> Iterator[Row]:
     folder = setting.folder
-    write_netcdf(folder / "input.nc", (2, 34, 256, 512), deflate=False)
     dataset = {"kind": "pairs", "patch": [24, 24], "per_step": 600, "max_lag": 2, "format": "memmap"}
-    gridshard({"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": dataset}}, folder)
     at_once = changed_copy(folder, "loading/prefetch.py", "threading.Lock() if", "None if")
     read = partial(epochs, "read_gridshard", folder, DATASET, "patch2", "batches", 3, 8)
-    costs = setting.alternate(read, partial(read, project=at_once))
-    check_alike(*costs)
-    yield Row("batches of 9 KB samples from memmap, on 8 threads", "without its threads taking turns", *costs)
+    for ny, nx in (256, 512), (640, 1280):
+        write_netcdf(folder / "input.nc", (2, 34, ny, nx), deflate=False)
+        gridshard({"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": dataset}}, folder)
+        costs = setting.alternate(read, partial(read, project=at_once))
+        check_alike(*costs)
+        work = f"9 KB samples from a store of {ny} x {nx}, on 8 threads"
+        yield Row(work, "without its threads taking turns", *costs)

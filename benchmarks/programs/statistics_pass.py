@@ -1,4 +1,4 @@
-"""Measuring a file's statistics, with or without the audit."""
+"""Measuring the statistics of a source, given as JSON, on one core, with or without the audit."""
 
 import json
 import sys
@@ -16,7 +16,7 @@ from gridshard.sources.files.scan import scan_source
 from gridshard.stats.measure import measure
 from gridshard.stats.sketch import SketchOptions
 
-source, audits = Source(files=[sys.argv[1]]), sys.argv[2] == "audit"
+source, audits = Source.model_validate_json(sys.argv[1]), sys.argv[2] == "audit"
 series = merge_headers(scan_source(source), source)
 keep_freed_memory()
 start = time.perf_counter()
