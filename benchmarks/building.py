@@ -123,15 +123,16 @@ def _pairs(setting: Setting, source: dict, work: str) -> Iterator[Row]:
         gridshard({"sources": {"s": source}, "datasets": {"d": PAIRS}}, folder, clean=False)
         return cost
 
-    programs = ours, floor, normalized_anew, *[original] * bool(setting.originals)
-    built, least, again, *theirs = setting.alternate(*programs)
+    built, least, again = setting.alternate(ours, floor, normalized_anew)
     _check_pairs(sorted(folder.glob("results/datasets/d/*.tfrecords")), folder, 1e-5)
-    for cost in theirs:
-        # The original fits its constants in float32, so they agree with ours less closely.
-        _check_pairs(sorted(folder.glob("original.*.tfrecords")), folder, 2e-2)
-        yield Row(work, "atmodist_data_tool.py", built, cost)
     yield Row(work, FLOOR, built, least)
     yield Row(f"{work}, with another normalization", FIRST_BUILD, again, built)
+    # The original takes turns of its own, since it fills the memory and so slows whatever runs after it.
+    if setting.originals:
+        costs = setting.alternate(ours, original)
+        # It fits its constants in float32, so they agree with ours less closely.
+        _check_pairs(sorted(folder.glob("original.*.tfrecords")), folder, 2e-2)
+        yield Row(work, "atmodist_data_tool.py", *costs)
 
 
 def _check_statistics(folder: Path, theirs: dict) -> None:
