@@ -6,7 +6,7 @@ from html import escape
 
 from timing import Row
 
-_ORIGIN, _DOUBLING, _HEIGHT = 560, 52, 24  # pixels
+_ORIGIN, _DOUBLING, _HEIGHT = 560, 46, 24  # pixels
 
 
 def chart(rows: Sequence[Row]) -> str:
@@ -17,7 +17,7 @@ def chart(rows: Sequence[Row]) -> str:
         '<rect width="100%" height="100%" fill="white"/>',
         f'<text x="{_ORIGIN}" y="16" font-weight="bold">times as fast</text>',
     ]
-    for power in range(6):
+    for power in range(7):
         x = _ORIGIN + power * _DOUBLING
         parts.append(f'<path stroke="#d9dde3" d="M{x} 24V{bottom}"/>')
         parts.append(f'<text x="{x}" y="{bottom + 15}" text-anchor="middle">{2**power}x</text>')
