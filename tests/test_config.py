@@ -15,7 +15,7 @@ from gridshard.config.text import parse_document
 from gridshard.config.values import Date, Duration, parse_size
 from gridshard.errors import GridshardError
 from gridshard.pipeline.targets import targets_of
-from gridshard.units import same_units
+from gridshard.quantities.units import same_units
 
 CLEAN = """\
 sources:

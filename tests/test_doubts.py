@@ -12,9 +12,9 @@ import pytest
 import yaml
 from support import build, config, loaded, manifest, noise, same, samples, warned, windows, write
 
+from gridshard.grids.grid import Grid
+from gridshard.grids.orientation import Orientation, disagreement
 from gridshard.pipeline.summary import summary
-from gridshard.sources.grid import Grid
-from gridshard.sources.orientation import Orientation, disagreement
 
 pytestmark = pytest.mark.filterwarnings(
     "ignore::gridshard.GridshardWarning"

@@ -30,7 +30,7 @@ from support import (
 )
 
 import gridshard
-from gridshard.sampling.kinds.superres import average_pool
+from gridshard.grids.blocks import average_pool
 
 RAW = noise(24, 2, 10, 20) * np.float32([[[1]], [[50]]])
 LEAD = {"standard_name": "forecast_period", "units": "days"}

@@ -11,6 +11,7 @@ from support import build, close, config, noise, pairs, patch_of, same, write
 import gridshard
 from gridshard.config.datasets import Pairs
 from gridshard.digest import digest
+from gridshard.grids.grid import Grid
 from gridshard.layouts.samples import Samples
 from gridshard.sampling.cutter import PatchCutter
 from gridshard.sampling.kinds import kind_named
@@ -18,7 +19,6 @@ from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import make_blocks, make_plan
 from gridshard.sampling.schema import dataset_schema
 from gridshard.sampling.splits import split_source
-from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel, Chunking, Series
 from gridshard.sources.view import as_data_array
 from gridshard.stats.measure import measure
@@ -34,7 +34,7 @@ class InMemory(Series):
     channels: tuple
 
     grid, chunking = Grid((6, 12), periodic=True), Chunking()
-    calendar, step, constant, why_undated, end_stamped, members = "standard", 3600, False, "", False, ()
+    calendar, step, constant, why_undated, span, members = "standard", 3600, False, "", None, ()
     fingerprint = property(lambda self: digest(self.values))
     follows = property(lambda self: np.r_[False, np.diff(self.times) == 3600])
     present = property(lambda self: np.ones(self.values.shape[:2], bool))

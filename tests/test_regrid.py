@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 from support import build, cdo, close, config, frames, noise, refused, same, samples, windows, write
 
 import gridshard
-from gridshard.sources.grid import Grid
+from gridshard.grids.grid import Grid
 from gridshard.transforms.regrid import methods
 
 GAUSSIAN = np.degrees(np.arcsin(np.polynomial.legendre.leggauss(24)[0]))

@@ -10,9 +10,9 @@ import scipy.spatial  # noqa: F401
 import gridshard.sources.formats.hdf5
 import gridshard.sources.formats.netcdf  # noqa: F401
 from gridshard.config.source import Source
+from gridshard.grids.axes import at_resolution
 from gridshard.sources.files.scan import scan_source
 from gridshard.transforms.regrid import WeightsFit
-from gridshard.transforms.regrid.axes import at_resolution
 
 source, start = Source(files=[sys.argv[1]]), time.perf_counter()
 mesh = scan_source(source)[0].variables[0].grid

@@ -64,14 +64,17 @@ def open(
     )
 
 
-def mix(datasets: Sequence[Dataset], weights: Sequence[float] | None = None) -> Mixture:
+def mix(
+    datasets: Sequence[Dataset], weights: Sequence[float] | None = None, *, check: bool = True
+) -> Mixture:
     """Serve several datasets as one. An epoch has as many samples as they have together.
 
-    `weights` are their shares of it. By default, each sample comes once.
+    `weights` are their shares of it. By default, each sample comes once. Datasets that differ in their
+    units, their way up or their offsets are refused, unless `check` is False.
     """
     from gridshard.loading.mixture import Mixture
 
-    return Mixture(datasets, weights)
+    return Mixture(datasets, weights, check=check)
 
 
 def load_preprocessor(path: str | os.PathLike[str]) -> Preprocessor:

@@ -28,8 +28,9 @@ def flat_digest(text: str, arrays: Iterable[np.ndarray | None]) -> str:
 
 
 def fields_digest(value: Any) -> str:
-    """Digest the names and values of a dataclass's fields."""
-    return digest([(field.name, getattr(value, field.name)) for field in dataclasses.fields(value)])
+    """Digest the names and values of those of a dataclass's fields that count in a comparison."""
+    fields = (field for field in dataclasses.fields(value) if field.compare)
+    return digest([(field.name, getattr(value, field.name)) for field in fields])
 
 
 @functools.cache

@@ -1,5 +1,7 @@
 """The largest input that gridshard takes. Anything past these is refused before it is allocated."""
 
+from gridshard.errors import GridshardError
+
 CONFIG_BYTES = 1_000_000
 CONFIG_DEPTH = 20
 CONFIG_VALUES = 200_000  # after YAML's aliases are expanded
@@ -21,3 +23,10 @@ DRAWS = 1_000_000  # per step
 RECORD_BYTES = 2**31 - 1  # protobuf's own limit
 SHARDS = 99_999  # their names have five digits
 JOBS = 100_000
+
+
+def check_size(size: int, limit: int, what: str) -> None:
+    if size > limit:
+        raise GridshardError(
+            f"it has {size:,} {what}, and the limit is {limit:,}. Split it into smaller files."
+        )

@@ -54,9 +54,9 @@ def main(
         for part in sorted(parts, key=lambda each: each.path):
             snapshot.inputs.setdefault(part.path, stamps_digest([part]))
     options = {name: SketchOptions(name in time_mean, name in area_bins) for name in target.sources}
-    planned = PlannedSources(config, files, options, from_store, graph)
-    sources = planned.jobs
-
+    planned = PlannedSources(
+        config, files, options, from_store, graph, target.name if isinstance(target, DatasetTarget) else None
+    )
     if isinstance(target, DatasetTarget):
         set_aside_if_broken(target.path.parent)
         with about(f"dataset '{target.name}'"):
@@ -72,7 +72,7 @@ def main(
     graph.save(due := graph.discard_lost_results(last_job))
     if isinstance(target, DatasetTarget):
         leave_notes(target.paths, target.name, dataset.riders, due)
-    fitted_on = {name: source.fitted_on for name, source in sources.items()}
+    fitted_on = {name: planned.fitted_on(name) for name in planned.jobs}
     catalog = Catalog(snapshot=snapshot, last_job=last_job, fitted_on=fitted_on, fitted_sources=fitted)
     catalog.write(target.catalog_path)
     if announcement and not target.is_published_from(catalog):

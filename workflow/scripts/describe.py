@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from gridshard.files import json_bytes
+from gridshard.grids.orientation import Orientation
 from gridshard.layouts.describe import (
     describe_source,
     describe_splits,
@@ -21,8 +22,7 @@ from gridshard.pipeline.scanning import check_zarr_stores
 from gridshard.pipeline.scripts import parser_of
 from gridshard.pipeline.specs import DescribeSpec, NormalizeResult
 from gridshard.records.entries import file_entries, write_file
-from gridshard.sources.orientation import Orientation
-from gridshard.stats.normalization import to_json
+from gridshard.stats.given import normalization_json
 
 
 def main(spec_file: Path, description_file: Path) -> None:
@@ -38,11 +38,21 @@ def main(spec_file: Path, description_file: Path) -> None:
     find_products(paths, (product for each in fits for product in each.products))
     checksums = {name: checksum for each in fits for name, checksum in each.value.items()}
 
-    grids = {field.name: spec.grids[field.source] for field in outline.recipe.fields}
-    orientations = {name: Orientation.of(grids[str(outline.features[name].field)]) for name in normalization}
-    constants = to_json(normalization) | {
-        "grids": {name: each.to_json() for name, each in orientations.items()}
+    sources = {
+        name: outline.recipe.field_named(str(outline.features[name].field)).source for name in normalization
     }
+    constants = normalization_json(
+        normalization,
+        {
+            name: [
+                each
+                for each in spec.preparation.sources[source].entry.channels
+                if each.name in normalization[name]
+            ]
+            for name, source in sources.items()
+        },
+        {name: Orientation.of(spec.grids[source]) for name, source in sources.items()},
+    )
     shards = {split: [receipts[each].value for each in jobs] for split, jobs in spec.shards.items()}
     keys: dict[str, Any] = set_keys(outline) | {
         "splits": describe_splits(outline, spec.splits, spec.run_times, shards, staging),

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from gridshard.audit.result import audit_source, joined
-from gridshard.errors import warn
+from gridshard.errors import about, warn
 from gridshard.files import json_bytes
 from gridshard.pipeline.intermediates import load_result, load_spec
 from gridshard.pipeline.own_files import own_in_statistics
@@ -15,6 +15,7 @@ from gridshard.pipeline.scanning import check_zarr_stores
 from gridshard.pipeline.scripts import STANDALONE_OUTPUT, parser_of
 from gridshard.pipeline.specs import MergeSpec
 from gridshard.records.entries import array_bytes
+from gridshard.stats.markers import refuse_markers
 from gridshard.stats.sketch import add_up, summarize
 from gridshard.stats.stored import AUDIT, MOMENTS, OVERVIEW, TIME_MEAN, write_statistics
 
@@ -24,6 +25,9 @@ def main(spec_file: Path, moments_file: Path) -> None:
     paths, job, spec = load_spec(spec_file)
     check_zarr_stores(paths, job)
     sketches = add_up(load_result(paths.result(block)).sketches for block in spec.sketched)
+    with about(f"source '{spec.source}'"):
+        for channel, sketch in zip(spec.channels, sketches, strict=True):
+            refuse_markers(sketch.histogram if channel.unchecked else None, channel.unchecked)
     audit = joined(
         [
             audit_source(

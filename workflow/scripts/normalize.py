@@ -3,11 +3,13 @@
 import functools
 from pathlib import Path
 
+from gridshard.errors import about
 from gridshard.pipeline.intermediates import load_result, load_spec, save_result
 from gridshard.pipeline.jobs import JobId
 from gridshard.pipeline.scripts import parser_of
 from gridshard.pipeline.specs import NormalizeResult, NormalizeSpec
 from gridshard.stats.fit import FitRequest, fit, fit_difference
+from gridshard.stats.markers import refuse_markers
 from gridshard.stats.normalization import Scaling
 from gridshard.stats.sketch import Sketch, add_up, summarize
 
@@ -27,6 +29,9 @@ def main(spec_file: Path, constants_file: Path) -> None:
     @functools.cache  # several features may share a channel
     def fitted(request: FitRequest) -> Scaling:
         sketch = values[request.source][request.channel]
+        if request.unchecked:
+            with about(f"source '{request.source}'"):
+                refuse_markers(sketch.histogram, request.unchecked)
         if not request.difference:
             return fit(request, sketch)
         if measured := differences.get((request.source, request.difference)):

@@ -50,7 +50,7 @@ def may_drop_samples(recipe: Recipe, paths: OutputPaths, job: Job) -> bool:
     """Whether the input has to be read to tell which samples stay. The store has counted what is missing."""
     if recipe.selects_by_value:
         return True
-    if all(field.missing == "fill" for field in recipe.fields):
+    if all(field.missing == "fill" and not field.stricter for field in recipe.fields):
         return False
     stored = [load_result(paths.result(each)).value for each in job.upstream_of("store")]
     return any(each.missing for each in stored if each)  # a time-ordered copy has no count

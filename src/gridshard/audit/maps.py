@@ -9,10 +9,10 @@ from typing import Annotated, Any
 import numpy as np
 from pydantic import PlainSerializer, PlainValidator
 
+from gridshard.grids.axes import axes_of, eastward
+from gridshard.grids.grid import Grid, circles_the_globe, wrap_degrees
 from gridshard.records.entries import ManifestModel, array_bytes
-from gridshard.sources.grid import Grid, circles_the_globe, wrap_degrees
 from gridshard.transforms.regrid import methods
-from gridshard.transforms.regrid.axes import axes_of, eastward
 
 MISSING = 255  # the shade of a cell without a value
 OUTSIDE = 254  # and that of ground that the grid does not cover

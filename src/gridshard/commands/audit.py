@@ -24,9 +24,9 @@ from gridshard.report.text import audit_lines
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.files.copies import copy_slice, slice_of_copy, slices_to_copy
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.files.survey import survey
 from gridshard.stats.measure import measure
 from gridshard.stats.sketch import SketchOptions
+from gridshard.survey.sources import survey
 from gridshard.threads import usable_cores
 
 FOUND_DAMAGE = 3  # the exit status; 1 is a failure, and 2 a wrong argument

@@ -1,23 +1,19 @@
 """`gridshard init`: a short config that runs as it is."""
 
 import json
-import os
 import re
 import shlex
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-
-import numpy as np
 
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import write_bytes
-from gridshard.remote.urls import is_url
 from gridshard.sampling.splits import split_source
-from gridshard.sources.files.ranges import ChannelRanges
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.files.survey import Survey, survey
-from gridshard.sources.stamp import find_files
+from gridshard.survey.globs import as_globs
+from gridshard.survey.ranges import ChannelRanges, markers_text
+from gridshard.survey.sources import Survey, survey
 
 _LARGE_FRAME = 32_000_000
 
@@ -48,17 +44,13 @@ def _list(items: Sequence[str]) -> str:
     return f"[{', '.join(map(_quoted, items))}]"
 
 
-def _files(files: list[str]) -> str:
-    """The shell expands a glob before we see it: put it back, where it matches the very same files."""
-    if len(files) > 3 and not any(map(is_url, files)):
-        start = os.path.commonprefix(files).rstrip("0123456789")
-        end = os.path.commonprefix([each[len(start) :][::-1] for each in files])[::-1].lstrip("0123456789")
-        try:
-            if find_files([f"{start}*{end}"]) == sorted(files):
-                return _quoted(f"{start}*{end}")
-        except GridshardError:
-            pass
-    return _quoted(files[0]) if len(files) == 1 else _list(files)
+def _files(files: list[str], keeps_order: bool) -> str:
+    patterns = as_globs(files, keeps_order)
+    return _quoted(patterns[0]) if len(patterns) == 1 else _list(patterns)
+
+
+def _mapping(items: Mapping[str, str]) -> str:
+    return f"{{{', '.join(f'{_quoted(name)}: {text}' for name, text in items.items())}}}"
 
 
 def _named(sources: list[Survey]) -> dict[str, Survey]:
@@ -107,7 +99,7 @@ def _lines(sources: dict[str, Survey]) -> Iterator[str]:
 
 def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterator[str]:
     keys = found.keys
-    yield f"files: {_files(keys['files'])}"
+    yield f"files: {_files(keys['files'], keeps_order=series.calendar is None or 'duplicates' in keys)}"
     if options := keys.get("storage_options"):
         yield f"storage_options: {{{', '.join(': '.join(map(_quoted, each)) for each in options.items())}}}"
     by_variable: dict[str, list[int]] = {}
@@ -120,7 +112,9 @@ def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterato
         )
         yield f"variables: {_list(list(by_variable))}  # a name for each channel"
         yield "# start: from_name  # with `step: 6h`, dates the steps"
-        yield "# periodic: false  # unless the grid is global"
+        is_globe = series.grid.periodic
+        yield f"# periodic: {'false  # unless' if is_globe else 'true  # if'} the grid is global"
+        kept = list(by_variable)
     else:
         empty = [name for name, own in by_variable.items() if (values.missing[own] == 1).any()]
         kept = [name for name in by_variable if name not in empty] or list(by_variable)
@@ -141,7 +135,24 @@ def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterato
         yield "duplicates: first  # some values are in two files; or last"
     if "contiguous" in keys:
         yield "contiguous: true  # the files have no dates, and are taken to follow on"
-    if np.any(values.missing > 0):
-        yield "missing: fill  # some values are missing: write 0 and add a mask; or skip such samples"
+    yield from _about_values({name: by_variable[name] for name in kept}, series, values)
+
+
+def _about_values(
+    by_variable: Mapping[str, list[int]], series: FileSeries, values: ChannelRanges
+) -> Iterator[str]:
+    if markers := {name: markers_text(own) for name, own in values.markers.items() if name in by_variable}:
+        yield f"fill_values: {_mapping(markers)}  # far from all other values; [] if they are real"
+    if holed := {
+        name: "fill" for name, own in by_variable.items() if name in markers or values.missing[own].any()
+    }:
+        yield f"missing: {_mapping(holed)}  # write 0 and add a mask; or skip such samples"
     else:
         yield "# missing: error  # or skip, fill"
+    quantities = {name: series.channels[own[-1]].quantity for name, own in by_variable.items()}
+    if unknown := {
+        name: "{amount: 1h}" for name, each in quantities.items() if each.kind == "amount" and not each.period
+    }:
+        yield f"# treat_as: {_mapping(unknown)}  # a sum needs the period, which the files do not state"
+    if running := [name for name, each in quantities.items() if each.is_running]:
+        yield f"# transforms: [deaccumulate: {{variables: {_list(running)}}}]  # for each step's own amount"

@@ -8,9 +8,10 @@ import numpy as np
 
 from gridshard.errors import listing
 from gridshard.sources.files.header import StoredVariable
-from gridshard.sources.files.ranges import ChannelRanges, missing_values_note
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.files.survey import Survey, survey
+from gridshard.sources.series import Channel
+from gridshard.survey.ranges import ChannelRanges, missing_values_note
+from gridshard.survey.sources import Survey, survey
 from gridshard.units import duration_text, size_text
 
 _FORMATS = {"netcdf3": "NetCDF 3", "netcdf4": "NetCDF 4", "hdf5": "HDF5", "grib": "GRIB", "zarr": "Zarr"}
@@ -103,11 +104,19 @@ def _variables(series: FileSeries, values: ChannelRanges) -> Iterator[str]:
         extent = f"{low:.6g} to {high:.6g}" if missing < 1 else "no values"
         units = channels[0].units or "no units"
         yield f"  {variable} [{units}]: {extent}" + (f", {100 * missing:.3g}% missing" if missing else "")
+        yield f"    taken for: {_taken_for(channels)}"
         if levels := dict.fromkeys(each.level for each in channels if each.level is not None):
             yield f"    levels: {listing(levels, 40)}"
         if leads := dict.fromkeys(each.name.rpartition("_")[2] for each in channels if each.lead is not None):
             yield f"    leads: {listing(leads, 40)}"
         yield f"    stored: {_layout(stored[own[0]])}"
+
+
+def _taken_for(channels: Sequence[Channel]) -> str:
+    component = channels[0].quantity.component
+    text = listing(dict.fromkeys(str(each.quantity) for each in channels), 3)
+    text += f"; its partner is {component.partner}" if component and component.partner else ""
+    return text + "; its `flag_values` mark missing cells" * channels[0].flags_are_missing
 
 
 def _layout(stored: StoredVariable) -> str:

@@ -3,10 +3,8 @@
 from collections.abc import Iterable, Mapping
 
 from gridshard import limits
-from gridshard.config.source import Missing, Source
+from gridshard.config.source import Source
 from gridshard.errors import GridshardError, about, unknown
-
-_MOST_LENIENT_FIRST: tuple[Missing, ...] = ("fill", "skip", "error")
 
 
 def check_chains(sources: Mapping[str, Source]) -> None:
@@ -54,10 +52,3 @@ def made_from(sources: Mapping[str, Source], name: str) -> list[str]:
     """A source and those whose values it is made from."""
     parents = sources[name].source or ()
     return list(dict.fromkeys([name, *(each for parent in parents for each in made_from(sources, parent))]))
-
-
-def inherited_missing(sources: Mapping[str, Source], name: str) -> Missing:
-    source = sources[name]
-    if not source.source or "missing" in source.model_fields_set:
-        return source.missing
-    return min((inherited_missing(sources, each) for each in source.source), key=_MOST_LENIENT_FIRST.index)

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from gridshard.config.base import Model, Name, PathText, Seed
-from gridshard.config.chains import check_chains, inherited_missing, made_from
+from gridshard.config.chains import check_chains, made_from
 from gridshard.config.datasets import Dataset
 from gridshard.config.source import Source
 from gridshard.config.splits import Splits
@@ -37,8 +37,6 @@ class Config(Model):
             raise ValueError("there is nothing to build. Add `datasets`, or `statistics: {}` to a source.")
         check_chains(self.sources)
         self._check_servers()
-        for name, each in self.sources.items():
-            self.sources[name] = each.model_copy(update={"missing": inherited_missing(self.sources, name)})
         for name, dataset in self.datasets.items():
             with about(f"datasets.{name}"):
                 for source in dataset.source_names():

@@ -15,6 +15,7 @@ from gridshard.config.base import (
     PathOrUrl,
     PathText,
 )
+from gridshard.config.quantities import TreatAs, Vectors
 from gridshard.config.splits import Periods
 from gridshard.config.transforms import Transform
 from gridshard.config.values import Offset, Period, Start
@@ -27,7 +28,7 @@ Missing = Literal["error", "skip", "fill"]
 _WITH_SOURCE = {
     "files": "Remove one of them.",
     **dict.fromkeys(["variables", "levels", "leads"], "Use the transform `select`."),
-    **dict.fromkeys(["scale", "offset", "units"], "Use the transform `derive`."),
+    **dict.fromkeys(["scale", "offset", "units"], "Use the transform `convert` or `derive`."),
 }
 
 
@@ -104,6 +105,12 @@ LevelsKey = Annotated[
 ]
 
 
+MissingKey = Annotated[
+    Annotated[Missing, Tag("<one>")] | Annotated[dict[str, Missing], Tag("<mapping>")],
+    Discriminator(lambda value: "<mapping>" if isinstance(value, dict) else "<one>"),
+]
+
+
 def _options_or_error(value: Any) -> Any:
     if not isinstance(value, dict):  # pydantic's own message would show it
         raise ValueError("expected keys and values, as in `{anon: true}`.")
@@ -139,10 +146,14 @@ class Source(Model):
     """Steps to leave out, as gaps: dates, or periods with `from` and `to`. A date is whole, as in splits."""
     duplicates: Literal["error", "first", "last"] = "error"
     """What to do when files hold the same variable, level, member and time."""
-    missing: Missing = "error"
-    """What to do when a sample holds a missing value. With `source`, default: the most lenient of those."""
-    fill_values: dict[str, Many[float]] = Field(default_factory=dict)
-    """Numbers per variable that mark a value as missing, as stored: before any unpacking."""
+    missing: MissingKey | None = None
+    """What a sample does about a missing value: for all variables, or by variable. Default: `error`."""
+    fill_values: dict[str, Annotated[list[float], OneOrList()]] = Field(default_factory=dict)
+    """Numbers per variable that mark a value as missing, as stored. `[]` says that none does."""
+    treat_as: dict[str, TreatAs] = Field(default_factory=dict)
+    """What each variable is, where its files do not say or are wrong, as in `{wdir: direction}`."""
+    vectors: Vectors = Field(default_factory=Vectors)
+    """Which variables are the components of vectors, where the files do not say or are wrong."""
     scale: dict[str, float] = Field(default_factory=dict)
     """A factor per variable. Values become `x * scale + offset` before statistics are taken."""
     offset: dict[str, float] = Field(default_factory=dict)
@@ -154,7 +165,7 @@ class Source(Model):
     constant: bool = False
     """Use the source's only step at every time, as for a land mask that has a date."""
     periodic: bool | None = None
-    """Whether the columns circle the globe. Default: found from the longitudes; true for a bare array."""
+    """Whether the columns circle the globe. Default: by the longitudes, or by a bare array's shape."""
     statistics: Statistics | None = None
     """Write `moments.json` even if no dataset needs it."""
     array: str | None = None
@@ -168,7 +179,7 @@ class Source(Model):
     contiguous: bool = False
     """Whether undated files continue each other. If not, no sample spans two files that lack time values."""
     extent: Extent | None = None
-    """The coordinates of a bare array's grid. Default: global, row 0 north, column 0 at 0 degrees east."""
+    """The coordinates of a bare array's grid. Default: the globe if it has twice as many columns as rows."""
 
     _access: dict[str, Access] | None = PrivateAttr(None)
 
@@ -205,7 +216,16 @@ class Source(Model):
         if not self.files and not self.source:
             raise ValueError("`files` is missing. Add it, or `source` to make it from another source.")
         for key in self.model_dump(exclude_defaults=True) if self.source else ():
-            if key not in ("source", "transforms", "crop", "exclude", "missing", "statistics"):
+            if key not in (
+                "source",
+                "transforms",
+                "crop",
+                "exclude",
+                "missing",
+                "statistics",
+                "treat_as",
+                "vectors",
+            ):
                 advice = _WITH_SOURCE.get(key, "Set it on the source that has the files.")
                 raise ValueError(f"`{key}` does not go with `source`. {advice}")
         if self.array is None:

@@ -5,6 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from gridshard.config.base import Count, Many, Model, Name, PathText
+from gridshard.config.quantities import TreatAs
 from gridshard.config.values import Period, PeriodOrMonth
 from gridshard.errors import listing, unknown
 
@@ -20,6 +21,7 @@ Forcing = Literal[
     "cos_lon",
     "cos_zenith",
     "tisr",
+    "insolation",
 ]
 NewName = Annotated[str, Field(min_length=1, max_length=200)]
 # YAML may have made a number of a constant expression.
@@ -27,12 +29,14 @@ Text = Annotated[str, BeforeValidator(lambda value: str(value) if type(value) in
 
 
 class Derived(Model):
-    """A derived variable whose units are stated."""
+    """A derived variable whose units or kind are stated."""
 
     expression: Text
     """The arithmetic, such as `hypot(u10, v10)`."""
     units: Text | None = None
     """The units of the result. Default: those that follow from the expression, or none."""
+    treat_as: TreatAs | None = None
+    """What the result is, as in a source's `treat_as`. Default: what follows from the expression."""
 
 
 def _form(value: Any) -> str:
@@ -65,11 +69,11 @@ class Deaccumulate(Model):
     """Turns running totals into the amount since the step or lead before."""
 
     variables: Many[str]
-    """The running totals."""
+    """The running totals, or running means."""
     reset: Period | None = None
-    """How often the totals start again from 0: `1d` for ERA5-Land. Default: never."""
+    """How often the totals start again from 0: `1d` for ERA5-Land. Default: as the files state, or never."""
     clip: bool = False
-    """Raise negative amounts, which packing leaves, to 0."""
+    """Set to 0 the small amounts that go against the total's own sign, which packing leaves."""
     may_fall: bool = False
     """The totals may rise and fall, as a heat flux's do, so do not take a fall for a reset."""
 
@@ -178,6 +182,10 @@ class Transform(Model):
     """The variables or channels to keep, in this order."""
     rename: Annotated[dict[str, NewName], Field(min_length=1)] | None = None
     """The new name of each variable."""
+    convert: Annotated[dict[str, Text], Field(min_length=1)] | None = None
+    """The new units of each variable, such as `degC` or `mm/h`."""
+    rotate: Literal["earth", "grid"] | None = None
+    """Turns vectors to point east and north, or along the grid's axes."""
     deaccumulate: Deaccumulate | None = None
     """Turns running totals into amounts per step."""
     resample: Resample | None = None

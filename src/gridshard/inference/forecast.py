@@ -61,6 +61,7 @@ def forecast(
         physical = metadata.denormalize(advance.target, prediction, [target])
         # Times 0, it still carries the state's missing cells along.
         latest = latest * advance.is_change + physical[:, :, advance.places]
+        np.mod(latest, advance.turns, out=latest, where=advance.turns > 0)
         latest[:, :, never_negative] = latest[:, :, never_negative].clip(0)
         physical[:, :, advance.places] = latest
         values[at_time, at_member, step] = physical[:, 0]

@@ -83,14 +83,15 @@ def _as_asked(
     has_holes = (
         isinstance(config, Patched)
         and config.patch
-        and (recipe.keep_rules or any(each.missing == "skip" for each in recipe.fields))
+        and (recipe.keep_rules or any(each.channels_where("skip") for each in recipe.fields))
     )
     fields: list[Field] = []
     for each in (each for each in recipe.fields if each.name in asked or isinstance(config, Pairs)):
         slots = len(offsets[each.name]) * each.slots // each.offsets if each.name in offsets else each.slots
-        missing = "leave" if has_holes and each.missing != "fill" else each.missing
+        if has_holes:
+            each = replace(each, missing="fill" if each.missing == "fill" else "leave", stricter={})
         size = metadata.source(each.source).grid.shape
-        fields.append(replace(each, size=size, coarsening=(1, 1), slots=slots, missing=missing))
+        fields.append(replace(each, size=size, coarsening=(1, 1), slots=slots))
     max_lag = recipe.max_lag * any(each.lagged and each.name in asked for each in fields)
     if isinstance(config, Pairs):
         config = config.model_copy(update={"max_lag": max_lag})

@@ -6,15 +6,18 @@ import numpy as np
 
 from gridshard.config.source import Crop
 from gridshard.errors import GridshardError, collected_warnings
-from gridshard.sources.align import RowsAndCols, choose_cells, match_cells
-from gridshard.sources.grid import Grid, wrap_degrees
-from gridshard.sources.points import COUNT, match_points
+from gridshard.grids.crop import choose_cells
+from gridshard.grids.grid import Grid, wrap_degrees
+from gridshard.grids.matching import RowsAndCols, match_cells
+from gridshard.grids.points import COUNT, match_points
 
 
 def training_cells(new: Grid, trained: Grid, crop: Crop | None) -> RowsAndCols:
     """Where each row and column of `trained`, which is after `crop`, lies in `new`."""
     if trained.moving and new.moving:
         new, trained = Grid(new.shape), Grid(trained.shape)
+    if trained.latitude is None and trained.y is None and not trained.points:  # nothing placed training's
+        new = Grid(new.shape, place=new.place)
     if trained.points and new.points:
         return np.arange(1), _training_points(new, trained)
     try:

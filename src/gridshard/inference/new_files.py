@@ -7,20 +7,23 @@ from typing import Any
 import numpy as np
 
 from gridshard.config.load import validate
+from gridshard.config.quantities import Vectors
 from gridshard.config.source import Source
 from gridshard.errors import GridshardError, listing, unknown, warn
 from gridshard.inference.matching_cells import training_cells
 from gridshard.inference.stand_ins import NamedFiles
+from gridshard.quantities.periods import DAY
+from gridshard.quantities.units import same_units
 from gridshard.sources.calendars import same_dates
 from gridshard.sources.files.header import Header
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.files.timeline import GAP
+from gridshard.sources.intervals import following
 from gridshard.sources.series import Channel
-from gridshard.units import duration_text, same_units
+from gridshard.units import duration_text
 
-_DAY = 86400
+_KEYS = ("files", "storage_options", "units", "treat_as")
 _SAME_STEP = 0.15  # months differ by less
 
 
@@ -29,19 +32,14 @@ def read_new_files(files: Any, source: Source, trained: NamedFiles, needed: Coll
     wanted = [each for each in trained.channels if each.name in needed]
     settings = _settings(files, source, trained.channels, wanted)
     headers = scan_source(settings)
-    found = merge_headers(headers if source.array else _with_training_names(headers, wanted), settings)
-    found = found.with_channels(_find_channels(found.channels, wanted))
+    found = merge_headers(
+        headers if source.array else _with_training_names(headers, wanted), settings, wanted
+    )
+    found = found.with_channels(_find_channels(found.channels, wanted, settings.units))
     rows, cols = training_cells(found.grid, trained.grid, source.crop)
     found = _at_training_steps(found, trained, wanted)
     numbers = np.array([*(n for n, each in enumerate(trained.channels) if each.name in needed), -1])
-    slices = (
-        replace(
-            each,
-            channels=numbers[each.channels],
-            take=each.take | {"y": each.take["y"][rows], "x": each.take["x"][cols]},
-        )
-        for each in found.slices
-    )
+    slices = (replace(each, channels=numbers[each.channels]) for each in found.with_cells(rows, cols).slices)
     timeline = {key: getattr(found, key) for key in ("times", "follows", "present", "members")}
     return replace(trained, slices=tuple(slices), **timeline)
 
@@ -49,17 +47,19 @@ def read_new_files(files: Any, source: Source, trained: NamedFiles, needed: Coll
 def _settings(files: Any, source: Source, channels: Sequence[Channel], wanted: Sequence[Channel]) -> Source:
     """Levels and cells are chosen afterwards, by name and by place."""
     given = dict(files) if isinstance(files, Mapping) else {"files": files}
-    for key in given.keys() - {"files", "storage_options"}:
-        raise unknown("key", str(key), ["files", "storage_options"])
+    for key in given.keys() - _KEYS:
+        raise unknown("key", str(key), _KEYS)
     new = validate(Source, given)
     keys: dict[str, Any] = dict(source) | {"files": new.files, "crop": None, "grid": None, "exclude": None}
+    keys |= {key: getattr(source, key) | getattr(new, key) for key in ("units", "treat_as")}
     if source.array:
         return new.model_copy(update=keys)
     others, own = (
         {name for each in some for name in (each.name, each.variable)} for some in (channels, wanted)
     )
-    for key in "scale", "offset", "units", "fill_values":
-        keys[key] = {name: each for name, each in getattr(source, key).items() if name not in others - own}
+    for key in "scale", "offset", "units", "fill_values", "treat_as":
+        keys[key] = {name: each for name, each in keys[key].items() if name not in others - own}
+    keys["vectors"] = Vectors()  # a partner may not be needed; the channels become training's anyway
     variables = list(dict.fromkeys(each.variable for each in wanted))
     return new.model_copy(
         update=keys | {"variables": variables, "levels": None, "leads": None, "periodic": None}
@@ -95,7 +95,9 @@ def _lacking(names: Sequence[str], found: Collection[str]) -> GridshardError:
     )
 
 
-def _find_channels(found: Sequence[Channel], wanted: Sequence[Channel]) -> list[int]:
+def _find_channels(
+    found: Sequence[Channel], wanted: Sequence[Channel], stated_units: Mapping[str, str]
+) -> list[int]:
     places = {each.name: n for n, each in enumerate(found)}
     if lacking := [each.name for each in wanted if each.name not in places]:
         raise _lacking(lacking, places)
@@ -114,8 +116,14 @@ def _find_channels(found: Sequence[Channel], wanted: Sequence[Channel]) -> list[
                 raise GridshardError(
                     f"they have {what} in '{theirs}', and training's had '{ours}'. Convert them."
                 )
-            if ours and not theirs:
-                warn(f"they give no units for {what}, which are taken to be '{ours}', as in training.")
+        if old.file_units and not new.file_units and not same_units(new.setting(stated_units, ""), old.units):
+            raise GridshardError(
+                f"they give no units for '{old.variable}', and training's had '{old.file_units}'. If theirs "
+                "are the same, give the source as "
+                f"{{'files': ..., 'units': {{'{old.variable}': '{old.units}'}}}}."
+            )
+        if new.quantity.is_running and old.quantity.kind == "amount":
+            raise GridshardError(f"their '{old.name}' {new.quantity.difference_from(old.quantity)}")
     return [places[each.name] for each in wanted]
 
 
@@ -144,8 +152,11 @@ def _at_training_steps(found: FileSeries, trained: FileSeries, wanted: Sequence[
         longer = max(step, found.step)
         # Amounts and daily means are of another quantity at another step, and the files may not say so.
         if (
-            any(each.accumulated for each in wanted)
-            or (longer >= _DAY and step > found.step)
+            any(
+                each.quantity.kind == "amount" or each.quantity.period or each.quantity.span
+                for each in wanted
+            )
+            or (longer >= DAY and step > found.step)
             or longer % min(step, found.step)
         ):
             raise GridshardError(f"{steps}. Give files with training's step.")
@@ -154,4 +165,4 @@ def _at_training_steps(found: FileSeries, trained: FileSeries, wanted: Sequence[
             if not len(kept := np.flatnonzero((found.times - trained.times[0]) % step == 0)):
                 raise GridshardError(f"{steps}, and none lies at a time of day of training's. Add files.")
             found = replace(found.select(kept), members=found.members)
-    return replace(found, follows=np.r_[False, np.diff(found.times) <= GAP * step])
+    return replace(found, follows=following(found.times, step))

@@ -15,9 +15,10 @@ from gridshard.layouts.preparation import LearnedEntry
 from gridshard.predictions.metadata import Metadata
 from gridshard.remote.path import Location
 from gridshard.sampling.recipe import Field
-from gridshard.sampling.sources import SourceBuilder
+from gridshard.sampling.sources import SourceBuilder, Training
 from gridshard.sampling.splits import SplitSource
 from gridshard.transforms.computed import origins
+from gridshard.transforms.conform import Like, conform
 from gridshard.transforms.fitted import Fitted, Learned
 
 SPLIT = "new"  # all steps are in it
@@ -31,16 +32,17 @@ class NewSources:
     ) -> None:
         """`reach` is how far in seconds a sample lies from its anchor. `anchor` is the one wanted."""
         self._metadata, self._trained = metadata, metadata.preparation.files
-        self._learned = {
+        learned = {
             name: {n: _learned(each, metadata.folder) for n, each in own.items()}
             for name, own in metadata.preparation.learned.items()
         }
+        self._training = Training(learned, metadata.preparation.took_plain_numbers)
         entries = *self._trained.values(), *metadata.preparation.sources.values()
         margin = _SPARE_STEPS * max(each.step or 0 for each in entries)
         given, self._new = self._by_source(files), dict[str, NamedFiles]()
         last = min((each.last_time for each in self._trained.values() if not each.constant), default=0)
         stand_ins = self._stand_ins(last - margin, last + margin)
-        self._needs = {each.name: _needs(self._builder(stand_ins, False), each) for each in fields}
+        self._needs = {each.name: self._needs_of(self._builder(stand_ins, False), each) for each in fields}
         for name, trained in stand_ins.items():
             needed = {channel for own in self._needs.values() for channel in own.get(name, ())}
             if needed and name not in given and not trained.constant:
@@ -76,13 +78,29 @@ class NewSources:
 
     def of_field(self, field: Field) -> SplitSource:
         if self.needs_files(field.name):
-            return self._with_files.build(field.source)
+            return self._built(self._with_files, field.source)
         return replace(self.without_files(field.source), name=f"{field.source}, without files")
 
     def without_files(self, source: str) -> SplitSource:
         """It has the steps of the new files, and more on both sides."""
         with collected_warnings():  # they would be about values, and it has none
-            return self._without_files.build(source)
+            return self._built(self._without_files, source)
+
+    def _built(self, builder: SourceBuilder, name: str) -> SplitSource:
+        """Conformed as it was for the dataset's fields, in its order, its units and its way up."""
+        built = builder.build(name)
+        like = Like.of_grid(self._metadata.source_grid(name), self._metadata.source(name).channels)
+        return replace(built, series=conform(built.series, like))
+
+    def _needs_of(self, builder: SourceBuilder, field: Field) -> dict[str, set[str]]:
+        """For each source with files, the channels of it that a field is made from."""
+        with collected_warnings():
+            series = self._built(builder, field.source).series
+        needs: dict[str, set[str]] = {}
+        for each in origins(series.with_channels(series.channels_named(field.channels))):
+            assert isinstance(each, NamedFiles)
+            needs.setdefault(each.source, set()).update(channel.name for channel in each.channels)
+        return needs
 
     def _by_source(self, files: Any) -> Mapping[str, Any]:
         timed = [name for name, each in self._trained.items() if not each.constant]
@@ -117,20 +135,9 @@ class NewSources:
             name: each.model_copy(update={"exclude": None})
             for name, each in self._metadata.config.sources.items()
         }
-        return SourceBuilder(sources, {SPLIT: 1.0}, files, is_preview=not has_values, learned=self._learned)
+        return SourceBuilder(sources, {SPLIT: 1.0}, files, is_preview=not has_values, training=self._training)
 
 
 def _learned(entry: LearnedEntry, folder: Location) -> Learned:
     file = Fitted(str(folder / entry.file.file), entry.file.file, entry.file.bytes) if entry.file else None
-    return Learned(entry.grid.load(folder), file, entry.dates)
-
-
-def _needs(builder: SourceBuilder, field: Field) -> dict[str, set[str]]:
-    """For each source with files, the channels of it that a field is made from."""
-    with collected_warnings():
-        series = builder.build(field.source).series
-    needs: dict[str, set[str]] = {}
-    for each in origins(series.with_channels(series.channels_named(field.channels))):
-        assert isinstance(each, NamedFiles)
-        needs.setdefault(each.source, set()).update(channel.name for channel in each.channels)
-    return needs
+    return Learned(entry.grid.load(folder), file, entry.dates, entry.signs)

@@ -10,10 +10,10 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.layouts.preparation import SeriesEntry
+from gridshard.limits import check_size
 from gridshard.sources.calendars import month_start, to_dates
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries, FileSlice
-from gridshard.sources.grid import check_size
 from gridshard.sources.stamp import FileStamp
 
 _MONTHS = range(28 * 86400, 31 * 86400 + 1)
@@ -41,6 +41,7 @@ def without_values(name: str, trained: SeriesEntry, folder: Path, times: np.ndar
         trained.calendar,
         trained.step,
         trained.constant,
+        span=trained.span,
         source=name,
     )
     if trained.values is None:

@@ -13,6 +13,7 @@ import numpy as np
 import gridshard
 from gridshard import native
 from gridshard.errors import GridshardError, warn
+from gridshard.grids.grid import Grid
 from gridshard.layouts.layout import Entry, ShardResult
 from gridshard.layouts.manifest import (
     DatasetOutline,
@@ -24,7 +25,6 @@ from gridshard.layouts.manifest import (
 )
 from gridshard.records.blocks import BlockEntry
 from gridshard.records.entries import FileEntry, ManifestModel, write_array
-from gridshard.sources.grid import Grid
 
 _LIBRARIES = "numpy h5py hdf5plugin netCDF4 cftime dask imagecodecs isal snakemake eccodes zarr"
 _ADVICE = {

@@ -13,14 +13,14 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.files import json_bytes, replacing
+from gridshard.grids.grid import Grid
 from gridshard.layouts.preparation import STATISTICS, GridEntry, LearnedEntry, Preparation, SeriesEntry
 from gridshard.records.entries import FileEntry, measure_file, write_file
 from gridshard.sources.formats.npy import writing_planes
-from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.transforms.fitted import Fitted, Learned
 
-_ARRAYS = ("latitude", "longitude", "y", "x", "areas", "labels")
+_ARRAYS = ("latitude", "longitude", "y", "x", "areas", "labels", "latitude_edges", "longitude_edges")
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,7 @@ def outline_series(series: Series, keep_constant: bool) -> SeriesOutline:
         calendar=series.calendar,
         step=series.step,
         even=bool((np.diff(series.times)[series.follows[1:]] == series.step).all()),
+        span=series.span,
         last_time=int(series.times[-1]),
         members=series.present.shape[1],
         constant=series.constant,
@@ -74,7 +75,7 @@ def describe_preparation(
 
     def learned_entry(name: str, own: Learned) -> LearnedEntry:
         file = _link(Path(own.file.path), checksums, staging, name) if own.file else None
-        return LearnedEntry(grid=grid_entry(own.grid), file=file, dates=own.dates)
+        return LearnedEntry(grid=grid_entry(own.grid), file=file, dates=own.dates, signs=dict(own.signs))
 
     return Preparation(
         sources={name: series_entry(name, each) for name, each in outline.sources.items()},

@@ -118,9 +118,6 @@ class Layout(Protocol):
     def compression(self, config: AnyKind) -> str:
         """What the manifest records under that key."""
 
-    def format_version(self, dataset: DatasetToBuild) -> int:
-        """The lowest whose readers get such a dataset right."""
-
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         """Adds the jobs that make the dataset's files, and returns about how many bytes those will have."""
 

@@ -8,6 +8,7 @@ from pydantic import Field
 
 from gridshard.errors import GridshardError
 from gridshard.files import passes_checksum, read_json, write_checked_json
+from gridshard.layouts.migration import with_quantities
 from gridshard.layouts.preparation import Preparation
 from gridshard.ownership import DAMAGED, set_aside
 from gridshard.records.blocks import BlockEntry
@@ -17,7 +18,7 @@ from gridshard.remote.path import Location
 from gridshard.sampling.recipe import Feature, Recipe
 from gridshard.sampling.splits import AppliedTransform
 
-FORMAT_VERSION = 2  # the highest that is read. A dataset has the lowest whose readers get it right.
+FORMAT_VERSION = 3
 MANIFEST = "manifest.json"
 SET_ASIDE_MANIFEST = MANIFEST + DAMAGED
 
@@ -30,9 +31,10 @@ class SplitOutline(ManifestModel):
     """What is known of a split before any value is read."""
 
     steps: int
-    period: list[str]
+    period: list[str]  # the first anchor and the last
     runs: int
     anchors: int
+    lost_to_gaps: int = 0  # steps that would be anchors but for a gap
     planned: int
     members: int | None = None  # in each record, if a record holds them all
 
@@ -116,7 +118,7 @@ class DatasetOutline(ManifestModel):
     sources: dict[str, SourceEntry]
     recipe: Recipe
     provenance: Provenance
-    warnings: list[str] = Field(default_factory=list)  # about what the samples mean; absent in release 1.0
+    warnings: list[str] = Field(default_factory=list)  # of format 2, whose samples may be wrong
 
 
 class Manifest(DatasetOutline):
@@ -139,7 +141,17 @@ class Manifest(DatasetOutline):
 
 
 def read_manifest(folder: Location, name: str = MANIFEST) -> Manifest:
-    return Manifest.model_validate(read_manifest_json(folder, name))
+    return manifest_from(read_manifest_json(folder, name))
+
+
+def manifest_from(content: dict[str, Any]) -> Manifest:
+    if content["format_version"] < 3 and content.get("preparation"):
+        preparation, config = with_quantities(content["preparation"], content["provenance"]["config"])
+        content = content | {
+            "preparation": preparation,
+            "provenance": content["provenance"] | {"config": config},
+        }
+    return Manifest.model_validate(content)
 
 
 def read_manifest_json(folder: Location, name: str = MANIFEST) -> dict[str, Any]:

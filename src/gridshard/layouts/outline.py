@@ -10,6 +10,8 @@ from gridshard.config.root import Config
 from gridshard.errors import GridshardError, warn
 from gridshard.layouts.layout import DatasetToBuild
 from gridshard.layouts.manifest import SourceEntry, SplitOutline
+from gridshard.sampling.conformed import Conformed
+from gridshard.sampling.gaps import lost_to_gaps
 from gridshard.sampling.kinds import kind_named
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import draws_per_step, members_per_record, sampled_members
@@ -18,12 +20,16 @@ from gridshard.sampling.schema import dataset_schema
 from gridshard.sampling.splits import SplitSource
 
 
-def check_dataset(name: str, config: Config, sources: dict[str, SplitSource]) -> DatasetToBuild:
-    dataset, listed = config.datasets[name], [sources[each] for each in config.sources_of(name)]
-    schema = dataset_schema(dataset, listed, {each: config.sources[each].missing for each in sources})
+def check_dataset(name: str, config: Config, conformed: Conformed) -> DatasetToBuild:
+    dataset, sources = conformed.config, conformed.sources
+    listed = [sources[each] for each in config.sources_of(name)]
+    schema = dataset_schema(dataset, listed)
     draws = draws_per_step(listed[0], Placement.of(dataset, schema.recipe))
     anchors = _find_anchors(dataset, listed, schema.recipe, dataset.splits or list(config.splits))
-    splits = {split: _outline(split, each, schema.recipe, sources, draws) for split, each in anchors.items()}
+    splits = {
+        split: _outline(dataset, split, each, schema.recipe, sources, draws)
+        for split, each in anchors.items()
+    }
     return DatasetToBuild(dataset, schema, sources, anchors, splits, draws, config.block_size)
 
 
@@ -65,7 +71,12 @@ def _find_anchors(
 
 
 def _outline(
-    split: str, anchors: Anchors, recipe: Recipe, sources: Mapping[str, SplitSource], draws: int
+    dataset: AnyKind,
+    split: str,
+    anchors: Anchors,
+    recipe: Recipe,
+    sources: Mapping[str, SplitSource],
+    draws: int,
 ) -> SplitOutline:
     planned = int(sampled_members(recipe, sources, anchors).sum()) * draws
     if planned > limits.SAMPLES:
@@ -77,9 +88,10 @@ def _outline(
     steps, members = first.steps(split), members_per_record(recipe, sources, anchors)
     return SplitOutline(
         steps=len(steps),
-        period=[first.series.when(n) for n in steps[[0, -1]]],
+        period=[first.series.when(n) for n in anchors.steps[[0, -1]]],
         runs=len(np.unique(first.runs[steps])),
         anchors=len(anchors.steps),
+        lost_to_gaps=lost_to_gaps(dataset, recipe, sources, split, anchors),
         planned=planned,
         **({"members": members} if members else {}),
     )

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 from pydantic import Field
 
+from gridshard.grids.grid import Grid, Place
+from gridshard.quantities.periods import Span
 from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
 from gridshard.remote.path import Location
-from gridshard.sources.grid import Grid, Place
 from gridshard.sources.series import Channel
 
 FILE_NAMES = re.compile(r"preparation/(statistics\.json|grid-\d+\.npz|[^/]+\.(constant|fit-\d+)\.np[yz])")
@@ -29,6 +30,8 @@ class GridEntry(ManifestModel):
     cf_attributes: str = ""
     degrees_from_mapping: bool = False
     points: bool = False
+    cosine_areas: bool = False
+    columns_reversed: bool = False
 
     def load(self, folder: Location) -> Grid:
         keys: dict[str, Any] = {key: value for key, value in self if key != "coordinates"}
@@ -45,6 +48,7 @@ class SeriesEntry(ManifestModel):
     calendar: str | None
     step: int | None  # in seconds
     even: bool  # all steps are that long, which months are not
+    span: Span | None = None
     last_time: int = 0
     members: int = 1
     constant: bool = False
@@ -55,6 +59,7 @@ class LearnedEntry(ManifestModel):
     grid: GridEntry
     file: FileEntry | None = None
     dates: tuple[int, ...] = ()
+    signs: dict[str, int] = Field(default_factory=dict)
 
 
 class Preparation(ManifestModel):
@@ -63,3 +68,4 @@ class Preparation(ManifestModel):
     learned: dict[str, dict[int, LearnedEntry]] = Field(default_factory=dict)  # by source and transform
     statistics: FileEntry  # by source and channel, as far as the normalization needed them
     fitted_on: dict[str, str]  # per source, as in its moments.json
+    took_plain_numbers: bool = False  # its transforms knew no quantities, and must not for new files

@@ -110,7 +110,7 @@ class Dataset(FeatureMethods):
     ) -> Any:
         """Like `batches`, but return a `tf.data.Dataset`.
 
-        It runs for `epochs` epochs, each in its own order, or forever if that is None.
+        Each pass over it is the next `epochs` epochs, each in its own order. With None, it runs forever.
         """
         from gridshard.loading.tensorflow import to_tensorflow
 
@@ -137,6 +137,7 @@ class Dataset(FeatureMethods):
     ) -> DataLoader[Any]:
         """Like `batches`, but return a `DataLoader`, to which `options` are passed on.
 
+        Each pass over it is the next epoch, unless `loader.sampler.set_epoch` names one.
         `rank` and `world_size` default to those of `torch.distributed`, even if it is started later.
         Without workers, it reads on threads.
         """

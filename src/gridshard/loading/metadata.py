@@ -5,12 +5,13 @@ from typing import Any
 
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked_json
-from gridshard.layouts.manifest import Manifest, read_manifest_json
+from gridshard.grids.grid import Grid
+from gridshard.layouts.manifest import manifest_from, read_manifest_json
 from gridshard.layouts.preparation import GridEntry, SeriesEntry
 from gridshard.layouts.stored import check_same_build, load_coordinates
 from gridshard.predictions.metadata import Description, Metadata
+from gridshard.quantities.quantity import Quantity
 from gridshard.remote.path import Location
-from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel
 
 _MONTH = 28 * 86400
@@ -21,7 +22,7 @@ class DatasetMetadata(Metadata):
 
     def __init__(self, folder: Location, split: str) -> None:
         self.split, self.manifest_json = split, read_manifest_json(folder)
-        self.manifest = manifest = Manifest.model_validate(self.manifest_json)
+        self.manifest = manifest = manifest_from(self.manifest_json)
         if split not in manifest.splits:
             raise GridshardError(
                 f"{folder} has no split '{split}'. Choose from: {', '.join(manifest.splits)}."
@@ -45,7 +46,7 @@ class DatasetMetadata(Metadata):
             return super().source(name)
         own = self.manifest.sources[name]
         return SeriesEntry(
-            channels=[Channel(channel, channel, units) for channel, units in own.channels.items()],
+            channels=[Channel(channel, channel, Quantity(units)) for channel, units in own.channels.items()],
             grid=GridEntry(shape=own.grid),
             calendar=own.calendar,
             step=own.step_seconds,

@@ -6,21 +6,23 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gridshard.errors import GridshardError, listing, warn
+from gridshard.config.values import parse_offset
+from gridshard.errors import GridshardError, listing
 from gridshard.loading.dataset import Dataset
 from gridshard.loading.mixed_samples import DATASET, MixedSamples, shares_of
 from gridshard.predictions.advance import Advance
+from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.methods import AnyBatch, masked
 from gridshard.predictions.tensors import integers_of, to_numpy
-from gridshard.sources.align import match_cells
-from gridshard.sources.orientation import Orientation, disagreement
-from gridshard.units import same_units
+from gridshard.sampling.offsets import seconds_of
+from gridshard.sampling.recipe import Field
+from gridshard.transforms.conform import Like, mismatches
 
 if TYPE_CHECKING:
     import xarray
@@ -32,12 +34,18 @@ class Mixture(Dataset):
     Each keeps its own normalization, grid and calendar. A method that would have to pick one says so.
     """
 
-    def __init__(self, datasets: Sequence[Dataset], weights: Sequence[float] | None = None) -> None:
+    def __init__(
+        self, datasets: Sequence[Dataset], weights: Sequence[float] | None = None, *, check: bool = True
+    ) -> None:
         self.datasets = list(datasets) if not isinstance(datasets, Dataset) else []
         if not self.datasets or not all(type(each) is Dataset for each in self.datasets):
             raise GridshardError("`mix` takes a list of datasets, each from `gridshard.open`.")
         for n, other in enumerate(self.datasets):
             _check_alike(self.datasets[0], other, n)
+            if check and (found := list(_unlike_meanings(self.datasets[0], other))):
+                heading = f"dataset {n} of the mix is unlike dataset 0:"
+                ending = "Build it again so. If a model is meant to get both as they are, pass `check=False`."
+                raise GridshardError("\n  ".join([heading, *found[:6], ending]))
         lengths = [len(each) for each in self.datasets]
         shares = shares_of(sum(lengths), lengths if weights is None else _checked(weights, len(lengths)))
         self._samples = MixedSamples([each._samples for each in self.datasets], shares)
@@ -199,26 +207,34 @@ def _check_alike(first: Dataset, other: Dataset, position: int) -> None:
             if getattr(feature, key) != getattr(theirs[name], key):
                 found = " and ".join(f"({listing(getattr(each[name], key))})" for each in (ours, theirs))
                 raise GridshardError(f"{both} differ in the {key} of '{name}': {found}. Build both alike.")
-    for name, scalings in first._metadata.normalization.items():
-        for channel, each in scalings.items():
-            own = other._metadata.normalization[name][channel]
-            if each.units and own.units and not same_units(each.units, own.units):
-                warn(f"{both} have '{channel}' in '{each.units}' and in '{own.units}'.")
-            if each.difference != own.difference:
-                warn(f"{both} differ in the `difference` of '{name}'.")
-        _compare_places(first, other, name, both)
 
 
-def _compare_places(first: Dataset, other: Dataset, name: str, both: str) -> None:
-    one, two = (data._metadata.source_grid(data._metadata.array(name)[1].source) for data in (first, other))
-    text = disagreement(two, Orientation.of(one), like="OTHER")
-    with suppress(ValueError):
-        if one.points and two.points and (np.diff(match_cells(one, two)[1]) != 1).any():
-            text = "its points are in another order. Give it the transform `orient: {like: OTHER}`."
-    if text:
-        warn(f"in {both}, '{name}' of the second does not line up with that of the first: {text}")
-    ours, theirs = (data._metadata.leads(name) for data in (first, other))
-    if ours and theirs and ours.in_seconds and theirs.in_seconds:
-        served = first._samples.features[name].shape[0]
-        if not np.array_equal(ours.values[:served], theirs.values[:served]):
-            warn(f"{both} differ in the times of the offsets of '{name}'.")
+def _unlike_meanings(first: Dataset, other: Dataset) -> Iterator[str]:
+    """Stored samples cannot be conformed, so whatever `conform` would change is refused."""
+    ours, theirs = first._metadata, other._metadata
+    for name in ours.normalization:
+        (_, field), (_, own) = ours.array(name), theirs.array(name)
+        grid = ours.source_grid(field.source)
+        like = Like.of_grid(grid, list(filter(None, ours.channels(name))))
+        if field.size[1] < grid.shape[1]:  # a patch is the same wherever the globe's columns start
+            like = Like(like.channels, replace(like.orientation, first_longitude=None))
+        for text in mismatches(
+            list(filter(None, theirs.channels(name))), theirs.source_grid(own.source), like
+        ):
+            yield f"in '{name}', {text}"
+        if _as_seconds(ours, field) != _as_seconds(theirs, own):
+            yield f"'{name}' has another `difference`. Give both the same."
+        leads, served = (ours.leads(name), theirs.leads(name)), first._samples.features[name].shape[0]
+        if (
+            leads[0]
+            and leads[1]
+            and leads[0].in_seconds
+            and leads[1].in_seconds
+            and not np.array_equal(leads[0].values[:served], leads[1].values[:served])
+        ):
+            yield f"the offsets of '{name}' are other times. Give both the same, as durations such as 6h."
+
+
+def _as_seconds(metadata: Metadata, field: Field) -> int:
+    step = metadata.source(field.source)
+    return seconds_of(parse_offset(field.difference or 0), step.step if step.calendar and step.even else 1)

@@ -51,7 +51,7 @@ def _redrawn(samples: Samples, metadata: DatasetMetadata) -> Samples:
         "`keep`, which a new patch might fail": recipe.keep_rules,
         "`importance`, whose weights are those of the stored patches": recipe.importance,
         "`missing: skip`, which a new patch might fail": any(
-            each.missing == "skip" for each in recipe.fields
+            each.channels_where("skip") for each in recipe.fields
         ),
     }
     for text in (text for text, is_set in obstacles.items() if is_set):

@@ -1,6 +1,6 @@
 """Epochs as a `tf.data.Dataset`."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -14,25 +14,65 @@ from gridshard.sampling.recipe import Feature
 
 
 def to_tensorflow(samples: Samples, first: Epoch, prefetch: Prefetch, epochs: int | None) -> Any:
-    """Chain `epochs` epochs, or endless ones if it is None. Only the first begins at its `start`."""
-    dataset = _epoch(samples, first, prefetch, 0)
-    whole = replace(first, start=0)
-    if epochs != 1 and len(whole):
-        later = tf.data.Dataset.range(1, epochs or 2**62)
-        dataset = dataset.concatenate(later.flat_map(lambda n: _epoch(samples, whole, prefetch, n)))
-    endless = epochs is None and len(whole)
-    length = tf.data.INFINITE_CARDINALITY if endless else len(first) + ((epochs or 1) - 1) * len(whole)
+    """Each pass chains the next `epochs` epochs, or endless ones if that is None.
+
+    Only the very first epoch begins at its `start`.
+    """
+    whole, done = replace(first, start=0), 0  # `done` counts the epochs of earlier passes
+
+    def length(start: Epoch) -> int:
+        is_endless = epochs is None and len(whole)
+        return tf.data.INFINITE_CARDINALITY if is_endless else len(start) + ((epochs or 1) - 1) * len(whole)
+
+    def count_pass(before: np.ndarray) -> np.ndarray:
+        nonlocal done
+        done = int(before) + (epochs or 1)
+        return before
+
+    def one_pass(start: Epoch, before: Any) -> Any:
+        def after_first_batch(before: Any) -> Any:
+            rest = _batches(samples, start, prefetch, before, range(1, len(start)))
+            if epochs != 1 and len(whole):
+                later = tf.data.Dataset.range(before + 1, before + (epochs or 2**62))
+                rest = rest.concatenate(
+                    later.flat_map(lambda n: _batches(samples, whole, prefetch, n, range(len(whole))))
+                )
+            return rest.prefetch(prefetch.group)
+
+        # The pass counts only once its second batch is asked for, so nothing may read ahead across this join.
+        counted = _called(count_pass, before).flat_map(after_first_batch)
+        return _batches(samples, start, prefetch, before, range(len(start))[:1]).concatenate(counted)
+
+    passes = _called(lambda _: np.int64(done), tf.constant(0, tf.int64))
+    dataset = passes.flat_map(lambda before: one_pass(whole, before))
+    if first.start:
+        is_resumed = passes.map(lambda before: tf.cast(before == 0, tf.int64))
+        choices = [dataset, one_pass(first, tf.constant(0, tf.int64))]
+        # `take` gives nothing for 0, and everything for -1.
+        dataset = is_resumed.flat_map(lambda n: choices[0].take(n - 1).concatenate(choices[1].take(-n)))
     options = tf.data.Options()
     if first.world_size > 1:  # a distribution strategy would divide this rank's share again
         options.experimental_distribute.auto_shard_policy = tf.data.experimental.AutoShardPolicy.OFF
     options.experimental_optimization.apply_default_optimizations = False  # they only delay the first batch
+    options.experimental_optimization.inject_prefetch = False
     options.autotune.enabled = False  # it would size its buffers by the machine's memory
-    counted = dataset.apply(tf.data.experimental.assert_cardinality(length))
-    return counted.prefetch(prefetch.group).with_options(options)
+    if length(first) == length(whole):
+        return dataset.apply(tf.data.experimental.assert_cardinality(length(whole))).with_options(options)
+    # The resumed pass is shorter than the later ones, and a graph can state only one length.
+    dataset = dataset.with_options(options)
+    dataset.cardinality = lambda: tf.constant(length(whole if done else first), tf.int64)
+    return dataset
 
 
-def _epoch(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any) -> Any:
-    """Return the epoch that comes `later` epochs after `epoch`.
+def _called(function: Callable[[np.ndarray], Any], number: Any) -> Any:
+    """A dataset of one int64: what `function` makes of `number` at the moment when that is asked for."""
+    return tf.data.Dataset.from_tensors(number).map(
+        lambda each: tf.ensure_shape(tf.numpy_function(function, [each], tf.int64), ())
+    )
+
+
+def _batches(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any, numbers: range) -> Any:
+    """Return some batches of the epoch that comes `later` epochs after `epoch`.
 
     It maps over batch numbers, not a generator, so it runs on several threads and can be iterated again.
     """
@@ -62,8 +102,10 @@ def _epoch(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any) -> An
         return groups.flat_map(tf.data.Dataset.from_tensor_slices) if group > 1 else groups
 
     full, rest = divmod(epoch.samples, size)
-    dataset = grouped(0, full, prefetch.group, size)
-    return dataset.concatenate(grouped(full, full + 1, 1, rest)) if rest else dataset
+    end = min(full, numbers.stop)
+    dataset = grouped(min(numbers.start, end), end, prefetch.group, size)
+    # The short batch is joined on even where it is not wanted, so that all parts have one shape.
+    return dataset.concatenate(grouped(full, full + (full in numbers), 1, rest)) if rest else dataset
 
 
 def feature_spec(features: Mapping[str, Feature]) -> dict[str, Any]:

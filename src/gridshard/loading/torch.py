@@ -64,10 +64,13 @@ class _Loader(DataLoader[Batch]):
     _workers: tuple[DataLoader[Batch], _WorkerTasks] | None = None
     _reached: Mapping[str, int] | None = None  # the state after the last batch that was served
     _resuming = False  # `_reached` was loaded, and the next pass goes on from there
+    _has_ended = False  # the last pass ran to its end
 
     def __len__(self) -> int:
         """Resuming does not shorten it: Lightning asks once for all epochs, and counts what is done."""
-        return len(self.sampler.order) if isinstance(self.sampler, RankSampler) else super().__len__()
+        if not isinstance(self.sampler, RankSampler):
+            return super().__len__()
+        return len(self.sampler.order_of(self.sampler.epoch + (self.sampler.is_used and self._has_ended)))
 
     def __iter__(self) -> Iterator[Tensors]:  # type: ignore[override]
         return self._serve(self.sampler) if isinstance(self.sampler, RankSampler) else super().__iter__()
@@ -88,7 +91,9 @@ class _Loader(DataLoader[Batch]):
 
     def _serve(self, sampler: RankSampler) -> Iterator[Tensors]:
         # As a generator, it chooses the epoch at the first batch. A resumed Lightning sets it after `iter`.
-        order = sampler.order
+        if sampler.is_used:  # and no one has set an epoch since
+            sampler.set_epoch(sampler.epoch + 1)
+        order, self._has_ended = sampler.order, False
         if self._resuming and self._reached and self._reached["epoch"] == order.epoch:
             order = _resumed(order, self._reached)
         self._resuming = False
@@ -99,6 +104,9 @@ class _Loader(DataLoader[Batch]):
         ):
             self._reached = state | {"start": order.start + served * step}
             yield batch
+            if served == 1:  # a look at the first batch alone, perhaps on one rank, ends before this
+                sampler.is_used = True
+        sampler.is_used, self._has_ended = sampler.is_used or not len(order), True
 
     def _by_threads(self, order: Epoch) -> Iterator[Tensors]:
         assert isinstance(self.dataset, _Batches)
@@ -134,8 +142,9 @@ def _resumed(order: Epoch, saved: Mapping[str, int]) -> Epoch:
     if changed := [key for key in ("seed", "shuffle", "samples") if saved[key] != now[key]]:
         warn(
             f"the loader was saved with {changed[0]} {saved[changed[0]]} and now has {now[changed[0]]}, "
-            "so this epoch will repeat some samples and miss others. Resume with the same data and order."
+            "so its place in the epoch means nothing here. The epoch starts again from its first sample."
         )
+        return replace(order, start=0)
     return replace(order, start=min(saved["start"], order.total))
 
 

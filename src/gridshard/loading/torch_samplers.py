@@ -35,11 +35,15 @@ class RankSampler(DistributedSampler[int]):
         """`awaits_group` takes the ranks from a process group that starts later, as `Trainer.fit`'s does."""
         self._given, self._awaits_group = given, awaits_group
         self.epoch = given.epoch
+        self.is_used = False  # a pass has gone beyond this epoch's first batch
 
     @property
     def order(self) -> Epoch:
-        """The epoch that was last set. `start` applies only to the epoch that it was given with."""
-        order = _at_epoch(self._given, self.epoch)
+        return self.order_of(self.epoch)
+
+    def order_of(self, epoch: int) -> Epoch:
+        """`start` applies only to the epoch that it was given with."""
+        order = _at_epoch(self._given, epoch)
         if self._awaits_group and in_process_group():
             rank, world_size = rank_and_world_size(None, None)
             return replace(order, rank=rank, world_size=world_size)
@@ -54,7 +58,7 @@ class RankSampler(DistributedSampler[int]):
         return self.order.world_size
 
     def set_epoch(self, epoch: int) -> None:
-        self.epoch = _at_epoch(self._given, epoch).epoch
+        self.epoch, self.is_used = _at_epoch(self._given, epoch).epoch, False
 
     def __len__(self) -> int:
         return self.order.samples

@@ -8,10 +8,10 @@ import numpy as np
 
 from gridshard.config.root import Config
 from gridshard.config.values import parse_offset
-from gridshard.errors import warn
+from gridshard.grids.areas import area_weights
 from gridshard.layouts import layout_named
 from gridshard.layouts.layout import JobPlanner
-from gridshard.layouts.manifest import DatasetOutline, InputFile, Provenance, Snapshot
+from gridshard.layouts.manifest import FORMAT_VERSION, DatasetOutline, InputFile, Provenance, Snapshot
 from gridshard.layouts.outline import check_dataset, source_entry
 from gridshard.pipeline.costs import patches_cost, sample_cost, shard_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
@@ -27,11 +27,11 @@ from gridshard.pipeline.specs import (
     SampleSpec,
     ShardSpec,
 )
-from gridshard.sampling.doubts import doubts
 from gridshard.sampling.patches import Placement
 from gridshard.sampling.plan import Block, make_blocks
-from gridshard.sampling.rounding import lost_in_rounding
+from gridshard.sampling.rounding import check_rounding
 from gridshard.sampling.scalings import WantedScalings, wanted_scalings
+from gridshard.sources.running_totals import refuse_unmarked_totals
 from gridshard.stats.fit import FitRequest
 from gridshard.stats.rules import ScalingResolver
 from gridshard.units import size_text
@@ -43,7 +43,7 @@ class DatasetJobs(JobPlanner):
     def __init__(self, name: str, config: Config, planned: PlannedSources, graph: JobGraph) -> None:
         sources, self._prepared = planned.jobs, planned.prepared
         self._name, self._source_jobs, self._graph, self._seed = name, sources, graph, config.seed
-        self._dataset = check_dataset(name, config, {each: jobs.source for each, jobs in sources.items()})
+        self._dataset = check_dataset(name, config, planned.conformed)
         self._layout = layout_named(self._dataset.config.format)
         self._preparation = planned.preparation()
         self._stores: dict[str, PlannedStore] = {}
@@ -51,7 +51,7 @@ class DatasetJobs(JobPlanner):
         self._shards: dict[str, list[JobId]] = defaultdict(list)
         self._left_to_shards: dict[str, RecordSpec] = {}  # for the splits whose spools hold patches
         self.riders: dict[JobId, list[tuple[str, JobId]]] = defaultdict(list)
-        dataset, resolver = self._dataset, ScalingResolver()
+        dataset, resolver = self._dataset, ScalingResolver(planned.given)
         wanted = wanted_scalings(dataset.config, dataset.schema, dataset.sources, resolver)
         scalings = (each for channels in wanted.values() for each in channels.values())
         # The sources whose statistics it needs.
@@ -60,12 +60,19 @@ class DatasetJobs(JobPlanner):
         )
         self._check_job_count()
         self._normalize = self._add_normalize(wanted)
-        self._warnings = doubts(
-            dataset.schema.recipe, dataset.sources, resolver.given_features, planned.preview
-        )
+        for source in self.fitted_sources:
+            planned.check_files_for_markers(source)
+        for field in dataset.schema.recipe.fields:
+            if (
+                field.reduce == "sum"
+                and field.offsets > 1
+                and not field.difference
+                and (series := planned.preview(field.source))
+            ):
+                refuse_unmarked_totals(series, series.channels_named(field.channels))
         if dataset.config.precision == 16:
             anchors = next(iter(dataset.anchors.values()))
-            self._warnings += lost_in_rounding(
+            check_rounding(
                 dataset.config.format,
                 dataset.schema.recipe,
                 anchors,
@@ -73,8 +80,6 @@ class DatasetJobs(JobPlanner):
                 wanted,
                 planned.preview,
             )
-        for text in self._warnings:
-            warn(text)
         self._bytes = self._layout.plan(self._dataset, self)
 
     def add_store(self, source: str, steps: np.ndarray) -> int:
@@ -155,7 +160,7 @@ class DatasetJobs(JobPlanner):
             for name, source in self._source_jobs.items()
         }
         outline = DatasetOutline(
-            format_version=self._layout.format_version(dataset),
+            format_version=FORMAT_VERSION,
             name=self._name,
             kind=dataset.config.kind,
             format=dataset.config.format,
@@ -170,7 +175,6 @@ class DatasetJobs(JobPlanner):
                 snapshot=snapshot,
                 fitted_sources=self.fitted_sources,
             ),
-            warnings=self._warnings,
         )
         run_times = {split: dataset.anchor_source.run_times(split) for split in dataset.splits}
         grids = {name: source.series.grid for name, source in sources.items()}
@@ -184,7 +188,7 @@ class DatasetJobs(JobPlanner):
 
     def announcement(self) -> str:
         recipe = self._dataset.schema.recipe
-        may_drop = recipe.selects_by_value or any(each.missing == "skip" for each in recipe.fields)
+        may_drop = recipe.selects_by_value or any(each.channels_where("skip") for each in recipe.fields)
         counts = ", ".join(f"{name} {split.planned:,}" for name, split in self._dataset.splits.items())
         size = f"{size_text(self._bytes)} {self._layout.size_note}"
         return f"Planned {self._name}: {'at most ' if may_drop else ''}{counts} samples, {size}."
@@ -203,7 +207,7 @@ class DatasetJobs(JobPlanner):
                 source: [each.name for each in dataset.sources[source].series.channels] for source in fitted
             },
             has_area={
-                source: dataset.sources[source].series.grid.area_weights() is not None for source in fitted
+                source: area_weights(dataset.sources[source].series.grid) is not None for source in fitted
             },
             differences=self._add_differences(wanted),
         )

@@ -7,11 +7,11 @@ from dataclasses import replace
 from gridshard import limits
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid
 from gridshard.pipeline.intermediates import pickle_spec, save_result, save_spec
 from gridshard.pipeline.jobs import VERSIONS, Cost, Job, JobId
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.products import STAGES_WITH_PRODUCTS, products_are_there
-from gridshard.sources.grid import Grid
 from gridshard.sources.stamp import FileStamp
 
 

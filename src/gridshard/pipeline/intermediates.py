@@ -13,10 +13,10 @@ from typing import Any
 
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked, read_checked_json, write_checked
+from gridshard.grids.grid import Grid
 from gridshard.ownership import keyed_files
 from gridshard.pipeline.jobs import Cost, Job, JobId
 from gridshard.pipeline.paths import RIDING_STAGES, OutputPaths
-from gridshard.sources.grid import Grid
 
 
 def save_result(path: Path, value: object) -> None:

@@ -10,17 +10,17 @@ from gridshard.ownership import key_of
 
 # Raise a stage's number when it would write anything else for the same input. It and all after it run again.
 VERSIONS = {
-    "catalog": 3,
-    "store": 3,
-    "weights": 2,
-    "climatology": 2,
-    "moments": 3,
-    "merge": 3,
-    "normalize": 4,
-    "sample": 3,
-    "shard": 3,
-    "describe": 3,
-    "manifest": 2,
+    "catalog": 4,
+    "store": 4,
+    "weights": 3,
+    "climatology": 3,
+    "moments": 4,
+    "merge": 4,
+    "normalize": 5,
+    "sample": 4,
+    "shard": 4,
+    "describe": 4,
+    "manifest": 3,
 }
 
 

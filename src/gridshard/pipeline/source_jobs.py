@@ -11,6 +11,7 @@ from gridshard.audit.table import with_steps_before
 from gridshard.config.values import Duration
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
+from gridshard.grids.areas import area_weights
 from gridshard.layouts.manifest import Snapshot, StoreOutline
 from gridshard.pipeline.costs import moments_cost, store_cost
 from gridshard.pipeline.graph import JobGraph, check_job_count
@@ -74,7 +75,11 @@ class SourceJobs:
     def add_difference_moments(self, difference: int | Duration, channels: Sequence[str]) -> list[JobId]:
         """Jobs that sketch these channels' changes in train. No job if `add_moments` measures those."""
         pairs = pairs_in_train(self.source, difference)
-        if np.array_equal(pairs, pairs_in_train(self.source, 1)):
+        # That pass subtracts plain numbers, which is the long way round for some directions.
+        kinds = {each.quantity.kind for each in self.source.series.channels if each.name in channels}
+        if np.array_equal(pairs, pairs_in_train(self.source, 1)) and (
+            "direction" not in kinds or not pairs.size
+        ):
             return []
         if not pairs.size:
             raise GridshardError(
@@ -135,7 +140,7 @@ class SourceJobs:
         audited = [
             each.add_traces(moments if each is self else [], bool(in_full)) for each in in_full or [self]
         ]
-        has_area = series.grid.area_weights() is not None
+        has_area = area_weights(series.grid) is not None
         spec = MergeSpec(self._name, series.channels, has_area, summary, moments, audited)
         traced = (job for each in audited for job, _ in each.traced)
         return self._graph.add("merge", spec, [*moments, *traced], self._name)

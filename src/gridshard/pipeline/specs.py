@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 if TYPE_CHECKING:  # every job imports this module, and most need few of these
+    from gridshard.grids.grid import Grid
     from gridshard.layouts.describe_preparation import PreparationOutline
     from gridshard.layouts.manifest import DatasetOutline, SplitOutline, StoreOutline
     from gridshard.pipeline.jobs import JobId
@@ -16,7 +17,6 @@ if TYPE_CHECKING:  # every job imports this module, and most need few of these
     from gridshard.sampling.scalings import WantedScalings
     from gridshard.sampling.splits import SplitSource
     from gridshard.sources.files.series import FileSlice
-    from gridshard.sources.grid import Grid
     from gridshard.sources.series import Channel, Series
     from gridshard.stats.normalization import Normalization
     from gridshard.stats.sketch import SketchOptions

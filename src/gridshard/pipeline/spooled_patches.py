@@ -8,7 +8,7 @@ from gridshard.errors import GridshardError
 from gridshard.files import replacing
 from gridshard.pipeline.riders import left_by_riders
 from gridshard.sampling.cuts import list_cuts
-from gridshard.sampling.patch_writer import PatchWriter
+from gridshard.sampling.patch_writer import MISSING_BITS, PatchWriter
 from gridshard.sampling.plan import Block
 from gridshard.sampling.sampler import Sampler
 
@@ -25,7 +25,7 @@ def spool_patches(
     """
     cuts = list_cuts(block, plan).ravel()
     entries, spools = np.zeros(len(cuts), PATCH_ENTRY), [own_spool]
-    is_there, has_missing = np.zeros((2, len(cuts)), bool)
+    is_there, has_missing = np.zeros(len(cuts), bool), np.zeros(len(cuts), np.uint8)
 
     def note(spool: int, patches: np.ndarray) -> None:
         own = patches["cut"]
@@ -47,11 +47,8 @@ def spool_patches(
 
 def kept_despite_missing(block: Block, plan: np.ndarray, has_missing: np.ndarray) -> np.ndarray:
     """Apply each field's `missing` to the (line, cut) flags, and return which lines stay."""
-    policies = np.array([field.missing for field in block.recipe.fields])[
-        list_cuts(block, plan[:1])[0]["field"]
-    ]
-    kept: np.ndarray = has_missing[:, policies == "skip"].sum(1) == 0
-    if (refused := kept & has_missing[:, policies == "error"].any(1)).any():
+    kept: np.ndarray = ~(has_missing & MISSING_BITS["skip"]).any(1)
+    if (refused := kept & (has_missing & MISSING_BITS["error"]).any(1)).any():
         list(Sampler(block, plan[refused][:1], None).run(1))  # it raises the error that names the file
         raise GridshardError("the input has changed since its patches were cut. Run again with --forceall.")
     return kept

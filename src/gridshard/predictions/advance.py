@@ -10,9 +10,10 @@ from gridshard.config.values import parse_offset
 from gridshard.errors import GridshardError, listing
 from gridshard.predictions.metadata import Leads, Metadata
 from gridshard.predictions.tensors import concatenate, like, math_of
+from gridshard.quantities.units import same_units
 from gridshard.sampling.offsets import seconds_of
 from gridshard.stats.normalization import Scaling, shift_and_scale
-from gridshard.units import duration_text, same_units
+from gridshard.units import duration_text
 
 
 def step_text(step: int, leads: Leads) -> str:
@@ -32,6 +33,14 @@ class Advance:
         ours, theirs = (
             [metadata.normalization[name][each] for each in old.channels] for name in (state, target)
         )
+        # A full circle for each direction that a change is added to, and 0 for the other channels.
+        special = metadata.array(state)[1].special if self.is_change else {}
+        self.turns = np.array(
+            [
+                special[n].turn if n in special and special[n].kind == "direction" else 0
+                for n in range(len(ours))
+            ]
+        )[:, None, None]
         # Neighbouring channels with the same methods are computed together.
         self._groups: list[tuple[slice, slice, _Scale, _Scale]] = []
         kinds = [(place - n, ours[n].method, theirs[n].method) for n, place in enumerate(self.places)]
@@ -68,6 +77,10 @@ class Advance:
             linear = new.to_linear(prediction[:, :, theirs]) * like(slope, state) + like(intercept, state)
             if self.is_change:
                 linear = linear + old.to_linear(state[:, -1:, ours])
+            if (turns := self.turns[ours]).any():  # 350 degrees plus 20 is 10, as in the model's training
+                per_turn = np.divide(1, turns, out=np.zeros(turns.shape), where=turns > 0)
+                circles = linear * like(old.scale * per_turn, state) + like(old.shift * per_turn, state)
+                linear = linear - math_of(linear).floor(circles) * like(turns / old.scale, state)
             parts.append(old.from_linear(linear))
         latest = concatenate(parts, 2)
         return concatenate([state[:, 1:], latest if mask is None else latest * like(mask, state)], 1)

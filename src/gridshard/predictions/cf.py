@@ -10,13 +10,13 @@ import xarray
 
 import gridshard
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid
 from gridshard.predictions.frames import Frames
 from gridshard.predictions.metadata import Leads, Metadata
+from gridshard.quantities.units import is_rate, same_dimension, same_units
 from gridshard.sampling.recipe import Field
 from gridshard.sources.calendars import EPOCH, as_dates
-from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel
-from gridshard.units import is_rate, same_dimension, same_units
 
 _Coordinates = dict[str, xarray.Variable]
 _DEGREES = {"latitude": "degrees_north", "longitude": "degrees_east"}
@@ -69,11 +69,15 @@ def described_channels(field: Field, channels: Sequence[Channel | None]) -> list
         name = channel.long_name or channel.variable
         if field.difference:
             span = f"{field.difference} steps" if field.difference.isdigit() else field.difference
-            channel = replace(channel, standard_name="", long_name=(name := f"change of {name} over {span}"))
+            channel = replace(
+                channel,
+                quantity=channel.quantity.as_difference(),
+                long_name=(name := f"change of {name} over {span}"),
+            )
         if field.reduce and field.offsets > 1:
             channel = replace(channel, long_name=f"{field.reduce} of {name} at {field.offsets} offsets")
             if field.reduce == "sum" and is_rate(channel.units):
-                channel = replace(channel, units="", standard_name="")
+                channel = channel.having(units="", standard_name="")
         return channel
 
     return [each and described(each) for each in channels]
@@ -126,7 +130,7 @@ def _by_variable(channels: Sequence[Channel | None]) -> dict[str, dict[int, Chan
     """Each variable's channels by their position. One whose channels differ in units is split up."""
     kinds: dict[str, set[tuple[str, str]]] = {}
     for each in filter(None, channels):
-        kinds.setdefault(each.variable, set()).add((each.units, each.standard_name))
+        kinds.setdefault(each.variable, set()).add((each.units, each.quantity.standard_name))
     found: dict[str, dict[int, Channel]] = {}
     for n, channel in enumerate(channels):
         if channel and len(kinds[channel.variable]) > 1:
@@ -137,7 +141,7 @@ def _by_variable(channels: Sequence[Channel | None]) -> dict[str, dict[int, Chan
 
 
 def _attributes(channel: Channel) -> dict[str, str]:
-    stated = {"units": channel.units, "standard_name": channel.standard_name}
+    stated = {"units": channel.units, "standard_name": channel.quantity.standard_name}
     return {key: each for key, each in stated.items() if each} | {
         "long_name": channel.long_name or channel.variable
     }

@@ -14,13 +14,13 @@ from gridshard.config.load import validate
 from gridshard.config.root import Config
 from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, unknown
+from gridshard.grids.grid import Grid
 from gridshard.layouts.preparation import Preparation, SeriesEntry
 from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
 from gridshard.remote.path import Location
 from gridshard.sampling.features import sum_divisors
 from gridshard.sampling.offsets import offsets_of, seconds_of
 from gridshard.sampling.recipe import Feature, Field, Recipe
-from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel
 from gridshard.stats.normalization import Normalizer, from_json
 
@@ -123,7 +123,7 @@ class Metadata:
         grid = self.source_grid(self.array(name)[1].source)
         if self.recipe.kind != "superres" or not name.startswith("data_LR"):
             return grid, 1
-        from gridshard.transforms.coarsen import coarser_grid
+        from gridshard.grids.blocks import coarser_grid
 
         factor = self.recipe.settings["factor"]
         return coarser_grid(grid, (factor, factor)), factor
@@ -155,9 +155,15 @@ class Metadata:
 
     def denormalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
         field, normalizer = self.values(name)[1], self._normalizer(name)
-        return self._by_channel(
-            name, array, forms, lambda each: normalizer.inverse(each) * self._divisors(field)
-        )
+        classes = {field.channels[n] for n, each in field.special.items() if each.kind == "class"}
+        is_class = np.isin(self.features[name].channels, list(classes))
+
+        def inverse(values: np.ndarray) -> np.ndarray:
+            physical = normalizer.inverse(values) * self._divisors(field)
+            physical[..., is_class, :, :] = np.rint(physical[..., is_class, :, :])
+            return physical
+
+        return self._by_channel(name, array, forms, inverse)
 
     def _normalizer(self, name: str) -> Normalizer:
         return Normalizer([self.normalization[name][channel] for channel in self.features[name].channels])

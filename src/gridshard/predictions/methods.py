@@ -9,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridshard.errors import GridshardError, whole_number
+from gridshard.grids.areas import area_weights
 from gridshard.predictions.advance import Advance
 from gridshard.predictions.frames import Canvas
 from gridshard.predictions.metadata import Metadata
@@ -69,7 +70,7 @@ class FeatureMethods:
     def area_weights(self, feature: str) -> np.ndarray:
         """Each cell's area as float32 (y, x), over the feature's whole grid and with a mean of 1."""
         grid = self._metadata.grid(feature)[0]
-        if (weights := grid.area_weights()) is None:
+        if (weights := area_weights(grid)) is None:
             raise grid.why_no_areas(f"`area_weights` of '{feature}'")
         weights = np.broadcast_to(weights, grid.shape)
         return (weights / weights.mean()).astype(np.float32)

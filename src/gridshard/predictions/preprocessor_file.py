@@ -13,11 +13,12 @@ import gridshard
 from gridshard.errors import GridshardError
 from gridshard.files import json_bytes, replacing
 from gridshard.layouts.manifest import NewerFormat
+from gridshard.layouts.migration import with_quantities
 from gridshard.layouts.preparation import FILE_NAMES, STATISTICS
 from gridshard.predictions.metadata import Description, Metadata
 from gridshard.records.entries import FileEntry, damaged, file_entries, load_bytes, measure_file
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _DESCRIPTION = "preprocessor.json"
 _CHECKSUM_BYTES = 8  # hexadecimal digits
 
@@ -59,6 +60,10 @@ def read_preprocessor(path: Path, folder: Path) -> Metadata:
                 raise NewerFormat(
                     f"{path} has format {content['format_version']}, and this gridshard reads up to "
                     f"{FORMAT_VERSION}. Upgrade gridshard."
+                )
+            if content["format_version"] == 1:
+                content["preparation"], content["config"] = with_quantities(
+                    content["preparation"], content["config"]
                 )
             description = Description.model_validate(content)
             for each in _listed(description):

@@ -40,7 +40,7 @@ def integers_of(batch: Mapping[str, Any], name: str) -> np.ndarray:
 
 
 def math_of(tensor: Any) -> Any:
-    """The module whose `sign`, `abs`, `log1p` and `expm1` keep a tensor's gradient."""
+    """The module whose `sign`, `abs`, `floor`, `log1p` and `expm1` keep a tensor's gradient."""
     if _is_torch(tensor):
         return sys.modules["torch"]
     return sys.modules["tensorflow"].math if _is_tensorflow(tensor) else np

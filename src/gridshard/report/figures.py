@@ -9,6 +9,7 @@ import jinja2
 import numpy as np
 
 from gridshard.audit.maps import Ground, Scale
+from gridshard.grids.grid import Grid
 from gridshard.layouts.manifest import Manifest
 from gridshard.loading.dataset import Dataset
 from gridshard.records.entries import load_array
@@ -17,7 +18,6 @@ from gridshard.report.plots import Picture, draw_maps, two_to_a_row
 from gridshard.report.preview import Preview, previews
 from gridshard.sampling.coverage import counted_cells
 from gridshard.sources.calendars import time_text
-from gridshard.sources.grid import Grid
 
 _BINS = 48
 _MOST_MAPS = 4

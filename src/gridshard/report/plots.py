@@ -20,9 +20,9 @@ from PIL import Image
 
 from gridshard.audit.maps import MISSING, OUTSIDE, Map
 from gridshard.audit.overview import Curve, Overview, Span
+from gridshard.grids.grid import wrap_degrees
 from gridshard.report.coastlines import coastlines
 from gridshard.sources.calendars import round_times
-from gridshard.sources.grid import wrap_degrees
 
 WIDTH = 900  # of a figure, in pixels
 SPLIT_COLOURS = ("#265c8e", "#2a9c96", "#c98a2b", "#8e5fa8")

@@ -31,6 +31,8 @@ def dataset_lines(folder: Path, manifest: Manifest) -> list[str]:
         line = f"  {name}: {split.samples:,} {counted(manifest)} from {' to '.join(split.period)}"
         if split.shards:
             line += f", in {len(split.shards)} shard{'s' * (len(split.shards) != 1)}"
+        if split.lost_to_gaps:
+            line += f"; gaps cost {split.lost_to_gaps:,} of its {split.steps:,} steps"
         lines.append(line + "".join(f"; {count:,} dropped ({why})" for why, count in split.dropped.items()))
     lines += [f"  {line}" for line in chain_lines(manifest.sources)]
     return lines + [f"  Warning: {text}" for text in manifest.warnings]

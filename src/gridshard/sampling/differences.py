@@ -6,6 +6,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridshard.config.values import Duration
+from gridshard.quantities.averages import subtract
+from gridshard.quantities.quantity import Quantity
 from gridshard.sampling.join import ABSENT, steps_at
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Series
@@ -32,8 +34,10 @@ def pairs_in_train(source: SplitSource, difference: int | Duration) -> np.ndarra
 
 @dataclass(frozen=True)
 class _Minus(Operation):
+    quantity: Quantity
+
     def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
-        return inputs[0] - inputs[1]
+        return subtract(self.quantity, inputs[0], inputs[1])
 
 
 def differences(series: Series, earlier: np.ndarray, later: np.ndarray) -> Series:
@@ -45,7 +49,10 @@ def differences(series: Series, earlier: np.ndarray, later: np.ndarray) -> Serie
     each_step = np.arange(len(later))
     return Computed.over(
         after,
-        [(each, Formula(_Minus(), (each.name, f"before {n}"))) for n, each in enumerate(series.channels)],
+        [
+            (each, Formula(_Minus(each.quantity.for_averaging), (each.name, f"before {n}")))
+            for n, each in enumerate(series.channels)
+        ],
         [Parent.at(after, each_step), Parent.at(Computed.over(before, renamed), each_step)],
         follows=np.zeros(len(later), bool),
         present=present[:, : np.flatnonzero(present.any(0))[-1] + 1],

@@ -6,12 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid
 from gridshard.records.example import encode_examples
 from gridshard.records.float16 import LARGEST, to_float16
 from gridshard.records.framing import FramedRecord, frame_record
 from gridshard.sampling.features import Cells, FeatureBuilder
 from gridshard.sampling.recipe import Feature, Recipe
-from gridshard.sources.grid import Grid
 from gridshard.stats.normalization import Normalization
 
 _BATCH_BYTES = 1_000_000  # a larger batch leaves the CPU cache; a smaller has threads waiting for the GIL

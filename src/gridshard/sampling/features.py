@@ -1,11 +1,14 @@
 """Turning samples' cells, in physical units, into features. Jobs and the memmap loader share this."""
 
 from collections.abc import Mapping
+from functools import partial
 from typing import Any
 
 import numpy as np
 
+from gridshard.grids.blocks import average_pool
 from gridshard.native.patches import UncutPatches
+from gridshard.quantities.averages import averaged, subtract
 from gridshard.records.example import Batch
 from gridshard.sampling.kinds import kind_named
 from gridshard.sampling.recipe import SHARED, WEIGHT, Feature, FeatureValues, Field, Recipe
@@ -17,9 +20,20 @@ Cells = Mapping[str, np.ndarray]  # by field: (sample, slot, channel, y, x)
 
 def combine_slots(field: Field, values: np.ndarray) -> np.ndarray:
     """Apply a field's `difference`, and then its `reduce`."""
-    if field.difference:
-        with np.errstate(invalid="ignore", over="ignore"):
-            values = np.subtract(*np.split(values, 2, axis=1))
+    if not field.difference:
+        result = _reduced(field, values)
+        for n, quantity in field.special.items() if field.reduce == "mean" else ():
+            result[:, :, n] = averaged(quantity, lambda part: part.mean(1, keepdims=True), values[:, :, n])
+        return result
+    later, earlier = np.split(values, 2, axis=1)
+    with np.errstate(invalid="ignore", over="ignore"):
+        changes = later - earlier
+        for n, quantity in field.special.items():
+            changes[:, :, n] = subtract(quantity, later[:, :, n], earlier[:, :, n])
+    return _reduced(field, changes)
+
+
+def _reduced(field: Field, values: np.ndarray) -> np.ndarray:
     if field.reduce is None:
         return values
     with np.errstate(invalid="ignore", over="ignore"):
@@ -58,7 +72,7 @@ class FeatureBuilder:
         coordinates: Coordinates,
     ) -> None:
         self._recipe, self._features, self._coordinates = recipe, features, coordinates
-        self._kind = kind_named(recipe.kind)
+        self._kind, self._normalization = kind_named(recipe.kind), normalization
         self._normalizers = {
             each.name: Normalizer(list(normalization[each.name].values())) for each in recipe.fields
         }
@@ -82,10 +96,26 @@ class FeatureBuilder:
             room = self._room(name, values.shape, np.float32, out and out.get(name))
             arrays[name] = self._normalizers[name].forward(values, room, masks.get(name))
         features = self._kind.assemble(self._recipe, plan, arrays)
+        for name, feature in self._features.items():
+            if feature.pooled > 1 and feature.dtype == "float32":
+                self._pool_special_channels(feature, raw[str(feature.field)], np.asarray(features[name]))
         if masks:
             arranged = self._kind.assemble(self._recipe, plan, arrays | masks)
             features |= {name: arranged[name.removesuffix("_mask")] for name in self._masked}
         return as_batch(features, plan, self._features)
+
+    def _pool_special_channels(
+        self, feature: Feature, cells: np.ndarray | UncutPatches, out: np.ndarray
+    ) -> None:
+        """A kind averages normalized numbers, which is no way to average directions and classes."""
+        field = self._recipe.field_named(str(feature.field))
+        scalings = list(self._normalization[field.name].values())
+        for n, quantity in field.special.items():
+            pooled = averaged(
+                quantity, partial(average_pool, factor=feature.pooled), np.asarray(cells)[:, 0, n]
+            )
+            normalized = Normalizer([scalings[n]]).forward(pooled[:, None].astype(np.float32))
+            out[..., n] = np.nan_to_num(normalized[:, 0]) if field.missing == "fill" else normalized[:, 0]
 
     def _room(self, field: str, shape: tuple[int, ...], dtype: type, offered: Any) -> np.ndarray:
         """An array of (sample, slot, channel, y, x) that lies in memory as the field's feature will."""

@@ -6,10 +6,9 @@ from collections.abc import Sequence
 import numpy as np
 
 from gridshard.errors import GridshardError, listing
+from gridshard.grids.matching import match_cells, only_one_is_placed
 from gridshard.sampling.splits import SplitSource, check_agreement
-from gridshard.sources.align import match_cells, only_one_is_placed
 from gridshard.sources.calendars import same_dates
-from gridshard.sources.orientation import Orientation, disagreement
 
 ABSENT = -1
 
@@ -71,15 +70,8 @@ def check_same_grid(first: SplitSource, other: SplitSource, purpose: str) -> Non
             return  # a bare array of unknown extent has only its shape to compare
         rows, cols = match_cells(ours, theirs)
         if (np.diff(rows) != 1).any() or (np.diff(cols) != 1).any():
-            raise ValueError(f"its cells are in another order ({theirs}, not {ours})")
+            raise ValueError("its cells are in another order, as its `given` constants' were")
     except ValueError as error:
-        if ours.shape == theirs.shape and (
-            text := disagreement(theirs, Orientation.of(ours), like=first.name)
-        ):
-            raise GridshardError(
-                f"{purpose} needs one grid, but '{other.name}' has its cells in another order "
-                f"than '{first.name}': {text}"
-            ) from None
         raise GridshardError(
             f"{purpose} needs one grid, but that of '{other.name}' is not that of '{first.name}': {error}. "
             f"Give it `regrid: {{to: {first.name}}}`, or bring them into line with `crop`, "

@@ -7,11 +7,10 @@ import numpy as np
 
 from gridshard.config.datasets import Patched
 from gridshard.errors import GridshardError
+from gridshard.grids.blocks import coarser_grid
+from gridshard.grids.matching import match_cells, only_one_is_placed
 from gridshard.sampling.join import check_same_grid
 from gridshard.sampling.splits import SplitSource
-from gridshard.sources.align import match_cells, only_one_is_placed
-from gridshard.sources.orientation import Orientation, disagreement
-from gridshard.transforms.coarsen import coarser_grid
 
 Pair = tuple[int, int]  # for rows, and for columns
 
@@ -55,8 +54,7 @@ def _coarsening(finest: SplitSource, source: SplitSource) -> Pair:
             return factors  # only the shapes can be compared
         if any((np.diff(each) != 1).any() for each in match_cells(coarser_grid(fine, factors), grid)):
             advice = f"Give it the transform `orient: {{like: {finest.name}}}`."
-            turned = disagreement(grid, Orientation.of(fine), like=finest.name) or ""
-            raise ValueError(turned.partition(". ")[0] or "its cells are in another order")
+            raise ValueError("its cells are in another order")
     except ValueError as error:
         raise GridshardError(
             f"`patch` needs one grid or nested ones, but each cell of '{source.name}' is not a block of "

@@ -17,11 +17,13 @@ from gridshard.sources.series import Series
 from gridshard.sources.slabs import read_slabs, slab_at
 
 # A patch in a spool. `cut` is its position among all the block's cuts, and `check` its CRC-32.
-SPOOLED_PATCH = np.dtype([("cut", "<i8"), ("offset", "<u8"), ("check", "<u4"), ("has_missing", "?")])
+SPOOLED_PATCH = np.dtype([("cut", "<i8"), ("offset", "<u8"), ("check", "<u4"), ("has_missing", "u1")])
+# The bits of `has_missing`: a value is missing in a channel that has this `missing`.
+MISSING_BITS = {"skip": 1, "error": 2}
 
 # Some channels of a patch: its row in the writer's table, their first byte and their size, their CRC-32, and
-# whether one of their values is missing.
-WrittenPart = tuple[int, int, int, int, bool]
+# their MISSING_BITS.
+WrittenPart = tuple[int, int, int, int, int]
 
 
 class PatchWriter:
@@ -32,6 +34,15 @@ class PatchWriter:
     ) -> None:
         """`chosen` are positions in the flat `cuts`, all of one source. `path` must exist."""
         self._path, self._fields = path, block.recipe.fields
+        self._bits = [
+            np.array(
+                [
+                    MISSING_BITS.get(field.stricter.get(n, field.missing), 0)
+                    for n in range(len(field.channels))
+                ]
+            )
+            for field in self._fields
+        ]
         self._cuts = chosen = chosen[np.lexsort([cuts[key][chosen] for key in ("member", "step")])]
         own = cuts[chosen]
         self._times = list(block.series.values())[own["source"][0]].times[own["step"]]
@@ -66,7 +77,7 @@ class PatchWriter:
                     part = np.require(cut_patch(frame, row, col, size)[channels], np.float32, ["C", "A"])
                     content, within = part.data.cast("B"), 4 * place * size[0] * size[1]
                     write_at(file.fileno(), content, offset + within)
-                    has_missing = not is_whole and int(extents_of(part).counts.sum()) < part.size
+                    has_missing = 0 if is_whole else _missing_bits(part, self._bits[field][place:])
                     written.append((n, within, len(content), isal_zlib.crc32(content), has_missing))
         return written
 
@@ -85,11 +96,20 @@ class PatchWriter:
         for n, within, size, check, has_missing in sorted(parts):
             if within == filled[n]:
                 checks[n] = isal_zlib.crc32_combine(checks[n], check, size) if within else check
-                filled[n], missing[n] = within + size, missing[n] or has_missing
+                filled[n], missing[n] = within + size, missing[n] | has_missing
         patches = np.empty(len(self._cuts), SPOOLED_PATCH)
         patches["cut"], patches["offset"] = self._cuts, self._table[:, 4]
         patches["check"], patches["has_missing"] = checks, missing
         return patches[self._sizes == filled]
+
+
+def _missing_bits(part: np.ndarray, bits: np.ndarray) -> int:
+    counts = extents_of(part).counts
+    return (
+        0
+        if counts.sum() == part.size
+        else int(np.bitwise_or.reduce(bits[np.flatnonzero(counts < part[0].size)]))
+    )
 
 
 def _stretches(wanted: tuple[str, ...], series: Series) -> list[tuple[int, slice | np.ndarray]]:

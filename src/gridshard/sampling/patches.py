@@ -7,10 +7,10 @@ import numpy as np
 
 from gridshard.config.datasets import Common, Patched
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid
 from gridshard.sampling.draws import random_below
 from gridshard.sampling.nesting import common_edges
 from gridshard.sampling.recipe import Recipe
-from gridshard.sources.grid import Grid
 
 
 @dataclass(frozen=True)
@@ -59,6 +59,7 @@ def find_corners(grid: Grid, placement: Placement) -> Corners:
     if placement.patch is None:
         return Corners(np.zeros(1, np.int64), np.zeros(1, np.int64))
     grid.check_has_rows("`patch`")
+    grid.check_unbroken("`patch`")
     (ny, nx), (height, width) = grid.shape, placement.patch
     if height > ny or width > nx:
         raise GridshardError(

@@ -8,6 +8,7 @@ from typing import Any, Self
 import numpy as np
 
 from gridshard.config.normalize import Normalize
+from gridshard.quantities.quantity import Quantity
 
 FeatureValues = dict[str, np.ndarray | int]  # by feature: a value for each sample, or one for them all
 
@@ -20,7 +21,7 @@ class Field:
     source: str
     channels: tuple[str, ...]
     size: tuple[int, int]
-    missing: str
+    missing: str = "error"  # the most lenient of its channels'
     slots: int = 1
     reduce: str | None = None
     lagged: bool = False  # its step is moved on by the sample's lag
@@ -31,6 +32,12 @@ class Field:
     # The config's `difference`, as text. The second half of the slots is then subtracted from the first.
     difference: str | None = None
     coarsening: tuple[int, int] = (1, 1)  # among nested grids: the finest one's cells in each of its own
+    # `dataset_schema` fills these in, by the channels' positions.
+    stricter: Mapping[int, str] = field(default_factory=dict)  # the `missing` of those that have another
+    special: Mapping[int, Quantity] = field(default_factory=dict)  # directions and classes
+
+    def channels_where(self, missing: str) -> list[int]:
+        return [n for n in range(len(self.channels)) if self.stricter.get(n, self.missing) == missing]
 
     @property
     def offsets(self) -> int:
@@ -53,6 +60,7 @@ class Feature:
     field: str | None = None
     channels: tuple[str, ...] = ()  # the names along the axes that hold channels, in C order
     stored_dtype: str | None = None  # that of its bytes in a record, if it is not `dtype`
+    pooled: int = 1  # each cell is the mean of so many rows and columns of its field's
 
     def nbytes(self, members: int = 1) -> int:
         return np.dtype(self.dtype).itemsize * math.prod(members if n is None else n for n in self.shape)

@@ -1,20 +1,21 @@
-"""A warning about channels whose detail `precision: 16` would round away. A few frames are looked at."""
+"""Refusing channels whose detail `precision: 16` would round away. A few frames are looked at."""
 
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import closing
 
 import numpy as np
 
-from gridshard.errors import listing
+from gridshard.errors import GridshardError, listing
 from gridshard.records.float16 import LARGEST
 from gridshard.records.quantize import dequantize, extents_of, quantize
 from gridshard.sampling.recipe import Anchors, Field, Recipe
 from gridshard.sampling.scalings import WantedScalings
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Series
-from gridshard.stats.normalization import Scaling
+from gridshard.stats.normalization import Normalizer, Scaling
 
-_COARSE = {"tfrecord": 0.002, "memmap": 0.01}  # of a channel's spread; a normalized float16 loses 0.0002
+_MOST_LOST = 0.1  # of a channel's spread; a normalized float16 loses 0.0002
+_LARGEST_CLASS = 1000  # float16 tells whole numbers apart up to 2,048, and a z-score may double them
 _ADVICE = {
     "tfrecord": "for want of a normalization. Set a `method` in `normalize`, or `precision: 32`.",
     "memmap": "which is small beside a frame's range. Look for a marker to list in `fill_values`, "
@@ -27,21 +28,26 @@ _MOST_CELLS = 20_000  # that are compared in a frame
 Rounded = tuple[str, np.ndarray, np.ndarray]  # a channel's name, and some values before and after
 
 
-def lost_in_rounding(
+def check_rounding(
     format: str,
     recipe: Recipe,
     anchors: Anchors,
     sources: Mapping[str, SplitSource],
     wanted: WantedScalings,
     preview: Callable[[str], Series | None],
-) -> list[str]:
+) -> None:
     losses: dict[str, list[tuple[float, float]]] = {}
     seen = set()
     for field in recipe.fields:
         names = [*field.channels, *field.coordinates]
+        scalings = dict(zip(names, wanted[field.name].values(), strict=True))
+        classes = {field.channels[n] for n, each in field.special.items() if each.kind == "class"}
         if format == "tfrecord":
-            scalings = zip(names, wanted[field.name].values(), strict=True)
-            names = [name for name, each in scalings if isinstance(each, Scaling) and each.method == "none"]
+            names = [
+                name
+                for name, each in scalings.items()
+                if name in classes or (isinstance(each, Scaling) and each.method == "none")
+            ]
         rounded = list(_coordinates(field, names, sources[field.source].series)) * (format == "tfrecord")
         channels = [
             name
@@ -53,16 +59,33 @@ def lost_in_rounding(
             part = series.with_channels(series.channels_named(channels))
             rounded += _frames(format, field, part, anchors.slot_steps[field.name])
         for name, exact, stored in rounded:
+            if name in classes:
+                _check_classes(name, exact, format)
+                continue
+            if isinstance(scaling := scalings.get(name), Scaling) and scaling.method == "log_positive":
+                # The model sees the logarithm, in which the smallest values count as much as the largest.
+                exact, stored = (
+                    Normalizer([scaling]).forward(each[None, None])[0, 0] for each in (exact, stored)
+                )
             losses.setdefault(name, []).append(_error_and_spread(exact, stored))
     totals = {name: np.sum(each, 0) for name, each in losses.items()}
     shares = {name: min(1, (error / spread) ** 0.5) for name, (error, spread) in totals.items() if spread}
-    coarse = sorted(
-        (name for name in shares if shares[name] > _COARSE[format]), key=lambda name: -shares[name]
-    )
-    if not coarse:
-        return []
-    loss = f"{listing(coarse, 5)} by up to {shares[coarse[0]]:.1%} of the spread"
-    return [f"`precision: 16` rounds {loss}, {_ADVICE[format]}"]
+    if coarse := sorted(
+        (name for name in shares if shares[name] > _MOST_LOST), key=lambda name: -shares[name]
+    ):
+        raise GridshardError(
+            f"`precision: 16` would round {listing(coarse, 5)} by up to {shares[coarse[0]]:.0%} of the "
+            f"spread, {_ADVICE[format]}"
+        )
+
+
+def _check_classes(name: str, values: np.ndarray, format: str) -> None:
+    largest = np.abs(values).max(where=np.isfinite(values), initial=0)
+    if largest > (_LARGEST_CLASS if format == "tfrecord" else 30 * _LARGEST_CLASS):
+        raise GridshardError(
+            f"'{name}' has the class {largest:g}, which 16 bits cannot tell from the next. Set "
+            "`precision: 32`."
+        )
 
 
 def _coordinates(field: Field, names: list[str], series: Series) -> Iterator[Rounded]:

@@ -77,13 +77,14 @@ class Sampler:
         step, member = (
             int(each[0, found.slot]) for each in frames_of(self._block, field, self._plan[[line]])
         )
-        file = series.file_holding(step, member, series.channels_named([name])[0])
+        number = series.channels_named([name])[0]
+        file, variable = series.file_holding(step, member, number), series.channels[number].variable
         when = series.when(step)
         when += f", member {member}" if series.present.shape[1] > 1 else ""
         cause = f"{file}: '{name}' has a missing or infinite value" if file else f"no file holds '{name}'"
         advice = self._advice or (
-            f"In source '{field.source}', set `missing: skip` to drop such samples, "
-            "or `missing: fill` to write 0 there and add a mask."
+            f"In source '{field.source}', set `missing: {{{variable}: skip}}` to drop such samples, "
+            f"or `missing: {{{variable}: fill}}` to write 0 there and add a mask."
         )
         return GridshardError(f"{cause} at {when}, inside a sample. {advice}")
 

@@ -7,6 +7,8 @@ import numpy as np
 
 from gridshard.config.datasets import AnyKind
 from gridshard.errors import GridshardError
+from gridshard.grids.areas import area_weights
+from gridshard.quantities.quantity import Quantity
 from gridshard.sampling.recipe import Field, SampleSchema
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Channel, check_names
@@ -31,14 +33,14 @@ def wanted_scalings(
         source, own = sources[field.source], schema.normalize.get(field.name)
         by_name = {channel.name: channel for channel in source.series.channels}
         channels = [by_name[name] for name in field.channels]
-        channels += [Channel(name, name, _DEGREES[name]) for name in field.coordinates]
+        channels += [Channel(name, name, Quantity(_DEGREES[name])) for name in field.coordinates]
         all_channels += channels
         check_names("normalize", own.variables if own else {}, channels)
         subject = FieldChannels(
             field.name, field.source, channels, source.series.channels, field.difference or ""
         )
         resolved = resolver.resolve(subject, config.default_method, config.normalize, own)
-        weights = functools.cache(source.series.grid.area_weights)  # slow on a curvilinear grid
+        weights = functools.cache(functools.partial(area_weights, source.series.grid))  # it can be slow
         wanted[field.name] = {
             name: _checked_or_fitted(scaling, field, source, weights) for name, scaling in resolved.items()
         }

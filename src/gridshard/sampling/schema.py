@@ -20,13 +20,15 @@ from gridshard.sampling.recipe import (
     SampleSchema,
 )
 from gridshard.sampling.splits import SplitSource
+from gridshard.sources.series import most_lenient
 from gridshard.units import size_text
 
 
-def dataset_schema(
-    config: AnyKind, sources: Sequence[SplitSource], missing: Mapping[str, str]
-) -> SampleSchema:
-    schema = kind_named(config.kind).schema(config, sources, missing)
+def dataset_schema(config: AnyKind, sources: Sequence[SplitSource]) -> SampleSchema:
+    schema = kind_named(config.kind).schema(config, sources)
+    by_name = {each.name: each for each in sources}
+    fields = tuple(_with_channels_known(each, by_name[each.source]) for each in schema.recipe.fields)
+    schema = replace(schema, recipe=replace(schema.recipe, fields=fields))
     filled = {field.name for field in schema.recipe.fields if field.missing == "fill"}
     added = dict.fromkeys(SHARED, INTEGER) | {
         f"{name}_mask": replace(feature, encoding="bytes", dtype="uint8")
@@ -45,6 +47,22 @@ def dataset_schema(
         arrays = [name for name, each in features.items() if each.shape and each.dtype == "float32"]
         features |= {name: replace(features[name], stored_dtype="float16") for name in arrays}
     return replace(schema, recipe=recipe, features=features)
+
+
+def _with_channels_known(field: Field, source: SplitSource) -> Field:
+    by_name = {each.name: each for each in source.series.channels}
+    channels = dict(enumerate(by_name[name] for name in field.channels))
+    missing = most_lenient(channels.values())
+    return replace(
+        field,
+        missing=missing,
+        stricter={n: each.missing for n, each in channels.items() if each.missing != missing},
+        special={
+            n: each.quantity.for_averaging
+            for n, each in channels.items()
+            if not each.quantity.averages_plainly
+        },
+    )
 
 
 def _keep_rule(keep: Keep, recipe: Recipe) -> KeepRule:

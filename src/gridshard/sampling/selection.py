@@ -1,10 +1,13 @@
 """Which of the drawn samples stay: by their missing values, by `keep`, and by `importance`."""
 
+from dataclasses import replace
+
 import numpy as np
 
 from gridshard.sampling.draws import IMPORTANCE, draw, random_share
 from gridshard.sampling.features import Cells, combine_slots
 from gridshard.sampling.recipe import Field, ImportanceRule, KeepRule, Recipe
+from gridshard.sources.indexing import pick
 
 
 class MissingValue(Exception):
@@ -23,22 +26,31 @@ def select_samples(recipe: Recipe, plan: np.ndarray, raw: Cells) -> tuple[np.nda
         # A sample's shuffle key depends only on the seed and the draw, so this choice does too.
         reasons[random_share(draw(0, IMPORTANCE, plan["key"])) >= chances] = "importance"
     for field in recipe.fields:
-        if field.missing == "skip":
-            reasons[~np.isfinite(raw[field.name]).all((1, 2, 3, 4))] = "missing"
+        if skipped := field.channels_where("skip"):
+            reasons[~_is_valid(raw[field.name], skipped).all((1, 2))] = "missing"
     for keep in recipe.keep_rules:
         reasons[~_passes(keep, _tested(recipe, keep, raw))] = "keep"
     for field in recipe.fields:
-        if field.missing == "error" and not (valid := np.isfinite(raw[field.name])).all():
-            valid[reasons != ""] = True
-            if not valid.all():
-                raise MissingValue(field, *map(int, np.unravel_index(valid.argmin(), valid.shape)[:3]))
+        if refused := field.channels_where("error"):
+            for sample, slot, n in np.argwhere(
+                ~_is_valid(raw[field.name], refused) & (reasons == "")[:, None, None]
+            )[:1].tolist():
+                raise MissingValue(field, sample, slot, refused[n])
     return reasons, chances
+
+
+def _is_valid(values: np.ndarray, channels: list[int]) -> np.ndarray:
+    """(sample, slot, channel): whether each of these channels has all its values."""
+    return np.isfinite(pick(values, 2, np.array(channels))).all((3, 4))
 
 
 def _tested(recipe: Recipe, rule: KeepRule | ImportanceRule, raw: Cells) -> np.ndarray:
     """The (sample, cell) physical values that a rule looks at."""
-    values = raw[rule.field] if rule.channel is None else raw[rule.field][:, :, rule.channel, None]
-    return combine_slots(recipe.field_named(rule.field), values).reshape(len(values), -1)
+    field, values = recipe.field_named(rule.field), raw[rule.field]
+    if rule.channel is not None:
+        special = {0: field.special[rule.channel]} if rule.channel in field.special else {}
+        field, values = replace(field, special=special), values[:, :, rule.channel, None]
+    return combine_slots(field, values).reshape(len(values), -1)
 
 
 def _passes(rule: KeepRule, values: np.ndarray) -> np.ndarray:

@@ -1,21 +1,32 @@
 """Making each source of a config: from its files or other sources, and through its transforms."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 from gridshard.config.source import Source
 from gridshard.config.splits import Split
 from gridshard.errors import about, collected_warnings
+from gridshard.grids.crop import choose_cells
+from gridshard.grids.grid import Grid
+from gridshard.quantities.quantity import Quantity
 from gridshard.sampling.splits import AppliedTransform, SplitSource, split_source
-from gridshard.sources.align import choose_cells
 from gridshard.sources.exclusion import remaining_steps, with_steps
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.grid import Grid
-from gridshard.sources.series import Series
+from gridshard.sources.series import Series, check_names
+from gridshard.sources.stated_quantities import as_stated
 from gridshard.transforms import Context, Labelled, apply_transform
 from gridshard.transforms.cells import with_cells
 from gridshard.transforms.fitted import FitOnDemand, Fitter, Learned
 from gridshard.transforms.join import join
+
+
+@dataclass(frozen=True)
+class Training:
+    """What a preprocessor keeps of how training's sources were made."""
+
+    learned: Mapping[str, Mapping[int, Learned]]  # by source, as `SourceBuilder.learned` gave it
+    took_plain_numbers: bool  # it knew no quantities, and the model expects the numbers that came of that
 
 
 class SourceBuilder:
@@ -29,20 +40,23 @@ class SourceBuilder:
         fitter: Fitter | None = None,
         prepare: Callable[[str, FileSeries], Series] | None = None,
         is_preview: bool = False,
-        learned: Mapping[str, Mapping[int, Learned]] | None = None,
+        training: Training | None = None,
     ) -> None:
         """`prepare` may swap a source's files for copies, which like the fitter's files do not exist yet.
 
-        With `learned`, which is as the method of that name gave it in training, nothing is fitted.
+        With `training`, as in a preprocessor, nothing is fitted.
         """
-        self._learned = learned or {}
+        self._training = training
         self._sources, self._splits, self._files = sources, splits, files
         self._fitter, self._prepare, self._is_preview = fitter or FitOnDemand(), prepare, is_preview
         self._stages: dict[str, list[Labelled]] = {}  # per source: before its transforms, and after each
         self._by_time = False
 
     def build(self, name: str) -> SplitSource:
-        made = self._stage(name)
+        made, missing = self._stage(name), self._sources[name].missing
+        with about(subject_of(name)):
+            channels = (each for stage in self._stages[name] for each in stage.series.channels)
+            check_names("missing", missing if isinstance(missing, dict) else (), channels)
         return SplitSource(
             name, made.series, tuple(self._splits), made.labels, self._by_time, self._chain(name)
         )
@@ -69,7 +83,9 @@ class SourceBuilder:
 
     @cached_property
     def _previews(self) -> "SourceBuilder":
-        return SourceBuilder(self._sources, self._splits, self._files, is_preview=True, learned=self._learned)
+        return SourceBuilder(
+            self._sources, self._splits, self._files, is_preview=True, training=self._training
+        )
 
     @cached_property
     def _unsplit(self) -> "SourceBuilder":
@@ -87,18 +103,33 @@ class SourceBuilder:
         if name not in self._stages:
             parents = {each: self._stage(each) for each in source.source or ()}
             with about(subject_of(name)):
-                self._stages[name] = [
-                    self._from_sources(source, parents) if parents else self._from_files(name)
-                ]
-        stages = self._stages[name]
+                start = self._from_sources(source, parents) if parents else self._from_files(name)
+                self._stages[name] = [self._as_configured(start, source)]
+        stages, training = self._stages[name], self._training
         for n, transform in list(enumerate(transforms))[len(stages) - 1 :]:
-            learned = self._learned.get(name, {}).get(n)
+            learned = training.learned.get(name, {}).get(n) if training else None
             grids = {each: self._grid_of(each) for each in [transform.other_source] if each and not learned}
             train = list(self._splits).index("train") if "train" in self._splits else None
-            context = Context(grids.__getitem__, train, self._fitter, partial(self.preview, name, n), learned)
+            preview = partial(self.preview, name, n)
+            context = Context(grids.__getitem__, train, self._fitter, preview, learned, bool(training))
             with about(subject_of(name)), about(transform.name):
-                stages.append(apply_transform(transform, stages[-1], context))
+                stages.append(self._as_configured(apply_transform(transform, stages[-1], context), source))
         return stages[len(transforms)]
+
+    def _as_configured(self, stage: Labelled, source: Source) -> Labelled:
+        """`missing` may name a variable of any stage, and holds for whatever is computed from that."""
+        series, missing = stage.series, source.missing
+        if missing:
+            series = series.described_as(
+                replace(
+                    each, missing=missing if isinstance(missing, str) else each.setting(missing, each.missing)
+                )
+                for each in series.channels
+            )
+        if self._training and self._training.took_plain_numbers:
+            plain = (replace(each, quantity=Quantity(each.units)) for each in series.channels)
+            series = replace(series.described_as(plain), span=None)  # type: ignore[type-var]
+        return replace(stage, series=series)
 
     def _from_files(self, name: str) -> Labelled:
         series = self._files[name]
@@ -109,6 +140,7 @@ class SourceBuilder:
     def _from_sources(self, source: Source, parents: Mapping[str, Labelled]) -> Labelled:
         first = next(iter(parents.values()))
         joined = join(parents) if len(parents) > 1 else first.with_series(first.series)
+        joined = replace(joined, series=joined.series.described_as(as_stated(joined.series.channels, source)))
         if source.exclude:
             kept = remaining_steps(joined.series, source.exclude)
             joined = Labelled(with_steps(joined.series, kept), joined.labels[kept], joined.left_out)

@@ -12,7 +12,7 @@ from typing import Any
 import numpy as np
 
 from gridshard.config.splits import Cycle, Dates, Files, Split, exact
-from gridshard.errors import GridshardError, listing, warn
+from gridshard.errors import GridshardError, listing
 from gridshard.sources.calendars import steps_within
 from gridshard.sources.series import Series
 
@@ -80,7 +80,7 @@ def split_source(name: str, series: Series, splits: Mapping[str, Split]) -> Spli
     elif isinstance(forms[0], Cycle):
         series.dated("a split by cycle")
         ends = np.cumsum([each.cycle.seconds for each in forms if isinstance(each, Cycle)])
-        labels = np.searchsorted(ends, series.times % ends[-1], side="right")
+        labels = np.searchsorted(ends, series.middles % ends[-1], side="right")
     elif isinstance(forms[0], Files):
         labels = _by_files(
             series, {split: each.files for split, each in splits.items() if isinstance(each, Files)}
@@ -89,12 +89,6 @@ def split_source(name: str, series: Series, splits: Mapping[str, Split]) -> Spli
         for n, periods in enumerate(each for each in forms if isinstance(each, list)):
             for period in periods:
                 labels[_within(series, period)] = n
-        if series.end_stamped:
-            warn(
-                "each step is dated by the end of its interval, "
-                "so December's mean falls in the next year's split. "
-                "Set `stamps: start` to go by the interval's start."
-            )
     return SplitSource(name, series, tuple(splits), labels, by_time)
 
 
@@ -105,7 +99,7 @@ def _within(series: Series, period: Dates) -> slice:
         calendar = series.dated("a split by date")
     except GridshardError as error:
         raise GridshardError(f"{error} Split by fraction or by files.") from None
-    return steps_within(series.times, period, calendar)
+    return steps_within(series.middles, period, calendar)
 
 
 def _by_files(series: Series, patterns: Mapping[str, list[str]]) -> np.ndarray:

@@ -30,4 +30,4 @@ def with_steps(series: AnySeries, steps: np.ndarray) -> AnySeries:
     """As `select`, for what is still a whole source."""
     part = series.select(steps)
     members = series.members[: part.present.shape[1]]
-    return replace(part, step=series.step, end_stamped=series.end_stamped, members=members)  # type: ignore[type-var]
+    return replace(part, step=series.step, members=members)  # type: ignore[type-var]

@@ -1,79 +1,127 @@
-"""Telling a running total from an amount per step. Files call both accumulated, so the values decide."""
+"""Telling a running total from an amount per step. Files call both accumulated, so the values decide.
+
+A total's magnitude only grows, except where it starts again. That of evaporation grows below zero.
+"""
 
 import itertools
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
+from gridshard.quantities.periods import DAY
+from gridshard.quantities.quantity import running_error
 from gridshard.sources.series import Series
+from gridshard.sources.slabs import frames_at
 
-MOST_VARIABLES = 8  # whose values are looked at, for one message
 _MOST_BYTES = 256_000_000  # decoded per stretch; this runs on a login node
 _STEPS = 33  # of a stretch: over a day of hours, so that a morning's rising sunshine is not all that is seen
 _STRETCHES = 4  # tried in turn, since the first may be dry
-_LEAST_CHANGES = 3
-_NOISE = 0.05  # a change one way below this share of the change the other way is put down to packing
+_ENOUGH = 20  # changes, after which no more are read
+_MANY_RISES = 8  # real rain grows for a few steps, but hardly for so many
+_FEW_RISES = 3
+_NOISE = 0.05  # a fall below this share of the rise is put down to packing, or to dew
+_HOUR = 3600
 
 
-def running_totals(series: Series, channels: Sequence[int]) -> list[str]:
-    """The variables of these channels whose values are running totals. Only a few are looked at."""
-    last = {series.channels[n].variable: n for n in channels}
-    marked_first = sorted(last, key=lambda name: not series.channels[last[name]].accumulated)
-    steps = np.arange(len(series))
-    return [name for name in marked_first[:MOST_VARIABLES] if is_running_total(series, last[name], steps)]
+@dataclass
+class _Changes:
+    """What the steps seen so far have done."""
+
+    rises: list[float] = field(default_factory=list)
+    clean_rises: int = 0  # no cell fell, although some hardly rose: increments cannot go below zero
+    pauses: int = 0  # a total that has just grown stays exactly as it is, as sunshine's does at night
+    falls: int = 0
+    fell_twice: bool = False  # in a row, which no restart does
+
+    def see(self, frames: Iterable[np.ndarray]) -> None:
+        last = ""
+        for before, after in itertools.pairwise(np.abs(each) for each in frames):
+            with np.errstate(invalid="ignore"):
+                change = after - before
+            valid = np.isfinite(change)
+            rise, fall = (float(each.sum(where=valid & (each > 0), dtype="f8")) for each in (change, -change))
+            if fall > _NOISE * rise:
+                self.fell_twice, self.falls, last = last == "fall", self.falls + 1, "fall"
+            elif rise:
+                wet = change[valid & (before > 0.01 * np.max(before, where=valid, initial=0))]
+                touches_zero = len(wet) > 1 and wet.min() < 0.1 * wet.mean()
+                self.clean_rises += touches_zero and fall < 1e-3 * rise
+                self.rises.append(rise)
+                last = "rise"
+            elif last == "rise":
+                self.pauses += 1
+            else:
+                last = ""
+            if self.are_settled:
+                return
+
+    @property
+    def are_settled(self) -> bool:
+        return self.fell_twice or len(self.rises) + self.falls >= _ENOUGH
+
+    def verdict(self, is_expected: bool) -> bool | None:
+        rises = len(self.rises)
+        if self.fell_twice or (self.falls and rises + self.pauses <= 2 * self.falls):
+            return False
+        is_clean = rises >= _FEW_RISES and self.clean_rises == rises
+        if not is_expected:  # a ramp in a test grows too, and so may any smooth field
+            return (is_clean and rises >= _MANY_RISES) or None
+        is_steady = rises >= _FEW_RISES and np.ptp(self.rises) < 0.01 * max(self.rises)
+        return rises >= _MANY_RISES or is_clean or is_steady or None
 
 
-def is_running_total(series: Series, channel: int, steps: np.ndarray) -> bool | None:
-    """Whether the channel only grows over these steps, apart from resets.
+def runs_along_time(series: Series, channel: int, is_expected: bool) -> bool:
+    """Whether a channel's values show it to be a running total.
 
-    None if the values do not tell, or would be costly to read.
+    It takes less to show that if it `is_expected`: marked as accumulated, with no period stated.
     """
-    series = series.with_channels([channel])
-    length = min(_STEPS, _MOST_BYTES // series.decoded_frame_bytes)
-    if min(series.chunking.frames, series.present.size) * series.frame_bytes > _MOST_BYTES:
-        return None
-    changes = ""
-    for stretch in _stretches(series, steps, length):
-        changes += _changes(series.select(stretch)) + " "
-        if len(changes.replace(" ", "")) >= _STEPS // 2:
-            break
-    if len(changes.replace(" ", "")) < _LEAST_CHANGES:
-        return None
-    # A reset is one step long. It takes the total down everywhere, or where less fell than in the last cycle.
-    resets_are_single = all(" " in pair or "+" in pair for pair in itertools.pairwise(changes))
-    return resets_are_single and changes.count("+") >= max(_LEAST_CHANGES, 2 * changes.count("-") + 1)
+    series, changes = series.with_channels([channel]), _Changes()
+    if series.chunking.frames * series.decoded_frame_bytes > _MOST_BYTES:
+        return False
+    for stretch in _stretches(series, min(_STEPS, _MOST_BYTES // series.decoded_frame_bytes)):
+        if not changes.are_settled:
+            changes.see(frames_at(series, stretch))
+    return bool(changes.verdict(is_expected)) or (is_expected and _restarts_at_midnight(series))
 
 
-def _stretches(series: Series, steps: np.ndarray, length: int) -> list[np.ndarray]:
-    """Return a few stretches of consecutive steps, spread over `steps`."""
-    runs = np.split(steps, np.flatnonzero((np.diff(steps) != 1) | ~series.follows[steps[1:]]) + 1)
+def runs_along_leads(series: Series, channels: Sequence[int], is_expected: bool) -> bool | None:
+    """As `runs_along_time`, for channels in the order of their leads. None if the values do not tell."""
+    changes = _Changes()
+    for step in np.unique(np.linspace(0, len(series) - 1, _STRETCHES).astype(np.intp))[:, None]:
+        if not changes.are_settled:
+            changes.see(
+                frame for n in channels[:_STEPS] for frame in frames_at(series.with_channels([n]), step)
+            )
+    return changes.verdict(is_expected)
+
+
+def refuse_unmarked_totals(series: Series | None, summed: Sequence[int]) -> None:
+    """To sum a scalar is to take it for an amount, so its values are looked at as an amount's have been."""
+    if series is None:
+        return
+    scalars = (n for n in summed if series.channels[n].quantity.kind == "scalar")
+    for name, n in {series.channels[n].variable: n for n in scalars}.items():
+        if runs_along_time(series, n, is_expected=False):
+            raise running_error("running_total", name, "sum")
+
+
+def _stretches(series: Series, length: int) -> list[np.ndarray]:
+    """Return a few stretches of consecutive steps, spread over the series."""
+    runs = np.split(np.arange(len(series)), np.flatnonzero(~series.follows[1:]) + 1)
     found = [run[n : n + length] for run in runs if length > 1 for n in range(0, len(run) - 1, length)]
     return found[:: -(-len(found) // _STRETCHES)] if found else []
 
 
-def _changes(series: Series) -> str:
-    """Return a sign per pair of steps: magnitudes only rise (+), only fall (-), do both (~) or stay (space).
-
-    Magnitudes, because totals such as evaporation's grow below zero.
-    """
-    member = int(series.present.sum(0).argmax())
-    signs = ""
-    with closing(series.open()) as reader:
-        frames = (np.abs(reader.read(range(n, n + 1), range(member, member + 1))) for n in range(len(series)))
-        for before, after in itertools.pairwise(frames):
-            with np.errstate(invalid="ignore"):
-                change = after - before
-            rise, fall = (
-                each.sum(where=np.isfinite(each) & (each > 0), dtype="f8") for each in (change, -change)
-            )
-            signs += (
-                " "
-                if not rise + fall
-                else "+"
-                if fall < _NOISE * rise
-                else "-"
-                if rise < _NOISE * fall
-                else "~"
-            )
-    return signs
+def _restarts_at_midnight(series: Series) -> bool:
+    """ERA5-Land's totals of heat fluxes rise and fall, but are full at 00 UTC and all but empty at 01."""
+    if series.step != _HOUR:
+        return False
+    inner = np.flatnonzero(series.follows[1:-1] & series.follows[2:]) + 1
+    midnights = inner[series.times[inner] % DAY == 0]
+    for step in midnights[:: max(1, len(midnights) // _STRETCHES)]:
+        before, full, after = frames_at(series, np.arange(step - 1, step + 2))
+        size = np.nansum(np.abs(full))
+        if not max(np.nansum(np.abs(full - before)), np.nansum(np.abs(after))) < 0.3 * size:
+            return False
+    return len(midnights) > 1

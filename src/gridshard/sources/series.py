@@ -1,38 +1,62 @@
 """The Series protocol: all that statistics, sampling and the store know of a source."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
-from typing import Protocol, Self
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Protocol, Self, TypeVar
 
 import numpy as np
 
 from gridshard.errors import GridshardError, unknown
-from gridshard.sources.grid import Grid
+from gridshard.grids.grid import Grid
+from gridshard.quantities.periods import Span
+from gridshard.quantities.quantity import Quantity
 from gridshard.sources.stamp import FileStamp
+
+Value = TypeVar("Value")
 
 
 @dataclass(frozen=True)
 class Channel:
     name: str
     variable: str
-    units: str = ""
+    quantity: Quantity = field(default_factory=Quantity)
     level: str | None = None
     lead: float | None = None  # seconds, where the file gives units
     lead_units: str = ""
     level_units: str = ""
-    converted: bool = False  # `scale` or `offset` changed its units, and the config does not state them
-    accumulated: bool = False  # a file says so; it may be a running total, or an amount per step
-    standard_name: str = ""  # CF's, while the values still are that quantity
     long_name: str = ""
     lone_level: str = ""  # such as the 10 m of a wind, which is in no name
     file_units: str = ""  # before the config's `scale`, `offset` and `units`
+    flags_are_missing: bool = False  # its files' `flag_values` mark missing cells among measurements
+    # These two change no value, so they are no part of a fingerprint.
+    missing: str = field(default="error", compare=False)  # what a sample does about a missing value
+    unchecked: str = field(
+        default="", compare=False
+    )  # the files' variable whose undeclared markers it may show
+
+    @property
+    def units(self) -> str:
+        return self.quantity.units
+
+    def having(self, **changes: Any) -> Self:
+        """With these attributes of its quantity changed."""
+        return replace(self, quantity=replace(self.quantity, **changes))
+
+    def setting(self, by_name: Mapping[str, Value], default: Value) -> Value:
+        """Its entry in a mapping of the config, which may name the channel or its whole variable."""
+        return by_name.get(self.name, by_name.get(self.variable, default))
 
     @property
     def lead_text(self) -> str | None:
         """The part of its name that stands for its lead, such as `24h`."""
         before = "_".join(filter(None, [self.variable, self.level]))
         return self.name[len(before) + 1 :] or None
+
+
+def most_lenient(channels: Iterable[Channel]) -> str:
+    """The `missing` of a channel that is computed from these."""
+    return min((each.missing for each in channels), key=("fill", "skip", "error").index, default="error")
 
 
 def check_names(key: str, names: Iterable[str], channels: Iterable[Channel]) -> None:
@@ -81,7 +105,7 @@ class Series(Protocol):
     step: int | None  # the usual time between steps, in seconds
     constant: bool  # its one step holds at every time
     why_undated: str  # why there is no calendar, for messages
-    end_stamped: bool  # each step is dated by the end of its interval
+    span: Span | None  # where each step's interval lies around its time, if it has time bounds
     members: tuple[float | str, ...]  # as the files label them
 
     @property
@@ -124,8 +148,17 @@ class Series(Protocol):
         """The same, but cells that hold one of the returned numbers may keep it, where they would be NaN."""
         return self, frozenset()
 
+    def described_as(self, channels: Iterable[Channel]) -> Self:
+        """The same values, with another description of each channel. The names must stay."""
+        return replace(self, channels=tuple(channels))  # type: ignore[type-var]
+
     def __len__(self) -> int:
         return len(self.times)
+
+    @property
+    def middles(self) -> np.ndarray:
+        """The times that decide which split, day and month each step belongs to."""
+        return self.span.middles(self.times) if self.span else self.times
 
     @property
     def frame_bytes(self) -> int:

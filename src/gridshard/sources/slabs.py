@@ -2,7 +2,7 @@
 
 import queue
 from collections.abc import Callable, Generator, Iterable, Iterator
-from contextlib import suppress
+from contextlib import closing, suppress
 
 import numpy as np
 
@@ -79,3 +79,12 @@ def map_slabs(
         with suppress(queue.Empty):
             while True:
                 idle.get_nowait().close()
+
+
+def frames_at(series: Series, steps: np.ndarray) -> Iterator[np.ndarray]:
+    """The (y, x) frames of a series' first channel and commonest member, read as they are asked for."""
+    series = series.select(steps)
+    member = int(series.present.sum(0).argmax())
+    with closing(series.open()) as reader:
+        for n in range(len(series)):
+            yield reader.read(range(n, n + 1), range(member, member + 1))[0, 0, 0]

@@ -19,6 +19,7 @@ class FitRequest:
     alpha: float
     by_area: bool
     difference: str = ""  # fit the change over this time, and not the values
+    unchecked: str = ""  # the files' variable, if its values may hold undeclared markers
 
 
 def fit_difference(request: FitRequest, moments: Moments) -> Scaling:

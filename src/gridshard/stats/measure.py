@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import numpy as np
 
+from gridshard.grids.areas import area_weights
 from gridshard.processes import process_pool
 from gridshard.records.quantize import Extents
 from gridshard.sources.series import Series
@@ -52,7 +53,7 @@ def measure_with_riders(
     The step before `first` is used only for the change from it to the next. How the work is divided does not
     depend on `workers`, so neither does the result.
     """
-    area = series.grid.area_weights() if options.sketches else None
+    area = area_weights(series.grid) if options.sketches else None
     area = np.ones((series.grid.shape[0], 1)) if area is None else area
     groups = channel_groups(series)
     tasks = [

@@ -3,18 +3,17 @@
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gridshard.config.normalize import Given, Normalize, Rule
-from gridshard.errors import GridshardError, listing, warn
-from gridshard.files import read_json
+from gridshard.errors import GridshardError, listing
+from gridshard.quantities.units import same_units
 from gridshard.sources.series import Channel
 from gridshard.stats.fit import FitRequest
-from gridshard.stats.normalization import CONSTANTS, Normalization, Scaling, from_json
-from gridshard.units import same_units
+from gridshard.stats.given import GivenFiles
+from gridshard.stats.normalization import CONSTANTS, Scaling
 
 _POSITIVE = ("std", "std_log1p", "epsilon", "alpha")
 
@@ -30,20 +29,11 @@ class FieldChannels:
     difference: str = ""
 
 
-@dataclass(frozen=True)
-class GivenFeature:
-    """The feature of a normalization.json that a field takes its constants from."""
-
-    path: str
-    channels: tuple[str, ...]  # in the file's order
-    grid: Any  # its entry under `grids`; None in a file of release 1.0
-
-
 class ScalingResolver:
     """Applies the rules to each channel of a field. It reads each file of given constants once."""
 
-    def __init__(self) -> None:
-        self.given_features: dict[str, list[GivenFeature]] = {}  # per field that has been resolved
+    def __init__(self, given: GivenFiles) -> None:
+        self._given = given
         self._files: dict[str, Any] = {}
         self._orders: dict[tuple[int, str], list[str]] = {}  # per given list: the channels that it stands for
 
@@ -89,7 +79,15 @@ class ScalingResolver:
         if isinstance(rule.given, Given):
             return self._from_constants(rule.given, method, rule, channel, scopes)
         alpha = rule.alpha if method == "log1p" else 0.0
-        return FitRequest(subject.source, channel.name, channel.units, method, alpha, rule.weights == "area")
+        return FitRequest(
+            subject.source,
+            channel.name,
+            channel.units,
+            method,
+            alpha,
+            rule.weights == "area",
+            unchecked=channel.unchecked,
+        )
 
     def _of_difference(
         self, subject: FieldChannels, channel: Channel, rule: Rule, scopes: list[Sequence[Channel]]
@@ -98,7 +96,14 @@ class ScalingResolver:
         if not isinstance(rule.given, Given):
             by_area = rule.weights == "area"
             return FitRequest(
-                subject.source, channel.name, channel.units, "zscore", 0, by_area, subject.difference
+                subject.source,
+                channel.name,
+                channel.units,
+                "zscore",
+                0,
+                by_area,
+                subject.difference,
+                channel.unchecked,
             )
         if rule.given.std is None:
             raise GridshardError(f"'{subject.feature}' is a difference, so its `given` needs `std`. Add it.")
@@ -122,9 +127,9 @@ class ScalingResolver:
                 )
             constants[key] = self._given_number(given, key, values, channel, scopes)
         if rule.method is None and (unused := given.model_fields_set - set(CONSTANTS[method])):
-            warn(
-                f"the default method, {method}, does not use the given {listing(sorted(unused))}. "
-                "Set `method`."
+            raise GridshardError(
+                f"`given` has {listing(sorted(unused))}, which the default method, {method}, does not use. "
+                "Set the `method` that the constants are for."
             )
         return _checked(Scaling(method, channel.units, constants), channel.name, "`given`")
 
@@ -171,7 +176,7 @@ class ScalingResolver:
             raise GridshardError(
                 f"{path} has '{channel.name}' in '{scaling.units}', "
                 f"but the source has it in '{channel.units}'. "
-                "Convert the source and state its `units`, or remove `given` to fit anew."
+                "Give the source the transform `convert`, or remove `given` to fit anew."
             )
         brought = {"method": scaling.method, **scaling.constants}
         for key in (
@@ -190,22 +195,8 @@ class ScalingResolver:
         If it has no such feature, as when it is from another kind of dataset, take one with the same
         channels, in any order.
         """
-        if path not in self._files:
-            try:
-                content = read_json(Path(path))
-                self._files[path] = from_json(content), dict(content.get("grids", {}))
-            except OSError as error:
-                raise GridshardError(
-                    f"cannot read the given {path} ({error.strerror}). Check the path."
-                ) from None
-            except (LookupError, TypeError, AttributeError, ValueError, RecursionError):
-                raise GridshardError(
-                    f"{path} is not a normalization.json. Name the one in a dataset's folder."
-                ) from None
-        given: Normalization
-        given, grids = self._files[path]
-        names = [channel.name for channel in subject.channels]
-        candidates = [subject.feature] if subject.feature in given else list(given)
+        given = {each.name: each.scalings for each in self._given.features(path, subject.feature)}
+        names, candidates = [channel.name for channel in subject.channels], list(given)
         fitting = [each for each in candidates if given[each].keys() == set(names)]
         if fitting and not (fitting := [each for each in fitting if _is_of(subject.difference, given[each])]):
             what = f"the change over {subject.difference}" if subject.difference else "the values themselves"
@@ -226,9 +217,11 @@ class ScalingResolver:
                 f"{path} has no feature '{subject.feature}', and its own ({listing(given)}) differ. "
                 "Use one of those names."
             )
-        taken = GivenFeature(path, tuple(given[fitting[0]]), grids.get(fitting[0]))
-        if taken not in self.given_features.setdefault(subject.feature, []):
-            self.given_features[subject.feature].append(taken)
+        if list(given[fitting[0]]) != names:
+            raise GridshardError(
+                f"{path} has the channels in the order {listing(given[fitting[0]])}, which the model "
+                f"expects, but '{subject.feature}' has {listing(names)}. List them in that order."
+            )
         return given[fitting[0]]
 
 

@@ -5,7 +5,7 @@ It depends on that frame and the one before it alone, and so not on how the step
 
 import numpy as np
 
-from gridshard.sources.grid import Grid
+from gridshard.grids.grid import Grid
 
 TURNS = ("upside down", "rolled by half the globe", "upside down and rolled by half the globe")
 _OF_VALUES = ("count", "mean", "std", "low", "high")

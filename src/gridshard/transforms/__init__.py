@@ -12,7 +12,7 @@ import numpy as np
 
 from gridshard.config.transforms import Transform
 from gridshard.errors import GridshardError
-from gridshard.sources.grid import Grid
+from gridshard.grids.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.transforms.fitted import Fitter, Learned
 
@@ -42,6 +42,8 @@ class Context:
     # cannot, or is not to be looked at.
     preview: Callable[[], Series | None]
     learned: Learned | None = None  # in a preprocessor: what this transform learned in training
+    # In a preprocessor, the model expects whatever training's config gave, so the config is not judged again.
+    is_replay: bool = False
 
 
 def apply_transform(transform: Transform, source: Labelled, context: Context) -> Labelled:

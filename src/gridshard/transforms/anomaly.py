@@ -6,4 +6,4 @@ from gridshard.transforms.climatology import with_normals
 
 
 def apply(settings: Climatology, source: Labelled, context: Context) -> Labelled:
-    return with_normals(settings, source, context, subtract=True)
+    return with_normals(settings, source, context, is_anomaly=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from gridshard.sources.grid import Grid
+from gridshard.grids.grid import Grid
 from gridshard.sources.indexing import pick
 from gridshard.sources.series import Series
 from gridshard.transforms.computed import Computed
@@ -23,4 +23,4 @@ class TakeCells(Operation):
 
 def with_cells(series: Series, rows: np.ndarray, cols: np.ndarray, grid: Grid) -> Series:
     """`grid` is that of the result."""
-    return Computed.of_each_channel(series, TakeCells(rows, cols), grid)
+    return Computed.of_each_channel(series, lambda _: TakeCells(rows, cols), grid)

@@ -8,7 +8,11 @@ from functools import cached_property
 import numpy as np
 
 from gridshard.config.transforms import Climatology
+from gridshard.digest import digest
 from gridshard.errors import GridshardError
+from gridshard.quantities.averages import joined, parts_of, subtract
+from gridshard.quantities.periods import Span
+from gridshard.quantities.quantity import Quantity, running_error
 from gridshard.sources.formats.npy import read_planes
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms import Context, Labelled
@@ -27,11 +31,12 @@ class Table:
     year: DatesInYear
     dates: np.ndarray
     channels: int
+    span: Span | None  # of the steps, which count by the middles of their intervals
     is_for_new_files: bool = False  # whose dates have not been checked
 
     @cached_property
     def fingerprint(self) -> str:
-        return self.file.fingerprint
+        return digest([self.file.fingerprint, self.span])
 
 
 @dataclass(frozen=True)
@@ -39,7 +44,8 @@ class Normal(Operation):
     """One channel's climatology or, if it has an input, that input's anomaly."""
 
     table: Table
-    channel: int
+    channel: int  # in the table, where a direction takes two: its sine and its cosine
+    quantity: Quantity
 
     @property
     def fitted(self) -> Fitted:
@@ -47,10 +53,16 @@ class Normal(Operation):
 
     def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
         table = self.table
-        dates, order = np.unique(table.year.of(steps.times), return_inverse=True)
+        middles = table.span.middles(steps.times) if table.span else steps.times
+        dates, order = np.unique(table.year.of(middles), return_inverse=True)
         rows = np.searchsorted(table.dates, dates).clip(max=len(table.dates) - 1)
         shape = len(table.dates), table.channels, *steps.grid.shape
         means = read_planes(table.file.ready(), shape, (rows, self.channel))
+        if self.quantity.kind == "direction":
+            means = joined(
+                self.quantity,
+                enumerate([means, read_planes(table.file.ready(), shape, (rows, self.channel + 1))]),
+            )
         lacking = table.dates[rows] != dates
         if table.is_for_new_files and lacking.any():
             raise GridshardError(
@@ -60,27 +72,60 @@ class Normal(Operation):
             )
         means[lacking] = np.nan  # only at steps that are in no split
         normal = means[order][:, None]
-        return inputs[0] - normal if inputs else normal
+        return subtract(self.quantity, inputs[0], normal) if inputs else normal
 
 
 def apply(settings: Climatology, source: Labelled, context: Context) -> Labelled:
-    return with_normals(settings, source, context, subtract=False)
+    return with_normals(settings, source, context, is_anomaly=False)
 
 
-def with_normals(settings: Climatology, source: Labelled, context: Context, subtract: bool) -> Labelled:
-    series, table = source.series, _fit(settings, source, context)
+def with_normals(settings: Climatology, source: Labelled, context: Context, is_anomaly: bool) -> Labelled:
+    series = source.series
+    averaged = [_averaged(each) for each in series.channels]
+    parts = [part for own in averaged for part in own]
+    fitted = series if len(parts) == len(averaged) else Computed.over(series, parts)
+    table = _fit(settings, source.with_series(fitted), context)
+    places = np.cumsum([0, *map(len, averaged)]).tolist()
     made = [
-        (_described(each, subtract), Formula(Normal(table, n), (each.name,) * subtract))
-        for n, each in enumerate(series.channels)
+        (
+            _described(each, is_anomaly),
+            Formula(Normal(table, n, each.quantity.for_averaging), (each.name,) * is_anomaly),
+        )
+        for n, each in zip(places, series.channels, strict=False)
     ]
     learned = Learned(series.grid, table.file, tuple(table.dates.tolist()))
     return source.with_series(Computed.over(series, made), learned)
 
 
+def _averaged(channel: Channel) -> list[tuple[Channel, str | Formula]]:
+    """What is averaged for a channel: itself, or a direction's sine and cosine."""
+    name, quantity = channel.name, channel.quantity
+    if quantity.is_running:
+        raise running_error(quantity.kind, channel.variable, "mean")
+    if quantity.kind == "class":
+        raise GridshardError(
+            f"'{name}' is a class, and classes have no climatology or anomaly. Keep it in another source, or "
+            f"`derive` a field for one class, such as `{channel.variable} == 1`. "
+            f"If it is a number, set `treat_as: {{{channel.variable}: scalar}}`."
+        )
+    if quantity.averages_plainly:
+        return [(channel, name)]
+    return [(Channel(f"part {n} of {name}", name), Formula(_Part(quantity, n), (name,))) for n in (0, 1)]
+
+
+@dataclass(frozen=True)
+class _Part(Operation):
+    quantity: Quantity
+    key: int
+
+    def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
+        return dict(parts_of(self.quantity, inputs[0]))[self.key]
+
+
 def _described(channel: Channel, is_anomaly: bool) -> Channel:
     name = f"{channel.long_name or channel.variable} {'anomaly' if is_anomaly else 'climatology'}"
-    standard_name = "" if is_anomaly else channel.standard_name
-    return replace(channel, accumulated=False, standard_name=standard_name, long_name=name)
+    channel = replace(channel, long_name=name)
+    return replace(channel, quantity=channel.quantity.as_difference()) if is_anomaly else channel
 
 
 def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
@@ -89,13 +134,20 @@ def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
         raise GridshardError("the source is a constant, which has no time of year. Remove this transform.")
     year = DatesInYear(series.dated("a climatology"), settings.by)
     if (learned := context.learned) and learned.file:
-        return Table(learned.file, year, np.array(learned.dates), len(series.channels), is_for_new_files=True)
+        return Table(
+            learned.file,
+            year,
+            np.array(learned.dates),
+            len(series.channels),
+            series.span,
+            is_for_new_files=True,
+        )
     train = np.flatnonzero(source.labels == context.train)
     if not len(train):
         raise GridshardError(
             "it is fitted on the split named train, which has no step here. Change `splits`."
         )
-    dates = year.of(series.times)
+    dates = year.of(series.middles)
     measured = np.unique(dates[train])
     known = np.union1d(measured, year.leap_days_between(measured))
     if len(lacking := np.flatnonzero(~np.isin(dates, known) & (source.labels >= 0))):
@@ -111,7 +163,7 @@ def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
     fit = SmoothedMeans(
         tuple(parts), year, settings.smooth, known, (len(series.channels), *series.grid.shape)
     )
-    return Table(context.fitter.add(fit), year, known, len(series.channels))
+    return Table(context.fitter.add(fit), year, known, len(series.channels), series.span)
 
 
 def _divide(series: Series, dates: np.ndarray, block_size: int) -> list[np.ndarray]:

@@ -4,8 +4,9 @@ A parent gives each of its channels under its name, either step by step or folde
 A formula makes a new array from earlier ones. Each channel of the series is one of all these arrays.
 """
 
+import functools
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any, Self
@@ -15,7 +16,9 @@ import numpy as np
 from gridshard import limits
 from gridshard.digest import fields_digest
 from gridshard.errors import GridshardError
-from gridshard.sources.grid import Grid
+from gridshard.grids.grid import Grid
+from gridshard.quantities.periods import Span
+from gridshard.quantities.quantity import Quantity
 from gridshard.sources.series import Channel, Chunking, FrameReader, Series
 from gridshard.sources.slabs import SLAB_BYTES
 from gridshard.sources.stamp import FileStamp
@@ -35,7 +38,7 @@ class Computed(Series):
     step: int | None
     constant: bool
     why_undated: str
-    end_stamped: bool
+    span: Span | None
     members: tuple[float | str, ...]
     parents: tuple[Parent, ...]  # their channels' names differ
     formulas: tuple[Formula, ...]
@@ -69,10 +72,13 @@ class Computed(Series):
         return whole.with_channels(range(len(made)))
 
     @classmethod
-    def of_each_channel(cls, series: Series, operation: Operation, grid: Grid) -> Self:
-        return cls.over(
-            series, [(each, Formula(operation, (each.name,))) for each in series.channels], grid=grid
-        )
+    def of_each_channel(cls, series: Series, operation: Callable[[Quantity], Operation], grid: Grid) -> Self:
+        """`operation` gives the one that suits a channel's quantity."""
+        made_for = functools.cache(operation)
+        made = [
+            (each, Formula(made_for(each.quantity.for_averaging), (each.name,))) for each in series.channels
+        ]
+        return cls.over(series, made, grid=grid)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -88,7 +94,6 @@ class Computed(Series):
             parents=tuple(each.select(steps) for each in self.parents),
             step=None,
             why_undated="",
-            end_stamped=False,
             members=(),
         )
 

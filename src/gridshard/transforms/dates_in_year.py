@@ -4,9 +4,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from gridshard.quantities.periods import DAY
 from gridshard.sources.calendars import to_dates
 
-DAY = 86400
 _LEAP_YEAR = (31, 29, 31, 30, 31, 30, 31, 31, 30, 31, 30, 31)
 _MONTH_LENGTHS = {"360_day": (30,) * 12, "noleap": (31, 28, *_LEAP_YEAR[2:])}
 _LEAP_DAY = 59  # days before 29 February

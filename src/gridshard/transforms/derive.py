@@ -4,21 +4,22 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
-from typing import Any
 
 import numpy as np
 
 from gridshard.config.transforms import Derived
 from gridshard.errors import GridshardError, about, listing, unknown
-from gridshard.sources.grid import Grid
-from gridshard.sources.series import Channel
+from gridshard.grids.grid import Grid
+from gridshard.quantities.quantity import Quantity
+from gridshard.sources.series import Channel, most_lenient
+from gridshard.sources.stated_quantities import treated_as
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.computed import Computed
-from gridshard.transforms.expression import Program, evaluate, parse, units_of
+from gridshard.transforms.expression import Program, evaluate, parse, quantity_of
 from gridshard.transforms.parts import Formula, Operation, Steps
 
 _NUMBERS = {"pi": math.pi, "nan": math.nan}
-_COORDINATES = {"latitude": "degrees_north", "longitude": "degrees_east"}
+_COORDINATES = {"latitude": Quantity("degrees_north"), "longitude": Quantity("degrees_east")}
 _Made = list[tuple[Channel, str]]  # each channel with the key of its array
 
 
@@ -63,22 +64,25 @@ def _derive(name: str, stated: Derived, made: _Made, grid: Grid) -> list[tuple[C
     derived = []
     for (level, at_level), (lead, at_lead) in itertools.product(levels.items(), leads.items()):
         inputs = {each: _at(each, own, level, lead) for each, own in by_layer.items()}
-        units = {each: own.units for each, (own, _) in inputs.items()}
+        quantities = {each: own.quantity for each, (own, _) in inputs.items()}
         channel = Channel(
             "_".join(filter(None, [name, level, lead])),
             name,
-            units_of(program, {**_NUMBERS, **_COORDINATES, **units})
-            if stated.units is None
-            else stated.units,
+            _as_stated(quantity_of(program, {**_NUMBERS, **_COORDINATES, **quantities}), stated),
             level,
             at_lead.lead,
             at_lead.lead_units,
             at_level.level_units,
+            missing=most_lenient(own for own, _ in inputs.values()),
         )
-        if stated.units is None and channel.units:
-            channel = replace(channel, converted=any(own.converted for own, _ in inputs.values()))
         derived.append((channel, Formula(operation, tuple(key for _, key in inputs.values()))))
     return derived
+
+
+def _as_stated(quantity: Quantity, stated: Derived) -> Quantity:
+    if stated.units is not None:
+        quantity = quantity.labelled(stated.units)
+    return treated_as(quantity, stated.treat_as)
 
 
 def _operand(name: str, made: _Made, grid: Grid) -> _Made:
@@ -86,7 +90,7 @@ def _operand(name: str, made: _Made, grid: Grid) -> _Made:
     if own := [each for each in made if each[0].variable == name]:
         return own
     if own := [
-        (Channel(name, name, each.units, converted=each.converted), key)
+        (Channel(name, name, each.quantity, missing=each.missing), key)
         for each, key in made
         if each.name == name
     ]:
@@ -137,8 +141,7 @@ def _with_new(made: _Made, name: str, new: _Made) -> _Made:
                 "it is one channel, but its expression has levels or leads. Name channels in it."
             )
         channel, key = new[0]
-        changes: dict[str, Any] = {"units": channel.units, "converted": channel.converted}
-        new = [(replace(made[old[0]][0], **changes, accumulated=False, standard_name=""), key)]
+        new = [(replace(made[old[0]][0], quantity=channel.quantity, missing=channel.missing), key)]
     rest = [each for n, each in enumerate(made) if n not in old]
     at = old[0] if old else len(rest)
     return [*rest[:at], *new, *rest[at:]]

@@ -1,18 +1,18 @@
 """The arithmetic of `derive`. Python's parser reads the text, and nothing of it is ever run as Python."""
 
 import ast
-import math
 import re
 import warnings
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from gridshard import limits, native
 from gridshard.errors import GridshardError, unknown
-from gridshard.units import same_units
+from gridshard.quantities.arithmetic import Operand, result_of
+from gridshard.quantities.quantity import Quantity
 
 
 def _strictly(function: Callable[..., Any]) -> Callable[..., Any]:
@@ -199,20 +199,14 @@ def evaluate(program: Program, values: Mapping[str, Any]) -> Any:
     return _run(program, lambda each: each.value if each.kind == "number" else values[each.value], call)
 
 
-def units_of(program: Program, units: Mapping[str, str | float]) -> str:
-    """The result's units where they are certain, or else "". `units` has the number of a constant's name."""
+def quantity_of(program: Program, operands: Mapping[str, Operand]) -> Quantity:
+    """`operands` has each name's quantity, or its number if it is a constant."""
 
-    def call(name: str, arguments: list[str | float]) -> str | float:
-        if name in _TESTS or name in ("Invert", "isnan"):
-            return "1"
-        if name in ("Add", "Sub", "hypot"):  # `t - 273.15` is not in kelvin
-            arguments = [each if isinstance(each, str) or each == 0 else "" for each in arguments]
-        elif name not in ("USub", "UAdd", "abs", "minimum", "maximum", "clip", "where"):
-            return ""
-        stated = [each for each in arguments[name == "where" :] if isinstance(each, str)]
-        if not stated:
-            return math.pi  # some number other than 0
-        return stated[0] if all(each and same_units(each, stated[0]) for each in stated) else ""
+    def call(name: str, arguments: list[Operand]) -> Operand:
+        if any(isinstance(each, Quantity) for each in arguments):
+            return result_of(name, arguments)
+        with np.errstate(all="ignore"):
+            return float(_CALLS[name][0](*arguments))
 
-    result = _run(program, lambda each: each.value if each.kind == "number" else units[each.value], call)
-    return result if isinstance(result, str) else ""
+    result = _run(program, lambda each: each.value if each.kind == "number" else operands[each.value], call)
+    return replace(result, standard_name="") if isinstance(result, Quantity) else Quantity()

@@ -4,12 +4,13 @@ import functools
 import tempfile
 import threading
 from abc import ABC, abstractmethod
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import ClassVar, Protocol
 
 from gridshard.digest import digest, fields_digest
-from gridshard.sources.grid import Grid
+from gridshard.grids.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.sources.stamp import FileStamp
 
@@ -77,6 +78,7 @@ class Learned:
     grid: Grid  # of the result; for `orient`, the one that it follows
     file: Fitted | None = None
     dates: tuple[int, ...] = ()  # of a climatology
+    signs: Mapping[str, int] = field(default_factory=dict)  # of each total that `deaccumulate` clips
 
 
 class Fitter(Protocol):

@@ -1,19 +1,24 @@
 """`forcings`: channels that depend only on place and time."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from gridshard.errors import GridshardError
+from gridshard.quantities.periods import DAY, Span, same_length
+from gridshard.quantities.quantity import Quantity
 from gridshard.sources.calendars import same_dates
+from gridshard.sources.intervals import edges_of, step_length, usual_span
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.computed import Computed
 from gridshard.transforms.parts import Formula, Operation, Steps
-from gridshard.transforms.sun import DAY, TROPICAL_YEAR, Sun
+from gridshard.transforms.sun import TROPICAL_YEAR, Sun
 
 _HOUR = 3600
+_MOST_SHORT_PIECES = 64
 _MODEL_YEARS = {"noleap": 365.0, "all_leap": 366.0, "360_day": 360.0, "julian": 365.25}
 
 
@@ -37,6 +42,27 @@ class Forcing(Operation):
         return wave(latitude if self.name.endswith("_lat") else longitude)
 
 
+@dataclass(frozen=True)
+class Insolation(Operation):
+    """The mean W m-2 at the top of the atmosphere over each step's interval."""
+
+    span: Span
+    model_year: float | None
+
+    def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
+        latitude, longitude = map(np.radians, steps.grid.coordinates("insolation"))
+        starts, ends = edges_of(self.span, steps.times, str(steps.calendar))
+        # The sun's declination and distance are held still within each piece of the interval.
+        seconds = self.span.seconds
+        pieces = max(
+            min(math.ceil(seconds / (3 * _HOUR)), _MOST_SHORT_PIECES), math.ceil(1.1 * seconds / DAY)
+        )
+        length = ((ends - starts) / pieces)[:, None, None, None]
+        middles = (starts[:, None, None, None] + (n + 0.5) * length for n in range(pieces))
+        energy = sum(Sun.at(each, self.model_year).energy(latitude, longitude, length) for each in middles)
+        return energy / (pieces * length)
+
+
 def apply(names: list[str], source: Labelled, context: Context) -> Labelled:
     series = source.series
     made: list[tuple[Channel, str | Formula]] = [(each, each.name) for each in series.channels]
@@ -44,10 +70,39 @@ def apply(names: list[str], source: Labelled, context: Context) -> Labelled:
         if not name.endswith("_year"):
             series.grid.coordinates(f"'{name}'")
         model_year = None if name.endswith(("_lat", "_lon")) else _model_year(series, name)
-        made.append(
-            (Channel(name, name, "J m-2" if name == "tisr" else "1"), Formula(Forcing(name, model_year)))
-        )
+        if name in ("tisr", "cos_zenith") and (series.step or 0) >= DAY and not context.is_replay:
+            raise GridshardError(
+                f"'{name}' is the sun at one time of day, and the steps are a day or more apart, so the same "
+                "part of the globe would always be dark. Use `insolation`, the mean over the whole step."
+            )
+        operation: Operation = Forcing(name, model_year)
+        quantity = Quantity("1", span=series.span)
+        if name == "tisr":
+            quantity = Quantity("J m-2", "amount", period=_HOUR, span=Span(_HOUR, 1))
+        elif name == "insolation":
+            quantity = Quantity(
+                "W m-2", standard_name="toa_incoming_shortwave_flux", span=_span_of_steps(series)
+            )
+            operation = Insolation(_span_of_steps(series), model_year)
+        made.append((Channel(name, name, quantity), Formula(operation)))
     return source.with_series(Computed.over(series, made))
+
+
+def _span_of_steps(series: Series) -> Span:
+    """The steps' time bounds, or else those of a mean or an amount over a whole step, or else the usual."""
+    length = step_length(series.times) or series.step
+    whole = (
+        own
+        for each in series.channels
+        if (own := each.quantity.span) and same_length(own.seconds, length or 0)
+    )
+    if span := series.span or next(whole, None):
+        return span
+    if length is None:
+        raise GridshardError(
+            "`insolation` is a mean over a step, and the source has only one time. Add files."
+        )
+    return usual_span(length, int(series.times[0]), series.dated("`insolation`"))
 
 
 def _model_year(series: Series, name: str) -> float | None:

@@ -2,22 +2,27 @@
 
 import functools
 from collections.abc import Mapping
+from dataclasses import replace
 
 import numpy as np
 
 from gridshard.errors import GridshardError, listing, warn
-from gridshard.sources.align import match_cells
+from gridshard.grids.matching import match_cells
+from gridshard.quantities.periods import Span, median_length, same_length
 from gridshard.sources.calendars import same_dates
-from gridshard.sources.files.timeline import GAP
-from gridshard.sources.series import Series
+from gridshard.sources.intervals import following
+from gridshard.sources.series import Channel, Series
 from gridshard.transforms import Labelled, keep_whole_steps
 from gridshard.transforms.computed import Computed
+from gridshard.transforms.conform import Like, conform
 from gridshard.transforms.parts import Parent
 
 
 def join(sources: Mapping[str, Labelled]) -> Labelled:
     timed = {name: each for name, each in sources.items() if not each.series.constant}
     first_name, first = next(iter((timed or sources).items()))
+    like = Like.of_grid(first.series.grid)
+    sources = {name: each.with_series(conform(each.series, like)) for name, each in sources.items()}
     members = max((each.series for each in sources.values()), key=lambda each: each.present.shape[1])
     for name, each in sources.items():
         _check_fit(first_name, first.series, name, each.series, members)
@@ -48,19 +53,34 @@ def join(sources: Mapping[str, Labelled]) -> Labelled:
     own, times = steps[first_name][kept], every[kept]
     follows, step = first.series.follows[own] & np.r_[False, np.diff(own) == 1], first.series.step
     if first.series.calendar and (common := np.diff(every[~absent])).size:
-        step = max(int(common.min()), *(each.series.step or 0 for each in timed.values()))
-        follows = np.r_[False, np.diff(times) <= GAP * step]
+        step = max(median_length(common), *(each.series.step or 0 for each in timed.values()))
+        follows = following(times, step)
+    spans = {each.series.span for each in timed.values()}
+    span = spans.pop() if len(spans) == 1 else None
     joined = Computed.over(
         first.series,
-        [(channel, channel.name) for each in sources.values() for channel in each.series.channels],
+        [
+            (_joined(channel, each.series, step, span), channel.name)
+            for each in sources.values()
+            for channel in each.series.channels
+        ],
         parents,
         times=times,
         follows=follows,
         present=present[kept],
         step=step,
+        span=span,
         members=members.members,
     )
     return Labelled(joined, first.labels[own], left_out)
+
+
+def _joined(channel: Channel, series: Series, step: int | None, span: Span | None) -> Channel:
+    if series.constant:
+        return channel.having(span=span)
+    if series.step and step and not same_length(series.step, step):
+        return replace(channel, quantity=channel.quantity.thinned(series.step))
+    return channel
 
 
 def _check_single_steps(timed: Mapping[str, Series]) -> None:
@@ -76,15 +96,11 @@ def _check_single_steps(timed: Mapping[str, Series]) -> None:
 def _check_fit(first_name: str, first: Series, name: str, other: Series, with_members: Series) -> None:
     both = f"'{first_name}' and '{name}'"
     try:
-        rows, cols = match_cells(first.grid, other.grid)
+        match_cells(first.grid, other.grid)
     except ValueError as error:
         raise GridshardError(
             f"{both} have different grids: {error}. Give '{name}' `regrid: {{to: {first_name}}}`."
         ) from None
-    if (np.diff(rows) != 1).any() or (np.diff(cols) != 1).any():
-        raise GridshardError(
-            f"{both} have their cells in different orders. Give '{name}' `orient: {{like: {first_name}}}`."
-        )
     if other.present.shape[1] > 1 and other.members != with_members.members:
         raise GridshardError(
             f"'{name}' has the members {listing(other.members, 6)}, and another source "

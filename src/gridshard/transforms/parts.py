@@ -9,7 +9,7 @@ from typing import Self
 import numpy as np
 
 from gridshard.digest import digest, fields_digest
-from gridshard.sources.grid import Grid
+from gridshard.grids.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.transforms.fitted import Fitted
 

@@ -19,9 +19,12 @@ def apply(new_names: Mapping[str, str], source: Labelled, context: Context) -> L
     results = [new_names.get(each, each) for each in variables]
     for name in (each for each in new_names.values() if results.count(each) > 1):
         raise GridshardError(f"two variables would be named '{name}'. Choose another name.")
-    made = [(_renamed(each, new_names.get(each.variable, each.variable)), each.name) for each in channels]
+    made = [(_renamed(each, new_names), each.name) for each in channels]
     return source.with_series(Computed.over(source.series, made))
 
 
-def _renamed(channel: Channel, variable: str) -> Channel:
+def _renamed(channel: Channel, new_names: Mapping[str, str]) -> Channel:
+    variable = new_names.get(channel.variable, channel.variable)
+    if (component := channel.quantity.component) and component.partner in new_names:
+        channel = channel.having(component=replace(component, partner=new_names[component.partner]))
     return replace(channel, name=variable + channel.name.removeprefix(channel.variable), variable=variable)

@@ -10,10 +10,11 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gridshard.errors import GridshardError, warn
+from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.grid import Grid
 from gridshard.sources.series import Series
+from gridshard.sources.slabs import frames_at
 from gridshard.transforms.computed import origins
 from gridshard.units import duration_text
 
@@ -24,6 +25,9 @@ _NOISE_OF_SOURCE = 0.001  # of the largest total in the steps that were looked a
 # The same two, for a total that has been seen to fall a little, as evaporation does under dew.
 _COLLAPSE_OF_FRAME = 0.25
 _COLLAPSE_OF_SOURCE = 0.05
+_FEW_CELLS = 0.02  # of those that have a total
+_FRAMES_FOR_A_SIGN = 12
+_LEAST_TOTAL = 1e-7  # in any units: unpacking leaves less than this where nothing fell
 _OTHER_SIGN = 0.05  # a field has one sign if the other makes up less than this share of it
 _MAY_FALL = "If it can fall, as a heat flux does, set `may_fall: true`."
 _Pair = tuple[np.ndarray, np.ndarray, str]  # a total, the next one, and where that is
@@ -40,8 +44,12 @@ class ResetGuard:
         change = np.abs(after) - np.abs(before)
         if not np.fmin.reduce(change, axis=None) < -self.noise:
             return False
-        noise = np.maximum(self.noise, self.share * _largest(before, axis=(-2, -1)))
-        return bool((np.isfinite(change) & (change < -noise)).any())
+        largest = _largest(before, axis=(-2, -1))
+        noise = np.maximum(self.noise, self.share * largest)
+        fallen = np.isfinite(change) & (change < -noise)
+        # A few cells may lose a little, as in NCEP's files. WRF's buckets empty a few cells altogether.
+        emptied = fallen & (change < -np.maximum(np.abs(before) / 2, _COLLAPSE_OF_FRAME * largest))
+        return bool(emptied.any() or fallen.sum() > _FEW_CELLS * np.sum(np.abs(before) > noise))
 
     def error(self, when: str) -> GridshardError:
         advice = "Set `reset` to how often it does, such as `1d` for ERA5-Land"
@@ -53,46 +61,120 @@ class ResetGuard:
         )
 
 
-def guards_along_time(
-    preview: Series | None, chosen: Sequence[int], follows: np.ndarray, fresh: np.ndarray, reset: int | None
-) -> dict[str, ResetGuard]:
-    """`follows` says which steps come right after another, and `fresh` which come right after a reset."""
-    guards = {}
-    for n in chosen if preview else ():
-        assert preview is not None
-        name, values = preview.channels[n].name, _first_steps(preview, [n], least=5)[:, 0]
-        going_on, restarting = (
-            [(values[t - 1], values[t], preview.when(t)) for t in np.flatnonzero(own[: len(values)]).tolist()]
-            for own in (follows & ~fresh, follows & fresh)
-        )
-        if guard := _guard(name, values, _packing_step(preview, n), going_on, reset):
-            guards[name] = guard
-            _warn_of_absent_resets(guard, restarting if going_on else [])
-    return guards
+@dataclass(frozen=True)
+class ResetSearch:
+    """Looks at the first steps of `preview`, refuses what they contradict, and makes guards for the rest."""
 
+    preview: Series | None
+    reset: int | None
+    judges_config: bool  # False in a preprocessor, which only guards against what its new files do
 
-def guards_along_leads(
-    preview: Series | None, before: Mapping[str, str], reset: int | None
-) -> dict[str, ResetGuard]:
-    """`before` maps each channel that goes on from the total of the lead before to that lead's channel."""
-    if preview is None:
-        return {}
-    guards: dict[str, ResetGuard] = {}
-    by_variable: dict[str, list[str]] = {}
-    for each in (each for each in preview.channels if each.name in before):
-        by_variable.setdefault(each.variable, []).append(each.name)
-    for variable, own in by_variable.items():
-        seen = own[
-            : max(4, min(_MOST_STEPS, _MOST_BYTES * len(preview.channels) // (2 * preview.frame_bytes)))
-        ]
-        names = list(dict.fromkeys([*seen, *(before[name] for name in seen)]))
+    def along_time(
+        self, chosen: Sequence[int], follows: np.ndarray, fresh: np.ndarray
+    ) -> dict[str, ResetGuard]:
+        """`follows` says which steps come right after another, and `fresh` which come right after a reset."""
+        guards, preview = {}, self.preview
+        for n in chosen if preview else ():
+            assert preview is not None
+            name, values = preview.channels[n].name, _first_steps(preview, [n], least=5)[:, 0]
+            going_on, restarting = (
+                [
+                    (values[t - 1], values[t], preview.when(t))
+                    for t in np.flatnonzero(own[: len(values)]).tolist()
+                ]
+                for own in (follows & ~fresh, follows & fresh)
+            )
+            if guard := self._guard(name, values, _packing_step(preview, n), going_on, restarting):
+                guards[name] = guard
+        return guards
+
+    def along_leads(self, before: Mapping[str, tuple[str, bool]]) -> dict[str, ResetGuard]:
+        """`before` has, by channel, the channel of the lead before it and whether it goes on from that."""
+        if (preview := self.preview) is None:
+            return {}
+        guards: dict[str, ResetGuard] = {}
+        by_variable: dict[str, list[str]] = {}
+        for each in (each for each in preview.channels if each.name in before):
+            by_variable.setdefault(each.variable, []).append(each.name)
         first = preview.select(np.arange(1))
-        values = dict(zip(names, _first_steps(first, preview.channels_named(names), least=1)[0], strict=True))
-        pairs = [(values[before[name]], values[name], f"'{name}' of {preview.when(0)}") for name in seen]
-        step = _packing_step(first, preview.channels_named(own[-1:])[0])
-        if guard := _guard(variable, np.array(list(values.values())), step, pairs, reset):
-            guards |= {name: replace(guard, channel=name) for name in own}
-    return guards
+        most = max(4, min(_MOST_STEPS, _MOST_BYTES * len(preview.channels) // (2 * preview.frame_bytes)))
+        for variable, own in by_variable.items():
+            names = list(dict.fromkeys([*own[:most], *(before[name][0] for name in own[:most])]))
+            values = dict(
+                zip(names, _first_steps(first, preview.channels_named(names), least=1)[0], strict=True)
+            )
+            pairs: dict[bool, list[_Pair]] = {True: [], False: []}
+            for name in own[:most]:
+                last, goes_on = before[name]
+                pairs[goes_on].append((values[last], values[name], f"'{name}' of {preview.when(0)}"))
+            step = _packing_step(first, preview.channels_named(own[-1:])[0])
+            if guard := self._guard(
+                variable, np.array(list(values.values())), step, pairs[True], pairs[False]
+            ):
+                guards |= {name: replace(guard, channel=name) for name in own}
+        return guards
+
+    def _guard(
+        self,
+        name: str,
+        values: np.ndarray,
+        packing_step: float,
+        going_on: Sequence[_Pair],
+        restarting: Sequence[_Pair],
+    ) -> ResetGuard | None:
+        """Return a guard if the field has one sign and grows. A reset in `going_on` is refused at once."""
+        largest = float(_largest(values, None).item())
+        noise = max(_NOISE_OF_SOURCE * largest, 2 * packing_step)
+        if not _sign(*_above_and_below(values, noise)):
+            return None
+        strict = ResetGuard(name, noise, _NOISE_OF_FRAME, self.reset)
+        lenient = ResetGuard(name, max(noise, _COLLAPSE_OF_SOURCE * largest), _COLLAPSE_OF_FRAME, self.reset)
+        with np.errstate(invalid="ignore"):
+            if self.judges_config:
+                _refuse_absent_resets(strict, restarting, are_all_steps=not going_on)
+            falls, collapses = (
+                [each[2] for each in going_on if own.sees_reset(*each[:2])] for own in (strict, lenient)
+            )
+            changes = [
+                _above_and_below(np.abs(after) - np.abs(before), noise) for before, after, _ in going_on
+            ]
+        if not falls:
+            return strict
+        no_total = GridshardError(
+            f"'{name}' rises and falls, first at {falls[0]}, so it seems to hold amounts per step already. "
+            f"Remove `deaccumulate`, or set `reset` to how often it starts again. {_MAY_FALL}"
+        )
+        if len(collapses) > 1 and 3 * len(collapses) > len(going_on):
+            raise no_total
+        if collapses or len(falls) == 1:
+            raise strict.error((collapses or falls)[0])
+        risen, fallen = np.sum(changes, 0)
+        if 2 * fallen < risen:
+            return lenient
+        if self.judges_config:
+            raise no_total
+        return None
+
+
+def signs_of_totals(series: Series, chosen: Sequence[int]) -> dict[str, int]:
+    """By channel: 1 for a total that grows, -1 for one that grows below zero, and 0 for both."""
+    sides: dict[str, np.ndarray] = {}
+    by_variable = {
+        series.channels[n].variable: n for n in sorted(chosen, key=lambda n: series.channels[n].lead or 0)
+    }
+    for variable, n in by_variable.items():
+        own = series.with_channels([n])
+        count = min(
+            _FRAMES_FOR_A_SIGN, max(1, _MOST_BYTES // (own.chunking.frames * own.decoded_frame_bytes))
+        )
+        frames = frames_at(own, np.unique(np.linspace(len(own) - 1, 0, count).astype(np.intp)))
+        noise = max(2 * _packing_step(series, n), _LEAST_TOTAL)
+        sides[variable] = np.sum([_above_and_below(each, noise) for each in frames], 0)
+    return {series.channels[n].name: _sign(*sides[series.channels[n].variable]) for n in chosen}
+
+
+def _sign(above: float, below: float) -> int:
+    return 0 if min(above, below) > _OTHER_SIGN * max(above, below) else -1 if below > above else 1
 
 
 def _first_steps(series: Series, channels: Sequence[int], least: int) -> np.ndarray:
@@ -104,46 +186,17 @@ def _first_steps(series: Series, channels: Sequence[int], least: int) -> np.ndar
         return reader.read(range(count), range(member, member + 1))[:, 0]
 
 
-def _guard(
-    name: str, values: np.ndarray, packing_step: float, pairs: Sequence[_Pair], reset: int | None
-) -> ResetGuard | None:
-    """Return a guard if the field has one sign and grows. A reset among these pairs is refused at once."""
-    largest = float(_largest(values, None).item())
-    noise = max(_NOISE_OF_SOURCE * largest, 2 * packing_step)
-    if min(sides := _above_and_below(values, noise)) > _OTHER_SIGN * max(sides):
-        return None
-    strict = ResetGuard(name, noise, _NOISE_OF_FRAME, reset)
-    lenient = ResetGuard(name, max(noise, _COLLAPSE_OF_SOURCE * largest), _COLLAPSE_OF_FRAME, reset)
-    with np.errstate(invalid="ignore"):
-        falls, collapses = (
-            [each[2] for each in pairs if own.sees_reset(*each[:2])] for own in (strict, lenient)
-        )
-        changes = [_above_and_below(np.abs(after) - np.abs(before), noise) for before, after, _ in pairs]
-    if not falls:
-        return strict
-    no_total = f"'{name}' rises and falls, first at {falls[0]}, so it seems to hold amounts per step already."
-    if len(collapses) > 1 and 3 * len(collapses) > len(pairs):
-        raise GridshardError(
-            f"{no_total} Remove `deaccumulate`, or set `reset` to how often it starts again. {_MAY_FALL}"
-        )
-    if collapses or len(falls) == 1:
-        raise strict.error((collapses or falls)[0])
-    risen, fallen = np.sum(changes, 0)
-    if 2 * fallen < risen:
-        return lenient
-    warn(f"{no_total} If so, remove `deaccumulate`. {_MAY_FALL}")
-    return None
-
-
-def _warn_of_absent_resets(guard: ResetGuard, pairs: Sequence[_Pair]) -> None:
+def _refuse_absent_resets(guard: ResetGuard, pairs: Sequence[_Pair], are_all_steps: bool) -> None:
     """With too short a `reset`, a total of many steps would pass for the amount of one."""
     telling = [each for each in pairs if _largest(each[0], None).item() > 10 * guard.noise]
-    with np.errstate(invalid="ignore"):
-        absent = [when for before, after, when in telling if not guard.sees_reset(before, after)]
-    if guard.reset and len(absent) > 1 and 2 * len(absent) >= len(telling):
-        warn(
+    absent = [when for before, after, when in telling if not guard.sees_reset(before, after)]
+    # With a reset at every step the values are amounts, and those also grow half of the time.
+    enough = max(3, len(telling)) if are_all_steps else max(2, len(telling) / 2)
+    if guard.reset and len(absent) >= enough:
+        raise GridshardError(
             f"'{guard.channel}' goes on growing at {absent[0]} and {absent[1]}, where "
-            f"`reset: {duration_text(guard.reset)}` has it start again. Check `reset`."
+            f"`reset: {duration_text(guard.reset)}` has it start again. Correct `reset`, or remove it. "
+            "If it is right, `may_fall: true` turns this check off."
         )
 
 

@@ -8,7 +8,8 @@ from typing import Self
 
 import numpy as np
 
-DAY = 86400
+from gridshard.quantities.periods import DAY
+
 TROPICAL_YEAR = 365.24219  # days
 _SOLAR_CONSTANT = 1361.0  # W m-2
 _J2000 = 946_728_000  # noon of 2000-01-01, in seconds since 1970
@@ -45,7 +46,7 @@ class Sun:
         steady, daily = self._terms(latitude)
         return steady + daily * np.cos(self.hour_angle + longitude)
 
-    def energy(self, latitude: np.ndarray, longitude: np.ndarray, seconds: int) -> np.ndarray:
+    def energy(self, latitude: np.ndarray, longitude: np.ndarray, seconds: np.ndarray | int) -> np.ndarray:
         """J m-2 on a level surface, over so many seconds around this moment. That must be under a day."""
         steady, daily = self._terms(latitude)
         sunset = np.arccos(np.clip(-steady / daily, -1, 1))

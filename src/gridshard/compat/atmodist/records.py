@@ -43,7 +43,7 @@ def write_shards(
 
     No shard is replaced before all the input is read.
     """
-    schema = dataset_schema(dataset, [source], {source.name: "error"})
+    schema = dataset_schema(dataset, [source])
     check_record_size(record_bytes(schema.features))
     kind, encodings = kind_named(dataset.kind), FEATURES[mode]
     anchors = kind.anchors(dataset, [source], "train")

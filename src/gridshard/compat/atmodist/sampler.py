@@ -97,9 +97,9 @@ class DataSampler:
             setattr(self, name, values.ravel())
         changed = self.alpha != _ALPHA or not (self._is_built_in("mean") and self._is_built_in("std"))
         if self.log1p_norm and changed and self._is_built_in("std_log1p"):
-            warn(
-                "`mean_log1p` and `std_log1p` are those of the built-in `mean`, `std` and `alpha`. "
-                "Set both to None."
+            raise GridshardError(
+                "`mean_log1p` and `std_log1p` are those of the built-in `mean`, `std` and `alpha`, which "
+                "have been changed. Set both to None to fit them, or give your own."
             )
 
     def preprocess(self, arr: np.ndarray) -> np.ndarray:

@@ -10,7 +10,6 @@ import numpy as np
 
 from gridshard.compat.rainbench.stores import Variable, open_store
 from gridshard.errors import GridshardError, listing, unknown
-from gridshard.sources.files.timeline import GAP
 
 Paths = str | os.PathLike[str] | Sequence[str | os.PathLike[str]]
 _INTERPOLATIONS = ("nan", "nearest_past", "nearest_future")
@@ -94,7 +93,7 @@ class Lookup:
         if how == "nan":
             return before, before == after
         # Only a gridshard store has gaps, and nothing is carried across one.
-        return before if how == "nearest_past" else after, stored[after] - stored[before] <= GAP * step
+        return before if how == "nearest_past" else after, stored[after] - stored[before] <= 1.5 * step
 
 
 def _between(bounds: tuple[Any, ...], usual: float) -> np.ndarray:

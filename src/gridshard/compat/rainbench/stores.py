@@ -13,9 +13,9 @@ from gridshard.compat.rainbench.plain import load_plain
 from gridshard.errors import GridshardError
 from gridshard.layouts.manifest import Manifest, read_manifest
 from gridshard.layouts.memmap.store import StoreReader
+from gridshard.quantities.units import same_units
 from gridshard.records.entries import load_array
 from gridshard.sources.indexing import as_index
-from gridshard.units import same_units
 
 _REAL_CALENDARS = ("standard", "proleptic_gregorian")  # in any other, a timestamp is another day
 

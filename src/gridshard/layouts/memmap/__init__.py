@@ -29,11 +29,6 @@ class MemmapLayout(Layout):
     def compression(self, config: AnyKind) -> str:
         return "none"
 
-    def format_version(self, dataset: DatasetToBuild) -> int:
-        recipe = dataset.schema.recipe
-        cuts_anew = any(field.difference or field.coarsening != (1, 1) for field in recipe.fields)
-        return 2 if cuts_anew or recipe.importance or dataset.config.precision == 16 else 1
-
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         recipe, total = dataset.schema.recipe, 0
         for source in dataset.sources:

@@ -10,6 +10,7 @@ from gridshard.layouts.manifest import Manifest
 from gridshard.layouts.memmap.remote_store import RemoteStoreReader
 from gridshard.layouts.memmap.store import StoreReader
 from gridshard.layouts.stored import StoredSamples, load_coordinates, load_normalization
+from gridshard.native.patches import UncutPatches
 from gridshard.records.entries import load_array
 from gridshard.records.example import Batch
 from gridshard.remote.path import Location
@@ -43,6 +44,16 @@ class MemmapSamples(StoredSamples):
             for field in recipe.fields
         }
 
+        # 16 bits leave a class 3 at 2.99998, which a cast to integers would make a 2.
+        self._rounded_classes = {
+            field.name: [
+                n
+                for n, each in field.special.items()
+                if each.kind == "class" and stores[field.source].precision == 16
+            ]
+            for field in recipe.fields
+        }
+
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
         self.cut(self.plan[positions], batch, is_stored=True)
 
@@ -51,7 +62,7 @@ class MemmapSamples(StoredSamples):
 
     def cut(self, plan: np.ndarray, batch: Batch, is_stored: bool, into: np.ndarray | None = None) -> None:
         """Make the samples of these lines. Stored ones are known to hold no forbidden missing value."""
-        raw = {}
+        raw: dict[str, np.ndarray | UncutPatches] = {}
         for field in self._recipe.fields:
             frames = self._frames[field.name][plan["anchor"]]  # (sample, slot, 2)
             places = np.empty((*frames.shape[:2], 4), np.int64)
@@ -62,12 +73,16 @@ class MemmapSamples(StoredSamples):
             patches = self._stores[field.source].cut(
                 places.reshape(-1, 4), self._channels[field.name], field.size
             )
-            if not is_stored and field.missing == "error" and not np.isfinite(np.asarray(patches)).all():
+            refused = [] if is_stored else field.channels_where("error")
+            if refused and not np.isfinite(np.asarray(patches)[:, refused]).all():
                 raise GridshardError(
                     f"a redrawn patch of '{field.name}' holds a missing value. "
                     f"Give the source '{field.source}' `missing: fill`, or open the dataset without `redraw`."
                 )
             raw[field.name] = patches.reshape(*frames.shape[:2], *patches.shape[1:])
+            if classes := self._rounded_classes[field.name]:
+                raw[field.name] = cells = np.array(raw[field.name])
+                cells[:, :, classes] = np.rint(cells[:, :, classes])
         for name, values in self._builder.features(plan, raw, batch if into is None else None).items():
             batch[name][np.s_[:] if into is None else into] = values  # NumPy skips a copy onto itself
 

@@ -42,9 +42,6 @@ class TFRecordLayout(Layout):
     def compression(self, config: AnyKind) -> str:
         return config.compression
 
-    def format_version(self, dataset: DatasetToBuild) -> int:
-        return 2 if dataset.config.precision == 16 else 1
-
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         config, total = dataset.config, 0
         for split, outline in dataset.splits.items():

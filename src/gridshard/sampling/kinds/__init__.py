@@ -16,7 +16,7 @@ class Kind(Protocol):
     # Whether each field's cells become the feature of its name, with at most the channel moved to the end.
     FIELDS_ARE_FEATURES: bool
 
-    def schema(self, config: Any, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
+    def schema(self, config: Any, sources: Sequence[SplitSource]) -> SampleSchema:
         """The fields and features. Refuses a config that does not fit the sources."""
 
     def anchors(self, config: Any, sources: Sequence[SplitSource], split: str) -> Anchors:

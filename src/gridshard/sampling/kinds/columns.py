@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gridshard.config.datasets import Columns
-from gridshard.errors import GridshardError, listing, unknown, warn
+from gridshard.errors import GridshardError, listing, unknown
 from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Field, Recipe, SampleSchema
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Channel
@@ -14,7 +14,7 @@ FIELDS_ARE_FEATURES = False
 _COORDINATES = ("lat", "lon")
 
 
-def schema(config: Columns, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
+def schema(config: Columns, sources: Sequence[SplitSource]) -> SampleSchema:
     source = sources[0]
     grid = source.series.grid
     by_variable: dict[str, list[Channel]] = {}
@@ -38,9 +38,7 @@ def schema(config: Columns, sources: Sequence[SplitSource], missing: Mapping[str
         table = [_at_levels(name, by_variable.get(name, []), levels) for name in names]
         order = {name: n for n, name in enumerate(channels + coordinates)}
         channel_tables[feature] = [[order[name] for name in row] for row in table]
-        fields.append(
-            Field(feature, source.name, channels, grid.shape, missing[source.name], coordinates=coordinates)
-        )
+        fields.append(Field(feature, source.name, channels, grid.shape, coordinates=coordinates))
         shape, flat = (len(names), len(levels), *grid.shape), tuple(name for row in table for name in row)
         features[feature] = Feature("bytes", "float32", shape, ("variable", "level", "y", "x"), feature, flat)
     return SampleSchema(Recipe("columns", tuple(fields), channel_tables), features)
@@ -65,9 +63,10 @@ def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
             )
     for name, (channel, *others) in variables.items():
         if first and not others and channel.name != name and str(channel.level) in found[first]:
-            warn(
-                f"'{name}' has the level {channel.level} alone, "
-                "and is repeated over all of a column's levels."
+            raise GridshardError(
+                f"'{name}' has the level {channel.level} alone, which would be repeated over all of a "
+                "column's levels. Give it the others too, or make it a surface field: "
+                f"`derive: {{{name}: {channel.name}}}`."
             )
     return found[first] if first else [""]
 

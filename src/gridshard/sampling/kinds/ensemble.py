@@ -6,18 +6,18 @@ from dataclasses import replace
 import numpy as np
 
 from gridshard.config.datasets import Ensemble
-from gridshard.errors import GridshardError, listing, warn
+from gridshard.errors import GridshardError, listing
 from gridshard.sampling.join import ABSENT, check_joinable, check_same_grid, steps_at, within_split
 from gridshard.sampling.kinds.shared import whole_source
 from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Recipe, SampleSchema
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Channel
-from gridshard.units import duration_text, same_units
+from gridshard.units import duration_text
 
 FIELDS_ARE_FEATURES = True
 
 
-def schema(config: Ensemble, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
+def schema(config: Ensemble, sources: Sequence[SplitSource]) -> SampleSchema:
     forecast, truth = sources
     leads, observed = _one_variable(forecast), _one_variable(truth)
     if leads[0].variable == "obs":
@@ -26,18 +26,13 @@ def schema(config: Ensemble, sources: Sequence[SplitSource], missing: Mapping[st
         raise GridshardError(
             f"the truth, '{truth.name}', must have a time axis and no members. Check `truth`."
         )
-    if not same_units(leads[0].units, observed[0].units):
-        units = f"the forecasts are in '{leads[0].units}' and the truth in '{observed[0].units}'"
-        if all(each.units and not each.converted for each in (leads[0], observed[0])):
-            raise GridshardError(f"{units}. Convert one with `scale` and `offset`.")
-        warn(f"{units}; they are taken to be the same. State them with `units`.")
     check_same_grid(forecast, truth, "an ensemble")
     by_valid_time = observed[0].lead is None
     check_joinable(forecast, [truth], int(np.abs(_lead_seconds(forecast)).max()) if by_valid_time else 0)
 
-    predicted = whole_source(leads[0].variable, forecast, None, missing)
+    predicted = whole_source(leads[0].variable, forecast, None)
     predicted = replace(predicted, all_members=config.members == "all")
-    seen = replace(whole_source("obs", truth, None, missing), scaled_like=predicted.name)
+    seen = replace(whole_source("obs", truth, None), scaled_like=predicted.name)
     if by_valid_time:
         _check_valid_times(forecast, truth)
         seen = replace(seen, slots=len(leads), slots_as_channels=True)

@@ -13,8 +13,8 @@ from gridshard.sampling.splits import SplitSource
 FIELDS_ARE_FEATURES = True
 
 
-def schema(config: Pairs, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
-    first = whole_source("patch1", sources[0], config.patch, missing)
+def schema(config: Pairs, sources: Sequence[SplitSource]) -> SampleSchema:
+    first = whole_source("patch1", sources[0], config.patch)
     second = replace(first, name="patch2", lagged=True, scaled_like="patch1")
     shape, axes = (*first.size, len(first.channels)), ("y", "x", "channel")
     features = {

@@ -1,19 +1,15 @@
 """Functions that several kinds share."""
 
-from collections.abc import Mapping
-
 import numpy as np
 
 from gridshard.sampling.recipe import Field
 from gridshard.sampling.splits import SplitSource
 
 
-def whole_source(
-    name: str, source: SplitSource, patch: tuple[int, int] | None, missing: Mapping[str, str]
-) -> Field:
+def whole_source(name: str, source: SplitSource, patch: tuple[int, int] | None) -> Field:
     """A field of all a source's channels at one step."""
     channels = tuple(channel.name for channel in source.series.channels)
-    return Field(name, source.name, channels, patch or source.series.grid.shape, missing[source.name])
+    return Field(name, source.name, channels, patch or source.series.grid.shape)
 
 
 def channels_last(values: np.ndarray) -> np.ndarray:

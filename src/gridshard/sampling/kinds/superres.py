@@ -5,6 +5,7 @@ from collections.abc import Mapping, Sequence
 import numpy as np
 
 from gridshard.config.datasets import Superres
+from gridshard.grids.blocks import average_pool
 from gridshard.sampling.kinds.shared import channels_last, whole_source
 from gridshard.sampling.recipe import INTEGER, Anchors, Feature, FeatureValues, Recipe, SampleSchema
 from gridshard.sampling.splits import SplitSource
@@ -12,13 +13,15 @@ from gridshard.sampling.splits import SplitSource
 FIELDS_ARE_FEATURES = False
 
 
-def schema(config: Superres, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
+def schema(config: Superres, sources: Sequence[SplitSource]) -> SampleSchema:
     sources[0].series.grid.check_has_rows("`superres`")
-    field = whole_source("data_HR", sources[0], config.patch, missing)
+    field = whole_source("data_HR", sources[0], config.patch)
     features = {}
     for name, factor in ("data_HR", 1), ("data_LR", config.factor):
         shape = (*(-(-side // factor) for side in field.size), len(field.channels))
-        features[name] = Feature("bytes", "float32", shape, ("y", "x", "channel"), field.name, field.channels)
+        features[name] = Feature(
+            "bytes", "float32", shape, ("y", "x", "channel"), field.name, field.channels, pooled=factor
+        )
     features |= dict.fromkeys(["h_HR", "w_HR", "h_LR", "w_LR", "c"], INTEGER)
     return SampleSchema(Recipe("superres", (field,), {"factor": config.factor}), features)
 
@@ -41,25 +44,3 @@ def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray])
         "w_LR": coarse.shape[3],
         "c": fine.shape[1],
     }
-
-
-def average_pool(values: np.ndarray, factor: int) -> np.ndarray:
-    """Average (..., y, x) as TensorFlow's SAME pooling does.
-
-    Padding does not count towards a mean. If it is uneven, the smaller part comes first.
-    """
-    counts = np.ones(1)
-    for axis in values.ndim - 2, values.ndim - 1:
-        size = values.shape[axis]
-        starts = np.arange(-(-size % factor // 2), size, factor).clip(0)
-        values = _sum_between(values, starts, axis, factor)
-        counts = np.multiply.outer(counts, np.diff(starts, append=size))
-    return values / counts
-
-
-def _sum_between(values: np.ndarray, starts: np.ndarray, axis: int, factor: int) -> np.ndarray:
-    if values.shape[axis] % factor:
-        return np.add.reduceat(values, starts, axis, np.float64)
-    # The factor usually divides the size, and then this is several times as fast as `reduceat`.
-    every = (values[(slice(None),) * axis + (slice(n, None, factor),)] for n in range(factor))
-    return sum(every, np.zeros(1))

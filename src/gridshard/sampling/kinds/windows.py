@@ -1,5 +1,6 @@
 """Named fields at fixed offsets from an anchor step, from any number of sources."""
 
+import itertools
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
@@ -19,7 +20,7 @@ from gridshard.units import duration_text
 FIELDS_ARE_FEATURES = True
 
 
-def schema(config: Windows, sources: Sequence[SplitSource], missing: Mapping[str, str]) -> SampleSchema:
+def schema(config: Windows, sources: Sequence[SplitSource]) -> SampleSchema:
     first = sources[0]
     if first.series.constant and not all(each.series.constant for each in sources):
         raise GridshardError(
@@ -35,7 +36,8 @@ def schema(config: Windows, sources: Sequence[SplitSource], missing: Mapping[str
         with about(f"field '{name}'"):
             offsets = offsets_of(window, source.series.step)
             _check_offsets(offsets, window.align, source)
-            field = _field(name, window, len(offsets), source, missing[source.name])
+            field = _field(name, window, len(offsets), source)
+            _check_reduction(field, offsets, source)
         if config.patch:
             height, width = (config.patch[axis] * factors[0][axis] // factors[n][axis] for axis in (0, 1))
             field = replace(field, size=(height, width), coarsening=factors[n])
@@ -50,12 +52,12 @@ def schema(config: Windows, sources: Sequence[SplitSource], missing: Mapping[str
     return SampleSchema(Recipe("windows", tuple(fields)), features, own)
 
 
-def _field(name: str, window: Window, offsets: int, source: SplitSource, missing: str) -> Field:
+def _field(name: str, window: Window, offsets: int, source: SplitSource) -> Field:
     """Of whole frames."""
     series = source.series
     chosen = series.channels_named(window.channels) if window.channels else range(len(series.channels))
     channels = tuple(series.channels[n].name for n in chosen)
-    field = Field(name, source.name, channels, series.grid.shape, missing, offsets, window.reduce)
+    field = Field(name, source.name, channels, series.grid.shape, slots=offsets, reduce=window.reduce)
     if window.difference is None:
         return field
     if series.constant:
@@ -63,6 +65,19 @@ def _field(name: str, window: Window, offsets: int, source: SplitSource, missing
     with about("`difference`"):
         _check_offsets([window.difference], "exact", source)
     return replace(field, slots=2 * offsets, difference=str(window.difference))
+
+
+def _check_reduction(field: Field, offsets: Offsets, source: SplitSource) -> None:
+    """Each channel's quantity says whether it may be reduced so. Changes may be, whatever they are of."""
+    series = source.series
+    if not field.reduce or len(offsets) == 1 or field.difference or series.constant:
+        return
+    seconds = sorted(seconds_of(each, series.step) for each in offsets)
+    for n, spacing in itertools.product(
+        series.channels_named(field.channels), set(np.diff(seconds).tolist())
+    ):
+        channel = series.channels[n]
+        channel.quantity.over_time(field.reduce, channel.variable, spacing if series.step else None, None)
 
 
 def _check_offsets(offsets: Offsets, align: str, source: SplitSource) -> None:

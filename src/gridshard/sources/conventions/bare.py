@@ -10,13 +10,14 @@ from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.config.values import Date
 from gridshard.errors import GridshardError, listing, unknown
+from gridshard.grids.grid import Grid, check_frame
+from gridshard.quantities.quantity import Quantity
 from gridshard.sources.calendars import calendar_named, date_span
 from gridshard.sources.conventions.attribute_dates import attribute_date
 from gridshard.sources.conventions.coordinates import own_grid
 from gridshard.sources.conventions.place import regional_place
 from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Times, Variable
 from gridshard.sources.files.packing import Packing, read_packing
-from gridshard.sources.grid import Grid, check_frame
 from gridshard.sources.stamp import FileStamp
 
 # A date uses one separator throughout, or the years in 1001_1005 would be a day. 1440x721 is a size.
@@ -63,13 +64,13 @@ def read_bare(
             f"{len(names)} ({listing(names)}). Name every channel, or check `axes`."
         )
     grid = _grid(array, stored, contents, source, image)
-    if grid.latitude is None and not grid.projection and source.periodic is None:
-        notes.append("its file puts it in a place that is not read, so it has no coordinates. Set `extent`.")
     variable = Variable(
         name=array.name,
         stored=stored,
         grid=grid,
-        units=image.units if image and not _is_unpacked_by_config(source) else array.text("units"),
+        quantity=image.quantity
+        if image and not _is_unpacked_by_config(source)
+        else Quantity(array.text("units")),
         time=_times(file.path, stored, source) or (image.time if image else None),
         members=tuple(range(stored.size("member"))) if "member" in roles else None,
         names=tuple(names),
@@ -124,7 +125,7 @@ def _radar_packing(packing: Packing, source: Source) -> tuple[Packing, list[str]
 def _grid(
     array: Array, stored: StoredVariable, contents: Listing, source: Source, image: Variable | None
 ) -> Grid:
-    """The config's grid, or else the file's own. Only if neither says where it lies is it the globe."""
+    """The config's grid, or else the file's own. Without either, only a globe's shape makes a globe."""
     ny, nx = shape = stored.size("y"), stored.size("x")
     check_frame(shape)
     if source.extent:
@@ -136,7 +137,8 @@ def _grid(
     if grid := own_grid(shape, stored.roles.index("y") > stored.roles.index("x"), array, contents):
         return grid
     place = () if image else regional_place(array, contents)
-    if source.periodic is False or (place is not None and not source.periodic):
+    has_globe_shape = nx > ny and abs(nx - 2 * ny) <= max(2, nx / 20)  # with the poles, there is one more row
+    if not (place is None and has_globe_shape if source.periodic is None else source.periodic):
         return Grid(shape, place=place or ())
     lat, lon = 90 - 180 * (np.arange(ny) + 0.5) / ny, 360 * np.arange(nx) / nx
     return Grid(shape, lat[:, None], lon[None], periodic=True)

@@ -7,16 +7,17 @@ import numpy as np
 
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing
+from gridshard.grids.grid import Grid
 from gridshard.remote.server import ServerFailure
 from gridshard.sources.conventions.attribute_dates import attribute_date
 from gridshard.sources.conventions.coordinates import Coordinates
 from gridshard.sources.conventions.forecasts import by_start, is_start, is_valid_time, is_valid_time_of_leads
 from gridshard.sources.conventions.meshes import Meshes
+from gridshard.sources.conventions.quantities import cf_quantity, time_methods
 from gridshard.sources.conventions.roles import geographic, holds_dates_as_text, is_mesh_dimension, role_of
 from gridshard.sources.conventions.times import counts_from_a_date, unit_seconds
 from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable, attribute_text
-from gridshard.sources.files.packing import read_packing
-from gridshard.sources.grid import Grid
+from gridshard.sources.files.packing import numbers, read_packing
 from gridshard.sources.stamp import FileStamp
 
 # Per role: its dimension and its coordinate, either of which may be None.
@@ -39,6 +40,7 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
 
     def read(array: Array, found: FoundAxes, grid: Grid, auxiliary: bool) -> list[Variable]:
         variable = _variable(file, format, array, found, grid, coordinates)
+        variable = _with_meaning(variable, array, found, coordinates, contents)
         if variable.members is None and variable.time is not None:
             variable = replace(variable, members=_cmip_member(contents))
         variable = replace(variable, auxiliary=auxiliary, attribute_date=date)
@@ -176,8 +178,9 @@ def _valid_time_of_leads(found: FoundAxes, contents: Listing) -> Array | None:
 def _guess_role(dim: str, array: Array, coordinates: Coordinates) -> str | None:
     if role := role_of(dim, coordinates.named(dim, array)):
         return role
-    if coordinates.named(dim, array) is None and coordinates.along(dim, array, "level"):
-        return "level"
+    for role in ("level", "y", "x") if coordinates.named(dim, array) is None else ():
+        if coordinates.along(dim, array, role):
+            return role
     time_axis = coordinates.along(dim, array, "time")
     return (
         "time"
@@ -225,22 +228,36 @@ def _variable(
         stored = replace(stored, versions=coordinates.versions(found["expver"][1], stored.size("expver")))
     if grid.moving:
         notes.append("its grid moves with time, so a row and column is no fixed place.")
-    description = " ".join(
-        array.text(key) for key in ("cell_methods", "description", "long_name", "GRIB_stepType")
-    )
     return Variable(
         name=array.name,
         stored=stored,
         grid=grid,
-        units=array.text("units"),
         time=coordinates.times(found["time"][1], stored.size("time")) if "time" in found else None,
         members=coordinates.members(found["member"][1], stored.size("member")) if "member" in found else None,
         levels=coordinates.levels(*found["level"], stored.size("level")) if "level" in found else None,
         leads=coordinates.leads(*found["lead"], stored.size("lead")) if "lead" in found else None,
-        accumulated=bool(re.search(r"time: sum|accum", description, re.IGNORECASE)),
         notes=(*array.notes, *notes),
-        standard_name=array.text("standard_name").removeprefix("unknown"),  # which cfgrib writes for none
         long_name=array.text("long_name"),
+    )
+
+
+def _with_meaning(
+    variable: Variable, array: Array, found: FoundAxes, coordinates: Coordinates, contents: Listing
+) -> Variable:
+    quantity, may_skip_time = cf_quantity(array, contents)
+    if variable.leads and not variable.leads.incidental:
+        intervals = coordinates.lead_intervals(found["lead"][1])
+    else:
+        intervals = None if variable.time is None else variable.time.intervals
+        intervals = None if intervals is None else intervals[:, None]
+    # Bounds are an amount's period, unless they are those of a mean of amounts.
+    is_mean_of_amounts = may_skip_time and time_methods(array)[-1:] not in ([], ["sum"], ["point"])
+    return replace(
+        variable,
+        quantity=quantity,
+        intervals=None if is_mean_of_amounts else intervals,
+        may_skip_time=may_skip_time,
+        flags=tuple(numbers(array.attrs, "flag_values")),
     )
 
 

@@ -6,6 +6,10 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.errors import GridshardError
+from gridshard.grids.areas import with_corners, with_edges
+from gridshard.grids.grid import Grid, check_frame, geographic_grid, unit_vectors, wrap_degrees
+from gridshard.limits import check_size
+from gridshard.quantities.units import same_units
 from gridshard.sources.conventions.place import mapping_place, with_cf_attributes
 from gridshard.sources.conventions.roles import (
     geographic,
@@ -17,10 +21,14 @@ from gridshard.sources.conventions.roles import (
 from gridshard.sources.conventions.times import counts_from_a_date, decode_times, unit_seconds
 from gridshard.sources.conventions.values import complete_values, values_of
 from gridshard.sources.files.header import Array, Layers, Listing, Times, attribute_text
-from gridshard.sources.grid import Grid, check_frame, check_size, geographic_grid, unit_vectors, wrap_degrees
-from gridshard.units import same_units
 
+_ROTATED = {"y": "grid_latitude", "x": "grid_longitude"}
 _SAME_DEGREES = 0.01  # coordinates that are rounded for display differ by less
+
+
+_measured: dict[
+    str, Grid
+] = {}  # the last curvilinear grid: measuring is slow, and an archive's files share it
 
 
 class Coordinates:
@@ -46,9 +54,14 @@ class Coordinates:
         return next((self._arrays[path] for path in paths if path in self._arrays), None)
 
     def along(self, dim: str, near: Array, role: str) -> Array | None:
-        """Find the coordinate of a dimension. That of time often has another name than its dimension."""
+        """Find the coordinate of a dimension. It may have another name than the dimension."""
         own = self.named(dim, near)
         own = own if own and _axes_of(own) == (dim,) else None
+        if role in ("y", "x") and not (own and (own.text("units") or own.text("standard_name"))):
+            names = f"projection_{role}_coordinate", f"projection_{role}_angular_coordinate", _ROTATED[role]
+            return next(
+                (each for each in self._arrays_along(dim, near) if each.text("standard_name") in names), own
+            )
         if own is None and role in ("level", "lead", "member"):
             aside = [each for each in self._arrays_along(dim, near) if _stated_role(each) == role]
             return aside[0] if len(aside) == 1 else None
@@ -122,12 +135,27 @@ class Coordinates:
                     f"'{coordinate.name}' has no bounds for `stamps: {self._stamps}`. Remove it."
                 )
             return times
-        if self._stamps == "stored":
-            ends = values_of(bounds).reshape(-1, 2)
-            return replace(times, end_stamped=bool(((ends[:, 1] == values) & (ends[:, 0] < values)).all()))
-        ends = complete_values(bounds).reshape(-1, 2)
         units = bounds.text("units") if counts_from_a_date(bounds.text("units")) else coordinate.text("units")
-        return decode(ends.min(1) if self._stamps == "start" else ends.mean(1), units)
+        ends = (values_of if self._stamps == "stored" else complete_values)(bounds).reshape(-1, 2)
+        if self._stamps != "stored":
+            times = decode(ends.min(1) if self._stamps == "start" else ends.mean(1), units)
+        if times.calendar is None or not np.isfinite(ends).all():
+            return times
+        edges = decode(np.sort(ends).ravel(), units)
+        return (
+            replace(times, intervals=edges.values.reshape(-1, 2) - times.values[:, None])
+            if edges.calendar
+            else times
+        )
+
+    def lead_intervals(self, coordinate: Array | None) -> np.ndarray | None:
+        """(1, lead, 2): the bounds of each lead in seconds, if it has any."""
+        bounds = coordinate and self.named(coordinate.text("bounds"), coordinate)
+        seconds = coordinate and unit_seconds(coordinate.text("units"))
+        if not coordinate or not bounds or not seconds or bounds.shape != (*coordinate.shape, 2):
+            return None
+        edges = np.sort(values_of(bounds).reshape(1, -1, 2)) * float(seconds)
+        return np.rint(edges).astype(np.int64) if np.isfinite(edges).all() else None
 
     def members(self, coordinate: Array | None, size: int) -> tuple[float | str, ...]:
         check_size(size, limits.MEMBERS, "members")
@@ -165,6 +193,8 @@ class Coordinates:
             if cell_lat and cell_lon and grid.is_regular:
                 by_cell = self._grid(array, shape, (y, x), (y_axis, x_axis), (cell_lat, cell_lon))
                 grid = by_cell if _contradicts(by_cell, grid) else grid
+            if lat and lon and not grid.moving and grid.latitude is not None:
+                grid = self._with_cell_sizes(grid, (y, x), lat, lon)
             mapping = self._mapping(array)
             if not grid.is_regular or (mapping and not any(geographic(each) for each in parts[:2] if each)):
                 grid = with_cf_attributes(grid, mapping, y_axis, x_axis)
@@ -199,6 +229,31 @@ class Coordinates:
         if pole and is_rotated and y is not None and x is not None:
             return Grid(shape, *_unrotated(y, x, pole), y, x)
         return Grid(shape, y=y, x=x, place=mapping_place(self._mapping(array)))
+
+    def _with_cell_sizes(self, grid: Grid, dims: tuple[str, str], lat: Array, lon: Array) -> Grid:
+        def bounds(degrees: Array, own: tuple[str, ...]) -> Array | None:
+            found = self.named(degrees.text("bounds"), degrees)
+            return (
+                found
+                if found and degrees.dims == own == found.dims[:-1] and found.dtype.kind in "iuf"
+                else None
+            )
+
+        if grid.is_regular:
+            edges = (bounds(each, (dim,)) for each, dim in zip((lat, lon), dims, strict=True))
+            return with_edges(
+                grid,
+                *(values_of(each).astype("f8") if each and each.shape[1] == 2 else None for each in edges),
+            )
+        corners = bounds(lat, dims), bounds(lon, dims)
+        if not corners[0] or not corners[1] or corners[0].shape != corners[1].shape or min(grid.shape) < 2:
+            return grid
+        if grid.fingerprint not in _measured:
+            _measured.clear()
+            _measured[grid.fingerprint] = with_corners(
+                grid, *(values_of(each).astype("f8") for each in corners if each)
+            )
+        return _measured[grid.fingerprint]
 
     def _mapping(self, array: Array) -> Array | None:
         """The grid mapping that the array names, or else the file's only one."""

@@ -8,10 +8,13 @@ from typing import Any
 import numpy as np
 
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid, check_frame
+from gridshard.grids.projection import grid_within_corners, project
 from gridshard.sources.calendars import to_seconds
 from gridshard.sources.conventions.place import place_text
 from gridshard.sources.conventions.radar import (
     CALENDAR,
+    as_amount,
     image_variable,
     is_image,
     number,
@@ -21,8 +24,6 @@ from gridshard.sources.conventions.radar import (
 )
 from gridshard.sources.files.header import Array, Listing, Variable, attribute_text
 from gridshard.sources.files.packing import Packing, numbers, with_fills
-from gridshard.sources.grid import Grid, check_frame
-from gridshard.sources.projection import grid_within_corners, project
 from gridshard.sources.stamp import FileStamp
 
 _IMAGE = re.compile(r"image(\d+)/image_data")
@@ -64,7 +65,7 @@ def read_knmi(file: FileStamp, contents: Listing) -> list[Variable]:
         traits = total_over(period * is_total)
         if is_nowcast and own_time is not None and time is not None:
             traits.append(valid_after(own_time - time, is_forecast=True))
-        images.append(replace(image, traits=tuple(traits), accumulated=is_total))
+        images.append(replace(as_amount(image, period) if is_total else image, traits=tuple(traits)))
     return with_repeats_told_apart(images)
 
 

@@ -7,13 +7,13 @@ from dataclasses import replace
 import numpy as np
 
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid, Place, check_frame, unit_vectors
+from gridshard.grids.points import point_grid, polygon_areas, ring_areas, shared_among_corners
 from gridshard.sources.conventions.coordinates import Coordinates
 from gridshard.sources.conventions.roles import geographic, is_mesh_dimension, role_of
 from gridshard.sources.conventions.times import counts_from_a_date
 from gridshard.sources.conventions.values import values_of
 from gridshard.sources.files.header import Array, Listing, attribute_text
-from gridshard.sources.grid import Grid, Place, check_frame, unit_vectors
-from gridshard.sources.points import point_grid, polygon_areas, ring_areas, shared_among_corners
 
 MESH_ID = "uuidOfHGrid"  # by which ICON's values name their mesh
 # MPAS's and ICON's names. Their values are radians, whether or not the file says so.

@@ -9,10 +9,13 @@ from dataclasses import replace
 from typing import Any
 
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid, check_frame
+from gridshard.grids.projection import grid_within_corners
 from gridshard.sources.calendars import to_seconds
 from gridshard.sources.conventions.place import place_text
 from gridshard.sources.conventions.radar import (
     CALENDAR,
+    as_amount,
     image_variable,
     is_image,
     number,
@@ -22,8 +25,6 @@ from gridshard.sources.conventions.radar import (
 )
 from gridshard.sources.files.header import Array, Layers, Listing, Trait, Variable, attribute_text
 from gridshard.sources.files.packing import Packing, with_fills
-from gridshard.sources.grid import Grid, check_frame
-from gridshard.sources.projection import grid_within_corners
 from gridshard.sources.stamp import FileStamp
 from gridshard.units import by_spelling
 
@@ -106,7 +107,11 @@ def _field(
     elif setting is not None and product in ("PPI", "ETOP", "EBASE"):
         traits.append(Trait("field", "prodpar", f"{setting:g}"))
     is_total = quantity.startswith("ACRR")
-    return replace(image, traits=(*traits, *total_over(period * is_total)), accumulated=is_total)
+    if is_total:
+        image = as_amount(image, period)
+    elif quantity == "CLASS":
+        image = replace(image, quantity=replace(image.quantity, kind="class"))
+    return replace(image, traits=(*traits, *total_over(period * is_total)))
 
 
 def _quality(file: FileStamp, array: Array, contents: Listing, grid: Grid, time: int | None) -> Variable:

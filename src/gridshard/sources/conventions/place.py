@@ -8,11 +8,11 @@ from typing import Any
 
 import numpy as np
 
+from gridshard.grids.grid import Grid, Place
 from gridshard.sources.conventions.roles import geographic, role_of
 from gridshard.sources.conventions.values import values_of
 from gridshard.sources.files.header import Array, Listing, attribute_text
 from gridshard.sources.files.packing import numbers
-from gridshard.sources.grid import Grid, Place
 
 _PROJECTION = re.compile(
     r"proj(ection|def|4|_?str|$)|(^|_)crs|epsg|geotransform|grid_mapping|spatial_ref|^mesh$|^region"

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from gridshard.grids.grid import Grid
+from gridshard.quantities.quantity import Quantity
 from gridshard.sources.files.header import Array, StoredVariable, Times, Trait, Variable
 from gridshard.sources.files.packing import Packing, numbers
-from gridshard.sources.grid import Grid
 from gridshard.sources.stamp import FileStamp
 from gridshard.units import duration_text
 
@@ -34,16 +35,28 @@ def image_variable(
     stored = StoredVariable(file, "hdf5", array.path, ("y", "x"), array.shape, array.chunks, packing)
     times = None if time is None else Times(np.array([time], np.int64), CALENDAR)
     # The full name is not the path: a quantity may be the first image of one file and the second of the next.
-    return Variable(name, stored, grid, units, times, full_name=name)
+    return Variable(name, stored, grid, Quantity(units), times, full_name=name)
 
 
 def total_over(seconds: int) -> list[Trait]:
     """What tells totals over different periods apart. A lost scan shortens a period, and changes no field."""
     if seconds <= 0:
         return []
-    usual = min(_USUAL_PERIODS, key=lambda minutes: abs(math.log(60 * minutes / seconds)))
+    usual = _usual_minutes(seconds)
     exact = duration_text(round(seconds / 60) * 60)
     return [Trait("field", "period", duration_text(60 * usual)), Trait("origin", "period", exact)]
+
+
+def as_amount(image: Variable, period: int) -> Variable:
+    """A total over the `period` up to its time. One that a lost scan has shortened counts as a whole one."""
+    usual = 60 * _usual_minutes(period) if period > 0 else 0
+    period = usual if 0.75 * usual <= period <= 1.05 * usual else period
+    intervals = np.array([[[-period, 0]]]) if period > 0 else None
+    return replace(image, quantity=replace(image.quantity, kind="amount"), intervals=intervals)
+
+
+def _usual_minutes(seconds: int) -> int:
+    return min(_USUAL_PERIODS, key=lambda minutes: abs(math.log(60 * minutes / seconds)))
 
 
 def valid_after(seconds: int, is_forecast: bool) -> Trait:

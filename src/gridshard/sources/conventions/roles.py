@@ -2,9 +2,10 @@
 
 import re
 
+from gridshard.quantities.units import same_units
 from gridshard.sources.conventions.times import counts_from_a_date
 from gridshard.sources.files.header import Array
-from gridshard.units import by_spelling, same_units
+from gridshard.units import by_spelling
 
 _STANDARD_NAMES = by_spelling(
     {

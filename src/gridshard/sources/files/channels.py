@@ -3,17 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.config.values import Duration
-from gridshard.errors import GridshardError, UnlikeFiles, listing, unknown, warn
+from gridshard.errors import GridshardError, UnlikeFiles, listing, unknown
+from gridshard.quantities.quantity import Quantity
+from gridshard.quantities.units import same_units
 from gridshard.sources.files.header import Layers, Variable
 from gridshard.sources.series import Channel
-from gridshard.units import duration_text, same_units
+from gridshard.units import duration_text
 
 
 @dataclass(frozen=True)
@@ -34,7 +36,7 @@ def choose_channels(
     `variables` come earliest file first, which decides the default order.
     """
     if source.array:
-        return _bare_channels(variables)
+        return _bare_channels(variables, source)
     by_name: dict[str, list[Variable]] = {}
     for variable in variables:
         by_name.setdefault(variable.name, []).append(variable)
@@ -45,7 +47,7 @@ def choose_channels(
     channels: list[Channel] = []
     choices = []
     for name, occurrences in by_name.items():
-        units = _common_units(name, [(each.units, each) for each in occurrences])
+        quantity = _common_quantity(name, occurrences, has_stated_units=name in source.units)
         levels = _LayerAxis("level", occurrences, _wanted_levels(occurrences[0], source))
         leads = _LayerAxis("lead", occurrences, source.leads)
         if len(channels) + len(levels.values) * len(leads.values) > limits.CHANNELS:
@@ -53,18 +55,16 @@ def choose_channels(
                 f"it has more than {limits.CHANNELS:,} channels. "
                 "Choose fewer `variables`, `levels` or `leads`."
             )
-        first, accumulated = len(channels), any(each.accumulated for each in occurrences)
+        first = len(channels)
         channels += [
             Channel(
                 "_".join(filter(None, [name, level, lead])),
                 name,
-                units,
+                quantity,
                 level or None,
                 delay if isinstance(delay, float) else None,
                 leads.units,
                 levels.units,
-                accumulated=accumulated,
-                standard_name=occurrences[0].standard_name,
                 long_name=occurrences[0].long_name,
                 lone_level=levels.lone_value,
             )
@@ -110,7 +110,9 @@ def _check_levels_by_variable(by_name: dict[str, list[Variable]], source: Source
             raise GridshardError(f"`levels` names '{name}', which has none. Remove it, or set `axes`.")
 
 
-def _bare_channels(variables: Sequence[Variable]) -> tuple[list[Channel], list[ChannelChoice]]:
+def _bare_channels(
+    variables: Sequence[Variable], source: Source
+) -> tuple[list[Channel], list[ChannelChoice]]:
     first = variables[0]
     names = first.names or ()
     for each in variables:
@@ -120,21 +122,33 @@ def _bare_channels(variables: Sequence[Variable]) -> tuple[list[Channel], list[C
                 f"but {first.stored.file.path} has "
                 f"{len(names)}. Check `axes`, or narrow `files`."
             )
-    units = _common_units(first.name, [(each.units, each) for each in variables])
+    quantity = _common_quantity(first.name, variables, has_stated_units=bool(source.units))
     order = np.arange(len(names))
     choices = [ChannelChoice(each, order, np.zeros(1, np.intp), order[:, None]) for each in variables]
-    return [Channel(name, name, units) for name in names], choices
+    return [Channel(name, name, quantity) for name in names], choices
+
+
+def _common_quantity(name: str, occurrences: Sequence[Variable], has_stated_units: bool) -> Quantity:
+    """A file that has lost its attributes says less than the others, and so does not count."""
+    units = _common_units(name, [(each.units, each) for each in occurrences])
+    if (
+        units
+        and not has_stated_units
+        and (bare := next((each for each in occurrences if not each.units), None))
+    ):
+        raise GridshardError(
+            f"{bare.stored.file.path} gives no units for {name}, and other files give '{units}'. "
+            f"If it has the same, say so: `units: {{{name}: {units}}}`."
+        )
+    telling = next((each for each in occurrences if each.quantity.kind != "scalar"), occurrences[0])
+    return replace(telling.quantity, units=units)
 
 
 def _common_units(what: str, stated: list[tuple[str, Variable]]) -> str:
-    spellings = {units: variable.stored.file.path for units, variable in reversed(stated)}
+    spellings = {units: variable.stored.file.path for units, variable in reversed(stated) if units}
     first = next((units for units, _ in stated if units), "")
     for units, path in spellings.items():
-        if not units and first:
-            warn(
-                f"{path} gives no units for {what}; they are taken to be '{first}', as in {spellings[first]}."
-            )
-        elif not same_units(units, first):
+        if not same_units(units, first):
             raise GridshardError(
                 f"the units of {what} differ: '{first}' in {spellings[first]}, but '{units}' in {path}. "
                 "Convert one of them, or narrow `files`."

@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing, unknown, warn
-from gridshard.sources.align import match_cells, without_repeat
+from gridshard.grids.grid import Grid
+from gridshard.grids.matching import match_cells, without_repeat
 from gridshard.sources.conventions.attribute_dates import date_by_attributes
 from gridshard.sources.conventions.bare import with_stated_grid
 from gridshard.sources.files.header import Header, Variable
 from gridshard.sources.files.traits import tell_apart
-from gridshard.sources.grid import Grid
 
 
 def choose_variables(headers: Sequence[Header], source: Source) -> list[Variable]:

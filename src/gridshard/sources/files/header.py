@@ -8,9 +8,10 @@ from typing import Any, Literal
 import numpy as np
 
 from gridshard.digest import flat_digest
+from gridshard.grids.grid import Grid
+from gridshard.quantities.quantity import Quantity
 from gridshard.remote.urls import is_url
 from gridshard.sources.files.packing import Packing
-from gridshard.sources.grid import Grid
 from gridshard.sources.stamp import FileStamp
 
 # Every read is brought into this order. A bare array's channels play the part of levels.
@@ -113,7 +114,7 @@ class Times:
     calendar: str | None = None
     units: str | None = None  # the units of undated numbers; None if the file gives no numbers at all
     why_undated: str = ""
-    end_stamped: bool = False  # each step is dated by the end of its interval
+    intervals: np.ndarray | None = None  # (time, 2): each step's bounds, in seconds from its time
 
 
 @dataclass(frozen=True)
@@ -148,21 +149,27 @@ class Variable:
     name: str
     stored: StoredVariable
     grid: Grid
-    units: str = ""
+    quantity: Quantity = field(default_factory=Quantity)  # as far as its attributes tell
     time: Times | None = None
     members: tuple[float | str, ...] | None = None
     levels: Layers | None = None
     leads: Layers | None = None
     names: tuple[str, ...] | None = None  # the names of a bare array's channels
     auxiliary: bool = False  # a coordinate or the like: read only if asked for by name
-    accumulated: bool = False
+    # (time, lead, 2): the period of each field, in seconds from its time. The first axis may have length 1.
+    intervals: np.ndarray | None = field(default=None, compare=False)
+    may_skip_time: bool = False  # if no period is stated, an amount may still cover less than a step
+    flags: tuple[float, ...] = ()  # its `flag_values`, which are its classes or else mark missing cells
     notes: tuple[str, ...] = ()  # warnings, given if the variable is used
     traits: tuple[Trait, ...] = ()
     full_name: str = ""  # stands for the stored path, where that does not say which field this is
     shared_name: str = ""  # its name before it was told apart from others, if none of them kept that
-    standard_name: str = ""
     long_name: str = ""
     attribute_date: int | None = None  # the date in its file's global attributes
+
+    @property
+    def units(self) -> str:
+        return self.quantity.units
 
     @property
     def path(self) -> str:
@@ -183,3 +190,5 @@ class Header:
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
     axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set
     advice: Mapping[str, Any] = field(default_factory=dict)  # source keys that the file is best read with
+    # For each field of a reanalysis that is filed by valid time: (message, 2), that time and the start.
+    forecast_times: Mapping[tuple[str, ...], np.ndarray] = field(default_factory=dict)

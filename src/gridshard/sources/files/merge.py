@@ -1,35 +1,37 @@
 """Merging the headers of a source's files into one FileSeries."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import replace
-from typing import TypeVar
 
 import numpy as np
 
 from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.errors import Duplicates, GridshardError, listing, warn
-from gridshard.sources.align import RowsAndCols, choose_cells, match_cells, without_repeat
+from gridshard.grids.crop import choose_cells
+from gridshard.grids.grid import Grid
+from gridshard.grids.matching import RowsAndCols, match_cells, without_repeat
+from gridshard.grids.projection import with_degrees
 from gridshard.sources.conventions.bare import chain_file_times
 from gridshard.sources.exclusion import remaining_steps, with_steps
 from gridshard.sources.files.channels import ChannelChoice, choose_channels
 from gridshard.sources.files.choose import choose_variables
 from gridshard.sources.files.fill_values import with_fill_values
 from gridshard.sources.files.header import Header, Variable
+from gridshard.sources.files.meaning import with_meaning
 from gridshard.sources.files.mesh_file import on_mesh
+from gridshard.sources.files.periods import step_span
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.files.timeline import AxisPlacement, Timeline, merge_members, merge_times
-from gridshard.sources.grid import Grid
-from gridshard.sources.projection import with_degrees
-from gridshard.sources.series import Channel, check_names
-from gridshard.units import same_dimension, size_text
+from gridshard.sources.series import Channel
+from gridshard.units import size_text
 
-Value = TypeVar("Value")
 _FIRST_POSITION = np.zeros(1, np.intp)
 
 
-def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
+def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[Channel] = ()) -> FileSeries:
+    """`trained` has the channels of training's files, if these are a preprocessor's new ones."""
     listed = chain_file_times(choose_variables(headers, source), source)
     source = _with_own_names(source, listed)
     channels, choices = choose_channels(_earliest_first(listed), source)
@@ -38,8 +40,6 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
     variables = [choice.variable for choice in choices]
     variables = on_mesh(variables, source.grid) if source.grid else variables
     _warn_of_notes(variables, source)
-    channels = _with_units(channels, source)
-
     grid, cells = _common_grid(variables, source)
     timeline = merge_times(variables, source)
     members, member_placements = merge_members(variables)
@@ -65,7 +65,7 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
         constant=constant,
         members=members,
         why_undated=timeline.why_undated,
-        end_stamped=any(each.time.end_stamped for each in variables if each.time),
+        span=step_span(variables, timeline.times),
     )
     if series.frame_bytes > limits.FRAME_BYTES:
         raise GridshardError(
@@ -75,14 +75,14 @@ def merge_headers(headers: Sequence[Header], source: Source) -> FileSeries:
     if source.exclude:
         series = with_steps(series, remaining_steps(series, source.exclude))
     _check_coverage(series, source.duplicates == "error")
-    return series
+    return with_meaning(series, choices, headers, source, trained)
 
 
 def _with_own_names(source: Source, variables: Sequence[Variable]) -> Source:
     """Give a setting for a name that several fields share to each of those fields."""
     shared = {each.name: each.shared_name for each in variables if each.shared_name}
     settings = {}
-    for key in ("scale", "offset", "units", "fill_values") if shared else ():
+    for key in ("scale", "offset", "units", "fill_values", "treat_as") if shared else ():
         given = getattr(source, key)
         own = {name: value for name, value in given.items() if name not in shared.values()}
         settings[key] = {name: given[each] for name, each in shared.items() if each in given} | own
@@ -120,26 +120,6 @@ def _warn_of_notes(variables: Sequence[Variable], source: Source) -> None:
             f"{concerned[0].stored.file.path}: {listing(dict.fromkeys(each.name for each in concerned), 4)}: "
             f"{note}"
         )
-
-
-def _with_units(channels: Sequence[Channel], source: Source) -> list[Channel]:
-    """Give each channel its units after `scale` and `offset`, so that they cannot pass for the file's."""
-    for key in "scale", "offset", "units":
-        check_names(key, getattr(source, key), channels)
-    stated = []
-    for each in channels:
-        scale, offset = _setting(source.scale, each, 1.0), _setting(source.offset, each, 0.0)
-        units = each.units if (scale, offset) == (1, 0) else f"({each.units}) * {scale:.10g} + {offset:.10g}"
-        given = _setting(source.units, each, "")
-        if units != each.units and not same_dimension(given, each.units):
-            each = replace(each, standard_name="")  # geopotential over g is another quantity
-        converted = units != each.units and not given
-        stated.append(replace(each, units=given or units, converted=converted, file_units=each.units))
-    return stated
-
-
-def _setting(by_name: Mapping[str, Value], channel: Channel, default: Value) -> Value:
-    return by_name.get(channel.name, by_name.get(channel.variable, default))
 
 
 def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, dict[int, RowsAndCols]]:
@@ -200,8 +180,8 @@ def _file_slice(
     }
     take |= {"level": choice.levels, "lead": choice.leads, "y": cells[0], "x": cells[1]}
     own = [channels[n] for n in choice.channels.ravel()] if source.scale or source.offset else []
-    scale = tuple(_setting(source.scale, each, 1.0) for each in own)
-    offset = tuple(_setting(source.offset, each, 0.0) for each in own)
+    scale = tuple(each.setting(source.scale, 1.0) for each in own)
+    offset = tuple(each.setting(source.offset, 0.0) for each in own)
     if set(scale) <= {1} and set(offset) <= {0}:
         scale = offset = ()
     steps, members = (None if placement is None else placement[1] for placement in (time, member))

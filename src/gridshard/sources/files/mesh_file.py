@@ -6,12 +6,12 @@ from dataclasses import replace
 import numpy as np
 
 from gridshard.errors import GridshardError, about, listing
+from gridshard.grids.grid import Grid
+from gridshard.grids.points import match_points
 from gridshard.sources.conventions.coordinates import Coordinates
 from gridshard.sources.conventions.meshes import MESH_ID, Meshes
 from gridshard.sources.files.header import Variable
 from gridshard.sources.formats import open_listing
-from gridshard.sources.grid import Grid
-from gridshard.sources.points import match_points
 
 
 def on_mesh(variables: Sequence[Variable], path: str) -> list[Variable]:

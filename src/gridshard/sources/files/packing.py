@@ -30,6 +30,7 @@ class Packing:
     scale: float = 1.0
     offset: float = 0.0
     undetected: tuple[float, float] | None = None  # a radar's marker of no echo, and the value it stands for
+    whole: bool = False  # the values are classes, and are rounded to whole numbers
 
     def converted(self, scale: float, offset: float) -> Self:
         """The packing that gives `x * scale + offset` where this one gives `x`, with no more rounding."""
@@ -116,6 +117,8 @@ def unpack(raw: np.ndarray, packing: Packing) -> np.ndarray:
             raw = np.multiply(raw, packing.scale, dtype=np.float64)
             raw += packing.offset
         values = raw.astype(np.float32, copy=not raw.flags.writeable)
+    if packing.whole:
+        np.rint(values, out=values)
     if undetected is not None:
         values[undetected] = no_echo
     for mask in masks:

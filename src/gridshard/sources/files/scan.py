@@ -9,7 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
-from gridshard.config.source import Source
+import numpy as np
+
+from gridshard.config.source import Axes, Source
 from gridshard.digest import code_digest, digest
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked, write_checked
@@ -61,7 +63,23 @@ def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> t
             known[file.path] = _deduplicated(found, shared)
     if path and new:
         write_checked(path, pickle.dumps(known))
-    return [known[file.path] for file in files if file.path in known], problems
+    headers = [known[file.path] for file in files if file.path in known]
+    if source.duplicates == "error" and _forecasts_overlap(headers, source.variables):
+        axes = source.axes if isinstance(source.axes, Axes) else Axes()
+        by_start = source.model_copy(update={"axes": axes.model_copy(update={"time": "time"})})
+        return scan_files(by_start, cache, workers)
+    return headers, problems
+
+
+def _forecasts_overlap(headers: Sequence[Header], variables: Sequence[str] | None) -> bool:
+    """Whether two of a reanalysis's forecasts reach one valid time. They then make no single series."""
+    by_field: dict[tuple[str, ...], list[np.ndarray]] = {}
+    for header in headers:
+        for (name, path, *rest), times in header.forecast_times.items():
+            if not variables or {name, path} & set(variables):
+                by_field.setdefault((path, *rest), []).append(times)
+    distinct = (np.unique(np.concatenate(times), axis=0) for times in by_field.values())
+    return any((np.diff(times[:, 0]) == 0).any() for times in distinct)
 
 
 @contextmanager

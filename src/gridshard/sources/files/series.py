@@ -8,9 +8,10 @@ from typing import Self
 import numpy as np
 
 from gridshard.digest import fields_digest, flat_digest
+from gridshard.grids.grid import Grid
+from gridshard.quantities.periods import Span
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.packing import Packing
-from gridshard.sources.grid import Grid
 from gridshard.sources.series import Channel, Chunking, FrameReader, Series
 from gridshard.sources.stamp import FileStamp
 
@@ -61,7 +62,7 @@ class FileSeries(Series):
     step: int | None = None
     constant: bool = False
     why_undated: str = ""
-    end_stamped: bool = False
+    span: Span | None = None
     members: tuple[float | str, ...] = ()
 
     @cached_property
@@ -147,7 +148,6 @@ class FileSeries(Series):
             slices=tuple(slices),
             step=None,
             why_undated="",
-            end_stamped=False,
             members=(),
         )
 
@@ -163,6 +163,14 @@ class FileSeries(Series):
             if len(levels):
                 slices.append(replace(file_slice, channels=channels).with_layers(levels, leads))
         return replace(self, channels=tuple(self.channels[n] for n in chosen), slices=tuple(slices))
+
+    def with_cells(self, rows: np.ndarray, cols: np.ndarray) -> Self:
+        """Keep only these rows and columns, in this order."""
+        slices = (
+            replace(each, take=each.take | {"y": each.take["y"][rows], "x": each.take["x"][cols]})
+            for each in self.slices
+        )
+        return replace(self, grid=self.grid.take(rows, cols), slices=tuple(slices))
 
     def with_fills_left_in(self) -> tuple[Self, frozenset[float]]:
         slices, fills = list(self.slices), set[float]()

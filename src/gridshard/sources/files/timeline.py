@@ -8,12 +8,13 @@ import numpy as np
 
 from gridshard import limits
 from gridshard.config.source import Source
-from gridshard.errors import Duplicates, GridshardError, warn
+from gridshard.errors import Duplicates, GridshardError
+from gridshard.quantities.periods import median_length
 from gridshard.sources.calendars import same_dates, time_text
 from gridshard.sources.files.header import Times, Variable
-from gridshard.units import duration_text
+from gridshard.sources.intervals import following
 
-GAP = 1.5  # an interval longer than this many usual steps is a gap
+_UNDATED_SLACK = 0.12  # of a step whose units are unknown: it may be a month, counted in days
 AxisPlacement = tuple[np.ndarray, np.ndarray]  # positions in the file, and ascending positions in the series
 
 
@@ -59,21 +60,14 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
                 "Set `duplicates: first` or `last`.",
                 {"duplicates": "first"},
             )
-    steps = np.diff(values)
-    usual = np.sort(steps)[(len(steps) - 1) // 2] if len(steps) else 0
-    if len(steps) and steps.min() * GAP < usual:
-        at = steps.argmin()
-        size = duration_text(int(usual)) if first_times.calendar else f"{usual:g}"
-        warn(
-            f"the steps are uneven: {_moment_text(values[at + 1], first_times)} "
-            f"follows {_moment_text(values[at], first_times)}, "
-            f"though the usual step is {size}. Lags count steps, not time."
-        )
-    follows = np.r_[False, steps <= GAP * usual]
     placements = [None if each.time is None else placed[id(each.time)] for each in variables]
+    lengths = np.diff(values)
     if first_times.calendar is None:
+        usual = np.sort(lengths)[(len(lengths) - 1) // 2] if len(lengths) else 0
+        follows = np.r_[False, np.abs(lengths - usual) <= _UNDATED_SLACK * usual]
         return Timeline(np.arange(len(values)), follows, placements, why_undated=why)
-    return Timeline(values, follows, placements, first_times.calendar, int(usual) or None)
+    step = median_length(lengths) if len(lengths) else None
+    return Timeline(values, following(values, step), placements, first_times.calendar, step)
 
 
 def _comparable(one: Times, other: Times, values: np.ndarray) -> bool:

@@ -2,22 +2,27 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 import numpy as np
 
 from gridshard.config.transforms import Regrid
 from gridshard.errors import GridshardError
-from gridshard.sources.grid import Grid
+from gridshard.grids.axes import at_resolution
+from gridshard.grids.blocks import coarser_grid
+from gridshard.grids.grid import Grid
+from gridshard.quantities.averages import averaged
+from gridshard.quantities.quantity import Quantity
 from gridshard.sources.stamp import FileStamp, stamp
 from gridshard.transforms import Context, Labelled
-from gridshard.transforms.coarsen import as_pair, coarser_grid
+from gridshard.transforms.coarsen import as_pair
 from gridshard.transforms.computed import Computed
 from gridshard.transforms.fitted import Fit, Fitted, Learned
 from gridshard.transforms.parts import Operation, Steps
 from gridshard.transforms.regrid import methods, weight_files
-from gridshard.transforms.regrid.axes import at_resolution
 from gridshard.transforms.regrid.weights import load_weights
+from gridshard.transforms.rotate import rotated
 
 
 @dataclass(frozen=True)
@@ -64,6 +69,7 @@ class WeightsFit(Fit):
 class Remap(Operation):
     weights: Fitted
     min_valid: float
+    quantity: Quantity
 
     @property
     def fitted(self) -> Fitted:
@@ -75,14 +81,22 @@ class Remap(Operation):
 
     def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
         frames = inputs[0].reshape(-1, *inputs[0].shape[2:])
-        remapped = load_weights(self.weights.ready()).remap(frames, self.min_valid)
+        weights = load_weights(self.weights.ready())
+        if self.quantity.kind == "class" and weights.needs_all_cells:  # no class lies between two others
+            remapped = weights.nearest.remap(frames, self.min_valid)
+        else:
+            remapped = averaged(self.quantity, partial(weights.remap, min_valid=self.min_valid), frames)
         return remapped.reshape(*inputs[0].shape[:2], *steps.grid.shape)
 
 
 def apply(settings: Regrid, source: Labelled, context: Context) -> Labelled:
     learned = context.learned or _fit(settings, source.series.grid, context)
     assert learned.file is not None
-    remapped = Computed.of_each_channel(source.series, Remap(learned.file, settings.min_valid), learned.grid)
+    # Components along the old grid would mean nothing on the new one.
+    series = rotated(source.series, "earth")
+    remapped = Computed.of_each_channel(
+        series, partial(Remap, learned.file, settings.min_valid), learned.grid
+    )
     return source.with_series(remapped, learned)
 
 
@@ -114,6 +128,9 @@ def _form(grid: Grid) -> str:
 def _check_method(method: str, source: Grid, target: Grid) -> None:
     source.coordinates("regridding")
     target.coordinates("the grid to regrid to")
+    source.check_unbroken("regridding")
+    if method == "conservative":
+        target.check_unbroken("the grid to regrid to")
     if method != "nearest" and not source.is_regular:
         raise GridshardError(
             f"`{method}` starts from a latitude-longitude grid, and this one is {_form(source)}. "

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from gridshard.sources.grid import Grid, circles_the_globe, unit_vectors
-from gridshard.sources.points import search_tree
-from gridshard.transforms.regrid.axes import SAME_PLACE, Axis, axes_of, is_global
-from gridshard.transforms.regrid.scattered import nearest_points
+from gridshard.grids.axes import SAME_PLACE, Axis, axes_of, is_global
+from gridshard.grids.grid import Grid, circles_the_globe, unit_vectors
+from gridshard.grids.points import search_tree
+from gridshard.grids.scattered import nearest_points
 from gridshard.transforms.regrid.weights import Weights, sparse
 
 _Neighbour = tuple[np.ndarray, np.ndarray]  # for each new point: a row or column, and its share

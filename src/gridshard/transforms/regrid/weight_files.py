@@ -8,11 +8,11 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridshard.errors import GridshardError, about
-from gridshard.sources.align import match_cells, without_repeat
+from gridshard.grids.grid import Grid, circles_the_globe, geographic_grid, unit_vectors
+from gridshard.grids.matching import match_cells, without_repeat
+from gridshard.grids.points import point_grid, ring_areas
 from gridshard.sources.files.header import Array, attribute_text
 from gridshard.sources.formats import open_listing
-from gridshard.sources.grid import Grid, circles_the_globe, geographic_grid, unit_vectors
-from gridshard.sources.points import point_grid, ring_areas
 from gridshard.sources.stamp import FileStamp, stamp
 from gridshard.transforms.regrid.weights import Weights, sparse
 
@@ -72,8 +72,7 @@ def target_of(path: str, source: Grid, target: Grid | None) -> Grid:
 
 def read_weights(file: FileStamp, source: Grid, target: Grid) -> Weights:
     with _opened(file.path) as (arrays, attrs, (old, new)):
-        shares = arrays.get("S", arrays.get("remap_matrix")).load(...).astype(np.float64)  # type: ignore[union-attr]
-        shares = shares if shares.ndim == 1 else shares[:, 0]
+        shares = arrays.get("S", arrays.get("remap_matrix")).load(...).astype(np.float64).ravel()  # type: ignore[union-attr]
         new_cells = arrays[new.cells].load(...) - 1
         # These weights add up to 1 however little of a new cell is covered, and the share is beside them.
         covered = arrays.get("dst_grid_frac", arrays.get("frac_b"))
@@ -93,9 +92,12 @@ def read_weights(file: FileStamp, source: Grid, target: Grid) -> Weights:
 
 def _check_method(arrays: Mapping[str, Array], attrs: Mapping[str, str]) -> None:
     method, matrix = attrs.get("map_method", ""), arrays.get("remap_matrix")
-    needs_gradients = matrix and math.prod(matrix.shape[1:]) > 1 and "conserv" not in method
-    holds_areas = "conserv" in method and attrs.get("normalization") == "none"
-    if needs_gradients or holds_areas or "largest" in method:
+    if matrix and math.prod(matrix.shape[1:]) > 1:
+        raise GridshardError(
+            f"its weights ('{method}') are of second order or more, and need each field's gradients. "
+            "Make first-order weights, with `cdo gencon` or `genbil`."
+        )
+    if ("conserv" in method and attrs.get("normalization") == "none") or "largest" in method:
         raise GridshardError(
             f"its method, '{method}', is no weighted mean of the values. "
             "Make weights with `cdo gencon` or `genbil`."
@@ -122,7 +124,9 @@ def _check_distances(source: Grid, target: Grid, old_cells: np.ndarray, new_cell
 def _grid(arrays: Mapping[str, Array], side: _Side) -> Grid | None:
     if not {side.shape, side.latitude, side.longitude} <= arrays.keys():
         return None
-    ny, nx = [1, *arrays[side.shape].load(...).tolist()[::-1]][-2:]
+    sizes = arrays[side.shape].load(...).tolist()
+    # Older ESMF gives every mesh the size 1.
+    nx, ny = sizes if len(sizes) == 2 else (math.prod(arrays[side.latitude].shape), 1)
     latitude, longitude = (
         np.asarray(each.load(...), np.float64).reshape(ny, nx)
         * (180 / np.pi if "rad" in each.text("units") else 1)

@@ -40,6 +40,16 @@ class Weights:
         return np.where((covered < least) | spoiled, np.nan, total / covered)
 
     @functools.cached_property
+    def nearest(self) -> "Weights":
+        """Each new cell takes the one old cell that has the largest share in it."""
+
+        def largest_only(matrix: Any) -> Any:
+            new = np.arange(matrix.shape[0])
+            return sparse(np.sign(matrix.sum(1)), new, np.ravel(matrix.argmax(1)), matrix.shape)
+
+        return Weights(tuple(map(largest_only, self.matrices)), needs_all_cells=True)
+
+    @functools.cached_property
     def _covered(self) -> np.ndarray:
         sizes = [each.shape[1] for each in self.matrices]
         return self._apply(np.ones((1, sizes[0], sizes[1] if len(sizes) == 2 else 1), bool))

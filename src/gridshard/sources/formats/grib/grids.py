@@ -15,10 +15,10 @@ import numpy as np
 from cfgrib import messages
 
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid, check_frame, geographic_grid, wrap_degrees
+from gridshard.grids.points import point_grid, ring_areas
+from gridshard.grids.projection import project
 from gridshard.sources.conventions.meshes import MESH_ID
-from gridshard.sources.grid import Grid, check_frame, geographic_grid, wrap_degrees
-from gridshard.sources.points import point_grid, ring_areas
-from gridshard.sources.projection import project
 
 # Per projection, the keys of a cell's height and width in metres. On these grids, ecCodes' own latitudes and
 # longitudes ignore the scanning mode.

@@ -11,15 +11,24 @@ from cfgrib import messages
 
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid
+from gridshard.quantities.quantity import Quantity
 from gridshard.sources.calendars import time_text
 from gridshard.sources.conventions.mrms import mrms_markers
+from gridshard.sources.conventions.quantities import grib_quantity
 from gridshard.sources.files.header import ROLES, Header, Layers, StoredVariable, Times, Trait, Variable
 from gridshard.sources.files.packing import Packing
 from gridshard.sources.formats.grib import fields
 from gridshard.sources.formats.grib.grids import grid_of
 from gridshard.sources.formats.grib.reader import LOCK, Place, message_at, values_of
-from gridshard.sources.formats.grib.times import AXIS_NAMES, CALENDAR, SEASONAL_AXES, timing_of
-from gridshard.sources.grid import Grid
+from gridshard.sources.formats.grib.times import (
+    AXIS_NAMES,
+    CALENDAR,
+    SEASONAL_AXES,
+    Timing,
+    is_filed_by_valid_time,
+    timing_of,
+)
 from gridshard.sources.stamp import FileStamp
 
 _Key = tuple[int, int, float, int]  # time, member, level, lead
@@ -57,13 +66,14 @@ class _Messages:
     """The messages of one variable."""
 
     grid: Grid
-    units: str
+    quantity: Quantity
     markers: tuple[float, ...]
     notes: tuple[str, ...]
-    standard_name: str
     long_name: str
     places: dict[_Key, list[Place]] = field(default_factory=dict)
-    forecast_leads: dict[_Key, float] = field(default_factory=dict)
+    timings: dict[_Key, Timing] = field(default_factory=dict)
+    # For each type of a reanalysis's messages, such as `fc`: their valid times, each with its start.
+    forecast_times: dict[str, set[tuple[int, int]]] = field(default_factory=dict)
 
 
 def scan(file: FileStamp, source: Source) -> Header:
@@ -90,6 +100,11 @@ def scan(file: FileStamp, source: Source) -> Header:
         unusable,
         axis_names=AXIS_NAMES,
         advice={"axes": SEASONAL_AXES} if seasonal else {},
+        forecast_times={
+            (each.name, each.path, each.period, kind): np.array(sorted(times))
+            for each, own in found.items()
+            for kind, times in own.forecast_times.items()
+        },
     )
 
 
@@ -128,7 +143,10 @@ def _group_messages(
                 found[shared] = _first_message(message, grid, axes)
             key = timing.time, member or 0, fields.level_of(message), timing.lead
             found[shared].places.setdefault(key, []).append(place if isinstance(place, tuple) else (place, 0))
-            found[shared].forecast_leads[key] = timing.forecast_lead
+            found[shared].timings[key] = timing
+            if is_filed_by_valid_time(message, axes):
+                times = found[shared].forecast_times.setdefault(message.get("marsType", ""), set())
+                times.add((timing.time, timing.time - timing.forecast_lead))
     except (eccodes.PrematureEndOfFileError, eccodes.WrongLengthError, EOFError):
         raise GridshardError("it is truncated, or damaged within a message. Fetch it again.") from None
     return found, unusable
@@ -136,11 +154,11 @@ def _group_messages(
 
 def _first_message(message: Any, grid: Grid, axes: Axes) -> _Messages:
     codes = (message.message_get(key, int, 0) for key in ("centre", "discipline", "parameterCategory"))
-    markers, notes = mrms_markers(*codes)
-    if message.get("forecastMonth") and not (axes.time or axes.lead):
-        notes += (_SEASONAL_NOTE,)
-    standard_name, long_name = (message.get(key, "").removeprefix("unknown") for key in ("cfName", "name"))
-    return _Messages(grid, message["units"], markers, notes, standard_name, long_name)
+    is_seasonal = message.get("forecastMonth") and not (axes.time or axes.lead)
+    keys = {key: str(message.get(key, "")) for key in ("shortName", "name", "cfName", "units", "stepType")}
+    quantity = grib_quantity(keys, is_along_grid=bool(message.get("uvRelativeToGrid")))
+    long_name = keys["name"].removeprefix("unknown")
+    return _Messages(grid, quantity, mrms_markers(*codes), (_SEASONAL_NOTE,) * bool(is_seasonal), long_name)
 
 
 def _keys_that_differ_between_duplicates(stream: Any, found: dict[_Field, _Messages]) -> list[str]:
@@ -163,7 +181,7 @@ def _keep_one_period(found: dict[_Field, _Messages], duplicates: str) -> None:
         chosen = (max if duplicates == "last" else min)(those, key=lambda own: own.places[key])
         chosen.notes = tuple(dict.fromkeys([*chosen.notes, _ONE_PERIOD_NOTE]))
         for own in (own for own in those if own is not chosen):
-            del own.places[key], own.forecast_leads[key]
+            del own.places[key], own.timings[key]
     for each in [each for each, own in found.items() if not own.places]:
         del found[each]
 
@@ -197,6 +215,8 @@ def _variables(
 ) -> Iterator[Variable]:
     level_units = {"isobaricInhPa": "hPa", "isobaricInPa": "Pa"}.get(shared.level_type, shared.level_type)
     layered = shared.level_type.startswith("isobaric" if own.grid.points else ("isobaric", "hybrid"))
+    # The period of a mean of amounts is not that of the amounts.
+    has_period = shared.period and (shared.step_type == "accum" or own.quantity.kind != "amount")
     lead_units = "months" if axes.lead == "forecastMonth" else "s"
     for times, members, levels, leads in _full_tables(list(places)):
         shape = len(times), len(members), len(levels), len(leads)
@@ -217,7 +237,7 @@ def _variables(
                 "period",
                 "month" if shared.is_a_month else "span",
                 shared.period,
-                frozenset(map(own.forecast_leads.__getitem__, keys)),
+                frozenset(own.timings[key].forecast_lead for key in keys),
             ),
             Trait("layer", "end", shared.layer_end, frozenset(levels)),
         ]
@@ -225,17 +245,25 @@ def _variables(
             name=shared.name,
             stored=stored,
             grid=own.grid,
-            units=own.units,
+            quantity=own.quantity,
             time=Times(np.array(times, np.int64), CALENDAR),
             members=tuple(members) if shared.has_members else None,
             levels=Layers(tuple(levels), level_units, incidental=len(levels) == 1 and not layered),
             leads=Layers(tuple(map(float, leads)), lead_units, incidental=leads == [0]),
-            accumulated=shared.step_type == "accum",
+            intervals=_intervals(
+                [[own.timings[time, members[0], levels[0], lead] for lead in leads] for time in times]
+            )
+            if has_period
+            else None,
+            may_skip_time=True,
             notes=own.notes,
-            standard_name=own.standard_name,
             long_name=own.long_name,
             traits=(*shared.traits, *(each for each in spans if each.value)),
         )
+
+
+def _intervals(timings: list[list[Timing]]) -> np.ndarray:
+    return np.array([[(each.lead - each.length, each.lead) for each in row] for row in timings], np.int64)
 
 
 def _full_tables(keys: list[_Key], axis: int = 0) -> Iterator[list[list[Any]]]:

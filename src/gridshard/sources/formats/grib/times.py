@@ -29,6 +29,7 @@ class Timing:
     forecast_lead: int  # from the forecast's start, whichever time the message is filed at
     period: str  # what a statistic is taken over; "" for an instant
     is_a_month: bool = False  # the period is a calendar month, from the forecast's start
+    length: int = 0  # of the period, in seconds. It ends at the valid time
 
 
 def timing_of(message: Any, axes: Axes) -> Timing:
@@ -38,7 +39,7 @@ def timing_of(message: Any, axes: Axes) -> Timing:
         return Timing(_month_around(start + _DAY)[0], 0, 0, "")
 
     time = start
-    if axes.time == "valid_time" or (not axes.time and message.get("marsClass") in _REANALYSES):
+    if axes.time == "valid_time" or is_filed_by_valid_time(message, axes):
         time = valid
     elif axes.time == "indexing_time" and message.get("indexingDate"):
         time = _moment(message["indexingDate"], message.message_get("indexingTime", int))
@@ -50,13 +51,17 @@ def timing_of(message: Any, axes: Axes) -> Timing:
     if steps[0]:
         length = steps[1] - steps[0]
         period = "1month" if 28 * _DAY <= length <= 31 * _DAY else duration_text(length)
-        return Timing(time, valid - time, valid - start, f"over{period}")
+        return Timing(time, valid - time, valid - start, f"over{period}", length=length)
     first, end = _month_around(start) if valid - start > 27 * _DAY else (None, 0)
     # A mean of many short forecasts ends with the last of them.
     slack = _DAY if message.get("numberOfTimeRanges", 0) > 1 else 0
-    return Timing(
-        time, valid - time, valid - start, "fromstart", start == first and abs(valid - end) <= slack
-    )
+    is_a_month = start == first and abs(valid - end) <= slack
+    return Timing(time, valid - time, valid - start, "fromstart", is_a_month, steps[1])
+
+
+def is_filed_by_valid_time(message: Any, axes: Axes) -> bool:
+    """Whether it is so by default."""
+    return not axes.time and message.get("marsClass") in _REANALYSES
 
 
 def _moment(day: int, clock: int) -> int:

@@ -5,7 +5,8 @@ from typing import Any, Self
 
 import numpy as np
 
-from gridshard.sources.grid import Grid, circles_the_globe, unit_vectors, wrap_degrees
+from gridshard.grids.grid import Grid, circles_the_globe, unit_vectors, wrap_degrees
+from gridshard.grids.matching import RowsAndCols
 
 _AGREEING = 0.95  # the share of neighbouring cells that must run one way for the grid to have a direction
 _WIDEST_STEP = 120  # degrees; a wider one between two columns may as well go the other way round
@@ -39,8 +40,10 @@ class Orientation:
             mirror = north * east or _mirror(lat, lon)
         first = step = None
         if east and grid.longitude is not None and circles_the_globe(grid):
-            middle_row = grid.longitude[len(grid.longitude) // 2]
-            first, step = round(float(middle_row[::east][0]), 4), 360 / grid.shape[1]
+            firsts = grid.longitude[:, ::east][:, 0]
+            placed = np.flatnonzero(np.isfinite(firsts))  # an ocean model gives its land no coordinates
+            middle = placed[np.abs(placed - len(firsts) // 2).argmin()]
+            first, step = round(float(firsts[middle]), 4), 360 / grid.shape[1]
         return cls(
             {1: "northward", -1: "southward"}.get(north),
             {1: "eastward", -1: "westward"}.get(east),
@@ -48,6 +51,10 @@ class Orientation:
             first,
             step,
         )
+
+    def completed_by(self, other: Self) -> Self:
+        """Take from `other` whatever this one does not say."""
+        return type(self)(**other.to_json() | self.to_json())
 
     def to_json(self) -> dict[str, Any]:
         return {key: value for key, value in asdict(self).items() if value is not None}
@@ -66,38 +73,60 @@ class Orientation:
         return cls(**{key: stated[key] for key, kind in types.items() if isinstance(stated.get(key), kind)})
 
 
-def disagreement(grid: Grid, reference: Orientation, like: str | None = None) -> str | None:
-    """Say how a grid lies against the reference and how to bring it into line, or None if they lie alike.
-
-    `like` names the source that has the reference grid, if one has.
-    """
-    own, faults, fixes = Orientation.of(grid), [], []
-    for axis, tool in ("rows", "invertlat"), ("columns", "invertlon"):
+def differences(grid: Grid, reference: Orientation) -> list[str]:
+    """The ways in which a grid does not run as the reference does."""
+    own, found = Orientation.of(grid), []
+    for axis in "rows", "columns":
         ours, theirs = getattr(own, axis), getattr(reference, axis)
         if ours and theirs and ours != theirs:
-            faults.append(f"its {axis} run {ours}, not {theirs}")
-            fixes.append(f"reverse the {axis} in its files (`cdo {tool}`)")
-    if not faults and {own.mirrored, reference.mirrored} == {True, False}:
-        faults.append("it is the mirror image")
-        fixes.append("reverse the rows or the columns in its files (`cdo invertlat` or `invertlon`)")
-    if (
-        own.first_longitude is not None
-        and reference.first_longitude is not None
-        and own.longitude_step
-        and reference.longitude_step
-        and abs((own.first_longitude - reference.first_longitude + 180) % 360 - 180)
-        > _LEAST_ROLL * max(own.longitude_step, reference.longitude_step)
-    ):
-        faults.append(f"it starts at longitude {own.first_longitude:g}, not {reference.first_longitude:g}")
-        west = round((reference.first_longitude - own.longitude_step / 2 + 180) % 360 - 180, 3)
-        fixes.append(
-            f"give the source `crop: {{longitude: [{west:g}, {west + 360:g}]}}`"
-            if grid.is_regular
-            else "roll the columns in its files (`cdo shiftx,N,cyclic,coord`)"
-        )
-    if faults and like:
-        return f"{', and '.join(faults)}. Give it the transform `orient: {{like: {like}}}`."
-    return f"{', and '.join(faults)}. To orient it alike, {' and '.join(fixes)}." if faults else None
+            found.append(f"its {axis} run {ours}, not {theirs}")
+    if not found and {own.mirrored, reference.mirrored} == {True, False}:
+        found.append("it is the mirror image")
+    if _is_rolled(own, reference):
+        found.append(f"it starts at longitude {own.first_longitude:g}, not {reference.first_longitude:g}")
+    return found
+
+
+def turned_like(grid: Grid, reference: Orientation, first_longitude: float | None) -> RowsAndCols:
+    """The rows and columns that run as the reference's. A globe starts nearest to `first_longitude`."""
+    own = Orientation.of(grid)
+    flip_rows, flip_cols = (
+        None if None in pair else pair[0] != pair[1]
+        for pair in ((own.rows, reference.rows), (own.columns, reference.columns))
+    )
+    # A grid around a pole has no north, but can still be the other's mirror image.
+    mirror = {own.mirrored, reference.mirrored} == {True, False}
+    if flip_rows is None:
+        flip_rows = mirror != bool(flip_cols)
+    elif flip_cols is None:
+        flip_cols = mirror != flip_rows
+    rows, cols = (
+        np.arange(size)[:: -1 if flip else 1]
+        for size, flip in zip(grid.shape, (flip_rows, flip_cols), strict=True)
+    )
+    if grid.longitude is not None and first_longitude is not None and circles_the_globe(grid):
+        middle_row = grid.longitude[len(grid.longitude) // 2, cols]
+        cols = np.roll(cols, -int(np.nanargmin(np.abs(wrap_degrees(middle_row - first_longitude)))))
+    return rows, cols
+
+
+def longitude_to_start_at(grid: Grid, reference: Orientation) -> float | None:
+    """The first longitude that lines a global grid up with the reference. None if it need not roll."""
+    own = Orientation.of(grid)
+    if not _is_rolled(own, reference):
+        return None
+    assert reference.first_longitude is not None and reference.longitude_step and own.longitude_step
+    first = reference.first_longitude
+    if first % 180:  # its cells, and not their centres, start at a round meridian, so line the edges up
+        first += (own.longitude_step - reference.longitude_step) / 2
+    return first - own.longitude_step * (reference.columns == "westward")
+
+
+def _is_rolled(own: Orientation, reference: Orientation) -> bool:
+    if own.first_longitude is None or reference.first_longitude is None:
+        return False
+    apart = abs((own.first_longitude - reference.first_longitude + 180) % 360 - 180)
+    return apart > _LEAST_ROLL * max(own.longitude_step or 360, reference.longitude_step or 360)
 
 
 def _spread(size: int) -> np.ndarray:

@@ -13,6 +13,7 @@ from gridshard.errors import GridshardError
 TOLERANCE = 0.02  # how far two coordinates may differ and still match, as a fraction of a cell
 _BOUND_TOLERANCE = 1e-4  # in degrees, so that a float32 coordinate on a bound counts as inside it
 
+_JUMP = 3.5  # a step between centres that is this many times the steps beside it leaves cells out
 Place = tuple[tuple[str, str], ...]
 
 
@@ -36,8 +37,13 @@ class Grid:
     degrees_from_mapping: bool = False  # the file has no latitudes and longitudes, only that grid mapping
     # A mesh, a reduced grid or stations, as one row. `x` then has each point's position in its file.
     points: bool = False
-    areas: np.ndarray | None = None  # (1, x), of points, in any units
     labels: np.ndarray | None = None  # (1, x): the names or numbers of stations, as text
+    # What the file says of its cells' sizes. Without these, edges lie halfway between centres.
+    areas: np.ndarray | None = None  # (y, x), of points and of curvilinear cells, in any units
+    latitude_edges: np.ndarray | None = None  # (y, 2), of a latitude-longitude grid: south and north
+    longitude_edges: np.ndarray | None = None  # (x, 2): west and east, in degrees from the cell's centre
+    cosine_areas: bool = False  # a preprocessor of format 1 weighs each row by the cosine of its latitude
+    columns_reversed: bool = False  # against the file's order, along which a wind's x component points
 
     @cached_property
     def fingerprint(self) -> str:
@@ -116,26 +122,23 @@ class Grid:
             labels=cells(self.labels),
             y=None if self.y is None else self.y[rows],
             x=None if self.x is None else self.x[cols],
+            latitude_edges=None if self.latitude_edges is None else self.latitude_edges[rows],
+            longitude_edges=None if self.longitude_edges is None else self.longitude_edges[cols],
+            columns_reversed=self.columns_reversed != bool(np.sign(np.diff(cols)).sum() < 0),
         )
 
-    def area_weights(self) -> np.ndarray | None:
-        """Relative cell areas, at most 1, as (y, 1) or (y, x). None if they are unknown."""
-        if self.points:
-            return self.areas / self.areas.max() if self.areas is not None and self.areas.any() else None
-        if self.latitude is None or self.longitude is None or self.moving:
-            return None
-        if self.is_regular:
-            weights = (
-                np.cos(np.radians(self.latitude)).clip(0) * _relative_widths(self.latitude[:, 0])[:, None]
-            )
-            widths = _relative_widths(np.unwrap(self.longitude[0], period=360))
-            weights = weights * widths if np.ptp(widths) else weights
-        elif min(self.shape) == 1:
-            return None
-        else:
-            down, across = np.gradient(unit_vectors(self.latitude, self.longitude), axis=(0, 1))
-            weights = np.linalg.norm(np.cross(down, across), axis=-1)
-        return weights / weights.max() if np.isfinite(weights).all() and weights.max() > 0 else None
+    def check_unbroken(self, purpose: str) -> None:
+        """Refuse a latitude-longitude grid whose neighbouring rows or columns lie far apart on the ground."""
+        if self.latitude is None or self.longitude is None or not self.is_regular:
+            return
+        for name, degrees in ("latitude", self.latitude[:, 0]), ("longitude", self.longitude[0]):
+            steps = np.abs(wrap_degrees(np.diff(degrees)))
+            beside = np.maximum(np.r_[0, steps[:-1]], np.r_[steps[1:], 0]) if len(steps) > 1 else steps
+            for at in np.flatnonzero(steps > _JUMP * beside)[:1]:
+                raise GridshardError(
+                    f"{purpose} needs cells that lie side by side, and the {name}s jump from "
+                    f"{degrees[at]:g} to {degrees[at + 1]:g}. Keep one side of that with `crop`."
+                )
 
     def __str__(self) -> str:
         text = f"{self.shape[1]} points" if self.points else f"{self.shape[0]} x {self.shape[1]} cells"
@@ -159,14 +162,7 @@ def geographic_grid(shape: tuple[int, int], lat: np.ndarray, lon: np.ndarray, mo
 
 
 def check_frame(shape: tuple[int, int]) -> None:
-    check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells per frame")
-
-
-def check_size(size: int, limit: int, what: str) -> None:
-    if size > limit:
-        raise GridshardError(
-            f"it has {size:,} {what}, and the limit is {limit:,}. Split it into smaller files."
-        )
+    limits.check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells per frame")
 
 
 def east_of(longitude: np.ndarray, west: float) -> np.ndarray:
@@ -200,7 +196,8 @@ def circles_the_globe(grid: Grid) -> bool:
         )
     points = unit_vectors(*(each[:, [0, 1, -1]] for each in np.broadcast_arrays(grid.latitude, lon)))
     cell, seam = (np.linalg.norm(points[:, 0] - points[:, n], axis=-1) for n in (1, 2))
-    return bool(np.mean(np.abs(seam - cell) <= 0.25 * cell) > 0.9)
+    placed = np.isfinite(seam + cell)  # an ocean model gives its land no coordinates
+    return bool(placed.any() and np.mean((np.abs(seam - cell) <= 0.25 * cell)[placed]) > 0.9)
 
 
 def repeats_a_meridian(grid: Grid) -> bool:
@@ -208,12 +205,3 @@ def repeats_a_meridian(grid: Grid) -> bool:
         return False
     lon = grid.longitude[0]
     return bool(abs(wrap_degrees(lon[-1] - lon[0])) < TOLERANCE * abs(wrap_degrees(lon[1] - lon[0])))
-
-
-def _relative_widths(centres: np.ndarray) -> np.ndarray:
-    """Relative cell widths along an axis.
-
-    Gaussian latitudes and rounded coordinates count as evenly spaced.
-    """
-    widths = np.abs(np.gradient(centres)) if len(centres) > 1 else np.ones(1)
-    return widths if np.ptp(widths) > TOLERANCE * widths.max() else np.ones(len(centres))

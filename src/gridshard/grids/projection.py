@@ -1,29 +1,16 @@
 """Projected grids: placing their axes, and the latitudes and longitudes that follow from those."""
 
 import json
-import math
-import re
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 
-from gridshard.sources.grid import Grid, geographic_grid
-from gridshard.units import by_spelling
+from gridshard.grids.grid import Grid, geographic_grid
+from gridshard.grids.grid_mappings import axis_scale, crs_of
 
-_MERIDIANS = (
-    "longitude_of_central_meridian",
-    "longitude_of_projection_origin",
-    "straight_vertical_longitude_from_pole",
-)
 _MOST_PLACED_CELLS = 2**25  # the degrees of more would take gigabytes, unasked
-_METRES = by_spelling(
-    {1: "m meter meters metre metres", 1000: "km kilometer kilometers kilometre kilometres"}
-)
 _LEAST_UNSTATED_METRES = 200
-_MOST_FALSE_KILOMETRES = 40_000  # a larger false easting is in metres, whatever the axes are in
 
 
 def with_degrees(grid: Grid) -> Grid:
@@ -62,8 +49,8 @@ def _with_degrees_of_mapping(grid: Grid, y: np.ndarray, x: np.ndarray) -> Grid:
 
     units = [described[axis].get("units", "").lower() for axis in "xy"]
     try:
-        crs = _crs_of(described["mapping"], _METRES.get(units[0], 1))
-        across, down = (_scale(each, crs, described["mapping"]) for each in units)
+        crs = crs_of(described["mapping"], units[0])
+        across, down = (axis_scale(each, crs, described["mapping"]) for each in units)
         degrees = crs.geodetic_crs if crs.is_projected and crs.prime_meridian.longitude == 0 else "EPSG:4326"
         inverse = pyproj.Transformer.from_crs(crs, degrees, always_xy=True)
         longitude, latitude = _on_earth(*inverse.transform(*np.meshgrid(x * across, y * down)))
@@ -76,50 +63,6 @@ def _with_degrees_of_mapping(grid: Grid, y: np.ndarray, x: np.ndarray) -> Grid:
     if is_unclear or not 0 <= np.nanmax(np.abs(latitude), initial=-1) <= 90:
         return grid
     return replace(grid, latitude=latitude, longitude=longitude, degrees_from_mapping=True)
-
-
-def _crs_of(mapping: Mapping[str, Any], metres: float) -> Any:
-    """`metres` is the axes' unit. CF has the false easting and northing in that; pyproj takes metres."""
-    import pyproj
-
-    if not {"grid_mapping_name", "crs_wkt", "spatial_ref"} & set(mapping):
-        return pyproj.CRS(next((each for key, each in mapping.items() if re.match("proj4|epsg", key)), ""))
-    offsets = {key: float(mapping[key]) for key in ("false_easting", "false_northing") if key in mapping}
-    if all(abs(each) < _MOST_FALSE_KILOMETRES for each in offsets.values()):
-        offsets = {key: each * metres for key, each in offsets.items()}
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore")
-        return pyproj.CRS.from_cf(_as_pyproj_reads({**mapping, **offsets}))
-
-
-def _as_pyproj_reads(mapping: dict[str, Any]) -> dict[str, Any]:
-    """pyproj misreads these ways of writing a mapping, without an error."""
-    name, parallel = mapping.get("grid_mapping_name"), mapping.get("standard_parallel", [])
-    for key in {"earth_radius", "semi_major_axis", "semi_minor_axis"} & mapping.keys():
-        mapping[key] = float(mapping[key]) * (1000 if float(mapping[key]) < 10_000 else 1)
-    if name == "polar_stereographic" and parallel and "latitude_of_projection_origin" in mapping:
-        mapping["standard_parallel"] = math.copysign(
-            float(parallel), float(mapping["latitude_of_projection_origin"])
-        )
-    if (
-        name == "lambert_conformal_conic"
-        and np.size(parallel) == 1
-        and "latitude_of_projection_origin" in mapping
-    ):
-        mapping["standard_parallel"] = [float(np.ravel(parallel)[0])] * 2
-    meridians = [mapping[key] for key in _MERIDIANS if key in mapping]
-    return dict.fromkeys(_MERIDIANS if meridians else (), *meridians[:1]) | mapping
-
-
-def _scale(units: str, crs: Any, mapping: Mapping[str, Any]) -> float:
-    """From an axis's numbers to those of the projection."""
-    if not units or (not crs.is_projected and units.startswith("deg")):
-        return 1
-    if not crs.is_projected:
-        raise ValueError(units)
-    # A geostationary satellite's axes are the angles of its scan.
-    metres = float(mapping["perspective_point_height"]) if units.startswith("rad") else _METRES[units]
-    return metres / crs.axis_info[0].unit_conversion_factor
 
 
 def project(projection: str, longitudes: list[float], latitudes: list[float]) -> np.ndarray | None:

@@ -1,4 +1,4 @@
-"""A first look at some files, for `inspect` and `init`."""
+"""Finding the sources that some files make, and the keys that read each."""
 
 import re
 from collections.abc import Sequence
@@ -13,16 +13,11 @@ from gridshard.errors import Duplicates, GridshardError, UnlikeFiles, collected_
 from gridshard.sources.conventions.roles import role_of
 from gridshard.sources.files.header import Header, Variable
 from gridshard.sources.files.merge import merge_headers
-from gridshard.sources.files.ranges import ChannelRanges, measure_ranges, suspicious_values
 from gridshard.sources.files.scan import scan_files
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.formats import detect
-from gridshard.sources.running_totals import running_totals
+from gridshard.survey.ranges import ChannelRanges, measure_ranges, suspicious_values
 from gridshard.threads import usable_cores
-
-_TOTAL = re.compile(
-    r"rain|prec|snow|acc|runoff|^(tp|cp|lsp|sf|s?ro|p?e|pev|ssrd?|strd?|t[st]r|s[ls]hf)$", re.IGNORECASE
-)
 
 
 @dataclass
@@ -71,7 +66,8 @@ def _guess_bare(path: str) -> dict[str, Any]:
         from gridshard.sources.formats.zarr import list_arrays
     else:
         return {}
-    arrays = [each for each in list_arrays(path) if 2 <= len(each.shape) <= 4 and each.dtype.kind in "iuf"]
+    listed = list_arrays(path)
+    arrays = [each for each in listed if 2 <= len(each.shape) <= 4 and each.dtype.kind in "iuf"]
     if not arrays:
         return {}
     array = max(arrays, key=lambda each: np.prod(each.shape, dtype=float))
@@ -86,6 +82,9 @@ def _guess_bare(path: str) -> dict[str, Any]:
         role not in (None, axis.replace("channel", "level")) for role, axis in zip(named, axes, strict=True)
     ):
         return {}  # the names of its dimensions contradict the guess
+    dates = (each for each in listed if len(each.shape) == 1 and re.search("time|date", each.name.lower()))
+    if len(shape) == 2 and any(each.shape[0] in shape for each in dates):
+        return {}  # a table of times by sites
     return {"array": array.path or "/", "axes": axes}
 
 
@@ -147,19 +146,25 @@ def _dated_constants(headers: Sequence[Header]) -> set[str]:
     }
 
 
-def _about_totals(series: FileSeries) -> list[str]:
-    # Many fields grow for a few steps, so only those that are marked or named like totals are looked at.
-    likely = [n for n, each in enumerate(series.channels) if each.accumulated or _TOTAL.search(each.variable)]
-    running = running_totals(series, likely)
-    marked = dict.fromkeys(
-        each.variable for each in series.channels if each.accumulated and each.variable not in running
-    )
-    advice = "the transform `deaccumulate` gives amounts per step."
-    notes = {
-        f"a running total, which grows from step to step; {advice}": running,
-        f"accumulated, the files say. If that means a running total, {advice}": marked,
-    }
-    return [f"{listing(names)}: {note}" for note, names in notes.items() if names]
+def _about_amounts(series: FileSeries) -> list[str]:
+    notes: dict[str, dict[str, None]] = {}
+    for channel in series.channels:
+        quantity = channel.quantity
+        if quantity.is_running:
+            note = (
+                "each value includes the steps before it. The transform `deaccumulate` gives each step's own."
+            )
+        elif quantity.kind == "amount" and quantity.period is None:
+            note = (
+                "the files do not state the period of these amounts. A sum or a rate needs it, as in "
+                "`treat_as: {NAME: {amount: 1h}}`; ERA5's is one hour, whichever hours were downloaded."
+            )
+        elif quantity.kind == "amount" and channel.lead is None:
+            note = "amounts, which `resample` must add up and not pick: `variables: {NAME: sum}`."
+        else:
+            continue
+        notes.setdefault(note, {})[channel.variable] = None
+    return [f"{listing(names)}: {note.replace('NAME', next(iter(names)))}" for note, names in notes.items()]
 
 
 def _merge(found: Survey) -> None:
@@ -180,9 +185,10 @@ def _merge(found: Survey) -> None:
     except GridshardError as error:
         found.problems.append(str(error))
         return
-    found.notes += _about_totals(series)
-    if series.end_stamped:
+    found.notes += _about_amounts(series)
+    if series.span and series.span.position == 1:
         found.notes.append(
-            "each step is dated by the end of its interval. `stamps: start` dates it by the start."
+            "each step is stamped at the end of its interval, and belongs to the split, day and month of "
+            "that interval. `stamps: start` dates it by the start."
         )
     found.notes += suspicious_values(series, found.values)

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gridshard.sources.grid import TOLERANCE, Grid, Place, check_frame, unit_vectors
+from gridshard.grids.grid import TOLERANCE, Grid, Place, check_frame, unit_vectors
 
 COUNT = "number of points"  # in a grid's `place`, which keeps it after a crop
 _CELLS_AT_ONCE = 2**16

@@ -1,21 +1,15 @@
-"""Choosing a source's cells, and finding the same cells in each of its files."""
-
-from dataclasses import replace
+"""Finding the same cells in two grids, which may be flipped or rolled against each other."""
 
 import numpy as np
 
-from gridshard.config.source import Crop
-from gridshard.errors import GridshardError, warn
-from gridshard.sources.grid import (
+from gridshard.grids.grid import (
     TOLERANCE,
     Grid,
-    circles_the_globe,
-    east_of,
     repeats_a_meridian,
     unit_vectors,
     wrap_degrees,
 )
-from gridshard.sources.points import match_points
+from gridshard.grids.points import match_points
 
 RowsAndCols = tuple[np.ndarray, np.ndarray]
 
@@ -24,69 +18,6 @@ def without_repeat(grid: Grid) -> Grid:
     """Drop a last column that repeats the first. It would count twice in statistics and wrapped patches."""
     ny, nx = grid.shape
     return grid.take(np.arange(ny), np.arange(nx - 1)) if repeats_a_meridian(grid) else grid
-
-
-def choose_cells(grid: Grid, crop: Crop | None, periodic: bool | None) -> tuple[Grid, RowsAndCols]:
-    """Apply `crop`. Return the cropped grid, and the rows and columns of `grid` that it takes."""
-    periodic = False if grid.points else periodic
-    circles = circles_the_globe(grid) if periodic is None else periodic
-    rows, cols = _crop(grid, crop or Crop(), circles)
-    chosen = grid.take(rows, cols)
-    if periodic is None:
-        circles = circles_the_globe(chosen)
-    chosen = replace(chosen, periodic=circles and len(cols) == grid.shape[1])
-    if chosen.longitude is not None and chosen.is_regular and len(cols) > 2:
-        steps = np.abs(wrap_degrees(np.diff(chosen.longitude[0])))
-        if steps.max() > 5 * np.median(steps) > 0:
-            before, after = chosen.longitude[0, steps.argmax() :][:2]
-            warn(
-                f"the longitudes jump from {before:g} to {after:g}, and a patch may span that. "
-                f"`crop: {{longitude: [{after:g}, {before:g}]}}` puts the columns in order."
-            )
-    return chosen, (rows, cols)
-
-
-def _crop(grid: Grid, crop: Crop, circles: bool) -> RowsAndCols:
-    rows = _index_range(crop.rows, grid.shape[0], "rows", wraps=False)
-    cols = _index_range(crop.cols, grid.shape[1], "cols", wraps=circles)
-    if not crop.latitude and not crop.longitude:
-        return rows, cols
-    inside = np.broadcast_to(grid.within(crop.latitude, crop.longitude, "`crop` in degrees"), grid.shape)
-    inside = inside[np.ix_(rows, cols)]
-    if not inside.any():
-        raise GridshardError(f"`crop` leaves no cell of the grid ({grid}). Widen it.")
-    if grid.points:
-        return rows, cols[inside[0]]
-    if not grid.is_regular:
-        return rows[_covering_range(inside.any(1), wraps=False)], cols[
-            _covering_range(inside.any(0), circles and not crop.cols)
-        ]
-    rows, cols = rows[inside.any(1)], cols[inside.any(0)]
-    if crop.longitude:
-        east = east_of(grid.coordinates("`crop`")[1][0, cols], crop.longitude[0])
-        cols = cols[np.argsort(east, kind="stable")]
-    return rows, cols
-
-
-def _index_range(bounds: tuple[int, int] | None, size: int, key: str, wraps: bool) -> np.ndarray:
-    first, end = bounds or (0, size)
-    if wraps and end < first:
-        end += size
-    if not first < min(end, size) or end > (first + size if wraps else size):
-        raise GridshardError(
-            f"`crop` {key} {list(bounds or ())} do not fit the grid's {size}. "
-            f"Give a first and an excluded end, from 0 to {size}."
-        )
-    return np.arange(first, end) % size
-
-
-def _covering_range(wanted: np.ndarray, wraps: bool) -> np.ndarray:
-    """Return the shortest range of consecutive positions that covers all the wanted ones."""
-    at = np.flatnonzero(wanted)
-    if not wraps or wanted.all():
-        return np.arange(at[0], at[-1] + 1)
-    gaps = np.diff(at, prepend=at[-1] - len(wanted))
-    return (at[gaps.argmax()] + np.arange(len(wanted) - gaps.max() + 1)) % len(wanted)
 
 
 def only_one_is_placed(one: Grid, other: Grid) -> bool:

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gridshard.sources.grid import Grid, unit_vectors
-from gridshard.sources.points import search_tree
+from gridshard.grids.grid import Grid, unit_vectors
+from gridshard.grids.points import search_tree
 
 _NEIGHBOUR = 8  # a point stands for the ground as far as this neighbour of it
 _MOST_SURVEYED = 50_000  # points that are enough to tell whether all of them cover the globe

@@ -5,8 +5,9 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridshard.errors import GridshardError
-from gridshard.sources.grid import TOLERANCE, Grid, check_frame, circles_the_globe
-from gridshard.transforms.regrid.scattered import cover_the_globe, widest_gap_in_longitude
+from gridshard.grids.areas import halfway_edges
+from gridshard.grids.grid import TOLERANCE, Grid, check_frame, circles_the_globe
+from gridshard.grids.scattered import cover_the_globe, widest_gap_in_longitude
 
 SAME_PLACE = 2e-5  # degrees; float32 holds a longitude no better
 
@@ -30,7 +31,7 @@ class Axis:
 
     def nearest(self, degrees: np.ndarray) -> np.ndarray:
         """Positions among the centres."""
-        return np.searchsorted(self.edges[1:-1], self.near(degrees))
+        return np.searchsorted((self.centres[1:] + self.centres[:-1]) / 2, self.near(degrees))
 
 
 def is_global(grid: Grid) -> bool:
@@ -46,20 +47,27 @@ def is_global(grid: Grid) -> bool:
 def axes_of(grid: Grid) -> tuple[Axis, Axis]:
     latitude, longitude = grid.coordinates("regridding")
     rows = np.argsort(latitude[:, 0], kind="stable")
-    edges = _halfway(latitude[rows, 0]).clip(-90, 90)
-    if is_global(grid):
-        edges[[0, -1]] = -90, 90
+    if grid.latitude_edges is not None:
+        edges = _shared(grid.latitude_edges[rows])
+    else:
+        edges = halfway_edges(latitude[rows, 0]).clip(-90, 90)
+        if is_global(grid):
+            edges[[0, -1]] = -90, 90
     cols, centres = eastward(longitude[0])
     circles = circles_the_globe(Grid((1, len(cols)), latitude[:1], centres[None]))
-    around = (
-        _halfway(np.r_[centres[-1] - 360, centres, centres[0] + 360])[1:-1] if circles else _halfway(centres)
-    )
+    if grid.longitude_edges is not None:
+        around = _shared(centres[:, None] + grid.longitude_edges[cols])
+        around[-1] = around[0] + 360 if circles else around[-1]
+    elif circles:
+        around = halfway_edges(np.r_[centres[-1] - 360, centres, centres[0] + 360])[1:-1]
+    else:
+        around = halfway_edges(centres)
     return Axis(latitude[rows, 0], edges, rows), Axis(centres, around, cols, circles, is_longitude=True)
 
 
-def _halfway(centres: np.ndarray) -> np.ndarray:
-    middles = (centres[1:] + centres[:-1]) / 2
-    return np.r_[2 * centres[0] - middles[0], middles, 2 * centres[-1] - middles[-1]]
+def _shared(bounds: np.ndarray) -> np.ndarray:
+    """From ascending (cell, 2) bounds to one edge between each two cells."""
+    return np.r_[bounds[:, 0], bounds[-1, 1]]
 
 
 def eastward(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

@@ -1,0 +1,77 @@
+"""The quantity that comes out of each operation in an expression. What is not certain is dropped."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from gridshard.quantities.quantity import Quantity
+from gridshard.quantities.units import same_units
+
+Operand = Quantity | float  # a field, or a constant number
+
+_TRUE_OR_FALSE = ("Lt", "LtE", "Gt", "GtE", "Eq", "NotEq", "BitAnd", "BitOr", "Invert", "isnan")
+_CHOICES = ("UAdd", "where", "minimum", "maximum", "clip")  # each cell's result is one of the arguments
+_SUMS = ("Add", "Sub", "USub")
+
+
+def result_of(operation: str, arguments: Sequence[Operand]) -> Quantity:
+    """`operation` is a function's name, or that of an operator's class in `ast`."""
+    span = next((each.span for each in arguments if isinstance(each, Quantity) and each.span), None)
+    if operation in _TRUE_OR_FALSE:
+        return Quantity("1", span=span)
+    if operation == "arctan2":
+        return Quantity(kind="direction", turn=2 * math.pi, span=span)
+    arguments = arguments[operation == "where" :]
+    fields = [each for each in arguments if isinstance(each, Quantity)]
+    if operation in ("Mult", "Div"):
+        result = _product(arguments, divides=operation == "Div")
+    elif operation in (*_CHOICES, *_SUMS) and fields:
+        result = _sum_or_choice(operation, fields)
+    else:
+        result = Quantity()
+    return replace(result, units=_units(operation, arguments), standard_name="", span=result.span or span)
+
+
+def _units(operation: str, arguments: Sequence[Operand]) -> str:
+    if operation not in (*_CHOICES, *_SUMS, "abs", "hypot"):
+        return ""
+    if operation in ("Add", "Sub", "hypot") and any(isinstance(each, float) and each for each in arguments):
+        return ""  # `t - 273.15` is not in kelvin
+    units = [each.units for each in arguments if isinstance(each, Quantity)]
+    return units[0] if units and all(each and same_units(each, units[0]) for each in units) else ""
+
+
+def _sum_or_choice(operation: str, fields: Sequence[Quantity]) -> Quantity:
+    telling = [each for each in fields if each.kind != "scalar" or each.component] or fields
+    result = next((each for each in telling if each.is_running), telling[0])
+    if result.kind == "class" and operation in _SUMS:
+        return Quantity()
+    if len({each.period for each in telling}) > 1:
+        result = replace(result, period=None, period_is_stated=False)
+    if len({each.component and each.component.axis for each in telling}) > 1:
+        result = replace(result, component=None)
+    if operation == "Sub" and len(fields) == 2:
+        return replace(result, is_difference=fields[0].is_difference == fields[1].is_difference)
+    return replace(result, is_difference=all(each.is_difference for each in fields))
+
+
+def _product(factors: Sequence[Operand], divides: bool) -> Quantity:
+    """Twice an amount is an amount, and a wind's component times the humidity is a component."""
+    fields = [each for each in factors if isinstance(each, Quantity)]
+    telling = [each for each in fields if each.kind != "scalar" or each.component] or fields
+    if len(telling) != 1 or (divides and telling[0] is not factors[0]) or telling[0].kind == "class":
+        return Quantity()
+    result = telling[0]
+    if result.kind != "direction":
+        return result
+    number = next((abs(each) for each in factors if isinstance(each, float)), 0)
+    return (
+        scaled_direction(result, 1 / number if divides else number) if 0 < number < math.inf else Quantity()
+    )
+
+
+def scaled_direction(direction: Quantity, factor: float) -> Quantity:
+    """People write 180 / pi as 57.3, and still mean degrees."""
+    turn = direction.turn * abs(factor)
+    exact = (each for each in (360.0, 2 * math.pi) if math.isclose(turn, each, rel_tol=1e-3))
+    return replace(direction, turn=next(exact, turn))

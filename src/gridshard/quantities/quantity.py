@@ -1,0 +1,163 @@
+"""A Quantity says what a channel's numbers are. Transforms ask it what they may do, and hand on a new one."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Literal, Self
+
+from gridshard.errors import GridshardError
+from gridshard.quantities.periods import Restarts, Span, period_text, same_length
+from gridshard.quantities.units import is_rate
+
+Kind = Literal["scalar", "direction", "class", "amount", "running_total", "running_mean"]
+Frame = Literal["grid", "earth"]
+
+
+@dataclass(frozen=True)
+class Component:
+    """One of the two horizontal components of a vector, such as the wind."""
+
+    axis: Literal["x", "y"]  # in the frame `earth`, these are east and north
+    frame: Frame
+    partner: str = ""  # the variable that is the other component, if that is known
+
+
+@dataclass(frozen=True)
+class Quantity:
+    units: str = ""
+    kind: Kind = "scalar"
+    standard_name: str = ""  # CF's, while the values still are that quantity
+    component: Component | None = None
+    # The seconds over which an amount was added up; None if that is unknown. A scalar has a period once some
+    # of its steps have been left out, so that a later sum knows of the loss.
+    period: int | None = None
+    period_is_stated: bool = False  # by the files themselves, and not taken from their steps
+    span: Span | None = None  # where an amount or a mean lies around its stamp, if that is known
+    restarts: Restarts | None = None  # of a running total or mean, as the files state them
+    turn: float = 360.0  # a full circle, in a direction's units
+    is_difference: bool = False  # such as an anomaly: 5 K are then 5 degC
+
+    @property
+    def is_running(self) -> bool:
+        return self.kind in ("running_total", "running_mean")
+
+    @property
+    def averages_plainly(self) -> bool:
+        """Whether its mean is that of its numbers."""
+        return self.kind not in ("direction", "class")
+
+    @property
+    def for_averaging(self) -> Self:
+        """Only what decides how it is averaged, so that channels which average alike share their work."""
+        return type(self)() if self.averages_plainly else type(self)(kind=self.kind, turn=self.turn)
+
+    def labelled(self, units: str) -> Self:
+        """With the units that a config states. An amount that it has divided by its period is a rate."""
+        return replace(
+            self, units=units, kind="scalar" if self.kind == "amount" and is_rate(units) else self.kind
+        )
+
+    def as_difference(self) -> Self:
+        """A change or an anomaly of it. One of a direction is a signed angle, which averages plainly."""
+        kind: Kind = "amount" if self.kind == "amount" else "scalar"
+        return replace(self, kind=kind, standard_name="", restarts=None, is_difference=True)
+
+    def thinned(self, step: int) -> Self:
+        """After only some of its steps, which were so many seconds apart, have been kept."""
+        may_be_summed = self.kind == "scalar" and not self.period and not is_rate(self.units)
+        return replace(self, period=step) if may_be_summed else self
+
+    def over_time(self, method: str, name: str, step: int | None, window: int | None) -> Self:
+        """The mean, sum, min or max of the variable `name` over `window` seconds, at every `step` seconds."""
+        if self.is_running and method in ("mean", "sum"):
+            raise running_error(self.kind, name, method)
+        if self.kind == "direction" and method != "mean":
+            raise GridshardError(
+                f"'{name}' is a direction, which has a mean but no {method}. Take its mean, "
+                f"or set `treat_as: {{{name}: scalar}}`."
+            )
+        result = replace(self, span=None, restarts=None)
+        if method != "sum":
+            return result if self.kind == "amount" else replace(result, period=None, period_is_stated=False)
+        if self.kind != "amount" and is_rate(self.units):
+            # A sum of rates is neither a rate nor, unless the step is the rate's unit of time, an amount.
+            return type(self)(component=self.component)
+        self._check_covers(name, step)
+        return replace(result, kind="amount", period=window)
+
+    def in_frame(self, frame: Frame) -> Self:
+        """A component, once its vector has been turned. CF names both frames for wind, water and ice."""
+        assert self.component is not None
+        axis, name = self.component.axis, ""
+        word = {"x": "eastward", "y": "northward"}[axis] if frame == "earth" else axis
+        if re.fullmatch(r"([xy]|(grid_)?(east|north)ward)_wind", self.standard_name):
+            name = f"{word}_wind"
+        elif medium := re.fullmatch(
+            r"(?:\w+ward_)?(sea_water|sea_ice)_(?:[xy]_)?velocity", self.standard_name
+        ):
+            name = f"{word}_{medium[1]}_velocity" if frame == "earth" else f"{medium[1]}_{word}_velocity"
+        return replace(self, component=replace(self.component, frame=frame), standard_name=name)
+
+    def known_period(self, name: str, purpose: str) -> int:
+        if self.period is None:
+            raise GridshardError(
+                f"{purpose} needs the period of the amount '{name}', and the files do not state one period. "
+                f"Give it on their source, as in `treat_as: {{{name}: {{amount: 1h}}}}`. ERA5 holds one "
+                "hour's amount, even in a download of every sixth hour."
+            )
+        return self.period
+
+    def _check_covers(self, name: str, step: int | None) -> None:
+        if step is None or (self.kind != "amount" and self.period is None):
+            return
+        period = self.known_period(name, "a sum")
+        if not same_length(period, step):
+            outcome = "miss the time between them" if period < step else "count some of the time twice"
+            raise GridshardError(
+                f"each value of '{name}' covers {period_text(period)}, and the values are "
+                f"{period_text(step)} apart, so their sum would {outcome}. Sum steps that are "
+                f"{period_text(period)} apart, before any `resample` or join leaves some out. If each does "
+                f"cover {period_text(step)}, say so: `treat_as: {{{name}: {{amount: {_setting(step)}}}}}`."
+            )
+
+    def difference_from(self, other: Self) -> str | None:
+        """Why no conversion of units makes this the other quantity, or None if one might.
+
+        A scalar may be anything that its file does not say, so it fits every kind.
+        """
+        kinds = {self.kind, other.kind}
+        periods = self.period, other.period
+        frames = {each.component.frame for each in (self, other) if each.component}
+        if len(frames) == 2:
+            fix = "Turn it with the transform `rotate`."
+        elif len(kinds) == 2 and "scalar" not in kinds:
+            fix = "Use `deaccumulate`" if self.is_running or other.is_running else "Take the same variable"
+            fix += ", or correct its kind with `treat_as`."
+        elif kinds == {"amount"} and periods[0] and periods[1] and not same_length(periods[0], periods[1]):
+            fix = "Sum the shorter with `resample`, or correct its period with `treat_as`."
+        else:
+            return None
+        return f"is {self}, and not {other}. {fix}"
+
+    def __str__(self) -> str:
+        over = f" over {period_text(self.period)}" if self.period else " over an unknown period"
+        text = "an amount" + over if self.kind == "amount" else f"a {self.kind.replace('_', ' ')}"
+        if self.component is None:
+            return text
+        axis, frame = self.component.axis, self.component.frame
+        way = (
+            f"along the grid's {axis} axis" if frame == "grid" else "eastward" if axis == "x" else "northward"
+        )
+        return f"a vector's component, {way}" + f" ({text})" * (self.kind != "scalar")
+
+
+def running_error(kind: Kind, name: str, method: str) -> GridshardError:
+    return GridshardError(
+        f"'{name}' is a {kind.replace('_', ' ')}: each value includes the steps before it, so a {method} "
+        "over time would count those several times. Put the transform "
+        f"`deaccumulate: {{variables: [{name}]}}` first. If each value is one step's alone, set "
+        f"`treat_as: {{{name}: {'amount' if kind == 'running_total' else 'scalar'}}}`."
+    )
+
+
+def _setting(seconds: int) -> str:
+    return "month" if same_length(seconds, 30 * 86400) else period_text(seconds)

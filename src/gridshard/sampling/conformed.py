@@ -1,0 +1,92 @@
+"""A dataset's sources, made to run as its first field does, or as the data of its `given` constants did."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from gridshard.config.datasets import AnyKind, Ensemble, Windows
+from gridshard.config.normalize import Normalize
+from gridshard.errors import about
+from gridshard.grids.orientation import Orientation
+from gridshard.sampling.splits import SplitSource
+from gridshard.sources.series import Channel, Series
+from gridshard.stats.given import GivenFeature, GivenFiles
+from gridshard.transforms.conform import Like, conform, matched
+
+
+@dataclass(frozen=True)
+class Conformed:
+    config: AnyKind  # in which a field with `given` constants lists its channels in their order
+    sources: dict[str, SplitSource]
+
+
+def conformed(config: AnyKind, listed: Sequence[SplitSource], given: GivenFiles) -> Conformed:
+    """`listed` has a source for each of the config's `source_names`."""
+    sources = {each.name: each for each in listed}
+    trained: dict[str, list[GivenFeature]] = {name: [] for name in sources}
+    if isinstance(config, Windows):
+        windows = dict(config.fields)
+        for (name, window), source in zip(config.fields.items(), listed, strict=True):
+            with about(f"field '{name}'"):
+                channels = _channels(source.series, window.channels)
+            if found := _trained(given, [config.normalize, window.normalize], name, channels):
+                windows[name] = window.model_copy(update={"channels": [each.name for each in found.channels]})
+                trained[source.name].append(found)
+        config = config.model_copy(update={"fields": windows})
+    elif found := _trained(given, [config.normalize], "", listed[0].series.channels):
+        trained[listed[0].name].append(found)
+
+    # Sources that follow training come first, so that the others follow those.
+    earlier: list[Series] = []
+    for name in sorted(sources, key=lambda each: not trained[each]):
+        series = sources[name].series
+        with about(f"source '{name}'"):
+            for feature in reversed(trained[name]):
+                with about(f"to be like the data of {feature.path}"):
+                    series = conform(series, Like(feature.channels, feature.orientation))
+            if earlier and not any(each.orientation.to_json() for each in trained[name]):
+                series = conform(series, _like_all(earlier, series))
+        earlier.append(series)
+        sources[name] = replace(sources[name], series=series)
+    if isinstance(config, Ensemble):
+        forecast, truth = (sources[each.name] for each in listed)
+        with about(f"the truth, '{truth.name}', to be like the forecasts"):
+            sources[truth.name] = replace(truth, series=_in_units_of(truth.series, forecast.series))
+    return Conformed(config, sources)
+
+
+def _channels(series: Series, names: Sequence[str] | None) -> Sequence[Channel]:
+    return [series.channels[n] for n in series.channels_named(names)] if names else series.channels
+
+
+def _trained(
+    given: GivenFiles, levels: Sequence[Normalize | None], feature: str, channels: Sequence[Channel]
+) -> GivenFeature | None:
+    """The feature of a normalization.json that has these channels, if the config names such a file."""
+    rules = [rule for each in reversed(levels) if each for rule in each.rules()]
+    for rule in (each for each in rules if isinstance(each.given, str) and each.method != "none"):
+        for found in given.features(str(rule.given), feature):
+            if len(matched(channels, found.channels)) == len(channels) == len(found.channels):
+                return found
+    return None
+
+
+def _like_all(earlier: Sequence[Series], series: Series) -> Like:
+    """The first may say nothing of its place, or not circle the globe, so the later ones count too."""
+    orientation = Orientation()
+    for each in earlier:
+        orientation = orientation.completed_by(Orientation.of(each.grid))
+    same_shape = (each.grid for each in earlier if each.grid.shape == series.grid.shape)
+    return Like(orientation=orientation, grid=next(same_shape, None))
+
+
+def _in_units_of(truth: Series, forecast: Series) -> Series:
+    """Each lead's truth is the one of that lead, or the only one."""
+    by_lead: Mapping[float | None, Channel] = {each.lead: each for each in truth.channels}
+    for channel in forecast.channels:
+        if observed := by_lead.get(channel.lead, by_lead.get(None)):
+            wanted = [
+                replace(each, quantity=channel.quantity) if each.name == observed.name else each
+                for each in truth.channels
+            ]
+            truth = conform(truth, Like(wanted))
+    return truth

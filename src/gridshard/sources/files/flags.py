@@ -1,0 +1,64 @@
+"""CF's `flag_values`: a variable's classes if they are all that it holds, and else marks of missing cells."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gridshard.quantities.units import parsed, same_dimension
+from gridshard.sources.files.header import Variable
+from gridshard.sources.files.packing import with_fills
+from gridshard.sources.files.series import FileSeries
+from gridshard.sources.slabs import frames_at
+
+_FRAMES = 4  # that are looked at, since the first may be flagged throughout
+_STRAY_CLASSES = 2  # a map of classes may hold so many that its flags omit, such as 0
+
+
+def flags_mark_missing(variable: Variable, series: FileSeries, channel: int) -> bool:
+    packing, flags = variable.stored.packing, np.array(variable.flags)
+    low, high = (
+        -np.inf if packing.low is None else packing.low,
+        np.inf if packing.high is None else packing.high,
+    )
+    has_dimension = parsed(variable.units) is not None and not same_dimension(variable.units, "1")
+    if ((flags < low) | (flags > high)).all() or has_dimension:
+        return True
+    steps = np.unique(np.linspace(0, len(series) - 1, _FRAMES).astype(np.intp))
+    as_stored = replace(series, slices=tuple(replace(each, scale=(), offset=()) for each in series.slices))
+    seen = np.unique(
+        np.concatenate([np.unique(each) for each in frames_at(as_stored.with_channels([channel]), steps)])
+    )
+    stored = np.rint((seen[np.isfinite(seen)] - packing.offset) / packing.scale * 100) / 100
+    return len(np.setdiff1d(stored, flags.round(2))) > _STRAY_CLASSES or bool(
+        np.any(stored % 1) and not np.any(flags % 1)
+    )
+
+
+def with_flags_missing(
+    series: FileSeries, variables: Sequence[Variable], names: Collection[str]
+) -> FileSeries:
+    """Each file's own flags mark its missing cells, in the variables of these names."""
+    flags = {(each.stored.file, each.stored.path): each.flags for each in variables if each.name in names}
+    slices = []
+    for file_slice in series.slices:
+        stored = file_slice.stored
+        if own := flags.get((stored.file, stored.path)):
+            file_slice = replace(file_slice, stored=replace(stored, packing=with_fills(stored.packing, own)))
+        slices.append(file_slice)
+    channels = (replace(each, flags_are_missing=each.variable in names) for each in series.channels)
+    return replace(series, slices=tuple(slices), channels=tuple(channels))
+
+
+def with_whole_classes(series: FileSeries, classes: Collection[str]) -> FileSeries:
+    """Packing leaves a class 3 at 2.9999, which a cast to integers would make a 2."""
+    is_class = np.array([each.name in classes for each in series.channels])
+    if not is_class.any():
+        return series
+    slices = (
+        replace(each, stored=replace(each.stored, packing=replace(each.stored.packing, whole=True)))
+        if is_class[each.channels].all()
+        else each
+        for each in series.slices
+    )
+    return replace(series, slices=tuple(slices))

@@ -1,0 +1,170 @@
+"""The period of each amount and mean of a source, and which of them are running ones.
+
+The files' bounds or GRIB's step ranges decide. Without those, the steps and a look at the values do.
+"""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gridshard.quantities.periods import Span, common_length
+from gridshard.quantities.quantity import Quantity
+from gridshard.sources.files.channels import ChannelChoice
+from gridshard.sources.files.header import Variable
+from gridshard.sources.files.series import FileSeries
+from gridshard.sources.intervals import is_running, restarts_of, span_of, stated_length, step_length
+from gridshard.sources.running_totals import runs_along_leads, runs_along_time
+
+Holders = Sequence[
+    tuple[Variable, int]
+]  # each file's variable that holds a channel, and the lead's place there
+_SHORTEST_ACCUMULATION = 3600  # ECMWF's. Steps this close skip no time, whatever hours were downloaded
+_MOST_DECODED_VALUES = 16_000_000  # where chunks run along time, only a part of the grid is looked at
+
+
+def step_span(variables: Sequence[Variable], times: np.ndarray) -> Span | None:
+    """Where the steps' time bounds lie, unless there are none or they all run from one start."""
+    axes = {id(each.time): each.time for each in variables if each.time and each.time.intervals is not None}
+    rows = [
+        np.column_stack([each.values, each.intervals]) for each in axes.values() if each.intervals is not None
+    ]
+    stamps, intervals = _not_empty(rows)
+    return (
+        None
+        if not len(stamps) or is_running(*(stamps + intervals.T))
+        else span_of(intervals, step_length(times))
+    )
+
+
+def with_periods(
+    series: FileSeries, choices: Sequence[ChannelChoice], settled: Collection[str]
+) -> FileSeries:
+    """The config has `settled` the kinds of some channels, so those stay."""
+    by_name: dict[str, list[ChannelChoice]] = defaultdict(list)
+    for choice in choices:
+        by_name[choice.variable.name].append(choice)
+    channels = list(series.channels)
+    found: dict[tuple[str, Quantity], list[Quantity]] = {}  # a variable's levels have the same periods
+    for own in _by_lead(series):
+        first = series.channels[own[0]]
+        if (key := (first.variable, first.quantity)) not in found:
+            # The channels of a bare array are not named after it.
+            holding = by_name.get(first.variable, choices)
+            found[key] = _quantities(series, own, holding, is_open=first.name not in settled)
+        for n, quantity in zip(own, found[key], strict=True):
+            channels[n] = replace(channels[n], quantity=quantity)
+    return series.described_as(channels)
+
+
+def _quantities(
+    series: FileSeries, own: Sequence[int], choices: Sequence[ChannelChoice], is_open: bool
+) -> list[Quantity]:
+    first = series.channels[own[0]]
+    if not any(each.variable.time for each in choices):  # what never changes goes with any interval
+        return [replace(first.quantity, span=series.span)] * len(own)
+    if first.quantity.kind != "amount" and all(each.variable.intervals is None for each in choices):
+        return [first.quantity] * len(own)
+    holders = [
+        [
+            (each.variable, int(each.leads[lead]))
+            for each in choices
+            for lead in np.nonzero(each.channels == n)[1]
+        ]
+        for n in own
+    ]
+    if first.lead is None:
+        return [_along_time(series, n, each, is_open) for n, each in zip(own, holders, strict=True)]
+    return _along_leads(series, own, holders, is_open)
+
+
+def _by_lead(series: FileSeries) -> Iterator[list[int]]:
+    """The channels of each variable and level, in the order of their leads."""
+    groups: dict[tuple[str, str | None], list[int]] = defaultdict(list)
+    for n, channel in enumerate(series.channels):
+        groups[channel.variable, channel.level].append(n)
+    return (sorted(own, key=lambda n: series.channels[n].lead or 0) for own in groups.values())
+
+
+def _not_empty(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
+    """From arrays of (stamp, start, end), to stamps and intervals. A model's first output covers no time."""
+    table = np.concatenate([np.empty((0, 3), np.int64), *rows])
+    table = table[table[:, 2] > table[:, 1]]
+    return table[:, 0], table[:, 1:]
+
+
+def _stated(holders: Holders) -> tuple[np.ndarray, np.ndarray]:
+    rows = [
+        np.column_stack(
+            [each.time.values, np.broadcast_to(each.intervals[:, lead], (len(each.time.values), 2))]
+        )
+        for each, lead in holders
+        if each.time and each.time.calendar and each.intervals is not None
+    ]
+    return _not_empty(rows)
+
+
+def _as_running(quantity: Quantity) -> Quantity:
+    kinds = {"amount": "running_total", "scalar": "running_mean"}
+    return replace(quantity, kind=kinds.get(quantity.kind, quantity.kind))  # type: ignore[arg-type]
+
+
+def _along_time(series: FileSeries, n: int, holders: Holders, is_open: bool) -> Quantity:
+    quantity, (stamps, intervals) = series.channels[n].quantity, _stated(holders)
+    times = np.unique(np.concatenate([each.time.values for each, _ in holders if each.time]))
+    step = step_length(times) if series.calendar else None
+    may_skip_time = any(each.may_skip_time for each, _ in holders)
+    if len(stamps) and is_running(*(edges := stamps + intervals.T)) and (is_open or quantity.is_running):
+        return replace(_as_running(quantity), restarts=restarts_of(*edges))
+    span = span_of(intervals, step) if len(stamps) else None
+    if quantity.kind != "amount":
+        return replace(quantity, span=span)
+    if is_open and runs_along_time(_affordable(series, n), 0, is_expected=span is None):
+        return _as_running(quantity)
+    if quantity.period is None and span:
+        return replace(
+            quantity, period=stated_length(np.ptp(intervals, axis=1), step), period_is_stated=True, span=span
+        )
+    covers_step = not may_skip_time or (step or np.inf) <= _SHORTEST_ACCUMULATION
+    period = quantity.period or (step if covers_step else None)
+    # ECMWF dates an amount by the end of its period.
+    return replace(
+        quantity, period=period, span=Span(period, 1) if period and may_skip_time and not span else span
+    )
+
+
+def _along_leads(
+    series: FileSeries, own: Sequence[int], holders: Sequence[Holders], is_open: bool
+) -> list[Quantity]:
+    quantity, first = series.channels[own[0]].quantity, series.channels[own[0]]
+    stated = [common_length(np.ptp(_stated(each)[1], axis=1)) for each in holders]
+    leads = [int(series.channels[n].lead or 0) for n in own]
+    is_timed, may_skip_time = first.lead_units == "s", any(each.may_skip_time for each, _ in holders[0])
+    if is_timed and any(stated) and quantity.period is None:
+        bounds = np.array(
+            [(lead - period, lead) for lead, period in zip(leads, stated, strict=True) if period]
+        )
+        quantity = _as_running(quantity) if is_open and is_running(*bounds.T) else quantity
+        return [replace(quantity, period=period, period_is_stated=period is not None) for period in stated]
+    if quantity.kind == "amount" and is_open and len(own) > 1:
+        runs = runs_along_leads(series, own, is_expected=True)
+        # A forecast from GRIB accumulates from its start, unless its values show otherwise.
+        quantity = _as_running(quantity) if runs or (runs is None and may_skip_time) else quantity
+    if quantity.kind != "amount" or quantity.period or not is_timed:
+        return [quantity] * len(own)
+    spacing = step_length(np.array(leads))
+    covers_step = not may_skip_time or (spacing or np.inf) <= _SHORTEST_ACCUMULATION
+    return [replace(quantity, period=spacing if covers_step else None)] * len(own)
+
+
+def _affordable(series: FileSeries, channel: int) -> FileSeries:
+    """One channel. To read a few steps of a file that is chunked along time is to decode all of them."""
+    series = series.with_channels([channel])
+    share = min(1, _MOST_DECODED_VALUES / (series.chunking.frames * series.frame_bytes / 4)) ** 0.5
+    if series.chunking.frames == 1 or share == 1:
+        return series
+    kept = (max(1, int(size * share)) for size in series.grid.shape)
+    return series.with_cells(
+        *(np.arange(n) + (size - n) // 2 for n, size in zip(kept, series.grid.shape, strict=True))
+    )

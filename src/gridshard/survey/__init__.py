@@ -1,0 +1,1 @@
+"""A first look at some files, for `inspect` and `init`."""

@@ -1,0 +1,125 @@
+"""Bringing a series to another's channels, units and way up, or saying why that cannot be done."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid
+from gridshard.grids.matching import RowsAndCols, match_cells, only_one_is_placed
+from gridshard.grids.orientation import Orientation, differences, longitude_to_start_at, turned_like
+from gridshard.quantities.conversion import conversion
+from gridshard.quantities.quantity import Quantity
+from gridshard.quantities.units import same_dimension, same_units
+from gridshard.sources.series import Channel, Series
+from gridshard.transforms.cells import with_cells
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.convert import converted
+
+
+@dataclass(frozen=True)
+class Like:
+    """What a series is to be like. Whatever is left out may stay as it is."""
+
+    channels: Sequence[Channel] = ()  # those that the series has too come first, in this order
+    orientation: Orientation = field(default_factory=Orientation)
+    grid: Grid | None = None  # if the series has these very cells, they come in this order
+
+    @classmethod
+    def of_grid(cls, grid: Grid, channels: Sequence[Channel] = ()) -> "Like":
+        return cls(channels, Orientation.of(grid), grid)
+
+
+def conform(series: Series, like: Like) -> Series:
+    """The series itself, if it is like that already."""
+    series = _with_channels_like(series, like.channels)
+    rows, cols = cells_like(series.grid, like)
+    if _in_order(rows) and _in_order(cols):
+        return series
+    return with_cells(series, rows, cols, relabelled(series.grid.take(rows, cols), like))
+
+
+def mismatches(channels: Sequence[Channel], grid: Grid, like: Like) -> list[str]:
+    """What `conform` would have to change or would refuse, for arrays that can no longer be changed."""
+    found = []
+    for channel, wanted in matched(channels, like.channels):
+        if why := channel.quantity.difference_from(wanted.quantity):
+            found.append(f"'{channel.name}' {why}")
+        elif channel.units and wanted.units and not same_units(channel.units, wanted.units):
+            found.append(
+                f"'{channel.name}' is in '{channel.units}', and not in '{wanted.units}'. "
+                f"Give its source the transform `convert: {{{channel.variable}: {wanted.units}}}`."
+            )
+    if not all(map(_in_order, cells_like(grid, like))):
+        how = ", and ".join(differences(grid, like.orientation)) or "its cells are in another order"
+        found.append(f"{how}. Give its source the transform `orient`.")
+    return found
+
+
+def cells_like(grid: Grid, like: Like) -> RowsAndCols:
+    if like.grid is not None and not only_one_is_placed(like.grid, grid):
+        try:
+            return match_cells(like.grid, grid)
+        except ValueError:  # they are different grids, which can still run the same way
+            pass
+    return turned_like(grid, like.orientation, longitude_to_start_at(grid, like.orientation))
+
+
+def relabelled(grid: Grid, like: Like) -> Grid:
+    """Longitudes that run on without a jump, from near the other grid's first."""
+    first = like.orientation.first_longitude
+    if like.grid and like.grid.longitude is not None and like.grid.is_regular:
+        first = like.grid.longitude[0, 0]
+    if grid.longitude is None or not grid.is_regular or first is None:
+        return grid
+    longitude = np.unwrap(grid.longitude, period=360)
+    return replace(grid, longitude=longitude + 360 * np.rint((first - longitude[0, 0]) / 360))
+
+
+def _in_order(positions: np.ndarray) -> bool:
+    return np.array_equal(positions, np.arange(len(positions)))
+
+
+def _with_channels_like(series: Series, wanted: Sequence[Channel]) -> Series:
+    pairs = matched(series.channels, wanted)
+    for channel, other in pairs:
+        if why := channel.quantity.difference_from(other.quantity):
+            raise GridshardError(f"'{channel.name}' {why}")
+    if units := {own.name: other.units for own, other in pairs if not same_units(own.units, other.units)}:
+        for own in (own for own, other in pairs if own.units and not other.units):
+            raise GridshardError(
+                f"'{own.name}' is in '{own.units}', and the other data has no units. State those with "
+                "`units`."
+            )
+        series = converted(series, units)
+    by_name = {each.name: each for each in series.channels}
+    made = [(_on_level_of(by_name.pop(own.name), other), own.name) for own, other in pairs]
+    made += [(each, name) for name, each in by_name.items()]
+    is_unchanged = [each.name for each, _ in made] == [each.name for each in series.channels]
+    return series if is_unchanged else Computed.over(series, made)
+
+
+def _on_level_of(channel: Channel, other: Channel) -> Channel:
+    if channel.name == other.name:
+        return channel
+    return replace(channel, name=other.name, level=other.level, level_units=other.level_units)
+
+
+def matched(channels: Sequence[Channel], wanted: Sequence[Channel]) -> list[tuple[Channel, Channel]]:
+    """Each wanted channel that is among these, after the one that it is. 85000 Pa is the level 850 hPa."""
+    by_name = {each.name: each for each in channels}
+    level_units = {each.variable: each.level_units for each in channels}
+    pairs = []
+    for other in wanted:
+        name, units = other.name, level_units.get(other.variable, "")
+        if (
+            other.level
+            and same_dimension(units, other.level_units)
+            and not same_units(units, other.level_units)
+        ):
+            level = float(other.level) * conversion(Quantity(other.level_units), units, name, None).scale
+            name = "_".join(filter(None, [other.variable, f"{level:g}", other.lead_text]))
+        if name in by_name:
+            pairs.append((by_name[name], other))
+    return pairs

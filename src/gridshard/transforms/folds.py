@@ -1,0 +1,88 @@
+"""Folding the steps of a window into one: their sum, mean or extreme."""
+
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gridshard import native
+from gridshard.quantities.averages import joined, parts_of
+from gridshard.quantities.quantity import Quantity
+from gridshard.sources.slabs import SLAB_BYTES
+from gridshard.transforms.parts import Fold, Steps
+
+_ADDED_AT_ONCE = 2 * SLAB_BYTES
+_MOST_AT_ONCE = 8
+
+
+def fold_for(method: str, quantity: Quantity) -> Fold:
+    if method in ("min", "max"):
+        return Extreme(highest=method == "max")
+    return Total(method == "mean") if method == "sum" or quantity.averages_plainly else MeanOfParts(quantity)
+
+
+@dataclass(frozen=True)
+class Total(Fold):
+    as_mean: bool
+
+    def __call__(
+        self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
+    ) -> dict[str, np.ndarray]:
+        group, count = [next(frames)], 0
+        totals = {name: np.empty(array.shape) for name, array in group[0].items()}
+        # Adding several frames at once spares fetching the totals from memory for each.
+        frame_bytes = sum(array.nbytes for array in group[0].values())
+        at_once = min(max(1, _ADDED_AT_ONCE // max(frame_bytes, 1)), _MOST_AT_ONCE)
+        while group := [*group, *itertools.islice(frames, at_once - len(group))]:
+            for name, total in totals.items():
+                _accumulate(total, [frame[name] for frame in group], is_first=not count)
+            count, group = count + len(group), []
+        for total in totals.values() if self.as_mean else ():
+            total /= count
+        return totals
+
+
+def _accumulate(total: np.ndarray, arrays: Sequence[np.ndarray], is_first: bool) -> None:
+    if native.kernels and all(native.is_plain_float32(each) and each.shape == total.shape for each in arrays):
+        addresses = np.array([each.ctypes.data for each in arrays], np.int64)
+        native.kernels.accumulate(total, total.size, addresses, len(arrays), is_first)
+        return
+    if is_first:
+        total[...] = arrays[0]
+    for each in arrays[is_first:]:
+        total += each
+
+
+@dataclass(frozen=True)
+class Extreme(Fold):
+    highest: bool
+
+    def __call__(
+        self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
+    ) -> dict[str, np.ndarray]:
+        choose = np.maximum if self.highest else np.minimum
+        extremes: dict[str, np.ndarray] = {}
+        for frame in frames:
+            for name, array in frame.items():
+                values = np.where(np.isfinite(array), array, np.nan)  # unlike infinity, NaN always wins
+                extremes[name] = choose(values, extremes.get(name, values), out=values)
+        return extremes
+
+
+@dataclass(frozen=True)
+class MeanOfParts(Fold):
+    """The mean direction, or the commonest class."""
+
+    quantity: Quantity
+
+    def __call__(
+        self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
+    ) -> dict[str, np.ndarray]:
+        totals: dict[str, dict[float, np.ndarray]] = {}
+        for frame in frames:
+            for name, array in frame.items():
+                own = totals.setdefault(name, {})
+                for key, part in parts_of(self.quantity, array):
+                    own[key] = own.get(key, 0) + part
+        return {name: joined(self.quantity, sorted(own.items())) for name, own in totals.items()}
