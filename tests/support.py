@@ -20,13 +20,17 @@ from forked import run_module
 import gridshard
 from gridshard.config.load import load_config, validate
 from gridshard.config.root import Config
+from gridshard.config.source import Source
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.claim import clear_up_after_earlier_run
 from gridshard.pipeline.paths import OutputPaths
 from gridshard.pipeline.scripts import script_path
 from gridshard.pipeline.targets import asked_statistics, report_is_up_to_date, targets_of
 from gridshard.remote.access import pass_on_to_jobs
+from gridshard.sampling.sources import SourceBuilder
+from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.reader import FileReader
+from gridshard.sources.files.scan import scan_source
 
 ROOT = Path(__file__).parent.parent
 
@@ -72,6 +76,22 @@ def write(path, variables, time=None, units="hours since 2000-01-01", calendar="
 def frames(files, **keys):
     """(time, channel, y, x) of a source without members."""
     return gridshard.open_source(files, **keys).values[:, 0]
+
+
+def quantities(files, **keys):
+    """Each channel's quantity, after any transforms."""
+    source = validate(Source, {"files": files, **keys})
+    builder = SourceBuilder({"s": source}, {"train": 1.0}, {"s": merge_headers(scan_source(source), source)})
+    return {each.name: each.quantity for each in builder.build("s").series.channels}
+
+
+def with_bounds(path, bounds, axis="time"):
+    """Give an axis bounds, of (step, 2)."""
+    with netCDF4.Dataset(path, "a") as file:
+        file.createDimension(f"{axis}_ends", 2)
+        file.createVariable(f"{axis}_bounds", "f8", (axis, f"{axis}_ends"))[:] = bounds
+        file[axis].bounds = f"{axis}_bounds"
+    return path
 
 
 def config(dataset, files="a.nc", splits=None, **source):
@@ -161,10 +181,11 @@ def build(settings, threads=1):
 
 
 def build_and_count(wanted):
-    """The stages that ran, and the steps that they read. The maps that `merge` draws are left out."""
+    """The stages that ran, and the steps that they read, apart from the maps and the look for markers."""
     with (
         mock.patch.object(FileReader, "read", autospec=True, side_effect=FileReader.read) as read,
         mock.patch("gridshard.audit.overview._frames", return_value=[]),
+        mock.patch("gridshard.pipeline.planned_sources.refuse_markers_in_sample"),
     ):
         ran = build(wanted)
     return set(ran), sum(len(call.args[1]) for call in read.call_args_list)

@@ -262,7 +262,7 @@ def test_all_looks_at_every_step_before_the_transforms():
 @pytest.mark.parametrize("format", ["tfrecord", "memmap"])
 def test_a_computed_step_names_the_files_and_the_steps_behind_it(format):
     series_of(plant(temperature(steps=80), "spike", slice(41, 42)), 20)
-    transforms = [{"resample": {"step": "1d"}}, {"derive": {"b": "2 * a"}}, {"forcings": ["tisr"]}]
+    transforms = [{"resample": {"step": "1d"}}, {"derive": {"b": "2 * a"}}, {"forcings": ["insolation"]}]
     build(config(ZSCORE | {"format": format}, "*.nc", transforms=transforms))
     assert where() == [("outlier", name, "2000-01-11T00:00:00", "00040.nc") for name in "ab"]
     assert "{from: 2000-01-11T00:00:00, to: 2000-01-11T18:00:00}" in findings()[0]["text"]

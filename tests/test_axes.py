@@ -151,7 +151,7 @@ def test_a_bare_array_in_any_order_and_byte_order(axes, dtype):
         file["group/data"] = values.transpose(
             [["time", "member", "channel", "y", "x"].index(each) for each in axes]
         ).astype(dtype)
-    view = gridshard.open_source("a.h5", array="/group/data", axes=axes)
+    view = gridshard.open_source("a.h5", array="/group/data", axes=axes, periodic=True)
     same(view.values, values)
     assert view.latitude.values.tolist() == [72, 36, 0, -36, -72] and view.channel.values[-1] == "c3"
 

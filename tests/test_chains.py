@@ -121,7 +121,8 @@ def test_only_what_is_used_is_decoded_and_only_once(decoded):
     write("a.nc", {"u": U, "v": V, "tp": RAIN}, np.arange(96.0))
     chain = [SPEED, {"resample": {"step": "6h", "method": "point"}}, {"select": ["u", "ws"]}]
     build(config(windows(format="memmap", normalize={"method": "zscore"}), transforms=chain))
-    assert decoded == {"u": 16 + 2, "v": 16 + 1}  # and a step of u and of ws for the report's maps
+    # Each of the two catalogs looks at 16 small frames for markers, and the report maps u and ws.
+    assert decoded == {"u": 16 + 32 + 2, "v": 16 + 32 + 1}
 
 
 def test_large_steps_are_computed_a_group_of_channels_at_a_time(decoded, monkeypatch):

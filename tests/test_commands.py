@@ -4,6 +4,7 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
+import yaml
 from support import build, close, noise, samples, write, zscore
 
 from gridshard.cli import main
@@ -70,7 +71,7 @@ def bare_array():
     "files, words, count",
     [
         (many_files, ['"my data/é_*.nc"'], 15),
-        (overlapping_files_with_holes, ["duplicates: first", "missing: fill", "variables: [a]"], 8),
+        (overlapping_files_with_holes, ["duplicates: first", "missing: {a: fill}", "variables: [a]"], 8),
         (bare_array, ["axes: [channel, time, y, x]"], 23),
         (lambda: [write("a.nc", {"land": noise(4, 8)})], [], 1),
     ],
@@ -91,3 +92,20 @@ def test_init_does_not_overwrite(capsys):
     assert main(["init", "a.nc", "--force"]) == 0
     build(Path("gridshard.yaml"))
     close(min(samples(name="samples"), key=lambda each: each["index"])["y"], zscore(values, values)[1:2])
+
+
+@pytest.mark.parametrize(
+    "names, globs",
+    [
+        (["t_2000-01.nc", "t_2000-02.nc"], "data/t_*.nc"),
+        (["2000/t2m_01.nc", "2000/t2m_02.nc"], "data/*/t2m_*.nc"),
+        (["era5_t_1999.nc", "era5_t_2000.nc"], "data/era5_t_*.nc"),
+    ],
+)
+def test_init_writes_a_glob_although_a_static_file_lies_beside_the_others(names, globs):
+    for n, name in enumerate(names):
+        write(f"data/{name}", {"t": noise(6, 4, 8)}, np.arange(6 * n, 6 * n + 6.0))
+    write("data/static.nc", {"lsm": noise(1, 4, 8)})
+    assert main(["init", "data/**/*.nc"]) == 0
+    sources = yaml.safe_load(Path("gridshard.yaml").read_text())["sources"]
+    assert (sources["input"]["files"], sources["static"]["files"]) == (globs, "data/static.nc")

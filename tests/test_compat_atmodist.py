@@ -145,7 +145,7 @@ def test_the_switches():
     made.z_norm, made.mean, made.std = True, [1, 2], [2, 4]
     close(made.preprocess(np.ones((1, 2))), [[0, -0.25]])
     made.log1p_norm = True
-    with warned("mean_log1p"):
+    with refused("mean_log1p", "None"):
         made.calc_moments()
 
 

@@ -378,5 +378,4 @@ def test_mrms_markers_are_missing_and_other_centres_numbers_are_values():
     close(read(**mrms, parameterCategory=6), np.where(values < 0, np.nan, values))
     read(**mrms, parameterCategory=6, second=38)
     assert dates("a.grib") == ["2021-03-01T00:00:00"]
-    with warned("-99"):
-        close(read(**mrms, parameterCategory=10), np.where(values == -999, np.nan, values))
+    close(read(**mrms, parameterCategory=10), np.where(values == -999, np.nan, values))

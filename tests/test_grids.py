@@ -15,7 +15,6 @@ from support import (
     refused,
     same,
     samples,
-    warned,
     windows,
     write,
 )
@@ -98,10 +97,10 @@ def test_patches_wrap_only_where_the_grid_circles_the_globe(lon, keys, wraps):
     assert {each["col"] for each in samples()} == set(range(nx if wraps else nx - 5))
 
 
-def test_a_region_stored_across_its_own_seam_is_pointed_out():
+def test_a_region_stored_across_its_own_seam_is_put_together():
     write("a.nc", {"a": VALUES}, lon=np.r_[0:6, 354:360])
-    with warned(r"jump from 5 to 354.*longitude: \[354, 5\]"):
-        frames("a.nc")
+    same(frames("a.nc")[:, 0], np.roll(VALUES, 6, 2))
+    assert gridshard.open_source("a.nc").longitude.values.tolist() == list(range(-6, 6))
     same(frames("a.nc", crop={"longitude": [354, 5]})[:, 0], np.roll(VALUES, 6, 2))
 
 

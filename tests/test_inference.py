@@ -273,7 +273,7 @@ def test_a_newer_format_asks_for_an_upgrade():
 def test_the_file_is_plain_data_and_using_it_imports_no_framework():
     chained()
     with zipfile.ZipFile("model.gridshard") as file:
-        assert json.loads(file.read("preprocessor.json"))["format_version"] == 1
+        assert json.loads(file.read("preprocessor.json"))["format_version"] == 2
         assert {Path(name).suffix for name in file.namelist()} == {".json", ".npy", ".npz"}
     archive("new.nc")
     program = (

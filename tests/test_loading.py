@@ -123,10 +123,13 @@ def test_tensorflow(remainder, first):
     found = data.to_tensorflow(4, remainder=remainder, **ORDER)
     expected = list(data.batches(4, remainder=remainder, **ORDER))
     assert found.element_spec["patch1"].shape.as_list() == [first, 4, 6, 3] and len(found) == len(expected)
-    assert_same_batches(found, expected)
+    next(iter(found))  # a look at one batch is no pass
     assert_same_batches(found, expected)
     for epoch in 3, 4:
-        expected += data.batches(4, remainder=remainder, **ORDER | {"epoch": epoch, "start": 0})
+        later = list(data.batches(4, remainder=remainder, **ORDER | {"epoch": epoch, "start": 0}))
+        assert len(found) == len(later)
+        assert_same_batches(found, later)
+        expected += later
     assert_same_batches(data.to_tensorflow(4, remainder=remainder, epochs=3, **ORDER), expected)
     endless = data.to_tensorflow(4, remainder=remainder, epochs=None, **ORDER)
     assert_same_batches(endless.take(len(expected)), expected)
@@ -257,3 +260,34 @@ assert not {{"xarray", "netCDF4", "h5py", "tensorflow", "torch"}} & set(sys.modu
 next(gridshard.open("{FOLDER}").batches(1))  # an unfinished epoch does not hold up the exit
 """
     subprocess.run([sys.executable, "-c", program], check=True, timeout=100)
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_each_pass_over_a_torch_loader_is_the_next_epoch(workers):
+    data = opened()
+    loader = data.to_torch(4, epoch=2, start=8, num_workers=workers)
+    next(iter(loader))  # a look at one batch is no pass
+    for keys in {"epoch": 2, "start": 8}, {"epoch": 3}, {"epoch": 4}:
+        expected = list(data.batches(4, **keys))
+        assert len(loader) == len(expected)
+        assert_same_batches(loader, expected)
+    for _ in range(2):
+        loader.sampler.set_epoch(9)
+        assert_same_batches(loader, list(data.batches(4, epoch=9)))
+
+
+def test_each_epoch_of_keras_fit_has_its_own_order():
+    import keras
+    import tensorflow as tf
+
+    data, seen = opened(), []
+
+    def noted(batch):
+        rows = tf.numpy_function(lambda each: seen.append(each.tolist()) or each, [batch["col"]], tf.int64)
+        inputs = tf.cast(tf.reshape(rows, (4, 1)), tf.float32)
+        return inputs, inputs
+
+    model = keras.Sequential([keras.Input((1,)), keras.layers.Dense(1)])
+    model.compile("sgd", "mse")
+    model.fit(data.to_tensorflow(4).map(noted), epochs=3, verbose=0, shuffle=False)
+    assert seen == [batch["col"].tolist() for epoch in range(3) for batch in data.batches(4, epoch=epoch)]

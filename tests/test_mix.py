@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import build, close, config, noise, refused, warned, whole, windows, write
+from support import build, close, config, noise, refused, whole, windows, write
 
 import gridshard
 from gridshard.layouts.order import ShuffleUnits
@@ -108,8 +108,10 @@ def test_what_does_not_mix():
         gridshard.mix([a, part("b", VALUES[:, :3])])
     with refused("only one", "y"):
         gridshard.mix([a, part("c", VALUES, {"fields": {"x": {}, "y": {}}})])
-    with warned("'K' and in 'degC'"), warned("does not line up"):
-        gridshard.mix([a, part("e", VALUES, attrs={"a": {"units": "degC"}}, lat=np.arange(4.0))])
+    unlike = part("e", VALUES, attrs={"a": {"units": "degC"}}, lat=np.arange(4.0))
+    with refused("'degC', and not in 'K'", "convert: {a: K}", "northward", "orient", "check=False"):
+        gridshard.mix([a, unlike])
+    assert len(gridshard.mix([a, unlike], check=False)) == 2 * len(a)
     for weights in [1], [0, 0], [1, -1], [1, np.nan], "ab":
         with refused("`weights`", "2 numbers"):
             gridshard.mix([a, a], weights)

@@ -113,13 +113,12 @@ def test_a_given_file_brings_its_method_to_another_kind(earlier):
 @pytest.mark.parametrize("format", ["tfrecord", "memmap"])
 def test_a_given_file_is_matched_by_name(earlier, format):
     dataset = windows(normalize={"given": earlier}, format=format)
-    with warned("channels tp, sp, and earlier.json has sp, tp"):
-        build(config(dataset, variables=["tp", "sp"]))
+    build(config(dataset, variables=["tp", "sp"]))
     found = np.concatenate([each["x"] for each in samples()])
-    close(found, EXPECTED["log1p"][:, ::-1])
+    close(found, EXPECTED["log1p"])
     close(
-        gridshard.open("results/datasets/d").denormalize("x", found) / RAW.std((0, 2, 3))[::-1, None, None],
-        RAW[:, ::-1] / RAW.std((0, 2, 3))[::-1, None, None],
+        gridshard.open("results/datasets/d").denormalize("x", found) / RAW.std((0, 2, 3))[:, None, None],
+        RAW / RAW.std((0, 2, 3))[:, None, None],
         1e-3,
     )
 
@@ -129,8 +128,8 @@ def test_a_given_file_must_fit(earlier):
         normalized(given=earlier, variables=["tp"])
     with refused("log1p", "zscore"):
         normalized(given=earlier, method="zscore")
-    write("a.nc", {"sp": RAW[:, 0] / 100, "tp": RAW[:, 1]}, attrs={"sp": {"units": "hPa"}})
-    with refused("'Pa'", "'hPa'"):
+    write("a.nc", {"sp": RAW[:, 0] / 100, "tp": RAW[:, 1]}, attrs={"sp": {"units": "K"}})
+    with refused("earlier.json", "'Pa'", "'K'"):
         normalized(given=earlier)
 
 

@@ -125,8 +125,10 @@ def write_bare(path, attrs, **others):
     ],
 )
 def test_a_bare_array_that_is_said_to_be_regional_is_no_global_map(attrs):
-    with warned("Set `extent`"):
-        assert "latitude" not in gridshard.open_source(write_bare("a.h5", attrs), **BARE).coords
+    assert (
+        "latitude"
+        not in gridshard.open_source(write_bare("a.h5", attrs, data=np.ones((4, 8))), **BARE).coords
+    )
 
 
 @pytest.mark.parametrize(
@@ -140,7 +142,8 @@ def test_a_bare_array_that_is_said_to_be_regional_is_no_global_map(attrs):
 )
 def test_any_other_bare_array_is_global(attrs):
     close(
-        gridshard.open_source(write_bare("a.h5", attrs), **BARE).latitude.values, [67.5, 22.5, -22.5, -67.5]
+        gridshard.open_source(write_bare("a.h5", attrs, data=np.ones((4, 8))), **BARE).latitude.values,
+        [67.5, 22.5, -22.5, -67.5],
     )
 
 

@@ -9,7 +9,7 @@ import xarray
 from hypothesis import given
 from hypothesis import strategies as st
 from scipy.spatial import ConvexHull, SphericalVoronoi
-from support import build, cdo, close, config, frames, moments, noise, refused, same, warned, whole, windows
+from support import build, cdo, close, config, frames, moments, noise, refused, same, whole, windows
 
 import gridshard
 from gridshard.cli import main
@@ -219,8 +219,8 @@ def test_two_sources_with_their_points_in_another_order():
     )
     settings = config(windows({"x": {"source": "s"}, "y": {"source": "b"}}))
     settings["sources"]["b"] = {"files": "b.nc"}
-    with warned("another order.*orient"):
-        build(settings)
+    build(settings)
+    same(whole(gridshard.open("results/datasets/d"))["y"][:, 0, 0, 0], VALUES)
     settings["sources"]["b"]["transforms"] = [{"orient": {"like": "s"}}]
     build(settings)
     same(whole(gridshard.open("results/datasets/d"))["y"][:, 0, 0, 0], VALUES)

@@ -22,7 +22,6 @@ from support import (
     same,
     samples,
     shard_bytes,
-    warned,
     whole,
     windows,
     write,
@@ -102,7 +101,6 @@ def both_precisions(dataset):
 def test_every_kind_and_front_end(kind, format):
     half, full = both_precisions(KINDS[kind] | ZSCORE | {"format": format})
     found, expected = whole(half), whole(full)
-    assert (manifest()["format_version"], manifest("full")["format_version"]) == (2, 1)
     for name, values in expected.items():
         if values.ndim == 1 or values.dtype == np.uint8:
             np.testing.assert_array_equal(found[name], values, strict=True)
@@ -156,7 +154,7 @@ def test_damage_to_the_store_is_not_served(part):
 @pytest.mark.parametrize("transforms", [[], [{"derive": {"a": "a * 1"}}]])
 def test_statistics_and_keep_go_by_unrounded_values(transforms):
     values = np.full((6, 6, 12), 0.1, "f4")
-    values[:, 0, :2], values[::2, 1:] = [-1e4, 1e4], 0.11  # one step of the store is 0.3
+    values[:, :2, :6], values[:, :2, 6:], values[::2, 2:] = -1e4, 1e4, 0.11  # one step of the store is 0.3
     write("a.nc", {"a": values})
     keep = {"above": 0.105, "fraction": 0.5}
     build(config(windows(format="memmap", precision=16, keep=keep) | ZSCORE, transforms=transforms))
@@ -193,10 +191,9 @@ def test_channels_that_lose_their_detail_are_named():
         "a.nc",
         {"tiny": values * 1e-9, "kelvin": values + 280, "mask": np.float32(values > 0), "wind": values * 9},
     )
-    with warned("rounds tiny, kelvin by up to 100.0%"):
+    with refused("round tiny by up to 100%", "`precision: 32`"):
         build(config(windows(precision=16)))
-    build(config(windows(precision=16) | ZSCORE))
-    assert manifest()["warnings"] == []
+    assert "manifest" in build(config(windows(precision=16) | ZSCORE))
 
 
 def test_other_ways_to_lose_detail():
@@ -206,7 +203,7 @@ def test_other_ways_to_lose_detail():
     write(
         "a.nc",
         {"marked": marked, "total": total, "rain": values.clip(1) - 1, "slow": 1e-8 * values},
-        lon=300 + np.arange(24) / 10,
+        lon=300 + np.arange(24) / 50,
     )
     changes = {"y": {"channels": ["total"], "difference": 1}}
     for dataset, named in [
@@ -215,10 +212,9 @@ def test_other_ways_to_lose_detail():
         (windows({"y": {"channels": ["slow"], "difference": 1}}), "the change of slow"),
         ({"kind": "columns", "inputs": ["rain", "lon"], "targets": ["rain"]}, "lon"),
     ]:
-        with warned(f"rounds {named} by"):
+        with refused(f"round {named} by"):
             build(config(dataset | {"precision": 16}))
-    build(config(windows(changes, precision=16) | ZSCORE))
-    assert manifest()["warnings"] == []
+    assert "manifest" in build(config(windows(changes, precision=16) | ZSCORE))
 
 
 def test_what_cannot_be_stored_so():

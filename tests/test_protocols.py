@@ -71,7 +71,7 @@ def test_statistics_and_the_view_of_any_series():
 
 def test_samples_of_any_series():
     dataset, source = Pairs.model_validate(pairs()), split_source("s", SERIES, {"train": 1.0})
-    recipe = dataset_schema(dataset, [source], {"s": "error"}).recipe
+    recipe = dataset_schema(dataset, [source]).recipe
     anchors = kind_named("pairs").anchors(dataset, [source], "train")
     count = 0
     for block in make_blocks(recipe, Placement.of(dataset, recipe), 0, {"s": source}, "train", anchors, 2000):

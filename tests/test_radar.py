@@ -172,8 +172,7 @@ def test_a_polar_volume_is_no_map():
     write_odim("a.h5", groups={"what": {"object": "PVOL"}, "where": {"lat": 50.0, "lon": 5.0}})
     with refused("PVOL", "Grid it"):
         frames("a.h5")
-    with warned("no coordinates"):
-        same(frames("a.h5", **BARE)[0, 0], RAIN)
+    same(frames("a.h5", **BARE)[0, 0], RAIN)
 
 
 def write_knmi(path, projection, formula="GEO=0.01*PV+0.0", valid=(None,), end="01-MAR-2024;12:00:00.000"):
@@ -238,7 +237,7 @@ def test_a_folder_of_composites_goes_through_inspect_init_and_run(capsys):
     said = capsys.readouterr().out
     assert "every 5min" in said and "RATE [mm/h]: 0 to 101.6" in said and "does not wrap" in said
     assert main(["init", "*.h5", "-o", "my.yaml"]) == 0
-    assert "missing: fill" in Path("my.yaml").read_text()
+    assert "missing: {RATE: fill}" in Path("my.yaml").read_text()
     done = command("run", "my.yaml")
     assert done.returncode == 0, done.stderr
     close(moments("input")["RATE"]["mean"], RAW[RAW != 255].mean() * 0.25)

@@ -271,3 +271,27 @@ def test_mistakes(grid, transform, words):
     on(grid) if grid else rotated("a.nc")
     with refused(*words):
         beside(on("pacific", "b.nc"), transform)
+
+
+def test_second_order_weights_are_refused():
+    write("a.nc", {"a": noise(2, 18, 36)}, lat=np.linspace(85, -85, 18))
+    cdo("gencon2,r20x11 a.nc w.nc")
+    with refused("second order", "gencon"):
+        frames("a.nc", transforms=[{"regrid": {"weights": "w.nc"}}])
+
+
+def test_weights_of_older_esmf_give_a_mesh_the_size_1():
+    degrees = {"yc": np.repeat([-45.0, 45], 3), "xc": np.tile([0.0, 120, 240], 2)}
+    places = {
+        "lat": ("ncol", degrees["yc"], {"units": "degrees_north"}),
+        "lon": ("ncol", degrees["xc"], {"units": "degrees_east"}),
+    }
+    xarray.Dataset({"a": ("ncol", np.arange(6.0))}, places).to_netcdf("a.nc")
+    weights = {"S": ("n", np.ones(6)), "row": ("n", np.arange(1, 7)), "col": ("n", np.arange(6, 0, -1))}
+    weights |= {"src_grid_dims": ("one", [1]), "dst_grid_dims": ("two", [3, 2])}
+    weights |= {f"{name}_{side}": (side, each) for name, each in degrees.items() for side in "ab"}
+    xarray.Dataset(weights).to_netcdf("w.nc")
+    assert frames("a.nc", transforms=[{"regrid": {"weights": "w.nc"}}])[0, 0].tolist() == [
+        [5, 4, 3],
+        [2, 1, 0],
+    ]

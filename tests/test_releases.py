@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released import interface
+from released import interface, plain_numbers
 from released.archive import AIR, FORECAST, HOLED, KINDS
 from support import (
     ROOT,
@@ -156,6 +156,31 @@ def test_a_stored_preprocessor_and_the_datasets_that_it_came_from():
         close(pre.denormalize("y", batch["y"])[:, 0], y[steps])
 
 
+@pytest.mark.filterwarnings("error::gridshard.GridshardWarning")
+def test_a_preprocessor_of_release_1_1_gives_the_numbers_that_its_model_was_trained_on():
+    plain_numbers.write_files()
+    folder = ROOT / "tests/released/plain-numbers"
+    files = {name: source["files"] for name, source in plain_numbers.SOURCES.items()}
+    found, served = (
+        gridshard.load_preprocessor(folder / "model.gridshard").inputs(files),
+        np.load(folder / "served.npz"),
+    )
+    assert found["time"].tolist() == served["time"].tolist() and len(served["time"]) == 3
+    for name in (*files, "turned_mask"):
+        close(found[name], served[name], 1e-6)
+
+
+def test_a_dataset_of_release_1_1_still_saves_a_preprocessor_of_its_own_numbers():
+    data = gridshard.open(SECOND / "datasets/nested")
+    data.save_preprocessor("again.gridshard")
+    write("new.nc", {"t": AIR}, extra={"level": ([500, 850], {"units": "hPa"})})
+    coarse = by_area(np.cos(np.radians([75, 25, 25, 75])))
+    close(
+        gridshard.load_preprocessor("again.gridshard").inputs("new.nc", ["x"])["x"][:, 0],
+        zscore(coarse, coarse),
+    )
+
+
 def keys_in(part, path=""):
     if isinstance(part, dict):
         return {
@@ -177,7 +202,9 @@ def test_a_new_manifest_has_every_released_key(name, keys):
         keys_in(json.loads((root / f"datasets/{name}/manifest.json").read_text()))
         for root in (ROOT / "tests/released/format-1", Path("results"))
     )
-    assert {key for key in released - new if "/versions/" not in key} == set()
+    assert {
+        key for key in released - new if "/versions/" not in key and not key.endswith("/air/missing")
+    } == set()
 
 
 def test_an_output_folder_of_release_1_0_is_rebuilt():
@@ -203,7 +230,7 @@ def test_a_newer_format_is_neither_read_nor_replaced():
     write("a.nc", {"a": HOLED[3:]})
     build(config(pairs()))
     path = Path("results/datasets/d/manifest.json")
-    path.write_text(path.read_text().replace('"format_version": 1', '"format_version": 99'))
+    path.write_text(path.read_text().replace('"format_version": 3', '"format_version": 99'))
     for attempt in lambda: gridshard.open(path.parent), lambda: build(config(pairs(seed=1))):
         with refused("format 99", "Upgrade"):
             attempt()

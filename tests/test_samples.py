@@ -10,7 +10,6 @@ from support import (
     build,
     close,
     config,
-    manifest,
     noise,
     pairs,
     patch_of,
@@ -47,7 +46,6 @@ def test_differences_are_divided_by_their_own_std_within_trains_runs(form, span,
     assert at[:, 0].tolist() == list(range(28 + span, 39))
     close(whole(data)["y"][:, :, 0], (WALK[at] - WALK[at - span]) / std)
     close(data.denormalize("y", whole(data)["y"])[:, :, 0], WALK[at] - WALK[at - span])
-    assert manifest()["format_version"] == {"tfrecord": 1, "memmap": 2}[form]
 
 
 def test_a_difference_is_missing_where_either_step_is():

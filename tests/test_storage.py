@@ -125,7 +125,7 @@ def test_fill_values_of_one_channel_of_a_bare_array():
     "field, marker",
     [
         (VALUES.clip(0) * 20, -3),
-        (VALUES + 280, 0),
+        (np.where(VALUES > 0, VALUES + 280, 0), None),
         (VALUES, 9000),
         (VALUES, None),
         (VALUES.clip(0), None),

@@ -7,7 +7,20 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import build, config, frames, noise, pairs, refused, same, samples, warned, windows, write
+from support import (
+    build,
+    config,
+    frames,
+    manifest,
+    noise,
+    pairs,
+    refused,
+    same,
+    samples,
+    warned,
+    windows,
+    write,
+)
 
 import gridshard
 from gridshard.sources.calendars import time_text
@@ -129,9 +142,9 @@ def test_means_stamped_at_the_end_of_their_interval():
         file.createVariable("edges", "f8", ("time", "nb"))[:] = [[304, 334], [334, 365], [365, 396]]
         file["time"].bounds = "edges"
     splits = {"train": {"to": 2000}, "eval": {"from": 2001}}
-    with warned("stamps: start"):
-        build(config(windows(), splits=splits))
-    assert steps_in("train") == [0]
+    build(config(windows(), splits=splits))
+    assert steps_in("train") == [0, 1]
+    assert manifest()["splits"]["train"]["period"] == ["2000-12-01 00:00", "2001-01-01 00:00"]
     build(config(windows(), splits=splits, stamps="start"))
     assert steps_in("train") == [0, 1]
 

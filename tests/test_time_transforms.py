@@ -79,7 +79,7 @@ def test_amounts_per_step_are_not_taken_for_totals():
             computed({"deaccumulate": {"variables": "tp", **keys}})
     close(computed({"deaccumulate": {"variables": "tp", "may_fall": True}})[:, 0, 0], np.diff(RAIN, axis=0))
     write("a.nc", {"tp": 10 + np.sin(np.arange(73) / 2)[:, None, None] + 0 * RAIN}, np.arange(73.0))
-    with warned("amounts per step"):
+    with refused("amounts per step"):
         computed({"deaccumulate": {"variables": "tp"}})
 
 
@@ -91,8 +91,8 @@ def test_one_negative_cell_does_not_hide_a_reset():
         computed({"deaccumulate": {"variables": "tp"}})
 
 
-def test_too_short_a_reset_gets_a_warning():
-    with warned("goes on growing.*`reset: 6h`"):
+def test_too_short_a_reset_is_refused():
+    with refused("goes on growing", "`reset: 6h`"):
         computed({"deaccumulate": {"variables": "tp", "reset": "6h"}}, path=daily_totals())
 
 
@@ -186,18 +186,17 @@ def test_a_sum_of_rates_has_no_units():
     assert found.units.values.tolist() == ["", "", "", "mm", "J m-2"]
 
 
-def test_means_that_are_dated_by_their_end_get_a_warning():
-    write("a.nc", {"a": noise(8, 3, 4)}, np.arange(1, 9) * 6.0)
+def test_means_that_are_dated_by_their_end_belong_to_the_day_before():
+    write("a.nc", {"a": (values := noise(8, 3, 4))}, np.arange(1, 9) * 6.0)
     with netCDF4.Dataset("a.nc", "a") as file:
         file.createDimension("two", 2)
         file.createVariable("bounds", "f8", ("time", "two"))[:] = file["time"][:][:, None] - [6, 0]
         file["time"].bounds = "bounds"
-    with warned("stamps: start"):
-        computed({"resample": {"step": "1d"}})
+    close(computed({"resample": {"step": "1d"}})[:, 0, 0], values.reshape(2, 4, 3, 4).mean(1))
 
 
-def test_a_sum_of_running_totals_gets_a_warning():
-    with warned("tp grow.*deaccumulate"):
+def test_a_sum_of_running_totals_is_refused():
+    with refused("'tp' is a running total", "deaccumulate"):
         computed({"resample": {"step": "6h", "method": "sum", "label": "end"}}, path=daily_totals())
 
 
@@ -262,10 +261,11 @@ def test_members_are_pooled():
     close(computed("anomaly")[:, :, 0], values - normal[:, None])
 
 
-@pytest.mark.filterwarnings("ignore:the steps are uneven")
 def test_the_sun_as_pvlib_has_it():
     lat, lon = np.array([89.0, 66.5, 12, -45, -90]), np.array([-170.0, -3, 100])
-    hours = np.sort(np.random.default_rng(0).choice(80 * 8766, 60, replace=False)) * 1.0
+    hours = (
+        np.sort(np.random.default_rng(0).choice(80 * 8766, 20, replace=False))[:, None] + [0.0, 7, 14]
+    ).ravel()
     write("a.nc", {"a": noise(60, 5, 3)}, hours, "hours since 1960-01-01", lat=lat, lon=lon)
     found = computed({"forcings": ["cos_zenith", "tisr"]})[:, 0].compute()
     ends = found.time.values
@@ -297,9 +297,9 @@ def test_clocks_and_places():
 
 
 def test_a_model_calendar_keeps_its_seasons_for_centuries():
-    days = np.array([0, 170.0, 360 * 300, 360 * 300 + 170])
-    write("a.nc", {"a": noise(4, 2, 4)}, days, DAYS, "360_day", lat=np.array([90.0, -90]))
-    found = frames("a.nc", transforms=[{"forcings": ["cos_zenith", "cos_year"]}])
+    days = np.add.outer([0, 170.0, 360 * 300, 360 * 300 + 170], [0, 0.5]).ravel()
+    write("a.nc", {"a": noise(8, 2, 4)}, days, DAYS, "360_day", lat=np.array([90.0, -90]))
+    found = frames("a.nc", transforms=[{"forcings": ["cos_zenith", "cos_year"]}])[::2]
     close(found[2:, 1:], found[:2, 1:])
     close(found[1, 1, :, 0], [np.sin(np.radians(23.44)), 0], 1e-3)  # midsummer at the north pole
-    close(found[:2, 2, 0, 0], np.cos(2 * np.pi * days[:2] / 360))
+    close(found[:2, 2, 0, 0], np.cos(2 * np.pi * days[:4:2] / 360))

@@ -67,6 +67,8 @@ def config_keys():
 
 
 def _choices(option):
+    if nested := option.get("anyOf", option.get("oneOf")):
+        return [choice for each in nested for choice in _choices(each)]
     return [option["const"]] if "const" in option else option.get("enum", ())
 
 

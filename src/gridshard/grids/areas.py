@@ -7,7 +7,7 @@ import numpy as np
 from gridshard.grids.grid import TOLERANCE, Grid, unit_vectors, wrap_degrees
 from gridshard.grids.points import polygon_areas
 
-_POLAR_CAP = 0.4  # of a row's height. A Gaussian grid's halfway edges stop a quarter of a row from the pole
+_GAUSSIAN_CAP = 0.27  # of a row's height: how far from the pole a Gaussian grid's halfway edges stop
 _SAME_EDGE = 1e-4  # degrees, which covers the rounding of float32
 _AREA_MISMATCH = 0.25  # areas from corners that differ more from the centres' spacing are of other cells
 
@@ -98,12 +98,9 @@ def _row_heights(grid: Grid, centres: np.ndarray) -> np.ndarray:
         return np.cos(np.radians(centres)).clip(0) * (1 if is_even else heights)
     edges = halfway_edges(centres)
     for end, inner in (0, 1), (-1, -2):
-        if (
-            90 - abs(edges[end]) < _POLAR_CAP * abs(edges[end] - edges[inner])
-            and edges[end] * (edges[end] - edges[inner]) > 0
-        ):
+        if abs((90 - abs(edges[end])) / abs(edges[end] - edges[inner]) - _GAUSSIAN_CAP) < 0.01:
             edges[end] = np.copysign(90, edges[end])
-    return np.abs(np.diff(np.sin(np.radians(edges))))
+    return np.abs(np.diff(np.sin(np.radians(edges.clip(-90, 90)))))
 
 
 def _spacing(centres: np.ndarray) -> np.ndarray:

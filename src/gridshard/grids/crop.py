@@ -7,7 +7,7 @@ import numpy as np
 from gridshard.config.source import Crop
 from gridshard.errors import GridshardError
 from gridshard.grids.axes import eastward
-from gridshard.grids.grid import Grid, circles_the_globe, east_of
+from gridshard.grids.grid import JUMP, Grid, circles_the_globe, east_of
 from gridshard.grids.matching import RowsAndCols
 
 
@@ -29,7 +29,8 @@ def _running_eastward(grid: Grid) -> tuple[Grid, np.ndarray]:
         return grid, stored
     longitude = grid.longitude[0]
     gaps = np.diff(longitude, append=longitude[0]) % 360  # the last one closes the circle
-    if gaps.sum() < 540 and gaps.max() <= 1.5 * gaps[-1]:  # once around, and no gap wider than the outside
+    has_jump = gaps[:-1].max() > max(gaps[-1], JUMP * np.median(gaps))
+    if gaps.sum() < 540 and not has_jump:  # eastward, and once around the globe at most
         return grid, stored
     order, degrees = eastward(longitude)
     if circles_the_globe(grid):

@@ -13,7 +13,7 @@ from gridshard.errors import GridshardError
 TOLERANCE = 0.02  # how far two coordinates may differ and still match, as a fraction of a cell
 _BOUND_TOLERANCE = 1e-4  # in degrees, so that a float32 coordinate on a bound counts as inside it
 
-_JUMP = 3.5  # a step between centres that is this many times the steps beside it leaves cells out
+JUMP = 3.5  # a step between centres that is this many times the steps beside it leaves cells out
 Place = tuple[tuple[str, str], ...]
 
 
@@ -134,7 +134,7 @@ class Grid:
         for name, degrees in ("latitude", self.latitude[:, 0]), ("longitude", self.longitude[0]):
             steps = np.abs(wrap_degrees(np.diff(degrees)))
             beside = np.maximum(np.r_[0, steps[:-1]], np.r_[steps[1:], 0]) if len(steps) > 1 else steps
-            for at in np.flatnonzero(steps > _JUMP * beside)[:1]:
+            for at in np.flatnonzero(steps > JUMP * beside)[:1]:
                 raise GridshardError(
                     f"{purpose} needs cells that lie side by side, and the {name}s jump from "
                     f"{degrees[at]:g} to {degrees[at + 1]:g}. Keep one side of that with `crop`."

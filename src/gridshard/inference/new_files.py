@@ -152,10 +152,7 @@ def _at_training_steps(found: FileSeries, trained: FileSeries, wanted: Sequence[
         longer = max(step, found.step)
         # Amounts and daily means are of another quantity at another step, and the files may not say so.
         if (
-            any(
-                each.quantity.kind == "amount" or each.quantity.period or each.quantity.span
-                for each in wanted
-            )
+            any(each.quantity.covers_time for each in wanted)
             or (longer >= DAY and step > found.step)
             or longer % min(step, found.step)
         ):

@@ -41,6 +41,11 @@ class Quantity:
         return self.kind in ("running_total", "running_mean")
 
     @property
+    def covers_time(self) -> bool:
+        """Whether a value stands for a stretch of time, and not for a moment."""
+        return self.kind == "amount" or self.is_running or bool(self.period or self.span)
+
+    @property
     def averages_plainly(self) -> bool:
         """Whether its mean is that of its numbers."""
         return self.kind not in ("direction", "class")

@@ -64,11 +64,15 @@ class _Changes:
         rises = len(self.rises)
         if self.fell_twice or (self.falls and rises + self.pauses <= 2 * self.falls):
             return False
-        is_clean = rises >= _FEW_RISES and self.clean_rises == rises
-        if not is_expected:  # a ramp in a test grows too, and so may any smooth field
-            return (is_clean and rises >= _MANY_RISES) or None
+        if (
+            self.falls and rises + self.pauses <= 2 * self.falls + 2
+        ):  # as six-hourly sunshine rises twice a day
+            return None
+        if not is_expected:  # any smooth field may grow for long, but without the marks of a total
+            return (rises >= _MANY_RISES and (2 * self.clean_rises > rises or self.pauses > 1)) or None
+        is_clean = self.clean_rises >= max(_FEW_RISES, rises - 1 - self.falls)
         is_steady = rises >= _FEW_RISES and np.ptp(self.rises) < 0.01 * max(self.rises)
-        return rises >= _MANY_RISES or is_clean or is_steady or None
+        return rises >= _MANY_RISES or is_clean or is_steady or min(rises, self.pauses) > 1 or None
 
 
 def runs_along_time(series: Series, channel: int, is_expected: bool) -> bool:
@@ -114,14 +118,16 @@ def _stretches(series: Series, length: int) -> list[np.ndarray]:
 
 
 def _restarts_at_midnight(series: Series) -> bool:
-    """ERA5-Land's totals of heat fluxes rise and fall, but are full at 00 UTC and all but empty at 01."""
+    """ERA5-Land's totals of heat fluxes rise and fall, and show what they are only where they start again.
+
+    The value at 01 UTC is then like the change in the hour before midnight, and unlike the value at midnight.
+    """
     if series.step != _HOUR:
         return False
     inner = np.flatnonzero(series.follows[1:-1] & series.follows[2:]) + 1
     midnights = inner[series.times[inner] % DAY == 0]
     for step in midnights[:: max(1, len(midnights) // _STRETCHES)]:
         before, full, after = frames_at(series, np.arange(step - 1, step + 2))
-        size = np.nansum(np.abs(full))
-        if not max(np.nansum(np.abs(full - before)), np.nansum(np.abs(after))) < 0.3 * size:
+        if not np.nansum(np.abs(after - (full - before))) < 0.3 * np.nansum(np.abs(after - full)):
             return False
     return len(midnights) > 1

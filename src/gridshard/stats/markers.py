@@ -25,20 +25,20 @@ _SAMPLE_BYTES, _MOST_FRAMES, _MOST_DECODED_BYTES = 4_000_000, 16, 256_000_000
 _FILLERS = (0, 1, 100)  # what models write where a field does not apply, as for soil moisture over the sea
 
 
-def markers_in(histogram: Histogram | None) -> list[float]:
+def markers_in(histogram: Histogram | None, is_sample: bool = False) -> list[float]:
+    """In a sample of an archive's steps, one cell is enough for a customary number such as -9999."""
     if histogram is None:
         return []
     order = np.argsort(histogram.centres)
     values, counts = histogram.centres[order], histogram.totals[0, order]
+    is_shared = (counts >= _MANY_CELLS) | (is_sample & np.isin(values, _CUSTOMARY))
     found: list[float] = []
     for low, high in itertools.product(range(_MOST_MARKERS + 1), repeat=2):
         end = len(values) - high
         if end - low >= _MANY_BINS:
             others, outside = values[low:end], np.r_[:low, end : len(values)]
             if all(_stands_apart(values[n], others) for n in outside):
-                shared = [
-                    values[n] for n in outside if counts[n] >= _MANY_CELLS and values[n] not in _FILLERS
-                ]
+                shared = [values[n] for n in outside if is_shared[n] and values[n] not in _FILLERS]
                 found = max(found, shared, key=len)
     return [float(str(np.float32(each))) for each in found]  # -999.9, and not -999.9000244
 
@@ -47,7 +47,7 @@ def _stands_apart(value: float, others: np.ndarray) -> bool:
     gap, extent = max(others[0] - value, value - others[-1]), others[-1] - others[0]
     is_customary = np.isclose(value, _CUSTOMARY, rtol=0, atol=1).any()
     # Radar composites mark cells with -1 or -3, among rain that starts at 0.
-    is_below_zero = value <= -1 and value == round(value) and 0 <= others[0] < 0.1 and others[1] < 0.5
+    is_below_zero = value <= -1 and value == round(value) and 0 <= others[0] < 0.1 and np.any(others % 1)
     return bool(gap > (_FAR_IF_CUSTOMARY if is_customary else _FAR) * extent or is_below_zero)
 
 

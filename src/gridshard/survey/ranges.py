@@ -54,7 +54,7 @@ def _markers(series: FileSeries, sketches: Sequence[Sketch]) -> dict[str, list[f
     packings = {int(n): each.stored.packing for each in series.slices for n in each.channels.ravel()}
     found: dict[str, set[float]] = {}
     for n, (channel, sketch) in enumerate(zip(series.channels, sketches, strict=True)):
-        for marker in markers_in(sketch.histogram) if channel.unchecked else ():
+        for marker in markers_in(sketch.histogram, is_sample=True) if channel.unchecked else ():
             found.setdefault(channel.variable, set()).add(_as_stored(marker, packings[n]))
     return {name: sorted(own) for name, own in found.items()}
 
@@ -69,7 +69,7 @@ def suspicious_values(series: FileSeries, values: ChannelRanges) -> list[str]:
     notes += _about(series, values.low == values.high, "the same value everywhere, which normalizes to 0.")
     for name, own in values.markers.items():
         notes.append(
-            f"{name}: many cells hold a value far from all the others, which looks like an undeclared mark "
+            f"{name}: some cells hold a value far from all the others, which looks like an undeclared mark "
             f"of missing cells. If it is one, set `fill_values: {{{name}: {markers_text(own)}}}`, as `init` "
             "does."
         )

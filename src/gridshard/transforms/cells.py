@@ -23,4 +23,4 @@ class TakeCells(Operation):
 
 def with_cells(series: Series, rows: np.ndarray, cols: np.ndarray, grid: Grid) -> Series:
     """`grid` is that of the result."""
-    return Computed.of_each_channel(series, lambda _: TakeCells(rows, cols), grid)
+    return Computed.of_each_channel(series, TakeCells(rows, cols), grid)

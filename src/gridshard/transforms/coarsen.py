@@ -47,9 +47,7 @@ def apply(settings: int | tuple[int, int], source: Labelled, context: Context) -
     if not context.is_replay:
         series.grid.check_unbroken("a block")
     coarse = coarser_grid(series.grid, factors)
-    return source.with_series(
-        Computed.of_each_channel(series, partial(BlockMean, series.grid, factors), coarse)
-    )
+    return source.with_series(Computed.averaging(series, partial(BlockMean, series.grid, factors), coarse))
 
 
 def as_pair(factors: int | tuple[int, int]) -> tuple[int, int]:

@@ -72,8 +72,12 @@ class Computed(Series):
         return whole.with_channels(range(len(made)))
 
     @classmethod
-    def of_each_channel(cls, series: Series, operation: Callable[[Quantity], Operation], grid: Grid) -> Self:
-        """`operation` gives the one that suits a channel's quantity."""
+    def of_each_channel(cls, series: Series, operation: Operation, grid: Grid) -> Self:
+        return cls.averaging(series, lambda _: operation, grid)
+
+    @classmethod
+    def averaging(cls, series: Series, operation: Callable[[Quantity], Operation], grid: Grid) -> Self:
+        """As `of_each_channel`, where each channel's quantity decides the operation."""
         made_for = functools.cache(operation)
         made = [
             (each, Formula(made_for(each.quantity.for_averaging), (each.name,))) for each in series.channels

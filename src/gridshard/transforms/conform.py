@@ -11,7 +11,7 @@ from gridshard.grids.matching import RowsAndCols, match_cells, only_one_is_place
 from gridshard.grids.orientation import Orientation, differences, longitude_to_start_at, turned_like
 from gridshard.quantities.conversion import conversion
 from gridshard.quantities.quantity import Quantity
-from gridshard.quantities.units import same_dimension, same_units
+from gridshard.quantities.units import parsed, same_dimension, same_units
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms.cells import with_cells
 from gridshard.transforms.computed import Computed
@@ -87,10 +87,11 @@ def _with_channels_like(series: Series, wanted: Sequence[Channel]) -> Series:
         if why := channel.quantity.difference_from(other.quantity):
             raise GridshardError(f"'{channel.name}' {why}")
     if units := {own.name: other.units for own, other in pairs if not same_units(own.units, other.units)}:
-        for own in (own for own, other in pairs if own.units and not other.units):
+        for own, other in (each for each in pairs if each[0].name in units and parsed(each[1].units) is None):
+            theirs = f"is in '{other.units}'" if other.units else "has no units"
             raise GridshardError(
-                f"'{own.name}' is in '{own.units}', and the other data has no units. State those with "
-                "`units`."
+                f"'{own.name}' is in '{own.units}', and the other data {theirs}. "
+                "Scale both alike, or state the units of both with `units`."
             )
         series = converted(series, units)
     by_name = {each.name: each for each in series.channels}

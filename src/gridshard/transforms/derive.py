@@ -65,10 +65,13 @@ def _derive(name: str, stated: Derived, made: _Made, grid: Grid) -> list[tuple[C
     for (level, at_level), (lead, at_lead) in itertools.product(levels.items(), leads.items()):
         inputs = {each: _at(each, own, level, lead) for each, own in by_layer.items()}
         quantities = {each: own.quantity for each, (own, _) in inputs.items()}
+        quantity = quantity_of(program, {**_NUMBERS, **_COORDINATES, **quantities})
+        if quantity.component and name not in inputs:  # the operand's partner is not that of a new variable
+            quantity = replace(quantity, component=replace(quantity.component, partner=""))
         channel = Channel(
             "_".join(filter(None, [name, level, lead])),
             name,
-            _as_stated(quantity_of(program, {**_NUMBERS, **_COORDINATES, **quantities}), stated),
+            _as_stated(quantity, stated),
             level,
             at_lead.lead,
             at_lead.lead_units,

@@ -36,6 +36,7 @@ _Pair = tuple[np.ndarray, np.ndarray, str]  # a total, the next one, and where t
 @dataclass(frozen=True)
 class ResetGuard:
     channel: str
+    sign: int
     noise: float
     share: float  # of a frame's largest total: a smaller fall is no reset
     reset: int | None  # the config's
@@ -46,10 +47,11 @@ class ResetGuard:
             return False
         largest = _largest(before, axis=(-2, -1))
         noise = np.maximum(self.noise, self.share * largest)
-        fallen = np.isfinite(change) & (change < -noise)
+        has_total = self.sign * before > noise  # and not just some dew against a total of evaporation
+        fallen = has_total & np.isfinite(change) & (change < -noise)
         # A few cells may lose a little, as in NCEP's files. WRF's buckets empty a few cells altogether.
         emptied = fallen & (change < -np.maximum(np.abs(before) / 2, _COLLAPSE_OF_FRAME * largest))
-        return bool(emptied.any() or fallen.sum() > _FEW_CELLS * np.sum(np.abs(before) > noise))
+        return bool(emptied.any() or fallen.sum() > _FEW_CELLS * has_total.sum())
 
     def error(self, when: str) -> GridshardError:
         advice = "Set `reset` to how often it does, such as `1d` for ERA5-Land"
@@ -125,10 +127,12 @@ class ResetSearch:
         """Return a guard if the field has one sign and grows. A reset in `going_on` is refused at once."""
         largest = float(_largest(values, None).item())
         noise = max(_NOISE_OF_SOURCE * largest, 2 * packing_step)
-        if not _sign(*_above_and_below(values, noise)):
+        if not (sign := _sign(*_above_and_below(values, noise))):
             return None
-        strict = ResetGuard(name, noise, _NOISE_OF_FRAME, self.reset)
-        lenient = ResetGuard(name, max(noise, _COLLAPSE_OF_SOURCE * largest), _COLLAPSE_OF_FRAME, self.reset)
+        strict = ResetGuard(name, sign, noise, _NOISE_OF_FRAME, self.reset)
+        lenient = ResetGuard(
+            name, sign, max(noise, _COLLAPSE_OF_SOURCE * largest), _COLLAPSE_OF_FRAME, self.reset
+        )
         with np.errstate(invalid="ignore"):
             if self.judges_config:
                 _refuse_absent_resets(strict, restarting, are_all_steps=not going_on)

@@ -94,9 +94,7 @@ def apply(settings: Regrid, source: Labelled, context: Context) -> Labelled:
     assert learned.file is not None
     # Components along the old grid would mean nothing on the new one.
     series = rotated(source.series, "earth")
-    remapped = Computed.of_each_channel(
-        series, partial(Remap, learned.file, settings.min_valid), learned.grid
-    )
+    remapped = Computed.averaging(series, partial(Remap, learned.file, settings.min_valid), learned.grid)
     return source.with_series(remapped, learned)
 
 

@@ -1,0 +1,105 @@
+"""`convert`, against the arithmetic written out."""
+
+import numpy as np
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from support import close, frames, noise, quantities, refused, write
+
+from gridshard.quantities.conversion import conversion
+from gridshard.quantities.quantity import Quantity
+from gridshard.quantities.units import same_units
+
+VALUES = np.abs(noise(4, 3, 4)) + 1
+AMOUNT = {"cell_methods": "time: sum"}
+
+
+def converted(units, wanted, *before, **attrs):
+    write("a.nc", {"a": VALUES}, attrs={"a": {"units": units, **attrs}})
+    return frames("a.nc", transforms=[*before, {"convert": {"a": wanted}}])[:, 0]
+
+
+@pytest.mark.parametrize(
+    "units, wanted, scale, offset",
+    [
+        ("K", "°C", 1, -273.15),
+        ("C", "K", 1, 273.15),
+        ("degrees Celsius", "deg F", 1.8, 32),
+        ("millibars", "Pa", 100, 0),
+        ("kt", "m s**-1", 1852 / 3600, 0),
+        ("percent", "1", 0.01, 0),
+        ("kg kg**-1", "g/kg", 1000, 0),
+        ("m of water equivalent", "mm", 1000, 0),
+        ("m s-1", "kg m-2 s-1", 1000, 0),
+        ("mm/6h", "mm/day", 4, 0),
+        ("gpdm", "m2 s-2", 98.0665, 0),
+        ("W m-2", "J m**-2", 21600, 0),
+        ("kg m-2 s-1", "mm", 21600, 0),
+        ("degree", "rad", np.pi / 180, 0),
+    ],
+)
+def test_the_fields_spellings_and_equivalences(units, wanted, scale, offset):
+    close(converted(units, wanted), VALUES.astype("f8") * scale + offset, 1e-6)
+
+
+def test_amounts_become_rates_by_their_period():
+    close(converted("J m-2", "W m-2", **AMOUNT), VALUES / 21600, 1e-9)
+    close(converted("kg m-2", "mm/day", **AMOUNT), VALUES * 4)
+    assert quantities("a.nc", transforms=[{"convert": {"a": "mm/day"}}])["a"].kind == "scalar"
+
+
+def test_differences_get_no_offset():
+    close(converted("K", "degC", standard_name="air_temperature_anomaly"), VALUES)
+    close(
+        converted(
+            "K", "degC", {"derive": {"b": "2 * a"}}, {"derive": {"a": {"expression": "b - a", "units": "K"}}}
+        ),
+        VALUES,
+    )
+    close(converted("K", "degC", long_name="bias-corrected medium-range temperature"), VALUES - 273.15)
+
+
+@pytest.mark.parametrize(
+    "units, wanted, attrs, words",
+    [
+        ("K", "m/s", {}, ["'K'", "'m/s'", "different things"]),
+        ("", "K", {}, ["no units", "`units: {a: K}`"]),
+        ("K", "kelvinn", {}, ["no known unit"]),
+        ("kg kg-1", "mol mol-1", {}, ["different things"]),
+        ("kg kg-1", "ppm", {}, ["different things"]),
+        ("%", "degree", {}, ["different things"]),
+        ("s", "Hz", {}, ["different things"]),
+        ("mm/month", "mm/day", {}, ["month"]),
+        ("m", "kg m-2", {"standard_name": "surface_snow_thickness"}, ["different things"]),
+        ("J kg-1", "m", {"standard_name": "atmosphere_convective_available_potential_energy"}, ["different"]),
+        ("m", "mm/h", {}, ["treat_as: {a: amount}"]),
+    ],
+)
+def test_what_is_refused(units, wanted, attrs, words):
+    with refused("'a'", *words):
+        converted(units, wanted, **attrs)
+
+
+def test_scaled_values_are_not_in_the_files_units():
+    write("a.nc", {"a": VALUES}, attrs={"a": {"units": "K"}})
+    with refused("`units`"):
+        frames("a.nc", offset={"a": -273.15}, transforms=[{"convert": {"a": "degC"}}])
+
+
+FAMILIES = [
+    ["K", "degC", "degF", "C"],
+    ["m", "mm", "kg m-2", "g cm-2"],
+    ["Pa", "mb", "kPa"],
+    ["mm/h", "kg m-2 s-1", "m/day"],
+]
+
+
+@given(st.sampled_from(FAMILIES).flatmap(lambda each: st.tuples(*[st.sampled_from(each)] * 3)))
+def test_any_way_round_gives_the_same(units):
+    def convert(value, old, new):
+        found = conversion(Quantity(old), new, "a", None)
+        return value * found.scale + found.offset
+
+    first, middle, last = units
+    assert convert(convert(7.0, first, middle), middle, last) == pytest.approx(convert(7.0, first, last))
+    assert same_units(first, last) == (convert(7.0, first, last) == 7 and {first, last} != {"mm", "kg m-2"})
