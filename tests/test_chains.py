@@ -97,7 +97,10 @@ def test_no_step_reaches_over_a_split_and_the_manifest_counts_them_with_a_report
     close(served("eval")[:, 0], RAIN[73:91].reshape(3, 6, 6, 12).sum(1), 1e-4)
     assert [each["left_out"] for each in manifest()["sources"]["s"]["transforms"]] == [
         {"without the step before them": 2, "across two splits": 1},
-        {"with steps missing": 3},
+        {
+            "without the step at their end, which holds the amount of their last interval": 1,
+            "with steps missing": 2,
+        },
     ]
     assert "without the step before them" in Path("results/report.html").read_text()
 

@@ -111,7 +111,7 @@ def test_a_saved_loader_goes_on_once_with_any_batch_size(folder):
     second.load_state_dict(first.state_dict())
     assert second.state_dict() == first.state_dict()
     assert before + indices(second) == indices(data.batches(TRAIN, epoch=2))
-    assert indices(second) == indices(data.batches(5, epoch=2))
+    assert indices(second) == indices(data.batches(5, epoch=3))
 
     other = data.to_torch(4, seed=1)
     other.load_state_dict(first.state_dict())

@@ -14,6 +14,8 @@ from gridshard.quantities.periods import (
 )
 from gridshard.sources.calendars import month_start, to_dates
 
+_ANOTHER_STEP = 6  # so many intervals of another length are no longer a few gaps
+
 
 def following(times: np.ndarray, step: int | None) -> np.ndarray:
     """Whether each time comes one step after the one before it. Any other interval is a gap."""
@@ -26,10 +28,11 @@ def step_length(times: np.ndarray) -> int | None:
         return None
     lengths = np.diff(times)
     is_usual = same_length(lengths, median_length(lengths))
-    repeats = ~is_usual[1:] & (lengths[1:] == lengths[:-1])
-    is_finer = (lengths[~is_usual] < median_length(lengths)).sum() > 2
-    # A series that lacks the same hours of every day has gaps, but never three like ones in a row.
-    return None if is_finer or (repeats[1:] & repeats[:-1]).any() else common_length(lengths[is_usual])
+    # Gaps differ in length or stand alone. Another step repeats, or is shorter than the usual one.
+    firsts = np.r_[0, np.flatnonzero(np.diff(lengths)) + 1]
+    repeats = np.diff(firsts, append=len(lengths))[~is_usual[firsts]].max(initial=0)
+    shorter = (lengths[~is_usual] < median_length(lengths)).sum()
+    return None if max(repeats, shorter) >= _ANOTHER_STEP else common_length(lengths[is_usual])
 
 
 def stated_length(lengths: np.ndarray, step: int | None) -> int | None:

@@ -83,9 +83,6 @@ def _in_order(positions: np.ndarray) -> bool:
 
 def _with_channels_like(series: Series, wanted: Sequence[Channel]) -> Series:
     pairs = matched(series.channels, wanted)
-    for channel, other in pairs:
-        if why := channel.quantity.difference_from(other.quantity):
-            raise GridshardError(f"'{channel.name}' {why}")
     if units := {own.name: other.units for own, other in pairs if not same_units(own.units, other.units)}:
         for own, other in (each for each in pairs if each[0].name in units and parsed(each[1].units) is None):
             theirs = f"is in '{other.units}'" if other.units else "has no units"
@@ -95,6 +92,9 @@ def _with_channels_like(series: Series, wanted: Sequence[Channel]) -> Series:
             )
         series = converted(series, units)
     by_name = {each.name: each for each in series.channels}
+    for own, other in pairs:  # after the conversion, which may have made an amount of a rate
+        if why := by_name[own.name].quantity.difference_from(other.quantity):
+            raise GridshardError(f"'{own.name}' {why}")
     made = [(_on_level_of(by_name.pop(own.name), other), own.name) for own, other in pairs]
     made += [(each, name) for name, each in by_name.items()]
     is_unchanged = [each.name for each, _ in made] == [each.name for each in series.channels]

@@ -46,16 +46,18 @@ def apply(units: Mapping[str, str], source: Labelled, context: Context) -> Label
 
 def converted(series: Series, units: Mapping[str, str]) -> Series:
     """`units` has the new ones by variable or by channel."""
-    made = [_converted(each, each.setting(units, each.units), series) for each in series.channels]
+    step = step_length(series.times) if series.calendar else None
+    made = [_converted(each, each.setting(units, each.units), series, step) for each in series.channels]
     return Computed.over(series, made)
 
 
-def _converted(channel: Channel, units: str, series: Series) -> tuple[Channel, str | Formula]:
+def _converted(
+    channel: Channel, units: str, series: Series, step: int | None
+) -> tuple[Channel, str | Formula]:
     if same_units(channel.units, units):
         return channel.having(units=units), channel.name
     # The time between forecasts says nothing of the period of their leads.
-    step = step_length(series.times) if series.calendar and channel.lead is None else None
-    found = conversion(channel.quantity, units, channel.variable, step)
+    found = conversion(channel.quantity, units, channel.variable, step if channel.lead is None else None)
     period = found.result.period or 1
     operation: Operation = Linear(found.scale * float(period) ** found.period_power, found.offset)
     if found.period_power and period in (MONTH, YEAR):

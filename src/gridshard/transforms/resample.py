@@ -1,5 +1,6 @@
 """`resample`: longer steps, each made from all the steps in its window."""
 
+from collections.abc import Collection
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -30,8 +31,19 @@ class _Group:
     averaging: Quantity
 
 
+@dataclass(frozen=True)
+class _Windows:
+    """The windows that hold any step. One that lies within a gap is no lost step, and is not among them."""
+
+    numbers: np.ndarray  # counted from the first window
+    starts: np.ndarray
+    ends: np.ndarray
+    labels: np.ndarray  # the times that date them
+    steps: dict[_Group, np.ndarray]  # (2, window): the first step that a group takes, and the end
+
+
 def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
-    series, by_end = source.series, settings.label == "end"
+    series = source.series
     check_names("variables", settings.variables, series.channels)
     if series.constant:
         return source.with_series(series)
@@ -40,41 +52,23 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
     for n, (method, channel) in enumerate(zip(methods, series.channels, strict=True)):
         span = None if method == "point" else channel.quantity.span
         groups.setdefault(_Group(method, span, channel.quantity.for_averaging), []).append(n)
-    # A step with an interval belongs to the window that holds the interval's middle.
-    placed = {each: each.span.middles(series.times) if each.span else series.times for each in groups}
-    edges = _edges(series.dated("resampling"), list(placed.values()), settings.step, by_end)
+    windows = _windows(series, groups, settings)
     _check_step(series, settings.step, only_points=set(methods) == {"point"})
-    span = Span(settings.step.seconds if isinstance(settings.step, Duration) else MONTH, float(by_end))
+    seconds = settings.step.seconds if isinstance(settings.step, Duration) else MONTH
+    span = Span(seconds, float(settings.label == "end"))
     channels = [
-        _resampled(each, method, settings, series, span)
-        for each, method in zip(series.channels, methods, strict=True)
+        _resampled(channel, method, settings, series, span)
+        for channel, method in zip(series.channels, methods, strict=True)
     ]
     if not context.is_replay and (summed := [n for n, each in enumerate(methods) if each == "sum"]):
         refuse_unmarked_totals(context.preview(), summed)
 
-    bounds = {
-        each: np.searchsorted(times, edges, side="right" if by_end else "left")
-        for each, times in placed.items()
-    }
-    touched = np.flatnonzero(sum(map(np.diff, bounds.values())))  # a window within a gap is no lost step
-    times, lengths = (edges[1:] if by_end else edges[:-1])[touched], np.diff(edges)[touched]
-    points = np.searchsorted(series.times, times).clip(max=len(series) - 1)
-    windows = {
-        each: np.array([points, points + 1] if each.method == "point" else [own[touched], own[touched + 1]])
-        for each, own in bounds.items()
-    }
-    incomplete = np.zeros(len(times), bool)
-    for group in (each for each in groups if each.method != "point"):
-        incomplete |= ~_is_whole(series, windows[group][0], windows[group][1], lengths)
-    first, end = (
-        np.min(list(windows.values()), 0)[0].clip(max=len(series) - 1),
-        np.max(list(windows.values()), 0)[1],
-    )
+    taken = np.array(list(windows.steps.values()))
+    first, end = taken[:, 0].min(0).clip(max=len(series) - 1), taken[:, 1].max(0)
     present = _count_in(~series.present, first, end) == 0
     kept, left_out = keep_whole_steps(
-        {
-            "with steps missing": incomplete,
-            "without a step at their label": (series.times[points] != times) & ("point" in methods),
+        _lacking_steps(series, windows)
+        | {
             "across two splits": _count_in(np.diff(source.labels) != 0, first, end - 1) > 0,
             "without a member that has all their steps": ~present.any(1),
         }
@@ -82,22 +76,58 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
     parents = [
         Parent(
             series.with_channels(own),
-            np.ascontiguousarray(windows[each].T[kept]),
-            None if each.method == "point" else fold_for(each.method, each.averaging),
+            np.ascontiguousarray(windows.steps[group].T[kept]),
+            None if group.method == "point" else fold_for(group.method, group.averaging),
         )
-        for each, own in groups.items()
+        for group, own in groups.items()
     ]
     resampled = Computed.over(
         series,
-        [(each, each.name) for each in channels],
+        [(channel, channel.name) for channel in channels],
         parents,
-        times=times[kept],
-        follows=np.r_[False, np.diff(touched[kept]) == 1],
+        times=windows.labels[kept],
+        follows=np.r_[False, np.diff(windows.numbers[kept]) == 1],
         present=present[kept],
-        step=median_length(lengths),
+        step=median_length(windows.ends - windows.starts),
         span=series.span if "point" in methods else span,
     )
     return Labelled(resampled, source.labels[first[kept]], left_out)
+
+
+def _windows(series: Series, groups: Collection[_Group], settings: Resample) -> _Windows:
+    by_end = settings.label == "end"
+    # A step with an interval belongs to the window that holds the interval's middle.
+    placed = {group: group.span.middles(series.times) if group.span else series.times for group in groups}
+    edges = _edges(series.dated("resampling"), list(placed.values()), settings.step, by_end)
+    bounds = {
+        group: np.searchsorted(times, edges, side="right" if by_end else "left")
+        for group, times in placed.items()
+    }
+    numbers = np.flatnonzero(sum(map(np.diff, bounds.values())))
+    labels = edges[numbers + by_end]
+    points = np.searchsorted(series.times, labels).clip(max=len(series) - 1)
+    steps = {
+        group: np.array([points, points + 1] if group.method == "point" else [own[numbers], own[numbers + 1]])
+        for group, own in bounds.items()
+    }
+    return _Windows(numbers, edges[numbers], edges[numbers + 1], labels, steps)
+
+
+def _lacking_steps(series: Series, windows: _Windows) -> dict[str, np.ndarray]:
+    """The windows that lack a step which they need, by reason."""
+    incomplete, no_point = np.zeros((2, len(windows.numbers)), bool)
+    for group, (first, end) in windows.steps.items():
+        if group.method == "point":
+            no_point |= series.times[first] != windows.labels
+        else:
+            incomplete |= ~_is_whole(series, first, end, windows.ends - windows.starts)
+    ends_at_stamps = any(group.span and group.span.position == 1 for group in windows.steps)
+    cut_short = incomplete & ends_at_stamps & (windows.ends - series.times[-1] == series.step)
+    return {
+        "without the step at their end, which holds the amount of their last interval": cut_short,
+        "with steps missing": incomplete,
+        "without a step at their label": no_point,
+    }
 
 
 def _resampled(channel: Channel, method: str, settings: Resample, series: Series, span: Span) -> Channel:

@@ -38,10 +38,9 @@ def is_accumulated(short_name: str, long_name: str, units: str) -> bool:
         units.replace("W m**-2 s", "J m-2"), _ACCUMULATED[short_name]
     ):
         return True
-    has_their_name = short_name in _ACCUMULATED or any(
-        same_units(units, each) for each in _ACCUMULATED.values()
-    )
-    return has_their_name and not is_rate(units) and bool(_LONG_NAMES.fullmatch(_words(long_name)))
+    if is_rate(units) or not _LONG_NAMES.fullmatch(_words(long_name)):
+        return False
+    return short_name in _ACCUMULATED or any(same_units(units, each) for each in _ACCUMULATED.values())
 
 
 def is_class(short_name: str, long_name: str) -> bool:
