@@ -105,6 +105,13 @@ def test_no_step_reaches_over_a_split_and_the_manifest_counts_them_with_a_report
     assert "without the step before them" in Path("results/report.html").read_text()
 
 
+def test_a_window_that_is_left_out_between_two_splits_is_no_gap_that_costs_samples():
+    chain = [{"resample": {"step": "6h", "method": "sum", "label": "end"}}]
+    pair = {"kind": "windows", "fields": {"x": {"offsets": [-1, 0, 1]}}}
+    build(config(pair, hourly(), SPLITS, variables=["tp"], treat_as={"tp": "amount"}, transforms=chain))
+    assert manifest()["splits"]["eval"]["lost_to_gaps"] == 0
+
+
 @pytest.fixture
 def decoded(monkeypatch):
     """The number of fields that were read from the user's files, by channel."""

@@ -22,7 +22,9 @@ def lost_to_gaps(
         series, steps = sources[field.source].series, anchors.slot_steps[field.name]
         taken = series.times[[steps.min(1), steps.max(1) + field.lagged * recipe.max_lag]]
         back, ahead = taken - first.series.times[anchors.steps]
-        after_gaps = np.flatnonzero(~series.follows[1:]) + 1
+        # No sample could reach into another split anyway, so a gap between two splits costs none.
+        is_within_a_split = np.diff(sources[field.source].labels) == 0
+        after_gaps = np.flatnonzero(~series.follows[1:] & is_within_a_split) + 1
         begun = np.searchsorted(series.times[after_gaps - 1], times + max(ahead.min(), 0))
         lost |= begun > np.searchsorted(series.times[after_gaps], times + min(back.max(), 0), side="right")
     return int(lost.sum())
