@@ -339,3 +339,76 @@ def test_steps_that_are_seconds_late_still_follow_each_other():
     write("a.nc", {"a": noise(10, 3, 4)}, seconds.astype("i4"), "seconds since 2000-01-01")
     build(config(windows({"x": {}, "y": {"offsets": [1]}})))
     assert len(samples()) == 9
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_total_is_found_in_a_climate_where_it_seldom_rains(seed):
+    random, amounts = np.random.default_rng(seed), np.zeros((365, 24, 2, 3), "f4")
+    for day in np.flatnonzero(random.random(365) < 0.05):
+        amounts[day, 8:14] = random.gamma(0.7, 1e-3, (6, 2, 3))
+    amounts, hours = amounts.reshape(-1, 2, 3), np.arange(1.0, 8761)
+    for values, kind in (totals(amounts, 24), "running_total"), (amounts, "amount"):
+        assert quantities(write("a.nc", {"tp": values}, hours, attrs={"tp": ERA5}))["tp"].kind == kind
+
+
+def test_daily_sunshine_that_grows_through_spring_is_no_total():
+    days = np.arange(730.0)
+    sunshine = (2 - np.cos(days * 2 * np.pi / 365))[:, None, None] * np.ones((2, 3), "f4")
+    assert quantities(write("a.nc", {"tp": sunshine}, days * 24, attrs={"tp": SUMMED}))["tp"].kind == "amount"
+
+
+def test_ecmwfs_daily_and_monthly_sums_are_dated_by_their_first_day():
+    daily, monthly = (
+        np.abs(noise(60, 2, 3)),
+        {"resample": {"step": "month", "method": "sum", "label": "start"}},
+    )
+    write("a.nc", {"tp": daily}, np.arange(60.0) * 24, attrs={"tp": ERA5})
+    found = frames("a.nc", treat_as={"tp": {"amount": "1d"}}, transforms=[monthly])
+    close(found[:, 0], [daily[:31].sum(0), daily[31:].sum(0)])
+    lengths = np.array([31, 29, 31, 30], "f4")
+    write("a.nc", {"tp": lengths[:, None, None] * np.ones((2, 3))}, [0, 744, 1440, 2184], attrs={"tp": ERA5})
+    close(
+        frames("a.nc", treat_as={"tp": {"amount": "month"}}, transforms=[{"convert": {"tp": "m/day"}}]),
+        np.ones((4, 1, 2, 3)),
+    )
+
+
+def test_ecmwfs_hourly_means_and_extremes_end_at_their_stamps_as_its_amounts_do():
+    attrs = {"units": "K", "long_name": "Maximum temperature at 2 metres since previous post-processing"}
+    found = frames(rain(FLUX, attrs), transforms=[{"resample": {"step": "1d", "method": "mean"}}])
+    close(found[:, 0], FLUX.reshape(3, 24, 6, 12).mean(1))
+
+
+def test_what_lies_or_is_an_extreme_is_no_total():
+    snow = {"units": "kg m-2", "long_name": "Water equivalent of accumulated snow depth"}
+    assert quantities(rain(totals(RAIN, 72), snow))["tp"].kind == "scalar"
+    highest = rain(RAIN[:4], {"units": "K", "cell_methods": "time: maximum"})
+    assert quantities(with_bounds(highest, np.column_stack([np.zeros(4), HOURS[:4]])))["tp"].kind == "scalar"
+
+
+@pytest.mark.parametrize("units", ["W s/m^2", "W h m-2", "W.m-2.s"])
+def test_watts_times_a_time_are_an_amount(units):
+    assert quantities(rain(SUN, SUMMED | {"units": units}))["tp"].kind == "amount"
+
+
+@pytest.mark.parametrize("first", [{"derive": {"tp": "abs(tp)"}}, {"convert": {"tp": "mm/h"}}])
+def test_an_amount_keeps_its_period_as_a_magnitude_or_a_rate(first):
+    thinned = {"resample": {"step": "3h", "variables": {"tp": "point"}}}
+    with refused("covers 1h"):
+        frames(rain(RAIN, SUMMED), transforms=[first, thinned, DAILY_SUM])
+
+
+def test_a_forecasts_rain_becomes_a_rate_from_lead_0_on():
+    values = np.array([0, 6, 18], "f4")[None, :, None, None] * np.ones((1, 1, 2, 3), "f4")
+    write("a.nc", {"tp": values}, extra={"step": ([0, 6, 12], LEAD)}, attrs={"tp": ERA5})
+    chain = [{"deaccumulate": {"variables": "tp"}}, {"convert": {"tp": "m/h"}}]
+    close(frames("a.nc", transforms=chain)[0, :, 0, 0], [0, 1, 2])
+
+
+def test_amounts_of_an_unknown_period_do_not_pass_for_trainings():
+    chain = [{"resample": {"step": "6h", "method": "sum", "label": "end"}}]
+    rain(RAIN, ERA5)
+    build(config(windows(normalize={"method": "zscore"}), transforms=chain) | {"output": "old"})
+    rain(RAIN[5::6], ERA5, every=6)
+    with refused("unknown period", "treat_as"):
+        build(config(windows(normalize={"given": "old/datasets/d/normalization.json"})))

@@ -103,3 +103,60 @@ def test_any_way_round_gives_the_same(units):
     first, middle, last = units
     assert convert(convert(7.0, first, middle), middle, last) == pytest.approx(convert(7.0, first, last))
     assert same_units(first, last) == (convert(7.0, first, last) == 7 and {first, last} != {"mm", "kg m-2"})
+
+
+def in_celsius(expression):
+    fields = {"t": 280 + VALUES, "dew": 275 + VALUES, "other": VALUES, "height": 100 * VALUES}
+    write("a.nc", fields, attrs={name: {"units": "m" if name == "height" else "K"} for name in fields})
+    derive = {"derive": {"a": {"expression": expression, "units": "K"}}}
+    return frames("a.nc", transforms=[derive, {"convert": {"a": "degC"}}])[:, -1]
+
+
+def test_only_a_temperature_gets_an_offset():
+    close(in_celsius("t - 0.0065 * height"), 6.85 + 0.35 * VALUES, 1e-4)
+    close(in_celsius("abs(dew - t)"), np.full(VALUES.shape, 5), 1e-4)
+    with refused("its values are about 280 K", "expression: a - 273.15"):
+        in_celsius("t - other")
+
+
+@pytest.mark.parametrize(
+    "name, units, wanted", [("q", "kg kg-1", "g m-3"), ("o3", "ppbv", "ug m-3"), ("SNOWH", "m", "kg m-2")]
+)
+def test_the_density_of_water_is_not_that_of_air_or_snow(name, units, wanted):
+    with refused("different things"):
+        conversion(Quantity(units), wanted, name, None)
+
+
+def test_rain_per_month_goes_by_each_months_length():
+    lengths = np.array([31, 29, 31, 30])[:, None, None]
+    for units, wanted, factor in ("mm/month", "mm/day", 1 / lengths), ("mm d-1", "cm/month", lengths / 10):
+        write(
+            "a.nc", {"a": VALUES}, [14, 45, 74, 105], "days since 2000-01-01", attrs={"a": {"units": units}}
+        )
+        close(frames("a.nc", transforms=[{"convert": {"a": wanted}}])[:, 0], VALUES * factor)
+    with refused("steps are not months"):
+        converted("mm/month", "mm/day")
+
+
+@pytest.mark.parametrize(
+    "name, attrs, factor, keys",
+    [
+        ("a", {"standard_name": "wind_from_direction"}, 1, {}),
+        ("a", {"standard_name": "wind_from_direction", "units": "arc_degree"}, 1, {}),
+        ("wind_direction", {"units": "degrees (0-360)"}, 1, {}),
+        ("a", {}, np.pi / 180, {"units": {"a": "radian"}, "treat_as": {"a": "direction"}}),
+    ],
+)
+def test_a_direction_knows_its_full_circle(name, attrs, factor, keys):
+    write(
+        "a.nc", {name: np.float32([350, 20])[:, None, None] * np.ones((2, 3)) * factor}, attrs={name: attrs}
+    )
+    close(
+        frames("a.nc", transforms=[{"resample": {"step": "12h"}}], **keys),
+        np.full((1, 1, 2, 3), 5 * factor),
+        1e-4,
+    )
+
+
+def test_a_derived_angle_is_in_radians():
+    close(converted("m", "degree", {"derive": {"a": "arctan2(a, a)"}}), np.full(VALUES.shape, 45))

@@ -134,3 +134,27 @@ def test_missing_follows_a_variable_through_transforms_and_joins():
         build({"sources": sources, "datasets": {"d": windows(source="s")}})
     with refused("`missing`", "Did you mean 'sst'"):
         build(config(windows(), missing={"sts": "fill"}))
+
+
+@pytest.mark.parametrize(
+    "values, marker",
+    [(RAIN * 20, -99.9), (np.rint(RAIN * 20), -99), (RAIN * 200 - 300, -999), (RAIN * 1e6, -9999)],
+)
+def test_a_customary_marker_is_found_below_a_wide_range(values, marker):
+    write("a.nc", {"a": np.where(MARKED, marker, values).astype("f4")})
+    with refused(f"fill_values: {{a: [{marker:g}]}}"):
+        build(config(windows(normalize=ZSCORE)))
+
+
+@pytest.mark.parametrize("values, cap", [(RAIN * 100, 24135), (RAIN, -2), (RAIN * 2, -10)])
+def test_a_cap_or_a_floor_with_a_gap_beside_it_is_real(values, cap):
+    write("a.nc", {"a": np.where(MARKED, cap, values).astype("f4")})
+    build(config(windows(normalize=ZSCORE)))
+    assert cap in (moments()["a"]["min"], moments()["a"]["max"])
+
+
+@pytest.mark.parametrize("attrs", [{"flag_values": "1b, 5b"}, {"flag_values": [1, 5], "units": "N/A"}])
+def test_classes_with_loosely_written_attributes(attrs):
+    write("a.nc", {"a": (stored := np.where(MARKED, 1, 5).astype("i1"))}, attrs={"a": attrs})
+    assert quantities("a.nc")["a"].kind == "class"
+    close(frames("a.nc")[:, 0], stored)

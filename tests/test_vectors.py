@@ -182,3 +182,37 @@ def test_columns_that_were_reversed_keep_their_x_axis():
     }
     build({"sources": sources, "datasets": {"d": windows(source="s")}})
     assert_true_wind(whole(gridshard.open("results/datasets/d"))["x"][0])
+
+
+@pytest.mark.parametrize(
+    "keys",
+    [
+        {"attrs": {f"{axis}GRD": {"long_name": f"{axis}-Component of Wind"} for axis in "UV"}},
+        {
+            "attrs": {"U10": {"standard_name": "eastward_wind"}, "V10": {"standard_name": "northward_wind"}},
+            "dims": ("south_north", "west_east"),
+        },
+    ],
+)
+def test_a_pair_that_may_point_either_way_is_refused_until_the_config_says(keys):
+    u, v = keys["attrs"]
+    with refused(f"vectors: {{grid: [[{u}, {v}]]}}"):
+        frames(wind(**keys), transforms=[NEAREST])
+    assert_true_wind(frames("a.nc", vectors={"grid": [u, v]}, transforms=[NEAREST]))
+
+
+def test_derived_fluxes_and_wps_names_find_their_partners():
+    chain = [{"derive": {"qu": "1 * u", "qv": "1 * v"}}, {"select": ["qu", "qv"]}, NEAREST]
+    assert_true_wind(frames(wind(), transforms=chain))
+    assert_true_wind(
+        frames(wind({"UU": {}, "VV": {}}, dims=("south_north", "west_east")), transforms=[NEAREST])
+    )
+
+
+def test_an_x_axis_that_falls_is_heeded_without_a_grid_mapping():
+    file = xarray.load_dataset(wind(flip=np.s_[:, ::-1]))
+    axes = {name: {"standard_name": f"projection_{name}_coordinate"} for name in "yx"}
+    file.assign_coords(y=("y", np.arange(12.0), axes["y"]), x=("x", -np.arange(22.0), axes["x"])).to_netcdf(
+        "b.nc"
+    )
+    assert_true_wind(frames("b.nc", transforms=[TO_EARTH]))

@@ -27,6 +27,8 @@ def result_of(operation: str, arguments: Sequence[Operand]) -> Quantity:
         result = _product(arguments, divides=operation == "Div")
     elif operation in (*_CHOICES, *_SUMS) and fields:
         result = _sum_or_choice(operation, fields)
+    elif operation == "abs" and fields and fields[0].averages_plainly:
+        result = replace(fields[0], component=None)
     else:
         result = Quantity()
     return replace(result, units=_units(operation, arguments), standard_name="", span=result.span or span)
@@ -50,7 +52,8 @@ def _sum_or_choice(operation: str, fields: Sequence[Quantity]) -> Quantity:
         result = replace(result, period=None, period_is_stated=False)
     if len({each.component and each.component.axis for each in telling}) > 1:
         result = replace(result, component=None)
-    if operation == "Sub" and len(fields) == 2:
+    # In `t - 0.0065 * height`, what is subtracted is a correction, and not another temperature.
+    if operation == "Sub" and len(fields) == 2 and (fields[1].units or not fields[0].units):
         return replace(result, is_difference=fields[0].is_difference == fields[1].is_difference)
     return replace(result, is_difference=all(each.is_difference for each in fields))
 

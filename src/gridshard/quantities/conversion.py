@@ -7,8 +7,9 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from gridshard.errors import GridshardError
+from gridshard.quantities.periods import MONTH, same_length
 from gridshard.quantities.quantity import Quantity
-from gridshard.quantities.units import is_rate, parsed, ratio_of
+from gridshard.quantities.units import is_rate, parsed, ratio_of, same_dimension
 
 _WATER, _GRAVITY = "1000 kg m-3", "9.80665 m s-2"
 # The standard names of what each may be used for. Without a standard name, the units alone decide.
@@ -16,7 +17,8 @@ _APPLIES_TO = {
     _WATER: re.compile(r"lwe_|water|precip|rain|runoff|evapo|melt|moisture|snow(fall)?_(amount|flux)"),
     _GRAVITY: re.compile(r"geopotential|height|altitude"),
 }
-_PER_MONTH = re.compile(r"mon(th)?s?\b")
+_DEPTH_OF_NO_WATER = re.compile(r"snowh|snod|sde|ice|thick|depth|height", re.IGNORECASE)
+_PER_MONTH = re.compile(r"(/ ?| per | )mon(th)?s?(\*\*|\^)?(-1)?$")
 
 
 @dataclass(frozen=True)
@@ -31,15 +33,15 @@ class Conversion:
 
 def conversion(quantity: Quantity, units: str, name: str, step: int | None) -> Conversion:
     """Refuses what cannot be converted. `step` is the time between the values of the variable `name`."""
+    if _PER_MONTH.search(quantity.units) or _PER_MONTH.search(units):
+        return _of_monthly_amounts(quantity, units, name, step)
+    if quantity.kind == "direction" and not quantity.units:
+        quantity = replace(quantity, units=f"{360 / quantity.turn:.17g} degree")
     old, new = _unit(quantity.units, name, is_own=True), _unit(units, name, is_own=False)
     ratios = {ratio_of(each) for each in (quantity.units, units)}
     are_unlike = len(ratios - {None}) == 2 or ratios == {"angles", None}
-    months_differ = bool(_PER_MONTH.search(quantity.units)) != bool(_PER_MONTH.search(units))
     for power, factor, way in itertools.product((0, -1, 1), ("1", _WATER, _GRAVITY), (1, -1)):
-        applies = (
-            factor == "1" or not quantity.standard_name or _APPLIES_TO[factor].search(quantity.standard_name)
-        )
-        if are_unlike or months_differ or not applies or (power and factor == _GRAVITY):
+        if are_unlike or not _applies(factor, quantity, units, name) or (power and factor == _GRAVITY):
             continue
         is_direct = (power, factor) == (0, "1")  # a product with a unit such as degC would lose its offset
         unit = (
@@ -54,11 +56,35 @@ def conversion(quantity: Quantity, units: str, name: str, step: int | None) -> C
             )
             result = _with_period(result, power, name, step) if power else result
             return Conversion(result, line[0], 0 if quantity.is_difference else line[1], power)
-    why = "a month has no one length" if months_differ else "they measure different things"
     raise GridshardError(
-        f"'{name}' is in '{quantity.units}', which cannot be converted to '{units}': {why}. "
-        "If the files' units are wrong, correct them with `units`. Or work it out with `derive`."
+        f"'{name}' is in '{quantity.units}', which cannot be converted to '{units}': they measure different "
+        "things. If the files' units are wrong, correct them with `units`. Or work it out with `derive`."
     )
+
+
+def _applies(factor: str, quantity: Quantity, units: str, name: str) -> bool:
+    if factor == "1":
+        return True
+    if same_dimension(quantity.units, "1") or same_dimension(units, "1"):
+        return False  # from a mixing ratio to a concentration, it takes the density of air
+    if quantity.standard_name:
+        return bool(_APPLIES_TO[factor].search(quantity.standard_name))
+    is_plain_depth = quantity.kind == "scalar" and quantity.units in ("m", "cm")
+    return not (factor == _WATER and is_plain_depth and _DEPTH_OF_NO_WATER.search(name))
+
+
+def _of_monthly_amounts(quantity: Quantity, units: str, name: str, step: int | None) -> Conversion:
+    """A value in mm/month is that month's own amount, whatever its length."""
+    old, new = (_PER_MONTH.sub("", each) for each in (quantity.units, units))
+    if not same_length(step or 0, MONTH) and (old == quantity.units or new == units):
+        raise GridshardError(
+            f"'{name}' cannot be converted from '{quantity.units}' to '{units}': a month has no one length, "
+            "and the steps are not months. Work it out with `derive`."
+        )
+    if old != quantity.units:
+        quantity = replace(quantity, units=old, kind="amount", period=MONTH)
+    found = conversion(quantity, new, name, step)
+    return replace(found, result=replace(found.result, units=units))
 
 
 def _unit(units: str, name: str, is_own: bool) -> Any:
@@ -96,7 +122,8 @@ def _with_period(result: Quantity, power: int, name: str, step: int | None) -> Q
         return replace(result, kind="amount", period=period)
     if result.is_running:
         raise GridshardError(
-            f"'{name}' is {result}, which has no rate. Put the transform `deaccumulate` first."
+            f"'{name}' is {result}, and a rate needs each step's own amount. Put the transform "
+            f"`deaccumulate` first. If each value is one step's alone, set `treat_as: {{{name}: amount}}`."
         )
     if result.kind != "amount" or not is_rate(result.units):
         raise GridshardError(

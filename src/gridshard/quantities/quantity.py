@@ -2,14 +2,15 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Literal, Self
+from typing import Literal, Self, cast
 
 from gridshard.errors import GridshardError
 from gridshard.quantities.periods import Restarts, Span, period_text, same_length
-from gridshard.quantities.units import is_rate
+from gridshard.quantities.units import full_circle, is_rate
 
 Kind = Literal["scalar", "direction", "class", "amount", "running_total", "running_mean"]
-Frame = Literal["grid", "earth"]
+Frame = Literal["grid", "earth", "unstated"]
+TimeMethod = Literal["", "point", "mean", "min", "max"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Quantity:
     period: int | None = None
     period_is_stated: bool = False  # by the files themselves, and not taken from their steps
     span: Span | None = None  # where an amount or a mean lies around its stamp, if that is known
+    time_method: TimeMethod = ""  # how a value stands for its interval, if that is known
     restarts: Restarts | None = None  # of a running total or mean, as the files state them
     turn: float = 360.0  # a full circle, in a direction's units
     is_difference: bool = False  # such as an anomaly: 5 K are then 5 degC
@@ -43,7 +45,12 @@ class Quantity:
     @property
     def covers_time(self) -> bool:
         """Whether a value stands for a stretch of time, and not for a moment."""
-        return self.kind == "amount" or self.is_running or bool(self.period or self.span)
+        return self.kind == "amount" or self.is_running or bool(self.period or self.span or self.statistic)
+
+    @property
+    def statistic(self) -> str:
+        """`mean`, `min` or `max` if each value is that over some time, and else nothing."""
+        return self.time_method.removeprefix("point")
 
     @property
     def averages_plainly(self) -> bool:
@@ -57,9 +64,8 @@ class Quantity:
 
     def labelled(self, units: str) -> Self:
         """With the units that a config states. An amount that it has divided by its period is a rate."""
-        return replace(
-            self, units=units, kind="scalar" if self.kind == "amount" and is_rate(units) else self.kind
-        )
+        kind = "scalar" if self.kind == "amount" and is_rate(units) else self.kind
+        return replace(self, units=units, kind=kind, turn=full_circle(units) or self.turn)
 
     def as_difference(self) -> Self:
         """A change or an anomaly of it. One of a direction is a signed angle, which averages plainly."""
@@ -82,12 +88,13 @@ class Quantity:
             )
         result = replace(self, span=None, restarts=None)
         if method != "sum":
+            result = replace(result, time_method=cast(TimeMethod, method))
             return result if self.kind == "amount" else replace(result, period=None, period_is_stated=False)
+        self._check_covers(name, step)
         if self.kind != "amount" and is_rate(self.units):
             # A sum of rates is neither a rate nor, unless the step is the rate's unit of time, an amount.
             return type(self)(component=self.component)
-        self._check_covers(name, step)
-        return replace(result, kind="amount", period=window)
+        return replace(result, kind="amount", period=window, time_method="")
 
     def in_frame(self, frame: Frame) -> Self:
         """A component, once its vector has been turned. CF names both frames for wind, water and ice."""
@@ -130,15 +137,16 @@ class Quantity:
         A scalar may be anything that its file does not say, so it fits every kind.
         """
         kinds = {self.kind, other.kind}
-        periods = self.period, other.period
         frames = {each.component.frame for each in (self, other) if each.component}
-        if len(frames) == 2:
+        if frames == {"grid", "earth"}:
             fix = "Turn it with the transform `rotate`."
         elif len(kinds) == 2 and "scalar" not in kinds:
             fix = "Use `deaccumulate`" if self.is_running or other.is_running else "Take the same variable"
             fix += ", or correct its kind with `treat_as`."
-        elif kinds == {"amount"} and periods[0] and periods[1] and not same_length(periods[0], periods[1]):
-            fix = "Sum the shorter with `resample`, or correct its period with `treat_as`."
+        elif kinds == {"amount"} and not same_length(self.period or 0, other.period or 0):
+            fix = "Sum the shorter with `resample`, or state each one's period with `treat_as`."
+        elif self.statistic and other.statistic and self.statistic != other.statistic:
+            return f"is a {self.statistic} over time, and not a {other.statistic}. Take the same variable."
         else:
             return None
         return f"is {self}, and not {other}. {fix}"
@@ -149,9 +157,8 @@ class Quantity:
         if self.component is None:
             return text
         axis, frame = self.component.axis, self.component.frame
-        way = (
-            f"along the grid's {axis} axis" if frame == "grid" else "eastward" if axis == "x" else "northward"
-        )
+        ways = {"grid": f"along the grid's {axis} axis", "earth": "eastward" if axis == "x" else "northward"}
+        way = ways.get(frame) or " or ".join(ways.values())
         return f"a vector's component, {way}" + f" ({text})" * (self.kind != "scalar")
 
 

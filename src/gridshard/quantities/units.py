@@ -1,6 +1,7 @@
 """Physical units as weather files spell them, read by UDUNITS."""
 
 import functools
+import math
 import re
 from typing import Any
 
@@ -8,7 +9,7 @@ from gridshard.units import SECONDS
 
 # UDUNITS lacks these, or reads them as something else: `mb` as millibarn, `C` as coulomb, `kt` as kilotonne.
 _SPELLINGS = {
-    r"\(?0 ?(-|to|\.\.) ?1\)?|~|fraction|proportion|dimensionless|unitless|numeric": "1",
+    r"\(?0 ?(-|to|\.\.) ?1\)?|~|fraction|proportion|dimensionless|unitless|numeric|n/a": "1",
     r"(deg(rees?)?[ _.]?|°|º)?c(el[cs]ius)?": "degC",
     r"(deg(rees?)?[ _.]?|°|º)?f(ahrenheit)?": "degF",
     r"(deg(rees?)?[ _.]?)?k(elvin)?": "K",
@@ -57,8 +58,16 @@ def same_dimension(one: str, other: str) -> bool:
 
 def is_rate(units: str) -> bool:
     """Whether the units are per some time, so that a sum over steps has other ones."""
-    is_times_seconds = units.endswith(" s")  # as in ECMWF's old `W m**-2 s`
-    return bool(_RATE.search(units)) and not is_times_seconds
+    is_times_time = units.endswith(" s") or same_dimension(units, "J m-2")  # as in `W s m-2`
+    return bool(_RATE.search(units)) and not is_times_time
+
+
+def full_circle(units: str) -> float | None:
+    """360 or 2 pi. None if these are not the units of an angle."""
+    text = units.lower().removeprefix("arc_").removeprefix("angular_")
+    if text.startswith(("deg", "°")) and not re.search(r"-\d$|/|[ _°g][cfk]$|cel[cs]ius|kelvin|fahr", text):
+        return 360.0
+    return 2 * math.pi if re.fullmatch(r"rad(ians?)?", text) else None
 
 
 def ratio_of(units: str) -> str | None:

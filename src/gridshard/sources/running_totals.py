@@ -16,12 +16,16 @@ from gridshard.sources.slabs import frames_at
 
 _MOST_BYTES = 256_000_000  # decoded per stretch; this runs on a login node
 _STEPS = 33  # of a stretch: over a day of hours, so that a morning's rising sunshine is not all that is seen
-_STRETCHES = 4  # tried in turn, since the first may be dry
-_ENOUGH = 20  # changes, after which no more are read
+_STRETCHES = 4  # at least, since a season's sunshine also grows for weeks
+_MOST_STRETCHES = 128  # where it seldom rains
+_ENOUGH = 20  # changes, after which no more of a stretch are read, and no further stretches
 _MANY_RISES = 8  # real rain grows for a few steps, but hardly for so many
 _FEW_RISES = 3
 _NOISE = 0.05  # a fall below this share of the rise is put down to packing, or to dew
 _HOUR = 3600
+_GOLDEN_RATIO = (
+    1 + 5**0.5
+) / 2  # each of its multiples falls into the widest gap that the earlier ones leave
 
 
 @dataclass
@@ -35,7 +39,7 @@ class _Changes:
     fell_twice: bool = False  # in a row, which no restart does
 
     def see(self, frames: Iterable[np.ndarray]) -> None:
-        last = ""
+        last, seen_before = "", self.count
         for before, after in itertools.pairwise(np.abs(each) for each in frames):
             with np.errstate(invalid="ignore"):
                 change = after - before
@@ -53,12 +57,12 @@ class _Changes:
                 self.pauses += 1
             else:
                 last = ""
-            if self.are_settled:
+            if self.fell_twice or self.count - seen_before >= _ENOUGH:
                 return
 
     @property
-    def are_settled(self) -> bool:
-        return self.fell_twice or len(self.rises) + self.falls >= _ENOUGH
+    def count(self) -> int:
+        return len(self.rises) + self.falls
 
     def verdict(self, is_expected: bool) -> bool | None:
         rises = len(self.rises)
@@ -83,9 +87,14 @@ def runs_along_time(series: Series, channel: int, is_expected: bool) -> bool:
     series, changes = series.with_channels([channel]), _Changes()
     if series.chunking.frames * series.decoded_frame_bytes > _MOST_BYTES:
         return False
-    for stretch in _stretches(series, min(_STEPS, _MOST_BYTES // series.decoded_frame_bytes)):
-        if not changes.are_settled:
-            changes.see(frames_at(series, stretch))
+    length = min(_STEPS, _MOST_BYTES // series.decoded_frame_bytes)
+    affordable = (
+        _STRETCHES * _MOST_BYTES // (max(length, series.chunking.frames) * series.decoded_frame_bytes)
+    )
+    for n, stretch in enumerate(_stretches(series, length)[: min(affordable, _MOST_STRETCHES)]):
+        if changes.fell_twice or (n >= _STRETCHES and changes.count >= _ENOUGH):
+            break
+        changes.see(frames_at(series, stretch))
     return bool(changes.verdict(is_expected)) or (is_expected and _restarts_at_midnight(series))
 
 
@@ -93,7 +102,7 @@ def runs_along_leads(series: Series, channels: Sequence[int], is_expected: bool)
     """As `runs_along_time`, for channels in the order of their leads. None if the values do not tell."""
     changes = _Changes()
     for step in np.unique(np.linspace(0, len(series) - 1, _STRETCHES).astype(np.intp))[:, None]:
-        if not changes.are_settled:
+        if not changes.fell_twice and changes.count < _ENOUGH:
             changes.see(
                 frame for n in channels[:_STEPS] for frame in frames_at(series.with_channels([n]), step)
             )
@@ -111,10 +120,11 @@ def refuse_unmarked_totals(series: Series | None, summed: Sequence[int]) -> None
 
 
 def _stretches(series: Series, length: int) -> list[np.ndarray]:
-    """Return a few stretches of consecutive steps, spread over the series."""
+    """Stretches of consecutive steps, in an order in which the first few already spread over the series."""
     runs = np.split(np.arange(len(series)), np.flatnonzero(~series.follows[1:]) + 1)
     found = [run[n : n + length] for run in runs if length > 1 for n in range(0, len(run) - 1, length)]
-    return found[:: -(-len(found) // _STRETCHES)] if found else []
+    places = (np.arange(2 * _MOST_STRETCHES) * _GOLDEN_RATIO % 1 * len(found)).astype(np.intp)
+    return [found[n] for n in dict.fromkeys(places.tolist())] if found else []
 
 
 def _restarts_at_midnight(series: Series) -> bool:

@@ -36,7 +36,13 @@ def treated_as(quantity: Quantity, stated: TreatAs | None) -> Quantity:
         return replace(quantity, kind="amount", period=period, span=span, restarts=None)
     if stated == "scalar":
         return replace(
-            quantity, kind=stated, component=None, period=None, period_is_stated=False, restarts=None
+            quantity,
+            kind=stated,
+            component=None,
+            period=None,
+            period_is_stated=False,
+            time_method="point",
+            restarts=None,
         )
     return replace(
         quantity, kind=stated, period_is_stated=quantity.period_is_stated and stated == quantity.kind

@@ -5,6 +5,7 @@ the field is a mask or a set of classes. A model's cap on a field lies next to i
 """
 
 import itertools
+import re
 from collections.abc import Collection
 
 import numpy as np
@@ -20,7 +21,9 @@ _MANY_BINS = 24  # a bin is under 1% wide
 _MOST_MARKERS = 5  # at either end
 _FAR = 3.0  # times the range of the other values
 _FAR_IF_CUSTOMARY = 0.25
-_CUSTOMARY = np.array([-32768, -9999, -999, -99, 999, 9999, 32767, 65535, 99999])
+_FAR_ABOVE = 100.0
+_MARKS_DIGITS = re.compile(r"[89.]+|25\.?5|3\.?2\.?7\.?6\.?7|6\.?5\.?5\.?3\.?5")  # as in 99.9 and 3276.7
+_CUSTOMARY = np.array([-32768, -32767, -9999, -999, -99, 999, 9999, 32767, 65535, 99999])
 _SAMPLE_BYTES, _MOST_FRAMES, _MOST_DECODED_BYTES = 4_000_000, 16, 256_000_000
 _FILLERS = (0, 1, 100)  # what models write where a field does not apply, as for soil moisture over the sea
 
@@ -45,10 +48,14 @@ def markers_in(histogram: Histogram | None, is_sample: bool = False) -> list[flo
 
 def _stands_apart(value: float, others: np.ndarray) -> bool:
     gap, extent = max(others[0] - value, value - others[-1]), others[-1] - others[0]
-    is_customary = np.isclose(value, _CUSTOMARY, rtol=0, atol=1).any()
+    if np.isclose(value, _CUSTOMARY, rtol=0, atol=0.995).any():  # as -99.9 is
+        return bool(gap > _FAR_IF_CUSTOMARY * extent or (value < 0 and gap > -value / 2))
+    if value > 0:  # a cap, as on visibility, lies far above a foggy day's values
+        return bool(gap > (_FAR if _MARKS_DIGITS.fullmatch(f"{value:.5g}") else _FAR_ABOVE) * extent)
     # Radar composites mark cells with -1 or -3, among rain that starts at 0.
-    is_below_zero = value <= -1 and value == round(value) and 0 <= others[0] < 0.1 and np.any(others % 1)
-    return bool(gap > (_FAR_IF_CUSTOMARY if is_customary else _FAR) * extent or is_below_zero)
+    return bool(
+        gap > _FAR * extent or (value in (-1, -3, -9) and 0 <= others[0] < 0.1 and np.any(others % 1))
+    )
 
 
 def refuse_markers(histogram: Histogram | None, variable: str) -> None:

@@ -5,14 +5,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from gridshard.errors import GridshardError
 from gridshard.quantities.conversion import conversion
 from gridshard.quantities.periods import MONTH, YEAR, Span
 from gridshard.quantities.units import same_units
 from gridshard.sources.intervals import edges_of, step_length, usual_span
 from gridshard.sources.series import Channel, Series, check_names
+from gridshard.sources.slabs import frames_at
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.computed import Computed
 from gridshard.transforms.parts import Formula, Operation, Steps
+
+_COLDEST = 100  # K. No weather is colder, and no difference of temperatures is greater
 
 
 @dataclass(frozen=True)
@@ -41,7 +45,25 @@ class ByCalendarPeriod(Operation):
 
 def apply(units: Mapping[str, str], source: Labelled, context: Context) -> Labelled:
     check_names("convert", units, source.series.channels)
-    return source.with_series(converted(source.series, units))
+    result = converted(source.series, units)
+    if not context.is_replay:
+        _check_differences(source.series, units, context)
+    return source.with_series(result)
+
+
+def _check_differences(series: Series, units: Mapping[str, str], context: Context) -> None:
+    """`t - dew_point` is a difference, and `t - bias` a temperature. Only their values tell them apart."""
+    for n, channel in enumerate(series.channels):
+        leaves_kelvin = same_units(channel.units, "K") and not same_units(channel.setting(units, "K"), "K")
+        if leaves_kelvin and channel.quantity.is_difference and (preview := context.preview()):
+            (frame,) = frames_at(preview.with_channels([n]), np.array([len(preview) // 2]))
+            if len(values := frame[np.isfinite(frame)]) and (usual := np.median(values)) > _COLDEST:
+                name = channel.variable
+                raise GridshardError(
+                    f"'{name}' is taken for a difference of temperatures, but its values are about "
+                    f"{usual:.0f} K. If it is a temperature, replace `convert` by "
+                    f"`derive: {{{name}: {{expression: {name} - 273.15, units: degC}}}}`."
+                )
 
 
 def converted(series: Series, units: Mapping[str, str]) -> Series:

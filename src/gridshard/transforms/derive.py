@@ -11,6 +11,7 @@ from gridshard.config.transforms import Derived
 from gridshard.errors import GridshardError, about, listing, unknown
 from gridshard.grids.grid import Grid
 from gridshard.quantities.quantity import Quantity
+from gridshard.sources.conventions.vectors import partner_names
 from gridshard.sources.series import Channel, most_lenient
 from gridshard.sources.stated_quantities import treated_as
 from gridshard.transforms import Context, Labelled
@@ -67,7 +68,8 @@ def _derive(name: str, stated: Derived, made: _Made, grid: Grid) -> list[tuple[C
         quantities = {each: own.quantity for each, (own, _) in inputs.items()}
         quantity = quantity_of(program, {**_NUMBERS, **_COORDINATES, **quantities})
         if quantity.component and name not in inputs:  # the operand's partner is not that of a new variable
-            quantity = replace(quantity, component=replace(quantity.component, partner=""))
+            partner = next(partner_names(name, quantity.component.axis), "")
+            quantity = replace(quantity, component=replace(quantity.component, partner=partner))
         channel = Channel(
             "_".join(filter(None, [name, level, lead])),
             name,

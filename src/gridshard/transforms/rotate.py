@@ -6,7 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, listing
 from gridshard.grids.grid import Grid
 from gridshard.grids.rotation import is_turned, x_axis_angle
 from gridshard.quantities.quantity import Frame
@@ -61,6 +61,13 @@ def rotated(series: Series, to: Frame) -> Series:
         if turns is None:
             made[channel.name] = result, channel.name
             continue
+        if component.frame == "unstated":
+            pair = [channel.variable, component.partner or "v"][:: 1 if component.axis == "x" else -1]
+            raise GridshardError(
+                f"the files do not say whether '{channel.variable}' and its partner point along the grid or "
+                "east and north, and on this grid those differ. Set "
+                f"`vectors: {{grid: [[{listing(pair)}]]}}` on their source, or `earth` in place of `grid`."
+            )
         partner = _partner(channel, by_place.get((component.partner, channel.level, channel.lead)))
         x, y = (channel, partner) if component.axis == "x" else (partner, channel)
         result = replace(result, missing=most_lenient([x, y]), long_name="")
@@ -77,7 +84,8 @@ def _partner(channel: Channel, found: Channel | None) -> Channel:
             f"'{channel.name}' is {channel.quantity}, and the grid is turned against north. To turn it, the "
             f"other component{partner} is needed on the same cells and levels. Read that too, and `select` "
             f"or `derive` afterwards. `vectors` names another partner, and `treat_as: {{{name}: scalar}}` "
-            "leaves the numbers as they are."
+            "leaves the numbers as they are. For a derived variable, put `treat_as: scalar` beside "
+            "`expression`."
         )
     if not same_units(channel.units, found.units):
         raise GridshardError(

@@ -252,10 +252,11 @@ def _with_meaning(
         intervals = None if intervals is None else intervals[:, None]
     # Bounds are an amount's period, unless they are those of a mean of amounts.
     is_mean_of_amounts = may_skip_time and time_methods(array)[-1:] not in ([], ["sum"], ["point"])
+    is_momentary = quantity.kind != "amount" and time_methods(array) == ["point"]  # the bounds are for others
     return replace(
         variable,
         quantity=quantity,
-        intervals=None if is_mean_of_amounts else intervals,
+        intervals=None if is_mean_of_amounts or is_momentary else intervals,
         may_skip_time=may_skip_time,
         flags=tuple(numbers(array.attrs, "flag_values")),
     )

@@ -43,6 +43,15 @@ def is_accumulated(short_name: str, long_name: str, units: str) -> bool:
     return short_name in _ACCUMULATED or any(same_units(units, each) for each in _ACCUMULATED.values())
 
 
+def step_type(long_name: str) -> str:
+    """GRIB's step type of the means and extremes over the hour before, which older NetCDF files omit."""
+    if match := re.fullmatch(r"(max|min)imum .* since previous post processing", _words(long_name)):
+        return match[1]
+    return (
+        "avg" if re.fullmatch(r"(time )?mean .*(rate|flux|stress)(,? clear sky)?", _words(long_name)) else ""
+    )
+
+
 def is_class(short_name: str, long_name: str) -> bool:
     return _words(long_name) in _CLASSES.values() or (short_name in _CLASSES and not long_name)
 

@@ -58,7 +58,16 @@ def mapping_place(mapping: Array | None) -> Place:
 def with_cf_attributes(grid: Grid, mapping: Array | None, y: Array | None, x: Array | None) -> Grid:
     """Keep what it takes to write a projected grid again. Beside latitudes, that includes its axes."""
     axes = {name: each for name, each in (("y", y), ("x", x)) if each and each.dtype.kind in "iuf"}
-    if len(axes) < 2 or grid.moving or (grid.y is None and mapping is None):
+    if len(axes) < 2 or grid.moving:
+        return grid
+    if (
+        grid.y is None
+        and mapping is None
+        and axes["x"].text("standard_name").startswith(("projection", "grid"))
+    ):
+        first, last = values_of(axes["x"])[[0, -1]]
+        return replace(grid, columns_reversed=bool(last < first))
+    if grid.y is None and mapping is None:
         return grid
     if grid.y is None:
         grid = replace(grid, y=values_of(axes["y"]).astype("f8"), x=values_of(axes["x"]).astype("f8"))

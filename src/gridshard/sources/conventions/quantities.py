@@ -1,10 +1,9 @@
 """What a variable's attributes say of its numbers: by CF, by GRIB's tables, and by each model's habits."""
 
-import math
 import re
 
-from gridshard.quantities.quantity import Kind, Quantity
-from gridshard.quantities.units import is_rate
+from gridshard.quantities.quantity import Kind, Quantity, TimeMethod
+from gridshard.quantities.units import full_circle, is_rate
 from gridshard.sources.conventions import ecmwf
 from gridshard.sources.conventions.vectors import component_of, grib_component
 from gridshard.sources.files.header import Array, Listing
@@ -22,15 +21,27 @@ _AMOUNT_STANDARD_NAME = re.compile(
 )
 _DIFFERENCE = re.compile(
     r"anomal|difference|perturbation|deviation|depression|increment|standard_error"
-    r"|temperature[ _]range|: range",
+    r"|temperature[ _]range|: range|lifted[ _]index",
     re.IGNORECASE,
 )
+_ACCUMULATED = re.compile(r"accum(?!ulated snow depth)", re.IGNORECASE)  # NCEP's name for the snow that lies
+# By CF's cell methods and GRIB's step types.
+_TIME_METHODS: dict[str, TimeMethod] = {
+    "point": "point",
+    "instant": "point",
+    "mean": "mean",
+    "avg": "mean",
+    "minimum": "min",
+    "min": "min",
+    "maximum": "max",
+    "max": "max",
+}
 _CELL_METHOD = re.compile(r"((?:\w+:\s*)+)(\w+)")
 _OTHER_AXES = re.compile(r"area|lat|lon|^[xyz]$|lev|depth|height|realization|member|ensemble")
 
 
 def cf_quantity(array: Array, contents: Listing) -> tuple[Quantity, bool]:
-    """Also return whether an amount of it may cover less than a step, as in a download of some hours."""
+    """Also return whether a value of it may cover less than a step, as in a download of some hours."""
     units, standard_name = array.text("units"), array.text("standard_name").removeprefix("unknown")
     short_name = array.text("GRIB_shortName") or array.text("short_name") or array.name
     long_name = array.text("long_name") or array.text("description")
@@ -41,9 +52,12 @@ def cf_quantity(array: Array, contents: Listing) -> tuple[Quantity, bool]:
         is_from_grib
         or (methods[:1] in (["sum"], ["accumulation"]))
         or (bool(_AMOUNT_STANDARD_NAME.search(standard_name)) and not {"maximum", "minimum"} & set(methods))
-        or "accum" in long_name.lower()
+        or bool(_ACCUMULATED.search(long_name))
     )
     kind = _kind(units, short_name, f"{standard_name} {long_name}", is_marked and not is_rate(units))
+    if _is_direction(units, f"{long_name or array.name} {standard_name}", standard_name):
+        kind = "direction"
+    step_type = array.text("GRIB_stepType") or ecmwf.step_type(long_name)
     period = ecmwf.period_in_name(array.name) if kind == "amount" else None
     if _is_class(array, standard_name):
         kind = "class"
@@ -56,12 +70,14 @@ def cf_quantity(array: Array, contents: Listing) -> tuple[Quantity, bool]:
         standard_name,
         component_of(array, contents),
         period,
-        turn=2 * math.pi if units.startswith("rad") else 360.0,
+        time_method=_TIME_METHODS.get(methods[-1] if methods else step_type, ""),
+        turn=full_circle(units) or 360.0,
         is_difference=bool(_DIFFERENCE.search(described)),
     )
     # A mean of amounts, such as ERA5's monthly one, has the period of those and not that of its own step.
     is_mean_of_amounts = len(methods) > 1 and methods[0] == "sum" and methods[-1] != "sum"
-    return quantity, (is_from_grib and methods[-1:] != ["sum"]) or is_mean_of_amounts
+    is_from_grib = (is_from_grib and methods[-1:] != ["sum"]) or (bool(quantity.statistic) and not methods)
+    return quantity, is_from_grib or is_mean_of_amounts
 
 
 def grib_quantity(keys: dict[str, str], is_along_grid: bool) -> Quantity:
@@ -70,7 +86,14 @@ def grib_quantity(keys: dict[str, str], is_along_grid: bool) -> Quantity:
     is_total = keys["stepType"] == "accum" or ecmwf.is_accumulated(short_name, name, units)
     kind = _kind(units, short_name, name, is_total and keys["stepType"] not in ("min", "max"))
     component, standard_name = grib_component(name, is_along_grid), keys["cfName"].removeprefix("unknown")
-    return Quantity(units, kind, standard_name, component, is_difference=bool(_DIFFERENCE.search(name)))
+    return Quantity(
+        units,
+        "direction" if _is_direction(units, name, standard_name) else kind,
+        standard_name,
+        component,
+        time_method=_TIME_METHODS.get(keys["stepType"], ""),
+        is_difference=bool(_DIFFERENCE.search(name)),
+    )
 
 
 def time_methods(array: Array) -> list[str]:
@@ -86,14 +109,14 @@ def time_methods(array: Array) -> list[str]:
 def _kind(units: str, short_name: str, names: str, is_amount: bool) -> Kind:
     if _TABLE_IN_UNITS.search(units) or ecmwf.is_class(short_name, names.strip()):
         return "class"
-    is_angle = units.lower().startswith(("deg", "rad", "°")) and not re.search(r"[-/]|[ _°g]?[CFK]$", units)
-    if (
-        is_angle
-        and (_DIRECTION.search(names) or "true" in units.lower())
-        and not _WIDTH_OF_AN_ANGLE.search(names)
-    ):
-        return "direction"
     return "amount" if is_amount else "scalar"
+
+
+def _is_direction(units: str, names: str, standard_name: str) -> bool:
+    if not units:
+        return standard_name.endswith("_direction")
+    is_named = _DIRECTION.search(names) or "true" in units.lower()
+    return bool(full_circle(units) and is_named and not _WIDTH_OF_AN_ANGLE.search(names))
 
 
 def _is_class(array: Array, standard_name: str) -> bool:

@@ -29,7 +29,7 @@ _AXES: dict[str, Any] = {"u": "x", "v": "y", "x": "x", "y": "y", "east": "x", "n
 
 
 def component_of(array: Array, contents: Listing) -> Component | None:
-    """A model's own convention comes before the standard name, which converters often get wrong."""
+    """Converters often get the standard name wrong, so one against a model's convention settles nothing."""
     if "GRIB_uvRelativeToGrid" in array.attrs:
         name = array.text("GRIB_name") or array.text("long_name")
         return grib_component(name, array.text("GRIB_uvRelativeToGrid") == "1")
@@ -40,8 +40,11 @@ def component_of(array: Array, contents: Listing) -> Component | None:
     is_wrf = "MAP_PROJ" in contents.attrs or any(dim.startswith("west_east") for dim in array.dims)
     is_roms = any(dim.startswith(("xi_", "eta_")) for dim in array.dims)
     match = _WRF.fullmatch(array.name) if is_wrf else _ROMS.fullmatch(array.name) if is_roms else None
-    if match and not by_name:
-        return Component(_AXES[next(filter(None, match.groups())).lower()], "grid")
+    if match:
+        axis = _AXES[next(filter(None, match.groups())).lower()]
+        return Component(axis, "unstated" if by_name and by_name.frame == "earth" else "grid")
+    if not by_name and (match := _AXIS_IN_GRIB_NAME.search(array.text("long_name"))):
+        return Component(_AXES[match[1].lower()], "unstated")  # as wgrib2 writes it, without GRIB's flag
     return by_name
 
 
@@ -67,16 +70,18 @@ def with_partner(variable: Variable, known: Sequence[Variable]) -> Component | N
     if own is None:
         return None
     others = [each for each in known if (theirs := each.quantity.component) and theirs.axis != own.axis]
-    names = list(_other_names(variable.name, own.axis))
-    standard_names = set(_other_names(variable.quantity.standard_name, own.axis))
+    names = list(partner_names(variable.name, own.axis))
+    standard_names = set(partner_names(variable.quantity.standard_name, own.axis))
     alike = [each.name for each in others if each.quantity.standard_name in standard_names]
     found = [each.name for each in others if each.name in names] or (alike if len(alike) == 1 else [])
     return replace(own, partner=next(iter([*found, *names]), ""))
 
 
-def _other_names(name: str, axis: str) -> Iterator[str]:
+def partner_names(name: str, axis: str) -> Iterator[str]:
     """Each name that differs in one word or letter for the axis, as `v10` does from `u10`."""
     for words in _WORDS.items():
         ours, theirs = words if axis == "x" else words[::-1]
+        if name == 2 * ours:  # WPS's UU and VV
+            yield 2 * theirs
         for match in reversed(list(re.finditer(ours, name))):
             yield name[: match.start()] + theirs + name[match.end() :]

@@ -100,6 +100,8 @@ def _with_partners(
         if quantity.component and quantity.component.frame == "grid":
             # ecCodes calls u the eastward wind, whichever way it points.
             quantity = quantity.in_frame("earth" if is_never_turned else "grid")
+        elif quantity.component and is_never_turned:
+            quantity = replace(quantity, component=replace(quantity.component, frame="earth"))
         channels.append(replace(channel, quantity=quantity))
     return channels
 

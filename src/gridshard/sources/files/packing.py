@@ -141,7 +141,9 @@ def numbers(attrs: Mapping[str, Any], key: str) -> list[float]:
         return values.tolist()
     try:  # some writers store numbers as text
         return [
-            float(word.rstrip("f")) for text in values.astype(str) for word in text.replace(",", " ").split()
+            float(word.rstrip("fbsUB"))
+            for text in values.astype(str)
+            for word in text.replace(",", " ").split()
         ]
     except ValueError:
         return []

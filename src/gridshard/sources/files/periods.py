@@ -9,8 +9,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from gridshard.quantities.periods import Span, common_length
+from gridshard.quantities.periods import DAY, Span, common_length
 from gridshard.quantities.quantity import Quantity
+from gridshard.sources.conventions import ecmwf
 from gridshard.sources.files.channels import ChannelChoice
 from gridshard.sources.files.header import Variable
 from gridshard.sources.files.series import FileSeries
@@ -64,7 +65,8 @@ def _quantities(
     first = series.channels[own[0]]
     if not any(each.variable.time for each in choices):  # what never changes goes with any interval
         return [replace(first.quantity, span=series.span)] * len(own)
-    if first.quantity.kind != "amount" and all(each.variable.intervals is None for each in choices):
+    has_no_bounds = all(each.variable.intervals is None for each in choices)
+    if first.quantity.kind != "amount" and not first.quantity.statistic and has_no_bounds:
         return [first.quantity] * len(own)
     holders = [
         [
@@ -106,6 +108,8 @@ def _stated(holders: Holders) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _as_running(quantity: Quantity) -> Quantity:
+    if quantity.statistic in ("min", "max"):  # no extreme can be worked out from two running ones
+        return quantity
     kinds = {"amount": "running_total", "scalar": "running_mean"}
     return replace(quantity, kind=kinds.get(quantity.kind, quantity.kind))  # type: ignore[arg-type]
 
@@ -119,7 +123,8 @@ def _along_time(series: FileSeries, n: int, holders: Holders, is_open: bool) -> 
         return replace(_as_running(quantity), restarts=restarts_of(*edges))
     span = span_of(intervals, step) if len(stamps) else None
     if quantity.kind != "amount":
-        return replace(quantity, span=span)
+        is_ecmwfs_hourly = may_skip_time and quantity.statistic and step == _SHORTEST_ACCUMULATION
+        return replace(quantity, span=span or (Span(_SHORTEST_ACCUMULATION, 1) if is_ecmwfs_hourly else None))
     if is_open and runs_along_time(_affordable(series, n), 0, is_expected=span is None):
         return _as_running(quantity)
     if quantity.period is None and span:
@@ -128,9 +133,10 @@ def _along_time(series: FileSeries, n: int, holders: Holders, is_open: bool) -> 
         )
     covers_step = not may_skip_time or (step or np.inf) <= _SHORTEST_ACCUMULATION
     period = quantity.period or (step if covers_step else None)
-    # ECMWF dates an amount by the end of its period.
+    # ECMWF dates an amount by the end of its period, but its daily and monthly sums by their first day.
+    ends_at_stamp = period and may_skip_time and (period < DAY or ecmwf.period_in_name(holders[0][0].name))
     return replace(
-        quantity, period=period, span=Span(period, 1) if period and may_skip_time and not span else span
+        quantity, period=period, span=span or (Span(period, 1) if period and ends_at_stamp else None)
     )
 
 

@@ -68,7 +68,9 @@ def along_leads(
         share = (since - start) / (lead - start) if goes_on and channel.quantity.kind == "running_mean" else 0
         operation = SinceLastLead(signs.get(channel.name, 0), share, guards.get(channel.name))
         inputs = (channel.name, last.name) if last and goes_on else (channel.name,)
-        seconds = int(lead - since) if channel.lead_units == "s" else 0
+        # Nothing has fallen by lead 0, so any period is true of it. It takes that of the next lead.
+        later = [each.lead for each in leads[channel.variable, channel.level] if each.lead]
+        seconds = int(lead - since or min(later, default=0)) if channel.lead_units == "s" else 0
         made[n] = per_step(channel, seconds or None, None), Formula(operation, inputs)
     return Computed.over(series, made)
 
