@@ -7,6 +7,7 @@ from pathlib import Path
 import auditing
 import building
 import computing
+import forecasting
 import precision
 import reach
 import reading
@@ -36,6 +37,7 @@ BENCHMARKS = [
     wrappers.mixture,
     scaling.more_steps,
     computing.more_computed_steps,
+    forecasting.longer_forecasts,
     scaling.more_files,
     scaling.more_cores,
     scaling.more_jobs,

@@ -32,7 +32,6 @@ def reports_only_where_they_differ(request, monkeypatch):
         "kinds",
         "points",
         "projections",
-        "doubts",
         "users_files",
         "test_module",
         "with_a_report",

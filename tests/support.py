@@ -297,3 +297,13 @@ def close(found, expected, tolerance=1e-5):
 
 def same(found, expected):
     np.testing.assert_array_equal(found, np.asarray(expected, "f4"), strict=True)
+
+
+def preprocessor(settings):
+    build(settings)
+    gridshard.open("results/datasets/d").save_preprocessor("model.gridshard")
+    return gridshard.load_preprocessor("model.gridshard")
+
+
+def persistence(inputs):
+    return inputs["x"][:, -1]

@@ -83,6 +83,23 @@ def test_downscaling():
     assert np.sqrt(np.mean((found.values - truth.values) ** 2)) < 0.2 * truth.std()
 
 
+def test_downscaling_a_climate_model(monkeypatch):
+    monkeypatch.syspath_prepend(folder := EXAMPLES / "climate_downscaling")
+    monkeypatch.delitem(sys.modules, "model", raising=False)  # another example has one too
+    trained("climate_downscaling")
+    made = runpy.run_path(str(folder / "make_input.py"))
+    shutil.rmtree("data"), shutil.rmtree("results")
+    runpy.run_path(str(folder / "downscale.py"))
+    del sys.modules["model"]
+    found, (warmth, rain) = xarray.load_dataset("fine_2095.nc"), made["weather"](made["FINE"], np.arange(40))
+    assert str(found.time.values[29]) == "2095-02-30 00:00:00" and found.tp.min() == 0
+    for ours, truth in (
+        (found.t2m, warmth + 3 - 0.0065 * made["HEIGHT"]),
+        (found.tp, rain * (0.5 + made["HEIGHT"] / 1800)),
+    ):
+        assert np.sqrt(np.mean((ours.values - truth) ** 2)) < 0.25 * truth.std()
+
+
 def test_nowcasting(capsys):
     trained("nowcasting")
     ((model, persistence),) = scores(capsys)

@@ -109,7 +109,7 @@ def test_xarray_and_cdo_read_the_dates_levels_and_units():
     close(xarray.load_dataset("cdo.nc").z[0, 0], Z[3, 1])
     shown = subprocess.run(["cdo", "-s", "sinfon", "valid.nc"], capture_output=True, text=True)
     assert not shown.stderr and all(word in shown.stdout for word in ("lonlat", "pressure", "500 to 850 hPa"))
-    with refused("single anchor"):
+    with refused("single start"):
         data.to_xarray("y", batch["y"], batch, valid_times=True)
 
 

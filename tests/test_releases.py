@@ -161,6 +161,7 @@ def test_a_preprocessor_of_release_1_1_gives_the_numbers_that_its_model_was_trai
     plain_numbers.write_files()
     folder = ROOT / "tests/released/plain-numbers"
     files = {name: source["files"] for name, source in plain_numbers.SOURCES.items()}
+    files["square"] = {"files": "square.h5", "start": "2000-01-01"}
     found, served = (
         gridshard.load_preprocessor(folder / "model.gridshard").inputs(files),
         np.load(folder / "served.npz"),

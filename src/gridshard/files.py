@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import uuid
 import zlib
 from collections.abc import Iterator
@@ -26,6 +27,8 @@ def replacing(path: Path) -> Iterator[Path]:
         yield partial
         os.replace(partial, path)
     finally:
+        if partial.is_dir():
+            shutil.rmtree(partial)
         partial.unlink(missing_ok=True)
 
 

@@ -2,12 +2,12 @@
 
 from typing import Annotated, Any, ClassVar, Literal, Self, cast, get_args
 
-from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
+from pydantic import AfterValidator, BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from gridshard import limits
 from gridshard.config.base import Count, Latitudes, Longitudes, Many, Model, Name, OneOrList, Seed
 from gridshard.config.normalize import Method, Normalize, Rule
-from gridshard.config.values import Interval, Offset, Period
+from gridshard.config.values import Duration, Interval, Offset, Period
 from gridshard.errors import unknown
 
 Compression = Literal["zlib", "gzip", "none"]
@@ -173,6 +173,30 @@ OffsetsKey = Annotated[
 ]
 
 
+class Difference(Model):
+    """The change of most of a field's variables, beside the values of the others."""
+
+    step: Interval
+    """The time, or the number of steps, over which the change is taken."""
+    excepted: Many[str] = Field(alias="except")
+    """The variables or channels that are stored and normalized as values, such as rain."""
+
+
+DifferenceKey = Annotated[
+    Annotated[Interval, Tag("<one>")] | Annotated[Difference, Tag("<mapping>")],
+    Discriminator(lambda value: "<mapping>" if isinstance(value, dict | Difference) else "<one>"),
+]
+
+
+def _in_order(bounds: tuple[float | None, float | None]) -> tuple[float | None, float | None]:
+    if bounds[0] is not None and bounds[1] is not None and bounds[0] > bounds[1]:
+        raise ValueError("the lower bound is above the upper one. Swap them.")
+    return bounds
+
+
+Bounds = Annotated[tuple[float | None, float | None], AfterValidator(_in_order)]
+
+
 class Window(Model):
     """One field of a `windows` dataset."""
 
@@ -182,7 +206,7 @@ class Window(Model):
     """The channels or whole variables to take, in this order. Default: all."""
     offsets: OffsetsKey = Field(default=cast(OffsetsKey, [0]))
     """The times to take, relative to the anchor: durations such as `-6h`, or steps of this field's source."""
-    difference: Interval | None = None
+    difference: DifferenceKey | None = None
     """Hold the change over this time, or so many steps, up to each offset. It is divided by its own std."""
     reduce: Reduce | None = None
     """How to combine the values at all the offsets into one. This is done in physical units."""
@@ -190,6 +214,12 @@ class Window(Model):
     """If the source has no step at a wanted time, `past` takes the one before it and `future` the next."""
     normalize: Normalize | None = None
     """How this field is normalized. Each key given here overrides that of the dataset's `normalize`."""
+    bounds: dict[str, Bounds] = Field(default_factory=dict)
+    """The physical range to which predictions of a variable are clipped, as in `{tp: [0, null]}`."""
+
+    @property
+    def difference_step(self) -> int | Duration | None:
+        return self.difference.step if isinstance(self.difference, Difference) else self.difference
 
 
 def _allow_fields_without_keys(fields: Any) -> Any:

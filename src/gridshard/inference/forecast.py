@@ -1,84 +1,114 @@
 """From new files to a forecast of several steps."""
 
 import functools
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from typing import Any
 
 import numpy as np
 import xarray
 
 from gridshard import limits
-from gridshard.config.values import Duration
-from gridshard.errors import GridshardError
-from gridshard.inference.inputs import new_inputs
-from gridshard.predictions import cf
+from gridshard.errors import GridshardError, listing, unknown
+from gridshard.inference.candidates import Candidates
+from gridshard.inference.inputs import Inputs
+from gridshard.inference.models import Call
+from gridshard.inference.moving import MovingFields, moves
+from gridshard.inference.run import Output, run
+from gridshard.inference.times import WantedTimes
 from gridshard.predictions.advance import Advance
-from gridshard.predictions.frames import Frames
 from gridshard.predictions.metadata import Leads, Metadata
 from gridshard.predictions.methods import masked
-from gridshard.predictions.rollout import moving_fields, roll_out
-from gridshard.predictions.tensors import predict
-from gridshard.sampling.offsets import Offsets
+from gridshard.predictions.rollout import is_in_step, predictions, width_of
+from gridshard.records.example import Batch
 
 
 def forecast(
     metadata: Metadata,
     advance: Advance,
-    model: Any,
+    model: Call,
     files: Any,
     features: Sequence[str],
-    time: Any,
+    wanted: WantedTimes,
+    output: Output,
+    *,
     steps: int,
-    valid_times: bool,
+    hold: Sequence[str],
+    batch_size: int | None,
+    check: bool,
 ) -> xarray.Dataset:
     if steps > limits.OFFSETS:
         raise GridshardError(f"`steps` is {steps:,}, and the limit is {limits.OFFSETS:,}.")
-    widths = moving_fields(metadata, advance, features, steps)
-    offsets = {
-        name: _offsets(metadata, name, width + steps - 1, advance.step) for name, width in widths.items()
+    _check_changes_have_a_state(metadata, advance)
+    others = [name for name in features if name != advance.state]
+    for name in (each for each in hold if each not in others):
+        raise unknown("field in `hold`,", str(name), others)
+    # A step sees as many of a field's offsets as it did in training's rollouts.
+    widths = {
+        name: width
+        for name in others
+        if not metadata.source((field := metadata.values(name)[1]).source).constant
+        and not field.reduce
+        and is_in_step(metadata, advance, name)
+        and (width := width_of(metadata, advance, name))
     }
-    batch = new_inputs(
-        metadata, files, features, time, {name: each for name, each in offsets.items() if each}
+    unit = (
+        1 if advance.leads.in_seconds else metadata.source(metadata.array(advance.target)[1].source).step or 0
     )
-
-    (state, _), (target, field) = metadata.array(advance.state), metadata.array(advance.target)
-    mask = batch[f"{advance.state}_mask"][:, -1:] if f"{advance.state}_mask" in batch else None
-    latest = masked(metadata.denormalize(advance.state, batch[advance.state][:, -1:], [state]), mask).astype(
-        "f8"
-    )
-    (times, at_time), (members, at_member) = (
-        np.unique(batch[key], return_inverse=True) for key in ("time", "member")
-    )
-    values = np.full(
-        (len(times), len(members), steps, len(target.channels), *latest.shape[-2:]), np.nan, np.float32
-    )
-    never_negative = [
-        each.method == "log_positive" for each in metadata.normalization[advance.state].values()
-    ]
-    for step, prediction in enumerate(
-        roll_out(metadata, advance, functools.partial(predict, model), batch, steps)
+    candidates = Candidates(metadata, files, features, wanted, widths, ahead=steps * advance.step * unit)
+    moving = [each for each in candidates.recipe.fields if each.name in others and moves(candidates, each)]
+    at_start = [each for each in candidates.recipe.fields if each not in moving]
+    with (
+        closing(Inputs(candidates, at_start, check, is_for_a_model=True)) as inputs,
+        closing(MovingFields(candidates, moving, advance, hold, check)) as moved,
     ):
-        physical = metadata.denormalize(advance.target, prediction, [target])
+        moved.check_they_last(inputs.times, steps)
+
+        def produce(plan: np.ndarray, batch: Batch) -> Iterator[np.ndarray]:
+            predicted = predictions(advance, model, batch, functools.partial(moved.at, plan), steps)
+            return _in_physical_units(metadata, advance, batch, predicted)
+
+        leads = Leads(advance.leads.values[0] + advance.step * np.arange(steps), advance.leads.in_seconds)
+        return run(
+            inputs, produce, batch_size, advance.target, metadata.channels(advance.target), leads, output
+        )
+
+
+def _check_changes_have_a_state(metadata: Metadata, advance: Advance) -> None:
+    field, state = metadata.array(advance.target)[1], metadata.features[advance.state].channels
+    changes = (each for each in metadata.channels(advance.target) if each and each.name not in field.values)
+    if lacking := list(dict.fromkeys(each.variable for each in changes if each.name not in state)):
+        raise GridshardError(
+            f"'{advance.target}' holds the change of {listing(lacking)}, and '{advance.state}' has no value "
+            "to add that to. Train with "
+            f"`difference: {{step: {field.difference}, except: [{listing(lacking)}]}}`, or put it into the "
+            "state. `predict` gives the changes as they are."
+        )
+
+
+def _in_physical_units(
+    metadata: Metadata, advance: Advance, batch: Batch, predicted: Iterator[np.ndarray]
+) -> Iterator[np.ndarray]:
+    """The states are added up here in float64, apart from the normalized ones that the model gets."""
+    state, target, mask = advance.state, advance.target, batch.get(f"{advance.state}_mask")
+    latest = metadata.denormalize(state, batch[state][:, -1], [metadata.features[state]])
+    latest = masked(latest, None if mask is None else mask[:, -1]).astype("f8")
+    bounds = metadata.bounds(state, target)
+    for name in (
+        name for name, each in metadata.normalization[state].items() if each.method == "log_positive"
+    ):
+        bounds[name] = max(bounds[name][0], 0), bounds[name][1]
+    low, high = np.array([bounds[each] for each in metadata.features[target].channels]).T[..., None, None]
+    for prediction in predicted:
+        if prediction.shape[:1] + prediction.shape[-2:] != latest.shape[:1] + latest.shape[-2:]:
+            raise GridshardError(
+                f"the model was given {len(latest)} sample(s) of {latest.shape[-2:]} cells, "
+                f"and returned the shape {prediction.shape}."
+            )
+        physical = metadata.denormalize(target, prediction[:, 0], [metadata.features[target]])
         # Times 0, it still carries the state's missing cells along.
-        latest = latest * advance.is_change + physical[:, :, advance.places]
+        latest = latest * advance.is_change + physical[:, advance.places]
         np.mod(latest, advance.turns, out=latest, where=advance.turns > 0)
-        latest[:, :, never_negative] = latest[:, :, never_negative].clip(0)
-        physical[:, :, advance.places] = latest
-        values[at_time, at_member, step] = physical[:, 0]
-
-    channels = metadata.channels(advance.target)
-    changes = cf.described_channels(field, channels)  # what the state lacks has nothing to be added to
-    channels = [each if n in advance.places else changes[n] for n, each in enumerate(channels)]
-    leads = Leads(advance.leads.values[0] + advance.step * np.arange(steps), advance.leads.in_seconds)
-    result = cf.as_cf_dataset(metadata, advance.target, Frames(times, members, values), leads, channels)
-    return cf.at_valid_times(result) if valid_times else result
-
-
-def _offsets(metadata: Metadata, name: str, count: int, step: int) -> Offsets:
-    """So many from a field's first on, or none if it has just that many."""
-    leads = metadata.leads(name)
-    assert leads is not None
-    if count == len(leads.values):
-        return []
-    values = leads.values[:count] if count < len(leads.values) else leads.values[0] + step * np.arange(count)
-    return [Duration(each) if leads.in_seconds else each for each in values.tolist()]
+        latest = latest.clip(low[advance.places], high[advance.places])
+        physical[:, advance.places] = latest
+        yield physical.clip(low, high, out=physical)

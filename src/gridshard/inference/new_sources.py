@@ -1,143 +1,148 @@
-"""The sources of a preprocessor's fields, made from new files through training's transforms."""
+"""The sources of a preprocessor's fields, made from the files that the user gives."""
 
-from collections.abc import Mapping, Sequence
-from dataclasses import replace
-from pathlib import Path
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
+import xarray
 
 from gridshard.config.chains import made_from
-from gridshard.errors import GridshardError, about, collected_warnings, listing, unknown
+from gridshard.errors import GridshardError, about, listing, unknown
+from gridshard.inference.as_trained import AsTrained, as_trained
 from gridshard.inference.new_files import read_new_files
-from gridshard.inference.stand_ins import NamedFiles, times_around, without_values
-from gridshard.layouts.preparation import LearnedEntry
+from gridshard.inference.new_source import NewSource
+from gridshard.inference.replay import Replay
+from gridshard.inference.stand_ins import stand_ins
 from gridshard.predictions.metadata import Metadata
-from gridshard.remote.path import Location
+from gridshard.quantities.periods import same_length
 from gridshard.sampling.recipe import Field
-from gridshard.sampling.sources import SourceBuilder, Training
-from gridshard.sampling.splits import SplitSource
-from gridshard.transforms.computed import origins
-from gridshard.transforms.conform import Like, conform
-from gridshard.transforms.fitted import Fitted, Learned
-
-SPLIT = "new"  # all steps are in it
-_SPARE_STEPS = 4  # of the longest kind: `resample` and `deaccumulate` lose some at the ends
-_UNDATED_STEPS = 16
+from gridshard.sources.calendars import same_dates
+from gridshard.sources.series import Series
 
 
 class NewSources:
-    def __init__(
-        self, metadata: Metadata, files: Any, fields: Sequence[Field], reach: int, anchor: int | None
-    ) -> None:
-        """`reach` is how far in seconds a sample lies from its anchor. `anchor` is the one wanted."""
-        self._metadata, self._trained = metadata, metadata.preparation.files
-        learned = {
-            name: {n: _learned(each, metadata.folder) for n, each in own.items()}
-            for name, own in metadata.preparation.learned.items()
-        }
-        self._training = Training(learned, metadata.preparation.took_plain_numbers)
-        entries = *self._trained.values(), *metadata.preparation.sources.values()
-        margin = _SPARE_STEPS * max(each.step or 0 for each in entries)
-        given, self._new = self._by_source(files), dict[str, NamedFiles]()
-        last = min((each.last_time for each in self._trained.values() if not each.constant), default=0)
-        stand_ins = self._stand_ins(last - margin, last + margin)
-        self._needs = {each.name: self._needs_of(self._builder(stand_ins, False), each) for each in fields}
-        for name, trained in stand_ins.items():
-            needed = {channel for own in self._needs.values() for channel in own.get(name, ())}
-            if needed and name not in given and not trained.constant:
-                asking = [field for field, own in self._needs.items() if name in own]
-                raise GridshardError(
-                    f"{listing(asking)} needs files of the source '{name}'. Give them, "
-                    "or leave it out of `fields`."
-                )
-            if name in given and (needed or (anchor is None and not any(map(self.needs_files, self._needs)))):
-                with about(f"the new files of '{name}'"):
-                    source = metadata.config.sources[name]
-                    self._new[name] = read_new_files(
-                        given[name], source, trained, needed or [trained.channels[0].name]
-                    )
-        times = [
-            time for each in self._new.values() if not each.constant for time in each.times[[0, -1]].tolist()
-        ]
-        if not times and anchor is None:
-            raise GridshardError("no new file gives these fields a time. Give files, or a date as `time`.")
-        self.period = (min(times), max(times)) if anchor is None else (anchor, anchor)
-        blank = self._stand_ins(self.period[0] - 2 * reach - margin, self.period[1] + 2 * reach + margin)
-        self._without_files = self._builder(
-            blank | {name: each for name, each in self._new.items() if each.constant}, False
+    """Scans the files that some fields need. `covering` then makes the fields' sources."""
+
+    def __init__(self, metadata: Metadata, files: Any, fields: Sequence[Field]) -> None:
+        self._metadata, self._fields, self._replay = metadata, fields, Replay(metadata)
+        needed = (name for each in fields for name in self._replay.dated_files(each.source, each.channels))
+        self._needed = list(dict.fromkeys(needed))
+        given = self._by_source(files)
+        self._new = {name: new for name in self._replay.trained_files if (new := self._read(name, given))}
+        dated = [each.series for each in self._new.values() if not each.series.constant]
+        self.calendar = _common_calendar(dated) or metadata.calendar
+        ends = [time for each in dated for time in each.times[[0, -1]].tolist()]
+        self.period = (min(ends), max(ends)) if ends else None
+
+    def covering(self, first: int, last: int) -> dict[str, NewSource]:
+        """Every source of the dataset, on a timeline that covers these times."""
+        new = {name: each.series for name, each in self._new.items()}
+        blank = stand_ins(self._metadata, new, self.calendar, first, last)
+        constants = {name: each for name, each in new.items() if each.constant}
+        sources = {}
+        for name, timeline in self._replay.without_values(blank | constants).items():
+            asked = dict.fromkeys(
+                each for field in self._fields if field.source == name for each in field.channels
+            )
+            read = [each for each in asked if self._replay.dated_files(name, [each])]
+            series = self._from_files(blank | new, name, read) if read else None
+            statistics = self._metadata.source_statistics(name) or {}
+            unchanging = [
+                each.name
+                for each in (series.channels if series else ())
+                if each.varies == "never" or _never_changed(statistics.get(each.name, {}))
+            ]
+            sources[name] = NewSource(timeline, series, unchanging)
+        return sources
+
+    def last_time(self, field: Field) -> int:
+        """The newest time at which the files hold all that a field is made from, before any transform."""
+        return min(
+            self._new[name].last_time for name in self._replay.dated_files(field.source, field.channels)
         )
-        self._with_files = self._builder(
-            self._stand_ins(min(times or self.period) - margin, max(times or self.period) + margin)
-            | self._new,
-            True,
-        )
-
-    def needs_files(self, field: str) -> bool:
-        return any(not self._trained[name].constant for name in self._needs[field])
-
-    def of_field(self, field: Field) -> SplitSource:
-        if self.needs_files(field.name):
-            return self._built(self._with_files, field.source)
-        return replace(self.without_files(field.source), name=f"{field.source}, without files")
-
-    def without_files(self, source: str) -> SplitSource:
-        """It has the steps of the new files, and more on both sides."""
-        with collected_warnings():  # they would be about values, and it has none
-            return self._built(self._without_files, source)
-
-    def _built(self, builder: SourceBuilder, name: str) -> SplitSource:
-        """Conformed as it was for the dataset's fields, in its order, its units and its way up."""
-        built = builder.build(name)
-        like = Like.of_grid(self._metadata.source_grid(name), self._metadata.source(name).channels)
-        return replace(built, series=conform(built.series, like))
-
-    def _needs_of(self, builder: SourceBuilder, field: Field) -> dict[str, set[str]]:
-        """For each source with files, the channels of it that a field is made from."""
-        with collected_warnings():
-            series = self._built(builder, field.source).series
-        needs: dict[str, set[str]] = {}
-        for each in origins(series.with_channels(series.channels_named(field.channels))):
-            assert isinstance(each, NamedFiles)
-            needs.setdefault(each.source, set()).update(channel.name for channel in each.channels)
-        return needs
 
     def _by_source(self, files: Any) -> Mapping[str, Any]:
-        timed = [name for name, each in self._trained.items() if not each.constant]
-        if not isinstance(files, Mapping):
-            if len(timed) != 1:
-                raise GridshardError(f"give the files of each source, as in {dict.fromkeys(timed, '*.nc')}.")
-            return {timed[0]: files}
-        for name in (each for each in files if each not in self._trained):
+        trained = self._replay.trained_files
+        is_one_source = not isinstance(files, Mapping) or isinstance(files, xarray.Dataset)
+        if is_one_source or ("files" in files and "files" not in trained):
+            dated = self._needed or [name for name, each in trained.items() if not each.constant]
+            if len(dated) != 1:
+                raise GridshardError(f"give the files of each source, as in {dict.fromkeys(dated, '*.nc')}.")
+            return {dated[0]: files}
+        for name in (each for each in files if each not in trained):
             if name in self._metadata.preparation.learned or name in self._metadata.preparation.sources:
-                behind = (
-                    each for each in made_from(self._metadata.config.sources, name) if each in self._trained
-                )
+                behind = (each for each in made_from(self._metadata.config.sources, name) if each in trained)
                 raise GridshardError(f"'{name}' is computed. Give the files of {listing(behind)}.")
-            raise unknown("source", str(name), self._trained)
+            raise unknown("source", str(name), trained)
         return files
 
-    def _stand_ins(self, first: int, last: int) -> dict[str, NamedFiles]:
-        undated = next((each for each in self._new.values() if not each.calendar and not each.constant), None)
-        found = {}
-        for name, trained in self._trained.items():
-            times = times_around(trained, self._new[name].times if name in self._new else None, first, last)
-            if not trained.calendar:
-                times = undated.times if undated else np.arange(_UNDATED_STEPS)
-            found[name] = without_values(name, trained, Path(str(self._metadata.folder)), times)
-            if undated and not trained.constant:
-                found[name] = replace(found[name], follows=undated.follows)
-        return found
-
-    def _builder(self, files: Mapping[str, NamedFiles], has_values: bool) -> SourceBuilder:
-        # What was damaged in training's files says nothing of these.
-        sources = {
-            name: each.model_copy(update={"exclude": None})
-            for name, each in self._metadata.config.sources.items()
+    def _read(self, name: str, given: Mapping[str, Any]) -> AsTrained | None:
+        trained, source = self._replay.trained_files[name], self._metadata.config.sources[name]
+        by_field = {
+            each.name: self._replay.needs(each.source, each.channels).get(name) for each in self._fields
         }
-        return SourceBuilder(sources, {SPLIT: 1.0}, files, is_preview=not has_values, training=self._training)
+        if name in self._needed and name not in given:
+            raise GridshardError(
+                f"{listing(field for field, own in by_field.items() if own)} needs files of the source "
+                f"'{name}'. Give them, or leave it out of `fields`."
+            )
+        needs: dict[str, str] = {}
+        for own in filter(None, by_field.values()):
+            needs |= {channel: needs.get(channel) or statistic for channel, statistic in own.items()}
+        if name not in given or (self._needed and not needs):
+            return None
+        needs = needs or {trained.channels[0].name: ""}  # forcings alone take their times from the files
+        wanted = [each for each in trained.channels if each.name in needs]
+        with _about_new_files(name):
+            read = read_new_files(given[name], name, source, self._replay.trained_files, wanted)
+            return as_trained(read, source, trained, needs, self._metadata.preparation.took_plain_numbers)
+
+    def _from_files(self, files: Mapping[str, Series], source: str, channels: Sequence[str]) -> Series:
+        """Files with another step are refused here, unless training's transforms make up for it."""
+        names, step = self._replay.dated_files(source, channels), self._metadata.source(source).step
+        others = {name: other for name in names if (other := self._new[name].other_step)}
+        try:
+            series = self._replay.with_values(files, source, channels)
+        except GridshardError as error:
+            for name, other in others.items():
+                with _about_new_files(name):
+                    raise GridshardError(f"{other.refusal}\n  With their own step: {error}") from None
+            raise
+        for name, other in others.items():
+            if series.step and step and not same_length(series.step, step):
+                with _about_new_files(name):
+                    if not other.may_leave_gaps or series.step % step:
+                        raise GridshardError(other.refusal)
+        return series
 
 
-def _learned(entry: LearnedEntry, folder: Location) -> Learned:
-    file = Fitted(str(folder / entry.file.file), entry.file.file, entry.file.bytes) if entry.file else None
-    return Learned(entry.grid.load(folder), file, entry.dates, entry.signs)
+@contextmanager
+def _about_new_files(name: str) -> Iterator[None]:
+    """The advice in an error is worded for a config, so say where it goes here."""
+    try:
+        with about(f"the new files of '{name}'"):
+            yield
+    except GridshardError as error:
+        form = f"{{'{name}': {{'files': ..., 'transforms': [...]}}}}"
+        where = f"\n  Keys and transforms go beside the files, as in {form}." * ("`" in str(error))
+        raise GridshardError(f"{error}{where}") from None
+
+
+def _common_calendar(dated: Sequence[Series]) -> str | None:
+    for one, other in itertools.pairwise(dated):
+        if (
+            one.calendar
+            and other.calendar
+            and not same_dates(one.calendar, other.calendar, *other.times[[0, -1]])
+        ):
+            raise GridshardError(
+                f"some new files have the {one.calendar} calendar, and others the {other.calendar} calendar, "
+                "so their dates do not match. Convert one of them."
+            )
+    return dated[0].calendar if dated else None
+
+
+def _never_changed(statistics: Mapping[str, Any]) -> bool:
+    """As ERA5's orography, which has a time axis. A field that was the same everywhere may yet change."""
+    return statistics.get("diff_std") == 0 == statistics.get("diff_mean") and bool(statistics.get("std"))

@@ -3,35 +3,71 @@
 Forcings and climatologies are computed on such steps, so they need no file at their times.
 """
 
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
-from pathlib import Path
+from typing import Any
 
 import numpy as np
 
 from gridshard import limits
 from gridshard.layouts.preparation import SeriesEntry
 from gridshard.limits import check_size
+from gridshard.predictions.metadata import Metadata
+from gridshard.quantities.periods import same_length
 from gridshard.sources.calendars import month_start, to_dates
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries, FileSlice
+from gridshard.sources.intervals import following
+from gridshard.sources.series import Series
 from gridshard.sources.stamp import FileStamp
 
+_SPARE_STEPS = 4  # of the longest kind: `resample` and `deaccumulate` lose some at the ends
+_UNDATED_STEPS = 16
 _MONTHS = range(28 * 86400, 31 * 86400 + 1)
 
 
 @dataclass(frozen=True)
-class NamedFiles(FileSeries):
-    """It has all the channels that training's files had, though its slices may hold only some."""
+class StandIn(FileSeries):
+    """It has all the channels that training's files had."""
 
     source: str = ""
 
 
-def without_values(name: str, trained: SeriesEntry, folder: Path, times: np.ndarray) -> NamedFiles:
+def stand_ins(
+    metadata: Metadata, new: Mapping[str, Series], calendar: str | None, first: int, last: int
+) -> dict[str, StandIn]:
+    """One for each source with files. Its steps cover these times, and fall on those of the `new` files."""
+    preparation, found = metadata.preparation, {}
+    longest = max(each.step or 0 for each in (*preparation.files.values(), *preparation.sources.values()))
+    first, last = first - _SPARE_STEPS * longest, last + _SPARE_STEPS * longest
+    dated = [each for each in new.values() if not each.constant]
+    for name, entry in preparation.files.items():
+        own = new.get(name)
+        if entry.constant or not entry.calendar:
+            follows = dated[0].follows if dated and not entry.constant else np.arange(_UNDATED_STEPS) > 0
+            stand_in = _without_values(name, entry, metadata, np.arange(len(follows)))
+            found[name] = stand_in if entry.constant else replace(stand_in, follows=follows)
+            continue
+        changes: dict[str, Any] = {"calendar": calendar, "even": entry.even and calendar == entry.calendar}
+        # A climate model's days may be stamped at noon, where training's were at midnight.
+        alike = [each for each in (own, *dated) if each and same_length(each.step or 0, entry.step or 0)]
+        if leader := own if own and (own.step or 0) > (entry.step or 0) else next(iter(alike), None):
+            changes["last_time"] = int(leader.times[-1])
+        known = None
+        if own and (not entry.step or (alike and alike[0] is own)):
+            known, changes = own.times, changes | {"channels": own.channels, "span": own.span}
+        entry = entry.model_copy(update=changes)
+        found[name] = _without_values(name, entry, metadata, _times_around(entry, known, first, last))
+    return found
+
+
+def _without_values(name: str, trained: SeriesEntry, metadata: Metadata, times: np.ndarray) -> StandIn:
     """For a constant, its one step with the values that were kept."""
-    grid, channels = trained.grid.load(folder), tuple(trained.channels)
+    grid, channels = trained.grid.load(metadata.folder), tuple(trained.channels)
     times = np.array([trained.last_time]) if trained.constant else times
-    follows, present = np.arange(len(times)) > 0, np.ones((len(times), 1), bool)
-    series = NamedFiles(
+    follows = following(times, trained.step) if trained.calendar else np.arange(len(times)) > 0
+    present = np.ones((len(times), 1), bool)
+    series = StandIn(
         channels,
         grid,
         times,
@@ -53,7 +89,7 @@ def without_values(name: str, trained: SeriesEntry, folder: Path, times: np.ndar
         "y": grid.shape[0],
         "x": grid.shape[1],
     }
-    file = FileStamp(str(folder / trained.values.file), 0, 0)
+    file = FileStamp(str(metadata.folder / trained.values.file), 0, 0)
     stored = StoredVariable(
         file,
         "npy",
@@ -65,13 +101,13 @@ def without_values(name: str, trained: SeriesEntry, folder: Path, times: np.ndar
     )
     take = {role: np.arange(size) for role, size in (sizes | {"lead": 1}).items()}
     kept = FileSlice(stored, take, take["time"], take["member"], take["level"][:, None])
-    members = tuple(range(trained.members)) if trained.members > 1 else ()
+    members = trained.member_labels or tuple(range(trained.members)) * (trained.members > 1)
     return replace(series, slices=(kept,), present=np.ones((1, trained.members), bool), members=members)
 
 
-def times_around(trained: SeriesEntry, known: np.ndarray | None, first: int, last: int) -> np.ndarray:
-    """Steps as training's from `first` to `last`. Where new files have steps, `known`, those stand."""
-    step, phase = trained.step, trained.last_time if known is None else int(known[-1])
+def _times_around(trained: SeriesEntry, known: np.ndarray | None, first: int, last: int) -> np.ndarray:
+    """Steps from `first` to `last`, in step with the entry's `last_time`. Any `known` times stand."""
+    step, phase = trained.step, trained.last_time
     if not step or not trained.calendar:
         return np.array([phase]) if known is None else known
     check_size((last - first) // step, limits.STEPS, "steps in the period of the new files")

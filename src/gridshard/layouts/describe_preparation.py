@@ -42,6 +42,7 @@ def outline_series(series: Series, keep_constant: bool) -> SeriesOutline:
         span=series.span,
         last_time=int(series.times[-1]),
         members=series.present.shape[1],
+        member_labels=series.members,
         constant=series.constant,
     )
     return SeriesOutline(entry, series.grid, series if keep_constant and series.constant else None)

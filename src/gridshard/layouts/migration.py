@@ -14,9 +14,13 @@ def with_quantities(
     """
     preparation, config = copy.deepcopy(preparation), copy.deepcopy(config)
     preparation["took_plain_numbers"] = True
+    transforms = (each for source in config["sources"].values() for each in source.get("transforms", ()))
+    forcings = {name for each in transforms for name in each.get("forcings") or ()}
     for series in (*preparation["sources"].values(), *preparation["files"].values()):
         for channel in series["channels"]:
             channel["quantity"] = {key: channel.pop(key, "") for key in ("units", "standard_name")}
+            if channel["variable"] in forcings:
+                channel["varies"] = "never" if channel["variable"].endswith(("_lat", "_lon")) else "with_time"
             # It may be an amount or a running total. Either way, new files must have training's step.
             channel["quantity"]["period"] = series["step"] if channel.pop("accumulated", False) else None
     learned = (each for own in preparation.get("learned", {}).values() for each in own.values())

@@ -51,6 +51,7 @@ class SeriesEntry(ManifestModel):
     span: Span | None = None
     last_time: int = 0
     members: int = 1
+    member_labels: tuple[int | float | str, ...] = ()
     constant: bool = False
     values: FileEntry | None = None  # those of a constant's files
 

@@ -169,6 +169,9 @@ class Dataset(FeatureMethods):
         whole = super()._forms(feature)
         return [self._samples.features[feature], *whole]
 
+    def _may_be_all_tiles(self, count: int) -> bool:
+        return super()._may_be_all_tiles(count) and count >= len(self)
+
     def _epoch(self, *arguments: Any) -> Epoch:
         self._samples.check_files()
         return Epoch(self._samples.order, *arguments)

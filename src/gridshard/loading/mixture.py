@@ -16,9 +16,11 @@ from gridshard.config.values import parse_offset
 from gridshard.errors import GridshardError, listing
 from gridshard.loading.dataset import Dataset
 from gridshard.loading.mixed_samples import DATASET, MixedSamples, shares_of
+from gridshard.loading.with_calendar import WithCalendar
 from gridshard.predictions.advance import Advance
+from gridshard.predictions.batch_calendar import CALENDAR
 from gridshard.predictions.metadata import Metadata
-from gridshard.predictions.methods import AnyBatch, masked
+from gridshard.predictions.methods import AnyBatch, dates_of, masked
 from gridshard.predictions.tensors import integers_of, to_numpy
 from gridshard.sampling.offsets import seconds_of
 from gridshard.sampling.recipe import Field
@@ -48,7 +50,10 @@ class Mixture(Dataset):
                 raise GridshardError("\n  ".join([heading, *found[:6], ending]))
         lengths = [len(each) for each in self.datasets]
         shares = shares_of(sum(lengths), lengths if weights is None else _checked(weights, len(lengths)))
-        self._samples = MixedSamples([each._samples for each in self.datasets], shares)
+        parts = [each._samples for each in self.datasets]
+        if any(CALENDAR in each.features for each in parts):
+            parts = [WithCalendar(each._samples, each._metadata.calendar) for each in self.datasets]
+        self._samples = MixedSamples(parts, shares)
         self._metadata = self.datasets[0]._metadata
 
     def __repr__(self) -> str:
@@ -99,7 +104,10 @@ class Mixture(Dataset):
     def dates(self, batch: AnyBatch) -> Any:
         """Where the calendars differ, these are objects of different types."""
         parts, times = integers_of(batch, DATASET), integers_of(batch, "time")
-        found = {n: self.datasets[n].dates({"time": times[parts == n]}) for n in np.unique(parts).tolist()}
+        found = {
+            n: dates_of(times[parts == n], self.datasets[n]._metadata.calendar)
+            for n in np.unique(parts).tolist()
+        }
         dates = np.empty(times.shape, np.result_type(*found.values()))
         for n, own in found.items():
             dates[parts == n] = own
@@ -117,6 +125,7 @@ class Mixture(Dataset):
         blend: str = "mean",
         *,
         valid_times: bool = False,
+        partial: bool = False,
     ) -> xarray.Dataset:
         head = list(itertools.islice(tiles := iter(tiles), 1))
         data = self._dataset_of(head[0][1], "stitch") if head else self.datasets[0]
@@ -127,7 +136,7 @@ class Mixture(Dataset):
                     raise _ask_one("stitch")
                 yield values, batch
 
-        return data.stitch(feature, checked(), blend, valid_times=valid_times)
+        return data.stitch(feature, checked(), blend, valid_times=valid_times, partial=partial)
 
     def _advance(self, state: str, target: str, steps: int) -> Advance:
         if steps > 1 and not (self._normalized_alike(state) and self._normalized_alike(target)):
@@ -197,12 +206,11 @@ def _check_alike(first: Dataset, other: Dataset, position: int) -> None:
     both = f"datasets 0 and {position} of the mix"
     if DATASET in theirs:
         raise GridshardError(f"`mix` adds the feature '{DATASET}'. Give that field another name.")
-    if ours.keys() != theirs.keys():
+    if unshared := (ours.keys() ^ theirs.keys()) - {CALENDAR}:
         raise GridshardError(
-            f"only one of {both} has {listing(sorted(ours.keys() ^ theirs.keys()))}. "
-            "Build both with the same features."
+            f"only one of {both} has {listing(sorted(unshared))}. Build both with the same features."
         )
-    for name, feature in ours.items():
+    for name, feature in ((name, each) for name, each in ours.items() if name != CALENDAR):
         for key in "shape", "axes", "channels":
             if getattr(feature, key) != getattr(theirs[name], key):
                 found = " and ".join(f"({listing(getattr(each[name], key))})" for each in (ours, theirs))
@@ -222,7 +230,7 @@ def _unlike_meanings(first: Dataset, other: Dataset) -> Iterator[str]:
             list(filter(None, theirs.channels(name))), theirs.source_grid(own.source), like
         ):
             yield f"in '{name}', {text}"
-        if _as_seconds(ours, field) != _as_seconds(theirs, own):
+        if (_as_seconds(ours, field), field.as_values) != (_as_seconds(theirs, own), own.as_values):
             yield f"'{name}' has another `difference`. Give both the same."
         leads, served = (ours.leads(name), theirs.leads(name)), first._samples.features[name].shape[0]
         if (

@@ -10,6 +10,8 @@ from gridshard.layouts.memmap.samples import MemmapSamples
 from gridshard.layouts.samples import Samples
 from gridshard.loading.columns import Columns
 from gridshard.loading.metadata import DatasetMetadata
+from gridshard.loading.with_calendar import WithCalendar
+from gridshard.predictions.batch_calendar import MODEL_CALENDARS
 from gridshard.sampling.patches import Placement, find_corners
 
 
@@ -21,7 +23,9 @@ def open_samples(
     samples = layout_named(manifest.format).open(metadata.folder, manifest, metadata.split, counts)
     if redraw:
         samples = _redrawn(samples, metadata)
-    return Columns(samples) if manifest.kind == "columns" and not records else samples
+    if manifest.kind == "columns" and not records:
+        samples = Columns(samples)
+    return WithCalendar(samples, metadata.calendar) if metadata.calendar in MODEL_CALENDARS else samples
 
 
 def _count_of_offsets(metadata: DatasetMetadata, name: str, count: int) -> int:

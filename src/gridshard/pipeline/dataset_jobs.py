@@ -66,10 +66,10 @@ class DatasetJobs(JobPlanner):
             if (
                 field.reduce == "sum"
                 and field.offsets > 1
-                and not field.difference
+                and field.values
                 and (series := planned.preview(field.source))
             ):
-                refuse_unmarked_totals(series, series.channels_named(field.channels))
+                refuse_unmarked_totals(series, series.channels_named(field.values))
         if dataset.config.precision == 16:
             anchors = next(iter(dataset.anchors.values()))
             check_rounding(

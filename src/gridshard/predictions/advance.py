@@ -27,23 +27,30 @@ class Advance:
         self.step, self.leads = _step_between(metadata, state, target)
         _check_channels(metadata, state, target)
         old, (new, new_field) = metadata.features[state], metadata.array(target)
-        self.state, self.target, self.is_change = state, target, bool(new_field.difference)
+        self.state, self.target = state, target
         self.shapes = {state: old.shape, target: new.shape}
         self.places = [new.channels.index(each) for each in old.channels]  # in the target
         ours, theirs = (
             [metadata.normalization[name][each] for each in old.channels] for name in (state, target)
         )
-        # A full circle for each direction that a change is added to, and 0 for the other channels.
-        special = metadata.array(state)[1].special if self.is_change else {}
-        self.turns = np.array(
-            [
-                special[n].turn if n in special and special[n].kind == "direction" else 0
-                for n in range(len(ours))
-            ]
-        )[:, None, None]
+        # These are (channel, 1, 1), for the state's channels.
+        self.is_change = np.array([each not in new_field.values for each in old.channels])[:, None, None]
+        special = metadata.array(state)[1].special
+        turns = [
+            special[n].turn * (special[n].kind == "direction") if n in special else 0
+            for n in range(len(ours))
+        ]
+        self.turns = (
+            np.array(turns)[:, None, None] * self.is_change
+        )  # of directions that a change is added to
+        bounds = metadata.bounds(state, target)
+        self._bounds = np.array([bounds[each] for each in old.channels]).T[..., None, None]
         # Neighbouring channels with the same methods are computed together.
         self._groups: list[tuple[slice, slice, _Scale, _Scale]] = []
-        kinds = [(place - n, ours[n].method, theirs[n].method) for n, place in enumerate(self.places)]
+        kinds = [
+            (place - n, ours[n].method, theirs[n].method, self.is_change[n].item())
+            for n, place in enumerate(self.places)
+        ]
         for (shift, *_), group in itertools.groupby(range(len(kinds)), kinds.__getitem__):
             numbers = list(group)
             own = slice(numbers[0], numbers[-1] + 1)
@@ -70,17 +77,18 @@ class Advance:
         prediction, parts = like(self.as_one_offset(prediction), state), []
         for ours, theirs, old, new in self._groups:
             # It does not go through physical units, where float32 would lose digits of a pressure.
-            slope, intercept = (
-                new.scale / old.scale,
-                (new.shift - old.shift * (not self.is_change)) / old.scale,
-            )
+            is_change = self.is_change[ours].all()
+            slope, intercept = new.scale / old.scale, (new.shift - old.shift * (not is_change)) / old.scale
             linear = new.to_linear(prediction[:, :, theirs]) * like(slope, state) + like(intercept, state)
-            if self.is_change:
+            if is_change:
                 linear = linear + old.to_linear(state[:, -1:, ours])
             if (turns := self.turns[ours]).any():  # 350 degrees plus 20 is 10, as in the model's training
                 per_turn = np.divide(1, turns, out=np.zeros(turns.shape), where=turns > 0)
                 circles = linear * like(old.scale * per_turn, state) + like(old.shift * per_turn, state)
                 linear = linear - math_of(linear).floor(circles) * like(turns / old.scale, state)
+            if np.isfinite(bounds := self._bounds[:, ours]).any():
+                low, high = (like((each - old.shift) / old.scale, state) for each in bounds)
+                linear = math_of(linear).minimum(math_of(linear).maximum(linear, low), high)
             parts.append(old.from_linear(linear))
         latest = concatenate(parts, 2)
         return concatenate([state[:, 1:], latest if mask is None else latest * like(mask, state)], 1)

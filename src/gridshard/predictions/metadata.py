@@ -118,6 +118,20 @@ class Metadata:
             ]
         return [known.get(each) for each in (field.channels if field.scaled_like else feature.channels)]
 
+    def bounds(self, *names: str) -> dict[str, tuple[float, float]]:
+        """By channel: the physical range that the `bounds` of these features allow."""
+        found: dict[str, tuple[float, float]] = {}
+        for name in names if isinstance(dataset := self.dataset_config, Windows) else ():
+            assert isinstance(dataset, Windows)
+            for channel in filter(None, self.channels(name)):
+                low, high = channel.setting(dataset.fields[name].bounds, (None, None))
+                so_far = found.get(channel.name, (-math.inf, math.inf))
+                found[channel.name] = (
+                    so_far[0] if low is None else max(low, so_far[0]),
+                    so_far[1] if high is None else min(high, so_far[1]),
+                )
+        return found
+
     def grid(self, name: str) -> tuple[Grid, int]:
         """A feature's whole grid, and how many times coarser that is than its field's."""
         grid = self.source_grid(self.array(name)[1].source)

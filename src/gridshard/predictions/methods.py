@@ -2,20 +2,27 @@
 
 from __future__ import annotations
 
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Mapping
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gridshard.config.datasets import Patched
 from gridshard.errors import GridshardError, whole_number
 from gridshard.grids.areas import area_weights
 from gridshard.predictions.advance import Advance
-from gridshard.predictions.frames import Canvas
+from gridshard.predictions.batch_calendar import calendar_of
+from gridshard.predictions.canvas import Canvas
+from gridshard.predictions.held_channels import held_channels
 from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.rollout import roll_out
 from gridshard.predictions.tensors import concatenate, integers_of, to_numpy
+from gridshard.sampling.patches import Placement, find_corners
 from gridshard.sampling.recipe import Feature
+from gridshard.sources.calendars import as_dates, time_text
 
 if TYPE_CHECKING:
     import xarray
@@ -77,11 +84,7 @@ class FeatureMethods:
 
     def dates(self, batch: AnyBatch) -> Any:
         """The anchor of each sample: datetime64, or cftime dates in a model calendar."""
-        from gridshard.sources.calendars import as_dates
-
-        if self._metadata.calendar is None:
-            raise GridshardError("the source has no dates, so `time` only counts its steps.")
-        return as_dates(integers_of(batch, "time"), self._metadata.calendar)[()]
+        return dates_of(integers_of(batch, "time"), calendar_of(batch, self._metadata.calendar))
 
     def to_xarray(
         self, feature: str, values: ArrayLike, batch: AnyBatch, *, valid_times: bool = False
@@ -101,14 +104,20 @@ class FeatureMethods:
         blend: str = "mean",
         *,
         valid_times: bool = False,
+        partial: bool = False,
     ) -> xarray.Dataset:
         """Like `to_xarray`, for patches. `tiles` yields each array with its batch, and none is kept.
 
-        Where patches overlap, `blend="hann"` weighs their middles more than their edges.
+        Where patches overlap, `blend="hann"` weighs their middles more than their edges. A map that lacks
+        some of the dataset's tiles is refused, unless `partial` is True.
         """
         canvas = Canvas(self._metadata, feature, self._forms(feature), blend)
         for values, batch in tiles:
             canvas.add(values, batch)
+        if not canvas.mosaics:
+            raise GridshardError("there is no tile to stitch. A generator of batches can be used only once.")
+        if not partial:
+            self._check_no_tile_is_lacking(feature, canvas)
         return self._as_dataset(feature, canvas, valid_times)
 
     def advance(self, values: Any, prediction: Any, *, state: str = "x", target: str = "y") -> Any:
@@ -143,13 +152,62 @@ class FeatureMethods:
         """The shapes that a sample of a feature may have, the likeliest first."""
         return [self._metadata.array(feature)[0]]
 
-    def _as_dataset(self, feature: str, canvas: Canvas, valid_times: bool) -> xarray.Dataset:
-        from gridshard.predictions import cf  # imported late: xarray is slow to load
+    def _check_no_tile_is_lacking(self, feature: str, canvas: Canvas) -> None:
+        shape, dataset = self._metadata.grid(feature)[0].shape, self._metadata.dataset_config
+        if canvas.tile_size == shape:
+            return
+        planned = shape[0] * shape[1]  # columns
+        if isinstance(dataset, Patched):
+            recipe = self._metadata.recipe
+            corners = find_corners(
+                self._metadata.source_grid(recipe.fields[0].source), Placement.of(dataset, recipe)
+            )
+            planned = len(corners) if dataset.stride else dataset.per_step
+        (time, _), count = canvas.tiles.most_common()[-1]
+        if count < planned and not self._may_be_all_tiles(canvas.tiles.total()):
+            raise GridshardError(
+                f"the map of {time_text(time, canvas.calendar)} has {count:,} of its {planned:,} tiles. A "
+                "loader that shuffles drops its last samples, so give it `shuffle=False`. To stitch only "
+                "these tiles, pass `partial=True`."
+            )
 
-        metadata = self._metadata
-        channels = cf.described_channels(metadata.array(feature)[1], metadata.channels(feature))
-        result = cf.as_cf_dataset(metadata, feature, canvas.frames(), metadata.leads(feature), channels)
-        return cf.at_valid_times(result) if valid_times else result
+    def _may_be_all_tiles(self, count: int) -> bool:
+        """Whether the tiles that a map lacks may be those that `keep` or `missing: skip` dropped."""
+        recipe = self._metadata.recipe
+        return recipe.selects_by_value or any(each.channels_where("skip") for each in recipe.fields)
+
+    def _as_dataset(self, feature: str, canvas: Canvas, valid_times: bool) -> xarray.Dataset:
+        from gridshard.predictions.cf import Maps, OuterAxes  # imported late: xarray is slow to load
+
+        metadata, frames = (
+            self._metadata,
+            {key: canvas.mosaics.pop(key).values() for key in list(canvas.mosaics)},
+        )
+        times, members = (sorted(set(each)) for each in zip(*frames, strict=True))
+        source = metadata.source(metadata.array(feature)[1].source)
+        # A model may also make members of a field that has none.
+        has_members = source.members > 1 or any(
+            not np.array_equal(values, frames.get((time, members[0]), []), equal_nan=True)
+            for (time, member), values in frames.items()
+            if member != members[0]
+        )
+        labels: Mapping[int, float | str] = canvas.member_numbers or dict(enumerate(source.member_labels))
+        labelled = [labels[each] for each in members] if set(members) <= set(labels) else members
+        leads = metadata.leads(feature)
+        leads = leads and replace(leads, values=leads.values[: len(next(iter(frames.values())))])
+        axes = OuterAxes(np.array(times), canvas.calendar, labelled * has_members, leads, valid_times)
+        maps = Maps(metadata.grid(feature)[0], held_channels(metadata, feature), axes)
+        arrays = maps.in_memory()
+        for time, member in list(frames):
+            for lead, frame in enumerate(frames.pop((time, member))):
+                maps.put(arrays, bisect_left(times, time), bisect_left(members, member), lead, frame)
+        return maps.dataset(arrays)
+
+
+def dates_of(times: np.ndarray, calendar: str | None) -> Any:
+    if calendar is None:
+        raise GridshardError("the source has no dates, so `time` only counts its steps.")
+    return as_dates(times, calendar)[()]
 
 
 def masked(physical: np.ndarray, mask: ArrayLike | None) -> np.ndarray:

@@ -11,34 +11,44 @@ from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.tensors import concatenate
 
 
-def moving_fields(metadata: Metadata, advance: Advance, names: Iterable[str], steps: int) -> dict[str, int]:
-    """The fields that move along with a rollout, each with the number of offsets that one step sees.
+def width_of(metadata: Metadata, advance: Advance, name: str) -> int | None:
+    """How many of a field's offsets one step sees, if it has enough of them to last a rollout of training's.
 
-    Those are the ones with at least as many offsets as the target. Any other is the same in every step.
+    With y at 6h to 24h and sun at 0h to 30h, that is three: 0h to 12h in step 1, and 6h to 18h in step 2.
     """
-    widths = {}
-    for name in (
-        each
-        for each in names
-        if each in metadata.normalization and each not in (advance.state, advance.target)
-    ):
-        leads, field = metadata.leads(name), metadata.array(name)[1]
-        assert leads is not None
-        if (
-            metadata.source(field.source).constant
-            or (width := len(leads.values) - len(advance.leads.values) + 1) < 1
-        ):
+    leads = metadata.leads(name)
+    assert leads is not None
+    width = len(leads.values) - len(advance.leads.values) + 1
+    return width if width > 0 else None
+
+
+def is_in_step(metadata: Metadata, advance: Advance, name: str) -> bool:
+    leads = metadata.leads(name)
+    assert leads is not None
+    return leads.in_seconds == advance.leads.in_seconds and bool(
+        (np.diff(leads.values) == advance.step).all()
+    )
+
+
+def _moving_fields(metadata: Metadata, advance: Advance, names: Iterable[str], steps: int) -> dict[str, int]:
+    """The fields of a batch that move along with a rollout, each with its width. The others stand still."""
+    widths, step = dict[str, int](), step_text(advance.step, advance.leads)
+    for name in (each for each in names if each in metadata.normalization):
+        field, varies = metadata.array(name)[1], {each.varies for each in metadata.channels(name) if each}
+        if name in (advance.state, advance.target) or metadata.source(field.source).constant:
             continue
-        in_step = (
-            leads.in_seconds == advance.leads.in_seconds and (np.diff(leads.values) == advance.step).all()
-        )
-        if steps > 1 and (field.reduce or not in_step):
+        width = width_of(metadata, advance, name)
+        if width is None and "with_time" in varies and steps > 1:
             raise GridshardError(
-                f"'{name}' cannot move along with the rollout, "
-                f"whose step is {step_text(advance.step, advance.leads)}. "
+                f"'{name}' holds a forcing, which must move with the state, but it has fewer offsets than "
+                f"'{advance.target}'. Build it with as many, {step} apart."
+            )
+        if width and steps > 1 and (field.reduce or not is_in_step(metadata, advance, name)):
+            raise GridshardError(
+                f"'{name}' cannot move along with the rollout, whose step is {step}. "
                 "Give it offsets that far apart and no `reduce`, or leave it out of the batch."
             )
-        widths[name] = width
+        widths |= {name: width} if width else {}
     return widths
 
 
@@ -50,23 +60,36 @@ def roll_out(
     steps: int,
 ) -> Iterator[Any]:
     """Yield each step's prediction, as (sample, 1, channel, y, x). The model never sees the target."""
-    state, state_mask = advance.state, f"{advance.state}_mask"
-    if state not in batch:
-        raise GridshardError(f"the batch has no '{state}'. Pass it whole, as the loader gave it.")
-    widths = moving_fields(metadata, advance, batch, steps)
+    if advance.state not in batch:
+        raise GridshardError(f"the batch has no '{advance.state}'. Pass it whole, as the loader gave it.")
+    widths = _moving_fields(metadata, advance, batch, steps)
     for name, width in widths.items():
         if (most := batch[name].shape[1] - width + 1) < steps:
             raise GridshardError(
                 f"the offsets of '{name}' in this batch last for {max(most, 0)} steps, and not {steps}."
             )
-    widths |= {f"{name}_mask": width for name, width in widths.items()}
+    widths |= {f"{name}_mask": width for name, width in widths.items() if f"{name}_mask" in batch}
+
+    def moved(step: int) -> dict[str, Any]:
+        return {name: batch[name][:, step : step + width] for name, width in widths.items()}
+
+    return predictions(advance, model, batch, moved, steps)
+
+
+def predictions(
+    advance: Advance,
+    model: Callable[[dict[str, Any]], Any],
+    batch: Mapping[str, Any],
+    moved: Callable[[int], Mapping[str, Any]],
+    steps: int,
+) -> Iterator[Any]:
+    """As `roll_out`. `moved` gives the fields that move along, as they are at a step."""
+    state, state_mask = advance.state, f"{advance.state}_mask"
     inputs = {
         name: each for name, each in batch.items() if name not in (advance.target, f"{advance.target}_mask")
     }
     for step in range(steps):
-        inputs |= {
-            name: batch[name][:, step : step + width] for name, width in widths.items() if name in batch
-        }
+        inputs |= moved(step)
         yield (prediction := advance.as_one_offset(model(dict(inputs))))
         if step + 1 < steps:
             mask = inputs[state_mask][:, -1:] if state_mask in inputs else None

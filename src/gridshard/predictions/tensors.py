@@ -40,7 +40,7 @@ def integers_of(batch: Mapping[str, Any], name: str) -> np.ndarray:
 
 
 def math_of(tensor: Any) -> Any:
-    """The module whose `sign`, `abs`, `floor`, `log1p` and `expm1` keep a tensor's gradient."""
+    """The module whose `sign`, `abs`, `floor`, `minimum`, `log1p` and so on keep a tensor's gradient."""
     if _is_torch(tensor):
         return sys.modules["torch"]
     return sys.modules["tensorflow"].math if _is_tensorflow(tensor) else np
@@ -63,13 +63,3 @@ def concatenate(tensors: Sequence[Any], axis: int) -> Any:
     if _is_tensorflow(tensors[0]):
         return sys.modules["tensorflow"].concat(list(tensors), axis)
     return np.concatenate(tensors, axis)
-
-
-def predict(model: Any, inputs: Mapping[str, np.ndarray]) -> np.ndarray:
-    """A torch module gets tensors on its own device. Any other model gets the arrays."""
-    torch = sys.modules.get("torch")
-    if torch is None or not isinstance(model, torch.nn.Module):
-        return to_numpy(model(inputs))
-    device = next((each.device for each in model.parameters()), None)
-    with torch.no_grad():
-        return to_numpy(model({name: torch.as_tensor(each, device=device) for name, each in inputs.items()}))

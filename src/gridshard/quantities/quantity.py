@@ -139,7 +139,7 @@ class Quantity:
         kinds = {self.kind, other.kind}
         frames = {each.component.frame for each in (self, other) if each.component}
         if frames == {"grid", "earth"}:
-            fix = "Turn it with the transform `rotate`."
+            fix = "Turn it with the transform `rotate`, or correct it with `vectors`."
         elif len(kinds) == 2 and "scalar" not in kinds:
             fix = "Use `deaccumulate`" if self.is_running or other.is_running else "Take the same variable"
             fix += ", or correct its kind with `treat_as`."

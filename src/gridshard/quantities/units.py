@@ -45,6 +45,18 @@ def parsed(units: str) -> Any | None:
     return unit if unit.is_udunits() and _RESCALED not in units else None
 
 
+def cf_spelling(units: str) -> str:
+    """The units as they are, unless UDUNITS would refuse them or take them for others."""
+    import cf_units
+
+    try:
+        with cf_units.suppress_errors():
+            is_understood = cf_units.Unit(units) == parsed(units)
+    except ValueError:
+        is_understood = False
+    return units if is_understood or parsed(units) is None else _respelled(units)
+
+
 def same_units(one: str, other: str) -> bool:
     """Whether two units differ in spelling at most, as `m/s`, `m s-1` and `m s**-1` do."""
     return one == other or _definitions(one) == _definitions(other)

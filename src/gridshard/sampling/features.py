@@ -20,17 +20,18 @@ Cells = Mapping[str, np.ndarray]  # by field: (sample, slot, channel, y, x)
 
 def combine_slots(field: Field, values: np.ndarray) -> np.ndarray:
     """Apply a field's `difference`, and then its `reduce`."""
-    if not field.difference:
-        result = _reduced(field, values)
-        for n, quantity in field.special.items() if field.reduce == "mean" else ():
+    if field.difference:
+        later, earlier = np.split(values, 2, axis=1)
+        with np.errstate(invalid="ignore", over="ignore"):
+            values = later - earlier
+            for n, quantity in field.special.items():
+                values[:, :, n] = subtract(quantity, later[:, :, n], earlier[:, :, n])
+        values[:, :, list(field.as_values)] = later[:, :, list(field.as_values)]
+    result = _reduced(field, values)
+    for n, quantity in field.special.items() if field.reduce == "mean" else ():
+        if not field.difference or n in field.as_values:
             result[:, :, n] = averaged(quantity, lambda part: part.mean(1, keepdims=True), values[:, :, n])
-        return result
-    later, earlier = np.split(values, 2, axis=1)
-    with np.errstate(invalid="ignore", over="ignore"):
-        changes = later - earlier
-        for n, quantity in field.special.items():
-            changes[:, :, n] = subtract(quantity, later[:, :, n], earlier[:, :, n])
-    return _reduced(field, changes)
+    return result
 
 
 def _reduced(field: Field, values: np.ndarray) -> np.ndarray:

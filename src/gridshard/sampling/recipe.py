@@ -31,6 +31,7 @@ class Field:
     scaled_like: str | None = None  # the field whose normalization it shares, channel for channel
     # The config's `difference`, as text. The second half of the slots is then subtracted from the first.
     difference: str | None = None
+    as_values: tuple[int, ...] = ()  # the channels that `difference` excepts
     coarsening: tuple[int, int] = (1, 1)  # among nested grids: the finest one's cells in each of its own
     # `dataset_schema` fills these in, by the channels' positions.
     stricter: Mapping[int, str] = field(default_factory=dict)  # the `missing` of those that have another
@@ -38,6 +39,11 @@ class Field:
 
     def channels_where(self, missing: str) -> list[int]:
         return [n for n in range(len(self.channels)) if self.stricter.get(n, self.missing) == missing]
+
+    @property
+    def values(self) -> tuple[str, ...]:
+        """The channels that it holds as they are, and not as changes."""
+        return tuple(self.channels[n] for n in self.as_values) if self.difference else self.channels
 
     @property
     def offsets(self) -> int:

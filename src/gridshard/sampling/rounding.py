@@ -104,7 +104,8 @@ def _frames(format: str, field: Field, series: Series, slot_steps: np.ndarray) -
             member = int(series.present[steps].all(0).argmax())
             frames = [reader.read(range(step, step + 1), range(member, member + 1))[0, 0] for step in steps]
             for n, channel in enumerate(series.channels):
-                planes = [np.require(each[n], np.float32, ["C", "A"]) for each in frames]
+                is_change = channel.name not in field.values
+                planes = [np.require(each[n], np.float32, ["C", "A"]) for each in frames[: 1 + is_change]]
                 some = np.s_[:: planes[0].size // _MOST_CELLS | 1]
                 exact = _combined([each.ravel()[some].copy() for each in planes])
                 stored = (
@@ -112,7 +113,7 @@ def _frames(format: str, field: Field, series: Series, slot_steps: np.ndarray) -
                     if format == "tfrecord"
                     else _combined([_in_store(each, some) for each in planes])
                 )
-                yield f"the change of {channel.name}" if field.difference else channel.name, exact, stored
+                yield f"the change of {channel.name}" if is_change else channel.name, exact, stored
 
 
 def _combined(planes: list[np.ndarray]) -> np.ndarray:

@@ -36,9 +36,8 @@ def wanted_scalings(
         channels += [Channel(name, name, Quantity(_DEGREES[name])) for name in field.coordinates]
         all_channels += channels
         check_names("normalize", own.variables if own else {}, channels)
-        subject = FieldChannels(
-            field.name, field.source, channels, source.series.channels, field.difference or ""
-        )
+        differences = dict.fromkeys(set(field.channels) - set(field.values), field.difference or "")
+        subject = FieldChannels(field.name, field.source, channels, source.series.channels, differences)
         resolved = resolver.resolve(subject, config.default_method, config.normalize, own)
         weights = functools.cache(functools.partial(area_weights, source.series.grid))  # it can be slow
         wanted[field.name] = {

@@ -49,7 +49,8 @@ def _tested(recipe: Recipe, rule: KeepRule | ImportanceRule, raw: Cells) -> np.n
     field, values = recipe.field_named(rule.field), raw[rule.field]
     if rule.channel is not None:
         special = {0: field.special[rule.channel]} if rule.channel in field.special else {}
-        field, values = replace(field, special=special), values[:, :, rule.channel, None]
+        field = replace(field, special=special, as_values=(0,) * (rule.channel in field.as_values))
+        values = values[:, :, rule.channel, None]
     return combine_slots(field, values).reshape(len(values), -1)
 
 

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Protocol, Self, TypeVar
+from typing import Any, Literal, Protocol, Self, TypeVar, get_args
 
 import numpy as np
 
@@ -14,6 +14,8 @@ from gridshard.quantities.quantity import Quantity
 from gridshard.sources.stamp import FileStamp
 
 Value = TypeVar("Value")
+# A forcing or a climatology varies `with_time` alone, so it is known at any step of a forecast.
+Varies = Literal["with_weather", "with_time", "never"]
 
 
 @dataclass(frozen=True)
@@ -25,11 +27,13 @@ class Channel:
     lead: float | None = None  # seconds, where the file gives units
     lead_units: str = ""
     level_units: str = ""
+    level_positive: str = ""  # CF's: `up` or `down`, the way in which its levels' numbers grow
     long_name: str = ""
     lone_level: str = ""  # such as the 10 m of a wind, which is in no name
     file_units: str = ""  # before the config's `scale`, `offset` and `units`
     flags_are_missing: bool = False  # its files' `flag_values` mark missing cells among measurements
-    # These two change no value, so they are no part of a fingerprint.
+    # These change no value, so they are no part of a fingerprint.
+    varies: Varies = field(default="with_weather", compare=False)
     missing: str = field(default="error", compare=False)  # what a sample does about a missing value
     unchecked: str = field(
         default="", compare=False
@@ -57,6 +61,11 @@ class Channel:
 def most_lenient(channels: Iterable[Channel]) -> str:
     """The `missing` of a channel that is computed from these."""
     return min((each.missing for each in channels), key=("fill", "skip", "error").index, default="error")
+
+
+def most_varying(channels: Iterable[Channel]) -> Varies:
+    """How a channel varies that is computed from these."""
+    return min((each.varies for each in channels), key=get_args(Varies).index, default="never")
 
 
 def check_names(key: str, names: Iterable[str], channels: Iterable[Channel]) -> None:

@@ -1,7 +1,7 @@
 """Resolving the config's normalization keys into given constants, or a request for a fit, per channel."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -26,7 +26,10 @@ class FieldChannels:
     source: str
     channels: Sequence[Channel]
     source_channels: Sequence[Channel]
-    difference: str = ""
+    differences: Mapping[str, str]  # by channel: the time over which its change is taken, if one is
+
+    def difference_of(self, channel: str) -> str:
+        return self.differences.get(channel, "")
 
 
 class ScalingResolver:
@@ -46,7 +49,7 @@ class ScalingResolver:
             orders = [subject.channels]
             for rule, scopes in _applicable_rules(subject, channel, dataset, own):
                 if (
-                    subject.difference
+                    subject.difference_of(channel.name)
                     and any(rule is each for each in dataset.rules())
                     and isinstance(rule.given, Given)
                 ):
@@ -72,7 +75,7 @@ class ScalingResolver:
             if rule.given is not None and rule.method is None:
                 raise GridshardError("`given` needs a `method`, since this kind's default is none. Add one.")
             return Scaling(method, channel.units)
-        if subject.difference:
+        if subject.difference_of(channel.name):
             return self._of_difference(subject, channel, rule, scopes)
         if method == "log_positive" and rule.epsilon is not None:
             return Scaling(method, channel.units, {"epsilon": rule.epsilon})
@@ -102,13 +105,15 @@ class ScalingResolver:
                 "zscore",
                 0,
                 by_area,
-                subject.difference,
+                subject.difference_of(channel.name),
                 channel.unchecked,
             )
         if rule.given.std is None:
             raise GridshardError(f"'{subject.feature}' is a difference, so its `given` needs `std`. Add it.")
         std = self._given_number(rule.given, "std", rule.given.std, channel, scopes)
-        scaling = Scaling("zscore", channel.units, {"mean": 0.0, "std": std}, subject.difference)
+        scaling = Scaling(
+            "zscore", channel.units, {"mean": 0.0, "std": std}, subject.difference_of(channel.name)
+        )
         return _checked(scaling, channel.name, "`given`")
 
     def _from_constants(
@@ -198,8 +203,9 @@ class ScalingResolver:
         given = {each.name: each.scalings for each in self._given.features(path, subject.feature)}
         names, candidates = [channel.name for channel in subject.channels], list(given)
         fitting = [each for each in candidates if given[each].keys() == set(names)]
-        if fitting and not (fitting := [each for each in fitting if _is_of(subject.difference, given[each])]):
-            what = f"the change over {subject.difference}" if subject.difference else "the values themselves"
+        if fitting and not (fitting := [each for each in fitting if _are_of(subject, given[each])]):
+            changes = set(subject.differences.values())
+            what = f"the change over {changes.pop()}" if changes else "the values themselves"
             raise GridshardError(
                 f"'{subject.feature}' holds {what}, and {path} has no constants of that for it. "
                 "Give both the same `difference`, or remove `given` to fit anew."
@@ -225,8 +231,12 @@ class ScalingResolver:
         return given[fitting[0]]
 
 
-def _is_of(difference: str, scalings: dict[str, Scaling]) -> bool:
-    return all(each.difference == difference for each in scalings.values() if each.method != "none")
+def _are_of(subject: FieldChannels, scalings: dict[str, Scaling]) -> bool:
+    return all(
+        each.difference == subject.difference_of(name)
+        for name, each in scalings.items()
+        if each.method != "none"
+    )
 
 
 def _without_given(rule: Rule) -> Rule:

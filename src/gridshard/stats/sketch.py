@@ -34,6 +34,7 @@ class Sketch:
     area_changes: Moments = field(default_factory=Moments)
     histogram: Histogram | None = None
     by_cell: np.ndarray | None = None  # (2, y, x): sum and count, for the time mean
+    blank_frames: int = 0  # without any value
 
     def __add__(self, other: Self) -> Self:
         return type(self)(
@@ -46,6 +47,7 @@ class Sketch:
             self.area_changes + other.area_changes,
             _add(self.histogram, other.histogram),
             _add(self.by_cell, other.by_cell),
+            self.blank_frames + other.blank_frames,
         )
 
     def moments_after(self, transform: Callable[[np.ndarray], np.ndarray], by_area: bool) -> Moments:
@@ -92,8 +94,15 @@ class Sketcher:
         if self._options.time_mean:
             valid = np.isfinite(frames)
             totals = np.array([np.sum(frames, 0, np.float64, where=valid), valid.sum(0)])
+        blank = int(np.count_nonzero(values.by_frame[0] == 0))
         self._sketch += Sketch(
-            rows.size, values.low, values.high, values.plain, values.weighted, by_cell=totals
+            rows.size,
+            values.low,
+            values.high,
+            values.plain,
+            values.weighted,
+            by_cell=totals,
+            blank_frames=blank,
         )
         for each in changes:
             self._sketch += Sketch(changes=each.plain, area_changes=each.weighted)
@@ -129,6 +138,7 @@ def summarize(sketch: Sketch, has_area: bool) -> dict[str, Any]:
     return {
         "count": count,
         "missing": sketch.cells - count,
+        "blank_frames": sketch.blank_frames,
         **pair(sketch.plain),
         "min": sketch.low if count else None,
         "max": sketch.high if count else None,

@@ -54,7 +54,7 @@ class Normal(Operation):
     def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
         table = self.table
         middles = table.span.middles(steps.times) if table.span else steps.times
-        dates, order = np.unique(table.year.of(middles), return_inverse=True)
+        dates, order = np.unique(table.year.of(middles, steps.calendar), return_inverse=True)
         rows = np.searchsorted(table.dates, dates).clip(max=len(table.dates) - 1)
         shape = len(table.dates), table.channels, *steps.grid.shape
         means = read_planes(table.file.ready(), shape, (rows, self.channel))
@@ -125,7 +125,9 @@ class _Part(Operation):
 def _described(channel: Channel, is_anomaly: bool) -> Channel:
     name = f"{channel.long_name or channel.variable} {'anomaly' if is_anomaly else 'climatology'}"
     channel = replace(channel, long_name=name)
-    return replace(channel, quantity=channel.quantity.as_difference()) if is_anomaly else channel
+    if is_anomaly:
+        return replace(channel, quantity=channel.quantity.as_difference())
+    return channel if channel.varies == "never" else replace(channel, varies="with_time")
 
 
 def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
@@ -136,7 +138,7 @@ def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
     if (learned := context.learned) and learned.file:
         return Table(
             learned.file,
-            year,
+            replace(year, calendar=learned.calendar or year.calendar),
             np.array(learned.dates),
             len(series.channels),
             series.span,

@@ -173,7 +173,7 @@ class Computed(Series):
         )
 
     @cached_property
-    def _ingredients(self) -> dict[str, list[str]]:
+    def ingredients(self) -> dict[str, list[str]]:
         """For each array, the parents' channels that it is made from."""
         found = {each.name: [each.name] for parent in self.parents for each in parent.series.channels}
         for formula in self.formulas:
@@ -192,7 +192,7 @@ class Computed(Series):
                     needs[channel.name] = needs[series.channels[n - 1].name]
                 else:
                     needs[channel.name] = {channel.name}
-        return [set().union(*(needs[name] for name in self._ingredients[key])) for key in self.outputs]
+        return [set().union(*(needs[name] for name in self.ingredients[key])) for key in self.outputs]
 
     def _users_of_chunks(self) -> list[list[int]]:
         """For each chunk, the channels that need it. They are best computed together."""
@@ -238,7 +238,7 @@ class Computed(Series):
         return found
 
     def file_holding(self, step: int, member: int, channel: int) -> str | None:
-        names, files = self._ingredients[self.outputs[channel]], []
+        names, files = self.ingredients[self.outputs[channel]], []
         for parent in self.parents:
             for n, each in enumerate(parent.series.channels):
                 for own in range(*parent.windows[step]) if each.name in names else ():
@@ -253,7 +253,7 @@ def input_period(series: Series, step: int, channel: int) -> tuple[int, int]:
     times: list[int] = []
     for parent in series.parents if isinstance(series, Computed) else ():
         assert isinstance(series, Computed)
-        names, (first, end) = series._ingredients[series.outputs[channel]], parent.windows[step]
+        names, (first, end) = series.ingredients[series.outputs[channel]], parent.windows[step]
         for n, each in enumerate(parent.series.channels):
             if each.name in names and not parent.series.constant:
                 times += [*input_period(parent.series, first, n), *input_period(parent.series, end - 1, n)]

@@ -1,21 +1,25 @@
 """Bringing a series to another's channels, units and way up, or saying why that cannot be done."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, listing
 from gridshard.grids.grid import Grid
+from gridshard.grids.locating import locate_cells
 from gridshard.grids.matching import RowsAndCols, match_cells, only_one_is_placed
 from gridshard.grids.orientation import Orientation, differences, longitude_to_start_at, turned_like
 from gridshard.quantities.conversion import conversion
 from gridshard.quantities.quantity import Quantity
 from gridshard.quantities.units import parsed, same_dimension, same_units
+from gridshard.sources.files.series import FileSeries
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms.cells import with_cells
 from gridshard.transforms.computed import Computed
 from gridshard.transforms.convert import converted
+
+_SCREEN_HEIGHTS = {"1.5", "2"}  # in metres: the Met Office's, and most others'
 
 
 @dataclass(frozen=True)
@@ -25,6 +29,7 @@ class Like:
     channels: Sequence[Channel] = ()  # those that the series has too come first, in this order
     orientation: Orientation = field(default_factory=Orientation)
     grid: Grid | None = None  # if the series has these very cells, they come in this order
+    is_exact: bool = False  # it must have all these channels and cells, and keeps no others
 
     @classmethod
     def of_grid(cls, grid: Grid, channels: Sequence[Channel] = ()) -> "Like":
@@ -33,6 +38,11 @@ class Like:
 
 def conform(series: Series, like: Like) -> Series:
     """The series itself, if it is like that already."""
+    if like.is_exact:
+        assert like.grid is not None
+        return _with_channels_like(
+            _only_cells(only_channels(series, like.channels), like.grid), like.channels
+        )
     series = _with_channels_like(series, like.channels)
     rows, cols = cells_like(series.grid, like)
     if _in_order(rows) and _in_order(cols):
@@ -75,6 +85,49 @@ def relabelled(grid: Grid, like: Like) -> Grid:
         return grid
     longitude = np.unwrap(grid.longitude, period=360)
     return replace(grid, longitude=longitude + 360 * np.rint((first - longitude[0, 0]) / 360))
+
+
+def only_channels(series: Series, wanted: Sequence[Channel]) -> Series:
+    """The channels that are the wanted ones, in their order. It must have them all."""
+    pairs = matched(series.channels, wanted)
+    if lacking := {each.name for each in wanted} - {other.name for _, other in pairs}:
+        raise lacking_error(
+            [each for each in wanted if each.name in lacking], [each.name for each in series.channels]
+        )
+    for own, other in pairs:
+        units = own.level_units, other.level_units
+        if None not in map(parsed, units) and not same_dimension(*units):
+            raise GridshardError(
+                f"the levels of '{own.variable}' are in '{units[0]}', and not in '{units[1]}'. Give those."
+            )
+        heights = {own.lone_level, other.lone_level} - {""}
+        if len(heights) > 1 and heights != _SCREEN_HEIGHTS:
+            raise GridshardError(
+                f"'{own.name}' is at the level {own.lone_level}, and not at {other.lone_level}. To take it "
+                f"all the same, add the transform `derive: {{{own.variable}: {own.variable}}}`."
+            )
+    return series.with_channels(series.channels_named([own.name for own, _ in pairs]))
+
+
+def lacking_error(lacking: Sequence[Channel], found: Iterable[str]) -> GridshardError:
+    return GridshardError(
+        f"they lack {listing(each.name for each in lacking)}, and have {listing(found, 24)}. Add files that "
+        "hold it. If it has another name there, add the transform "
+        f"`rename: {{THEIRS: {lacking[0].variable}}}`."
+    )
+
+
+def _only_cells(series: Series, grid: Grid) -> Series:
+    try:
+        rows, cols = locate_cells(grid, series.grid)
+    except ValueError as error:
+        method = "nearest" if series.grid.points or not series.grid.is_regular else "bilinear"
+        raise GridshardError(
+            f"the grid is another: {error}. Add the transform `regrid: {{method: {method}}}`."
+        ) from None
+    if isinstance(series, FileSeries):  # it then reads only those cells
+        return replace(series.with_cells(rows, cols), grid=grid)
+    return with_cells(series, rows, cols, grid)
 
 
 def _in_order(positions: np.ndarray) -> bool:

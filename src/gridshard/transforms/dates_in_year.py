@@ -23,13 +23,15 @@ class DatesInYear:
     def _month_lengths(self) -> tuple[int, ...]:
         return _MONTH_LENGTHS.get(self.calendar, _LEAP_YEAR)
 
-    def of(self, times: np.ndarray) -> np.ndarray:
+    def of(self, times: np.ndarray, calendar: str | None = None) -> np.ndarray:
+        """For times of another `calendar`, a day that this one lacks is the last of its month."""
         days, order = np.unique(times // DAY, return_inverse=True)
         months, days = np.array(
-            [(each.month - 1, each.day - 1) for each in to_dates(days * DAY, self.calendar)]
+            [(each.month - 1, each.day - 1) for each in to_dates(days * DAY, calendar or self.calendar)]
         ).T
         if self.by == "month":
             return months[order]
+        days = np.minimum(days, np.array(self._month_lengths)[months] - 1)
         return (np.cumsum([0, *self._month_lengths])[months] + days)[order] * DAY + times % DAY
 
     def shifted(self, dates: np.ndarray, days: np.ndarray | int) -> np.ndarray:

@@ -12,7 +12,7 @@ from gridshard.errors import GridshardError, about, listing, unknown
 from gridshard.grids.grid import Grid
 from gridshard.quantities.quantity import Quantity
 from gridshard.sources.conventions.vectors import partner_names
-from gridshard.sources.series import Channel, most_lenient
+from gridshard.sources.series import Channel, most_lenient, most_varying
 from gridshard.sources.stated_quantities import treated_as
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.computed import Computed
@@ -78,6 +78,8 @@ def _derive(name: str, stated: Derived, made: _Made, grid: Grid) -> list[tuple[C
             at_lead.lead,
             at_lead.lead_units,
             at_level.level_units,
+            at_level.level_positive,
+            varies=most_varying(own for own, _ in inputs.values()),
             missing=most_lenient(own for own, _ in inputs.values()),
         )
         derived.append((channel, Formula(operation, tuple(key for _, key in inputs.values()))))
@@ -95,7 +97,7 @@ def _operand(name: str, made: _Made, grid: Grid) -> _Made:
     if own := [each for each in made if each[0].variable == name]:
         return own
     if own := [
-        (Channel(name, name, each.quantity, missing=each.missing), key)
+        (Channel(name, name, each.quantity, varies=each.varies, missing=each.missing), key)
         for each, key in made
         if each.name == name
     ]:
@@ -146,7 +148,8 @@ def _with_new(made: _Made, name: str, new: _Made) -> _Made:
                 "it is one channel, but its expression has levels or leads. Name channels in it."
             )
         channel, key = new[0]
-        new = [(replace(made[old[0]][0], quantity=channel.quantity, missing=channel.missing), key)]
+        changes = {name: getattr(channel, name) for name in ("quantity", "varies", "missing")}
+        new = [(replace(made[old[0]][0], **changes), key)]
     rest = [each for n, each in enumerate(made) if n not in old]
     at = old[0] if old else len(rest)
     return [*rest[:at], *new, *rest[at:]]

@@ -79,6 +79,7 @@ class Learned:
     file: Fitted | None = None
     dates: tuple[int, ...] = ()  # of a climatology
     signs: Mapping[str, int] = field(default_factory=dict)  # of each total that `deaccumulate` clips
+    calendar: str | None = None  # that of `dates`, where a preprocessor's new files may have another
 
 
 class Fitter(Protocol):

@@ -26,6 +26,10 @@ def fold_for(method: str, quantity: Quantity) -> Fold:
 class Total(Fold):
     as_mean: bool
 
+    @property
+    def statistic(self) -> str:
+        return "mean" if self.as_mean else "sum"
+
     def __call__(
         self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
     ) -> dict[str, np.ndarray]:
@@ -58,6 +62,10 @@ def _accumulate(total: np.ndarray, arrays: Sequence[np.ndarray], is_first: bool)
 class Extreme(Fold):
     highest: bool
 
+    @property
+    def statistic(self) -> str:
+        return "max" if self.highest else "min"
+
     def __call__(
         self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
     ) -> dict[str, np.ndarray]:
@@ -75,6 +83,10 @@ class MeanOfParts(Fold):
     """The mean direction, or the commonest class."""
 
     quantity: Quantity
+
+    @property
+    def statistic(self) -> str:
+        return "mean"
 
     def __call__(
         self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int

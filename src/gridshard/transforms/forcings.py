@@ -81,10 +81,16 @@ def apply(names: list[str], source: Labelled, context: Context) -> Labelled:
             quantity = Quantity("J m-2", "amount", period=_HOUR, span=Span(_HOUR, 1))
         elif name == "insolation":
             quantity = Quantity(
-                "W m-2", standard_name="toa_incoming_shortwave_flux", span=_span_of_steps(series)
+                "W m-2",
+                standard_name="toa_incoming_shortwave_flux",
+                span=_span_of_steps(series),
+                time_method="mean",
             )
             operation = Insolation(_span_of_steps(series), model_year)
-        made.append((Channel(name, name, quantity), Formula(operation)))
+        channel = Channel(
+            name, name, quantity, varies="never" if name.endswith(("_lat", "_lon")) else "with_time"
+        )
+        made.append((channel, Formula(operation)))
     return source.with_series(Computed.over(series, made))
 
 

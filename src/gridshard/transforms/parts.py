@@ -60,6 +60,11 @@ class Operation(_Fingerprinted, ABC):
 class Fold(_Fingerprinted, ABC):
     """Combines a window of a parent's steps into one step."""
 
+    @property
+    def statistic(self) -> str:
+        """`sum`, `mean`, `min` or `max`, if it takes that of the window."""
+        return ""
+
     @abstractmethod
     def __call__(
         self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from gridshard.config.datasets import Window, Windows
+from gridshard.config.datasets import Difference, Window, Windows
 from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, about
 from gridshard.sampling.differences import steps_before
@@ -15,6 +15,7 @@ from gridshard.sampling.nesting import check_on_edges, coarsenings
 from gridshard.sampling.offsets import Offsets, offsets_of, seconds_of
 from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Field, Recipe, SampleSchema
 from gridshard.sampling.splits import SplitSource
+from gridshard.sources.series import check_names
 from gridshard.units import duration_text
 
 FIELDS_ARE_FEATURES = True
@@ -58,24 +59,26 @@ def _field(name: str, window: Window, offsets: int, source: SplitSource) -> Fiel
     chosen = series.channels_named(window.channels) if window.channels else range(len(series.channels))
     channels = tuple(series.channels[n].name for n in chosen)
     field = Field(name, source.name, channels, series.grid.shape, slots=offsets, reduce=window.reduce)
-    if window.difference is None:
+    check_names("bounds", window.bounds, own := [series.channels[n] for n in chosen])
+    if window.difference_step is None:
         return field
     if series.constant:
         raise GridshardError(f"'{source.name}' is a constant, and never changes. Remove `difference`.")
     with about("`difference`"):
-        _check_offsets([window.difference], "exact", source)
-    return replace(field, slots=2 * offsets, difference=str(window.difference))
+        _check_offsets([window.difference_step], "exact", source)
+    excepted = window.difference.excepted if isinstance(window.difference, Difference) else []
+    check_names("except", excepted, own)
+    as_values = tuple(n for n, each in enumerate(own) if each.name in excepted or each.variable in excepted)
+    return replace(field, slots=2 * offsets, difference=str(window.difference_step), as_values=as_values)
 
 
 def _check_reduction(field: Field, offsets: Offsets, source: SplitSource) -> None:
     """Each channel's quantity says whether it may be reduced so. Changes may be, whatever they are of."""
     series = source.series
-    if not field.reduce or len(offsets) == 1 or field.difference or series.constant:
+    if not field.reduce or len(offsets) == 1 or not field.values or series.constant:
         return
     seconds = sorted(seconds_of(each, series.step) for each in offsets)
-    for n, spacing in itertools.product(
-        series.channels_named(field.channels), set(np.diff(seconds).tolist())
-    ):
+    for n, spacing in itertools.product(series.channels_named(field.values), set(np.diff(seconds).tolist())):
         channel = series.channels[n]
         channel.quantity.over_time(field.reduce, channel.variable, spacing if series.step else None, None)
 
@@ -117,7 +120,7 @@ def anchors(config: Windows, sources: Sequence[SplitSource], split: str) -> Anch
             )
     times = first.series.times[steps]
     slot_steps = {
-        name: _slot_steps(window, source, times)
+        name: steps_of_slots(window, source, times)
         for (name, window), source in zip(config.fields.items(), sources, strict=True)
     }
     fits, earliest, latest = np.ones(len(steps), bool), times, times
@@ -139,10 +142,15 @@ def anchors(config: Windows, sources: Sequence[SplitSource], split: str) -> Anch
     )
 
 
-def _slot_steps(window: Window, source: SplitSource, times: np.ndarray) -> np.ndarray:
+def steps_of_slots(window: Window, source: SplitSource, times: np.ndarray) -> np.ndarray:
+    """(anchor, slot): the steps that a field takes for anchors at these times, or ABSENT."""
     offsets = offsets_of(window, source.series.step)
     steps = np.column_stack([_steps_at_offset(source, times, offset, window.align) for offset in offsets])
-    return np.hstack([steps, steps_before(source, steps, window.difference)]) if window.difference else steps
+    return (
+        np.hstack([steps, steps_before(source, steps, window.difference_step)])
+        if window.difference_step
+        else steps
+    )
 
 
 def _steps_at_offset(
@@ -174,7 +182,7 @@ def _why_none(config: Windows, sources: Sequence[SplitSource], split: str) -> st
             )
             step = f" of {duration_text(source.series.step)}" if source.series.step else ""
             offsets = " to ".join(dict.fromkeys(map(str, ends)))
-            offsets += f", less {window.difference}," if window.difference else ""
+            offsets += f", less {window.difference_step}," if window.difference_step else ""
             parts.append(
                 f"'{name}' is at {offsets} in '{source.name}', "
                 f"whose longest run has {source.longest_run(split)} steps{step}"

@@ -23,6 +23,7 @@ from gridshard.sources.conventions.values import complete_values, values_of
 from gridshard.sources.files.header import Array, Layers, Listing, Times, attribute_text
 
 _ROTATED = {"y": "grid_latitude", "x": "grid_longitude"}
+_POSITIVE = {"up": "up", "height": "up", "altitude": "up", "down": "down", "depth": "down"}
 _SAME_DEGREES = 0.01  # coordinates that are rounded for display differ by less
 
 
@@ -132,7 +133,7 @@ class Coordinates:
         if bounds is None or bounds.shape != (*coordinate.shape, 2) or values.dtype.kind not in "iuf":
             if self._stamps != "stored":
                 raise GridshardError(
-                    f"'{coordinate.name}' has no bounds for `stamps: {self._stamps}`. Remove it."
+                    f"'{coordinate.name}' has no bounds for `stamps: {self._stamps}`. Set `stamps: stored`."
                 )
             return times
         units = bounds.text("units") if counts_from_a_date(bounds.text("units")) else coordinate.text("units")
@@ -172,7 +173,9 @@ class Coordinates:
         # pycontrails marks a surface field with the one level -1.
         incidental = layers.values == (-1,) or (dim is None and not (coordinate and is_pressure(coordinate)))
         # CDO writes the 2 m of a screen temperature as an axis.
-        return replace(layers, incidental=incidental or (size == 1 and same_units(layers.units, "m")))
+        incidental = incidental or (size == 1 and same_units(layers.units, "m"))
+        stated = coordinate.text("positive").lower() or coordinate.text("standard_name") if coordinate else ""
+        return replace(layers, incidental=incidental, positive=_POSITIVE.get(stated, ""))
 
     def leads(self, dim: str | None, coordinate: Array | None, size: int) -> Layers:
         layers = _layers(coordinate, size)

@@ -2,6 +2,8 @@
 
 import re
 
+from gridshard.config.values import Duration
+from gridshard.quantities.periods import MONTH, YEAR
 from gridshard.quantities.quantity import Kind, Quantity, TimeMethod
 from gridshard.quantities.units import full_circle, is_rate
 from gridshard.sources.conventions import ecmwf
@@ -58,7 +60,7 @@ def cf_quantity(array: Array, contents: Listing) -> tuple[Quantity, bool]:
     if _is_direction(units, f"{long_name or array.name} {standard_name}", standard_name):
         kind = "direction"
     step_type = array.text("GRIB_stepType") or ecmwf.step_type(long_name)
-    period = ecmwf.period_in_name(array.name) if kind == "amount" else None
+    period = _period_in_comment(array) or ecmwf.period_in_name(array.name) if kind == "amount" else None
     if _is_class(array, standard_name):
         kind = "class"
     elif kind == "amount" and "MAP_PROJ" in contents.attrs and array.text("description") and not methods:
@@ -104,6 +106,13 @@ def time_methods(array: Array) -> list[str]:
         for axes, method in found
         if any(not _OTHER_AXES.search(axis) for axis in axes.replace(":", " ").split())
     ]
+
+
+def _period_in_comment(array: Array) -> int | None:
+    """gridshard writes "time: sum (over 1h)" where no bounds give the period."""
+    if match := re.match(r"time: sum \(over (month|year|[\dd hmins]+)\)", array.text("cell_methods")):
+        return {"month": MONTH, "year": YEAR}.get(match[1]) or Duration.parse(match[1]).seconds
+    return None
 
 
 def _kind(units: str, short_name: str, names: str, is_amount: bool) -> Kind:

@@ -65,8 +65,10 @@ def choose_channels(
                 delay if isinstance(delay, float) else None,
                 leads.units,
                 levels.units,
+                level_positive=levels.positive,
                 long_name=occurrences[0].long_name,
                 lone_level=levels.lone_value,
+                varies="with_weather" if any(each.time for each in occurrences) else "never",
             )
             for level in levels.values
             for lead, delay in leads.values.items()
@@ -176,7 +178,7 @@ class _LayerAxis:
             layers.units.startswith("hybrid") for layers, _ in having
         )
         self.values: dict[str, float | str | None] = {"": None}
-        self.units = self.lone_value = ""
+        self.units = self.lone_value = self.positive = ""
         if not self._names_channels:
             self.lone_value = "".join(distinct)
             return
@@ -188,6 +190,7 @@ class _LayerAxis:
                 {each.stored.file.path for each in occurrences if self._layers_of(each) is None},
             )
         self.units = _common_units(f"the {key}s of {name}", [(layers.units, each) for layers, each in having])
+        self.positive = having[0][0].positive
         self.values = {self._text(value): value for layers, _ in having for value in layers.values}
         if key == "lead" and len(self.values) > max(len(layers.values) for layers, _ in having):
             self.values = dict(

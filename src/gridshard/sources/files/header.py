@@ -126,6 +126,7 @@ class Layers:
     # An incidental value, such as the 2 m of a screen temperature, is part of a channel's name only if the
     # files differ in it.
     incidental: bool = False
+    positive: str = ""  # of levels: `up` or `down`, the way in which their numbers grow
     first: int = 0  # the position of the first value along the file's axis
 
 

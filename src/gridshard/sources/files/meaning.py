@@ -28,6 +28,8 @@ def with_meaning(
     for key in "scale", "offset", "units":
         check_names(key, getattr(source, key), series.channels)
     variables = [choice.variable for choice in choices]
+    if source.constant:
+        series = series.described_as(replace(each, varies="never") for each in series.channels)
     series = _with_flags(series, variables, source, {each.variable: each for each in trained})
     series = series.described_as(_with_partners(series, variables, headers, source))
     series = series.described_as(

@@ -31,6 +31,7 @@ _MODULES = {
     "zarr": "zarr",
     "npy": "npy",
     "store": "store",
+    "xarray": "xarray_data",
 }
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _NOT_DATA = {

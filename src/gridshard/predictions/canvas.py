@@ -1,43 +1,43 @@
 """Putting samples in their places on whole frames, one batch at a time."""
 
-import functools
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from isal import isal_zlib
 
-from gridshard.errors import GridshardError, unknown
+from gridshard.config.datasets import Patched
+from gridshard.errors import GridshardError
+from gridshard.predictions.batch_calendar import calendar_of
 from gridshard.predictions.metadata import CHANNEL_AXES, Metadata
+from gridshard.predictions.mosaic import Mosaic, check_blend
 from gridshard.predictions.tensors import integers_of, to_numpy
 from gridshard.sampling.recipe import Feature
+from gridshard.sources.calendars import time_text
 
-BLENDS = ("mean", "hann")
-
-
-@dataclass(frozen=True)
-class Frames:
-    times: np.ndarray
-    members: np.ndarray
-    values: np.ndarray  # (time, member, offset, channel, y, x) in physical units, NaN where there is none
+MEMBER_NUMBER = "member_number"  # in a preprocessor's batch: each member's own number in the new files
+Key = tuple[int, int]  # a time and a member
 
 
 class Canvas:
-    """A running weighted mean of one feature's tiles for each time and member. It keeps no tile."""
+    """One feature's tiles, blended into a map for each time and member."""
 
     def __init__(self, metadata: Metadata, name: str, forms: list[Feature], blend: str) -> None:
-        if blend not in BLENDS:
-            raise unknown("`blend`,", str(blend), BLENDS)
+        check_blend(blend)
         self._metadata, self._name, self._forms, self._blend = metadata, name, forms, blend
         self._feature, self._field = metadata.values(name)
-        if self._field.lagged:
-            raise GridshardError(
-                f"'{name}' lies a random lag after its anchor, so it has no one time. Use `denormalize`."
-            )
+        check_has_one_time(metadata, name)
         self._grid, self._factor = metadata.grid(name)
-        self._means: dict[tuple[int, int], np.ndarray] = {}
-        self._weights: dict[tuple[int, int], np.ndarray] = {}  # none for a frame that came whole, so far once
+        self.calendar = metadata.calendar
+        self.mosaics: dict[Key, Mosaic] = {}
+        self.member_numbers: dict[int, int] = {}
+        self.tile_size = (0, 0)
+        self.tiles: Counter[Key] = Counter()
+        self._checksums: dict[tuple[Key, int, int], int] = {}  # of each tile, by its place
         self._offsets: int | None = None
+        dataset = metadata.dataset_config
+        self._places_may_repeat = isinstance(dataset, Patched) and bool(dataset.patch and not dataset.stride)
 
     def add(self, array: Any, batch: Mapping[str, Any], only_whole_frames: bool = False) -> None:
         """`array` is normalized, and has a sample for each of the batch's."""
@@ -47,11 +47,13 @@ class Canvas:
             array, mask = array[None], None if mask is None else to_numpy(mask)[None]
         times, members, rows, cols = np.atleast_1d(times, members, rows, cols)
         form, array = self._fitted(array, len(times))
-        tiles = _in_order(self._metadata.denormalize(self._name, array, [form]), form)
+        tiles = in_common_order(self._metadata.denormalize(self._name, array, [form]), form)
         if mask is not None:
             tiles = np.where(self._fitted_mask(to_numpy(mask), form, tiles), tiles, np.float32(np.nan))
         if only_whole_frames and tiles.shape[-2:] != self._grid.shape:
             raise GridshardError(f"the samples of '{self._name}' are parts of its grid. Use `stitch`.")
+        self._take_labels(batch, members)
+        self.tile_size = tiles.shape[-2:]
         rows, cols = self._corners(rows, cols, tiles.shape[-2:])
         for own, time, member, row, col in zip(
             tiles, *(each.tolist() for each in (times, members, rows, cols)), strict=True
@@ -59,19 +61,28 @@ class Canvas:
             for n, tile in enumerate(own):
                 self._place(tile, (time, n if "member" in form.axes else member), row, col)
 
-    def frames(self) -> Frames:
-        """Empties the canvas."""
-        if not self._means:
-            raise GridshardError("there is no tile to stitch. A generator of batches can be used only once.")
-        times, members = (np.unique(each) for each in zip(*self._means, strict=True))
-        shape = next(iter(self._means.values())).shape
-        values = np.empty((len(times), len(members), *shape), np.float32)
-        for t, m in np.ndindex(values.shape[:2]):
-            key = int(times[t]), int(members[m])
-            values[t, m] = self._means.pop(key, np.nan)
-            if key in self._weights:
-                values[t, m][self._weights.pop(key) == 0] = np.nan
-        return Frames(times, members, values)
+    def _take_labels(self, batch: Mapping[str, Any], members: np.ndarray) -> None:
+        calendar = calendar_of(batch, self._metadata.calendar)
+        if self.mosaics and calendar != self.calendar:
+            raise GridshardError("the batches are of several calendars. Stitch those of one at a time.")
+        self.calendar = calendar
+        if MEMBER_NUMBER in batch:
+            numbers = np.atleast_1d(integers_of(batch, MEMBER_NUMBER))
+            self.member_numbers |= dict(zip(members.tolist(), numbers.tolist(), strict=True))
+
+    def _place(self, tile: np.ndarray, key: Key, row: int, col: int) -> None:
+        checksum, place = isal_zlib.crc32(np.ascontiguousarray(tile).data), (key, row, col)
+        is_drawn = self._places_may_repeat and tile.shape[-2:] != self._grid.shape
+        if place in self._checksums and not is_drawn:
+            if self._checksums[place] == checksum:  # a loader that pads its last batch repeats samples
+                return
+            raise GridshardError(
+                f"there are two different predictions for {time_text(key[0], self.calendar)} and member "
+                f"{key[1]} at one place. To keep several draws, give each its own number in batch['member']."
+            )
+        self._checksums[place] = checksum
+        self.tiles[key] += 1
+        self.mosaics.setdefault(key, Mosaic(self._grid.shape, self._blend)).add(tile, row, col)
 
     def _fitted(self, array: np.ndarray, samples: int) -> tuple[Feature, np.ndarray]:
         """A model may leave out the axis of offsets if it gives only the first."""
@@ -103,7 +114,9 @@ class Canvas:
         )
 
     def _fitted_mask(self, mask: np.ndarray, form: Feature, tiles: np.ndarray) -> np.ndarray:
-        mask = _in_order(mask, form)[:, :, : tiles.shape[2]] if mask.ndim == 1 + len(form.axes) else mask
+        mask = (
+            in_common_order(mask, form)[:, :, : tiles.shape[2]] if mask.ndim == 1 + len(form.axes) else mask
+        )
         if mask.shape != tiles.shape:
             raise GridshardError(
                 f"the batch's '{self._name}_mask' does not fit the array. Leave it out of the batch."
@@ -130,40 +143,15 @@ class Canvas:
             )
         return rows, cols
 
-    def _place(self, tile: np.ndarray, key: tuple[int, int], row: int, col: int) -> None:
-        (height, width), nx = tile.shape[-2:], self._grid.shape[1]
-        window = _window(self._blend, height, width)
-        if key not in self._means and (height, width, col) == (*self._grid.shape, 0):
-            self._means[key] = tile
-            return
-        if key not in self._weights:
-            whole = self._means.get(key)
-            shape = *tile.shape[:2], *self._grid.shape
-            seen = np.zeros(shape, bool) if whole is None else np.isfinite(whole)
-            self._weights[key] = seen * _window(self._blend, *self._grid.shape)
-            self._means[key] = np.where(seen, np.float32(0) if whole is None else whole, np.float32(0))
-        first = min(width, nx - col)  # the rest lies across the seam
-        for own, there in (
-            (slice(first), slice(col, col + first)),
-            (slice(first, width), slice(width - first)),
-        ):
-            mean, total = (each[key][..., row : row + height, there] for each in (self._means, self._weights))
-            valid = np.isfinite(values := tile[..., own])
-            weight = valid * window[:, own]
-            total += weight
-            mean += np.where(valid, values - mean, 0) * np.divide(weight, total, out=weight, where=valid)
+
+def check_has_one_time(metadata: Metadata, name: str) -> None:
+    if metadata.values(name)[1].lagged:
+        raise GridshardError(
+            f"'{name}' lies a random lag after its anchor, so it has no one time. Use `denormalize`."
+        )
 
 
-@functools.lru_cache(maxsize=4)
-def _window(blend: str, height: int, width: int) -> np.ndarray:
-    """Hann's window is taken at the cells' centres, so a cell at the grid's edge still has some weight."""
-    if blend == "mean":
-        return np.ones((height, width), np.float32)
-    down, across = (np.sin(np.pi * (np.arange(size) + 0.5) / size) ** 2 for size in (height, width))
-    return np.outer(down, across).astype(np.float32)
-
-
-def _in_order(array: np.ndarray, form: Feature) -> np.ndarray:
+def in_common_order(array: np.ndarray, form: Feature) -> np.ndarray:
     """Turn a batch of any kind into (sample, member, offset, channel, y, x)."""
     groups = [
         [1 + n for n, axis in enumerate(form.axes) if axis in own]

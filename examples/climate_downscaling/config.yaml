@@ -1,0 +1,20 @@
+sources:
+  era5:
+    files: data/reanalysis.nc
+    treat_as: {tp: {amount: 3h}}  # ECMWF's NetCDF does not state it
+    transforms:
+      - resample: {step: 1d, method: mean, variables: {tp: sum}, label: start}
+  coarse:
+    source: era5
+    transforms: [{coarsen: 4}]
+  orography: {files: data/orography.nc}
+
+datasets:
+  downscaling:
+    kind: windows
+    fields:
+      hr: {source: era5, bounds: {tp: [0, null]}}
+      lr: {source: coarse}
+      height: {source: orography}
+    patch: [16, 16]
+    per_step: 4

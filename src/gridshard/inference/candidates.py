@@ -1,0 +1,152 @@
+"""Every anchor that new files might give a sample for, and the steps that each one takes."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gridshard.config.datasets import AnyKind, Pairs, Patched, Window, Windows
+from gridshard.errors import GridshardError
+from gridshard.inference.new_sources import NewSources
+from gridshard.inference.replay import SPLIT
+from gridshard.inference.times import WantedTimes
+from gridshard.predictions.metadata import Metadata
+from gridshard.sampling.join import ABSENT, check_members
+from gridshard.sampling.kinds import kind_named
+from gridshard.sampling.offsets import offsets_of, seconds_of
+from gridshard.sampling.patches import Placement
+from gridshard.sampling.plan import Block, sampled_members
+from gridshard.sampling.recipe import Anchors, Field, Recipe
+from gridshard.sources.calendars import time_text
+
+_ANCHOR = ""  # no field has this name
+
+
+class Candidates:
+    """The anchors come from the dataset's own kind, on timelines without an end. Many lack their files.
+
+    `widths` keeps only the first offsets of some fields. `ahead` is how far a forecast goes, in seconds.
+    """
+
+    def __init__(
+        self,
+        metadata: Metadata,
+        files: Any,
+        features: Sequence[str],
+        wanted: WantedTimes,
+        widths: Mapping[str, int] | None = None,
+        ahead: int = 0,
+    ) -> None:
+        self.metadata, self.features, self.wanted = metadata, features, wanted
+        self.config, self.recipe = _as_asked(metadata, features, widths or {})
+        self.new = NewSources(metadata, files, self.recipe.fields)
+        self.calendar = self.new.calendar
+        ends = [time for span in wanted.spans(self.calendar) for time in span]
+        if not self.new.period and len(ends) < (4 if wanted.is_period else 2):
+            raise GridshardError("no new file gives these fields a time. Give files, or dates as `time`.")
+        self.period = self.new.period or (min(ends), max(ends))
+        reach = round(1.1 * _reach(metadata, self.config))  # some months are longer than the usual one
+        self.sources = self.new.covering(
+            self.period[0] - 2 * reach, self.period[1] + 2 * reach + round(1.1 * ahead)
+        )
+        self._timelines = {name: each.timeline for name, each in self.sources.items()}
+        self._anchors = self._all_anchors()
+        self.times = self._timelines[metadata.recipe.fields[0].source].series.times[self._anchors.steps]
+        self.members = sampled_members(self.recipe, self._timelines, self._anchors)
+
+    def dated_fields(self) -> list[Field]:
+        return [each for each in self.recipe.fields if self.sources[each.source].dated(each.channels)]
+
+    def steps(self, field: Field) -> np.ndarray:
+        """(anchor, slot): every step that a field may take."""
+        steps = self._anchors.slot_steps[field.name]
+        return steps + np.arange(1, self.recipe.max_lag + 1) if field.lagged else steps
+
+    def are_held(self, field: Field, steps: np.ndarray) -> np.ndarray:
+        source = self.sources[field.source]
+        return source.holds(source.dated(field.channels))[steps]
+
+    def when(self, anchor: int) -> str:
+        return time_text(self.times[anchor], self.calendar)
+
+    def what_lacks(self, field: Field, steps: np.ndarray) -> str:
+        """For one sample's steps, of which the files lack some."""
+        source, step = self.sources[field.source], int(steps[~self.are_held(field, steps)].min())
+        if step == ABSENT:
+            return f"the field '{field.name}' needs a time at which '{field.source}' has no step"
+        name = next(each for each in source.dated(field.channels) if not source.holds([each])[step])
+        return (
+            f"the field '{field.name}' needs '{name}' at {source.computed.when(step)}, which the files lack"
+        )
+
+    def block(self, anchors: np.ndarray) -> Block:
+        members = self.members[anchors]
+        return Block(
+            self.recipe,
+            Placement(),
+            self.metadata.config.seed,
+            series={name: each.series for name, each in self._timelines.items()},
+            index=anchors - anchors[0],
+            time=self.times[anchors],
+            members=members[:, : np.flatnonzero(members.any(0))[-1] + 1],
+            slot_steps={
+                each.name: self._anchors.slot_steps[each.name][anchors] for each in self.recipe.fields
+            },
+        )
+
+    def _all_anchors(self) -> Anchors:
+        config, fields = self.config, self.metadata.recipe.fields
+        if isinstance(config, Windows):  # the anchors are steps of training's first field, asked for or not
+            config = config.model_copy(update={"fields": {_ANCHOR: Window(), **config.fields}, "every": None})
+            fields = fields[0], *self.recipe.fields
+        listed = [self._timelines[each.source] for each in fields]
+        check_members([self._timelines[each.source] for each in self.recipe.fields])
+        anchors = kind_named(config.kind).anchors(config, listed, SPLIT)
+        if not len(anchors.steps):
+            raise GridshardError(f"the new files give no sample: {anchors.why_none}. Check their times.")
+        return anchors
+
+
+def _as_asked(
+    metadata: Metadata, features: Sequence[str], widths: Mapping[str, int]
+) -> tuple[AnyKind, Recipe]:
+    """Only these features' fields, of whole frames, and without the rules that chose training's samples."""
+    config, recipe = metadata.dataset_config, metadata.recipe
+    asked = {metadata.array(name)[1].name for name in features}
+    # Training may have had only the patches without missing values. A whole frame cannot be spared those.
+    has_holes = (
+        isinstance(config, Patched)
+        and config.patch
+        and (recipe.keep_rules or any(each.channels_where("skip") for each in recipe.fields))
+    )
+    fields: list[Field] = []
+    for each in (each for each in recipe.fields if each.name in asked or isinstance(config, Pairs)):
+        slots = widths.get(each.name, each.offsets) * each.slots // each.offsets
+        if has_holes:
+            each = replace(each, missing="fill" if each.missing == "fill" else "leave", stricter={})
+        size = metadata.source(each.source).grid.shape
+        fields.append(replace(each, size=size, coarsening=(1, 1), slots=slots))
+    max_lag = recipe.max_lag * any(each.lagged and each.name in asked for each in fields)
+    if isinstance(config, Pairs):
+        config = config.model_copy(update={"max_lag": max_lag})
+    if isinstance(config, Windows):
+        windows = {each.name: config.fields[each.name] for each in fields}
+        for each in fields:
+            own = offsets_of(windows[each.name], metadata.source(each.source).step)[: widths.get(each.name)]
+            windows[each.name] = windows[each.name].model_copy(update={"offsets": own})
+        config = config.model_copy(update={"fields": windows})
+    return config, Recipe(recipe.kind, tuple(fields), recipe.settings, max_lag)
+
+
+def _reach(metadata: Metadata, config: AnyKind) -> int:
+    sources = metadata.preparation.sources.values()
+    longest = max(each.step or 0 for each in sources)
+    if isinstance(config, Windows):
+        return max(
+            abs(seconds_of(offset, longest)) + seconds_of(window.difference_step or 0, longest)
+            for window in config.fields.values()
+            for offset in offsets_of(window, None)
+        )
+    leads = (channel.lead or 0 for each in sources for channel in each.channels if channel.lead_units == "s")
+    return int(max(leads, default=0))

@@ -1,0 +1,57 @@
+"""What new files give of one source, on a timeline that reaches beyond them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gridshard.inference.presence import held_by_files
+from gridshard.sampling.join import ABSENT
+from gridshard.sampling.splits import SplitSource
+from gridshard.sources.series import Series
+
+
+class NewSource:
+    """Steps are those of `timeline`, unless their name says that they are in the files.
+
+    `computed` has the forcings, climatologies and constants, at every step. `from_files` has the other
+    channels that are needed, at the steps that the files have.
+    """
+
+    def __init__(self, timeline: SplitSource, from_files: Series | None, unchanging: Collection[str]) -> None:
+        self.computed, self.from_files = timeline.series, from_files
+        self.unchanging = set(unchanging)  # channels such as a land mask, of which any step will do
+        self._numbers = {each.name: n for n, each in enumerate(from_files.channels)} if from_files else {}
+        if from_files:
+            times = timeline.series.times
+            self._in_files = np.searchsorted(from_files.times, times).clip(max=len(from_files) - 1)
+            self._held = held_by_files(from_files)[self._in_files]
+            self._held &= (from_files.times[self._in_files] == times)[:, None]
+            if from_files.present.shape[1] > 1:
+                members = {"present": from_files.present[self._in_files], "members": from_files.members}
+                timeline = replace(timeline, series=replace(timeline.series, **members))  # type: ignore[type-var]
+        self.timeline = timeline
+
+    def is_from_files(self, channel: str) -> bool:
+        return channel in self._numbers
+
+    def dated(self, channels: Sequence[str]) -> list[str]:
+        """Those that the files must hold at each step that a sample takes."""
+        return [each for each in channels if each in self._numbers and each not in self.unchanging]
+
+    def holds(self, channels: Sequence[str]) -> np.ndarray:
+        """(step,): whether the files hold all these channels. One more at the end is False, for ABSENT."""
+        if not channels:
+            return np.append(np.ones(len(self.computed), bool), False)
+        return np.append(self._held[:, [self._numbers[each] for each in channels]].all(1), False)
+
+    def latest_held(self, channels: Sequence[str], steps: np.ndarray) -> np.ndarray:
+        """The last step up to each of these that holds the channels, or ABSENT."""
+        held = np.flatnonzero(self.holds(channels))
+        found = np.searchsorted(held, steps, "right") - 1
+        if self.unchanging.issuperset(channels):
+            found = found.clip(0)
+        return np.append(held, ABSENT)[found]
+
+    def in_files(self, steps: np.ndarray) -> np.ndarray:
+        return self._in_files[steps]

@@ -1,0 +1,84 @@
+"""Training's transforms, run again on other files or on none."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+from gridshard.errors import collected_warnings
+from gridshard.inference.stand_ins import StandIn, stand_ins
+from gridshard.layouts.preparation import LearnedEntry
+from gridshard.predictions.metadata import Metadata
+from gridshard.sampling.sources import SourceBuilder, Training
+from gridshard.sampling.splits import SplitSource
+from gridshard.sources.series import Series
+from gridshard.transforms.computed import Computed
+from gridshard.transforms.conform import Like, conform, only_channels
+from gridshard.transforms.fitted import Fitted, Learned
+
+SPLIT = "new"  # all steps are in it
+# By source with files, and then by its channel: the statistic over time that is taken of it, such as `mean`.
+Needs = dict[str, dict[str, str]]
+
+
+class Replay:
+    def __init__(self, metadata: Metadata) -> None:
+        self._metadata, preparation = metadata, metadata.preparation
+        learned = {
+            name: {n: self._learned(each) for n, each in own.items()}
+            for name, own in preparation.learned.items()
+        }
+        self._training = Training(learned, preparation.took_plain_numbers)
+        last = min((each.last_time for each in preparation.files.values() if not each.constant), default=0)
+        self.trained_files = stand_ins(metadata, {}, metadata.calendar, last, last)
+        self._trained_sources = self.without_values(self.trained_files)
+
+    def without_values(self, files: Mapping[str, Any]) -> dict[str, SplitSource]:
+        """Each source that a field reads. Only what needs no dated file has values."""
+        builder, sources = self._builder(files, has_values=False), {}
+        for name, entry in self._metadata.preparation.sources.items():
+            with collected_warnings():  # they would be about values
+                built = builder.build(name)
+            like = Like.of_grid(self._metadata.source_grid(name), entry.channels)
+            sources[name] = replace(built, series=conform(built.series, like))
+        return sources
+
+    def with_values(self, files: Mapping[str, Any], source: str, channels: Sequence[str]) -> Series:
+        """Some channels of a source, in the units and the way up that its fields had."""
+        wanted = [each for each in self._metadata.source(source).channels if each.name in channels]
+        series = only_channels(self._builder(files, has_values=True).build(source).series, wanted)
+        return conform(series, Like.of_grid(self._metadata.source_grid(source), wanted))
+
+    def needs(self, source: str, channels: Sequence[str]) -> Needs:
+        """What some channels of a source are made from."""
+        series, needs = self._trained_sources[source].series, Needs()
+        for files, statistic in _origins(series.with_channels(series.channels_named(channels)), ""):
+            own = needs.setdefault(files.source, {})
+            own |= {each.name: own.get(each.name) or statistic for each in files.channels}
+        return needs
+
+    def dated_files(self, source: str, channels: Sequence[str]) -> list[str]:
+        """The sources whose files they need. Constants are in the preprocessor."""
+        return [name for name in self.needs(source, channels) if not self.trained_files[name].constant]
+
+    def _builder(self, files: Mapping[str, Any], has_values: bool) -> SourceBuilder:
+        # What was damaged in training's files says nothing of these.
+        sources = {
+            name: each.model_copy(update={"exclude": None})
+            for name, each in self._metadata.config.sources.items()
+        }
+        return SourceBuilder(sources, {SPLIT: 1.0}, files, is_preview=not has_values, training=self._training)
+
+    def _learned(self, entry: LearnedEntry) -> Learned:
+        folder = self._metadata.folder
+        file = (
+            Fitted(str(folder / entry.file.file), entry.file.file, entry.file.bytes) if entry.file else None
+        )
+        return Learned(entry.grid.load(folder), file, entry.dates, entry.signs, self._metadata.calendar)
+
+
+def _origins(series: Series, statistic: str) -> Iterator[tuple[StandIn, str]]:
+    """The files behind a series, each with the first statistic over time that it goes into."""
+    if isinstance(series, StandIn):
+        yield series, statistic
+    for parent in series.parents if isinstance(series, Computed) else ():
+        yield from _origins(parent.series, (parent.fold and parent.fold.statistic) or statistic)

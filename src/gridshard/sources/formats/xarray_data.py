@@ -1,0 +1,84 @@
+"""An `xarray.Dataset` in the place of a file. It is read as lazily as it was opened."""
+
+import weakref
+from typing import Any
+
+import cftime
+import numpy as np
+import xarray
+
+from gridshard.config.source import Source
+from gridshard.sources.calendars import EPOCH
+from gridshard.sources.conventions.cf import read_cf
+from gridshard.sources.files.header import Array, Header, Listing, StoredVariable
+from gridshard.sources.formats import Box
+from gridshard.sources.stamp import FileStamp
+
+_BY_PATH: weakref.WeakValueDictionary[str, xarray.Dataset] = weakref.WeakValueDictionary()
+_MOVED_TO_ENCODING = ("grid_mapping", "bounds", "cell_measures")
+
+
+def path_of(dataset: xarray.Dataset) -> str:
+    """A name that stands for it for as long as the caller keeps it."""
+    _BY_PATH[path := f"xarray.Dataset at {id(dataset):#x}"] = dataset
+    return path
+
+
+def scan(file: FileStamp, source: Source) -> Header:
+    dataset = _BY_PATH[file.path]
+    arrays = [_array(dataset, str(name)) for name in dataset.variables]
+    return read_cf(file, "xarray", Listing(arrays, dataset.attrs), source)
+
+
+def _array(dataset: xarray.Dataset, name: str) -> Array:
+    """With the attributes that it would have in a file."""
+    variable = _as_numbers(dataset.variables[name])
+    attrs = {key: variable.encoding[key] for key in _MOVED_TO_ENCODING if key in variable.encoding}
+    is_unpacked = "scale_factor" in variable.encoding or "add_offset" in variable.encoding
+    attrs |= {
+        key: each for key, each in variable.attrs.items() if not (is_unpacked and key.startswith("valid_"))
+    }
+    if name in dataset.data_vars:
+        attrs["coordinates"] = " ".join(
+            str(each) for each in dataset[name].coords if each not in variable.dims
+        )
+    sizes = {dim: own[0] for dim, own in variable.chunksizes.items()} or variable.encoding.get(
+        "preferred_chunks"
+    )
+    chunks = tuple(sizes.get(dim, 1) for dim in variable.dims) if sizes else None
+
+    def load(index: Any) -> np.ndarray:
+        return variable[index].to_numpy()
+
+    return Array(name, tuple(map(str, variable.dims)), variable.shape, variable.dtype, attrs, load, chunks)
+
+
+def _as_numbers(variable: xarray.Variable) -> xarray.Variable:
+    """Dates and durations as seconds, which is how a file has them."""
+    if variable.dtype.kind == "m":
+        seconds, attrs = variable.data / np.timedelta64(1, "s"), {"units": "seconds"}
+    elif variable.dtype.kind == "M":
+        seconds = (variable.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        attrs = {"units": EPOCH, "calendar": "proleptic_gregorian"}
+    elif variable.dtype == object and isinstance(first := variable.to_numpy().flat[0], cftime.datetime):
+        seconds = cftime.date2num(variable.to_numpy(), EPOCH, first.calendar)
+        attrs = {"units": EPOCH, "calendar": first.calendar}
+    else:
+        return variable
+    kept = {key: variable.encoding[key] for key in _MOVED_TO_ENCODING if key in variable.encoding}
+    return xarray.Variable(variable.dims, seconds, variable.attrs | attrs, kept)
+
+
+class _File:
+    def __init__(self, path: str) -> None:
+        self._dataset = _BY_PATH[path]
+
+    def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+        # A copy, since missing cells are marked in place.
+        return np.array(_as_numbers(self._dataset.variables[stored.path][box]).to_numpy())
+
+    def close(self) -> None:
+        """It is the caller's to close."""
+
+
+open_file = _File
