@@ -130,7 +130,7 @@ def test_a_projected_grid_and_named_members():
     assert cf_errors("f.nc") == []
     view = gridshard.open_source("f.nc")
     close(view.values[0, :, 0], [T[2, :, 2:], T[2, :, 2:] + 1])
-    assert view.member.values.tolist() == ["r1i1p1f1", "r2i1p1f1"]
+    assert view.member_label.values.tolist() == ["r1i1p1f1", "r2i1p1f1"]
 
 
 def test_a_sum_over_offsets_states_its_period():

@@ -278,3 +278,14 @@ def test_new_bare_arrays_need_their_own_start():
     close(found.c0[0, 0], 2 * T[3])
     netcdf = {"files": write("new.nc", {"c0": T[:2]}), "array": None}
     close(physical(pre, netcdf)[:, 0], 2 * T[:2])
+
+
+def test_flags_that_xarray_has_unpacked_still_mark_missing_cells():
+    stored = np.where(RAIN[:3] > 0.002, 251, np.arange(12) * 7).astype("u1")
+    write(
+        "a.nc",
+        {"ice": stored},
+        attrs={"ice": {"scale_factor": np.float32(0.01), "flag_values": np.uint8([251])}},
+    )
+    pre = preprocessor(config(windows(), missing="fill"))
+    assert (pre.inputs(xarray.load_dataset("a.nc"))["x_mask"][:, 0, 0] == (stored != 251)).all()

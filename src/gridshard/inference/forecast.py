@@ -99,6 +99,7 @@ def _in_physical_units(
     ):
         bounds[name] = max(bounds[name][0], 0), bounds[name][1]
     low, high = np.array([bounds[each] for each in metadata.features[target].channels]).T[..., None, None]
+    has_bounds = np.isfinite([low, high]).any()
     for prediction in predicted:
         if prediction.shape[:1] + prediction.shape[-2:] != latest.shape[:1] + latest.shape[-2:]:
             raise GridshardError(
@@ -109,6 +110,10 @@ def _in_physical_units(
         # Times 0, it still carries the state's missing cells along.
         latest = latest * advance.is_change + physical[:, advance.places]
         np.mod(latest, advance.turns, out=latest, where=advance.turns > 0)
-        latest = latest.clip(low[advance.places], high[advance.places])
         physical[:, advance.places] = latest
-        yield physical.clip(low, high, out=physical)
+        if has_bounds:
+            latest, physical = (
+                latest.clip(low[advance.places], high[advance.places]),
+                physical.clip(low, high),
+            )
+        yield physical.astype(np.float32, copy=False)

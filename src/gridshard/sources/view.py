@@ -54,6 +54,7 @@ def _coordinates(series: Series) -> dict[str, Any]:
     coordinates: dict[str, Any] = {
         "time": as_dates(series.times, series.calendar) if series.calendar else series.times,
         "member": np.arange(series.present.shape[1]),
+        **({"member_label": ("member", list(series.members))} if len(series.members) > 1 else {}),
         "channel": [channel.name for channel in series.channels],
         "units": ("channel", [channel.units for channel in series.channels]),
     }

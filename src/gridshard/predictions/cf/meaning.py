@@ -20,12 +20,13 @@ def common_span(channels: Iterable[Channel]) -> Span | None:
 def attributes_of(channels: list[Channel], bounds: Span | None) -> dict[str, str]:
     """`channels` are those of one variable, and `bounds` is the interval that the file's bounds state."""
     first, methods = channels[0], {_cell_methods(each.quantity, bounds) for each in channels}
-    # ECMWF gives its sums of energy the standard names of their fluxes.
-    is_misnamed = "flux" in first.quantity.standard_name and first.quantity.kind != "scalar"
-    is_misnamed &= "integral" not in first.quantity.standard_name and not is_rate(first.units)
+    name = first.quantity.standard_name
+    # ECMWF gives its sums of energy the standard names of their fluxes. A flag's name needs its meanings.
+    is_sum_of_flux = "flux" in name and "integral" not in name and not is_rate(first.units)
+    is_misnamed = (is_sum_of_flux and first.quantity.kind != "scalar") or name.endswith("status_flag")
     attributes = {
         "units": cf_spelling(first.units),
-        "standard_name": "" if is_misnamed else first.quantity.standard_name,
+        "standard_name": "" if is_misnamed else name,
         "long_name": first.long_name or first.variable,
         "cell_methods": methods.pop() if len(methods) == 1 else "",
     }

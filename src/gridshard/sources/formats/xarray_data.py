@@ -34,10 +34,7 @@ def _array(dataset: xarray.Dataset, name: str) -> Array:
     """With the attributes that it would have in a file."""
     variable = _as_numbers(dataset.variables[name])
     attrs = {key: variable.encoding[key] for key in _MOVED_TO_ENCODING if key in variable.encoding}
-    is_unpacked = "scale_factor" in variable.encoding or "add_offset" in variable.encoding
-    attrs |= {
-        key: each for key, each in variable.attrs.items() if not (is_unpacked and key.startswith("valid_"))
-    }
+    attrs |= variable.attrs | _packing(variable)
     if name in dataset.data_vars:
         attrs["coordinates"] = " ".join(
             str(each) for each in dataset[name].coords if each not in variable.dims
@@ -48,9 +45,26 @@ def _array(dataset: xarray.Dataset, name: str) -> Array:
     chunks = tuple(sizes.get(dim, 1) for dim in variable.dims) if sizes else None
 
     def load(index: Any) -> np.ndarray:
-        return variable[index].to_numpy()
+        return _values(variable[index])
 
-    return Array(name, tuple(map(str, variable.dims)), variable.shape, variable.dtype, attrs, load, chunks)
+    dtype = np.dtype("f8") if _packing(variable) else variable.dtype
+    return Array(name, tuple(map(str, variable.dims)), variable.shape, dtype, attrs, load, chunks)
+
+
+def _packing(variable: xarray.Variable) -> dict[str, float]:
+    """xarray unpacks the values, but not their flags and valid range. Such a variable is read packed."""
+    has_packed_attributes = any(key.startswith(("valid_", "flag_values")) for key in variable.attrs)
+    keys = ("scale_factor", "add_offset") if has_packed_attributes else ()
+    return {key: variable.encoding[key] for key in keys if key in variable.encoding}
+
+
+def _values(variable: xarray.Variable) -> np.ndarray:
+    """A copy, since missing cells are marked in place."""
+    values = np.array(_as_numbers(variable).to_numpy())
+    if not (packing := _packing(variable)):
+        return values
+    packed = (values.astype("f8") - packing.get("add_offset", 0)) / packing.get("scale_factor", 1)
+    return np.where(np.abs(packed - np.rint(packed)) < 0.01, np.rint(packed), packed)
 
 
 def _as_numbers(variable: xarray.Variable) -> xarray.Variable:
@@ -74,8 +88,7 @@ class _File:
         self._dataset = _BY_PATH[path]
 
     def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
-        # A copy, since missing cells are marked in place.
-        return np.array(_as_numbers(self._dataset.variables[stored.path][box]).to_numpy())
+        return _values(self._dataset.variables[stored.path][box])
 
     def close(self) -> None:
         """It is the caller's to close."""
