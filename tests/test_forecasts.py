@@ -395,3 +395,10 @@ def test_predict_for_superres_and_columns():
         batch_size=5,
     )
     close(found.heat, 2 * profiles)
+
+
+def test_a_change_that_the_state_lacks_is_not_written_as_the_value():
+    y = {"channels": ["t", "tp"], "offsets": [1], "difference": "6h"}
+    pre = preprocessor(config(windows({"x": X, "y": y}), files(t=T, tp=RAIN)))
+    with refused("change of tp", "except: [tp]"):
+        pre.forecast(persistence, "a.nc")

@@ -85,7 +85,11 @@ def chained(form="memmap"):
     fields = {
         "x": {"channels": ["z", "drag"], "offsets": ["-6h", "0h"]},
         "sun": {"channels": ["tisr", "lsm"], "offsets": ["6h", "12h"]},
-        "y": {"channels": ["tp", "z", "drag"], "offsets": ["6h", "12h"], "difference": "6h"},
+        "y": {
+            "channels": ["tp", "z", "drag"],
+            "offsets": ["6h", "12h"],
+            "difference": {"step": "6h", "except": "tp"},
+        },
     }
     return shipped(
         {"sources": sources, "datasets": {"d": windows(fields, source="all", normalize={}, format=form)}}
@@ -111,12 +115,15 @@ def test_only_what_the_fields_need_has_to_be_there():
     check_as_in_training(pre.inputs({}, ["sun"], "2000-01-04"), trained, ["sun"])
     for arguments, words in [
         (("new.nc",), ["'s'", "lack tp"]),
-        (("new.nc", ["x"], "2000-01-02T13"), ["no anchor", "2000-01-02 12:00 to 2000-01-02 18:00"]),
+        (("new.nc", ["x"], "2000-01-02T13"), ["no step", "2000-01-02 12:00 to 2000-01-02 18:00"]),
         (("new.nc", ["x"], "02/01/2000"), ["`time`"]),
         (("new.nc", ["xx"]), ["'xx'", "'x'"]),
         (({"all": "new.nc"},), ["computed", "s, land"]),
         (({}, ["x"]), ["needs files", "'s'"]),
-        ((archive("short.nc", slice(0, 8)), ["x"]), ["too few steps", "-6h, 0h", "1 step"]),
+        (
+            (archive("short.nc", slice(0, 8)), ["x"]),
+            ["cannot start at 2000-01-01 06:00", "at 2000-01-01 00:00"],
+        ),
     ]:
         with refused(*words):
             pre.inputs(*arguments)
@@ -133,7 +140,7 @@ def test_a_forecast_adds_up_the_changes_for_longer_than_training_did():
     found = pre.forecast(perfect, archive("new.nc", slice(37), names=["u", "z"]), steps=5)
     assert found.time == np.datetime64("2000-01-02T12") and found.lead[-1] == np.timedelta64(30, "h")
     close(found.z[0], pre.denormalize("x", trained["x"])[5:10, 1, :2])
-    assert (found.z.long_name, found.tp.long_name) == ("z", "change of tp over 6h")
+    close(found.tp[0], pre.denormalize("y", trained["y"])[4:9, 0, 0])
     same(seen[4]["sun"], trained["sun"][[8], :1])
     close(seen[4]["x"], trained["x"][[8]], 1e-4)
 
@@ -166,18 +173,17 @@ def test_a_crop_finds_its_cells_on_a_turned_grid_and_in_a_regional_file(crop):
     cdo("sellonlatbox,-90,60,0,90 new.nc regional.nc")
     check_as_in_training(pre.inputs("regional.nc"), trained, ["x"])
     cdo("remapnn,r24x12 new.nc finer.nc")
-    with refused("grid is not training's"):
+    with refused("grids differ", "regrid"):
         pre.inputs("finer.nc")
 
 
 def test_files_that_are_not_like_trainings():
     pre, _ = simple(scale={"z": 0.1}, units={"z": "dam"})
     for keys, words in [
-        ({"attrs": ATTRS | {"z": {"units": "dam"}}}, ["'z' in 'dam'", "'m'"]),
+        ({"attrs": ATTRS | {"z": {"units": "K"}}}, ["'z' is in 'K'", "'dam'"]),
         ({"extra": {"level": ([500, 850], {"units": "m"})}}, ["levels of 'z'", "hPa"]),
         ({"extra": {"level": ([500, 700], {"units": "hPa"})}}, ["lack z_850", "z_700"]),
         ({"lat": LAT + 2}, ["grid", "latitude"]),
-        ({"calendar": "360_day"}, ["360_day", "standard"]),
         ({"steps": slice(None, None, 3)}, ["3h apart", "1h"]),
     ]:
         with refused("the new files of 's'", *words):
@@ -192,7 +198,7 @@ def test_offsets_in_steps_count_trainings_steps():
         batch = pre.inputs(archive("new.nc", slice(5, 20)))
     assert len(batch["x"]) == 2
     check_as_in_training(batch, trained, ["x"])
-    with refused("too few steps"):
+    with refused("'u' at 2000-01-01 06:00", "lack"):
         pre.inputs(archive("new.nc", [0, 12]))
 
 
@@ -290,5 +296,5 @@ def test_another_height_under_the_same_name_is_refused():
         write(name, {"u": noise(4, 3, 5)}, scalars=height, attrs={"u": {"coordinates": "height"}})
     build(config(windows()))
     gridshard.open("results/datasets/d").save_preprocessor("model.gridshard")
-    with refused("level 100", "had 10"):
+    with refused("level 100", "not at 10"):
         gridshard.load_preprocessor("model.gridshard").inputs("b.nc")

@@ -40,7 +40,10 @@ def choose_starts(
     if not (allowed & fits).any():
         anchor = _newest(candidates, fields, allowed, lambda *_: True)
         raise _cannot_start(
-            candidates, fields, anchor, "Nor can any other. Add files, or leave it out of `fields`."
+            candidates,
+            fields,
+            anchor,
+            "No other step has all that is needed either. Add files, or leave it out of `fields`.",
         )
     if is_for_a_model:  # a store's time axis may run on for years beyond its data
         allowed[_newest(candidates, fields, allowed & fits, has_values) + 1 :] = False

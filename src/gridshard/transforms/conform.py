@@ -123,7 +123,7 @@ def _only_cells(series: Series, grid: Grid) -> Series:
     except ValueError as error:
         method = "nearest" if series.grid.points or not series.grid.is_regular else "bilinear"
         raise GridshardError(
-            f"the grid is another: {error}. Add the transform `regrid: {{method: {method}}}`."
+            f"the grids differ: {error}. Add the transform `regrid: {{method: {method}}}`."
         ) from None
     if isinstance(series, FileSeries):  # it then reads only those cells
         return replace(series.with_cells(rows, cols), grid=grid)
