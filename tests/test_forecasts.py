@@ -25,7 +25,7 @@ from support import (
 )
 
 import gridshard
-from gridshard.inference.starts import _last_where
+from gridshard.inference.starts import last_where
 from gridshard.sources.files.reader import FileReader
 
 STEPS = np.arange(16)
@@ -67,6 +67,7 @@ def seen_by_model(pre, field, *arguments, **keys):
     [
         ({}, [15]),
         ({"every": "12h"}, [14]),
+        ({"every": np.timedelta64(1, "D"), "fields": ["x", "time"]}, [12]),
         ({"time": "all", "every": "1d"}, [4, 8, 12]),
         ({"time": slice("2000-01-02", "2000-01-02")}, [4, 5, 6, 7]),
         ({"time": slice(None, "2000-01-01T12"), "batch_size": 5}, [1, 2]),
@@ -142,7 +143,7 @@ def test_unless_training_had_such_steps():
 def test_the_search_finds_the_end_of_the_data_in_few_reads(count, data):
     length, asked = data.draw(st.integers(count // 30 + 1, count)), []
     end = data.draw(st.integers(length, count))
-    assert _last_where(count, lambda n: asked.append(n) or end - length <= n < end) == end - 1
+    assert last_where(count, lambda n: asked.append(n) or end - length <= n < end) == end - 1
     assert len(asked) < 1500
 
 
@@ -279,6 +280,10 @@ def test_nothing_of_the_users_is_overwritten():
     ):
         with refused(words):
             pre.forecast(persistence, "a.nc", to=to)
+    with xarray.open_dataset("a.nc") as opened, refused("one of the new files"):
+        pre.forecast(persistence, opened, to="a.nc")
+    with refused("no folder"):
+        pre.forecast(persistence, "a.nc", to="a.nc/f.nc")
 
 
 def test_a_torch_model_runs_in_its_own_type_and_without_learning():
@@ -402,3 +407,43 @@ def test_a_change_that_the_state_lacks_is_not_written_as_the_value():
     pre = preprocessor(config(windows({"x": X, "y": y}), files(t=T, tp=RAIN)))
     with refused("change of tp", "except: [tp]"):
         pre.forecast(persistence, "a.nc")
+
+
+def test_a_model_may_use_one_buffer_for_all_its_results_but_not_return_several():
+    pre, data = trained(), gridshard.open("results/datasets/d")
+    batch = whole(data)
+    buffer = np.empty_like(batch["x"][:, -1])
+    found = data.rollout(lambda inputs: np.add(inputs["x"][:, -1], 1, out=buffer), batch)
+    close(found, batch["x"][:, -1:] + np.float32([1, 2])[:, None, None, None])
+    with refused("several things"):
+        pre.forecast(lambda inputs: (persistence(inputs), 0.5), "a.nc")
+
+
+def test_a_held_field_keeps_its_last_frame_with_values():
+    pre = trained({"sea": {"channels": ["sea"]}})
+    files("new.nc", t=T, sea=np.where(STEPS[:, None, None] > 12, np.nan, SEA))
+    close(seen_by_model(pre, "sea", "new.nc", hold=["sea"])[:, 0, 0, 0], SEA[[12, 12]])
+
+
+def test_latest_waits_for_every_member_and_a_lone_member_keeps_its_number():
+    role, values = {"standard_name": "realization"}, np.stack([T, T], 1)
+    pre = preprocessor(
+        config(windows({"x": X, "y": Y}), write("a.nc", {"t": values}, extra={"number": ([1, 2], role)}))
+    )
+    values[15, 1] = np.nan
+    assert starts(
+        pre.forecast(persistence, write("new.nc", {"t": values}, extra={"number": ([1, 2], role)}))
+    ) == [14]
+    batch = pre.inputs(write("new.nc", {"t": values[:, :1]}, extra={"number": ([20], role)}), ["x"], "latest")
+    assert pre.to_xarray("x", batch["x"], batch).member.values.tolist() == [20]
+
+
+def test_only_the_dataset_knows_that_it_dropped_tiles():
+    write("a.nc", {"t": np.where(LAND > 1, np.nan, T[:2])})
+    pre = preprocessor(config(windows(patch=[2, 2], stride=[2, 2]), missing="skip"))
+    data = gridshard.open("results/datasets/d")
+    tiles = [(each["x"], each) for each in data]
+    assert data.stitch("x", tiles).t.count() == 4 * len(data) < T[:2].size
+    for owner, given_tiles in (data, tiles[1:]), (pre, tiles):
+        with refused("partial=True"):
+            owner.stitch("x", given_tiles)

@@ -289,3 +289,105 @@ def test_flags_that_xarray_has_unpacked_still_mark_missing_cells():
     )
     pre = preprocessor(config(windows(), missing="fill"))
     assert (pre.inputs(xarray.load_dataset("a.nc"))["x_mask"][:, 0, 0] == (stored != 251)).all()
+
+
+def evaporation(path, factor, units):
+    return write(path, {"e": -RAIN[:3] * factor}, HOURS[:3], attrs={"e": {"units": units}})
+
+
+def test_a_scale_that_is_more_than_a_change_of_units_is_never_skipped():
+    pre = preprocessor(config(windows(), evaporation("a.nc", 1, "m"), scale={"e": -1000}, units={"e": "mm"}))
+    in_millimetres = evaporation("mm.nc", 1000, "mm")
+    for new in (
+        evaporation("cm.nc", 100, "cm"),
+        {"files": "a.nc", "units": {"e": "m"}},
+        {"files": in_millimetres, "transforms": {"convert": {"e": "m"}}},
+    ):
+        close(physical(pre, new)[:, 0], RAIN[:3] * 1000)
+    with refused("more than a change of units", "convert: {e: m}"):
+        pre.inputs(in_millimetres)
+
+
+def test_trainings_directions_and_classes_are_regridded_as_such():
+    fine = {"wdir": np.where(noise(1, 12, 24) > 0, 350, 10), "soil": np.where(noise(1, 12, 24) > 0, 1, 7)}
+    write("a.nc", {"wd": T[:2], "soil": T[:2].round()})
+    pre = preprocessor(config(windows(), treat_as={"wd": "direction", "soil": "class"}))
+    write("new.nc", {name: each.astype("f4") for name, each in fine.items()}, lat=np.linspace(88, -88, 12))
+    ((direction, soil),) = physical(
+        pre, {"files": "new.nc", "transforms": [{"rename": {"wdir": "wd"}}, "regrid"]}
+    )
+    assert (np.abs((direction + 180) % 360 - 180) < 10.01).all() and set(soil.ravel()) == {1, 7}
+
+
+MEAN = {"t": {"units": "K", "cell_methods": "time: mean"}}
+STEPPER = {"x": {}, "y": {"offsets": [1]}}
+
+
+def means(path, edges, position, calendar="standard"):
+    """Stamped at that share of each interval. `edges` are days since 2021."""
+    bounds = np.column_stack([edges[:-1], edges[1:]])
+    stamps = bounds @ [1 - position, position]
+    return with_bounds(
+        write(path, {"t": T[: len(stamps)]}, stamps, "days since 2021-01-01", calendar, attrs=MEAN), bounds
+    )
+
+
+@pytest.mark.parametrize("position", [0, 0.5, 1])
+@pytest.mark.parametrize(
+    "calendar, edges", [("standard", [0, 31, 59, 90, 120]), ("360_day", [0, 30, 60, 90, 120])]
+)
+def test_a_monthly_forecast_has_the_new_files_months(position, calendar, edges):
+    pre = preprocessor(config(windows(STEPPER), means("a.nc", edges, 0, calendar)))
+    found = pre.forecast(persistence, means("new.nc", [0, 31, 59, 90], position), 3, valid_times=True)
+    firsts = np.arange("2021-04", "2021-08", dtype="M8[M]")
+    assert (found.time_bounds.values == np.column_stack([firsts[:-1], firsts[1:]])).all()
+
+
+def test_days_that_are_stamped_at_noon_serve_a_daily_anomaly_and_every():
+    write("a.nc", {"t": T[:9]}, np.arange(9.0), "days since 2020-01-01", attrs=ERA5)
+    pre = preprocessor(config(windows(every="2d"), transforms=[{"anomaly": {"by": "day"}}]))
+    close(physical(pre, means("new.nc", np.arange(5), 0.5)), np.zeros((2, 1, 6, 12)))
+
+
+@pytest.mark.parametrize("days", [31, 1 / 24])
+def test_a_lone_mean_over_another_time_is_refused(days):
+    pre = preprocessor(config(windows(), means("a.nc", np.arange(5), 0)))
+    with refused("training's were 1d"):
+        pre.inputs(means("new.nc", [0, days], 0))
+
+
+def test_rain_that_is_stamped_at_its_start_is_not_taken_for_the_hours_before():
+    hours = HOURS[6::6]
+    for path, stamps in ("a.nc", hours), ("new.nc", hours - 6):
+        with_bounds(write(path, {"tp": SIX_HOURS_RAIN}, stamps, attrs=SUMMED), hours[:, None] + [-6, 0])
+    pre = preprocessor(config(windows()))
+    batch = pre.inputs({"files": "new.nc", "transforms": advice(lambda: pre.inputs("new.nc"))})
+    close(batch["x"][:, 0, 0], SIX_HOURS_RAIN)
+    assert pre.dates(batch)[0] == np.datetime64("2000-01-01T06")
+
+
+@pytest.mark.parametrize("steps", [1, 4])
+@pytest.mark.parametrize("is_total", [False, True])
+def test_a_forecast_starts_the_next_one(steps, is_total):
+    rain = RAIN[1:].reshape(4, 24, 6, 12).cumsum(1).reshape(96, 6, 12) if is_total else RAIN[1:]
+    write("a.nc", {"t": T[1:], "tp": rain}, HOURS[1:], attrs=ERA5)
+    chain = [{"deaccumulate": {"variables": "tp", "reset": "1d"}}] * is_total + [SIX_HOURLY]
+    pre = preprocessor(config(windows(STEPPER), transforms=chain))
+    second = pre.forecast(persistence, pre.forecast(persistence, "a.nc", steps, valid_times=True))
+    assert second.time == np.datetime64("2000-01-05T00") + np.timedelta64(6 * steps, "h")
+    close(second.tp[0, 0] * 1000, SIX_HOURS_RAIN[-1] * 1000, 1e-4)
+
+
+def test_a_lead_is_never_taken_for_the_start():
+    pre = trained(STEPPER, transforms=[SIX_HOURLY])
+    with pre.forecast(persistence, "a.nc", 3, to="f.nc") as forecast:
+        forecast.isel(lead=-1).to_netcdf("last.nc")
+        for new in "f.nc", "last.nc", forecast:
+            with refused("is a forecast", "valid_times=True"):
+                pre.inputs(new)
+
+
+def test_the_bounds_of_an_xarray_datasets_leads_keep_their_units():
+    trained(STEPPER, transforms=[SIX_HOURLY]).forecast(persistence, "a.nc", 2, time="all").to_netcdf("f.nc")
+    pre = preprocessor(config(windows(), "f.nc", transforms=[{"convert": {"tp": "mm/h"}}]))
+    close(physical(pre, xarray.load_dataset("f.nc"))[:, -1], SIX_HOURS_RAIN * 1000 / 6)

@@ -6,11 +6,14 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, about
 from gridshard.inference.new_files import AsRead
 from gridshard.inference.new_steps import OtherStep, at_step, at_training_step
 from gridshard.inference.presence import held_by_files
-from gridshard.quantities.units import parsed, same_units
+from gridshard.inference.scaling import is_unscaled, scaling_of
+from gridshard.quantities.periods import DAY, MONTH, period_text
+from gridshard.quantities.units import is_rate
+from gridshard.sources.intervals import usual_span
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms.computed import Computed
 from gridshard.transforms.conform import Like, conform, only_channels
@@ -39,39 +42,46 @@ def as_trained(
     series = _with_dates_like(only_channels(read.series, wanted), trained)
     pairs = list(zip(series.channels, wanted, strict=True))
     series, other_step = at_training_step(series, trained, pairs, needs, took_plain_numbers)
-    channels = list(trained.channels)
+    channels = {each.name: each for each in trained.channels}
     if other_step and trained.step and series.step:
         as_long = {old.name for new, old in pairs if new.quantity.period == old.quantity.period is not None}
-        channels = [
-            each if each.name in as_long else at_step(each, trained.step, series.step) for each in channels
-        ]
-        wanted = [each for each in channels if each.name in needs]
-    series = series.described_as(
-        _completed(new, old, has_training_step=not other_step)
-        for (new, _), old in zip(pairs, wanted, strict=True)
-    )
+        channels |= {
+            name: at_step(each, trained.step, series.step)
+            for name, each in channels.items()
+            if name not in as_long
+        }
+    for new, old in (
+        each for each in pairs if each[1].quantity.is_running and _is_per_step(each[0], read.settings)
+    ):
+        # It is what `deaccumulate` would have made of training's, and passes through that.
+        kind, period = "amount" if old.quantity.kind == "running_total" else "scalar", new.quantity.period
+        channels[old.name] = old.having(kind=kind, period=period or series.step, period_is_stated=True)
+    pairs = [(_completed(new, channels[old.name], not other_step), channels[old.name]) for new, old in pairs]
 
-    # A bare array is scaled as it is read. Any other is scaled here, if it has the units of training's files.
+    # A bare array is scaled as it is read, and any other here.
     unscaled = {
-        old.name for new, old in pairs if not read.settings.array and _is_unscaled(new, old, read.settings)
+        old.name
+        for new, old in pairs
+        if not read.settings.array and is_unscaled(new, old, read.settings, source)
     }
-    units = [
-        (old.file_units if old.name in unscaled else old.units) or new.units
-        for new, old in zip(series.channels, wanted, strict=True)
+    like = [
+        old.having(units=(old.file_units if old.name in unscaled else old.units) or new.units)
+        for new, old in pairs
     ]
-    like = [old.having(units=own) for old, own in zip(wanted, units, strict=True)]
-    series = conform(series, Like(like, grid=trained.grid, is_exact=True))
+    with about(f"with steps of {period_text(series.step or 0)}" if other_step else ""):
+        series = conform(
+            series.described_as(new for new, _ in pairs), Like(like, grid=trained.grid, is_exact=True)
+        )
 
     found = {each.name: each for each in series.channels}
     made: list[tuple[Channel, str | Formula]] = []
-    for old in channels:
-        scaling = old.setting(source.scale, 1.0), old.setting(source.offset, 0.0)
+    for old in channels.values():
         if old.name not in found:
             made.append((old, Formula(_Absent())))
-        elif old.name in unscaled and scaling != (1, 0):
-            made.append((_with_own_periods(old, found[old.name]), Formula(Linear(*scaling), (old.name,))))
-        else:
-            made.append((_with_own_periods(old, found[old.name]), old.name))
+            continue
+        channel, scaling = _with_own_periods(old, found[old.name], series, trained), scaling_of(old, source)
+        is_to_scale = old.name in unscaled and scaling != (1, 0)
+        made.append((channel, Formula(Linear(*scaling), (old.name,)) if is_to_scale else old.name))
     return AsTrained(Computed.over(series, made), other_step, _last_time(read, series))
 
 
@@ -103,19 +113,31 @@ def _completed(new: Channel, old: Channel, has_training_step: bool) -> Channel:
     return new
 
 
-def _is_unscaled(new: Channel, old: Channel, settings: Source) -> bool:
-    """Whether a channel takes the way through the units of training's files, and training's `scale`."""
-    is_stated = bool(new.setting(settings.units, "")) or new.units != new.file_units
-    return parsed(old.units) is None or (not is_stated and same_units(new.units, old.file_units))
+def _is_per_step(new: Channel, settings: Source) -> bool:
+    """Whether it is known to be no running total. Too few of its values might not show one."""
+    quantity = new.quantity
+    is_known = (
+        quantity.period_is_stated or bool(new.setting(settings.treat_as, None)) or is_rate(quantity.units)
+    )
+    return is_known and not quantity.is_running
 
 
-def _with_own_periods(old: Channel, new: Channel) -> Channel:
+def _with_own_periods(old: Channel, new: Channel, series: Series, trained: Series) -> Channel:
     """Training's channel, but for where the new files' values lie in time."""
     ours, theirs = new.quantity, old.quantity
+    span = ours.span or theirs.span
+    if span and not ours.span and span.seconds >= DAY and series.calendar and trained.calendar:
+        if span.seconds == 30 * DAY and trained.calendar == "360_day" != series.calendar:
+            span = replace(span, seconds=MONTH)
+        # Without bounds, only the stamps tell: a day that is stamped at noon lies around that.
+        own, usual = (
+            usual_span(span.seconds, int(each.times[-1]), str(each.calendar)) for each in (series, trained)
+        )
+        span = span if own == usual else own
     return replace(old, varies="never" if new.varies == "never" else old.varies).having(
         period=ours.period or theirs.period,
-        period_is_stated=ours.period_is_stated,
-        span=ours.span or theirs.span,
+        period_is_stated=ours.period_is_stated or (theirs.period_is_stated and not theirs.is_running),
+        span=span,
         restarts=ours.restarts,
     )
 

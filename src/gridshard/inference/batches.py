@@ -60,10 +60,11 @@ class BatchReader:
     def has_values(self, field: Field, step: int) -> bool:
         """Whether no channel is wholly missing at a step, unless that happened in training too."""
         source = self._sources[field.source]
-        place = int(source.in_files(np.array(step))), int(source.timeline.series.present[step].argmax())
-        part = _Part(self._frames_of(field.source, True), source.dated(field.channels), [[place]])
-        part.frames.load([place])
-        return self._why_blank(field, part, 0) is None
+        members = np.flatnonzero(source.timeline.series.present[step]).tolist()
+        places = [(int(source.in_files(np.array(step))), member) for member in members]
+        frames = self._frames_of(field.source, True)
+        frames.load(places)
+        return self._why_blank(field, _Part(frames, source.dated(field.channels), [places]), 0) is None
 
     def read(
         self, plan: np.ndarray, slots: Mapping[str, Slots], refuses_blanks: bool

@@ -104,7 +104,10 @@ class Candidates:
         check_members([self._timelines[each.source] for each in self.recipe.fields])
         anchors = kind_named(config.kind).anchors(config, listed, SPLIT)
         if not len(anchors.steps):
-            raise GridshardError(f"the new files give no sample: {anchors.why_none}. Check their times.")
+            raise GridshardError(
+                "the steps of the fields' sources never fall on the same times, as in training they did. If "
+                "some files stamp a day or a month in its middle, give them `stamps: start`."
+            )
         return anchors
 
 

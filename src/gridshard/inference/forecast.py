@@ -3,6 +3,7 @@
 import functools
 from collections.abc import Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -17,9 +18,10 @@ from gridshard.inference.moving import MovingFields, moves
 from gridshard.inference.run import Output, run
 from gridshard.inference.times import WantedTimes
 from gridshard.predictions.advance import Advance
-from gridshard.predictions.metadata import Leads, Metadata
+from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.methods import masked
 from gridshard.predictions.rollout import is_in_step, predictions, width_of
+from gridshard.quantities.periods import DAY
 from gridshard.records.example import Batch
 
 
@@ -56,11 +58,18 @@ def forecast(
         1 if advance.leads.in_seconds else metadata.source(metadata.array(advance.target)[1].source).step or 0
     )
     candidates = Candidates(metadata, files, features, wanted, widths, ahead=steps * advance.step * unit)
+    trained = metadata.leads(advance.target, candidates.calendar)
+    assert trained is not None
+    step = advance.step // (1 if trained.in_seconds == advance.leads.in_seconds else 30 * DAY)
     moving = [each for each in candidates.recipe.fields if each.name in others and moves(candidates, each)]
     at_start = [each for each in candidates.recipe.fields if each not in moving]
     with (
         closing(Inputs(candidates, at_start, check, is_for_a_model=True)) as inputs,
-        closing(MovingFields(candidates, moving, advance, hold, check)) as moved,
+        closing(
+            MovingFields(
+                candidates, moving, advance.target, replace(trained, values=np.array([step])), hold, check
+            )
+        ) as moved,
     ):
         moved.check_they_last(inputs.times, steps)
 
@@ -68,7 +77,7 @@ def forecast(
             predicted = predictions(advance, model, batch, functools.partial(moved.at, plan), steps)
             return _in_physical_units(metadata, advance, batch, predicted)
 
-        leads = Leads(advance.leads.values[0] + advance.step * np.arange(steps), advance.leads.in_seconds)
+        leads = replace(trained, values=trained.values[0] + step * np.arange(steps))
         return run(
             inputs, produce, batch_size, advance.target, metadata.channels(advance.target), leads, output
         )

@@ -41,7 +41,11 @@ class Inputs:
         ensembles = (
             self._block.series[each.source] for each in candidates.recipe.fields if not each.all_members
         )
-        labels = next((each.members for each in ensembles if len(each.members) > 1), ())
+        labels = max((each.members for each in ensembles), key=len, default=())
+        is_ensemble = any(
+            candidates.metadata.source(each.source).members > 1 for each in fields if not each.all_members
+        )
+        labels = labels if len(labels) > 1 else (labels or (0,)) * is_ensemble
         self.members = labels[: self._block.members.shape[1]]
 
     def close(self) -> None:

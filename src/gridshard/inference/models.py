@@ -45,6 +45,16 @@ def calling(model: Any, framework: str | None, device: Any) -> Iterator[Call]:
         yield call
 
 
+def _as_array(result: Any) -> np.ndarray:
+    """A copy, since a model may use one buffer for all its results."""
+    if result is None or isinstance(result, tuple | Mapping):
+        raise GridshardError(
+            f"the model returned {'nothing' if result is None else 'several things'}, and not one array. "
+            "Pass a function that returns only the prediction."
+        )
+    return np.array(to_numpy(result))
+
+
 def _of_torch(model: Any, device: Any, stack: ExitStack) -> Call:
     torch, dtype = importlib.import_module("torch"), None
     if isinstance(model, torch.nn.Module):
@@ -61,7 +71,7 @@ def _of_torch(model: Any, device: Any, stack: ExitStack) -> Call:
         # A copy, since the same inputs serve the next member too.
         return torch.tensor(array, device=device, dtype=dtype if array.dtype.kind == "f" else None)
 
-    return lambda inputs: to_numpy(model({name: tensor(each) for name, each in inputs.items()}))
+    return lambda inputs: _as_array(model({name: tensor(each) for name, each in inputs.items()}))
 
 
 def _of_tensorflow(model: Any, device: Any) -> Call:
@@ -69,7 +79,7 @@ def _of_tensorflow(model: Any, device: Any) -> Call:
 
     def call(inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         with tensorflow.device(device):
-            return to_numpy(model({name: tensorflow.constant(each) for name, each in inputs.items()}))
+            return _as_array(model({name: tensorflow.constant(each) for name, each in inputs.items()}))
 
     return call
 
@@ -101,7 +111,8 @@ def _of_keras(model: Any, keras: Any) -> Call:
 
     def call(inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         tensors = keras.tree.map_structure(keras.ops.convert_to_tensor, picked(inputs))
-        return np.asarray(keras.ops.convert_to_numpy(model(tensors, training=False)), np.float32)
+        result = keras.tree.map_structure(keras.ops.convert_to_numpy, model(tensors, training=False))
+        return _as_array(tuple(result) if isinstance(result, list) else result).astype(np.float32)
 
     return call
 
@@ -109,7 +120,7 @@ def _of_keras(model: Any, keras: Any) -> Call:
 def _of_arrays(model: Any, is_stated: bool) -> Call:
     def call(inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         try:
-            return to_numpy(model({name: each.copy() for name, each in inputs.items()}))
+            return _as_array(model({name: each.copy() for name, each in inputs.items()}))
         except (TypeError, AttributeError) as error:
             has_framework = "torch" in sys.modules or "tensorflow" in sys.modules
             if is_stated or not has_framework or not _WANTS_TENSORS.search(str(error)):

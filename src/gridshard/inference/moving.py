@@ -8,7 +8,8 @@ from gridshard.config.datasets import Windows
 from gridshard.errors import GridshardError
 from gridshard.inference.batches import BatchReader, Slots
 from gridshard.inference.candidates import Candidates
-from gridshard.predictions.advance import Advance
+from gridshard.inference.starts import last_where
+from gridshard.predictions.metadata import Leads
 from gridshard.records.example import Batch
 from gridshard.sampling.join import ABSENT
 from gridshard.sampling.kinds.windows import steps_of_slots
@@ -34,17 +35,30 @@ class MovingFields:
         self,
         candidates: Candidates,
         fields: Sequence[Field],
-        advance: Advance,
+        target: str,
+        step: Leads,
         hold: Collection[str],
         check: bool,
     ) -> None:
-        self._candidates, self._fields, self._advance, self._check = candidates, fields, advance, check
+        """`step` has the length of one step of `target`."""
+        self._candidates, self._fields, self._check = candidates, fields, check
+        self._target, self._step = target, step
         self._last_moves = {
             each.name: candidates.metadata.array(each.name)[1].offsets - each.offsets
             for each in fields
             if each.name in hold
         }
         self._reader = BatchReader(candidates, fields, check) if fields else None
+        self._newest = {each.name: self._newest_with_values(each) for each in fields if each.name in hold}
+
+    def _newest_with_values(self, field: Field) -> int:
+        source, reader = self._candidates.sources[field.source], self._reader
+        if not (dated := source.dated(field.channels)):
+            return len(source.computed)
+        assert reader is not None
+        held = np.flatnonzero(source.holds(dated))
+        found = last_where(len(held), lambda n: reader.has_values(field, int(held[n])))
+        return ABSENT if found is None else int(held[found])
 
     def close(self) -> None:
         if self._reader:
@@ -86,18 +100,21 @@ class MovingFields:
         members = np.broadcast_to(0 if members is None else members[:, None], steps.shape)
         if field.name not in self._last_moves:
             return Slots(steps, members)
-        return Slots(steps, members, self._steps(field, starts, min(step, self._last_moves[field.name])))
+        held = self._steps(field, starts, min(step, self._last_moves[field.name]))
+        return Slots(steps, members, np.minimum(held, self._newest[field.name]))
 
     def _steps(self, field: Field, starts: np.ndarray, step: int) -> np.ndarray:
         config, sources = self._candidates.config, self._candidates.sources
         assert isinstance(config, Windows)
-        if self._advance.leads.in_seconds:
+        if self._step.in_seconds:
             return steps_of_slots(
-                config.fields[field.name], sources[field.source].timeline, starts + step * self._advance.step
+                config.fields[field.name],
+                sources[field.source].timeline,
+                starts + step * self._step.values[0],
             )
         # Months, and undated steps, are counted.
-        times = sources[self._candidates.metadata.array(self._advance.target)[1].source].computed.times
-        later = np.searchsorted(times, starts) + step * self._advance.step
+        times = sources[self._candidates.metadata.array(self._target)[1].source].computed.times
+        later = np.searchsorted(times, starts) + step * self._step.values[0]
         steps = steps_of_slots(
             config.fields[field.name], sources[field.source].timeline, times[later.clip(max=len(times) - 1)]
         )

@@ -8,6 +8,7 @@ import xarray
 
 from gridshard.config.chains import check_chains
 from gridshard.config.load import validate
+from gridshard.config.quantities import Vectors
 from gridshard.config.source import Axes, Source
 from gridshard.config.values import Date
 from gridshard.errors import GridshardError
@@ -71,8 +72,9 @@ def read_new_files(
     if not settings.array:
         headers = _with_training_names(headers, wanted)
     defaults = _defaults(settings, trained, headers, stand_ins[name], wanted)
-    settings = settings.model_copy(update={key: each for key, each in defaults.items() if key not in keys})
-
+    defaults = {key: each for key, each in defaults.items() if key not in keys}
+    kinds = _kinds_of_training(settings, headers, wanted) | settings.treat_as
+    settings = settings.model_copy(update=defaults | {"treat_as": kinds})
     sources = {other: Source(files=[other]) for other in stand_ins} | {
         _NEW: settings.model_copy(update={"missing": None})  # the model knows only training's way with those
     }
@@ -135,7 +137,25 @@ def _defaults(
         defaults["variables"] = names
     read = set(settings.variables or found) & set(names)
     defaults["fill_values"] = {name: each for name, each in trained.fill_values.items() if name in read}
-    return defaults
+    pairs = (
+        [each for each in own if read.issuperset(each)]
+        for own in (trained.vectors.grid, trained.vectors.earth)
+    )
+    return defaults | {"vectors": Vectors(**dict(zip(("grid", "earth"), pairs, strict=True)))}
+
+
+def _kinds_of_training(
+    settings: Source, headers: Sequence[Header], wanted: Sequence[Channel]
+) -> dict[str, Any]:
+    """Training's directions and classes by the files' names, so that a `regrid` takes them for that too."""
+    kinds: dict[str, Any] = {
+        each.variable: each.quantity.kind for each in wanted if not each.quantity.averages_plainly
+    }
+    for renamed in reversed([each.rename for each in settings.transforms if each.rename]):
+        others = {name: kind for name, kind in kinds.items() if name not in renamed.values()}
+        kinds = others | {theirs: kinds[ours] for theirs, ours in renamed.items() if ours in kinds}
+    found = settings.variables or [each.name for header in headers for each in header.variables]
+    return {name: kind for name, kind in kinds.items() if name in found}
 
 
 def _with_training_names(headers: Sequence[Header], wanted: Sequence[Channel]) -> list[Header]:

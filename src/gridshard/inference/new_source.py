@@ -27,7 +27,7 @@ class NewSource:
             self._in_files = np.searchsorted(from_files.times, times).clip(max=len(from_files) - 1)
             self._held = held_by_files(from_files)[self._in_files]
             self._held &= (from_files.times[self._in_files] == times)[:, None]
-            if from_files.present.shape[1] > 1:
+            if len(from_files.members) >= max(1, timeline.series.present.shape[1]):
                 members = {"present": from_files.present[self._in_files], "members": from_files.members}
                 timeline = replace(timeline, series=replace(timeline.series, **members))  # type: ignore[type-var]
         self.timeline = timeline

@@ -12,13 +12,14 @@ from gridshard.errors import GridshardError, about, listing, unknown
 from gridshard.inference.as_trained import AsTrained, as_trained
 from gridshard.inference.new_files import read_new_files
 from gridshard.inference.new_source import NewSource
+from gridshard.inference.new_steps import moved_spans
 from gridshard.inference.replay import Replay
 from gridshard.inference.stand_ins import stand_ins
 from gridshard.predictions.metadata import Metadata
-from gridshard.quantities.periods import same_length
+from gridshard.quantities.periods import Span, same_length
 from gridshard.sampling.recipe import Field
 from gridshard.sources.calendars import same_dates
-from gridshard.sources.series import Series
+from gridshard.sources.series import Channel, Series
 
 
 class NewSources:
@@ -33,6 +34,7 @@ class NewSources:
         dated = [each.series for each in self._new.values() if not each.series.constant]
         self.calendar = _common_calendar(dated) or metadata.calendar
         ends = [time for each in dated for time in each.times[[0, -1]].tolist()]
+        self._spans: dict[Span, Span] = {}  # from training's to those of the new files' values
         self.period = (min(ends), max(ends)) if ends else None
 
     def covering(self, first: int, last: int) -> dict[str, NewSource]:
@@ -55,6 +57,11 @@ class NewSources:
             ]
             sources[name] = NewSource(timeline, series, unchanging)
         return sources
+
+    def as_stamped(self, channel: Channel) -> Channel:
+        """A channel of the output. Its days are stamped at noon if those of the new files are."""
+        span = channel.quantity.span
+        return channel.having(span=self._spans.get(span, span)) if span else channel
 
     def last_time(self, field: Field) -> int:
         """The newest time at which the files hold all that a field is made from, before any transform."""
@@ -114,6 +121,8 @@ class NewSources:
                 with _about_new_files(name):
                     if not other.may_leave_gaps or series.step % step:
                         raise GridshardError(other.refusal)
+        with _about_new_files(names[0]):
+            self._spans |= moved_spans(series.channels, self._metadata.source(source).channels)
         return series
 
 

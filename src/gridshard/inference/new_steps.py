@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gridshard.errors import GridshardError, listing, warn
-from gridshard.quantities.periods import DAY, period_text, same_length
+from gridshard.quantities.periods import DAY, Span, period_text, same_length
 from gridshard.quantities.units import same_dimension
 from gridshard.sources.intervals import following
 from gridshard.sources.series import Channel, Series
@@ -34,6 +34,8 @@ def at_training_step(
     step, own = trained.step, series.step
     if not step or not series.calendar:
         return series, None
+    if not own and (own := _step_of_one(pairs, step)):
+        series = _with_step(series, np.arange(1), own)
     has_gaps = own and own > step and same_length(np.diff(series.times), step).any()
     if not own or same_length(own, step) or has_gaps:
         return _with_step(series, np.arange(len(series)), own if own and not has_gaps else step), None
@@ -63,6 +65,48 @@ def at_step(channel: Channel, old: int, new: int) -> Channel:
     if quantity.span and same_length(quantity.span.seconds, old):
         channel = channel.having(span=replace(quantity.span, seconds=new))
     return channel
+
+
+def moved_spans(channels: Sequence[Channel], trained: Sequence[Channel]) -> dict[Span, Span]:
+    """Training's intervals that lie elsewhere around the new stamps, each with the new one.
+
+    A day or a month is the same whatever its stamp. A shorter interval would slip against the other fields.
+    """
+    moved, olds = {}, {each.name: each.quantity.span for each in trained}
+    for channel in channels:
+        old, new = olds[channel.name], channel.quantity.span
+        if not old or not new or old == new or channel.varies != "with_weather":
+            continue
+        if old.seconds < DAY and old.position != new.position:
+            method = "sum" if channel.quantity.kind == "amount" else channel.quantity.statistic or "mean"
+            keys = f"step: {period_text(old.seconds)}, method: point, "
+            keys += f"variables: {{{channel.variable}: {method}}}"
+            fix = f"Add the transform `resample: {{{keys}, label: {'end' if old.position else 'start'}}}`."
+            raise GridshardError(
+                f"'{channel.variable}' is stamped {_place(new)} of its interval, and training's was stamped "
+                f"{_place(old)}. {'Set `stamps: middle`.' if 0 < old.position < 1 else fix}"
+            )
+        moved[old] = new
+    return moved
+
+
+def _place(span: Span) -> str:
+    return {0.0: "at the start", 1.0: "at the end"}.get(span.position, "in the middle")
+
+
+def _step_of_one(pairs: Pairs, step: int) -> int | None:
+    """A lone mean or amount over another time than training's is one of steps that far apart."""
+    for new, old in (each for each in pairs if each[0].lead is None):
+        if (length := _length(new)) and not same_length(length, _length(old) or step):
+            return length
+    return None
+
+
+def _length(channel: Channel) -> int | None:
+    quantity = channel.quantity
+    if quantity.statistic:
+        return quantity.span.seconds if quantity.span else None
+    return quantity.period if quantity.kind == "amount" else None
 
 
 def _with_step(series: Series, kept: np.ndarray, step: int) -> Series:

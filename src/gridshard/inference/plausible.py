@@ -39,13 +39,13 @@ class Plausible:
 
 def plausible_by_channel(metadata: Metadata, source: str) -> dict[str, Plausible]:
     statistics = dict(metadata.source_statistics(source) or {})
-    if not statistics and any(
-        isinstance(each.given, str) for each in metadata.dataset_config.normalize_rules()
-    ):
-        # It was not measured, but another dataset's normalization.json has that one's means and stds.
-        for feature, scalings in metadata.normalization.items():
-            if metadata.array(feature)[1].source == source:
-                statistics |= {name: each.constants for name, each in scalings.items() if not each.difference}
+    for feature, scalings in metadata.normalization.items() if not statistics else ():
+        # It was not measured, so `given` constants say what it was like, unless they are just 0 and 1.
+        if metadata.array(feature)[1].source == source:
+            given = {name: each.constants for name, each in scalings.items() if not each.difference}
+            statistics |= {
+                name: each for name, each in given.items() if (each.get("mean"), each.get("std")) != (0, 1)
+            }
     return {
         # A forcing is right by construction, even in a season that training never saw.
         each.name: Plausible() if each.varies == "with_time" else Plausible.of(statistics.get(each.name, {}))

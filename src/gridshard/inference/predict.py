@@ -69,7 +69,13 @@ def predict(
     at_once = 1 if tiles or metadata.recipe.kind == "columns" else batch_size
     with closing(Inputs(candidates, candidates.recipe.fields, check, is_for_a_model=True)) as inputs:
         return run(
-            inputs, produce, at_once, target, held_channels(metadata, target), metadata.leads(target), output
+            inputs,
+            produce,
+            at_once,
+            target,
+            held_channels(metadata, target),
+            metadata.leads(target, candidates.calendar),
+            output,
         )
 
 

@@ -100,7 +100,7 @@ class Preprocessor(FeatureMethods):
             members: How many times to run the model from each start.
             fields: The model's inputs. Default: all but the target.
             hold: Dated fields that keep their last value, such as the sea's temperature.
-            batch_size: The samples in one call of the model. Default: the members of one start.
+            batch_size: The samples in one call of the model. Default: one start, with all the files' members.
             to: A NetCDF file, or a Zarr store if it ends in `.zarr`, to write as the results come.
             valid_times: Puts start plus lead on one axis, `time`, as cdo needs it.
             framework: "torch" or "tensorflow", for a function that wants such tensors, on `device`.
@@ -109,7 +109,9 @@ class Preprocessor(FeatureMethods):
             pre.forecast(model, "era5/*.nc", steps=40, time=slice("2020", "2021"), every="12h", to="f.zarr")
         """
         advance = Advance(self._metadata, state, target)
-        features = [name for name in dict.fromkeys([state, *self._features(fields)]) if name != target]
+        numbers = [name for name, each in self._metadata.features.items() if not each.field]  # always given
+        names = dict.fromkeys([state, *self._features(fields)])
+        features = [name for name in names if name != target and name not in numbers]
         with calling(model, framework, device) as call:
             return forecast(
                 self._metadata,

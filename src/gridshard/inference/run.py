@@ -55,7 +55,11 @@ def run(
     candidates, draws = inputs.candidates, output.draws or 1
     members = _member_labels(inputs.members, output.draws)
     axes = OuterAxes(inputs.times, candidates.calendar, members, leads, output.valid_times)
-    maps = Maps(candidates.metadata.grid(target)[0], channels, axes)
+    maps = Maps(
+        candidates.metadata.grid(target)[0],
+        [each and candidates.new.as_stamped(each) for each in channels],
+        axes,
+    )
     _check_destination(output.to, maps, inputs)
     frames = len(inputs.plan) * draws * (len(leads.values) if leads else 1)
     # In a job's log, each update of the bar would be another line.

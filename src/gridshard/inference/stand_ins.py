@@ -13,8 +13,8 @@ from gridshard import limits
 from gridshard.layouts.preparation import SeriesEntry
 from gridshard.limits import check_size
 from gridshard.predictions.metadata import Metadata
-from gridshard.quantities.periods import same_length
-from gridshard.sources.calendars import month_start, to_dates
+from gridshard.quantities.periods import MONTH, same_length
+from gridshard.sources.calendars import months_later
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.intervals import following
@@ -112,26 +112,11 @@ def _times_around(trained: SeriesEntry, known: np.ndarray | None, first: int, la
         return np.array([phase]) if known is None else known
     check_size((last - first) // step, limits.STEPS, "steps in the period of the new files")
     if step in _MONTHS and not trained.even:
-        regular = _months(trained.calendar, phase, first, last)
+        counts = np.arange((first - phase) // MONTH - 1, (last - phase) // MONTH + 2)
+        regular = months_later(phase, counts, trained.calendar)
     else:
         regular = phase + step * np.arange((first - phase) // step, (last - phase) // step + 2)
     if known is None:
         return regular
     near = np.searchsorted(known, regular - step // 2, "right") < np.searchsorted(known, regular + step // 2)
     return np.union1d(known, regular[~near])
-
-
-def _months(calendar: str, like: int, first: int, last: int) -> np.ndarray:
-    """A time in each month: its middle if `like` is one, or else as far from its nearer end as that is."""
-    low, own, high = (
-        12 * date.year + date.month - 1 for date in to_dates(np.array([first, like, last]), calendar)
-    )
-    edges = np.array([month_start(month, calendar) for month in range(low, high + 2)])
-    start, end = month_start(own, calendar), month_start(own + 1, calendar)
-    if 2 * like == start + end:
-        return (edges[:-1] + edges[1:]) // 2
-    return (
-        edges[:-1] + (like - start)
-        if like - start < 28 * 86400 and end - like > 86400
-        else edges[1:] - (end - like)
-    )

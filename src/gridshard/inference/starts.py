@@ -8,6 +8,7 @@ import numpy as np
 from gridshard.config.datasets import Windows
 from gridshard.errors import GridshardError, warn
 from gridshard.inference.candidates import Candidates
+from gridshard.quantities.periods import DAY
 from gridshard.sampling.recipe import Field
 from gridshard.sources.calendars import time_text
 
@@ -28,7 +29,10 @@ def choose_starts(
     every = wanted.every
     if wanted.is_period and isinstance(candidates.config, Windows):
         every = every or candidates.config.every
-    allowed = wanted.within_ends(times, candidates.calendar) & (times % every.seconds == 0 if every else True)
+    allowed = wanted.within_ends(times, candidates.calendar)
+    if every:
+        is_daily = np.diff(times).min(initial=DAY) >= DAY  # such steps may be stamped at noon
+        allowed &= (times - times % DAY * is_daily) % every.seconds == 0
     if not fields:
         allowed &= (times >= candidates.period[0]) & (times <= candidates.period[1])
     if wanted.is_latest:
@@ -109,7 +113,7 @@ def _newest(
     for field, steps in newest:
         allowed = allowed & candidates.are_held(field, steps)
     anchors = np.flatnonzero(allowed)
-    found = _last_where(
+    found = last_where(
         len(anchors), lambda n: all(has_values(field, steps[anchors[n]]) for field, steps in newest)
     )
     if found is None:
@@ -121,7 +125,7 @@ def _newest(
     return int(anchors[found])
 
 
-def _last_where(count: int, test: Callable[[int], bool]) -> int | None:
+def last_where(count: int, test: Callable[[int], bool]) -> int | None:
     """The last position that passes. Each test reads a frame, and years of steps at the end may be empty.
 
     A round tries the positions near the end, those just after the best so far, and some in between.

@@ -52,6 +52,10 @@ class Tiles:
                 raise GridshardError(
                     f"`{name}` would cut through cells of the coarsest grid. Give multiples of {list(edges)}."
                 )
+        if np.greater(size, self._grid.shape).any():
+            raise GridshardError(
+                f"`tile` is larger than the grid, {list(self._grid.shape)}. Give a smaller one, or none."
+            )
         if np.greater(stride, size).any():
             raise GridshardError(
                 f"tiles of {list(size)} that are {list(stride)} apart leave holes. Give a smaller `stride`."

@@ -1,5 +1,6 @@
 """The arguments `time` and `every`, which say at which steps to start."""
 
+import datetime
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any, Self
@@ -23,6 +24,8 @@ class WantedTimes:
     @classmethod
     def parse(cls, time: Any, every: Any) -> Self:
         try:
+            if isinstance(every, datetime.timedelta | np.timedelta64):
+                every = f"{np.timedelta64(every) / np.timedelta64(1, 's'):.0f}s"
             spacing = None if every is None else Duration.parse(every)
             if spacing and spacing.seconds <= 0:
                 raise ValueError("It must be above 0.")

@@ -170,7 +170,7 @@ class Dataset(FeatureMethods):
         return [self._samples.features[feature], *whole]
 
     def _may_be_all_tiles(self, count: int) -> bool:
-        return super()._may_be_all_tiles(count) and count >= len(self)
+        return bool(self._metadata.manifest.splits[self.split].dropped) and count >= len(self)
 
     def _epoch(self, *arguments: Any) -> Epoch:
         self._samples.check_files()

@@ -16,11 +16,13 @@ from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, unknown
 from gridshard.grids.grid import Grid
 from gridshard.layouts.preparation import Preparation, SeriesEntry
+from gridshard.quantities.periods import MONTH, same_length
 from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
 from gridshard.remote.path import Location
 from gridshard.sampling.features import sum_divisors
 from gridshard.sampling.offsets import offsets_of, seconds_of
 from gridshard.sampling.recipe import Feature, Field, Recipe
+from gridshard.sources.calendars import months_later
 from gridshard.sources.series import Channel
 from gridshard.stats.normalization import Normalizer, from_json
 
@@ -44,6 +46,17 @@ class Leads:
 
     values: np.ndarray
     in_seconds: bool  # or else in steps, where those are uneven or undated
+    in_months: bool = False  # those steps are calendar months
+
+    def after(self, times: np.ndarray, calendar: str | None) -> np.ndarray | None:
+        """(time, lead): the valid times. None if steps are counted that have no dates."""
+        if calendar and self.in_months:
+            return np.array([months_later(each, self.values, calendar) for each in times.tolist()])
+        return (
+            np.add.outer(times, self.values)
+            if calendar and (self.in_seconds or not self.values.any())
+            else None
+        )
 
 
 class Metadata:
@@ -142,8 +155,11 @@ class Metadata:
         factor = self.recipe.settings["factor"]
         return coarser_grid(grid, (factor, factor)), factor
 
-    def leads(self, name: str) -> Leads | None:
-        """None unless it is a feature of a `windows` dataset. What is reduced lies at its last offset."""
+    def leads(self, name: str, calendar: str | None = None) -> Leads | None:
+        """None unless it is a feature of a `windows` dataset. What is reduced lies at its last offset.
+
+        `calendar` is that of new files. A month of 30 days is then a month of theirs.
+        """
         field, dataset = self.array(name)[1], self.dataset_config
         if not isinstance(dataset, Windows):
             return None
@@ -151,11 +167,15 @@ class Metadata:
         offsets = offsets_of(dataset.fields[field.name], source.step)
         durations = [isinstance(each, Duration) for each in offsets]
         timed = self.source(self.recipe.fields[0].source) if source.constant else source
-        in_seconds = any(durations) or bool(timed.calendar and timed.even)
+        has_other_months = timed.calendar == "360_day" and calendar not in (None, "360_day")
+        is_monthly = bool(same_length(timed.step or 0, MONTH)) and (not timed.even or has_other_months)
+        in_seconds = any(durations) or bool(timed.calendar and timed.even and not is_monthly)
         values = np.array(
             [seconds_of(each, timed.step) if in_seconds else each for each in offsets], np.int64
         )
-        return Leads(values.max(keepdims=True) if field.reduce else values, in_seconds)
+        return Leads(
+            values.max(keepdims=True) if field.reduce else values, in_seconds, is_monthly and not in_seconds
+        )
 
     def normalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
         field, normalizer = self.values(name)[1], self._normalizer(name)

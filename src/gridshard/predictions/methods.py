@@ -142,8 +142,8 @@ class FeatureMethods:
         """
         stored = batch[target].shape[1] if target in batch else self._forms(target)[0].shape[0]
         steps = whole_number("steps", stored if steps is None else steps, 1)
-        advance = self._advance(state, target, steps)
-        return concatenate(list(roll_out(self._metadata, advance, model, batch, steps)), 1)
+        predicted = roll_out(self._metadata, self._advance(state, target, steps), model, batch, steps)
+        return concatenate([each * 1 for each in predicted], 1)  # a copy, in case the model uses one buffer
 
     def _advance(self, state: str, target: str, steps: int) -> Advance:
         return Advance(self._metadata, state, target)
@@ -173,8 +173,7 @@ class FeatureMethods:
 
     def _may_be_all_tiles(self, count: int) -> bool:
         """Whether the tiles that a map lacks may be those that `keep` or `missing: skip` dropped."""
-        recipe = self._metadata.recipe
-        return recipe.selects_by_value or any(each.channels_where("skip") for each in recipe.fields)
+        return False  # only the dataset knows
 
     def _as_dataset(self, feature: str, canvas: Canvas, valid_times: bool) -> xarray.Dataset:
         from gridshard.predictions.cf import Maps, OuterAxes  # imported late: xarray is slow to load
@@ -192,8 +191,12 @@ class FeatureMethods:
             if member != members[0]
         )
         labels: Mapping[int, float | str] = canvas.member_numbers or dict(enumerate(source.member_labels))
-        labelled = [labels[each] for each in members] if set(members) <= set(labels) else members
-        leads = metadata.leads(feature)
+        labelled = [labels.get(each, each) for each in members]
+        if not set(members) <= set(labels) or len(set(labelled)) < len(
+            members
+        ):  # the user has numbered draws
+            labelled = list(members)
+        leads = metadata.leads(feature, canvas.calendar)
         leads = leads and replace(leads, values=leads.values[: len(next(iter(frames.values())))])
         axes = OuterAxes(np.array(times), canvas.calendar, labelled * has_members, leads, valid_times)
         maps = Maps(metadata.grid(feature)[0], held_channels(metadata, feature), axes)

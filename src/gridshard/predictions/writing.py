@@ -29,6 +29,13 @@ def checked_path(to: str | os.PathLike[str]) -> Path:
             f"{path} is a folder that gridshard did not write. Delete it, or give `to` another name, "
             "such as forecast.nc or forecast.zarr."
         )
+    if path.suffix == ".zarr" and path.is_file():
+        raise GridshardError(
+            f"{path} is a file, and a Zarr store is a folder. Delete it, or give `to` another name."
+        )
+    folder = next(each for each in path.absolute().parents if each.exists())
+    if not folder.is_dir() or not os.access(folder, os.W_OK):
+        raise GridshardError(f"{folder} is no folder that you may write to. Give `to` another path.")
     return path
 
 

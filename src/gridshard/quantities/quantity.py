@@ -141,12 +141,20 @@ class Quantity:
         if frames == {"grid", "earth"}:
             fix = "Turn it with the transform `rotate`, or correct it with `vectors`."
         elif len(kinds) == 2 and "scalar" not in kinds:
-            fix = "Use `deaccumulate`" if self.is_running or other.is_running else "Take the same variable"
+            fix = "Use `deaccumulate`" if self.is_running else "Take the same variable"
             fix += ", or correct its kind with `treat_as`."
         elif kinds == {"amount"} and not same_length(self.period or 0, other.period or 0):
             fix = "Sum the shorter with `resample`, or state each one's period with `treat_as`."
         elif self.statistic and other.statistic and self.statistic != other.statistic:
             return f"is a {self.statistic} over time, and not a {other.statistic}. Take the same variable."
+        elif (
+            self.statistic
+            and self.span
+            and other.span
+            and not same_length(self.span.seconds, other.span.seconds)
+        ):
+            ours, theirs = period_text(self.span.seconds), period_text(other.span.seconds)
+            return f"is a {self.statistic} over {ours}, and not over {theirs}. `resample` the shorter."
         else:
             return None
         return f"is {self}, and not {other}. {fix}"

@@ -92,6 +92,21 @@ def month_start(months: int, calendar: str) -> int:
     return to_seconds((months // 12, months % 12 + 1, 1), calendar)
 
 
+def months_later(time: int, counts: np.ndarray, calendar: str) -> np.ndarray:
+    """So many months on: each month's middle if `time` is one, or else as far from its start or its end."""
+    date = to_dates(time, calendar)
+    starts, ends = (
+        np.array(
+            [month_start(12 * date.year + date.month + n - before, calendar) for n in (0, *counts.tolist())]
+        )
+        for before in (1, 0)
+    )
+    if 2 * time == starts[0] + ends[0]:
+        return (starts[1:] + ends[1:]) // 2
+    is_near_end = time - starts[0] >= 28 * 86400 or ends[0] - time <= 86400
+    return ends[1:] - (ends[0] - time) if is_near_end else starts[1:] + (time - starts[0])
+
+
 def date_span(date: Date, calendar: str) -> tuple[int, int]:
     """The first second of a year, month, day or time, and the first one after it."""
     try:

@@ -11,7 +11,7 @@ from gridshard.config.transforms import Climatology
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.quantities.averages import joined, parts_of, subtract
-from gridshard.quantities.periods import Span
+from gridshard.quantities.periods import DAY, Span
 from gridshard.quantities.quantity import Quantity, running_error
 from gridshard.sources.formats.npy import read_planes
 from gridshard.sources.series import Channel, Series
@@ -33,6 +33,7 @@ class Table:
     channels: int
     span: Span | None  # of the steps, which count by the middles of their intervals
     is_for_new_files: bool = False  # whose dates have not been checked
+    is_any_hour: bool = False  # new daily steps may be stamped at another time of day than training's
 
     @cached_property
     def fingerprint(self) -> str:
@@ -55,6 +56,8 @@ class Normal(Operation):
         table = self.table
         middles = table.span.middles(steps.times) if table.span else steps.times
         dates, order = np.unique(table.year.of(middles, steps.calendar), return_inverse=True)
+        if table.is_any_hour and len(hours := np.unique(table.year.time_of_day(table.dates))) == 1:
+            dates = dates - table.year.time_of_day(dates) + hours
         rows = np.searchsorted(table.dates, dates).clip(max=len(table.dates) - 1)
         shape = len(table.dates), table.channels, *steps.grid.shape
         means = read_planes(table.file.ready(), shape, (rows, self.channel))
@@ -143,6 +146,7 @@ def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
             len(series.channels),
             series.span,
             is_for_new_files=True,
+            is_any_hour=(series.step or 0) >= DAY,
         )
     train = np.flatnonzero(source.labels == context.train)
     if not len(train):

@@ -91,6 +91,13 @@ def only_channels(series: Series, wanted: Sequence[Channel]) -> Series:
     """The channels that are the wanted ones, in their order. It must have them all."""
     pairs = matched(series.channels, wanted)
     if lacking := {each.name for each in wanted} - {other.name for _, other in pairs}:
+        variables = {each.variable for each in wanted if each.name in lacking and each.lead is None}
+        for own in (each for each in series.channels if each.variable in variables and each.lead is not None):
+            raise GridshardError(
+                f"'{own.variable}' is a forecast, with leads such as {own.lead_text}, and must be dated by "
+                "its valid time. For GRIB, set `axes: {time: valid_time}`. gridshard writes so with "
+                "`valid_times=True`."
+            )
         raise lacking_error(
             [each for each in wanted if each.name in lacking], [each.name for each in series.channels]
         )

@@ -44,24 +44,22 @@ def outer_coordinates(axes: OuterAxes, span: Span | None, is_forecast: bool) -> 
     if axes.members:
         # An axis of CF's is numbers, so names stand beside it.
         has_names = any(isinstance(each, str) for each in axes.members)
-        labels = np.array(axes.members, object if has_names else None)
+        labels = np.array(axes.members)
         name = "member_name" if has_names else "member"
         coordinates[name] = xarray.Variable("member", labels, {"standard_name": "realization", "units": "1"})
     if axes.leads is None:
         return coordinates
     leads = axes.leads.values
     coordinates["lead"] = lead = lead_coordinate("lead", leads, "s" if axes.leads.in_seconds else "")
-    if axes.leads.in_seconds and axes.calendar:
+    if axes.calendar and (valid := axes.leads.after(axes.times, axes.calendar)) is not None:
         # As numbers, since a date of cftime for each start and lead would take a hundred bytes.
         attributes = {
             "standard_name": "time",
             "units": EPOCH,
             "calendar": _written(axes.calendar, axes.times),
         }
-        coordinates["valid_time"] = xarray.Variable(
-            ("time", "lead"), np.add.outer(axes.times, leads).astype("f8"), attributes
-        )
-        if span:
+        coordinates["valid_time"] = xarray.Variable(("time", "lead"), valid.astype("f8"), attributes)
+        if span and axes.leads.in_seconds:
             edges = leads[:, None] + np.array([-span.position, 1 - span.position]) * span.seconds
             lead.encoding["bounds"], per_unit = (
                 "lead_bounds",
@@ -105,21 +103,24 @@ def at_valid_times(forecast: xarray.Dataset, axes: OuterAxes, span: Span | None)
     """Make one axis of `time` and `lead`, since cdo reads only one beside the levels."""
     if "lead" not in forecast.dims:
         return forecast
-    leads = forecast["lead"].values
-    if (leads.dtype.kind != "m" and leads.any()) or axes.calendar is None:
+    leads = forecast["lead"].values  # a field's, or else the source's own
+    is_duration = leads.dtype.kind == "m"
+    counted = axes.leads or Leads(
+        (leads.astype("m8[s]") if is_duration else leads).astype(np.int64), is_duration
+    )
+    if (valid := counted.after(axes.times, axes.calendar)) is None:
         raise GridshardError("its leads count steps, so they give no dates. Leave out `valid_times`.")
     if min(forecast.sizes["time"], forecast.sizes["lead"]) > 1:
         raise GridshardError(
             "`valid_times` needs a single start or a single lead, or two forecasts might share a time. "
             "Take one start at a time, or leave out `valid_times`."
         )
-    leads, start = leads.astype("m8[s]"), forecast["time"].values[0]
     result = forecast.drop_vars(["valid_time", "lead_bounds"], errors="ignore")
     if forecast.sizes["time"] == 1:
-        history = f"forecast from {start}"
+        history = f"forecast from {forecast['time'].values[0]}"
         result = result.isel(time=0, drop=True).drop_vars("lead").rename_dims(lead="time")
     else:
-        history = f"forecasts with a lead of {leads[0]}"
+        history = f"forecasts with a lead of {leads[0]}" + " month(s)" * counted.in_months
         result = result.isel(lead=0, drop=True)
-    result = result.assign_coords(time_coordinates(axes.times + leads.astype(np.int64), axes.calendar, span))
+    result = result.assign_coords(time_coordinates(valid.ravel(), axes.calendar, span))
     return result.transpose("time", ...).assign_attrs(history=history)

@@ -87,7 +87,12 @@ class Coordinates:
         names = near.text("coordinates").split()
         if not names:
             return [each for each in self._arrays.values() if not _axes_of(each) and _stated_role(each)]
-        listed = filter(None, (self.named(name, near) for name in names))
+        axes = filter(None, (self.named(dim, near) for dim in near.dims))
+        if any(each.text("standard_name") == "forecast_reference_time" for each in axes):
+            # xarray does not list a lead that has been selected, and the values are not those of the start.
+            arrays = self._arrays.values()
+            names += [each.name for each in arrays if each.text("standard_name") == "forecast_period"]
+        listed = filter(None, (self.named(name, near) for name in dict.fromkeys(names)))
         return [
             each
             for each in listed
@@ -152,7 +157,7 @@ class Coordinates:
     def lead_intervals(self, coordinate: Array | None) -> np.ndarray | None:
         """(1, lead, 2): the bounds of each lead in seconds, if it has any."""
         bounds = coordinate and self.named(coordinate.text("bounds"), coordinate)
-        seconds = coordinate and unit_seconds(coordinate.text("units"))
+        seconds = coordinate and bounds and unit_seconds(bounds.text("units") or coordinate.text("units"))
         if not coordinate or not bounds or not seconds or bounds.shape != (*coordinate.shape, 2):
             return None
         edges = np.sort(values_of(bounds).reshape(1, -1, 2)) * float(seconds)

@@ -1,6 +1,7 @@
 """An `xarray.Dataset` in the place of a file. It is read as lazily as it was opened."""
 
 import weakref
+from dataclasses import replace
 from typing import Any
 
 import cftime
@@ -10,6 +11,7 @@ import xarray
 from gridshard.config.source import Source
 from gridshard.sources.calendars import EPOCH
 from gridshard.sources.conventions.cf import read_cf
+from gridshard.sources.conventions.times import unit_seconds
 from gridshard.sources.files.header import Array, Header, Listing, StoredVariable
 from gridshard.sources.formats import Box
 from gridshard.sources.stamp import FileStamp
@@ -27,7 +29,12 @@ def path_of(dataset: xarray.Dataset) -> str:
 def scan(file: FileStamp, source: Source) -> Header:
     dataset = _BY_PATH[file.path]
     arrays = [_array(dataset, str(name)) for name in dataset.variables]
-    return read_cf(file, "xarray", Listing(arrays, dataset.attrs), source)
+    header = read_cf(file, "xarray", Listing(arrays, dataset.attrs), source)
+    encodings = dataset.encoding, *(each.encoding for each in dataset.variables.values())
+    paths = {each["source"] for each in encodings if "source" in each}
+    parts = tuple(FileStamp(str(each), 0, 0) for each in paths)  # so that no output replaces them
+    variables = (replace(each, stored=replace(each.stored, parts=parts)) for each in header.variables)
+    return replace(header, variables=tuple(variables))
 
 
 def _array(dataset: xarray.Dataset, name: str) -> Array:
@@ -68,19 +75,20 @@ def _values(variable: xarray.Variable) -> np.ndarray:
 
 
 def _as_numbers(variable: xarray.Variable) -> xarray.Variable:
-    """Dates and durations as seconds, which is how a file has them."""
+    """Dates and durations as numbers, which is how a file has them."""
     if variable.dtype.kind == "m":
-        seconds, attrs = variable.data / np.timedelta64(1, "s"), {"units": "seconds"}
+        units = variable.encoding.get("units", "seconds")  # those of its bounds, which stay numbers
+        numbers, attrs = variable.data / np.timedelta64(1, "s") / (unit_seconds(units) or 1), {"units": units}
     elif variable.dtype.kind == "M":
-        seconds = (variable.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
+        numbers = (variable.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
         attrs = {"units": EPOCH, "calendar": "proleptic_gregorian"}
     elif variable.dtype == object and isinstance(first := variable.to_numpy().flat[0], cftime.datetime):
-        seconds = cftime.date2num(variable.to_numpy(), EPOCH, first.calendar)
+        numbers = cftime.date2num(variable.to_numpy(), EPOCH, first.calendar)
         attrs = {"units": EPOCH, "calendar": first.calendar}
     else:
         return variable
     kept = {key: variable.encoding[key] for key in _MOVED_TO_ENCODING if key in variable.encoding}
-    return xarray.Variable(variable.dims, seconds, variable.attrs | attrs, kept)
+    return xarray.Variable(variable.dims, numbers, variable.attrs | attrs, kept)
 
 
 class _File:

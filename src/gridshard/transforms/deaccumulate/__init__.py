@@ -27,6 +27,12 @@ def apply(settings: Deaccumulate, source: Labelled, context: Context) -> Labelle
     chosen = series.channels_named(settings.variables)
     for channel in (series.channels[n] for n in chosen if not context.is_replay):
         _check_kind(channel, reset)
+    if context.is_replay:  # new files may state that they hold each step's own already
+        chosen = [
+            n
+            for n in chosen
+            if series.channels[n].quantity.is_running or not series.channels[n].quantity.period_is_stated
+        ]
     signs = _signs(series, chosen, context) if settings.clip else {}
     search = ResetSearch(None if settings.may_fall else context.preview(), reset, not context.is_replay)
     with_leads = [n for n in chosen if series.channels[n].lead_text]

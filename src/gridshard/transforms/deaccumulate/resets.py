@@ -144,9 +144,12 @@ class ResetSearch:
             ]
         if not falls:
             return strict
+        fix = f"Remove `deaccumulate`, or set `reset` to how often it starts again. {_MAY_FALL}"
+        if not self.judges_config:
+            fix = f"Training's was a total. If these are amounts, set `treat_as: {{{name}: amount}}`."
         no_total = GridshardError(
             f"'{name}' rises and falls, first at {falls[0]}, so it seems to hold amounts per step already. "
-            f"Remove `deaccumulate`, or set `reset` to how often it starts again. {_MAY_FALL}"
+            f"{fix}"
         )
         if len(collapses) > 1 and 3 * len(collapses) > len(going_on):
             raise no_total
