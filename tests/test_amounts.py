@@ -412,3 +412,36 @@ def test_amounts_of_an_unknown_period_do_not_pass_for_trainings():
     rain(RAIN[5::6], ERA5, every=6)
     with refused("unknown period", "treat_as"):
         build(config(windows(normalize={"given": "old/datasets/d/normalization.json"})))
+
+
+@pytest.mark.parametrize("values", [totals(RAIN[40:43], 3), totals(RAIN[36:], 2)], ids=["few", "two a day"])
+@pytest.mark.parametrize(
+    "transform",
+    [{"resample": {"step": "1d", "method": "mean"}}, "climatology", {"convert": {"tp": "mm/h"}}, DAILY_SUM],
+)
+def test_values_that_may_be_a_total_are_not_taken_for_amounts(values, transform):
+    with refused("'tp'", "or a running total", "treat_as: {tp: amount}", "deaccumulate"):
+        frames(rain(values, SUMMED, every=12), transforms=[transform])
+
+
+def test_either_setting_settles_what_the_values_leave_open():
+    rain(totals(RAIN[40:43], 3), SUMMED)
+    rate = {"convert": {"tp": "mm/day"}}
+    close(frames("a.nc", treat_as={"tp": "amount"}, transforms=[rate])[:, 0], 24 * RAIN[40:43].cumsum(0))
+    close(
+        frames("a.nc", transforms=[{"deaccumulate": {"variables": "tp"}}, rate])[:, 0], 24 * RAIN[41:43], 1e-4
+    )
+
+
+def test_amounts_in_chunks_too_large_to_look_at_are_not_summed_unasked(monkeypatch):
+    monkeypatch.setattr("gridshard.sources.running_totals._MOST_BYTES", 1000)
+    with refused("or a running total"):
+        frames(rain(totals(RAIN, 24), ERA5, chunksizes=(72, 6, 12)), transforms=[DAILY_SUM])
+
+
+def test_the_daily_maximum_of_a_total_is_that_days_own():
+    rain(totals(RAIN, 24), ERA5)
+    with refused("'tp' is a running total", "`label: end`"):
+        frames("a.nc", transforms=[{"resample": {"step": "1d", "method": "max"}}])
+    found = frames("a.nc", transforms=[{"resample": {"step": "1d", "method": "max", "label": "end"}}])
+    close(found[:, 0], RAIN.reshape(3, 24, 6, 12).sum(1))

@@ -160,3 +160,14 @@ def test_a_direction_knows_its_full_circle(name, attrs, factor, keys):
 
 def test_a_derived_angle_is_in_radians():
     close(converted("m", "degree", {"derive": {"a": "arctan2(a, a)"}}), np.full(VALUES.shape, 45))
+
+
+def test_a_subtraction_in_celsius_is_converted_before_it_is_derived():
+    attrs = {"t": {"units": "degC"}, "bias": {"units": "degC"}}
+    write("a.nc", {"t": 10 + VALUES, "bias": VALUES}, attrs=attrs)
+    derive = {"derive": {"a": "t - bias"}}
+    with refused("'a'", "minus its bias", "Convert the variables first"):
+        frames("a.nc", transforms=[derive, {"convert": {"a": "K"}}])
+    close(frames("a.nc", transforms=[{"convert": {"t": "K"}}, derive])[:, -1], np.full(VALUES.shape, 283.15))
+    anomaly = frames("a.nc", transforms=[derive, "anomaly", {"convert": {"a": "K"}}])
+    close(anomaly[:, -1], np.zeros(VALUES.shape))

@@ -110,6 +110,8 @@ def test_gaps_cost_starts_and_latest_does_not_pass_over_one():
     files("new.nc", np.array([0, 1, 2, 3, 4, 8, 9, 15]))
     with warned("4 start.*2000-01-02 06:00"):
         assert starts(pre.forecast(persistence, "new.nc", time="all")) == [1, 2, 3, 4, 9]
+    with warned("4 start.*2000-01-02 06:00"):
+        pre.forecast(persistence, "new.nc", time="all", check=False)
     with refused("cannot start at 2000-01-04 18:00", "'t' at 2000-01-04 12:00"):
         pre.forecast(persistence, "new.nc")
 

@@ -216,3 +216,13 @@ def test_an_x_axis_that_falls_is_heeded_without_a_grid_mapping():
         "b.nc"
     )
     assert_true_wind(frames("b.nc", transforms=[TO_EARTH]))
+
+
+def test_a_direction_is_derived_only_from_winds_that_point_east_and_north():
+    direction = {"derive": {"d": "270 - arctan2(v, u) * 180 / pi"}}
+    with refused("'d'", "compass", "`rotate: earth`"):
+        frames(wind(), transforms=[direction])
+    compass = 270 - np.degrees(np.arctan2(NORTH, EAST))
+    assert np.abs(frames("a.nc", transforms=[TO_EARTH, direction])[:, -1] - compass).max() < 0.2
+    along = frames("a.nc", treat_as={"u": "scalar", "v": "scalar"}, transforms=[direction])
+    assert np.abs(along[:, -1] - compass).max() > 3

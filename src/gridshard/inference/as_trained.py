@@ -104,6 +104,7 @@ def _with_dates_like(series: Series, trained: Series) -> Series:
 
 def _completed(new: Channel, old: Channel, has_training_step: bool) -> Channel:
     """What the new files leave open is taken to be as in training."""
+    new = new.having(may_be_running=False)
     quantity = new.quantity
     if old.quantity.is_running and quantity.kind == "amount" and not quantity.period_is_stated:
         # A few steps cannot show a total. `deaccumulate` refuses it if it falls.

@@ -32,7 +32,7 @@ class Inputs:
         self._refuses_blanks = check and (is_for_a_model or candidates.wanted.is_latest)
         deciding = [each for each in candidates.dated_fields() if each in fields]
         try:
-            starts = choose_starts(candidates, deciding, self._reader.has_values, self._refuses_blanks)
+            starts = choose_starts(candidates, deciding, self._reader.has_values, is_for_a_model, check)
         except GridshardError:
             self.close()
             raise

@@ -17,7 +17,7 @@ HasValues = Callable[[Field, int], bool]  # whether a field's channels have valu
 
 
 def choose_starts(
-    candidates: Candidates, fields: Sequence[Field], has_values: HasValues, is_for_a_model: bool
+    candidates: Candidates, fields: Sequence[Field], has_values: HasValues, is_for_a_model: bool, check: bool
 ) -> np.ndarray:
     """Positions among the candidates. The files of `fields` decide which are possible."""
     wanted, times = candidates.wanted, candidates.times
@@ -49,7 +49,7 @@ def choose_starts(
             anchor,
             "No other step has all that is needed either. Add files, or leave it out of `fields`.",
         )
-    if is_for_a_model:  # a store's time axis may run on for years beyond its data
+    if is_for_a_model and check:  # a store's time axis may run on for years beyond its data
         allowed[_newest(candidates, fields, allowed & fits, has_values) + 1 :] = False
     starts = np.flatnonzero(allowed & fits)
     if is_for_a_model and len(lost := starts[0] + np.flatnonzero((allowed & ~fits)[starts[0] : starts[-1]])):

@@ -54,7 +54,9 @@ def _sum_or_choice(operation: str, fields: Sequence[Quantity]) -> Quantity:
         result = replace(result, component=None)
     # In `t - 0.0065 * height`, what is subtracted is a correction, and not another temperature.
     if operation == "Sub" and len(fields) == 2 and (fields[1].units or not fields[0].units):
-        return replace(result, is_difference=fields[0].is_difference == fields[1].is_difference)
+        first, second = (each.is_difference for each in fields)
+        is_guess = not (first or second) or any(each.is_subtraction for each in fields)
+        return replace(result, is_difference=first == second, is_subtraction=is_guess)
     return replace(result, is_difference=all(each.is_difference for each in fields))
 
 

@@ -9,7 +9,7 @@ from typing import Any
 from gridshard.errors import GridshardError
 from gridshard.quantities.periods import MONTH, same_length
 from gridshard.quantities.quantity import Quantity
-from gridshard.quantities.units import is_rate, parsed, ratio_of, same_dimension
+from gridshard.quantities.units import is_rate, parsed, ratio_of, same_dimension, same_units
 
 _WATER, _GRAVITY = "1000 kg m-3", "9.80665 m s-2"
 # The standard names of what each may be used for. Without a standard name, the units alone decide.
@@ -48,18 +48,27 @@ def conversion(quantity: Quantity, units: str, name: str, step: int | None) -> C
             old if is_direct else old * _unit(factor, name, False) ** way * _unit("s", name, False) ** power
         )
         if line := _straight_line(unit, new):
-            result = replace(quantity, units=units, standard_name=quantity.standard_name * is_direct)
-            result = (
-                replace(result, turn=_rounded(quantity.turn * line[0]))
-                if quantity.kind == "direction"
-                else result
-            )
+            if line[1]:
+                _check_offset_is_certain(quantity, units, name)
+            result = replace(quantity, units=units, standard_name=quantity.standard_name if is_direct else "")
+            if quantity.kind == "direction":
+                result = replace(result, turn=_rounded(quantity.turn * line[0]))
             result = _with_period(result, power, name, step) if power else result
             return Conversion(result, line[0], 0 if quantity.is_difference else line[1], power)
     raise GridshardError(
         f"'{name}' is in '{quantity.units}', which cannot be converted to '{units}': they measure different "
         "things. If the files' units are wrong, correct them with `units`. Or work it out with `derive`."
     )
+
+
+def _check_offset_is_certain(quantity: Quantity, units: str, name: str) -> None:
+    """`t - dew_point` is a difference, and `t - bias` a temperature. Only values in kelvin show which."""
+    if quantity.is_subtraction and not same_units(quantity.units, "K"):
+        raise GridshardError(
+            f"'{name}' is derived as one value in '{quantity.units}' minus another. It may be a difference, "
+            f"or a temperature minus its bias, and those convert to '{units}' differently. Convert the "
+            "variables first, and `derive` afterwards."
+        )
 
 
 def _applies(factor: str, quantity: Quantity, units: str, name: str) -> bool:
@@ -130,4 +139,5 @@ def _with_period(result: Quantity, power: int, name: str, step: int | None) -> Q
             f"'{name}' is not known to be an amount, so it has no rate in '{result.units}'. "
             f"If it is one, set `treat_as: {{{name}: amount}}` on its source."
         )
+    result.check_is_not_running(name, "rate")
     return replace(result, kind="scalar", period=result.known_period(name, "a rate"))

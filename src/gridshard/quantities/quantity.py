@@ -35,8 +35,10 @@ class Quantity:
     span: Span | None = None  # where an amount or a mean lies around its stamp, if that is known
     time_method: TimeMethod = ""  # how a value stands for its interval, if that is known
     restarts: Restarts | None = None  # of a running total or mean, as the files state them
+    may_be_running: bool = False  # an amount whose values do not show whether it is a running total
     turn: float = 360.0  # a full circle, in a direction's units
     is_difference: bool = False  # such as an anomaly: 5 K are then 5 degC
+    is_subtraction: bool = False  # derived as `a - b`, so that `is_difference` is only a guess
 
     @property
     def is_running(self) -> bool:
@@ -70,7 +72,9 @@ class Quantity:
     def as_difference(self) -> Self:
         """A change or an anomaly of it. One of a direction is a signed angle, which averages plainly."""
         kind: Kind = "amount" if self.kind == "amount" else "scalar"
-        return replace(self, kind=kind, standard_name="", restarts=None, is_difference=True)
+        return replace(
+            self, kind=kind, standard_name="", restarts=None, is_difference=True, is_subtraction=False
+        )
 
     def thinned(self, step: int) -> Self:
         """After only some of its steps, which were so many seconds apart, have been kept."""
@@ -79,8 +83,8 @@ class Quantity:
 
     def over_time(self, method: str, name: str, step: int | None, window: int | None) -> Self:
         """The mean, sum, min or max of the variable `name` over `window` seconds, at every `step` seconds."""
-        if self.is_running and method in ("mean", "sum"):
-            raise running_error(self.kind, name, method)
+        if method in ("mean", "sum"):
+            self.check_is_not_running(name, method)
         if self.kind == "direction" and method != "mean":
             raise GridshardError(
                 f"'{name}' is a direction, which has a mean but no {method}. Take its mean, "
@@ -108,6 +112,16 @@ class Quantity:
         ):
             name = f"{word}_{medium[1]}_velocity" if frame == "earth" else f"{medium[1]}_{word}_velocity"
         return replace(self, component=replace(self.component, frame=frame), standard_name=name)
+
+    def check_is_not_running(self, name: str, method: str) -> None:
+        if self.is_running:
+            raise running_error(self.kind, name, method)
+        if self.may_be_running:
+            raise GridshardError(
+                f"'{name}' is accumulated, and neither the files nor the values show whether each value "
+                f"is one step's amount or a running total, so its {method} could be wrong. Set "
+                f"`treat_as: {{{name}: amount}}`, or put `deaccumulate: {{variables: [{name}]}}` first."
+            )
 
     def known_period(self, name: str, purpose: str) -> int:
         if self.period is None:

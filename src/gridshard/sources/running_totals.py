@@ -66,11 +66,13 @@ class _Changes:
 
     def verdict(self, is_expected: bool) -> bool | None:
         rises = len(self.rises)
-        if self.fell_twice or (self.falls and rises + self.pauses <= 2 * self.falls):
+        if self.fell_twice:
             return False
-        if (
-            self.falls and rises + self.pauses <= 2 * self.falls + 2
-        ):  # as six-hourly sunshine rises twice a day
+        if self.falls and rises + self.pauses <= 2 * self.falls:
+            # A total with only two steps between its restarts also falls at every other step.
+            return None if self.clean_rises >= max(_FEW_RISES, rises / 2) else False
+        # Six-hourly sunshine also rises twice for each fall.
+        if self.falls and rises + self.pauses <= 2 * self.falls + 2:
             return None
         if not is_expected:  # any smooth field may grow for long, but without the marks of a total
             return (rises >= _MANY_RISES and (2 * self.clean_rises > rises or self.pauses > 1)) or None
@@ -79,15 +81,15 @@ class _Changes:
         return rises >= _MANY_RISES or is_clean or is_steady or min(rises, self.pauses) > 1 or None
 
 
-def runs_along_time(series: Series, channel: int, is_expected: bool) -> bool:
-    """Whether a channel's values show it to be a running total.
+def runs_along_time(series: Series, channel: int, is_expected: bool) -> bool | None:
+    """Whether a channel's values show it to be a running total. None if they leave that open.
 
     It takes less to show that if it `is_expected`: marked as accumulated, with no period stated.
     """
     series, changes = series.with_channels([channel]), _Changes()
-    if series.chunking.frames * series.decoded_frame_bytes > _MOST_BYTES:
-        return False
     length = min(_STEPS, _MOST_BYTES // series.decoded_frame_bytes)
+    if length < 2 or series.chunking.frames * series.decoded_frame_bytes > _MOST_BYTES:
+        return None
     affordable = (
         _STRETCHES * _MOST_BYTES // (max(length, series.chunking.frames) * series.decoded_frame_bytes)
     )
@@ -95,11 +97,14 @@ def runs_along_time(series: Series, channel: int, is_expected: bool) -> bool:
         if changes.fell_twice or (n >= _STRETCHES and changes.count >= _ENOUGH):
             break
         changes.see(frames_at(series, stretch))
-    return bool(changes.verdict(is_expected)) or (is_expected and _restarts_at_midnight(series))
+    verdict = changes.verdict(is_expected)
+    if not verdict and is_expected and _restarts_at_midnight(series):
+        return True
+    return verdict if changes.rises else False
 
 
 def runs_along_leads(series: Series, channels: Sequence[int], is_expected: bool) -> bool | None:
-    """As `runs_along_time`, for channels in the order of their leads. None if the values do not tell."""
+    """As `runs_along_time`, for channels in the order of their leads. Values that never change give None."""
     changes = _Changes()
     for step in np.unique(np.linspace(0, len(series) - 1, _STRETCHES).astype(np.intp))[:, None]:
         if not changes.fell_twice and changes.count < _ENOUGH:
@@ -122,7 +127,7 @@ def refuse_unmarked_totals(series: Series | None, summed: Sequence[int]) -> None
 def _stretches(series: Series, length: int) -> list[np.ndarray]:
     """Stretches of consecutive steps, in an order in which the first few already spread over the series."""
     runs = np.split(np.arange(len(series)), np.flatnonzero(~series.follows[1:]) + 1)
-    found = [run[n : n + length] for run in runs if length > 1 for n in range(0, len(run) - 1, length)]
+    found = [run[n : n + length] for run in runs for n in range(0, len(run) - 1, length)]
     places = (np.arange(2 * _MOST_STRETCHES) * _GOLDEN_RATIO % 1 * len(found)).astype(np.intp)
     return [found[n] for n in dict.fromkeys(places.tolist())] if found else []
 

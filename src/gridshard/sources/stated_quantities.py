@@ -30,6 +30,7 @@ def as_stated(channels: tuple[Channel, ...], source: Source) -> list[Channel]:
 def treated_as(quantity: Quantity, stated: TreatAs | None) -> Quantity:
     if stated is None:
         return quantity
+    quantity = replace(quantity, may_be_running=False)
     if isinstance(stated, Amount):
         period = stated.amount.seconds if isinstance(stated.amount, Duration) else MONTH
         span = quantity.span and replace(quantity.span, seconds=period)

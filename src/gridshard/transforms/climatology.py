@@ -12,7 +12,7 @@ from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.quantities.averages import joined, parts_of, subtract
 from gridshard.quantities.periods import DAY, Span
-from gridshard.quantities.quantity import Quantity, running_error
+from gridshard.quantities.quantity import Quantity
 from gridshard.sources.formats.npy import read_planes
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms import Context, Labelled
@@ -103,8 +103,7 @@ def with_normals(settings: Climatology, source: Labelled, context: Context, is_a
 def _averaged(channel: Channel) -> list[tuple[Channel, str | Formula]]:
     """What is averaged for a channel: itself, or a direction's sine and cosine."""
     name, quantity = channel.name, channel.quantity
-    if quantity.is_running:
-        raise running_error(quantity.kind, channel.variable, "mean")
+    quantity.check_is_not_running(channel.variable, "mean")
     if quantity.kind == "class":
         raise GridshardError(
             f"'{name}' is a class, and classes have no climatology or anomaly. Keep it in another source, or "

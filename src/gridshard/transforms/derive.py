@@ -10,6 +10,7 @@ import numpy as np
 from gridshard.config.transforms import Derived
 from gridshard.errors import GridshardError, about, listing, unknown
 from gridshard.grids.grid import Grid
+from gridshard.grids.rotation import is_turned
 from gridshard.quantities.quantity import Quantity
 from gridshard.sources.conventions.vectors import partner_names
 from gridshard.sources.series import Channel, most_lenient, most_varying
@@ -41,16 +42,20 @@ def apply(settings: Mapping[str, str | Derived], source: Labelled, context: Cont
     for name, given in settings.items():
         stated = Derived(expression=given) if isinstance(given, str) else given
         with about(f"'{name}'"):
-            new = _derive(name, stated, made, series.grid)
+            new = _derive(name, stated, made, series.grid, context)
             made = _with_new(made, name, [(channel, formula.key) for channel, formula in new])
         formulas += [formula for _, formula in new]
     return source.with_series(Computed.over(series, made, earlier=formulas))
 
 
-def _derive(name: str, stated: Derived, made: _Made, grid: Grid) -> list[tuple[Channel, Formula]]:
+def _derive(
+    name: str, stated: Derived, made: _Made, grid: Grid, context: Context
+) -> list[tuple[Channel, Formula]]:
     program = parse(stated.expression)
     names = dict.fromkeys(each.value for each in program if each.kind == "name")
     operands = {each: found for each in names if (found := _operand(each, made, grid))}
+    if any(each.value == "arctan2" for each in program) and not context.is_replay:
+        _check_points_east_and_north([own for found in operands.values() for own, _ in found], grid)
     levels = _common_layers(
         "levels", {each: [(own.level, own) for own, _ in found] for each, found in operands.items()}
     )
@@ -84,6 +89,18 @@ def _derive(name: str, stated: Derived, made: _Made, grid: Grid) -> list[tuple[C
         )
         derived.append((channel, Formula(operation, tuple(key for _, key in inputs.values()))))
     return derived
+
+
+def _check_points_east_and_north(channels: Sequence[Channel], grid: Grid) -> None:
+    """A direction from winds along a Lambert grid would be counted from the grid's axes, not from north."""
+    turned = [each for each in channels if (own := each.quantity.component) and own.frame != "earth"]
+    if turned and grid.latitude is not None and is_turned(grid):
+        name = turned[0].variable
+        raise GridshardError(
+            f"'{name}' is {turned[0].quantity}, and the grid is turned against north, so `arctan2` would "
+            "give no compass direction. Put the transform `rotate: earth` first. For the angle against the "
+            "grid's axes, set `treat_as` to `scalar` for both components."
+        )
 
 
 def _as_stated(quantity: Quantity, stated: Derived) -> Quantity:

@@ -133,6 +133,11 @@ def _lacking_steps(series: Series, windows: _Windows) -> dict[str, np.ndarray]:
 def _resampled(channel: Channel, method: str, settings: Resample, series: Series, span: Span) -> Channel:
     quantity, name = channel.quantity, channel.variable
     assert series.step is not None
+    if quantity.is_running and method in ("min", "max") and settings.label != "end" and channel.lead is None:
+        raise GridshardError(
+            f"'{name}' is {quantity}, so its value at a window's start belongs to the window before: "
+            f"ERA5-Land's at 00:00 is yesterday's rain. For its {method}, set `label: end`."
+        )
     if method != "point":
         quantity = quantity.over_time(method, name, series.step, span.seconds)
         # The periods of a forecast's leads do not lie around its start.

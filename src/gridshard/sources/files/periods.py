@@ -125,8 +125,10 @@ def _along_time(series: FileSeries, n: int, holders: Holders, is_open: bool) -> 
     if quantity.kind != "amount":
         is_ecmwfs_hourly = may_skip_time and quantity.statistic and step == _SHORTEST_ACCUMULATION
         return replace(quantity, span=span or (Span(_SHORTEST_ACCUMULATION, 1) if is_ecmwfs_hourly else None))
-    if is_open and runs_along_time(_affordable(series, n), 0, is_expected=span is None):
+    runs = is_open and runs_along_time(_affordable(series, n), 0, is_expected=span is None)
+    if runs:
         return _as_running(quantity)
+    quantity = replace(quantity, may_be_running=runs is None and not span and not quantity.period)
     if quantity.period is None and span:
         return replace(
             quantity, period=stated_length(np.ptp(intervals, axis=1), step), period_is_stated=True, span=span

@@ -20,7 +20,9 @@ def since_last(before: np.ndarray | None, total: np.ndarray, earlier_share: floa
 
 def per_step(channel: Channel, seconds: int | None, span: Span | None) -> Channel:
     kind = "scalar" if channel.quantity.kind == "running_mean" else "amount"
-    return channel.having(kind=kind, period=seconds, period_is_stated=False, span=span, restarts=None)
+    return channel.having(
+        kind=kind, period=seconds, period_is_stated=False, span=span, restarts=None, may_be_running=False
+    )
 
 
 def contradicted_reset(channel: Channel, reset: int, stated: str) -> GridshardError:
