@@ -8,7 +8,7 @@ import numpy as np
 from gridshard.config.source import Source
 from gridshard.errors import GridshardError, about
 from gridshard.inference.new_files import AsRead
-from gridshard.inference.new_steps import OtherStep, at_step, at_training_step
+from gridshard.inference.new_steps import OtherStep, Pairs, at_step, at_training_step
 from gridshard.inference.presence import held_by_files
 from gridshard.inference.scaling import is_unscaled, scaling_of
 from gridshard.quantities.periods import DAY, MONTH, period_text
@@ -43,19 +43,9 @@ def as_trained(
     pairs = list(zip(series.channels, wanted, strict=True))
     series, other_step = at_training_step(series, trained, pairs, needs, took_plain_numbers)
     channels = {each.name: each for each in trained.channels}
-    if other_step and trained.step and series.step:
-        as_long = {old.name for new, old in pairs if new.quantity.period == old.quantity.period is not None}
-        channels |= {
-            name: at_step(each, trained.step, series.step)
-            for name, each in channels.items()
-            if name not in as_long
-        }
-    for new, old in (
-        each for each in pairs if each[1].quantity.is_running and _is_per_step(each[0], read.settings)
-    ):
-        # It is what `deaccumulate` would have made of training's, and passes through that.
-        kind, period = "amount" if old.quantity.kind == "running_total" else "scalar", new.quantity.period
-        channels[old.name] = old.having(kind=kind, period=period or series.step, period_is_stated=True)
+    if other_step:
+        channels = _at_new_step(channels, pairs, trained.step, series.step)
+    channels |= _already_deaccumulated(pairs, read.settings, series.step)
     pairs = [(_completed(new, channels[old.name], not other_step), channels[old.name]) for new, old in pairs]
 
     # A bare array is scaled as it is read, and any other here.
@@ -83,6 +73,32 @@ def as_trained(
         is_to_scale = old.name in unscaled and scaling != (1, 0)
         made.append((channel, Formula(Linear(*scaling), (old.name,)) if is_to_scale else old.name))
     return AsTrained(Computed.over(series, made), other_step, _last_time(read, series))
+
+
+def _at_new_step(
+    channels: dict[str, Channel], pairs: Pairs, trained_step: int | None, new_step: int | None
+) -> dict[str, Channel]:
+    """Training's channels as they would be at the new files' step: hourly rain as six-hourly rain."""
+    if not trained_step or not new_step:
+        return channels
+    same_period = {old.name for new, old in pairs if new.quantity.period == old.quantity.period is not None}
+    return {
+        name: channel if name in same_period else at_step(channel, trained_step, new_step)
+        for name, channel in channels.items()
+    }
+
+
+def _already_deaccumulated(pairs: Pairs, settings: Source, step: int | None) -> dict[str, Channel]:
+    """Training's running totals of which the new files hold each step's own. `deaccumulate` passes those."""
+    return {
+        old.name: old.having(
+            kind="amount" if old.quantity.kind == "running_total" else "scalar",
+            period=new.quantity.period or step,
+            period_is_stated=True,
+        )
+        for new, old in pairs
+        if old.quantity.is_running and _is_per_step(new, settings)
+    }
 
 
 def _with_dates_like(series: Series, trained: Series) -> Series:

@@ -43,7 +43,7 @@ class Candidates:
         self.new = NewSources(metadata, files, self.recipe.fields)
         self.calendar = self.new.calendar
         ends = [time for span in wanted.spans(self.calendar) for time in span]
-        if not self.new.period and len(ends) < (4 if wanted.is_period else 2):
+        if not (self.new.period or wanted.dates or all(wanted.ends)):
             raise GridshardError("no new file gives these fields a time. Give files, or dates as `time`.")
         self.period = self.new.period or (min(ends), max(ends))
         reach = round(1.1 * _reach(metadata, self.config))  # some months are longer than the usual one

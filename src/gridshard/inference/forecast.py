@@ -54,13 +54,14 @@ def forecast(
         and is_in_step(metadata, advance, name)
         and (width := width_of(metadata, advance, name))
     }
-    unit = (
-        1 if advance.leads.in_seconds else metadata.source(metadata.array(advance.target)[1].source).step or 0
-    )
-    candidates = Candidates(metadata, files, features, wanted, widths, ahead=steps * advance.step * unit)
+    seconds = advance.step
+    if not advance.leads.in_seconds:  # it counts steps of the source
+        seconds *= metadata.source(metadata.array(advance.target)[1].source).step or 0
+    candidates = Candidates(metadata, files, features, wanted, widths, ahead=steps * seconds)
     trained = metadata.leads(advance.target, candidates.calendar)
     assert trained is not None
-    step = advance.step // (1 if trained.in_seconds == advance.leads.in_seconds else 30 * DAY)
+    # Training's months of 30 days are counted as calendar months if the new files have another calendar.
+    step = advance.step if trained.in_seconds == advance.leads.in_seconds else advance.step // (30 * DAY)
     moving = [each for each in candidates.recipe.fields if each.name in others and moves(candidates, each)]
     at_start = [each for each in candidates.recipe.fields if each not in moving]
     with (

@@ -38,15 +38,17 @@ class Inputs:
             raise
         self._block = candidates.block(starts)
         self.times, self.plan = self._block.time, make_plan(self._block)
-        ensembles = (
-            self._block.series[each.source] for each in candidates.recipe.fields if not each.all_members
-        )
-        labels = max((each.members for each in ensembles), key=len, default=())
-        is_ensemble = any(
-            candidates.metadata.source(each.source).members > 1 for each in fields if not each.all_members
-        )
-        labels = labels if len(labels) > 1 else (labels or (0,)) * is_ensemble
-        self.members = labels[: self._block.members.shape[1]]
+        self.members = self._member_labels()
+
+    def _member_labels(self) -> tuple[float | str, ...]:
+        """As in the new files. A lone member has a label only if training had an ensemble."""
+        sources = {each.source for each in self._fields if not each.all_members}
+        had_ensemble = any(self.candidates.metadata.source(name).members > 1 for name in sources)
+        fields = (each for each in self.candidates.recipe.fields if not each.all_members)
+        labels = max((self._block.series[each.source].members for each in fields), key=len, default=())
+        if len(labels) <= 1 and not had_ensemble:
+            return ()
+        return (labels or (0,))[: self._block.members.shape[1]]
 
     def close(self) -> None:
         self._reader.close()

@@ -22,6 +22,9 @@ class NewSource:
         self.computed, self.from_files = timeline.series, from_files
         self.unchanging = set(unchanging)  # channels such as a land mask, of which any step will do
         self._numbers = {each.name: n for n, each in enumerate(from_files.channels)} if from_files else {}
+        # By channels. Every batch asks, and the timeline may have decades of steps.
+        self._holds: dict[tuple[str, ...], np.ndarray] = {}
+        self._held_steps: dict[tuple[str, ...], np.ndarray] = {}
         if from_files:
             times = timeline.series.times
             self._in_files = np.searchsorted(from_files.times, times).clip(max=len(from_files) - 1)
@@ -41,17 +44,21 @@ class NewSource:
 
     def holds(self, channels: Sequence[str]) -> np.ndarray:
         """(step,): whether the files hold all these channels. One more at the end is False, for ABSENT."""
-        if not channels:
-            return np.append(np.ones(len(self.computed), bool), False)
-        return np.append(self._held[:, [self._numbers[each] for each in channels]].all(1), False)
+        if (key := tuple(channels)) not in self._holds:
+            numbers = [self._numbers[each] for each in channels]
+            held = self._held[:, numbers].all(1) if numbers else np.ones(len(self.computed), bool)
+            self._holds[key] = np.append(held, False)
+        return self._holds[key]
 
     def latest_held(self, channels: Sequence[str], steps: np.ndarray) -> np.ndarray:
         """The last step up to each of these that holds the channels, or ABSENT."""
-        held = np.flatnonzero(self.holds(channels))
-        found = np.searchsorted(held, steps, "right") - 1
+        if (key := tuple(channels)) not in self._held_steps:
+            self._held_steps[key] = np.append(np.flatnonzero(self.holds(channels)), ABSENT)
+        held = self._held_steps[key]
+        found = np.searchsorted(held[:-1], steps, "right") - 1  # -1 if there is none, which gives ABSENT
         if self.unchanging.issuperset(channels):
             found = found.clip(0)
-        return np.append(held, ABSENT)[found]
+        return held[found]
 
     def in_files(self, steps: np.ndarray) -> np.ndarray:
         return self._in_files[steps]

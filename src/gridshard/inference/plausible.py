@@ -22,32 +22,31 @@ class Plausible:
 
     @classmethod
     def of(cls, statistics: Mapping[str, Any]) -> Self:
-        may_be_blank, mean, std = (
-            bool(statistics.get("blank_frames")),
-            statistics.get("mean"),
-            statistics.get("std"),
-        )
+        may_be_blank = bool(statistics.get("blank_frames"))
+        mean, std = statistics.get("mean"), statistics.get("std")
         if mean is None or std is None:
             return cls(may_be_blank=may_be_blank)
         reach = _MOST_STDS * std or max(_ROUNDING * abs(mean), _LEAST_ROUNDING)
-        low, high = (
-            min(mean - reach, statistics.get("min", mean)),
-            max(mean + reach, statistics.get("max", mean)),
-        )
+        low = min(mean - reach, statistics.get("min", mean))
+        high = max(mean + reach, statistics.get("max", mean))
         return cls(low, high, f"a mean of {mean:.4g} and a std of {std:.3g}", may_be_blank)
 
 
 def plausible_by_channel(metadata: Metadata, source: str) -> dict[str, Plausible]:
-    statistics = dict(metadata.source_statistics(source) or {})
-    for feature, scalings in metadata.normalization.items() if not statistics else ():
-        # It was not measured, so `given` constants say what it was like, unless they are just 0 and 1.
-        if metadata.array(feature)[1].source == source:
-            given = {name: each.constants for name, each in scalings.items() if not each.difference}
-            statistics |= {
-                name: each for name, each in given.items() if (each.get("mean"), each.get("std")) != (0, 1)
-            }
+    statistics = metadata.source_statistics(source) or _given_constants(metadata, source)
     return {
         # A forcing is right by construction, even in a season that training never saw.
         each.name: Plausible() if each.varies == "with_time" else Plausible.of(statistics.get(each.name, {}))
         for each in metadata.source(source).channels
+    }
+
+
+def _given_constants(metadata: Metadata, source: str) -> dict[str, Mapping[str, Any]]:
+    """Where training measured nothing, a `given` mean and std say what its data was like. 0 and 1 do not."""
+    return {
+        channel: scaling.constants
+        for feature, scalings in metadata.normalization.items()
+        if metadata.array(feature)[1].source == source
+        for channel, scaling in scalings.items()
+        if not scaling.difference and (scaling.constants.get("mean"), scaling.constants.get("std")) != (0, 1)
     }

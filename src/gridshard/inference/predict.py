@@ -13,13 +13,14 @@ from gridshard.inference.candidates import Candidates
 from gridshard.inference.inputs import Inputs
 from gridshard.inference.models import Call
 from gridshard.inference.run import Output, run
-from gridshard.inference.tiles import Pair, Tiles
+from gridshard.inference.tiles import Tiles
 from gridshard.inference.times import WantedTimes
 from gridshard.predictions.canvas import check_has_one_time, in_common_order
 from gridshard.predictions.held_channels import held_channels
 from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.mosaic import Mosaic, check_blend
 from gridshard.records.example import Batch
+from gridshard.sampling.nesting import Pair
 
 _TILES_AT_ONCE = 16
 

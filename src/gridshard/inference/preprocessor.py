@@ -17,7 +17,7 @@ from gridshard.inference.inputs import whole_batch
 from gridshard.inference.models import calling
 from gridshard.inference.predict import predict
 from gridshard.inference.run import Output
-from gridshard.inference.tiles import as_pair
+from gridshard.inference.tiles import rows_and_columns
 from gridshard.inference.times import WantedTimes
 from gridshard.predictions.advance import Advance
 from gridshard.predictions.methods import FeatureMethods
@@ -170,8 +170,8 @@ class Preprocessor(FeatureMethods):
                 [name for name in self._features(fields) if name != target],
                 WantedTimes.parse(time, every),
                 Output.parse(to, members, valid_times),
-                tile=None if tile is None else as_pair("tile", tile),
-                stride=None if stride is None else as_pair("stride", stride),
+                tile=None if tile is None else rows_and_columns("tile", tile),
+                stride=None if stride is None else rows_and_columns("stride", stride),
                 blend=blend,
                 batch_size=None if batch_size is None else whole_number("batch_size", batch_size, 1),
                 check=check,
@@ -182,14 +182,10 @@ class Preprocessor(FeatureMethods):
             return list(self._metadata.normalization)
         if not fields:
             raise GridshardError("`fields` is empty. Name the model's inputs, or leave it out for all.")
-        return (
-            [fields]
-            if isinstance(fields, str)
-            else [
-                name.removesuffix("_mask") if name not in self._metadata.normalization else name
-                for name in fields
-            ]
-        )
+        if isinstance(fields, str):
+            return [fields]
+        known = self._metadata.normalization
+        return [name if name in known else name.removesuffix("_mask") for name in fields]
 
 
 def _remove(folder: Path, owner: int) -> None:

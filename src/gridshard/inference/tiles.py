@@ -1,6 +1,5 @@
 """Cutting a sample of whole frames into tiles that cover the same ground in each of its features."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -8,13 +7,13 @@ import numpy as np
 from gridshard.config.datasets import Patched
 from gridshard.errors import GridshardError, about, whole_number
 from gridshard.inference.candidates import Candidates
-from gridshard.sampling.nesting import coarsenings
+from gridshard.sampling.nesting import Pair, coarsenings, common_edges
 from gridshard.sampling.patches import Placement, cut_patch, find_corners
 
-Pair = tuple[int, int]  # for rows, and for columns
+_AS_PATCHES = "`tile` follows the rules of a dataset's `patch`"
 
 
-def as_pair(name: str, given: int | Sequence[int]) -> Pair:
+def rows_and_columns(name: str, given: int | Sequence[int]) -> Pair:
     sides = list(given) if isinstance(given, Sequence) else [given, given]
     if len(sides) != 2:
         raise GridshardError(f"`{name}` is {given!r}. Give rows and columns, as in [256, 256].")
@@ -32,19 +31,14 @@ class Tiles:
             raise GridshardError(f"the kind {dataset.kind} has no patches. Leave out `tile`.")
         self._metadata, first = metadata, metadata.recipe.fields[0].source
         self._grid, self._size = metadata.source_grid(first), size
-        with about("`tile` is a patch"):
-            coarsenings(
-                [
-                    candidates.sources[name].timeline
-                    for name in (first, *(metadata.array(each)[1].source for each in features))
-                ]
-            )
-        shapes = np.array([metadata.grid(each)[0].shape for each in features])
-        down, across = (
-            math.lcm(*(side // math.gcd(side, own) for own in shapes[:, axis].tolist()))
-            for axis, side in enumerate(self._grid.shape)
-        )
-        edges = down, across  # every so many cells, all the grids have one
+        self._shapes = {name: metadata.grid(name)[0].shape for name in features}
+        sources = first, *(metadata.array(name)[1].source for name in features)
+        with about(_AS_PATCHES):
+            of_first, *of_fields = coarsenings([candidates.sources[name].timeline for name in sources])
+        # The `data_LR` of superres is coarser still than the field that it is made from.
+        pooled = (metadata.grid(name)[1] for name in features)
+        of_features = [(rows * by, cols * by) for (rows, cols), by in zip(of_fields, pooled, strict=True)]
+        edges = down, across = common_edges([of_first, *of_features])
         stride = stride or (dataset.stride if size == dataset.patch else None)
         stride = stride or (max(1, size[0] // (2 * down)) * down, max(1, size[1] // (2 * across)) * across)
         for name, sides in ("tile", size), ("stride", stride):
@@ -60,14 +54,14 @@ class Tiles:
             raise GridshardError(
                 f"tiles of {list(size)} that are {list(stride)} apart leave holes. Give a smaller `stride`."
             )
-        with about("`tile` is a patch"):
+        with about(_AS_PATCHES):
             corners = find_corners(self._grid, Placement(size, stride=stride))
         self.corners: list[Pair] = list(
             zip(*(each.tolist() for each in corners.numbered(np.arange(len(corners)))), strict=True)
         )
 
     def in_cells_of(self, feature: str, sides: Pair) -> Pair:
-        own, first = self._metadata.grid(feature)[0].shape, self._grid.shape
+        own, first = self._shapes[feature], self._grid.shape
         return sides[0] * own[0] // first[0], sides[1] * own[1] // first[1]
 
     def size_of(self, feature: str) -> Pair:

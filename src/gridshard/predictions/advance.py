@@ -40,9 +40,8 @@ class Advance:
             special[n].turn * (special[n].kind == "direction") if n in special else 0
             for n in range(len(ours))
         ]
-        self.turns = (
-            np.array(turns)[:, None, None] * self.is_change
-        )  # of directions that a change is added to
+        # The full circle of each direction that a change is added to, such as 360. Other channels have 0.
+        self.turns = np.array(turns)[:, None, None] * self.is_change
         bounds = metadata.bounds(state, target)
         self._bounds = np.array([bounds[each] for each in old.channels]).T[..., None, None]
         # Neighbouring channels with the same methods are computed together.

@@ -103,7 +103,11 @@ class Metadata:
 
     def source_statistics(self, name: str) -> Mapping[str, Any] | None:
         """Each channel's entry in moments.json, or None if the source was not measured."""
-        return json.loads(load_bytes(self.folder, self.preparation.statistics)).get(name)
+        return self._statistics.get(name)
+
+    @cached_property
+    def _statistics(self) -> dict[str, Mapping[str, Any]]:
+        return json.loads(load_bytes(self.folder, self.preparation.statistics))
 
     def array(self, name: str) -> tuple[Feature, Field]:
         arrays = {key: each for key, each in self.features.items() if each.field}
@@ -134,8 +138,9 @@ class Metadata:
     def bounds(self, *names: str) -> dict[str, tuple[float, float]]:
         """By channel: the physical range that the `bounds` of these features allow."""
         found: dict[str, tuple[float, float]] = {}
-        for name in names if isinstance(dataset := self.dataset_config, Windows) else ():
-            assert isinstance(dataset, Windows)
+        if not isinstance(dataset := self.dataset_config, Windows):
+            return found
+        for name in names:
             for channel in filter(None, self.channels(name)):
                 low, high = channel.setting(dataset.fields[name].bounds, (None, None))
                 so_far = found.get(channel.name, (-math.inf, math.inf))

@@ -178,10 +178,8 @@ class FeatureMethods:
     def _as_dataset(self, feature: str, canvas: Canvas, valid_times: bool) -> xarray.Dataset:
         from gridshard.predictions.cf import Maps, OuterAxes  # imported late: xarray is slow to load
 
-        metadata, frames = (
-            self._metadata,
-            {key: canvas.mosaics.pop(key).values() for key in list(canvas.mosaics)},
-        )
+        metadata = self._metadata
+        frames = {key: canvas.mosaics.pop(key).values() for key in list(canvas.mosaics)}
         times, members = (sorted(set(each)) for each in zip(*frames, strict=True))
         source = metadata.source(metadata.array(feature)[1].source)
         # A model may also make members of a field that has none.
@@ -192,9 +190,8 @@ class FeatureMethods:
         )
         labels: Mapping[int, float | str] = canvas.member_numbers or dict(enumerate(source.member_labels))
         labelled = [labels.get(each, each) for each in members]
-        if not set(members) <= set(labels) or len(set(labelled)) < len(
-            members
-        ):  # the user has numbered draws
+        has_own_numbers = not set(members) <= set(labels) or len(set(labelled)) < len(members)
+        if has_own_numbers:  # the user has numbered several draws in batch["member"]
             labelled = list(members)
         leads = metadata.leads(feature, canvas.calendar)
         leads = leads and replace(leads, values=leads.values[: len(next(iter(frames.values())))])

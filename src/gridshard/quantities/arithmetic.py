@@ -43,14 +43,19 @@ def _units(operation: str, arguments: Sequence[Operand]) -> str:
     return units[0] if units and all(each and same_units(each, units[0]) for each in units) else ""
 
 
+def _deciding(fields: Sequence[Quantity]) -> Sequence[Quantity]:
+    """The operands that decide the result's kind. In `tp * land_mask` that is the amount, `tp`."""
+    return [each for each in fields if each.kind != "scalar" or each.component] or fields
+
+
 def _sum_or_choice(operation: str, fields: Sequence[Quantity]) -> Quantity:
-    telling = [each for each in fields if each.kind != "scalar" or each.component] or fields
-    result = next((each for each in telling if each.is_running), telling[0])
+    deciding = _deciding(fields)
+    result = next((each for each in deciding if each.is_running), deciding[0])
     if result.kind == "class" and operation in _SUMS:
         return Quantity()
-    if len({each.period for each in telling}) > 1:
+    if len({each.period for each in deciding}) > 1:
         result = replace(result, period=None, period_is_stated=False)
-    if len({each.component and each.component.axis for each in telling}) > 1:
+    if len({each.component and each.component.axis for each in deciding}) > 1:
         result = replace(result, component=None)
     # In `t - 0.0065 * height`, what is subtracted is a correction, and not another temperature.
     if operation == "Sub" and len(fields) == 2 and (fields[1].units or not fields[0].units):
@@ -63,10 +68,10 @@ def _sum_or_choice(operation: str, fields: Sequence[Quantity]) -> Quantity:
 def _product(factors: Sequence[Operand], divides: bool) -> Quantity:
     """Twice an amount is an amount, and a wind's component times the humidity is a component."""
     fields = [each for each in factors if isinstance(each, Quantity)]
-    telling = [each for each in fields if each.kind != "scalar" or each.component] or fields
-    if len(telling) != 1 or (divides and telling[0] is not factors[0]) or telling[0].kind == "class":
+    deciding = _deciding(fields)
+    if len(deciding) != 1 or (divides and deciding[0] is not factors[0]) or deciding[0].kind == "class":
         return Quantity()
-    result = telling[0]
+    result = deciding[0]
     if result.kind != "direction":
         return result
     number = next((abs(each) for each in factors if isinstance(each, float)), 0)

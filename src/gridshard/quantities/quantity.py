@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, replace
 from typing import Literal, Self, cast
 
+from gridshard.config.quantities import Kind
 from gridshard.errors import GridshardError
 from gridshard.quantities.periods import Restarts, Span, period_text, same_length
 from gridshard.quantities.units import full_circle, is_rate
 
-Kind = Literal["scalar", "direction", "class", "amount", "running_total", "running_mean"]
 Frame = Literal["grid", "earth", "unstated"]
 TimeMethod = Literal["", "point", "mean", "min", "max"]
 

@@ -23,9 +23,8 @@ _MANY_RISES = 8  # real rain grows for a few steps, but hardly for so many
 _FEW_RISES = 3
 _NOISE = 0.05  # a fall below this share of the rise is put down to packing, or to dew
 _HOUR = 3600
-_GOLDEN_RATIO = (
-    1 + 5**0.5
-) / 2  # each of its multiples falls into the widest gap that the earlier ones leave
+# Its multiples, modulo 1, are evenly spread however few of them are taken.
+_GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 
 @dataclass

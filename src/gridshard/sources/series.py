@@ -35,9 +35,8 @@ class Channel:
     # These change no value, so they are no part of a fingerprint.
     varies: Varies = field(default="with_weather", compare=False)
     missing: str = field(default="error", compare=False)  # what a sample does about a missing value
-    unchecked: str = field(
-        default="", compare=False
-    )  # the files' variable whose undeclared markers it may show
+    # The variable in the files, if its values are still to be searched for an undeclared -999 or the like.
+    unchecked: str = field(default="", compare=False)
 
     @property
     def units(self) -> str:

@@ -27,9 +27,8 @@ _POSITIVE = {"up": "up", "height": "up", "altitude": "up", "down": "down", "dept
 _SAME_DEGREES = 0.01  # coordinates that are rounded for display differ by less
 
 
-_measured: dict[
-    str, Grid
-] = {}  # the last curvilinear grid: measuring is slow, and an archive's files share it
+# The last curvilinear grid, with its areas. Working those out is slow, and an archive's files share them.
+_measured: dict[str, Grid] = {}
 
 
 class Coordinates:

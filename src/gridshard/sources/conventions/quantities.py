@@ -2,9 +2,10 @@
 
 import re
 
+from gridshard.config.quantities import Kind
 from gridshard.config.values import Duration
 from gridshard.quantities.periods import MONTH, YEAR
-from gridshard.quantities.quantity import Kind, Quantity, TimeMethod
+from gridshard.quantities.quantity import Quantity, TimeMethod
 from gridshard.quantities.units import full_circle, is_rate
 from gridshard.sources.conventions import ecmwf
 from gridshard.sources.conventions.vectors import component_of, grib_component

@@ -18,9 +18,8 @@ from gridshard.sources.files.series import FileSeries
 from gridshard.sources.intervals import is_running, restarts_of, span_of, stated_length, step_length
 from gridshard.sources.running_totals import runs_along_leads, runs_along_time
 
-Holders = Sequence[
-    tuple[Variable, int]
-]  # each file's variable that holds a channel, and the lead's place there
+# Each file's variable that holds a channel, with the position of the channel's lead in it.
+Holders = Sequence[tuple[Variable, int]]
 _SHORTEST_ACCUMULATION = 3600  # ECMWF's. Steps this close skip no time, whatever hours were downloaded
 _MOST_DECODED_VALUES = 16_000_000  # where chunks run along time, only a part of the grid is looked at
 
