@@ -160,7 +160,10 @@ def _with_own_periods(old: Channel, new: Channel, series: Series, trained: Serie
 
 
 def _last_time(read: AsRead, series: Series) -> int:
-    """If the files' own transforms could make nothing of their newest steps, it is one of those."""
+    """The newest time with all channels, or the files' own end if their transforms dropped the last steps.
+
+    Those come after a gap. `time="latest"` must know of them, or it would silently start before the gap.
+    """
     if series.step and read.last_time - series.times[-1] >= 2 * series.step:
         return read.last_time
     whole = np.flatnonzero(held_by_files(series).all(1))

@@ -1,4 +1,4 @@
-"""Every anchor that new files might give a sample for, and the steps that each one takes."""
+"""Every time at which a sample could start in the new files, and the steps that it would read."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -24,8 +24,9 @@ _ANCHOR = ""  # no field has this name
 
 
 class Candidates:
-    """The anchors come from the dataset's own kind, on timelines without an end. Many lack their files.
+    """The anchors are found as in training, on a timeline that runs on beyond both ends of the new files.
 
+    So some lack their files: with `offsets: [-6h, 0h]`, the files' first step does. `are_held` tells which.
     `widths` keeps only the first offsets of some fields. `ahead` is how far a forecast goes, in seconds.
     """
 
@@ -44,7 +45,10 @@ class Candidates:
         self.calendar = self.new.calendar
         ends = [time for span in wanted.spans(self.calendar) for time in span]
         if not (self.new.period or wanted.dates or all(wanted.ends)):
-            raise GridshardError("no new file gives these fields a time. Give files, or dates as `time`.")
+            raise GridshardError(
+                "these fields are all forcings or constants, so nothing says which dates to make them for. "
+                "Pass `time`, as in time='2024-07-01T00', or give files."
+            )
         self.period = self.new.period or (min(ends), max(ends))
         reach = round(1.1 * _reach(metadata, self.config))  # some months are longer than the usual one
         self.sources = self.new.covering(
@@ -105,8 +109,8 @@ class Candidates:
         anchors = kind_named(config.kind).anchors(config, listed, SPLIT)
         if not len(anchors.steps):
             raise GridshardError(
-                "the steps of the fields' sources never fall on the same times, as in training they did. If "
-                "some files stamp a day or a month in its middle, give them `stamps: start`."
+                "the new files of the different sources have no time in common, as when one stamps its days "
+                "at 00:00 and another at 12:00. Give the one with the later stamps `stamps: start`."
             )
         return anchors
 
@@ -117,7 +121,8 @@ def _as_asked(
     """Only these features' fields, of whole frames, and without the rules that chose training's samples."""
     config, recipe = metadata.dataset_config, metadata.recipe
     asked = {metadata.array(name)[1].name for name in features}
-    # Training may have had only the patches without missing values. A whole frame cannot be spared those.
+    # Training may have dropped the patches with missing values, such as land under the sea's temperature.
+    # A whole frame always has those cells, so they stay NaN.
     has_holes = (
         isinstance(config, Patched)
         and config.patch

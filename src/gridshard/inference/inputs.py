@@ -21,7 +21,7 @@ from gridshard.sources.calendars import time_text
 class Inputs:
     """`plan` has a line for each start and member. Close it afterwards.
 
-    With `is_for_a_model`, a frame without any value spoils its sample, unless training had such frames.
+    With `is_for_a_model`, a sample is left out if one of its frames is all NaN, unless training had such.
     """
 
     def __init__(
@@ -77,8 +77,8 @@ class Inputs:
             )
         if with_holes:
             warn(
-                f"{listing(sorted(with_holes))} has NaN where values are missing. Training saw only patches "
-                "without any."
+                f"{listing(sorted(with_holes))} has NaN where values are missing, as over land for "
+                "the sea's temperature. Training left out the patches with such cells."
             )
 
     def _text(self, line: np.ndarray, why: str) -> str:

@@ -1,4 +1,4 @@
-"""Reading new files, and bringing them to what training's files were."""
+"""Reading a preprocessor's new files, with their own keys and transforms."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
@@ -23,7 +23,8 @@ from gridshard.sources.series import Channel, Series
 from gridshard.sources.stamp import FileStamp
 from gridshard.transforms.conform import lacking_error
 
-# How training's files were read is the best guess of how to read these. What they hold is for them to say.
+# New files inherit these keys from training's source. `units` and the like come from the files themselves,
+# unless they are bare arrays, which have no attributes.
 _READING_KEYS = ("axes", "stamps", "duplicates", "constant", "contiguous")
 _BARE_KEYS = (
     "array",
@@ -75,8 +76,9 @@ def read_new_files(
     defaults = {key: each for key, each in defaults.items() if key not in keys}
     kinds = _kinds_of_training(settings, headers, wanted) | settings.treat_as
     settings = settings.model_copy(update=defaults | {"treat_as": kinds})
+    # `missing` stays as in training, since that decided whether the model takes a mask.
     sources = {other: Source(files=[other]) for other in stand_ins} | {
-        _NEW: settings.model_copy(update={"missing": None})  # the model knows only training's way with those
+        _NEW: settings.model_copy(update={"missing": None})
     }
     check_chains(sources)
     files = merge_headers(headers, settings, wanted)

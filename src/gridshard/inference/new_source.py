@@ -12,10 +12,10 @@ from gridshard.sources.series import Series
 
 
 class NewSource:
-    """Steps are those of `timeline`, unless their name says that they are in the files.
+    """A step is a position in `timeline`. `in_files` gives the position of that time in `from_files`.
 
-    `computed` has the forcings, climatologies and constants, at every step. `from_files` has the other
-    channels that are needed, at the steps that the files have.
+    `computed` has the forcings, climatologies and constants, at every step of the timeline. `from_files` has
+    the other channels that are needed, only at the times that the files have.
     """
 
     def __init__(self, timeline: SplitSource, from_files: Series | None, unchanging: Collection[str]) -> None:

@@ -24,7 +24,7 @@ class OtherStep:
     """Files that keep a step of their own."""
 
     refusal: str  # for when training's transforms do not make training's step of it
-    may_leave_gaps: bool  # its values mean the same at any step, so the steps between them are simply lacking
+    may_leave_gaps: bool  # its values are of single moments, so steps that it lacks are just gaps
 
 
 def at_training_step(
@@ -46,7 +46,7 @@ def at_training_step(
     if is_alike and own < step:
         if not len(kept := np.flatnonzero((series.times - trained.times[0]) % step == 0)):
             raise GridshardError(f"{steps}, and none lies at a time of day of training's. Add files.")
-        warn(f"{steps}. Those at training's times of day are taken.")
+        warn(f"{steps}. Only the steps at the same times of day as training's are used.")
         return _with_step(series, kept, step), None
     unfit = [
         (new, old) for new, old in pairs if not _gives(statistics.get(old.name, ""), new, old, own < step)
@@ -68,9 +68,10 @@ def at_step(channel: Channel, old: int, new: int) -> Channel:
 
 
 def moved_spans(channels: Sequence[Channel], trained: Sequence[Channel]) -> dict[Span, Span]:
-    """Training's intervals that lie elsewhere around the new stamps, each with the new one.
+    """Each of training's intervals that the new files stamp elsewhere, with the new files' own.
 
-    A day or a month is the same whatever its stamp. A shorter interval would slip against the other fields.
+    A daily mean may be stamped at 12:00 where training's was at 00:00. Six hours' rain that is stamped at its
+    start and not at its end is refused: it would lie six hours off against the other fields.
     """
     moved, olds = {}, {each.name: each.quantity.span for each in trained}
     for channel in channels:
@@ -95,7 +96,7 @@ def _place(span: Span) -> str:
 
 
 def _step_of_one(pairs: Pairs, step: int) -> int | None:
-    """A lone mean or amount over another time than training's is one of steps that far apart."""
+    """A single step has no spacing, so go by its interval: one monthly mean is no step of a daily series."""
     for new, old in (each for each in pairs if each[0].lead is None):
         if (length := _length(new)) and not same_length(length, _length(old) or step):
             return length
@@ -138,7 +139,7 @@ def _gives(statistic: str, new: Channel, old: Channel, is_finer: bool) -> bool:
 
 def _refusal(steps: str, pairs: Pairs, own: int, step: int) -> str:
     names = list(dict.fromkeys(old.variable for _, old in pairs))
-    text = f"{steps}, so {listing(names)} would not be what the model knows."
+    text = f"{steps}, so {listing(names)} would not be over the same stretch of time as in training."
     if own > step or step % own:
         covering = f"{{amount: {period_text(step)}}}" if pairs[0][1].quantity.kind == "amount" else "scalar"
         fix = f" If they only have gaps, say what each value is: `treat_as: {{{names[0]}: {covering}}}`."

@@ -44,9 +44,14 @@ def predict(
     check_blend(blend)
     check_has_one_time(metadata, target)
     features = [each for each in names if each not in metadata.features or metadata.features[each].field]
-    if not features or "member" in metadata.features[target].axes:
+    if not features:
         raise GridshardError(
-            f"`predict` needs a field beside the target, and '{target}' without an axis of members."
+            f"the model would get no field to predict '{target}' from. Name one in `fields`."
+        )
+    if "member" in metadata.features[target].axes:
+        raise GridshardError(
+            f"each sample of '{target}' holds a whole ensemble, which `predict` cannot write. Call the model "
+            "on `inputs`, and pass its result to `to_xarray`."
         )
     if stride and not tile:
         raise GridshardError("`stride` is the distance between tiles. Add `tile`, or leave it out.")

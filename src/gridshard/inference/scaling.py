@@ -14,7 +14,10 @@ def scaling_of(channel: Channel, source: Source) -> tuple[float, float]:
 
 
 def is_unscaled(new: Channel, old: Channel, settings: Source, trained: Source) -> bool:
-    """Whether it goes to the units of training's files to be scaled, and not straight to the model's."""
+    """Whether training's `scale` and `offset` are still to be applied to a new channel.
+
+    If training turned K into degC with `offset: -273.15`, that is so for new files in K, and not in degC.
+    """
     has_final_units = same_units(new.units, old.units) and not same_units(old.units, old.file_units)
     if parsed(old.units) is None:
         return not has_final_units

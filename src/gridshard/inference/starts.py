@@ -47,7 +47,7 @@ def choose_starts(
             candidates,
             fields,
             anchor,
-            "No other step has all that is needed either. Add files, or leave it out of `fields`.",
+            "No other start is possible either. Add files, or leave that field out of `fields`.",
         )
     if is_for_a_model and check:  # a store's time axis may run on for years beyond its data
         allowed[_newest(candidates, fields, allowed & fits, has_values) + 1 :] = False
@@ -99,9 +99,9 @@ def _check_end_is_usable(candidates: Candidates, fields: Sequence[Field]) -> Non
         series, end = candidates.sources[field.source].from_files, candidates.new.last_time(field)
         if series and series.step and end - series.times[-1] >= 2 * series.step:
             raise GridshardError(
-                f"the files end at {time_text(end, candidates.calendar)}, but lack the steps before that "
-                f"which the field '{field.name}' is computed from. Add files, or start at {series.when(-1)} "
-                "with `time`."
+                f"the files end at {time_text(end, candidates.calendar)}, after a gap. The steps since the "
+                f"gap are too few for the transforms of the field '{field.name}', such as a daily mean. Add "
+                f"files, or start at {series.when(-1)} with `time`."
             )
 
 
@@ -126,9 +126,10 @@ def _newest(
 
 
 def last_where(count: int, test: Callable[[int], bool]) -> int | None:
-    """The last position that passes. Each test reads a frame, and years of steps at the end may be empty.
+    """The last of `count` positions that passes `test`, found with few calls, since each one reads a frame.
 
-    A round tries the positions near the end, those just after the best so far, and some in between.
+    A store's time axis may run to 2050 with data up to 2024, and with holes, so bisection would not do. Each
+    round probes positions after the best so far: densely near it and near the end, and evenly in between.
     """
     test, best = functools.cache(test), -1
     while left := count - 1 - best:

@@ -75,7 +75,7 @@ class SourceJobs:
     def add_difference_moments(self, difference: int | Duration, channels: Sequence[str]) -> list[JobId]:
         """Jobs that sketch these channels' changes in train. No job if `add_moments` measures those."""
         pairs = pairs_in_train(self.source, difference)
-        # That pass subtracts plain numbers, which is the long way round for some directions.
+        # The pass over the values subtracts plain numbers, so 350 to 10 degrees would be -340 there.
         kinds = {each.quantity.kind for each in self.source.series.channels if each.name in channels}
         if np.array_equal(pairs, pairs_in_train(self.source, 1)) and (
             "direction" not in kinds or not pairs.size

@@ -35,7 +35,7 @@ def checked_path(to: str | os.PathLike[str]) -> Path:
         )
     folder = next(each for each in path.absolute().parents if each.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise GridshardError(f"{folder} is no folder that you may write to. Give `to` another path.")
+        raise GridshardError(f"no folder with write permission is at {folder}. Give `to` another path.")
     return path
 
 

@@ -51,7 +51,7 @@ class Quantity:
 
     @property
     def statistic(self) -> str:
-        """`mean`, `min` or `max` if each value is that over some time, and else nothing."""
+        """`mean`, `min` or `max`, as for a daily mean or the hour's highest gust. Empty for any other."""
         return self.time_method.removeprefix("point")
 
     @property

@@ -71,7 +71,7 @@ def _trained(
 
 
 def _like_all(earlier: Sequence[Series], series: Series) -> Like:
-    """The first may say nothing of its place, or not circle the globe, so the later ones count too."""
+    """Follow the first source. What it leaves open, as a region does the first meridian, the next decides."""
     orientation = Orientation()
     for each in earlier:
         orientation = orientation.completed_by(Orientation.of(each.grid))

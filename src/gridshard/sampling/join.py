@@ -70,7 +70,9 @@ def check_same_grid(first: SplitSource, other: SplitSource, purpose: str) -> Non
             return  # a bare array of unknown extent has only its shape to compare
         rows, cols = match_cells(ours, theirs)
         if (np.diff(rows) != 1).any() or (np.diff(cols) != 1).any():
-            raise ValueError("its cells are in another order, as its `given` constants' were")
+            raise ValueError(
+                "its cells are in another order, because it follows its `given` normalization.json"
+            )
     except ValueError as error:
         raise GridshardError(
             f"{purpose} needs one grid, but that of '{other.name}' is not that of '{first.name}': {error}. "

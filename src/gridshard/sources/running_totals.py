@@ -114,7 +114,7 @@ def runs_along_leads(series: Series, channels: Sequence[int], is_expected: bool)
 
 
 def refuse_unmarked_totals(series: Series | None, summed: Sequence[int]) -> None:
-    """To sum a scalar is to take it for an amount, so its values are looked at as an amount's have been."""
+    """Rain without attributes passes for a scalar. Before it is summed, see that it is no running total."""
     if series is None:
         return
     scalars = (n for n in summed if series.channels[n].quantity.kind == "scalar")

@@ -29,7 +29,7 @@ _AXES: dict[str, Any] = {"u": "x", "v": "y", "x": "x", "y": "y", "east": "x", "n
 
 
 def component_of(array: Array, contents: Listing) -> Component | None:
-    """Converters often get the standard name wrong, so one against a model's convention settles nothing."""
+    """WRF's U10 with the standard name `eastward_wind` may point either way: converters often mislabel it."""
     if "GRIB_uvRelativeToGrid" in array.attrs:
         name = array.text("GRIB_name") or array.text("long_name")
         return grib_component(name, array.text("GRIB_uvRelativeToGrid") == "1")

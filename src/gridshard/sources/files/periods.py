@@ -41,7 +41,7 @@ def step_span(variables: Sequence[Variable], times: np.ndarray) -> Span | None:
 def with_periods(
     series: FileSeries, choices: Sequence[ChannelChoice], settled: Collection[str]
 ) -> FileSeries:
-    """The config has `settled` the kinds of some channels, so those stay."""
+    """`settled` names the channels whose kind `treat_as` states. Their values are not looked at."""
     by_name: dict[str, list[ChannelChoice]] = defaultdict(list)
     for choice in choices:
         by_name[choice.variable.name].append(choice)
@@ -62,7 +62,7 @@ def _quantities(
     series: FileSeries, own: Sequence[int], choices: Sequence[ChannelChoice], is_open: bool
 ) -> list[Quantity]:
     first = series.channels[own[0]]
-    if not any(each.variable.time for each in choices):  # what never changes goes with any interval
+    if not any(each.variable.time for each in choices):  # a land mask is true of any interval
         return [replace(first.quantity, span=series.span)] * len(own)
     has_no_bounds = all(each.variable.intervals is None for each in choices)
     if first.quantity.kind != "amount" and not first.quantity.statistic and has_no_bounds:
