@@ -2,12 +2,14 @@
 # Snakefile can import just as this one does: see docs/workflow.md.
 
 import gridshard
-from gridshard.pipeline.standalone import StandaloneRun, config_on_a_node
+from gridshard.runner import standalone
 
 if workflow.is_main_process:
-    this_run = StandaloneRun.find(workflow.config_settings.configfiles, workflow.config_settings.config)
+    settings = standalone.find_config(workflow.config_settings.configfiles, workflow.config_settings.config)
     config.clear()
-    config.update(settings=this_run.settings_text())  # Snakemake's report shows it
+    config.update(settings=standalone.settings_text(settings))  # Snakemake's report shows it
+else:
+    settings = standalone.config_on_a_node()
 
 
 report: "workflow/report/workflow.rst"
@@ -17,22 +19,18 @@ module prepare:
     snakefile:
         gridshard.snakefile()
     config:
-        this_run.config if workflow.is_main_process else config_on_a_node()
+        settings
 
 
 use rule * from prepare
 
 
-include: "workflow/rules/synthetic.smk"
+include: "workflow/demo.smk"
 
 
 onstart:
-    this_run.on_start(log)
+    standalone.on_start()
 
 
 onsuccess:
-    this_run.on_success(workflow.dag_settings.targets)
-
-
-onerror:
-    this_run.on_error()
+    standalone.on_success(settings, workflow.dag_settings.targets)

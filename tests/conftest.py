@@ -5,7 +5,7 @@ import sys
 import pytest
 from hypothesis import HealthCheck, settings
 
-from gridshard.pipeline.launcher import WARM_SOCKET
+from gridshard.runner.launcher import WARM_SOCKET
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
 settings.register_profile(
@@ -37,13 +37,13 @@ def reports_only_where_they_differ(request, monkeypatch):
         "with_a_report",
     )
     if not any(each in request.node.nodeid for each in drawing):
-        monkeypatch.setattr("support.report_is_up_to_date", lambda _: True)
+        monkeypatch.setattr("support.DRAWS_REPORTS", False)
 
 
 @pytest.fixture(scope="session")
 def warm_socket():
     program = (
-        "from gridshard.commands.launch import warm_process\n"
+        "from gridshard.runner.warm import warm_process\n"
         "with warm_process() as socket: print(socket, flush=True); input()"
     )
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}

@@ -19,9 +19,9 @@ _SERVER.set_forkserver_preload(
         "smart_open",
         "snakemake.cli",
         "snakemake.report.html_reporter",
-        "gridshard.commands.workflow",
-        "gridshard.pipeline.dataset_jobs",
-        "gridshard.pipeline.warm",
+        "gridshard.runner.target_inputs",
+        "gridshard.runner.warm",
+        "gridshard.runner.workflow",
         "gridshard.report.page",
         "gridshard.sources.formats.hdf5",
     ]

@@ -1,9 +1,7 @@
 """Writing input, building without Snakemake, and right answers worked out apart from the library."""
 
-import functools
 import json
 import os
-import runpy
 import shutil
 import subprocess
 from contextlib import contextmanager
@@ -21,18 +19,19 @@ import gridshard
 from gridshard.config.load import load_config, validate
 from gridshard.config.root import Config
 from gridshard.config.source import Source
-from gridshard.pipeline.catalog import Catalog
-from gridshard.pipeline.claim import clear_up_after_earlier_run
-from gridshard.pipeline.paths import OutputPaths
-from gridshard.pipeline.scripts import script_path
-from gridshard.pipeline.targets import asked_statistics, report_is_up_to_date, targets_of
-from gridshard.remote.access import pass_on_to_jobs
+from gridshard.pipeline.build import make_catalog, publish_target
+from gridshard.pipeline.housekeeping import after_run, before_run
+from gridshard.pipeline.targets import is_wanted, targets_of
+from gridshard.pipeline.targets.report import Report
+from gridshard.remote.access import grant, pass_on_to_jobs
 from gridshard.sampling.sources import SourceBuilder
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.reader import FileReader
 from gridshard.sources.files.scan import scan_source
 
 ROOT = Path(__file__).parent.parent
+CACHE = Path("results/work/gridshard-cache")
+DRAWS_REPORTS = True
 
 
 def noise(*shape, seed=0):
@@ -113,70 +112,50 @@ def windows(fields=None, **keys):
 
 
 def loaded(settings):
-    return load_config(settings) if isinstance(settings, Path) else validate(Config, settings)
-
-
-@functools.cache
-def script(name):
-    """The `main` of a rule's script."""
-    return runpy.run_path(str(script_path(name)))["main"]
-
-
-def catalog_of(target):
-    whole = target.config
+    """The config as a job gets it: through JSON, with its secrets in the environment."""
+    config = load_config(settings) if isinstance(settings, Path) else validate(Config, settings)
+    grant(config.access)
     pass_on_to_jobs()
-    own = targets_of(validate(Config, target.settings | {"output": whole.output}))[target.kind, target.name]
-    time_mean = list(filter(whole.wants_time_mean, target.sources))
-    area_bins = list(filter(whole.wants_area_weights, target.sources))
-    script("catalog")(own, time_mean, area_bins, list(filter(whole.stores_computed_train, target.sources)), 1)
-    return Catalog.read(target.catalog_path)
+    return validate(Config, json.loads(config.model_dump_json(by_alias=True, exclude_unset=True)))
 
 
 def plan(settings):
-    """Catalogs each target that is not up to date, and yields it with its catalog."""
-    whole = loaded(settings)
-    wanted = [
-        name
-        for name, source in whole.sources.items()
-        if source.statistics or targets_of(whole)["sources", name].was_damaged
-    ]
-    for name in whole.datasets:
-        target = targets_of(whole)["datasets", name]
-        if target.is_up_to_date:
-            wanted += target.published.provenance.fitted_sources
-        else:
-            wanted += (catalog := catalog_of(target)).fitted_sources
+    """Yields each target that a run would build, with its new catalog."""
+    config, used = loaded(settings), {}
+    before_run(config)
+    for place in targets_of(config):
+        targets = targets_of(config)  # anew, since the last target may have written this one's constants
+        target = targets[place]
+        statistics_of = lambda reader: (
+            used.get(reader.path) or (reader.record.statistics if reader.record else ())
+        )
+        if is_wanted(target, targets.values(), statistics_of) and target.why_stale():
+            used[target.path] = (catalog := make_catalog(target)).plan.statistics
             yield target, catalog
-    for target in (targets_of(whole)["sources", name] for name in dict.fromkeys(wanted)):
-        if not target.is_up_to_date:
-            yield target, catalog_of(target)
 
 
 def run_job(target, job, threads=1):
-    paths = target.paths
-    outputs = [target.path] if job.stage == "merge" else paths.outputs(job)
-    name = "fit" if job.stage in ("weights", "climatology") else job.stage
-    threaded = name in ("store", "fit", "moments", "sample", "shard")
-    script(name)(paths.spec(job), *outputs, *[threads] * threaded)
+    target.cache.run(job, target.cache.spec(job), threads)
+
+
+def due_jobs(target, catalog):
+    """In an order in which they can run."""
+    due = {job.id: job.upstream for job in catalog.due_jobs(target.cache)}
+    return [job for job in TopologicalSorter(due).static_order() if job in due]
 
 
 def build(settings, threads=1):
-    """What the workflow does, in this process. Returns the stage of each job that built something."""
-    ran, whole = [], loaded(settings)
-    paths = OutputPaths.of(whole)
-    clear_up_after_earlier_run(paths)
+    """What Snakemake does, in this process. Returns the rule of each job that built something."""
+    ran, config = [], loaded(settings)
     for target, catalog in plan(settings):
-        due = catalog.jobs(paths, only_due=True)
-        for job in TopologicalSorter({each.id: each.upstream for each in due.values()}).static_order():
-            if job in due:
-                run_job(target, job, threads)
-                ran.append(job.stage)
-        if target.kind == "datasets":
-            script("manifest")(target.catalog_path, paths.result(catalog.last_job), target.path)
-            ran.append("manifest")
-    if not report_is_up_to_date(whole):
-        manifests = [paths.dataset(name) / "manifest.json" for name in whole.datasets]
-        script("report")(paths.report, paths.figures, manifests, asked_statistics(whole))
+        for job in due_jobs(target, catalog):
+            run_job(target, job, threads)
+            ran.append(job.rule)
+        publish_target(target)
+        ran.append(target.rule)
+    after_run(config)
+    if DRAWS_REPORTS and (report := Report(config)).why_stale():
+        report.draw(report.output.work / "gridshard-figures")
     return ran
 
 
@@ -185,7 +164,7 @@ def build_and_count(wanted):
     with (
         mock.patch.object(FileReader, "read", autospec=True, side_effect=FileReader.read) as read,
         mock.patch("gridshard.audit.overview._frames", return_value=[]),
-        mock.patch("gridshard.pipeline.planned_sources.refuse_markers_in_sample"),
+        mock.patch("gridshard.pipeline.plan.sources.refuse_markers_in_sample"),
     ):
         ran = build(wanted)
     return set(ran), sum(len(call.args[1]) for call in read.call_args_list)

@@ -27,7 +27,7 @@ from support import (
 from test_grib import SMALL_GRID, encode, product
 
 import gridshard
-from gridshard.pipeline.summary import summary
+from gridshard.runner.summary import summary
 
 HOURS = np.arange(1.0, 73)
 RAIN = (np.maximum(noise(72, 6, 12) - 0.5, 0) * (HOURS > 30)[:, None, None]).astype("f4")  # dry at first

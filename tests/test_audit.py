@@ -32,7 +32,7 @@ from gridshard.audit.findings import find_damage
 from gridshard.audit.table import TraceTable
 from gridshard.cli import main
 from gridshard.config.source import Source
-from gridshard.pipeline.summary import summary
+from gridshard.runner.summary import summary
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
 from gridshard.stats.measure import measure

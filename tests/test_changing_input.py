@@ -14,6 +14,7 @@ from support import (
     command,
     config,
     dataset_files,
+    due_jobs,
     moments,
     noise,
     plan,
@@ -27,10 +28,9 @@ from support import (
 
 from gridshard.sources.files import scan
 from gridshard.sources.formats import format_named
-from gridshard.sources.stamp import stamp
+from gridshard.sources.stamp import lasting_stamp
 
 VALUES = noise(8, 6, 12)
-STAGES = ["moments", "normalize", "sample", "shard", "describe"]
 FITTED = {"normalize": {"method": "zscore"}}
 
 
@@ -104,7 +104,7 @@ def test_a_header_read_from_a_changing_file_is_not_kept(monkeypatch):
     shutil.copy2(write("a.nc", {"a": VALUES}, attrs={"a": {"add_offset": 1.0}}), "good")
     write("other", {"a": VALUES}, attrs={"a": {"add_offset": 9.0}})
     after_first(monkeypatch, scan, "detect", lambda: shutil.copy2("other", "a.nc"))
-    with refused("a.nc changed while"):
+    with refused("a.nc", "changed while"):
         build(config(windows()))
     shutil.copy2("good", "a.nc")
     assert_as_a_clean_build(config(windows()))
@@ -127,16 +127,17 @@ def write_store():
 def test_a_store_rewritten_between_jobs_and_then_restored(is_killed):
     write_store()
     shutil.copytree("a.zarr", "good")
-    settings, before = config(windows(**FITTED), "a.zarr"), stamp("a.zarr")
+    settings, before = config(windows(**FITTED), "a.zarr"), lasting_stamp("a.zarr")
     target, catalog = next(plan(settings))
     zarr.open_array("a.zarr/a", mode="r+")[:] = VALUES + 100
-    for job in sorted(catalog.jobs(target.paths), key=lambda job: STAGES.index(job.stage))[:-1]:
+    *reading, describe = due_jobs(target, catalog)
+    for job in reading:
         run_job(target, job)
     if not is_killed:
         with refused("a.zarr changed while"):
-            run_job(target, catalog.last_job)
+            run_job(target, describe)
     shutil.copytree("good", "a.zarr", dirs_exist_ok=True)
-    assert stamp("a.zarr") == before
+    assert lasting_stamp("a.zarr") == before
     assert_as_a_clean_build(settings)
     assert "moments" not in build(settings | {"seed": 1})
 
@@ -150,10 +151,10 @@ def test_links_in_a_store_are_followed_but_not_in_circles():
     build(config(windows(), "a.zarr"))
     same(served(), np.full_like(VALUES, 7))
 
-    before = stamp("a.zarr")
+    before = lasting_stamp("a.zarr")
     for name, place in ("up", ".."), ("back", "../a.zarr"), ("nowhere", "absent"), ("itself", "itself"):
         Path("elsewhere", name).symlink_to(place)
-    assert stamp("a.zarr") == before
+    assert lasting_stamp("a.zarr") == before
 
 
 def test_forceall_forgets_the_header_and_what_other_configs_made():
@@ -174,7 +175,7 @@ def test_forceall_forgets_the_header_and_what_other_configs_made():
     assert "Left over from another config, and not kept up to date: results/datasets/e" in done.stdout
     build(seeded)
     assert set(served().ravel()) == {301}
-    assert build(unrelated) == [] and "moments" not in build(unrelated | {"seed": 1})
+    assert build(unrelated) == []
     shutil.rmtree("results/work")
     build(named)
     assert set(served("e").ravel()) == {301} and moments()["a"]["mean"] == 301 and build(named) == []

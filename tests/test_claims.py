@@ -1,88 +1,103 @@
-"""Two login nodes, between which `flock` does nothing. Slurm's commands are stand-ins."""
+"""Who may write to an output folder, seen from two login nodes. Slurm's commands are stand-ins."""
 
-import fcntl
+import multiprocessing
 import os
-import subprocess
-import sys
-import uuid
-from dataclasses import replace
+import signal
+import socket
+import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pytest
-from support import refused
+from support import config, loaded, pairs, refused
 
-from gridshard.files import write_checked_json
-from gridshard.pipeline import holder
-from gridshard.pipeline.claim import clear_up_after_earlier_run, locked
-from gridshard.pipeline.holder import Process
-from gridshard.pipeline.paths import OutputPaths
-from gridshard.pipeline.slurm_jobs import note_slurm_run
+from gridshard.cli import main
+from gridshard.pipeline import lease
+from gridshard.pipeline.output import OutputFolder
+from gridshard.runner import slurm
+from gridshard.runner.run import running
 
-PATHS = OutputPaths(Path("results"))
-NAME = f"gridshard_{uuid.UUID(int=1)}"
+OUTPUT, NAME = OutputFolder(Path("results")), "gridshard_run1"
+pytestmark = pytest.mark.filterwarnings("ignore:.*fork")
 
 
 @pytest.fixture(autouse=True)
 def cluster(in_a_folder_of_its_own, monkeypatch):
     Path("bin").mkdir()
-    for name, line in ("squeue", "cat queue"), ("scancel", ": > queue"):
+    squeue = "[ -e busy ] && { echo 'Socket timed out' >&2; exit 1; }; cat queue"
+    for name, line in ("squeue", squeue), ("scancel", ": > queue"):
         Path("bin", name).write_text(f"#!/bin/sh\n{line}\n")
         Path("bin", name).chmod(0o755)
     Path("queue").write_text("17\n18\n")
-    Path("log").write_text(f"SLURM run ID: {NAME}\n")
     monkeypatch.setenv("PATH", f"{Path('bin').absolute()}:{os.environ['PATH']}")
-    monkeypatch.setattr(fcntl, "flock", lambda *_: None)
-    monkeypatch.setattr(holder, "HEARTBEAT", 0.05)
+    monkeypatch.setattr(lease, "HEARTBEAT", 0.05)
+    monkeypatch.setattr(lease, "EXPIRY", 2.0)
 
 
 def claim():
-    with locked(PATHS):
-        clear_up_after_earlier_run(PATHS)
+    with running(loaded(config(pairs())), forced=False):
+        pass
 
 
-def dead_process(**changed):
-    with subprocess.Popen([sys.executable, "-c", ""]) as child:
-        return replace(Process.current(), pid=child.pid, **changed)
+@contextmanager
+def run_on(host):
+    """A process that holds the folder and has submitted jobs. It is killed at the end."""
+
+    def hold():
+        socket.gethostname = lambda: host
+        with lease.lease(OUTPUT):
+            slurm.note_run(OUTPUT, NAME)
+            is_holding.set()
+            time.sleep(60)
+
+    context = multiprocessing.get_context("fork")
+    is_holding, process = context.Event(), context.Process(target=hold)
+    process.start()
+    assert is_holding.wait(30)
+    try:
+        yield process
+    finally:
+        os.kill(process.pid, signal.SIGKILL)
+        process.join()
 
 
-def move_to_another_node(monkeypatch):
-    monkeypatch.setattr(holder.socket, "gethostname", lambda: "login2")
+@pytest.mark.parametrize("host", [socket.gethostname(), "login2"], ids=["here", "elsewhere"])
+def test_a_live_run_keeps_its_folder_and_its_jobs(host):
+    with run_on(host) as process, refused("another run", host, str(process.pid)):
+        claim()
+    assert Path("queue").read_text()
 
 
-def test_a_live_run_keeps_its_folder_and_its_jobs(monkeypatch):
-    with locked(PATHS):
-        note_slurm_run(PATHS, ["log"], first := Process.current())
-        move_to_another_node(monkeypatch)
-        with refused("another run", first.host):
-            claim()
-        assert Path("queue").read_text()
-    claim()  # it has said that it ended
-    assert not Path("queue").read_text()
-
-
-@pytest.mark.parametrize("changed", [{"host": "login2"}, {"system": "another boot"}])
-def test_the_jobs_of_a_silent_run_elsewhere_are_left_to_the_user(changed):
-    process = dead_process(**changed)
-    note_slurm_run(PATHS, ["log"], process)
-    write_checked_json(PATHS.holder, {"process": vars(process)})
-    os.utime(PATHS.holder, (1e9, 1e9))
+def test_the_jobs_of_a_silent_run_elsewhere_are_left_to_the_user():
+    with run_on("login2"):
+        pass
     for _ in range(2):
-        with refused("2 job(s)", process.host, f"scancel --name={NAME}"):
+        with refused("2 job(s)", "login2", f"scancel --name={NAME}"):
             claim()
     Path("queue").write_text("")
     claim()
 
 
 def test_the_jobs_of_a_run_that_died_on_this_node_are_cancelled():
-    note_slurm_run(PATHS, ["log"], process := dead_process())
-    write_checked_json(PATHS.holder, {"process": vars(process)})
+    with run_on(socket.gethostname()):
+        pass
     claim()
     assert not Path("queue").read_text()
 
 
-def test_release_1_0_left_no_evidence():
-    PATHS.work.mkdir(parents=True)
-    (PATHS.work / "slurm-name").write_text(NAME)
-    with refused("scancel"):
+def test_the_jobs_of_a_run_that_ended_elsewhere_are_cancelled(monkeypatch):
+    with monkeypatch.context() as patch:
+        patch.setattr(socket, "gethostname", lambda: "login2")
+        slurm.note_end_of_run(OUTPUT, NAME)
+    claim()
+    assert not Path("queue").read_text()
+
+
+def test_a_failing_squeue_is_not_an_empty_queue(capsys):
+    with run_on(socket.gethostname()):
+        Path("busy").touch()
+    with refused("squeue", "Socket timed out", NAME):
         claim()
-    assert Path("queue").read_text()
+    assert main(["clean"]) == 1 and "squeue" in capsys.readouterr().err
+    Path("busy").unlink()
+    assert main(["clean"]) == 0 and not Path("queue").read_text()

@@ -40,7 +40,7 @@ def test_they_are_in_step_with_pyproject():
 
 
 def test_the_probes_environment_has_all_that_it_imports():
-    program = "import sys, gridshard.loading.dataset, gridshard.pipeline.scripts; print(*sys.modules)"
+    program = "import sys, gridshard.loading.dataset, gridshard.runner.scripts; print(*sys.modules)"
     imported = set(subprocess.check_output([sys.executable, "-c", program], text=True).split())
     absent = required() - set(environment("probe")["dependencies"])
     assert not {re.split(r"[-<>]", each)[0] for each in absent} & {name.lower() for name in imported}

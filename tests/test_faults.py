@@ -6,7 +6,6 @@ import os
 import random
 import shutil
 import signal
-import struct
 import subprocess
 import sys
 import time
@@ -17,10 +16,12 @@ from pathlib import Path
 import pytest
 import yaml
 from support import (
+    CACHE,
     build,
     command,
     config,
     dataset_files,
+    due_jobs,
     flip,
     manifest,
     noise,
@@ -36,9 +37,8 @@ from support import (
 from gridshard import limits
 from gridshard.cli import main
 from gridshard.files import write_checked_json
-from gridshard.pipeline.graph import JobGraph
-from gridshard.pipeline.paths import OutputPaths
-from gridshard.pipeline.scripts import STANDALONE_OUTPUT, job_errors, run_script
+from gridshard.pipeline.stages.moments import Moments
+from gridshard.runner.scripts import run_script
 from gridshard.stats.export import export_statistics
 
 FOLDER = Path("results/datasets/d")
@@ -115,19 +115,19 @@ def test_a_killed_shard_job_keeps_its_finished_shards(monkeypatch):
     assert [name[6:11] for name in written] == ["00000", "00001", "00002", "00002"]
 
 
-def test_a_job_says_that_the_disk_is_full(monkeypatch):
-    monkeypatch.setenv(STANDALONE_OUTPUT, "results")
+def test_a_job_says_that_the_disk_is_full(monkeypatch, capsys):
     monkeypatch.setattr(sys, "argv", [])
     Path("job.py").write_text("open('/dev/full', 'wb', buffering=0).write(b'x')")
     assert run_script(["job.py"]) == 1
-    assert "no room left in results" in job_errors(OutputPaths(Path("results")))[0]
+    assert "Error: there is no room left" in capsys.readouterr().err
 
 
-def test_results_that_a_crash_left_empty():
+@pytest.mark.parametrize("name", ["result", "receipt"])
+def test_results_that_a_crash_left_empty(name):
     build(settings())
-    for path in Path("results/work/sample").glob("*.pickle"):
+    for path in CACHE.glob(f"sample/*/{name}"):
         path.write_bytes(b"")
-    build(settings(shards=2))
+    assert "sample" in build(settings(shards=2))
     assert dataset_files() == clean_build(settings(shards=2))
 
 
@@ -135,7 +135,7 @@ def started(wanted, until):
     Path("my.yaml").write_text(yaml.safe_dump(wanted, sort_keys=False))
     arguments = [sys.executable, "-m", "gridshard", "run", "my.yaml"]
     process = subprocess.Popen(arguments, start_new_session=True, stderr=subprocess.PIPE, text=True)
-    while not any(Path("results/work").glob(until)):
+    while not any(CACHE.glob(until)):
         assert process.poll() is None, process.stderr.read()
         time.sleep(0.01)
     return process
@@ -143,16 +143,16 @@ def started(wanted, until):
 
 def test_the_command_after_each_way_of_ending_it():
     expected = clean_build(settings())
-    process = started(settings(), "moments/*.pickle")
+    process = started(settings(), "moments/*/receipt")
     os.killpg(process.pid, signal.SIGKILL)
     process.wait()
-    finished = {path: path.stat().st_mtime_ns for path in Path("results/work/moments").glob("*.pickle")}
+    finished = {path: path.stat().st_mtime_ns for path in CACHE.glob("moments/*/receipt")}
 
-    process = started(settings(), "sample/*.pickle")
+    process = started(settings(), "sample/*/receipt")
     process.kill()  # this alone: Snakemake and its jobs have to notice
     process.wait()
 
-    process = started(settings(), "shard/*.pickle")
+    process = started(settings(), "shard/*/receipt")
     process.terminate()
     assert "Stopped" in process.communicate(timeout=100)[1] and process.returncode == 130
 
@@ -215,48 +215,52 @@ def test_verify_counts_and_finds_strays(capsys):
 @pytest.mark.parametrize(
     "damaged, lost",
     [
-        ("moments/*", ["normalize", "describe"]),
-        ("normalize/*", ["describe"]),
-        ("sample/*.pickle", ["shard", "describe"]),
-        ("sample/*.spool", ["shard", "describe"]),
+        ("moments/*/result", ["normalize", "describe"]),
+        ("normalize/*/result", ["describe"]),
+        ("sample/*/result", ["shard", "describe"]),
+        ("sample/*/*.spool", ["shard", "describe"]),
     ],
 )
 def test_a_damaged_intermediate_reaches_no_dataset(damaged, lost):
     build(settings())
     for stage in lost:
-        shutil.rmtree(f"results/work/{stage}")
+        shutil.rmtree(CACHE / stage)
     (FOLDER / "manifest.json").unlink()
-    flip(path := min(Path("results/work").glob(damaged)))
-    with refused(path.name, "damaged"):
+    flip(path := min(CACHE.glob(damaged)))
+    with refused(str(path), "damaged"):
         build(settings())
     build(settings())
     assert dataset_files() == clean_build(settings())
 
 
-@pytest.mark.parametrize("damaged", ["specs/describe/*", "grids/*", "shard/*.pickle", "catalog/datasets/*/*"])
+@pytest.mark.parametrize(
+    "damaged", ["shard/*/spec", "shard/*/job", "grids/*", "shard/*/receipt", "catalog/datasets/*/*"]
+)
 def test_a_damaged_plan_or_receipt_is_made_anew(damaged):
     build(settings())
-    shutil.rmtree("results/work/describe")
+    shutil.rmtree(CACHE / "describe")
     (FOLDER / "manifest.json").unlink()
-    flip(min(Path("results/work").glob(damaged)))
+    flip(min(CACHE.glob(damaged)))
     build(settings())
     assert dataset_files() == clean_build(settings())
 
 
-@pytest.mark.parametrize("damaged", ["moments/*", "shard/*.pickle", "specs/shard/*", "catalog/datasets/*/*"])
+@pytest.mark.parametrize(
+    "damaged", ["moments/*/result", "shard/*/receipt", "shard/*/spec", "catalog/datasets/*/*"]
+)
 def test_verify_and_clean_with_a_damaged_intermediate(damaged, capsys):
     build(settings())
-    flip(path := min(Path("results/work").glob(damaged)))
+    flip(path := min(CACHE.glob(damaged)))
     assert main(["clean", "-n"]) == main(["verify"]) == 0
     assert f"{path} fails its checksum" in capsys.readouterr().out
-    assert main(["clean"]) == 0 and not list(Path("results").rglob("*.damaged"))
+    assert main(["clean"]) == 0 and not path.exists()
     build(settings(normalize={"alpha": 1}))
 
 
 def test_a_damaged_copy_of_the_input_reaches_no_dataset():
     write("a.nc", {"a": noise(48, 6, 12)}, chunksizes=(48, 2, 2))
     build(settings())
-    flip(copy := next(Path("results/work/copies").iterdir()))
+    flip(copy := next(CACHE.glob("copies/*")))
     with refused(copy.name, "damaged"):
         build(settings(seed=1, per_step=20))
     assert "store" in build(settings(seed=1, per_step=20))
@@ -267,8 +271,8 @@ def test_a_damaged_copy_of_the_input_reaches_no_dataset():
 def test_a_damaged_cache_of_headers_only_costs_a_scan():
     write("a.nc", {"a": noise(24, 6, 12)}, attrs={"a": {"add_offset": 1234.5}})
     build(settings())
-    (cache,) = Path("results/work/headers").glob("*.pickle")
-    offset, wrong = struct.pack(">d", 1234.5), struct.pack(">d", 1234.75)
+    (cache,) = CACHE.glob(f"headers/{'?' * 20}")
+    offset, wrong = b"1234.5", b"1234.7"
     assert offset in cache.read_bytes()
     cache.write_bytes(cache.read_bytes().replace(offset, wrong))
     build(settings(seed=1))
@@ -350,9 +354,11 @@ def test_a_damaged_store_receipt_lets_no_missing_value_through():
     wanted = settings(format="memmap")
     wanted["sources"]["s"]["missing"] = "skip"
     build(wanted)
-    for path in Path("results/work/store").glob("*.pickle"):
-        path.write_bytes(path.read_bytes().replace(b"missing\x94KH", b"missing\x94K\x00"))  # 72 cells
+    (path,) = (path for path in CACHE.glob("store/*/result") if b'"missing":72' in path.read_bytes())
+    path.write_bytes(path.read_bytes().replace(b'"missing":72', b'"missing": 0'))
     wanted["seed"] = 1
+    with refused(str(path), "damaged"):
+        build(wanted)
     assert "store" in build(wanted) and dataset_files() == clean_build(wanted)
 
 
@@ -378,32 +384,38 @@ def test_verify_knows_what_its_config_lacks_and_what_is_left_over(capsys):
 def test_cleaning_after_a_rebuild_that_was_given_up(runs_again):
     build(wanted := settings(format="memmap"))
     Path("my.yaml").write_text(yaml.safe_dump(wanted, sort_keys=False))
-    expected, specs = dataset_files(), set(Path("results/work/specs").glob("sample/*"))
+    expected, specs = dataset_files(), set(CACHE.glob("sample/*/spec"))
     target, catalog = next(plan(wanted | {"block_size": "2KB"}))
-    for job in catalog.jobs(target.paths):
-        if job.stage == "store":
+    for job in due_jobs(target, catalog):
+        if job.rule == "store":
             run_job(target, job)
     interrupted = dataset_files()
     assert main(["clean"]) == 0 and dataset_files() == interrupted != expected
     if runs_again:
         assert command("run", "my.yaml").returncode == 0
     assert main(["clean", *["my.yaml"] * (not runs_again)]) == 0
-    assert dataset_files() == expected and set(Path("results/work/specs").glob("sample/*")) == specs
+    assert dataset_files() == expected and set(CACHE.glob("sample/*/spec")) == specs
 
 
 @pytest.mark.parametrize("format", ["tfrecord", "memmap"])
-def test_too_many_jobs_are_refused_before_any_is_planned(format, monkeypatch):
+def test_too_many_jobs_are_refused(format, monkeypatch):
     wanted = settings(format=format) | {"block_size": "288B"}  # a step per block
     target, catalog = next(plan(wanted | {"output": "roomy"}))
-    monkeypatch.setattr(limits, "JOBS", len(catalog.jobs(target.paths)))
+    monkeypatch.setattr(limits, "JOBS", len(catalog.jobs(target.cache)))
     next(plan(wanted | {"output": "just enough"}))
     monkeypatch.setattr(limits, "JOBS", limits.JOBS - 1)
-    monkeypatch.setattr(JobGraph, "add", lambda *_, **__: pytest.fail("a job was planned"))
     with refused("jobs", "block_size"):
         build(wanted)
-    Path("results/work/lock").touch()
+    monkeypatch.setattr(limits, "JOBS", 10)  # far too many are refused without planning them
+    monkeypatch.setattr(Moments, "cost", lambda _: pytest.fail("a job was planned"))
+    monkeypatch.setattr(
+        "gridshard.pipeline.plan.samples.make_blocks", lambda *_: pytest.fail("it was planned")
+    )
+    for normalize in "zscore", "none":
+        with refused("jobs", "block_size"):
+            build(settings(format=format, normalize={"method": normalize}) | {"block_size": "288B"})
     assert main(["clean"]) == 0
-    assert sum(path.stat().st_size for path in Path("results").rglob("*") if path.is_file()) == 0
+    assert sum(path.stat().st_size for path in CACHE.rglob("*") if path.is_file()) == 0
 
 
 FULL_DISK = """

@@ -2,6 +2,8 @@
 
 import ast
 import re
+import subprocess
+import sys
 
 from support import ROOT
 
@@ -39,8 +41,18 @@ def test_a_package_imports_only_those_above_it():
     assert upward == []
 
 
-def test_only_the_launcher_knows_snakemake():
+def test_only_the_runner_knows_snakemake():
     knowing = {
         path for path in PACKAGE.rglob("*.py") if any(name.startswith("snakemake") for name in imports(path))
     }
-    assert knowing == {PACKAGE / "commands/launch.py", PACKAGE / "commands/options.py"}
+    assert {path.parent.name for path in knowing} == {"runner"}
+
+
+def test_the_map_of_a_plain_grid_does_not_import_scipy():
+    program = """
+import sys, numpy
+from gridshard.audit.maps import Grid, Ground
+Ground(Grid((3, 4), numpy.arange(3.0)[:, None], numpy.arange(4.0)[None]))
+print("scipy" in sys.modules)
+"""
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "False\n"

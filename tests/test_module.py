@@ -14,7 +14,7 @@ from forked import run_module
 from support import ROOT, build, config, noise, pairs, write
 
 import gridshard
-from gridshard.pipeline.launcher import WARM_SOCKET
+from gridshard.runner.launcher import WARM_SOCKET
 
 MODULE = """
 import gridshard

@@ -9,18 +9,18 @@ import numpy as np
 import pytest
 from released import archive
 from support import (
+    CACHE,
     build,
     build_and_count,
-    catalog_of,
     close,
     command,
     config,
-    loaded,
     log1p,
     manifest,
     noise,
     pairs,
     patch_of,
+    plan,
     refused,
     samples,
     shard_bytes,
@@ -28,8 +28,8 @@ from support import (
 )
 
 from gridshard.cli import main
-from gridshard.pipeline import dataset_jobs, riders
-from gridshard.pipeline.targets import targets_of
+from gridshard.pipeline.plan import samples as planning
+from gridshard.pipeline.stages import one_pass
 from gridshard.sources import slabs
 from gridshard.stats import measure
 
@@ -43,6 +43,11 @@ def settings(**keys):
     return config(pairs(shards=2) | keys, splits=SPLITS) | {"block_size": "30KB"}
 
 
+def early_spools():
+    """Those that the statistics pass has written."""
+    return [path for path in CACHE.glob("sample/*/*.spool") if path.name != "samples.spool"]
+
+
 def check_values(values=VALUES, alpha=0.2, name="d"):
     expected = log1p(values, values[:30], alpha)
     for split, first in ("train", 0), ("eval", 30):
@@ -51,11 +56,10 @@ def check_values(values=VALUES, alpha=0.2, name="d"):
             close(each["patch2"].transpose(2, 0, 1), patch_of(expected[step], each, 4, 6), 1e-4)
 
 
-def test_train_is_read_once_for_all_datasets_and_a_new_normalization_reads_nothing(monkeypatch):
-    monkeypatch.setattr("support.clear_up_after_earlier_run", lambda _: 0)
+def test_train_is_read_once_for_all_datasets_and_a_new_normalization_reads_nothing():
     both = settings()
     both["datasets"]["other"] = pairs(seed=1)
-    catalog_of(targets_of(loaded(both))["datasets", "other"])  # Snakemake makes all catalogs first
+    list(plan(both))  # Snakemake makes all catalogs first
     # Each block of train but the first also reads the step before it, and those of eval overlap by the lag.
     assert 40 <= build_and_count(both)[1] <= 30 + 3 + 2 * 10
     check_values(), check_values(name="other")
@@ -68,7 +72,7 @@ def test_train_is_read_once_for_all_datasets_and_a_new_normalization_reads_nothi
 
 
 def on_route(patches):
-    return mock.patch.object(dataset_jobs, "spools_patches", return_value=patches)
+    return mock.patch.object(planning, "spools_patches", return_value=patches)
 
 
 @pytest.mark.parametrize("kind", [*archive.KINDS, "mixed"])
@@ -96,11 +100,11 @@ def test_both_routes_give_the_same_bytes(kind, threads, monkeypatch):
         shutil.rmtree("results", ignore_errors=True)
         with (
             on_route(patches),
-            mock.patch.object(dataset_jobs, "may_ride", lambda _, __, name: name != "fixed"),
+            mock.patch.object(planning, "cut_while_measuring", lambda _, __, name: name != "fixed"),
         ):
             build(wanted, threads)
         found.append((shard_bytes(), manifest()["splits"]))
-    assert found[0] == found[1] and list(Path("results/work/sample").glob("*/*.spool"))
+    assert found[0] == found[1] and early_spools()
 
 
 @pytest.mark.parametrize(
@@ -121,11 +125,11 @@ def test_two_passes_stay_where_they_are_cheaper(keys, compression, expected):
     ) == expected
 
 
-def test_what_does_not_ride_is_cut_later(monkeypatch):
-    monkeypatch.setattr(riders, "MOST_CUTS", 20)
+def test_what_the_statistics_pass_leaves_is_cut_later(monkeypatch):
+    monkeypatch.setattr(one_pass, "MOST_PATCHES", 20)
     build(settings())
     check_values()
-    assert sum(path.stat().st_size for path in Path("results/work/sample").glob("*.spool")) > 8 * 3 * 2 * 288
+    assert sum(path.stat().st_size for path in CACHE.glob("sample/*/samples.spool")) > 8 * 3 * 2 * 288
 
 
 def test_a_missing_value_is_refused_with_its_file_and_time():
@@ -139,22 +143,23 @@ def test_a_missing_value_is_refused_with_its_file_and_time():
 @pytest.mark.parametrize("fault", ["flipped", "cut short", "lost"])
 def test_a_damaged_spool_of_patches_is_cut_again(fault):
     build(settings())
-    spools = list(Path("results/work/sample").glob("*/*.spool"))
+    spools = early_spools()
     for path in spools[:1] if fault == "flipped" else spools:
         content = path.read_bytes()
         path.write_bytes(content[:-1] + bytes([content[-1] ^ 1]) * (fault == "flipped"))
         if fault == "lost":
             path.unlink()
     changed = settings(normalize={"method": "log1p", "alpha": 1.5})
-    with refused("damaged", "Run again"):
-        build(changed)
+    if fault == "flipped":  # the others show before any job runs
+        with refused("damaged", "Run again"):
+            build(changed)
     build(changed)
     check_values(alpha=1.5)
 
 
 def test_damaged_tables_of_patches_stop_no_run():
     build(settings())
-    for path in Path("results/work/sample").glob("**/*.pickle"):
+    for path in (*CACHE.glob("sample/*/*.early"), *CACHE.glob("sample/*/result")):
         path.write_bytes(b"")
     build(settings(shards=3))
     check_values()
@@ -174,20 +179,17 @@ def test_clean_frees_them_and_a_dataset_that_left_the_config_gets_none():
         ).returncode
         == 0
     )
-    assert not list(Path("results/work").glob("sample/*/*"))
+    assert not early_spools()
     shutil.rmtree("results")
     build(settings())
-    assert main(["clean"]) == 0 and not [
-        *Path("results/work").glob("sample/*/*"),
-        *Path("results/work").glob("riders/*/*"),
-    ]
+    assert early_spools() and main(["clean"]) == 0 and not list(CACHE.glob("sample/*/*.spool"))
     build(settings(shards=3))
     check_values()
 
 
 def test_forcing_forgets_the_patches_of_an_input_that_kept_its_size_and_time():
     assert command("run", "my.yaml", settings=settings()).returncode == 0
-    assert list(Path("results/work/sample").glob("*/*.spool"))
+    assert early_spools()
     before = os.stat("a.nc")
     write("a.nc", {"a": VALUES[::-1]}, extra={"lev": ([1, 2, 3], {})})
     os.utime("a.nc", ns=(before.st_atime_ns, before.st_mtime_ns))

@@ -9,13 +9,13 @@ from unittest import mock
 import numpy as np
 import pytest
 from support import (
+    CACHE,
     build,
     build_and_count,
-    catalog_of,
     close,
     command,
     config,
-    loaded,
+    due_jobs,
     manifest,
     noise,
     plan,
@@ -27,8 +27,8 @@ from support import (
 )
 
 from gridshard.cli import main
-from gridshard.pipeline.source_jobs import SourceJobs
-from gridshard.pipeline.targets import targets_of
+from gridshard.pipeline.plan.statistics import StatisticsPass
+from gridshard.pipeline.stages import store
 from gridshard.sources import slabs
 from gridshard.stats import measure
 
@@ -60,24 +60,33 @@ def check_values(values=VALUES):
     close(np.concatenate([each["x"] for each in samples()]), (values - mean) / std, 1e-3)
 
 
-def begun_blocks():
-    return sorted(Path("results/work/store").glob("*/*.npy"))
+def early_blocks():
+    """Those that the statistics pass has written, and whose `store` jobs have not run yet."""
+    return [
+        Path(f"results/sources/s/store/{note.stem}.npy") for note in sorted(CACHE.glob("store/*/*.early"))
+    ]
 
 
 def measure_only(wanted):
     """Leaves the run as one that was stopped after its statistics pass."""
-    target, catalog = next(iter(plan(wanted)))
-    for job in catalog.jobs(target.paths, only_due=True):
-        if job.stage == "moments":
+    target, catalog = next(plan(wanted))
+    for job in due_jobs(target, catalog):
+        if job.rule == "moments":
             run_job(target, job, 1)
-    assert begun_blocks()
+    assert early_blocks()
+
+
+@pytest.mark.parametrize("splits", ["train is first", "train is last"])
+@pytest.mark.parametrize("precision", [16, 32])
+def test_each_step_is_read_once_wherever_train_lies(splits, precision):
+    assert 40 <= build_and_count(settings(SPLITS[splits], precision))[1] <= 40 + 1 + 3 * (precision == 16)
 
 
 @pytest.mark.parametrize("precision, transforms", [(32, []), (16, []), (16, [{"derive": {"b": "2 * a_1"}}])])
 def test_each_step_is_read_once(precision, transforms):
     # A block of the statistics also reads the step before it, and the check of rounding reads three.
     assert 40 <= build_and_count(settings(precision=precision, transforms=transforms))[1] <= 40 + 3 + 3
-    assert not begun_blocks()
+    assert not early_blocks()
     if not transforms:
         check_values()
 
@@ -96,14 +105,14 @@ def test_the_store_is_the_one_that_a_second_pass_writes(splits, precision, slab_
         write(name, fields, 6.0 * steps, extra={"member": (np.arange(count), {})})
     wanted = settings(SPLITS[splits], precision, files="a?.nc", missing="fill", variables=["a", "b", "land"])
     wanted["block_size"] = "200KB"
-    with mock.patch("shutil.move", side_effect=shutil.move) as move:
+    with mock.patch.object(store, "write_tables", side_effect=store.write_tables) as finished_early:
         build(wanted, threads)
-    assert any("work/store" in str(call.args[0]) for call in move.call_args_list)
+    assert finished_early.called
     once, listed = stored(), manifest()["stores"]
     for block in listed["s"]["blocks"]:
         assert block["crc32"] == zlib.crc32(once[Path(block["file"]).name])
     shutil.rmtree("results")
-    with mock.patch.object(SourceJobs, "_carrier", return_value={}):
+    with mock.patch.object(StatisticsPass, "due_jobs_reading", return_value={}):
         build(wanted)
     assert (stored(), manifest()["stores"]) == (once, listed)
 
@@ -121,39 +130,33 @@ def test_a_missing_value_is_refused_with_its_file_and_time():
     [
         os.remove,
         lambda path: os.truncate(path, 200),
-        lambda path: path.with_suffix(".pickle").write_bytes(b""),
+        lambda path: (CACHE / f"store/{path.stem}/{path.stem}.early").write_bytes(b""),
     ],
 )
-def test_a_begun_block_that_is_lost_is_written_anew(harm):
+def test_an_early_block_that_is_lost_is_written_anew(harm):
     measure_only(settings())
-    harm(begun_blocks()[0])
+    harm(early_blocks()[0])
     assert "moments" not in build(settings())
     check_values()
-    assert not begun_blocks()
 
 
-def test_no_block_is_begun_for_a_job_that_does_not_wait_for_it():
-    both = settings()
-    both["datasets"]["raw"] = windows(format="memmap")
-    targets = targets_of(loaded(both))
-    catalog = catalog_of(fitted := targets["datasets", "d"])
-    catalog_of(targets["datasets", "raw"])
-    for job in catalog.jobs(fitted.paths, only_due=True):
-        if job.stage == "moments":
-            run_job(fitted, job, 1)
-    assert not begun_blocks()
-    build(both)
+def test_a_block_that_another_dataset_has_stored_is_not_written_again():
+    build(settings() | {"datasets": {"raw": windows(format="memmap")}})
+    before = {path: path.stat().st_ino for path in Path("results/sources/s/store").iterdir()}
+    assert "store" not in build(settings())
+    assert {path: path.stat().st_ino for path in before} == before
     check_values()
 
 
-def test_clean_keeps_begun_blocks_only_while_a_build_wants_them():
+def test_clean_keeps_early_blocks_only_while_a_build_wants_them():
     measure_only(settings())
-    assert main(["clean"]) == 0 and begun_blocks()
+    blocks = early_blocks()
+    assert main(["clean"]) == 0 and all(map(Path.exists, blocks))
     build(settings(precision=16))
-    assert main(["clean"]) == 0 and not begun_blocks()
+    assert main(["clean"]) == 0 and not early_blocks() and not any(map(Path.exists, blocks))
 
 
-def test_forcing_forgets_the_begun_blocks_of_an_input_that_kept_its_size_and_time():
+def test_forcing_forgets_the_early_blocks_of_an_input_that_kept_its_size_and_time():
     measure_only(settings())
     before = os.stat("a.nc")
     write("a.nc", {"a": VALUES[::-1]}, extra={"lev": ([1, 2, 3], {})})

@@ -19,11 +19,11 @@ from gridshard.cli import main
 from gridshard.commands import progress
 from gridshard.config.source import Source
 from gridshard.layouts.manifest import read_manifest
-from gridshard.pipeline.summary import summary
 from gridshard.report import probe
 from gridshard.report.coastlines import coastlines
 from gridshard.report.figures import draw_figures
 from gridshard.report.plots import draw_maps
+from gridshard.runner.summary import summary
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
 

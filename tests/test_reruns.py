@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 import yaml
 from support import (
+    CACHE,
     build,
+    command,
     config,
     dataset_files,
     loaded,
@@ -25,9 +27,14 @@ from support import (
 
 import gridshard
 from gridshard.cli import main
-from gridshard.commands.dry_run import dry_run_lines
-from gridshard.pipeline.jobs import VERSIONS
+from gridshard.pipeline import target
+from gridshard.pipeline.stages.moments import Moments
+from gridshard.pipeline.stages.normalize import Normalize
+from gridshard.pipeline.stages.sample import Sample
+from gridshard.pipeline.stages.shard import Shard
 from gridshard.pipeline.targets import targets_of
+from gridshard.pipeline.targets.dataset import Dataset
+from gridshard.pipeline.targets.statistics import Statistics
 from gridshard.sources.files import scan
 
 PUBLISHING = {"describe", "manifest"}
@@ -64,9 +71,13 @@ def rerun(changed):
 
 
 def dry_run(changed):
-    list(plan(changed))
-    outputs = {str(each.path): True for each in targets_of(loaded(changed)).values()}
-    return "\n".join(dry_run_lines(loaded(changed), outputs, forced=False))
+    done = command("run", "my.yaml", "--dry-run", settings=changed)
+    assert done.returncode == 0, done.stderr
+    return "\n".join(line for line in done.stdout.splitlines() if not line.startswith("Planned"))
+
+
+def reasons(changed):
+    return "; ".join(targets_of(loaded(changed))["datasets", "d"].why_stale())
 
 
 def test_nothing_is_done_twice_even_without_the_work_folder():
@@ -112,26 +123,31 @@ def test_a_file_appended_to_train():
     later = settings() | {"splits": {"train": {"from": "2000-01-03"}, "eval": {"to": "2000-01-02"}}}
     build(later)
     write_file(4)
-    assert "new input: 4.nc" in dry_run(later)
+    assert "new input: 4.nc" in reasons(later)
     assert rerun(later) == EVERYTHING_AFTER_MOMENTS | {"moments": 1, "sample": 5}
 
 
 @pytest.mark.parametrize(
-    "stage, stages",
+    "owner, stages",
     [
-        ("catalog", {"merge"}),
-        ("moments", {"moments", "merge", "normalize", "sample", "shard"}),
-        ("merge", {"merge"}),
-        ("normalize", {"normalize", "sample", "shard"}),
-        ("sample", {"sample", "shard"}),
-        ("shard", {"shard"}),
-        ("manifest", set()),
+        (Moments, {"moments", "merge", "normalize", "sample", "shard", *PUBLISHING}),
+        (Statistics, {"merge"}),
+        (Normalize, {"normalize", "sample", "shard", *PUBLISHING}),
+        (Sample, {"sample", "shard", *PUBLISHING}),
+        (Shard, {"shard", *PUBLISHING}),
+        (Dataset, PUBLISHING),
     ],
 )
-def test_a_new_version_of_a_stage(stage, stages, monkeypatch):
-    monkeypatch.setitem(VERSIONS, stage, 99)
-    assert f"`{stage}` has changed" in dry_run(settings())
-    assert set(rerun(settings())) == stages | PUBLISHING
+def test_a_new_version_of_a_stage(owner, stages, monkeypatch):
+    monkeypatch.setattr(owner, "version", 99)
+    assert reasons(settings()) == f"gridshard's `{owner.rule}` has changed" * (owner is not Statistics)
+    assert set(rerun(settings())) == stages
+
+
+def test_a_new_way_of_planning(monkeypatch):
+    monkeypatch.setattr(target, "CATALOG_VERSION", 99)
+    assert "`catalog` has changed" in reasons(settings())
+    assert set(rerun(settings())) == {"merge", *PUBLISHING}
 
 
 def test_a_reinstall_and_a_comment(monkeypatch):
@@ -153,16 +169,14 @@ def test_a_dry_run_says_why_and_how_much():
 
 def test_cleaning_causes_no_rebuild_and_spares_train(capsys):
     build(settings(seed=1))
-    Path("results/work/sample/notes.txt").write_text("mine")
-    before, spools = (
-        dataset_files(),
-        sum(path.stat().st_size for path in Path("results/work/sample").glob("*.[sp]*")),
-    )
+    (CACHE / "sample/notes.txt").write_text("mine")
+    before, spools = dataset_files(), sum(path.stat().st_size for path in CACHE.glob("sample/*/*.spool"))
     capsys.readouterr()
     assert main(["clean", "-n"]) == main(["clean", "results/datasets/d"]) == 0
     would, did = capsys.readouterr().out.splitlines()
     assert would.split()[2] == did.split()[1] and float(did.split()[1]) * 1000 >= 0.99 * spools
-    assert os.listdir("results/work/sample") == ["notes.txt"] and dataset_files() == before
+    assert {path.name for path in CACHE.glob("sample/**/*") if path.is_file()} == {"notes.txt", "job", "spec"}
+    assert dataset_files() == before
     assert build(settings(seed=1)) == []
     write_file(4)
     assert rerun(settings(seed=1)) == {"sample": 2, "shard": 1, "merge": 1} | PUBLISHED
@@ -183,7 +197,7 @@ def test_cleaning_keeps_what_an_unfinished_build_needs(capsys):
 
 def test_an_input_replaced_by_an_older_file():
     os.utime(write_file(2, seed=99), (1e9, 1e9))
-    assert "changed input: 2.nc" in dry_run(settings())
+    assert "changed input: 2.nc" in reasons(settings())
     assert rerun(settings()) == EVERYTHING_AFTER_MOMENTS | {"moments": 1}
 
 
@@ -230,9 +244,9 @@ def test_a_time_mean_or_another_datasets_weights_rebuild_no_dataset():
     more = settings()
     more["sources"]["s"]["statistics"] = {"time_mean": True}
     assert Counter(build(more)) == {"moments": 3, "merge": 1}
-    assert build(settings()) == [] and Path("results/sources/s/time_mean.npy").exists()
+    assert rerun(settings()) == {"merge": 1} and not Path("results/sources/s/time_mean.npy").exists()
     more["datasets"]["d"]["shards"] = 2
-    assert set(build(more)) == {"shard", *PUBLISHING}
+    assert set(build(more)) == {"shard", "merge", *PUBLISHING}
 
 
 def test_a_dataset_that_would_be_empty_leaves_the_old_one_whole():
@@ -247,5 +261,5 @@ def test_a_dry_run_shows_where_two_long_lists_differ():
     listed["sources"]["s"]["files"] = [f"{'./' * 20}{n}.nc" for n in range(4)]
     build(listed)
     listed["sources"]["s"]["files"][3] = f"{'./' * 20}{write_file(4)}"
-    old, new = dry_run(listed).partition("`sources.s.files` was ")[2].partition(";")[0].split(" and is ")
+    old, new = reasons(listed).partition("`sources.s.files` was ")[2].partition(";")[0].split(" and is ")
     assert "3.nc" in old and "4.nc" in new and len(old) < 70

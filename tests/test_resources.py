@@ -2,8 +2,8 @@
 
 import pytest
 
-from gridshard.pipeline.jobs import Cost, Job, JobId
-from gridshard.pipeline.resources import local_threads
+from gridshard.pipeline.stage import Cost, Job, JobId
+from gridshard.runner.resources import local_threads
 
 
 @pytest.mark.parametrize(

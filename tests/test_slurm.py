@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import ROOT, build, config, dataset_files, noise, pairs, write
+from support import CACHE, ROOT, build, config, dataset_files, noise, pairs, write
 
 CLUSTER = ROOT / "tests/local-slurm.sh"
 QUICK = ["--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"]
@@ -137,7 +137,7 @@ def test_a_users_workflow_whose_config_is_edited_while_its_jobs_are_queued():
         "use rule * from prepare as prepare_*\n"
     )
     process = start("snakemake", "--profile", str(ROOT / "profiles/slurm"))
-    while not any(Path("results/work").glob("catalog/*/*/*.json")):
+    while not any(CACHE.glob("catalog/*/*/*.notes")):
         assert process.poll() is None, process.stdout.read()
         time.sleep(0.05)
     Path("my.yaml").write_text(yaml.safe_dump({"data": {"output": "elsewhere", "datasets": {"x": "typo"}}}))

@@ -1,12 +1,11 @@
 """gridshard removes and overwrites only what it made."""
 
-import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from support import ROOT, build, command, config, dataset_files, noise, pairs, refused, samples, write
+from support import build, command, config, dataset_files, noise, pairs, refused, samples, write
 
 from gridshard.cli import main
 from gridshard.stats.export import export_statistics
@@ -55,9 +54,7 @@ def test_a_file_in_the_way_is_refused(name):
     assert intact(f"results/{name}")
 
 
-@pytest.mark.parametrize(
-    "name", ["report.html", "work/gridshard-figures/notes.txt", "datasets/d/manifest.json"]
-)
+@pytest.mark.parametrize("name", ["report.html", "datasets/d/manifest.json"])
 def test_snakemake_does_not_get_to_delete_one(name):
     put(name)
     done = command("run", "my.yaml", settings=config(pairs(normalize={"method": "none"})) | {"output": "."})
@@ -120,16 +117,3 @@ def test_an_export_replaces_only_an_earlier_export():
     plain = np.load("ours/global_stds.npy")
     export_statistics(*MEASURED, Path("ours"), True)
     assert np.load("ours/global_stds.npy") != plain
-
-
-@pytest.mark.parametrize("damaged", [False, True])
-def test_the_files_of_release_1_0_are_known_without_a_list(damaged):
-    shutil.copytree(ROOT / "tests/released/format-1/datasets/pairs", FOLDER)
-    shutil.copytree(ROOT / "tests/released/format-1/sources/air", "results/sources/s")
-    Path("results/report.html").write_text(f'<!doctype html>\n<html lang="en" data-build="{"0" * 20}">')
-    if damaged:
-        (FOLDER / "manifest.json").write_bytes((FOLDER / "manifest.json").read_bytes()[:500])
-    build(settings())
-    build(settings() | {"output": "clean"})
-    assert dataset_files() == dataset_files("clean")
-    assert json.loads(MEASURED[0].read_text())["source"] == "s"

@@ -1,6 +1,5 @@
 """The whole workflow, through Snakemake, as users run it."""
 
-import fcntl
 import itertools
 import os
 import re
@@ -17,6 +16,7 @@ import pytest
 import yaml
 from forked import run_module
 from support import (
+    CACHE,
     ROOT,
     build,
     close,
@@ -32,6 +32,8 @@ from support import (
 )
 
 import gridshard
+from gridshard.pipeline.lease import lease
+from gridshard.pipeline.output import OutputFolder
 
 
 def snakemake(*options):
@@ -180,16 +182,19 @@ def test_forcing_a_rule_reruns_it_and_all_after_it():
 
 
 def test_the_workflow_uses_no_private_part_of_snakemake():
-    for path in [ROOT / "Snakefile", ROOT / "workflow/Snakefile", *ROOT.glob("workflow/rules/*.smk")]:
+    for path in [
+        ROOT / "Snakefile",
+        *ROOT.glob("workflow/**/*[.S][sn][ma]k*"),
+        *ROOT.glob("src/gridshard/runner/*.py"),
+    ]:
         assert not re.search(
-            r"\._[a-z]|workflow\.[\w.]+ *= |workflow\.(persistence|scheduler|dag)\b", path.read_text()
+            r"(?<!self)\._[a-z]|workflow\.[\w.]+ *= |workflow\.(persistence|scheduler|dag)\b",
+            path.read_text(),
         )
 
 
 def test_a_second_run_in_one_folder_is_refused():
-    Path("results/work").mkdir(parents=True)
-    with open("results/work/lock", "w") as held:
-        fcntl.flock(held, fcntl.LOCK_EX)
+    with lease(OutputFolder(Path("results"))):
         assert "another run" in command("run", "my.yaml", settings=config(pairs())).stderr
 
 
@@ -245,4 +250,4 @@ def test_a_change_its_undoing_and_forcing():
         assert done.returncode == 0, done.stderr
         built.append(shard_bytes())
     assert built[0] == built[2] == built[3] != built[1]
-    assert list(Path("results/work/moments").iterdir())
+    assert list(CACHE.glob("moments/*/receipt"))

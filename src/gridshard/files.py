@@ -43,7 +43,7 @@ def write_bytes(path: Path, content: bytes) -> None:
 
 
 def write_checked(path: Path, content: bytes) -> None:
-    """Write `content` followed by its checksum, since a pickle with a damaged number would still load."""
+    """Write `content` followed by its checksum, since a file with a damaged number would still load."""
     write_bytes(path, content + zlib.crc32(content).to_bytes(4, "little"))
 
 

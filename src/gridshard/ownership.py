@@ -1,6 +1,6 @@
 """Telling gridshard's files from the user's. It removes and overwrites only its own.
 
-A file is gridshard's if its name has a key or the word gridshard in it, which no user would choose. Files
+A file is gridshard's if its path has a key or the word gridshard in it, which no user would choose. Files
 with plain names, such as report.html, are gridshard's only if the hidden list in their folder names them.
 """
 
@@ -16,9 +16,7 @@ from gridshard.files import read_checked_json, write_bytes, write_checked_json
 KEY = "[0-9a-f]{20}"  # the pattern of a digest, such as a job's key
 DAMAGED = ".damaged"  # ends the name of a file that has been set aside
 _LIST = ".gridshard-files.json"
-_KEYED = re.compile(
-    rf"{KEY}(\.((bands\.|ranges\.)?npy|npz|pickle|spool|spec|json|log|txt))?({re.escape(DAMAGED)})?"
-)
+_KEYED = re.compile(rf"{KEY}(\.((bands\.|ranges\.)?npy|log))?({re.escape(DAMAGED)})?")
 
 
 def has_key(name: str) -> bool:
@@ -33,6 +31,11 @@ def key_of(path: Path) -> str:
     return path.name.partition(".")[0]
 
 
+def stays_inside(name: str) -> bool:
+    """Whether a relative name lies inside its folder. Names that were read from a file are checked with this."""
+    return not os.path.isabs(name) and os.pardir not in Path(name).parts
+
+
 def set_aside(path: Path) -> None:
     path.replace(path.with_name(path.name + DAMAGED))
 
@@ -44,13 +47,14 @@ class OwnFiles:
     """
 
     def __init__(
-        self, folder: Path, unlisted: Iterable[str] = (), advice: str = "set another `output`"
+        self, folder: Path, vouched_for: Iterable[str] = (), advice: str = "set another `output`"
     ) -> None:
-        """`unlisted` are known by their content, since release 1.0 kept no list."""
+        """`vouched_for` count as gridshard's even if the list lacks them, as the files of a sound manifest do."""
         self.folder, self._advice = folder, advice
         self._saved: dict[str, list[int]] = (read_checked_json(folder / _LIST) or {}).get("files", {})
         # Per name, the checksums that the file may have. Without any, a change to the file counts as damage.
-        self._files: dict[str, list[int]] = {name: [] for name in unlisted} | self._saved
+        files: dict[str, list[int]] = {name: [] for name in vouched_for} | self._saved
+        self._files = {name: checksums for name, checksums in files.items() if stays_inside(name)}
 
     def __bool__(self) -> bool:
         return bool(self._files)
@@ -71,29 +75,36 @@ class OwnFiles:
                 f"and it is in the way. Move it, or {self._advice}."
             )
 
-    def add(self, names: Iterable[str] = ()) -> None:
-        """Lists files that are about to be written, and that a later run may replace whatever they hold."""
+    def add(self, names: Iterable[str] = (), contents: Mapping[str, bytes] | None = None) -> None:
+        """List files that are about to be written. A later run may replace them whatever they hold.
+
+        A file in `contents` is listed with its checksum instead, and becomes the user's once it is edited.
+        """
         self._files |= {name: [] for name in names}
+        for name, content in (contents or {}).items():
+            path = self.folder / name  # after a kill it may still hold what it holds now
+            self._files[name] = sorted(
+                {zlib.crc32(content), zlib.crc32(path.read_bytes() if path.is_file() else content)}
+            )
         self._save()
 
     def write(self, contents: Mapping[str, bytes]) -> None:
-        """Writes all of these files, or refuses. One that the user edits afterwards becomes the user's."""
+        """Write all of these files, or refuse. A file of the user's with the same content is not in the way."""
         paths = {name: self.folder / name for name in contents}
-        before = {name: path.read_bytes() for name, path in paths.items() if path.is_file()}
-        self.check_free(name for name in contents if before.get(name) != contents[name])
-        for name, content in contents.items():
-            self._files[name] = sorted({zlib.crc32(content), zlib.crc32(before.get(name, content))})
-        self._save()
+        self.check_free(
+            name for name, path in paths.items() if not path.is_file() or path.read_bytes() != contents[name]
+        )
+        self.add(contents=contents)
         for name, content in contents.items():
             write_bytes(paths[name], content)
 
     def remove(self, keep: Iterable[str] = ()) -> None:
         """Removes the files that are not in `keep`, and all that were set aside."""
         kept = set(keep)
-        for name in [*(self._files.keys() - kept), *(each + DAMAGED for each in self._files)]:
+        for name in [*(self._files.keys() - kept), *(name + DAMAGED for name in self._files)]:
             if name in self:
                 (self.folder / name).unlink(missing_ok=True)
-        self._files = {name: each for name, each in self._files.items() if name in kept}
+        self._files = {name: checksums for name, checksums in self._files.items() if name in kept}
         self._save()
 
     def _save(self) -> None:

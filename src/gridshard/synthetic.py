@@ -1,5 +1,7 @@
 """A small archive of synthetic weather, which is the default config's input."""
 
+import re
+from collections.abc import Iterable
 from pathlib import Path
 
 import netCDF4
@@ -11,6 +13,14 @@ STEPS_PER_YEAR = 1460  # six-hourly, without leap days
 _LATITUDE = 90 - 3.75 * (np.arange(48) + 0.5)
 _LONGITUDE = 3.75 * np.arange(96)
 _VARIABLES = {"t2m": ("K", "temperature"), "vo": ("s-1", "vorticity"), "tp": ("mm", "precipitation")}
+
+
+def write_demo_files(paths: Iterable[str]) -> None:
+    """Write those of these files that are the demo's and are missing. A dry run needs their headers."""
+    for path in map(Path, paths):
+        named = re.fullmatch(r"gridshard_synthetic_(\d+)\.nc", path.name)
+        if named and path.parent.name == "synthetic" and not path.exists():
+            write_year(path, int(named[1]))
 
 
 def write_year(path: Path, year: int) -> None:

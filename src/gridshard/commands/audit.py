@@ -13,14 +13,13 @@ from tqdm import tqdm
 from gridshard.audit.outlier import LEAST_STEPS
 from gridshard.audit.result import Audit, audit_source, joined
 from gridshard.audit.table import with_steps_before
-from gridshard.commands.progress import LOGGED_EVERY
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.files import write_bytes
-from gridshard.pipeline.own_files import REPORT_START, starts_with
 from gridshard.processes import keep_freed_memory
 from gridshard.report.page import draw_sources, render_page
 from gridshard.report.text import audit_lines
+from gridshard.runner.progress import LOGGED_EVERY
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.files.copies import copy_slice, slice_of_copy, slices_to_copy
 from gridshard.sources.files.series import FileSeries
@@ -35,7 +34,7 @@ _MOST_TRACES = 2_000_000  # in a block
 
 
 def audit(files: Sequence[str], output: Path, as_json: bool, storage_options: Sequence[str]) -> int:
-    if output.exists() and not starts_with(output, REPORT_START):
+    if output.exists() and not _is_own_page(output):
         raise GridshardError(f"{output} exists, and gridshard did not write it. Choose another name with -o.")
     keep_freed_memory()
     surveys, audits = survey(files, storage_options), dict[str, Audit]()
@@ -67,6 +66,12 @@ def audit(files: Sequence[str], output: Path, as_json: bool, storage_options: Se
     for problem in problems:
         print(f"Error: {problem}", file=sys.stderr)
     return 1 if problems else FOUND_DAMAGE if whole.findings else 0
+
+
+def _is_own_page(path: Path) -> bool:
+    """A page that gridshard drew names its build in its first tag."""
+    with path.open("rb") as page:
+        return page.read(100).startswith(b'<!doctype html>\n<html lang="en" data-build="')
 
 
 def _in_time_order(series: FileSeries, scratch: Path) -> FileSeries:

@@ -3,13 +3,12 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from gridshard.commands.progress import print_above_bar
-from gridshard.commands.run import open_workflow
 from gridshard.config.load import load_config
 from gridshard.errors import GridshardError, listing, unknown
-from gridshard.pipeline.declared import output_prefix
-from gridshard.pipeline.paths import OutputPaths
+from gridshard.runner.paths import output_prefix
+from gridshard.runner.start import open_workflow
 from gridshard.stats.export import export_statistics
+from gridshard.stats.stored import MOMENTS, TIME_MEAN
 
 
 def export_stats(
@@ -23,9 +22,8 @@ def export_stats(
         raise unknown("source", name, sources)
     asked = {"sources": {name: {"statistics": {"time_mean": True}}}} if time_mean else {}
     with open_workflow(config, options, asked) as workflow:
-        target = f"{output_prefix(workflow.config.output)}sources/{name}/moments.json"
-        workflow.build(print_above_bar, targets={target})
-    paths = OutputPaths.of(workflow.config)
-    for written in export_statistics(paths.moments(name), paths.time_mean(name), folder, weights == "area"):
+        workflow.build(targets={f"{output_prefix(workflow.config.output)}sources/{name}/{MOMENTS}"})
+    measured = Path(workflow.config.output, "sources", name)
+    for written in export_statistics(measured / MOMENTS, measured / TIME_MEAN, folder, weights == "area"):
         print(written)
     return 0

@@ -3,11 +3,11 @@
 import sys
 from pathlib import Path
 
-from gridshard.commands.places import find_output, named_dataset, no_dataset
 from gridshard.errors import GridshardError, listing
 from gridshard.layouts import layout_named
 from gridshard.layouts.manifest import Manifest, lost_files, read_manifest
 from gridshard.layouts.stored import load_normalization
+from gridshard.pipeline.finding import find_output, named_dataset, no_dataset
 from gridshard.report.text import dataset_lines, loading_lines, shape_text
 from gridshard.units import duration_text, size_text
 
@@ -18,7 +18,7 @@ def info(path: Path | None, tensorflow: bool) -> int:
     else:
         output = find_output(path)
         if not (folders := output.datasets()):
-            raise no_dataset(output.paths)
+            raise no_dataset(output.output)
         left_over = list(filter(output.is_left_over, folders))
     if not tensorflow:
         status = 0

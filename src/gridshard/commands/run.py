@@ -1,73 +1,50 @@
-"""`gridshard run`. It imports Snakemake late, so that the warm process can start first."""
+"""`gridshard run`."""
 
-import importlib
-import os
 import sys
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from gridshard import limits
-from gridshard.commands.launch import warm_process
-from gridshard.commands.progress import print_above_bar
-from gridshard.commands.quick_imports import collector_paused, import_smart_open, pandas_put_off
-from gridshard.pipeline.launcher import WARM_SOCKET
+from gridshard.runner.start import open_workflow
 
 if TYPE_CHECKING:
-    from gridshard.commands.workflow import Workflow
+    from gridshard.runner.dry_run import DryRun
+    from gridshard.runner.workflow import Workflow
 
 
 def run(config: Path, options: Sequence[str]) -> int:
-    with open_workflow(config, options) as workflow:
-        from gridshard.commands.dry_run import dry_run_lines
-        from gridshard.commands.options import builds_nothing, shows_jobs
-        from gridshard.pipeline.summary import check_all_built, summary
+    with open_workflow(config, options, {}) as workflow:
+        from gridshard.runner.events import events
+        from gridshard.runner.options import builds_nothing, is_dry_run, shows_jobs
+        from gridshard.runner.summary import summary
 
         given = workflow.arguments
         if builds_nothing(given):
             if shows_jobs(given):  # standard output may be about to carry a graph
-                workflow.make_catalogs(lambda line: print(line, end="", file=sys.stderr))
-            workflow.call(None)
-        elif given.dryrun or given.executor == "dryrun":
-            outputs = workflow.make_catalogs(print_above_bar)
-            forced = bool(given.forceall or given.force or given.forcerun)
-            if workflow.verbose:
-                workflow.call(None)
-            print(*dry_run_lines(workflow.config, outputs, forced), sep="\n")
+                _plan_ahead(workflow, lambda line: print(line, file=sys.stderr))
+            workflow.call(shows_output=True)
+        elif is_dry_run(given):
+            dry_run = _plan_ahead(workflow, events().say)
+            workflow.call(shows_output=workflow.verbose)
+            print(*dry_run.lines(events().started), sep="\n")
         else:
-            workflow.build(print_above_bar)
-            if not (given.targets or given.until or given.omit_from or given.touch):
-                check_all_built(workflow.config)
-            print(*summary(workflow.config, "probe" in given.targets), sep="\n")
+            workflow.build()
+            wanted_all = not (given.targets or given.until or given.omit_from or given.touch)
+            print(*summary(workflow.config, "probe" in given.targets, wanted_all), sep="\n")
     return 0
 
 
-@contextmanager
-def open_workflow(
-    config: Path, options: Sequence[str], overrides: Mapping[str, Any] | None = None
-) -> Iterator["Workflow"]:
-    os.environ["OPENBLAS_NUM_THREADS"] = "1"  # nothing here uses BLAS, whose threads spin as they start
-    with collector_paused():  # both processes need these, so they come before the fork
-        importlib.import_module("gridshard.pipeline.standalone")
-        importlib.import_module("gridshard.config.root").Config.model_rebuild()
-    # It imports the rest of the library while this process imports Snakemake.
-    with warm_process(_may_have_transforms(config)) as socket:
-        with collector_paused(), pandas_put_off():
-            from gridshard.commands.options import runs_jobs_here
-            from gridshard.commands.workflow import Workflow
+def _plan_ahead(workflow: "Workflow", say: Callable[[str], None]) -> "DryRun":
+    from gridshard.pipeline.lease import lease
+    from gridshard.pipeline.output import OutputFolder
+    from gridshard.runner.dry_run import DryRun
+    from gridshard.synthetic import write_demo_files
 
-            workflow = Workflow(config, options, overrides or {})
-            import_smart_open()
-        if runs_jobs_here(workflow.arguments):
-            os.environ[WARM_SOCKET] = socket
-        yield workflow
-
-
-def _may_have_transforms(config: Path) -> bool:
-    """A guess, since the config is read only once Snakemake has parsed the options. It changes no result."""
-    with suppress(OSError):
-        if config.is_file():  # a pipe can be read only once
-            with config.open("rb") as file:
-                return b"transforms" in file.read(limits.CONFIG_BYTES)
-    return True
+    given = workflow.arguments
+    with lease(OutputFolder(Path(workflow.config.output))):
+        write_demo_files(path for source in workflow.config.sources.values() for path in source.files)
+        dry_run = DryRun(
+            workflow.config, given.targets, bool(given.forceall or "catalog" in (given.forcerun or ()))
+        )
+        dry_run.plan(say)
+    return dry_run

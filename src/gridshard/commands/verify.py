@@ -1,158 +1,117 @@
-"""`gridshard verify`. It deletes nothing: what is damaged is set aside, and the next run makes it again."""
+"""`gridshard verify`. It deletes nothing that is published: damaged files are set aside for the next run to mend."""
 
 import functools
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-from gridshard.commands.places import Output, find_output, named_dataset, no_dataset, output_above
-from gridshard.errors import GridshardError, listing
-from gridshard.files import read_checked_json
-from gridshard.layouts.manifest import (
-    MANIFEST,
-    SET_ASIDE_MANIFEST,
-    NewerFormat,
-    read_manifest,
-    set_aside_if_broken,
-)
-from gridshard.layouts.verify import Measure, find_faults, stray_shards
-from gridshard.ownership import DAMAGED, OwnFiles, has_key, set_aside
-from gridshard.pipeline.claim import locked
-from gridshard.pipeline.intermediates import damaged_intermediates
-from gridshard.pipeline.own_files import own_in_dataset, own_in_statistics
-from gridshard.pipeline.paths import OutputPaths
-from gridshard.pipeline.targets import targets_of
-from gridshard.records.entries import file_entries, measure_file
-from gridshard.report.text import dataset_size
-from gridshard.stats.stored import MOMENTS, is_of_release_1_0, unsound_files
+from gridshard.errors import GridshardError
+from gridshard.files import read_checked
+from gridshard.layouts.manifest import set_aside_if_broken
+from gridshard.layouts.verify import Measure
+from gridshard.ownership import DAMAGED, has_key, set_aside
+from gridshard.pipeline.cache import JOB, RECEIPT, RESULT, SPEC, Cache
+from gridshard.pipeline.catalog import catalog_files
+from gridshard.pipeline.finding import Found, find_output, named_dataset, no_dataset, output_above
+from gridshard.pipeline.lease import lease
+from gridshard.pipeline.target import Target
+from gridshard.pipeline.targets import KINDS, targets_of
+from gridshard.pipeline.targets.dataset import Dataset
+from gridshard.records.entries import measure_file
 
 
 def verify(path: Path | None) -> int:
     measure = functools.cache(measure_file)  # datasets share the store's blocks
-    if folder := named_dataset(path):
-        return _run_checks(output_above(folder), lambda: [_verify_dataset(folder, measure)])
-    output = find_output(path)
-    return _run_checks(output.paths, lambda: list(_verify_output(output, measure)))
-
-
-def _run_checks(paths: OutputPaths | None, checks: Callable[[], list[bool]]) -> int:
+    dataset = named_dataset(path)
+    found = None if dataset else find_output(path)
+    output = found.output if found else output_above(dataset or Path())
     with ExitStack() as stack:
-        if paths and os.access(paths.work, os.W_OK):
-            stack.enter_context(locked(paths))
-        if not (sound := checks()) and paths:
-            raise no_dataset(paths)
+        if output and os.access(output.work, os.W_OK):
+            stack.enter_context(lease(output))
+        sound = (
+            list(_verify_output(found, measure)) if found else [_verify(Dataset, dataset or Path(), measure)]
+        )
+        if output and not sound:
+            raise no_dataset(output)
         # A block of the store that was set aside may belong to other datasets too.
-        for other in paths.output.glob("datasets/*") if paths and not all(sound) else ():
+        for other in output.path.glob("datasets/*") if output and not all(sound) else ():
             with suppress(GridshardError, OSError):
                 set_aside_if_broken(other)
     return int(not all(sound))
 
 
-def _verify_output(output: Output, measure: Measure) -> Iterator[bool]:
-    paths, config, finished = output.paths, output.config, output.datasets()
-    targets = targets_of(config) if config else {}
-    for folder in finished:
-        if output.is_left_over(folder):
-            verdict = "left over, since the config no longer has it; undamaged"
-        elif (target := targets.get(("datasets", folder.name))) and not target.is_up_to_date:
-            verdict = "sound, but a run would rebuild it"
-        else:
-            verdict = "sound"
-        yield _verify_dataset(folder, measure, verdict)
-    begun = filter(own_in_dataset, paths.output.glob("datasets/*"))
-    for folder in sorted({*(map(paths.dataset, config.datasets) if config else begun)} - {*finished}):
-        print(f"{folder}: NOT FINISHED. It has no {MANIFEST}. Run the workflow.")
-        yield False
-    asked = {name for name, source in config.sources.items() if source.statistics} if config else set()
-    for source in sorted({*asked, *(each.name for each in paths.output.glob("sources/*"))}):
-        own = own_in_statistics(paths, source)
-        if name := next((each for each in (MOMENTS, MOMENTS + DAMAGED) if each in own), None):
-            yield _verify_statistics(own, name)
-        elif source in asked:
-            print(f"{paths.moments(source)}: MISSING. Run the workflow.")
-            yield False
-    _verify_intermediates(paths)
+def _verify_output(found: Found, measure: Measure) -> Iterator[bool]:
+    targets = targets_of(found.config) if found.config else {}
+    for kind in KINDS:
+        asked = {
+            target.path.parent for target in targets.values() if type(target) is kind and target.is_asked_for
+        }
+        for folder in sorted({*asked, *found.output.path.glob(f"{kind.kind}/*")}):
+            target, own = targets.get((kind.kind, folder.name)), kind.own_files(folder)
+            is_left_over = kind is Dataset and found.is_left_over(folder)
+            if kind.record_name in own or kind.record_name + DAMAGED in own or folder in found.datasets():
+                verdict = "sound, but a run would rebuild it" if target and target.why_stale() else "sound"
+                verdict = (
+                    "left over, since the config no longer has it; undamaged" if is_left_over else verdict
+                )
+                yield _verify(kind, folder, measure, verdict)
+            elif folder in asked or (kind is Dataset and own and not found.config):
+                print(f"{folder}: NOT FINISHED. It has no {kind.record_name}. Run the workflow.")
+                yield False
+    _verify_cache(Cache(found.output))
 
 
-def _verify_intermediates(paths: OutputPaths) -> None:
-    """No dataset needs them, so they do not decide the exit status."""
-    for path in list(damaged_intermediates(paths)):
-        print(f"{path} fails its checksum. No dataset is affected, and a run that needs it makes it anew.")
-        with suppress(OSError):
-            set_aside(path)
-
-
-def _verify_dataset(folder: Path, measure: Measure, verdict: str = "sound") -> bool:
-    name = MANIFEST if (folder / MANIFEST).exists() else SET_ASIDE_MANIFEST
-    try:
-        manifest = read_manifest(folder, name)
-        faults, strays = find_faults(folder, manifest, name, measure), stray_shards(folder, manifest)
-    except NewerFormat:
-        raise
-    except (ValueError, LookupError, TypeError):
-        faults, strays = {name: "is damaged, or has been edited"}, []
-    if faults or strays:
-        print(f"{folder}: DAMAGED.")
-        for file in strays:
-            print(f"  {folder / file} is not in the manifest, and a glob would read it. Move it away.")
-        for file, why in faults.items():
-            print(f"  {os.path.normpath(folder / file)} {why}")
-        if faults and name not in own_in_dataset(folder):
-            print("  Nothing shows that gridshard wrote it, so it is left alone. Move the folder away.")
-        elif faults:
-            print(_set_aside(_own_files(folder, [MANIFEST, *faults]), "That and the manifest now end"))
-        return False
-    if name != MANIFEST:  # what was damaged has been restored
-        (folder / name).rename(folder / MANIFEST)
-    files = len(list(file_entries(manifest)))
-    samples = sum(split.samples for split in manifest.splits.values())
-    print(f"{folder}: {verdict}. {files:,} files, {dataset_size(manifest)}, {samples:,} samples.")
-    return True
-
-
-def _verify_statistics(own: OwnFiles, name: str) -> bool:
-    path = own.folder / MOMENTS
-    if is_of_release_1_0(path):
-        print(f"{path}: not checked, since release 1.0 gave it no checksum.")
+def _verify(kind: type[Target], folder: Path, measure: Measure, verdict: str = "sound") -> bool:
+    record = folder / kind.record_name
+    if not record.exists():
+        record = record.with_name(record.name + DAMAGED)
+    examined = kind.examine(record, measure)
+    if not (examined.faults or examined.strays):
+        if record.name != kind.record_name:  # what was damaged has been restored
+            record.rename(folder / kind.record_name)
+        print(f"{folder}: {verdict}.{examined.size}")
         return True
-    moments = read_checked_json(path.with_name(name))
-    unsound = unsound_files(path.parent, moments) if moments else []
-    if moments and not unsound:
-        if name != path.name:  # what was damaged has been restored
-            path.with_name(name).rename(path)
-        print(f"{path}: sound.")
-        return True
-    print(f"{path.parent}: DAMAGED.")
-    print(
-        f"  {listing(unsound)} is missing, or fails its checksum"
-        if moments
-        else f"  {path} fails its checksum"
-    )
-    files = [path, *unsound]
-    print(_set_aside([each for each in files if each.name in own], "The statistics now end"))
+    print(f"{folder}: DAMAGED.")
+    for name in examined.strays:
+        print(f"  {folder / name} is not in the manifest, and a glob would read it. Move it away.")
+    for name, fault in examined.faults.items():
+        print(f"  {os.path.normpath(folder / name)} {fault}")
+    if examined.faults:
+        print(f"  {_set_aside(kind, record, list(examined.faults))}")
     return False
 
 
-def _own_files(folder: Path, names: Iterable[str]) -> list[Path]:
-    """An edited manifest must not move files that are not the dataset's."""
-    own, found = own_in_dataset(folder), []
-    for name in dict.fromkeys(names):
-        path = Path(os.path.normpath(folder.resolve() / name))
-        in_store = path.parent.name == "store" and has_key(path.name) and path.exists()
-        if (name in own or in_store) and not name.endswith(DAMAGED):
-            found.append(path)
-    return found
-
-
-def _set_aside(files: Iterable[Path], subject: str) -> str:
-    """The file that lists the others comes first, so that it never describes what is not there."""
+def _set_aside(kind: type[Target], record: Path, names: list[str]) -> str:
+    """The record goes first, so that it never describes what is not there. Returns what to tell the user."""
+    folder, own = record.parent, kind.own_files(record.parent)
+    if record.name not in own:
+        return "Nothing shows that gridshard wrote it, so it is left alone. Move the folder away."
     try:
-        for path in files:
-            set_aside(path)
+        for name in dict.fromkeys([record.name, *names]):
+            # An edited record must not move files that are not the target's.
+            path = Path(os.path.normpath(folder.resolve() / name))
+            is_in_store = path.parent.name == "store" and has_key(path.name) and path.exists()
+            if (name in own or is_in_store) and not name.endswith(DAMAGED):
+                set_aside(path)
     except OSError as error:
-        return f"  It cannot be marked for rebuilding ({error.strerror}). Do not train on it."
+        return f"It cannot be marked for rebuilding ({error.strerror}). Do not train on it."
     return (
-        f"  {subject} in {DAMAGED}, and the next run rebuilds just what is missing.\n"
+        f"That and {kind.record_name} now end in {DAMAGED}, and the next run rebuilds just what is missing.\n"
         "  Or restore it from a copy, and verify again."
     )
+
+
+def _verify_cache(cache: Cache) -> None:
+    """Nothing that is published needs it, so it does not decide the exit status.
+
+    Spools and copies are left out. They are large, and each part of them is checked as it is read.
+    """
+    of_jobs = (cache.folder(job) / name for job in cache.all_jobs() for name in (JOB, SPEC, RESULT, RECEIPT))
+    for path in *filter(Path.exists, of_jobs), *catalog_files(cache), *cache.output.cache.glob("grids/*"):
+        if read_checked(path) is None:
+            print(
+                f"{path} fails its checksum. No dataset is affected, and a run that needs it makes it anew."
+            )
+            with suppress(OSError):
+                path.unlink()

@@ -5,7 +5,7 @@ from typing import Annotated, Self
 from pydantic import Field, model_validator
 
 from gridshard.config.base import Model, Name, PathText, Seed
-from gridshard.config.chains import check_chains, made_from
+from gridshard.config.chains import check_chains
 from gridshard.config.datasets import Dataset
 from gridshard.config.source import Source
 from gridshard.config.splits import Splits
@@ -77,15 +77,6 @@ class Config(Model):
         """Whether any dataset that reads this source weighs its cells by area."""
         readers = (dataset for name, dataset in self.datasets.items() if source in self.sources_of(name))
         return any(rule.weights == "area" for dataset in readers for rule in dataset.normalize_rules())
-
-    def stores_computed_train(self, source: str) -> bool:
-        """Whether a source is computed, and a 32-bit store holds its train for the statistics to read."""
-        readers = (dataset for name, dataset in self.datasets.items() if source in self.sources_of(name))
-        is_computed = any(self.sources[each].transforms for each in made_from(self.sources, source))
-        return is_computed and any(
-            (each.format, each.precision) == ("memmap", 32) and "train" in (each.splits or self.splits)
-            for each in readers
-        )
 
     def sources_of(self, dataset: str) -> list[str]:
         """The sources that a dataset reads, in the order of its `source_names`."""

@@ -1,7 +1,7 @@
 """Checking every checksum and count of a dataset."""
 
 import functools
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from gridshard.layouts import layout_named
@@ -14,12 +14,15 @@ Measure = Callable[[Path], tuple[int, int]]  # gives a file's size and CRC-32
 
 def find_faults(folder: Path, manifest: Manifest, manifest_name: str, measure: Measure) -> dict[str, str]:
     """What is wrong with each file that is not sound, by its name."""
-    entries = list(file_entries(manifest))
-    found = ordered_map(functools.partial(_fault, folder, measure), entries, min(usable_cores(), 8), 8)
-    faults = {each.file: fault for each, fault in zip(entries, found, strict=True) if fault}
+    faults = faults_of(folder, list(file_entries(manifest)), measure)
     if not faults and (miscount := next(_miscounts(folder, manifest), None)):
         faults[manifest_name] = miscount
     return faults
+
+
+def faults_of(folder: Path, entries: Sequence[FileEntry], measure: Measure) -> dict[str, str]:
+    found = ordered_map(functools.partial(_fault, folder, measure), entries, min(usable_cores(), 8), 8)
+    return {entry.file: fault for entry, fault in zip(entries, found, strict=True) if fault}
 
 
 def stray_shards(folder: Path, manifest: Manifest) -> list[str]:

@@ -1,1 +1,4 @@
-"""What the workflow builds and how: its targets, their jobs, and publishing. It imports no Snakemake."""
+"""From a config to published results, by five ideas: Target, Stage, Cache, Publish and Lease.
+
+Nothing here knows Snakemake. docs/architecture.md shows how the ideas fit together.
+"""

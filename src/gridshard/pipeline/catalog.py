@@ -1,61 +1,67 @@
-"""A target's catalog: what it is made from, and the last of the jobs that make it."""
+"""A target's catalog: what the target is made from, and which jobs make it."""
 
-from collections.abc import Container
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Self
 
-from pydantic import BaseModel
-
-from gridshard.files import read_checked_json, write_checked_json
+from gridshard import serial
 from gridshard.layouts.manifest import Snapshot
 from gridshard.ownership import keyed_files
-from gridshard.pipeline.intermediates import read_job
-from gridshard.pipeline.jobs import Job, JobId
-from gridshard.pipeline.paths import OutputPaths
+from gridshard.pipeline.cache import Cache
+from gridshard.pipeline.stage import Job, JobId
+from gridshard.sources.stamp import FileStamp
 
 
-class Catalog(BaseModel, frozen=True):
+@dataclass(frozen=True)
+class Plan:
+    """What a Target's `plan` returns."""
+
+    last_jobs: tuple[JobId, ...]  # those whose results are published
+    notes: object = None  # anything else that the Target's `assemble` needs to know
+    statistics: tuple[str, ...] = ()  # the sources whose statistics it uses, which are then published too
+    announcement: str = ""  # such as "Planned pairs: train 8,704 samples"
+    transforms: tuple[str, ...] = ()  # a line on each, for the dry run
+
+
+@dataclass(frozen=True)
+class Catalog:
     snapshot: Snapshot
-    last_job: JobId  # `describe` for a dataset, and `merge` for a source's statistics
-    fitted_on: dict[str, str]  # per source
-    fitted_sources: list[str]  # those whose statistics the target needs
+    plan: Plan  # without its notes, which can be large and lie in a file of their own
+    zarr_stores: tuple[FileStamp, ...]
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
         """None if it is missing or damaged."""
-        content = read_checked_json(path)
-        return cls.model_validate(content) if content else None
+        return serial.load_or_none(path)
 
-    def write(self, path: Path) -> None:
-        write_checked_json(path, self.model_dump(mode="json"))
+    def jobs(self, cache: Cache) -> list[Job]:
+        return jobs_behind(self.plan.last_jobs, cache.job)
 
-    def jobs(self, paths: OutputPaths, only_due: bool = False) -> dict[JobId, Job] | None:
-        """All its jobs, or only those that a run would do. None if a spec is missing or damaged."""
-        jobs: dict[JobId, Job] = {}
-        pending = [self.last_job]
-        while pending:
-            job_id = pending.pop()
-            if job_id not in jobs and not (only_due and paths.result(job_id).exists()):
-                if (job := read_job(paths.spec(job_id))) is None:
-                    return None
-                jobs[job_id] = job
-                pending += job.upstream
-        return jobs
+    def due_jobs(self, cache: Cache) -> list[Job]:
+        return jobs_behind(self.plan.last_jobs, cache.job, cache.is_done)
 
 
-def catalog_files(paths: OutputPaths) -> list[Path]:
-    return list(keyed_files(paths.work, "catalog/*/*/*.json"))
+def jobs_behind(
+    last_jobs: Iterable[JobId],
+    job_of: Callable[[JobId], Job],
+    is_done: Callable[[JobId], bool] = lambda _: False,
+) -> list[Job]:
+    """These jobs and all that they wait for. The search stops at a job that is done."""
+    pending, jobs = list(last_jobs), []
+    seen = set(pending)
+    while pending:
+        if not is_done(job_id := pending.pop()):
+            jobs.append(job := job_of(job_id))
+            pending += [earlier for earlier in job.upstream if earlier not in seen]
+            seen.update(job.upstream)
+    return jobs
 
 
-def remove_other_catalogs(paths: OutputPaths, current: Container[Path]) -> None:
-    """Those of other configs. An interrupted one would pass for a build that is still to be finished."""
-    for path in catalog_files(paths):
-        if path not in current:
-            path.unlink()
+def catalog_files(cache: Cache) -> list[Path]:
+    """Each lies at catalog/KIND/NAME/KEY, where KEY is the digest of the target's settings."""
+    return [path for path in keyed_files(cache.output.cache, "catalog/*/*/*") if not path.suffix]
 
 
-def latest_catalogs(paths: OutputPaths) -> dict[Path, Catalog]:
-    """For each target, the catalog of the config that was run last."""
-    folders = (list(keyed_files(folder, "*.json")) for folder in paths.work.glob("catalog/*/*"))
-    latest = (max(files, key=lambda path: path.stat().st_mtime_ns) for files in folders if files)
-    return {path: catalog for path in latest if (catalog := Catalog.read(path))}
+def notes_file(catalog_file: Path) -> Path:
+    return catalog_file.with_suffix(".notes")

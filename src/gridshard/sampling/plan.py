@@ -145,6 +145,17 @@ def _block_ends(last: int, first_length: int, length: int) -> list[int]:
     return ends[1:]
 
 
+def least_blocks(
+    recipe: Recipe, sources: Mapping[str, SplitSource], split: str, anchors: Anchors, block_size: int
+) -> int:
+    """A lower bound on the number of a split's blocks, which is known at once."""
+    first = sources[recipe.fields[0].source]
+    used = {
+        name: source.series.with_channels(used_channels(recipe, source)) for name, source in sources.items()
+    }
+    return len(anchors.steps) // max(1, block_size // _bytes_per_step(used, first, split))
+
+
 def used_channels(recipe: Recipe, source: SplitSource) -> list[int]:
     names = {name for field in recipe.fields if field.source == source.name for name in field.channels}
     return [n for n, channel in enumerate(source.series.channels) if channel.name in names]

@@ -1,7 +1,6 @@
 """Finding input files, and telling whether they have changed."""
 
 import glob
-import itertools
 import os
 import stat
 import zlib
@@ -27,7 +26,20 @@ class FileStamp:
 
 
 def stamp(path: str) -> FileStamp:
-    """Return a file's stamp. One that cannot be reached gets size -1, and reading it reports the cause."""
+    """Return a file's stamp. One that cannot be reached gets size -1, and reading it reports the cause.
+
+    A Zarr store is not watched while it is read. So its stamp covers its chunks' change times, which no copy
+    can restore: what was read while a store was being rewritten is then never taken for that store's values.
+    """
+    return _stamp(path, with_change_times=True)
+
+
+def lasting_stamp(path: str) -> FileStamp:
+    """The same without change times, which a new owner or mode alters too. That is no reason to rebuild."""
+    return _stamp(path, with_change_times=False)
+
+
+def _stamp(path: str, with_change_times: bool) -> FileStamp:
     if is_url(path):
         found = remote_files.as_last_seen(path)
         return FileStamp(path, found.size, found.version)
@@ -36,31 +48,25 @@ def stamp(path: str) -> FileStamp:
         if not stat.S_ISDIR(status.st_mode):
             return FileStamp(path, status.st_size, status.st_mtime_ns)
         size = digest = 0
-        for inner, each in _store_contents(path):
-            if not stat.S_ISDIR(each.st_mode):
-                size += each.st_size
-                digest += zlib.crc32(os.fsencode(f"{inner[len(path) :]} {each.st_size} {each.st_mtime_ns}"))
+        for inner, chunk in _store_contents(path):
+            if not stat.S_ISDIR(chunk.st_mode):
+                times = chunk.st_mtime_ns, chunk.st_ctime_ns * with_change_times
+                size += chunk.st_size
+                digest += zlib.crc32(os.fsencode(f"{inner[len(path) :]} {chunk.st_size} {times}"))
         return FileStamp(path, size, digest)
     except OSError:
         return FileStamp(path, -1, 0)
 
 
 def change_mark(path: str) -> int:
-    """Return a number that changes with any write to a file or a store, even one that restores its stamp.
-
-    It also changes with a new owner or mode, so it is no reason to rebuild what is finished.
-    """
+    """Return a number that changes with any write to a file, even one that restores its stamp."""
     if is_url(path):
         return remote_files.look_up(path).mark
     try:
         status = os.stat(path)
     except OSError:
         return -1
-    contents = _store_contents(path) if stat.S_ISDIR(status.st_mode) else ()
-    return sum(
-        zlib.crc32(b"%d %d %d" % (each.st_size, each.st_mtime_ns, each.st_ctime_ns))
-        for _, each in itertools.chain([(path, status)], contents)
-    )
+    return zlib.crc32(b"%d %d %d" % (status.st_size, status.st_mtime_ns, status.st_ctime_ns))
 
 
 def _store_contents(store: str) -> Iterator[tuple[str, os.stat_result]]:

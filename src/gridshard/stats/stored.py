@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gridshard.errors import GridshardError
-from gridshard.files import read_checked_json, read_json, write_checked_json
+from gridshard.files import read_checked_json, write_checked_json
 from gridshard.records.entries import FileEntry, load_array, load_bytes, measure_file, write_file
 
 MOMENTS = "moments.json"
@@ -55,15 +55,8 @@ def unsound_files(folder: Path, moments: dict[str, Any]) -> list[Path]:
     return [folder / name for name in _KEYS if not is_sound(name)]
 
 
-def is_of_release_1_0(path: Path) -> bool:
-    """That wrote no checksum. No flipped bit removes both of these keys."""
-    try:
-        moments = read_json(path)
-    except (OSError, ValueError):
-        return False
-    return (
-        isinstance(moments, dict) and "fitted_on" in moments and not {"checksum", "snapshot"} & set(moments)
-    )
+def listed_files(moments: dict[str, Any]) -> list[FileEntry]:
+    return [entry for name in _KEYS if (entry := _entry(moments, name))]
 
 
 def _entry(moments: dict[str, Any], name: str) -> FileEntry | None:

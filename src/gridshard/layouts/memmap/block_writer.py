@@ -32,33 +32,25 @@ class BlockWriter:
         self._times, self._shape = series.times, block_shape(series)
         self._channels = {channel.name: n for n, channel in enumerate(series.channels)}
         self._precision, self._path = precision, path
-        self._header, self.end = block_header(self._shape, precision), block_bytes(self._shape, precision)
-
-    def create(self) -> None:
-        with self._path.open("wb") as file:
+        self._header = block_header(self._shape, precision)
+        with path.open("wb") as file:
             file.write(self._header)
-            file.truncate(self.end)
+            file.truncate(block_bytes(self._shape, precision))
 
     def take(
         self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents | None
     ) -> list[WrittenPlanes]:
         """Write what this slab holds of the block. `series` has neighbouring channels of the same source."""
-        times = series.times[steps.start : steps.stop]
-        places = np.searchsorted(self._times, times).clip(max=len(self._times) - 1)
-        here = np.flatnonzero(self._times[places] == times)
-        there = places[here]
-        own_members, written = slice(max(self._shape[1] - members.start, 0)), []
-        # The slab may lack steps that lie between two of its own, where another split has them.
-        for run in np.split(np.arange(len(here)), np.flatnonzero(np.diff(there) > 1) + 1):
-            if len(run) and own_members.stop:
-                part = slice(here[run[0]], here[run[-1]] + 1), own_members
-                known = Extents(*(each[part] for each in extents)) if extents else None
-                slab = stored_slab(values[part], self._precision, known)
-                corner = int(there[run[0]]), members.start, self._channels[series.channels[0].name]
-                written.append(self.write(corner, slab))
-        return written
+        here = np.flatnonzero(np.isin(series.times[steps.start : steps.stop], self._times))
+        if not len(here) or members.start >= self._shape[1]:
+            return []
+        part = slice(here[0], here[-1] + 1), slice(self._shape[1] - members.start)
+        known = Extents(*(extent[part] for extent in extents)) if extents else None
+        step = int(np.searchsorted(self._times, series.times[steps.start + here[0]]))
+        corner = step, members.start, self._channels[series.channels[0].name]
+        return [self._write(corner, stored_slab(values[part], self._precision, known))]
 
-    def write(self, corner: Corner, slab: StoredSlab) -> WrittenPlanes:
+    def _write(self, corner: Corner, slab: StoredSlab) -> WrittenPlanes:
         # The slab lies in the file in one piece for each position along these first axes.
         apart = max((n for n in (1, 2) if slab.planes.shape[n] < self._shape[n]), default=0)
         plane_bytes = math.prod(self._shape[3:]) * self._precision // 8

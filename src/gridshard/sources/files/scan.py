@@ -1,7 +1,7 @@
 """Scanning a source's files: in parallel, and each only once while it stays the same."""
 
 import fcntl
-import pickle
+import os
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
@@ -11,17 +11,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from gridshard import serial
 from gridshard.config.source import Axes, Source
 from gridshard.digest import code_digest, digest
 from gridshard.errors import GridshardError
-from gridshard.files import read_checked, write_checked
 from gridshard.processes import process_pool
 from gridshard.remote.access import grant
 from gridshard.remote.urls import is_url
 from gridshard.sources.files.header import Header
 from gridshard.sources.formats import detect, format_named
 from gridshard.sources.formats.failures import failure_text
-from gridshard.sources.stamp import FileStamp, find_files, stamp
+from gridshard.sources.stamp import FileStamp, change_mark, find_files, stamp
 
 Shared = TypeVar("Shared")
 _FILES_PER_WORKER = 32  # fewer are not worth starting a process for
@@ -50,8 +50,8 @@ def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> t
     """The headers of the files that can be read, in order, and a line for each that cannot."""
     grant(source.access)
     files = [stamp(path) for path in find_files(source.files)]
-    path = cache / f"{_cache_key(source)}.pickle" if cache else None
-    known = _load(path)
+    path = cache / _cache_key(source) if cache else None
+    known: dict[str, Header] = (path and serial.load_or_none(path)) or {}
     new = [file for file in files if not _is_current(known.get(file.path), file, source)]
     shared: dict[str, Any] = {}
     problems = []
@@ -62,7 +62,7 @@ def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> t
         else:
             known[file.path] = _deduplicated(found, shared)
     if path and new:
-        write_checked(path, pickle.dumps(known))
+        serial.save(path, known)
     headers = [known[file.path] for file in files if file.path in known]
     if source.duplicates == "error" and _forecasts_overlap(headers, source.variables):
         axes = source.axes if isinstance(source.axes, Axes) else Axes()
@@ -101,13 +101,6 @@ def _cache_key(source: Source) -> str:
     return digest([code_digest(), source.model_dump(mode="json", include=keys)])
 
 
-def _load(path: Path | None) -> dict[str, Header]:
-    try:
-        return pickle.loads(content) if path and (content := read_checked(path)) else {}
-    except Exception:  # a cache that is absent or damaged in any way only costs a scan
-        return {}
-
-
 def _is_current(header: Header | None, file: FileStamp, source: Source) -> bool:
     if header is None or header.file != file or header.unusable:  # a lost file may have been restored
         return False
@@ -131,6 +124,16 @@ def _scan_all(files: Sequence[FileStamp], source: Source, workers: int) -> Itera
 
 
 def _scan_one(file: FileStamp, source: Source) -> Header | str:
+    """Return the header, or what is wrong with the file."""
+    if is_url(file.path):  # each range that is fetched is checked against the object's ETag
+        return _read_header(file, source)
+    mark = change_mark(file.path)
+    header = _read_header(file, source)
+    is_unchanged = change_mark(file.path) == mark and (os.path.isdir(file.path) or stamp(file.path) == file)
+    return header if is_unchanged else "it changed while it was being read. Run again."
+
+
+def _read_header(file: FileStamp, source: Source) -> Header | str:
     try:
         return format_named(detect(file.path)).scan(file, source)
     except GridshardError as error:

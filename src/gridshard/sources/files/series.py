@@ -15,7 +15,7 @@ from gridshard.sources.files.packing import Packing
 from gridshard.sources.series import Channel, Chunking, FrameReader, Series
 from gridshard.sources.stamp import FileStamp
 
-_THREAD_SAFE_FORMATS = ("hdf5", "netcdf4", "npy", "store", "zarr")
+_THREAD_SAFE_FORMATS = ("hdf5", "netcdf4", "npy", "zarr")
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ class WatchedFile:
 
 def files_to_check(stored: StoredVariable) -> list[FileStamp]:
     """gridshard's own copies have checksums instead."""
-    is_plain_file = stored.format not in ("npy", "store", "zarr", "xarray")
+    is_plain_file = stored.format not in ("npy", "zarr", "xarray")
     return [stored.file, *stored.parts] if is_plain_file else []
 
 

@@ -30,7 +30,6 @@ _MODULES = {
     "grib": "grib",
     "zarr": "zarr",
     "npy": "npy",
-    "store": "store",
     "xarray": "xarray_data",
 }
 _HDF5 = b"\x89HDF\r\n\x1a\n"

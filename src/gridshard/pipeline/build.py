@@ -1,0 +1,69 @@
+"""The two steps that every target goes through: `catalog` before its jobs run, and publishing after them."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+from gridshard import serial
+from gridshard.errors import about
+from gridshard.layouts.manifest import Snapshot, check_given_constants
+from gridshard.pipeline.catalog import Catalog, notes_file
+from gridshard.pipeline.inputs import changed_while_read, check_stores_unchanged, stamps_digest
+from gridshard.pipeline.plan.graph import JobGraph
+from gridshard.pipeline.plan.sources import PlannedSources
+from gridshard.pipeline.publish import publish
+from gridshard.pipeline.target import FORCED, Target
+from gridshard.sources.files.merge import merge_headers
+from gridshard.sources.files.scan import scan_source
+from gridshard.sources.files.series import FileSeries
+from gridshard.sources.stamp import change_mark
+
+
+def make_catalog(target: Target, threads: int = 1) -> Catalog:
+    """Scan the target's input, check its settings against that, and save the spec of each of its jobs."""
+    given_marks = {path: change_mark(path) for path in target.given_files}
+    for path in target.given_files:
+        check_given_constants(Path(path))
+    own = target.own_files(target.path.parent)
+    own.check_free(target.reserved_names())
+    own.add()  # the record may be all that lists them, and a scheduler deletes it before it is replaced
+
+    # The snapshot comes before the scan, so that a file which changes in between shows as changed next time.
+    snapshot = target.inputs.snapshot(target.key, target.patterns, target.given_files)
+    files = _scan(target, snapshot, threads)
+    sources = PlannedSources(target.config, files, snapshot, graph := JobGraph(target.cache))
+    plan = target.plan(sources)
+    if changed := [path for path, mark in given_marks.items() if change_mark(path) != mark]:
+        raise changed_while_read(changed)
+
+    graph.save(plan.last_jobs, target.catalog_path)
+    serial.save(notes_file(target.catalog_path), plan.notes)
+    catalog = Catalog(snapshot, replace(plan, notes=None), sources.zarr_stores)
+    target.catalog_path.unlink(missing_ok=True)  # its time tells that it was made after the last publishing
+    serial.save(target.catalog_path, catalog)
+    return catalog
+
+
+def publish_target(target: Target) -> None:
+    """Put the results of the target's jobs together, and move them into place."""
+    catalog: Catalog = target.cache.load(target.catalog_path)
+    check_stores_unchanged(catalog.zarr_stores)
+    staging = target.cache.staging / target.kind / target.name
+    shutil.rmtree(staging, ignore_errors=True)
+    files = target.assemble(catalog, target.cache.load(notes_file(target.catalog_path)), staging)
+    publish(target.own_files(target.path.parent), files)
+    target.path.with_name(FORCED).unlink(missing_ok=True)
+
+
+def _scan(target: Target, snapshot: Snapshot, threads: int) -> dict[str, FileSeries]:
+    """Read the headers of each source that has files. The parts of virtual datasets are added to the snapshot."""
+    files = {}
+    for name in target.needed_sources:
+        if (source := target.config.sources[name]).files:
+            with about(f"source '{name}'"):
+                files[name] = merge_headers(scan_source(source, target.cache.headers, threads), source)
+            # No pattern names the files that an HDF5 virtual dataset points to.
+            parts = {part.path: part for piece in files[name].slices for part in piece.stored.parts}
+            for path in sorted(parts):
+                snapshot.inputs.setdefault(path, stamps_digest([parts[path]]))
+    return files

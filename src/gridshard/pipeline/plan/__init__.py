@@ -1,0 +1,1 @@
+"""Planning: turning a target's settings and the headers of its files into jobs."""

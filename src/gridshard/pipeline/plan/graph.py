@@ -1,0 +1,63 @@
+"""The jobs of one target, while they are being planned."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import replace
+from pathlib import Path
+
+from gridshard import limits
+from gridshard.digest import digest
+from gridshard.errors import GridshardError
+from gridshard.pipeline.cache import RECEIPT, Cache
+from gridshard.pipeline.catalog import jobs_behind
+from gridshard.pipeline.stage import Job, JobId, Stage
+from gridshard.pipeline.stages.one_pass import Request, save_requests
+
+
+def check_job_count(jobs: int) -> None:
+    if jobs > limits.JOBS:
+        raise GridshardError(f"the build would have more than {limits.JOBS:,} jobs. Raise `block_size`.")
+
+
+class JobGraph:
+    def __init__(self, cache: Cache) -> None:
+        self.cache = cache
+        self.jobs: dict[JobId, Job] = {}
+        self.writers: dict[str, JobId] = {}  # the job that writes each copy or fitted file, by its path
+        self.requests: dict[JobId, list[Request]] = defaultdict(list)  # by `moments` job: see one_pass.py
+        self._specs: dict[JobId, Stage] = {}
+
+    def add(self, stage: Stage, after: Iterable[JobId] = ()) -> JobId:
+        """Add a job, unless it is there already. It also waits for `after`, whose results it does not load."""
+        job = JobId(stage.rule, digest([type(stage).__name__, stage.version, stage]))
+        if job not in self.jobs:
+            check_job_count(len(self.jobs) + 1)
+            opened = sorted(stage.opened_paths())
+            writers = [self.writers[path] for path in opened if path in self.writers]
+            upstream = tuple(dict.fromkeys([*writers, *stage.upstream(), *after]))
+            files = tuple(path for path in opened if path not in self.writers)
+            self.jobs[job], self._specs[job] = Job(job, stage.label, upstream, files, stage.cost()), stage
+        return job
+
+    def save(self, last_jobs: Iterable[JobId], catalog_path: Path) -> None:
+        """Put every job into the cache, and leave a receipt only to those that need not run."""
+
+        def is_done(job: JobId) -> bool:
+            receipt = self.cache.folder(job) / RECEIPT
+            had_receipt = receipt.exists()  # asked first: another target may finish this job at any moment
+            if not (done := self.cache.is_done(job)) and had_receipt:
+                receipt.unlink(missing_ok=True)
+            return done
+
+        traffic: Counter[str] = Counter()
+        for job in jobs_behind(last_jobs, self.jobs.__getitem__, is_done):
+            traffic[job.id.rule] += job.cost.traffic
+        self.cache.add(
+            (
+                replace(job, share=job.cost.traffic / max(traffic[job.id.rule], job.cost.traffic, 1)),
+                self._specs[job.id],
+            )
+            for job in self.jobs.values()
+        )
+        for job_id, requests in self.requests.items():
+            save_requests(self.cache, job_id, catalog_path, requests)

@@ -1,0 +1,35 @@
+"""`store`, for files whose chunks run along time: copying them into .npy files that are quick to read by step."""
+
+import math
+from dataclasses import dataclass
+
+from gridshard.pipeline.cache import RunningJob
+from gridshard.pipeline.stage import Cost, Stage
+from gridshard.pipeline.stages.costs import QUEUE_BYTES
+from gridshard.sources.files.copies import copy_slice
+from gridshard.sources.files.gather import AXES
+from gridshard.sources.files.series import FileSlice
+
+
+@dataclass(frozen=True)
+class TimeOrderedCopy(Stage):
+    rule, version = "store", 5
+
+    slices: dict[str, FileSlice]  # by the name of each one's copy
+
+    def opened_paths(self) -> set[str]:
+        return {piece.stored.file.path for piece in self.slices.values()}
+
+    def cost(self) -> Cost:
+        size = sum(map(copy_bytes, self.slices.values()))
+        chunk = max(4 * math.prod(map(piece.stored.chunk_length, AXES)) for piece in self.slices.values())
+        return Cost(size, size, memory=4 * chunk + 2 * QUEUE_BYTES)
+
+    def run(self, job: RunningJob) -> None:
+        for name, piece in self.slices.items():
+            copy_slice(piece, job.cache.copies / name)
+            job.keep(job.cache.copies / name)
+
+
+def copy_bytes(piece: FileSlice) -> int:
+    return 4 * math.prod(map(len, piece.take.values()))

@@ -1,0 +1,22 @@
+"""What reading a series costs. Each stage builds its own estimate from these."""
+
+from gridshard.sources.series import Series
+from gridshard.sources.slabs import REMOTE_SLABS, SLAB_BYTES
+
+QUEUE_BYTES = 200_000_000  # the work that waits between a job's threads
+_BYTES_PER_PLANE = 80  # in the copies of a memmap block's tables
+
+
+def decoded_bytes(series: Series, steps_left_out: int = 0) -> int:
+    whole = int(series.present.sum()) * series.decoded_frame_bytes
+    return whole * (len(series) - steps_left_out) // len(series)
+
+
+def reader_memory(series: Series) -> int:
+    """A reader holds a slab or a band of chunks as stored, as decoded, and in float64 to unpack it."""
+    slab = max(SLAB_BYTES, series.chunking.frames * series.frame_bytes)
+    return (4 * slab + series.chunking.working_bytes) * (REMOTE_SLABS if series.chunking.remote else 1)
+
+
+def table_memory(series: Series, more_per_plane: int = 0) -> int:
+    return (_BYTES_PER_PLANE + more_per_plane) * series.present.size * len(series.channels)

@@ -1,0 +1,44 @@
+"""`moments`: sketching each channel of one block of a source, and tracing each frame for the audit."""
+
+from dataclasses import dataclass
+
+from gridshard.pipeline.cache import RunningJob
+from gridshard.pipeline.stage import Cost, Stage
+from gridshard.pipeline.stages.costs import QUEUE_BYTES, decoded_bytes, reader_memory, table_memory
+from gridshard.pipeline.stages.one_pass import measure_in_one_pass
+from gridshard.sources.series import Series
+from gridshard.stats.histogram import KEPT_BINS_BYTES
+from gridshard.stats.measure import MOST_KEPT_BINS, Measured
+from gridshard.stats.sketch import SketchOptions
+from gridshard.stats.traces import TRACE
+
+_BYTES_PER_SKETCH = 1_000_000
+
+
+@dataclass(frozen=True)
+class Moments(Stage):
+    rule, version = "moments", 5
+
+    series: Series
+    first: int  # 1 if the series starts with the step before the block, which gives the block's first change
+    options: SketchOptions
+
+    def opened_paths(self) -> set[str]:
+        return self.series.opened_paths()
+
+    def cost(self) -> Cost:
+        series, channels = self.series, len(self.series.channels)
+        time_means = (
+            32 * series.frame_bytes * self.options.time_mean
+        )  # float64 sums and counts, several times
+        return Cost(
+            decoded_bytes(series),
+            memory=time_means
+            + table_memory(series, 4 * TRACE.itemsize)
+            + _BYTES_PER_SKETCH * channels
+            + QUEUE_BYTES,
+            memory_per_thread=reader_memory(series) + KEPT_BINS_BYTES * min(channels, MOST_KEPT_BINS),
+        )
+
+    def run(self, job: RunningJob) -> Measured:
+        return measure_in_one_pass(job, self.series, self.first, self.options)

@@ -1,0 +1,61 @@
+"""What the top-level Snakefile adds to the workflow: finding the config, and the summary at the end."""
+
+import os
+import sys
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import yaml
+
+from gridshard.config.load import load_config
+from gridshard.config.root import Config
+from gridshard.errors import GridshardError
+from gridshard.runner.scripts import STANDALONE_OUTPUT
+
+
+class Command(NamedTuple):
+    config: Config
+    on_start: Callable[[], None]
+
+
+command: Command | None = None  # `gridshard run` sets it before it starts Snakemake
+
+
+def find_config(configfiles: Sequence[str | Path], overrides: Mapping[str, Any]) -> Config:
+    """A given config replaces config.yaml, and gridshard reads it: Snakemake's YAML has no year 0000."""
+    try:
+        if len(configfiles) > 1:
+            raise GridshardError("several configs were given, and they are not merged. Give one.")
+        config = (
+            command.config
+            if command
+            else load_config(Path(next(iter(configfiles), "config.yaml")), overrides)
+        )
+    except GridshardError as error:
+        print(f"Error: {error}", file=sys.stderr, flush=True)
+        os._exit(1)  # Snakemake would add a traceback to any exception
+    os.environ[STANDALONE_OUTPUT] = config.output
+    return config
+
+
+def config_on_a_node() -> dict[str, Any]:
+    """All that the rules need there. It comes from the run's environment, since the file may have changed."""
+    return {"output": os.environ.get(STANDALONE_OUTPUT)}
+
+
+def settings_text(config: Config) -> str:
+    given = config.model_dump(mode="json", by_alias=True, exclude_unset=True)
+    return yaml.safe_dump(given, sort_keys=False, default_flow_style=None, width=60)
+
+
+def on_start() -> None:
+    if command:
+        command.on_start()
+
+
+def on_success(config: Config, targets: Iterable[str]) -> None:
+    from gridshard.runner.summary import summary
+
+    if not command:  # which gives the summary itself, also when there was nothing to do
+        print(*summary(config, "probe" in targets), sep="\n", file=sys.stderr)

@@ -1,0 +1,230 @@
+"""The inputs of the rules that plan and publish a Target.
+
+Snakemake cannot see every change: it misses an older file in the place of an input, and any change to the
+config once .snakemake is gone. So these functions ask `Target.why_stale`, and answer with an input that is
+newer than the rule's output if it has to run.
+"""
+
+import functools
+import json
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from snakemake.exceptions import WorkflowError
+from snakemake.io import ancient
+
+from gridshard.config.load import config_from_values
+from gridshard.config.root import Config
+from gridshard.errors import GridshardError
+from gridshard.pipeline.catalog import Catalog
+from gridshard.pipeline.inputs import is_glob
+from gridshard.pipeline.target import Target
+from gridshard.pipeline.targets import KINDS, is_wanted, targets_of
+from gridshard.pipeline.targets.report import Report
+from gridshard.remote.access import pass_on_to_jobs
+from gridshard.remote.urls import is_url
+from gridshard.runner import paths
+from gridshard.runner.job_inputs import InputFunction, JobInputs, must_not_fail
+from gridshard.runner.run import run_until_exit
+
+
+class TargetInputs:
+    def __init__(self, workflow: Any, rules: Any, checkpoints: Any, config: Any) -> None:
+        """This runs while the Snakefile is read, so it only checks the config and looks at no other file."""
+        try:
+            self.config = config if isinstance(config, Config) else config_from_values(config)
+        except GridshardError as error:
+            raise WorkflowError(str(error)) from None
+        self._workflow, self._rules, self._checkpoints = workflow, rules, checkpoints
+        self._targets, self._prefix = targets_of(self.config), paths.output_prefix(self.config.output)
+        pass_on_to_jobs()
+        self.jobs = JobInputs(workflow, self.config.output)
+        self.jobs.is_forced = functools.cache(self._is_forced)
+        self.jobs.folders_made_by_rules = functools.cache(self._folders_made_by_rules)
+
+    def names(self, kind: str) -> str:
+        """A wildcard constraint that matches the names of the targets of this kind, and no others."""
+        return f"(?:{'|'.join(re.escape(name) for own, name in self._targets if own == kind) or '(?!)'})"
+
+    def config_as_json(self, wildcards: Any, input: Any) -> str:
+        return json.dumps(self.config.model_dump(mode="json", by_alias=True, exclude_unset=True))
+
+    # For `catalog`.
+
+    @must_not_fail
+    def source_files(self, wildcards: Any) -> list[str]:
+        """Each listed file, and what each glob or folder holds now. A folder that a rule makes counts as one."""
+        target, files = self._target(wildcards), []
+        for pattern in (pattern for pattern in target.patterns if not is_url(pattern)):
+            holds_files = is_glob(pattern) or (
+                os.path.isdir(pattern) and not self._is_made_by_a_rule(pattern)
+            )
+            files += [file.path for file in target.inputs.stamps(pattern)] if holds_files else [pattern]
+        return paths.declarable(files)
+
+    @must_not_fail
+    def given_constants(self, wildcards: Any) -> list[str]:
+        """Another dataset's normalization.json is no rule's output, so its manifest is asked for instead."""
+        target, files = self._target(wildcards), []
+        for path, record in target.given_records().items():
+            in_output = f"{self._prefix}{os.path.relpath(record, target.output.path)}"
+            spellings = in_output, record, os.path.abspath(record), os.path.relpath(record)
+            files.append(next(filter(self._is_made_by_a_rule, spellings), path))
+        return paths.declarable(files)
+
+    @must_not_fail
+    def catalog_trigger(self, wildcards: Any) -> str:
+        """A run that has work to do plans it anew. A dry run shows the plan that is there, if that still holds."""
+        target, is_due = self._target(wildcards), self._must_be_built(self._target(wildcards))
+        must_run = (is_due and self._is_building) or not (
+            target.has_current_catalog() or self._can_do_without(target)
+        )
+        self._begin_run(must_run or any(map(self._is_made_by_a_rule, self._files_of(wildcards))))
+        return self._trigger(must_run, target.path, target.catalog_path)
+
+    @must_not_fail
+    def missing_input(self, wildcards: Any) -> list[str] | str:
+        """With the trigger as its input, that rule runs and stops the run. With the absent file it cannot run,
+        and Snakemake goes on with the published target. That is safe only if no rule can change the target."""
+        files = self._files_of(wildcards)
+        may_change = any(self._is_made_by_a_rule(path) for path in files if os.path.exists(path))
+        return self._trigger(True) if may_change or self._must_be_built(self._target(wildcards)) else files
+
+    def catalog_threads(self, wildcards: Any) -> int:
+        """Scanning takes all cores. Statistics that no one asked for follow a dataset, which has scanned already.
+
+        That leaves them little to do, so a lone source asks for no core, and the dataset's jobs start meanwhile.
+        """
+        return 16 if self._target(wildcards).is_asked_for else int(len(self.config.sources) > 1)
+
+    # For `publish`. Snakemake calls these again once the target's catalog has been made.
+
+    @must_not_fail
+    def catalog(self, wildcards: Any) -> str:
+        """A catalog that has been made again is no reason to publish, but one that is still to be made is."""
+        target = self._target(wildcards)
+        self._finished_catalog(target)
+        path = f"{self._prefix}{target.catalog_path.relative_to(target.output.path)}"
+        is_newer = (
+            not target.path.exists() or target.catalog_path.stat().st_mtime > target.path.stat().st_mtime
+        )
+        return ancient(path) if is_newer else path
+
+    @must_not_fail
+    def last_results(self, wildcards: Any) -> list[str]:
+        return self.jobs.receipts(self._finished_catalog(self._target(wildcards)).plan.last_jobs)
+
+    @must_not_fail
+    def zarr_stores(self, wildcards: Any) -> list[str]:
+        """Snakemake must not delete a `temp()` store before publishing has checked that it is unchanged."""
+        has_stores = self._finished_catalog(self._target(wildcards)).zarr_stores
+        return (
+            ancient(list(filter(self._is_made_by_a_rule, self.source_files(wildcards)))) if has_stores else []
+        )
+
+    @must_not_fail
+    def publish_trigger(self, wildcards: Any) -> str:
+        target = self._target(wildcards)
+        return self._trigger(bool(target.why_stale(self._finished_catalog(target).snapshot)))
+
+    # For `all`, `report` and `probe`.
+
+    def wanted(self) -> list[InputFunction]:
+        """A function for each target, so that each joins the DAG as early as it can.
+
+        If one came late and had a `temp()` file fetched again, a dataset would be rebuilt after it had been used.
+        """
+        return [
+            must_not_fail(functools.partial(self._path_if_wanted, target))
+            for target in self._targets.values()
+        ]
+
+    @must_not_fail
+    def report_if_wanted(self, wildcards: Any) -> list[str]:
+        return [] if self._is_omitted("report") else [f"{self._prefix}report.html"]
+
+    @must_not_fail
+    def report_trigger(self, wildcards: Any) -> str:
+        report = Report(self.config)
+        report.check_name_is_free()  # Snakemake deletes a rule's output before the rule runs
+        self._begin_run(is_stale := bool(report.why_stale()))
+        return self._trigger(is_stale, report.output.report)
+
+    def _path_if_wanted(self, target: Target, wildcards: Any) -> list[str]:
+        def statistics_of(reader: Target) -> Iterable[str]:
+            if reader.record and not self._must_be_built(reader):
+                return reader.record.statistics
+            return self._finished_catalog(reader).plan.statistics
+
+        if self._is_omitted(target.rule) or not is_wanted(target, self._targets.values(), statistics_of):
+            return []
+        if not target.is_asked_for and self._must_be_built(target):
+            self._finished_catalog(
+                target
+            )  # Snakemake would not find a checkpoint that lies behind a new input
+        return [f"{self._prefix}{target.path.relative_to(target.output.path)}"]
+
+    def _finished_catalog(self, target: Target) -> Catalog:
+        """Until the checkpoint has run, this raises the exception that makes Snakemake wait for it."""
+        self._checkpoints.catalog.get(kind=target.kind, name=target.name, key=target.key)
+        self.jobs.job.cache_clear()
+        catalog: Catalog = target.cache.load(target.catalog_path)
+        target.inputs.forget_what_differs(catalog.snapshot)
+        return catalog
+
+    def _begin_run(self, may_write: bool) -> None:
+        """Reading the Snakefile must change nothing, so this waits until one of its outputs is asked for."""
+        if not self._rules.report.output.page.startswith(self._prefix):
+            raise GridshardError(
+                "gridshard's module cannot have a `prefix`. Set `output` in its config instead."
+            )
+        paths.link_output(self.config.output)
+        if self._is_building:
+            run_until_exit(self.config, self._workflow.dag_settings.forceall, may_write)
+
+    def _trigger(self, must_run: bool, *outputs: Path) -> str:
+        return (
+            paths.trigger(outputs if self._is_building else ()) if must_run else ancient(paths.trigger(None))
+        )
+
+    def _can_do_without(self, target: Target) -> bool:
+        """Whether no catalog is there, and none is needed."""
+        return not (target.catalog_path.exists() or self._must_be_built(target))
+
+    def _must_be_built(self, target: Target) -> bool:
+        return self.jobs.is_forced() or bool(target.why_stale())
+
+    def _is_forced(self) -> bool:
+        """Whether the user has asked to run a rule again that a dataset depends on."""
+        own, settings = {self._name_of(rule) for rule in KINDS[0].versions()}, self._workflow.dag_settings
+        return bool(settings.forceall or not own.isdisjoint(settings.forcerun))
+
+    @property
+    def _is_building(self) -> bool:
+        return self._workflow.executor_plugin is not None and not (
+            self._workflow.dryrun or self._workflow.touch
+        )
+
+    def _is_omitted(self, rule: str) -> bool:
+        """Snakemake would leave out `all` along with that rule, and then want nothing behind a checkpoint."""
+        return self._name_of(rule) in self._workflow.dag_settings.omit_from
+
+    def _name_of(self, rule: str) -> str:
+        """With the prefix that the user's `use rule` gave it."""
+        return getattr(self._rules, rule).rule.name
+
+    def _is_made_by_a_rule(self, path: str) -> bool:
+        return any(rule.is_producer(str(Path(path))) for rule in self._workflow.rules)
+
+    def _folders_made_by_rules(self) -> set[Path]:
+        listed = {pattern for source in self.config.sources.values() for pattern in source.files}
+        return {Path(path) for path in listed if os.path.isdir(path) and self._is_made_by_a_rule(path)}
+
+    def _files_of(self, wildcards: Any) -> list[str]:
+        return [*self.source_files(wildcards), *self.given_constants(wildcards)]
+
+    def _target(self, wildcards: Any) -> Target:
+        return self._targets[wildcards.kind, wildcards.name]
