@@ -11,8 +11,7 @@ from gridshard.sources.files.series import FileSlice
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import REMOTE_SLABS, SLAB_BYTES
 from gridshard.stats.histogram import KEPT_BINS_BYTES
-from gridshard.stats.hopeful import slab_scale
-from gridshard.stats.measure import MOST_KEPT_BINS
+from gridshard.stats.measure import MOST_KEPT_BINS, slab_scale
 from gridshard.stats.traces import TRACE
 from gridshard.transforms.fitted import Fit
 
