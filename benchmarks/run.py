@@ -43,17 +43,14 @@ BENCHMARKS = [
     scaling.more_jobs,
     scaling.more_samples,
     scaling.nothing_to_do,
-    variants.release,
     variants.allocator,
     variants.warm_process,
     variants.paused_collector,
     variants.hidden_clouds,
     variants.hidden_pandas,
-    variants.huffman_coder,
-    variants.blosc_in_parts,
-    variants.hopeful_reading,
     variants.one_pass,
     variants.loader_turns,
+    variants.shared_tensors,
 ]
 
 

@@ -1,9 +1,6 @@
-"""gridshard beside copies of itself: release 1.0, and each trick for speed turned off."""
+"""gridshard beside copies of itself, each with one trick for speed turned off."""
 
-import json
 import shutil
-import subprocess
-import sys
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
@@ -17,7 +14,6 @@ from timing import Row, Setting, gridshard
 import gridshard as library
 
 ROOT = Path(__file__).resolve().parent.parent
-RELEASE = "537a218"
 
 
 def changed_copy(folder: Path, module: str, old: str, new: str) -> Path:
@@ -48,56 +44,11 @@ def builds_of_both(setting: Setting, config: dict, other: Path, input_file: Path
     return costs
 
 
-def release(setting: Setting) -> Iterator[Row]:
-    folder, released = setting.folder, setting.folder / "release"
-    subprocess.run(["git", "clone", "--quiet", ROOT, released], check=True)
-    subprocess.run(["git", "checkout", "--quiet", RELEASE], cwd=released, check=True)
-    # Its build hook compiles the kernels in place.
-    subprocess.run(
-        [sys.executable, "-m", "hatchling", "build", "--hooks-only", "-t", "wheel"], cwd=released, check=True
-    )
-    assert list(released.glob("src/gridshard/native/*.so"))
-    write_blosc(path := folder / "input.hdf5", SHAPE)
-    costs = builds_of_both(setting, {"sources": {"s": BARE}, "datasets": {"d": PAIRS}}, released, path)
-    yield Row("the reference workload", "release 1.0", *costs)
-
-
-def _reference_without(setting: Setting, trick: str, module: str, old: str, new: str) -> Row:
-    write_blosc(path := setting.folder / "input.hdf5", SHAPE)
-    plain = changed_copy(setting.folder, module, old, new)
-    costs = builds_of_both(setting, {"sources": {"s": BARE}, "datasets": {"d": PAIRS}}, plain, path)
-    return Row("the reference workload", f"without {trick}", *costs)
-
-
 def allocator(setting: Setting) -> Iterator[Row]:
-    yield _reference_without(
-        setting, "malloc's settings", "pipeline/scripts.py", "    keep_freed_memory()\n", ""
-    )
-
-
-def huffman_coder(setting: Setting) -> Iterator[Row]:
-    yield _reference_without(
-        setting, "the Huffman coder", "records/deflate.py", "if native.kernels and", "if 0 and"
-    )
-
-
-def _statistics_pass_without(setting: Setting, trick: str, module: str, old: str, new: str) -> Row:
-    """A small gain would be lost in the noise of a whole build."""
     write_blosc(path := setting.folder / "input.hdf5", SHAPE)
-    plain = changed_copy(setting.folder, module, old, new)
-    run = partial(epochs, "statistics_pass", setting.folder, json.dumps(BARE), "audit")
-    costs = setting.alternate(run, partial(run, project=plain), inputs=[path])
-    return Row("the reference workload's statistics pass", f"without {trick}", *costs)
-
-
-def blosc_in_parts(setting: Setting) -> Iterator[Row]:
-    yield _statistics_pass_without(setting, "decoding in parts", "sources/formats/blosc.py", "2**20", "2**40")
-
-
-def hopeful_reading(setting: Setting) -> Iterator[Row]:
-    yield _statistics_pass_without(
-        setting, "hopeful reading", "stats/hopeful.py", "SLABS = 4", "SLABS = 2**40"
-    )
+    plain = changed_copy(setting.folder, "pipeline/scripts.py", "    keep_freed_memory()\n", "")
+    costs = builds_of_both(setting, {"sources": {"s": BARE}, "datasets": {"d": PAIRS}}, plain, path)
+    yield Row("the reference workload", "without malloc's settings", *costs)
 
 
 def warm_process(setting: Setting) -> Iterator[Row]:
@@ -153,3 +104,16 @@ def loader_turns(setting: Setting) -> Iterator[Row]:
         check_alike(*costs)
         work = f"9 KB samples from a store of {ny} x {nx}, on 8 threads"
         yield Row(work, "without its threads taking turns", *costs)
+
+
+def shared_tensors(setting: Setting) -> Iterator[Row]:
+    folder = setting.folder
+    write_netcdf(folder / "input.nc", (2, 60, 256, 512), deflate=False)
+    plain = changed_copy(folder, "loading/torch.py", "if not get_worker_info():", "if True:")
+    read = partial(epochs, "read_with_workers", folder, DATASET)
+    for side, per_step in (160, 30), (24, 300):
+        dataset = PAIRS | {"patch": [side, side], "per_step": per_step, "max_lag": 2, "format": "memmap"}
+        gridshard({"sources": {"s": {"files": "input.nc"}}, "datasets": {"d": dataset}}, folder)
+        costs = setting.alternate(read, partial(read, project=plain))
+        check_alike(*costs)
+        yield Row(f"pairs of {side} x {side} from two DataLoader workers", "with torch's own sharing", *costs)

@@ -1,4 +1,4 @@
-"""The statistics pass stops looking for fill values after a complete first slab. None may get through."""
+"""A fill value is missing in the statistics and the samples, whichever slab it first turns up in."""
 
 import netCDF4
 import numpy as np
@@ -54,7 +54,7 @@ def check(values):
 
 @pytest.mark.parametrize("format", ["memmap", "tfrecord"])
 @pytest.mark.parametrize("fill", [None, 1e20, -999, 0.5])
-@pytest.mark.parametrize("step", [0, 2, 5, 19, 20, 39])
+@pytest.mark.parametrize("step", [0, 39])
 def test_a_lone_fill_value_at_any_step(format, fill, step):
     values = noise(STEPS, 2, 6, 8)
     values[step, 0, :, 3:5] = np.nan

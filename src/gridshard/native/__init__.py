@@ -60,7 +60,6 @@ def _load() -> ctypes.CDLL | None:
         "to_float16": (number, f4, size, u2),
         "finite_ranges": (None, f4, size, size, f4, i8),
         "quantize": (None, f4, size, ctypes.c_double, ctypes.c_double, u2),
-        "huffman_blocks": (number, u1, size, size, u1),
         "read_pieces": (number, i4, u1, size, u1),
         "unpack_records": (number, u1, i8, i8, i8, size, i8, size),
     }

@@ -11,8 +11,6 @@ import google_crc32c
 import numpy as np
 from isal import isal_zlib
 
-from gridshard.records.deflate import LEAST_CODED_BYTES, deflated
-
 HEADERS = {"none": b"", "zlib": b"\x78\x01", "gzip": b"\x1f\x8b\x08\x00\x00\x00\x00\x00\x00\xff"}
 # Bytes of framing: the length and its checksum before a record, and the record's checksum after it.
 BEFORE_RECORD, AFTER_RECORD = 12, 4
@@ -32,16 +30,16 @@ class FramedRecord:
 
 def frame_record(record: bytes, deflate: bool) -> FramedRecord:
     length = struct.pack("<Q", len(record))
-    parts = [length + _masked_crc(length), record, _masked_crc(record)]
+    parts = length + _masked_crc(length), record, _masked_crc(record)
     size = BEFORE_RECORD + len(record) + AFTER_RECORD
     if not deflate:
         return FramedRecord(b"".join(parts), size)
-    if size < LEAST_CODED_BYTES:  # a large record is not copied
-        parts = [b"".join(parts)]
-    adler32, crc32 = 1, 0
-    for part in parts:
+    compressor = isal_zlib.compressobj(1, isal_zlib.DEFLATED, -15, memLevel=9)  # fewer blocks, fewer trees
+    deflated, adler32, crc32 = [], 1, 0
+    for part in parts:  # joining them first would copy the record, which may be a gigabyte
+        deflated.append(compressor.compress(part))
         adler32, crc32 = isal_zlib.adler32(part, adler32), isal_zlib.crc32(part, crc32)
-    return FramedRecord(deflated(parts), size, adler32, crc32)
+    return FramedRecord(b"".join([*deflated, compressor.flush(isal_zlib.Z_FULL_FLUSH)]), size, adler32, crc32)
 
 
 def inflate(records: np.ndarray, framed_size: int) -> np.ndarray:
@@ -70,14 +68,14 @@ def trailer(compression: str, sizes: np.ndarray, adler32: np.ndarray, crc32: np.
         return b""
     if compression == "gzip":
         crc = 0
-        for size, each in zip(map(int, sizes), map(int, crc32), strict=True):
-            crc = isal_zlib.crc32_combine(crc, each, size)
+        for size, checksum in zip(map(int, sizes), map(int, crc32), strict=True):
+            crc = isal_zlib.crc32_combine(crc, checksum, size)
         return _LAST_BLOCK + struct.pack("<II", crc, int(sizes.sum()) % 2**32)
     low, high = 1, 0
-    for size, each in zip(map(int, sizes), map(int, adler32), strict=True):
+    for size, checksum in zip(map(int, sizes), map(int, adler32), strict=True):
         # Each byte of a record adds the running sum before that record to the high half once more.
-        high = (high + (each >> 16) + size * (low - 1)) % _ADLER_MODULUS
-        low = (low + (each & 0xFFFF) - 1) % _ADLER_MODULUS
+        high = (high + (checksum >> 16) + size * (low - 1)) % _ADLER_MODULUS
+        low = (low + (checksum & 0xFFFF) - 1) % _ADLER_MODULUS
     return _LAST_BLOCK + struct.pack(">HH", high, low)
 
 

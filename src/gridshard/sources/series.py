@@ -152,10 +152,6 @@ class Series(Protocol):
     def file_holding(self, step: int, member: int, channel: int) -> str | None:
         """The input file to name in a message about this field, or None if no file holds it."""
 
-    def with_fills_left_in(self) -> tuple[Self, frozenset[float]]:
-        """The same, but cells that hold one of the returned numbers may keep it, where they would be NaN."""
-        return self, frozenset()
-
     def described_as(self, channels: Iterable[Channel]) -> Self:
         """The same values, with another description of each channel. The names must stay."""
         return replace(self, channels=tuple(channels))  # type: ignore[type-var]

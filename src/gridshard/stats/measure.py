@@ -3,7 +3,7 @@
 import functools
 import itertools
 from collections.abc import Sequence
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, nullcontext
 from dataclasses import dataclass
 from typing import Any, Protocol
 
@@ -13,8 +13,7 @@ from gridshard.grids.areas import area_weights
 from gridshard.processes import process_pool
 from gridshard.records.quantize import Extents
 from gridshard.sources.series import Series
-from gridshard.sources.slabs import SLAB_BYTES
-from gridshard.stats.hopeful import HopefulReader, MayHoldFill
+from gridshard.sources.slabs import SLAB_BYTES, read_slabs, slabs
 from gridshard.stats.sketch import Sketch, Sketcher, SketchOptions
 from gridshard.stats.traces import MisfitNotes, Thumbnails, empty_traces, note_changes, note_values
 
@@ -58,7 +57,7 @@ def measure_with_riders(
     groups = channel_groups(series)
     tasks = [
         (channels, part, steps)
-        for channels, part in ((each, series.with_channels(each)) for each in groups)
+        for channels, part in ((group, series.with_channels(group)) for group in groups)
         for steps in _stretches(part, first, -(-_WANTED_TASKS // len(groups)))
     ]
     _, parts, stretches = zip(*tasks, strict=True)
@@ -80,11 +79,16 @@ def measure_with_riders(
     return Measured(sketches, traces[first:]), taken
 
 
+def slab_scale(series: Series) -> int:
+    """Measuring makes many small calls per slab, so it doubles the slabs where that costs little memory."""
+    return 1 if series.chunking.working_bytes or series.chunking.remote else 2
+
+
 def channel_groups(series: Series) -> list[range]:
     """Group the channels so that large steps are read in parts. Channels that share a chunk stay together."""
     count = len(series.channels)
-    each = series.decoded_step_bytes // count
-    at_once = 1 if each >= _READ_ALONE_BYTES else SLAB_BYTES // each
+    channel_bytes = series.decoded_step_bytes // count
+    at_once = 1 if channel_bytes >= _READ_ALONE_BYTES else SLAB_BYTES // channel_bytes
     starts = [0]
     for channel in range(1, count):
         if channel - starts[-1] >= at_once and channel not in series.chunking.joined_channels:
@@ -105,19 +109,7 @@ def _measure_stretch(
 ) -> tuple[Measured, list[list[Any]]]:
     lead_in = int(whole.follows[own.start])
     series = whole.select(np.arange(own.start - lead_in, own.stop))
-    with suppress(MayHoldFill):
-        return _measure_slabs(series, lead_in, HopefulReader(series, True), area, options, riders)
-    return _measure_slabs(series, lead_in, HopefulReader(series, False), area, options, riders)
-
-
-def _measure_slabs(
-    series: Series,
-    lead_in: int,
-    reader: HopefulReader,
-    area: np.ndarray,
-    options: SketchOptions,
-    riders: Sequence[Rider],
-) -> tuple[Measured, list[list[Any]]]:
+    slab_ranges = list(slabs(series, slab_scale(series)))
     sketchers = [Sketcher(area, options, n < MOST_KEPT_BINS) for n in range(len(series.channels))]
     traces = empty_traces((*series.present.shape, len(series.channels)))
     thumbnails = Thumbnails(series.grid) if options.traces and Thumbnails.suit(series.grid) else None
@@ -128,15 +120,14 @@ def _measure_slabs(
     last: dict[range, np.ndarray] = {}  # by members: the step before, as (1, member, channel, y, x)
     misfits: dict[range, MisfitNotes] = {}
     taken: list[list[Any]] = [[] for _ in riders]
-    with closing(reader.read()) as read:
-        for values, (steps, members) in zip(read, reader.slabs, strict=True):
+    with closing(read_slabs(series, slab_ranges, 1)) as read:
+        for values, (steps, members) in zip(read, slab_ranges, strict=True):
             here = slice(steps.start, steps.stop), slice(members.start, members.stop)
             for c, sketcher in enumerate(sketchers):
                 before = last[members][:, :, c] if members in last else None
                 _add_slab(
                     sketcher, values[:, :, c], before, counted[here], changed[here], traces[here][..., c]
                 )
-            reader.check(traces[here])
             last[members] = values[-1:]
             if riders and (new := range(max(steps.start, lead_in), steps.stop)):
                 extents = _extents(
@@ -148,7 +139,7 @@ def _measure_slabs(
                 if members not in misfits:
                     misfits[members] = MisfitNotes(thumbnails, traces[:, here[1]], changed[:, here[1]])
                 misfits[members].add(values)
-    sketches = [each.sketch() for each in sketchers]
+    sketches = [sketcher.sketch() for sketcher in sketchers]
     return Measured(sketches, traces[lead_in:] if options.traces else traces[:0]), taken
 
 

@@ -11,7 +11,6 @@ from gridshard.digest import fields_digest, flat_digest
 from gridshard.grids.grid import Grid
 from gridshard.quantities.periods import Span
 from gridshard.sources.files.header import StoredVariable
-from gridshard.sources.files.packing import Packing
 from gridshard.sources.series import Channel, Chunking, FrameReader, Series
 from gridshard.sources.stamp import FileStamp
 
@@ -171,16 +170,6 @@ class FileSeries(Series):
             for each in self.slices
         )
         return replace(self, grid=self.grid.take(rows, cols), slices=tuple(slices))
-
-    def with_fills_left_in(self) -> tuple[Self, frozenset[float]]:
-        slices, fills = list(self.slices), set[float]()
-        for n, each in enumerate(self.slices):
-            stored, packing = each.stored, each.stored.packing
-            # Unpacking or scaling would change the number, and among versions a fill value picks the next.
-            if packing == Packing("f4", packing.fills) and not each.scale and len(stored.versions) == 1:
-                slices[n] = replace(each, stored=replace(stored, packing=Packing("f4")))
-                fills.update(packing.fills)
-        return replace(self, slices=tuple(slices)), frozenset(fills)
 
     def file_holding(self, step: int, member: int, channel: int) -> str | None:
         for file_slice in (self.slices[n] for n in reversed(self.slices_between(step, step))):

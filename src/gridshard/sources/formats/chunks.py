@@ -12,19 +12,26 @@ import numpy as np
 from h5py._objects import phil
 
 from gridshard import native
-from gridshard.sources.formats import Box, blosc
-from gridshard.sources.formats.hdf5_storage import descriptor_for_chunks
+from gridshard.sources.formats import Box
 
 _DEFLATE, _SHUFFLE, _BLOSC, _ZSTD = 1, 2, 32001, 32015
 # Smaller chunks cost more in Python than they gain, and larger ones too much memory.
 _LEAST_BYTES, _MOST_BYTES = 16_000, 128_000_000
 _UNSHUFFLED_AT_ONCE = 2**15  # items per pass, so that they stay in the CPU cache
+_BLOSC_SIZES = struct.Struct("<4xI4xI")  # in a Blosc chunk's header: its bytes decoded, and as stored
+
+
+def _decode_blosc(content: memoryview, out: np.ndarray) -> int:
+    # Blosc trusts its header, and would read past the end of a chunk that is shorter than the header says.
+    if _BLOSC_SIZES.unpack_from(content) != (len(out), len(content)):
+        return 0
+    return len(imagecodecs.blosc_decode(content, out=out, numthreads=1))
 
 
 _CODECS: dict[int, Callable[[memoryview, np.ndarray], int]] = {  # each returns how many bytes it wrote
     _DEFLATE: lambda content, out: len(imagecodecs.deflate_decode(content, out=out)),
     _ZSTD: lambda content, out: len(imagecodecs.zstd_decode(content, out=out)),
-    _BLOSC: blosc.decode,
+    _BLOSC: _decode_blosc,
 }
 
 
@@ -38,8 +45,6 @@ class ChunkDecoder:
         self._dataset, self._decode, self._shuffled = dataset, _CODECS[codec], shuffled
         self._chunks, self._dtype = dataset.chunks, dataset.dtype
         self._size = math.prod(self._chunks) * self._dtype.itemsize
-        in_parts = codec == _BLOSC and self._size >= 2 * blosc.PART_BYTES
-        self._descriptor = descriptor_for_chunks(dataset) if in_parts else None
 
     @classmethod
     def of(cls, dataset: h5py.Dataset) -> Self | None:
@@ -81,7 +86,7 @@ class ChunkDecoder:
             whole = target.shape == self._chunks and target.flags.c_contiguous
             chunk = target if whole else np.empty(self._chunks, self._dtype)
             if not self._try_decode(corner, chunk.reshape(-1).view(np.uint8)):
-                self._dataset.read_direct(values, tuple(slice(*each) for each in ends), in_box)
+                self._dataset.read_direct(values, tuple(slice(low, high) for low, high in ends), in_box)
             elif not whole:
                 target[:] = chunk[
                     tuple(slice(low - at, high - at) for (low, high), at in zip(ends, corner, strict=True))
@@ -89,8 +94,12 @@ class ChunkDecoder:
 
     def _try_decode(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
         planes = np.empty_like(out) if self._shuffled else out
+        room = np.empty(self._size + self._size // 100 + 1024, np.uint8)  # a codec may add a little
         try:
-            if not (self._decoded_in_parts(corner, planes) or self._decoded_whole(corner, planes)):
+            # HDF5 is not thread-safe. h5py takes this lock for its other calls, but h5py 3.14 does not here.
+            with phil:
+                skipped, content = self._dataset.id.read_direct_chunk(corner, out=room)
+            if skipped or self._decode(content, planes) != self._size:
                 return False
         except (OSError, RuntimeError, ValueError, struct.error):
             return False
@@ -98,26 +107,11 @@ class ChunkDecoder:
             unshuffle(planes, out, self._dtype.itemsize)
         return True
 
-    def _decoded_in_parts(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
-        if self._descriptor is None:
-            return False
-        with phil:
-            _, skipped, offset, size = self._dataset.id.get_chunk_info_by_coord(corner)
-        is_plain = size and not skipped
-        return bool(is_plain) and blosc.decode_in_parts(self._descriptor, offset, size, out) == self._size
-
-    def _decoded_whole(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
-        room = np.empty(self._size + self._size // 100 + 1024, np.uint8)  # a codec may add a little
-        # HDF5 is not thread-safe. h5py takes this lock for its other calls, but h5py 3.14 does not here.
-        with phil:
-            skipped, content = self._dataset.id.read_direct_chunk(corner, out=room)
-        return not skipped and self._decode(content, out) == self._size
-
 
 def corners_in(box: Box, chunks: tuple[int, ...]) -> Iterator[tuple[int, ...]]:
     """The first cell of each chunk that the box touches."""
     sides = zip(box, chunks, strict=True)
-    return itertools.product(*(range(each.start // size * size, each.stop, size) for each, size in sides))
+    return itertools.product(*(range(side.start // size * size, side.stop, size) for side, size in sides))
 
 
 def unshuffle(planes: np.ndarray, out: np.ndarray, size: int) -> None:

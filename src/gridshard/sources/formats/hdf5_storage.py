@@ -13,7 +13,6 @@ from gridshard.errors import GridshardError
 from gridshard.sources.stamp import stamp
 
 _NETCDF_BYTE_FILLS = {"i1": -127, "u1": 255}
-_MOST_CHUNKS_SEARCHED = 5_000  # HDF5 goes through them all to say where one lies
 
 
 @dataclass
@@ -82,7 +81,7 @@ def _inspect_virtual(dataset: h5py.Dataset, depth: int) -> Storage:
     storage, lost, covered = Storage(fills=_own_fill(dataset)), [], 0
     for n in range(plist.get_virtual_count()):
         name, inner = plist.get_virtual_filename(n), plist.get_virtual_dsetname(n)
-        beside = [os.path.join(os.path.dirname(home), each) for each in (name, os.path.basename(name))]
+        beside = [os.path.join(os.path.dirname(home), path) for path in (name, os.path.basename(name))]
         found = home if name == "." else next(filter(os.path.exists, [beside[0], name, beside[1]]), name)
         try:
             with open_hdf5(found) as opened:
@@ -126,17 +125,6 @@ def has_holes(dataset: h5py.Dataset) -> bool:
     if dataset.chunks is None:
         return dataset.id.get_storage_size() == 0
     return dataset.id.get_num_chunks() < _chunk_count(dataset)
-
-
-def descriptor_for_chunks(dataset: h5py.Dataset) -> int | None:
-    """That of its file, if HDF5 says quickly and rightly where in the file each chunk lies.
-
-    Its versions differ on whether an offset counts the user block. See also `was_written`.
-    """
-    file = dataset.file
-    if file.driver != "sec2" or file.userblock_size or None in dataset.maxshape[1:]:
-        return None
-    return int(file.id.get_vfd_handle()) if _chunk_count(dataset) <= _MOST_CHUNKS_SEARCHED else None
 
 
 def _chunk_count(dataset: h5py.Dataset) -> int:
