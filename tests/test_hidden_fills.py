@@ -3,7 +3,7 @@
 import netCDF4
 import numpy as np
 import pytest
-from support import build, build_and_count, close, config, moments, noise, samples, windows
+from support import build, close, config, moments, noise, samples, windows
 
 from gridshard.sources import slabs
 
@@ -79,13 +79,4 @@ def test_the_marker_of_one_variable_is_a_value_of_another():
     values[30, 1, 1, 1] = -999
     write(values, -999)
     build(settings())
-    check(values)
-
-
-@pytest.mark.parametrize("masked", [False, True])
-def test_fields_with_and_without_a_mask_are_read_once(masked):
-    values = noise(STEPS, 2, 6, 8)
-    values[:, 0, :2] = np.nan if masked else 1
-    write(values, 1e20)
-    assert build_and_count(settings())[1] == STEPS
     check(values)

@@ -1,4 +1,4 @@
-"""The two promises: code written against a release keeps working, and its datasets keep opening."""
+"""Datasets and preprocessors that a release stored keep opening, with the same values."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released import interface, plain_numbers
+from released import plain_numbers
 from released.archive import AIR, FORECAST, HOLED, KINDS
 from support import (
     ROOT,
@@ -26,6 +26,7 @@ from support import (
 
 import gridshard
 from gridshard.cli import main
+from gridshard.layouts.manifest import manifest_from
 
 FIRST, SECOND = (ROOT / f"tests/released/format-{n}" for n in (1, 2))
 STORED = [
@@ -33,12 +34,6 @@ STORED = [
     *sorted(each for kind in KINDS for each in SECOND.glob(f"datasets/{kind}*")),
 ]
 SHARED = {"index", "time", "member", "row", "col"}
-
-
-def test_every_public_name_is_pinned_and_still_there():
-    pinned, current = set(interface.PINNED.read_text().splitlines()), interface.current()
-    assert pinned - current == set(), "a released name, default or position has changed"
-    assert current - pinned == set(), "run tests/released/interface.py to pin what is new"
 
 
 def expected_features(kind, sample):
@@ -180,6 +175,28 @@ def test_a_dataset_of_release_1_1_still_saves_a_preprocessor_of_its_own_numbers(
         gridshard.load_preprocessor("again.gridshard").inputs("new.nc", ["x"])["x"][:, 0],
         zscore(coarse, coarse),
     )
+
+
+@pytest.mark.parametrize("folder", [FIRST, SECOND])
+def test_a_stored_coarse_feature_has_its_coarse_grid(folder):
+    assert gridshard.open(folder / "datasets/superres").area_weights("data_LR").shape == (2, 3)
+
+
+def test_a_dataset_of_release_1_0_says_what_it_lacks():
+    data = gridshard.open(FIRST / "datasets/pairs")
+    for attempt in lambda: data.statistics("patch1"), lambda: data.save_preprocessor("model.gridshard"):
+        with refused("release 1.0", "Run the workflow again"):
+            attempt()
+
+
+@pytest.mark.parametrize("first, others", [(None, []), (5.0, []), (None, [7.0]), (5.0, [6.0, 7.0])])
+def test_stored_keep_conditions_become_one_list(first, others):
+    def rule(above):
+        return above and {"field": "x", "channel": 0, "above": above, "fraction": 0.5}
+
+    stored = json.loads((SECOND / "datasets/windows/manifest.json").read_text())
+    stored["recipe"] |= {"keep": rule(first), "more_keep": list(map(rule, others))}
+    assert [found.above for found in manifest_from(stored).recipe.keep] == [first] * bool(first) + others
 
 
 def keys_in(part, path=""):

@@ -61,7 +61,7 @@ class Orientation:
 
     @classmethod
     def from_json(cls, content: Any) -> Self:
-        """Leaves out whatever is absent, as all is in release 1.0's files, or has the wrong type."""
+        """Leaves out whatever is absent or has the wrong type, since users also write such files."""
         types = {
             "rows": str,
             "columns": str,

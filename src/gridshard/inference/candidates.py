@@ -126,7 +126,7 @@ def _as_asked(
     has_holes = (
         isinstance(config, Patched)
         and config.patch
-        and (recipe.keep_rules or any(each.channels_where("skip") for each in recipe.fields))
+        and (recipe.keep or any(each.channels_where("skip") for each in recipe.fields))
     )
     fields: list[Field] = []
     for each in (each for each in recipe.fields if each.name in asked or isinstance(config, Pairs)):

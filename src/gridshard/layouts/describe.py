@@ -118,7 +118,7 @@ def library_versions() -> dict[str, str]:
 def _why_empty(dataset: DatasetOutline, split: str, dropped: dict[str, int]) -> str:
     reasons = {"missing": "hold a missing value", "importance": "were not drawn by `importance`"}
     conditions = []
-    for rule in dataset.recipe.of_split(split).keep_rules:
+    for rule in dataset.recipe.of_split(split).keep:
         conditions += (
             [f"less than {rule.fraction:g} of their cells above {rule.above:g}"] if rule.fraction else []
         )

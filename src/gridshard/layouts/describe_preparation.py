@@ -14,7 +14,14 @@ import numpy as np
 from gridshard.errors import GridshardError
 from gridshard.files import json_bytes, replacing
 from gridshard.grids.grid import Grid
-from gridshard.layouts.preparation import STATISTICS, GridEntry, LearnedEntry, Preparation, SeriesEntry
+from gridshard.layouts.preparation import (
+    GRID_FILE_KEYS,
+    STATISTICS,
+    GridEntry,
+    LearnedEntry,
+    Preparation,
+    SeriesEntry,
+)
 from gridshard.records.entries import FileEntry, measure_file, write_file
 from gridshard.sources.formats.npy import writing_planes
 from gridshard.sources.series import Series
@@ -93,7 +100,9 @@ def describe_preparation(
 
 def _write_grid(grid: Grid, staging: Path, name: str) -> GridEntry:
     keys = {
-        key: value for key in GridEntry.model_fields if key != "coordinates" and (value := getattr(grid, key))
+        key: value
+        for key in GridEntry.model_fields
+        if key not in GRID_FILE_KEYS and (value := getattr(grid, key))
     }
     if arrays := {key: values for key in _ARRAYS if (values := getattr(grid, key)) is not None}:
         np.savez(content := io.BytesIO(), **arrays)

@@ -8,7 +8,7 @@ from pydantic import Field
 
 from gridshard.errors import GridshardError
 from gridshard.files import passes_checksum, read_json, write_checked_json
-from gridshard.layouts.migration import with_quantities
+from gridshard.layouts.migration import migrated_manifest
 from gridshard.layouts.preparation import Preparation
 from gridshard.ownership import DAMAGED, set_aside
 from gridshard.records.blocks import BlockEntry
@@ -62,7 +62,7 @@ class SourceEntry(ManifestModel):
     periodic: bool
     latitude: FileEntry | None = None
     longitude: FileEntry | None = None
-    transforms: list[AppliedTransform] = Field(default_factory=list)  # absent in release 1.0
+    transforms: list[AppliedTransform]
 
 
 class StoreOutline(ManifestModel):
@@ -74,7 +74,7 @@ class StoreOutline(ManifestModel):
     members: int
     constant: bool
     band_rows: int
-    precision: int = 32  # absent in release 1.0
+    precision: int
 
 
 class StoreEntry(StoreOutline):
@@ -101,8 +101,7 @@ class Provenance(ManifestModel):
     inputs: dict[str, list[InputFile]]
     stages: dict[str, int]
     versions: dict[str, str] = Field(default_factory=dict)
-    # Release 1.0 wrote neither of these two.
-    snapshot: Snapshot | None = None
+    snapshot: Snapshot | None = None  # without one, the dataset counts as out of date
     fitted_sources: list[str] = Field(default_factory=list)
 
 
@@ -118,22 +117,22 @@ class DatasetOutline(ManifestModel):
     sources: dict[str, SourceEntry]
     recipe: Recipe
     provenance: Provenance
-    warnings: list[str] = Field(default_factory=list)  # of format 2, whose samples may be wrong
+    warnings: list[str] = Field(default_factory=list)  # that its samples may be wrong; `info` shows them
 
 
 class Manifest(DatasetOutline):
     splits: dict[str, Split]
     normalization: FileEntry
     stores: dict[str, StoreEntry] = Field(default_factory=dict)
-    preparation: Preparation | None = None  # absent in release 1.0
+    preparation: Preparation
     build: str
 
     def features_of(self, split: str) -> dict[str, Feature]:
         """The features of a record, with the split's number of members in their shapes."""
         members = self.splits[split].members
         return {
-            name: replace(each, shape=tuple(length or members for length in each.shape))
-            for name, each in self.features.items()
+            name: replace(feature, shape=tuple(length or members for length in feature.shape))
+            for name, feature in self.features.items()
         }
 
     def usual_split(self) -> str:
@@ -145,13 +144,7 @@ def read_manifest(folder: Location, name: str = MANIFEST) -> Manifest:
 
 
 def manifest_from(content: dict[str, Any]) -> Manifest:
-    if content["format_version"] < 3 and content.get("preparation"):
-        preparation, config = with_quantities(content["preparation"], content["provenance"]["config"])
-        content = content | {
-            "preparation": preparation,
-            "provenance": content["provenance"] | {"config": config},
-        }
-    return Manifest.model_validate(content)
+    return Manifest.model_validate(migrated_manifest(content))
 
 
 def read_manifest_json(folder: Location, name: str = MANIFEST) -> dict[str, Any]:
@@ -193,7 +186,7 @@ def _absent(folder: Location) -> GridshardError:
 def lost_files(folder: Path, manifest: Manifest) -> list[str]:
     """The listed files that are missing or have another size. Checksums are left to whoever reads them.
 
-    That of the constants is checked here, since they are also read without the manifest, as `given` ones.
+    Only normalization.json is checked in full, since `given` reads that file without the manifest.
     """
 
     def is_there(entry: FileEntry) -> bool:
@@ -204,7 +197,7 @@ def lost_files(folder: Path, manifest: Manifest) -> list[str]:
         except OSError:
             return False
 
-    return [each.file for each in file_entries(manifest) if not is_there(each)]
+    return [entry.file for entry in file_entries(manifest) if not is_there(entry)]
 
 
 def set_aside_if_broken(folder: Path) -> None:

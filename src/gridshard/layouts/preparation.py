@@ -9,19 +9,21 @@ from pydantic import Field
 
 from gridshard.grids.grid import Grid, Place
 from gridshard.quantities.periods import Span
-from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
+from gridshard.records.entries import FileEntry, ManifestModel, load_array, load_bytes
 from gridshard.remote.path import Location
 from gridshard.sources.series import Channel
 
 FILE_NAMES = re.compile(r"preparation/(statistics\.json|grid-\d+\.npz|[^/]+\.(constant|fit-\d+)\.np[yz])")
 STATISTICS = "preparation/statistics.json"
+GRID_FILE_KEYS = ("coordinates", "array_files")  # a GridEntry's other keys are attributes of its Grid
 
 
 class GridEntry(ManifestModel):
-    """A Grid. Its arrays are in one file."""
+    """A Grid. Its arrays are in the .npz file `coordinates`, or each in an .npy file of `array_files`."""
 
     shape: tuple[int, int]
     coordinates: FileEntry | None = None
+    array_files: dict[str, FileEntry] = Field(default_factory=dict)
     periodic: bool = False
     moving: bool = False
     projection: str = ""
@@ -34,7 +36,8 @@ class GridEntry(ManifestModel):
     columns_reversed: bool = False
 
     def load(self, folder: Location) -> Grid:
-        keys: dict[str, Any] = {key: value for key, value in self if key != "coordinates"}
+        keys: dict[str, Any] = {key: value for key, value in self if key not in GRID_FILE_KEYS}
+        keys |= {key: load_array(folder, entry) for key, entry in self.array_files.items()}
         if self.coordinates:
             keys |= np.load(io.BytesIO(load_bytes(folder, self.coordinates)), allow_pickle=False)
         return Grid(**keys)
@@ -67,6 +70,7 @@ class Preparation(ManifestModel):
     sources: dict[str, SeriesEntry]  # those that the fields read
     files: dict[str, SeriesEntry]  # the sources with files that those are made from, before their transforms
     learned: dict[str, dict[int, LearnedEntry]] = Field(default_factory=dict)  # by source and transform
-    statistics: FileEntry  # by source and channel, as far as the normalization needed them
+    statistics: FileEntry | None  # by source and channel, as far as the normalization needed them
     fitted_on: dict[str, str]  # per source, as in its moments.json
     took_plain_numbers: bool = False  # its transforms knew no quantities, and must not for new files
+    why_incomplete: str = ""  # if it has only `sources`: the reason, as the end of a sentence on the dataset

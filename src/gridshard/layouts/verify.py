@@ -14,7 +14,7 @@ Measure = Callable[[Path], tuple[int, int]]  # gives a file's size and CRC-32
 
 def find_faults(folder: Path, manifest: Manifest, manifest_name: str, measure: Measure) -> dict[str, str]:
     """What is wrong with each file that is not sound, by its name."""
-    entries = list(file_entries(manifest))
+    entries = file_entries(manifest)
     found = ordered_map(functools.partial(_fault, folder, measure), entries, min(usable_cores(), 8), 8)
     faults = {each.file: fault for each, fault in zip(entries, found, strict=True) if fault}
     if not faults and (miscount := next(_miscounts(folder, manifest), None)):

@@ -5,16 +5,10 @@ from typing import Any
 
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked_json
-from gridshard.grids.grid import Grid
 from gridshard.layouts.manifest import manifest_from, read_manifest_json
-from gridshard.layouts.preparation import GridEntry, SeriesEntry
-from gridshard.layouts.stored import check_same_build, load_coordinates
+from gridshard.layouts.stored import check_same_build
 from gridshard.predictions.metadata import Description, Metadata
-from gridshard.quantities.quantity import Quantity
 from gridshard.remote.path import Location
-from gridshard.sources.series import Channel
-
-_MONTH = 28 * 86400
 
 
 class DatasetMetadata(Metadata):
@@ -40,27 +34,8 @@ class DatasetMetadata(Metadata):
     def __reduce__(self) -> tuple[Any, ...]:
         return _reopen, (self.folder, self.split, self.manifest.build)
 
-    def source(self, name: str) -> SeriesEntry:
-        """Release 1.0 kept no variables or levels, so each of its channels counts as a variable."""
-        if self.manifest.preparation:
-            return super().source(name)
-        own = self.manifest.sources[name]
-        return SeriesEntry(
-            channels=[Channel(channel, channel, Quantity(units)) for channel, units in own.channels.items()],
-            grid=GridEntry(shape=own.grid),
-            calendar=own.calendar,
-            step=own.step_seconds,
-            even=(own.step_seconds or 0) < _MONTH,
-        )
-
-    def _load_grid(self, source: str) -> Grid:
-        if self.manifest.preparation:
-            return super()._load_grid(source)
-        own, degrees = self.manifest.sources[source], load_coordinates(self.folder, self.manifest, source)
-        return Grid(own.grid, degrees.get("latitude"), degrees.get("longitude"), periodic=own.periodic)
-
     def source_statistics(self, name: str) -> Mapping[str, Any] | None:
-        """Those that the normalization did not need may lie beside the dataset."""
+        """A dataset keeps only what its normalization needed. The rest may be in the output's `sources`."""
         if measured := super().source_statistics(name):
             return measured
         moments = read_checked_json(self.folder.parent.parent / "sources" / name / "moments.json")

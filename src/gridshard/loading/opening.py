@@ -52,7 +52,7 @@ def _redrawn(samples: Samples, metadata: DatasetMetadata) -> Samples:
         raise GridshardError(f"`redraw` draws patches, and the kind {recipe.kind} has none. Leave it out.")
     obstacles = {
         "`stride`, whose tiles are fixed": config.stride,
-        "`keep`, which a new patch might fail": recipe.keep_rules,
+        "`keep`, which a new patch might fail": recipe.keep,
         "`importance`, whose weights are those of the stored patches": recipe.importance,
         "`missing: skip`, which a new patch might fail": any(
             each.channels_where("skip") for each in recipe.fields

@@ -37,7 +37,7 @@ class Description(ManifestModel):
     recipe: Recipe
     config: dict[str, Any]
     normalization: FileEntry
-    preparation: Preparation | None  # None for a dataset of release 1.0
+    preparation: Preparation
 
 
 @dataclass(frozen=True)
@@ -78,11 +78,9 @@ class Metadata:
 
     @property
     def preparation(self) -> Preparation:
-        if self.description.preparation is None:
-            raise GridshardError(
-                f"{self.folder} was built by release 1.0, which did not keep what this needs. "
-                "Run the workflow again."
-            )
+        """All that it takes to prepare new files. `source` needs less, and works for every dataset."""
+        if reason := self.description.preparation.why_incomplete:
+            raise GridshardError(f"{self.folder} {reason}. Run the workflow again.")
         return self.description.preparation
 
     @property
@@ -91,15 +89,12 @@ class Metadata:
         return self.source(self.recipe.fields[0].source).calendar
 
     def source(self, name: str) -> SeriesEntry:
-        return self.preparation.sources[name]
+        return self.description.preparation.sources[name]
 
     def source_grid(self, name: str) -> Grid:
         if name not in self._grids:
-            self._grids[name] = self._load_grid(name)
+            self._grids[name] = self.source(name).grid.load(self.folder)
         return self._grids[name]
-
-    def _load_grid(self, source: str) -> Grid:
-        return self.source(source).grid.load(self.folder)
 
     def source_statistics(self, name: str) -> Mapping[str, Any] | None:
         """Each channel's entry in moments.json, or None if the source was not measured."""
@@ -107,7 +102,8 @@ class Metadata:
 
     @cached_property
     def _statistics(self) -> dict[str, Mapping[str, Any]]:
-        return json.loads(load_bytes(self.folder, self.preparation.statistics))
+        entry = self.preparation.statistics
+        return json.loads(load_bytes(self.folder, entry)) if entry else {}
 
     def array(self, name: str) -> tuple[Feature, Field]:
         arrays = {key: each for key, each in self.features.items() if each.field}
@@ -152,12 +148,12 @@ class Metadata:
 
     def grid(self, name: str) -> tuple[Grid, int]:
         """A feature's whole grid, and how many times coarser that is than its field's."""
-        grid = self.source_grid(self.array(name)[1].source)
-        if self.recipe.kind != "superres" or not name.startswith("data_LR"):
+        feature, field = self.array(name)
+        grid, factor = self.source_grid(field.source), feature.pooled
+        if factor == 1:
             return grid, 1
         from gridshard.grids.blocks import coarser_grid
 
-        factor = self.recipe.settings["factor"]
         return coarser_grid(grid, (factor, factor)), factor
 
     def leads(self, name: str, calendar: str | None = None) -> Leads | None:

@@ -13,7 +13,7 @@ import gridshard
 from gridshard.errors import GridshardError
 from gridshard.files import json_bytes, replacing
 from gridshard.layouts.manifest import NewerFormat
-from gridshard.layouts.migration import with_quantities
+from gridshard.layouts.migration import migrated_preprocessor
 from gridshard.layouts.preparation import FILE_NAMES, STATISTICS
 from gridshard.predictions.metadata import Description, Metadata
 from gridshard.records.entries import FileEntry, damaged, file_entries, load_bytes, measure_file
@@ -27,7 +27,7 @@ def write_preprocessor(path: Path, metadata: Metadata) -> None:
     if path.is_dir():
         raise GridshardError(f"{path} is a folder. Name a file, such as {path / 'model.gridshard'}.")
     found = {name: metadata.source_statistics(name) for name in metadata.preparation.sources}
-    statistics = json_bytes({name: each for name, each in found.items() if each})
+    statistics = json_bytes({name: measured for name, measured in found.items() if measured})
     entry = FileEntry(file=STATISTICS, bytes=len(statistics), crc32=isal_zlib.crc32(statistics))
     preparation = metadata.preparation.model_copy(update={"statistics": entry})
     description = metadata.description.model_copy(update={"preparation": preparation})
@@ -36,12 +36,12 @@ def write_preprocessor(path: Path, metadata: Metadata) -> None:
         with zipfile.ZipFile(partial, "w", zipfile.ZIP_DEFLATED, strict_timestamps=False) as archive:
             archive.writestr(_DESCRIPTION, json_bytes(versions | description.model_dump(mode="json")))
             archive.writestr(STATISTICS, statistics)
-            for each in _listed(description) - {entry}:
+            for listed in _listed(description) - {entry}:
                 if isinstance(metadata.folder, Path):  # a climatology may not fit in memory
-                    _check(metadata.folder / each.file, each)
-                    archive.write(metadata.folder / each.file, each.file)
+                    _check(metadata.folder / listed.file, listed)
+                    archive.write(metadata.folder / listed.file, listed.file)
                 else:
-                    archive.writestr(each.file, load_bytes(metadata.folder, each))
+                    archive.writestr(listed.file, load_bytes(metadata.folder, listed))
             archive.comment = bytes(_CHECKSUM_BYTES)
         checksum = _checksum(partial)
         with partial.open("r+b") as file:
@@ -61,15 +61,11 @@ def read_preprocessor(path: Path, folder: Path) -> Metadata:
                     f"{path} has format {content['format_version']}, and this gridshard reads up to "
                     f"{FORMAT_VERSION}. Upgrade gridshard."
                 )
-            if content["format_version"] == 1:
-                content["preparation"], content["config"] = with_quantities(
-                    content["preparation"], content["config"]
-                )
-            description = Description.model_validate(content)
-            for each in _listed(description):
-                if each.file != "normalization.json" and not FILE_NAMES.fullmatch(each.file):
+            description = Description.model_validate(migrated_preprocessor(content))
+            for listed in _listed(description):
+                if listed.file != "normalization.json" and not FILE_NAMES.fullmatch(listed.file):
                     raise zipfile.BadZipFile
-                archive.extract(each.file, folder)
+                archive.extract(listed.file, folder)
     except NewerFormat:
         raise
     except (FileNotFoundError, IsADirectoryError, PermissionError) as error:

@@ -33,14 +33,18 @@ class FileEntry(ManifestModel):
     crc32: int
 
 
-def file_entries(part: object) -> Iterator[FileEntry]:
-    """Every file that a manifest, or a part of one, lists."""
+def file_entries(part: object) -> list[FileEntry]:
+    """Every file that a manifest, or a part of one, lists. A file that is listed twice comes once."""
+    return list({entry.file: entry for entry in _entries_within(part)}.values())
+
+
+def _entries_within(part: object) -> Iterator[FileEntry]:
     if isinstance(part, FileEntry):
         yield part
     if isinstance(part, ManifestModel):
         part = vars(part)
     for item in part.values() if isinstance(part, dict) else part if isinstance(part, list) else ():
-        yield from file_entries(item)
+        yield from _entries_within(item)
 
 
 def write_file(folder: Path, name: str, content: bytes) -> FileEntry:

@@ -1,7 +1,7 @@
 """What a dataset's samples are made of. Each kind fills in these classes, and shared code does the rest."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -118,29 +118,21 @@ class Recipe:
     fields: tuple[Field, ...]
     settings: Mapping[str, Any] = field(default_factory=dict)  # the kind's own settings, as JSON values
     max_lag: int = 0
-    keep: KeepRule | None = None  # the first condition if it has `above`, which release 1.0 expects here
-    more_keep: tuple[KeepRule, ...] = ()
+    keep: tuple[KeepRule, ...] = ()
     importance: ImportanceRule | None = None
 
     @property
-    def keep_rules(self) -> tuple[KeepRule, ...]:
-        return (self.keep, *self.more_keep) if self.keep else self.more_keep
-
-    @property
     def selects_by_value(self) -> bool:
-        return bool(self.keep_rules or self.importance)
-
-    def with_keep_rules(self, rules: Sequence[KeepRule]) -> Self:
-        first = rules[0] if rules and rules[0].above is not None else None
-        return replace(self, keep=first, more_keep=tuple(rules[bool(first) :]))
+        return bool(self.keep or self.importance)
 
     def of_split(self, split: str) -> Self:
         """Without the rules that are for other splits."""
-        own = self.with_keep_rules([each for each in self.keep_rules if split in (each.splits or [split])])
-        return own if own.importance and split in own.importance.splits else replace(own, importance=None)
+        keep = tuple(rule for rule in self.keep if split in (rule.splits or [split]))
+        importance = self.importance if self.importance and split in self.importance.splits else None
+        return replace(self, keep=keep, importance=importance)
 
     def field_named(self, name: str) -> Field:
-        return next(each for each in self.fields if each.name == name)
+        return next(field for field in self.fields if field.name == name)
 
     def corners(self, of: Field, rows: np.ndarray, cols: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         """From a plan's rows and columns, which count cells of the first field's grid, to another field's."""

@@ -37,7 +37,7 @@ def dataset_schema(config: AnyKind, sources: Sequence[SplitSource]) -> SampleSch
     }
     recipe = schema.recipe
     if isinstance(config, Patched):
-        recipe = recipe.with_keep_rules([_keep_rule(each, recipe) for each in config.keep or ()])
+        recipe = replace(recipe, keep=tuple(_keep_rule(keep, recipe) for keep in config.keep or ()))
         if config.importance:
             recipe, added[WEIGHT] = replace(recipe, importance=_importance(config.importance, recipe)), FLOAT
     if taken := [name for name in added if name in schema.features]:

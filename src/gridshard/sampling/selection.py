@@ -28,7 +28,7 @@ def select_samples(recipe: Recipe, plan: np.ndarray, raw: Cells) -> tuple[np.nda
     for field in recipe.fields:
         if skipped := field.channels_where("skip"):
             reasons[~_is_valid(raw[field.name], skipped).all((1, 2))] = "missing"
-    for keep in recipe.keep_rules:
+    for keep in recipe.keep:
         reasons[~_passes(keep, _tested(recipe, keep, raw))] = "keep"
     for field in recipe.fields:
         if refused := field.channels_where("error"):

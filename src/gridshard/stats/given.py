@@ -63,7 +63,7 @@ def _read(path: str) -> dict[str, GivenFeature]:
                 each.name: each
                 for each in TypeAdapter(list[Channel]).validate_python(described.get(name, []))
             }
-            # A file that was written by hand, or by an earlier release, has only names and units.
+            # A file without `channels`, such as one written by hand, has only names and units.
             channels = [
                 known.get(key, Channel(key, key, Quantity())).having(units=each.units)
                 for key, each in scalings.items()
