@@ -261,6 +261,10 @@ def test_levels_keep_their_names_through_derive_rename_and_select():
     "sources, words",
     [
         ({"s": {"source": "b"}, "b": {"source": "s"}}, ["need each other"]),
+        (
+            {"s": {"source": "b"}, "b": {"source": "c"}, "c": {"source": "s"}},
+            ["'s' needs 'b'", "'b' needs 'c'", "'c' needs 's'"],
+        ),
         ({"s": {"source": "era"}, "era5": {"files": "a.nc"}}, ["'era'", "era5"]),
         ({"s": {"source": "b", "levels": [500]}, "b": {"files": "a.nc"}}, ["`levels`", "`source`"]),
         ({"s": {"source": ["b", "c"]}, "b": {"files": "a.nc"}, "c": {"files": "a.nc"}}, ["'u'", "rename"]),
@@ -270,7 +274,7 @@ def test_levels_keep_their_names_through_derive_rename_and_select():
         ({"s": {"files": "a.nc", "transforms": [{"rename": {"u": "v"}}]}}, ["two variables"]),
         ({"s": {"files": "a.nc", "transforms": [{"coarsen": 1}] * (limits.CHAIN_LENGTH + 1)}}, ["in a row"]),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_mistakes_are_caught_before_any_job(sources, words):
     write("a.nc", {"u": U, "v": V})
