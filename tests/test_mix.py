@@ -117,3 +117,23 @@ def test_what_does_not_mix():
             gridshard.mix([a, a], weights)
     with refused("list of datasets"):
         gridshard.mix([])
+
+
+def test_a_batch_of_model_calendars_says_which_each_sample_has():
+    a, b = part("a", VALUES[:4], calendar="360_day"), part("b", VALUES[:4], calendar="noleap")
+    mixed = gridshard.mix([a, b, part("c", VALUES[:4])])
+    batch = whole(mixed)
+    assert batch["time_calendar"].tolist() == [6] * 4 + [4] * 4 + [1] * 4
+    second = {name: values[4:8] for name, values in batch.items()}
+    assert mixed.to_xarray("x", second["x"], second).time.dt.calendar == "noleap"
+
+
+def test_a_mix_rolls_out_and_has_only_what_its_parts_share():
+    fields = {"fields": {"x": {}, "y": {"offsets": [1, 2]}}, "normalize": {"method": "none"}}
+    mixed = gridshard.mix([part("a", VALUES[:4], fields), part("b", VALUES[4:8], fields)])
+    predicted = mixed.rollout(lambda inputs: inputs["x"][:, -1] + 1, whole(mixed))
+    close(predicted[:, :, 0], VALUES[[0, 1, 4, 5], None] + np.reshape([1, 2], (2, 1, 1)))
+    assert mixed.channels("x") == ["a"] and mixed.coords("x")["latitude"].tolist() == [75, 25, -25, -75]
+    assert not any(hasattr(mixed, name) for name in ("manifest", "statistics", "save_preprocessor"))
+    with refused("list of datasets"):
+        gridshard.mix([mixed, mixed])

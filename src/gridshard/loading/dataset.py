@@ -2,38 +2,24 @@
 
 from __future__ import annotations
 
-import functools
-import operator
 import os
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
-import numpy as np
-
-from gridshard.errors import whole_number
 from gridshard.layouts import layout_named
-from gridshard.layouts.samples import read
+from gridshard.loading.base import BaseDataset
 from gridshard.loading.metadata import DatasetMetadata
 from gridshard.loading.opening import open_samples
-from gridshard.loading.order import Epoch
-from gridshard.loading.prefetch import Prefetch, batches
 from gridshard.predictions.methods import FeatureMethods
 from gridshard.predictions.preprocessor_file import write_preprocessor
-from gridshard.records.example import Batch
 from gridshard.remote.path import located
-from gridshard.sampling.recipe import Feature
-
-if TYPE_CHECKING:
-    from torch.utils.data import DataLoader
-
-Remainder = Literal["drop", "pad", "keep"]
 
 
-class Dataset(FeatureMethods):
+class Dataset(BaseDataset, FeatureMethods):
     """One split of a dataset. `data[i]` is a dict of shaped arrays and scalars, in stored order.
 
-    `gridshard.open` makes one. It combines a `Samples`, their metadata, and the order of an epoch.
+    `gridshard.open` makes one.
     """
 
     _metadata: DatasetMetadata
@@ -59,97 +45,9 @@ class Dataset(FeatureMethods):
     def split(self) -> str:
         return self._metadata.split
 
-    def __len__(self) -> int:
-        return len(self._samples)
-
-    def __getitem__(self, position: int) -> dict[str, Any]:
-        if not -len(self) <= operator.index(position) < len(self):
-            raise IndexError(f"there is no sample {position}: '{self.split}' has {len(self)}.")
-        batch = self._read(np.array([operator.index(position) % len(self)]))
-        return {name: values[0] for name, values in batch.items()}
-
     def __repr__(self) -> str:
         kind, folder = self._metadata.manifest.kind, self._metadata.folder
         return f"<gridshard {kind} dataset {folder}, {self.split}: {len(self):,} samples>"
-
-    def batches(
-        self,
-        batch_size: int,
-        shuffle: bool = True,
-        seed: int = 0,
-        epoch: int = 0,
-        rank: int = 0,
-        world_size: int = 1,
-        start: int = 0,
-        remainder: Remainder | None = None,
-        *,
-        threads: int | None = None,
-    ) -> Iterator[Batch]:
-        """One rank's share of one epoch, as dicts of NumPy arrays.
-
-        The order is a pure function of `seed` and `epoch`. `start` counts the samples that all ranks
-        together have consumed. With `remainder` "drop" (the default when shuffling) or "pad", every rank gets
-        the same number of full batches; "keep" serves every sample once.
-        """
-        planned = self._epoch(batch_size, shuffle, seed, epoch, rank, world_size, start, remainder)
-        return self._prefetched(planned, threads)
-
-    def to_tensorflow(
-        self,
-        batch_size: int,
-        shuffle: bool = True,
-        seed: int = 0,
-        epoch: int = 0,
-        rank: int = 0,
-        world_size: int = 1,
-        start: int = 0,
-        remainder: Remainder | None = None,
-        *,
-        threads: int | None = None,
-        epochs: int | None = 1,
-    ) -> Any:
-        """Like `batches`, but return a `tf.data.Dataset`.
-
-        Each pass over it is the next `epochs` epochs, each in its own order. With None, it runs forever.
-        """
-        from gridshard.loading.tensorflow import to_tensorflow
-
-        planned = self._epoch(batch_size, shuffle, seed, epoch, rank, world_size, start, remainder)
-        epochs = None if epochs is None else whole_number("epochs", epochs, 1)
-        return to_tensorflow(
-            self._samples, planned, Prefetch.of(self._samples, planned.batch_size, threads), epochs
-        )
-
-    def to_torch(
-        self,
-        batch_size: int,
-        shuffle: bool = True,
-        seed: int = 0,
-        epoch: int = 0,
-        rank: int | None = None,
-        world_size: int | None = None,
-        start: int = 0,
-        remainder: Remainder | None = None,
-        *,
-        threads: int | None = None,
-        num_workers: int = 0,
-        **options: Any,
-    ) -> DataLoader[Any]:
-        """Like `batches`, but return a `DataLoader`, to which `options` are passed on.
-
-        Each pass over it is the next epoch, unless `loader.sampler.set_epoch` names one.
-        `rank` and `world_size` default to those of `torch.distributed`, even if it is started later.
-        Without workers, it reads on threads.
-        """
-        from gridshard.loading.torch import to_torch
-        from gridshard.loading.torch_samplers import in_process_group, rank_and_world_size
-
-        awaits_group = rank is None and world_size is None and not in_process_group()
-        planned = self._epoch(
-            batch_size, shuffle, seed, epoch, *rank_and_world_size(rank, world_size), start, remainder
-        )
-        prefetched = functools.partial(self._prefetched, threads=threads)
-        return to_torch(self._read, prefetched, planned, awaits_group, num_workers=num_workers, **options)
 
     def feature_spec(self) -> dict[str, Any]:
         """Return the `features` argument of `tf.io.parse_example` for these records.
@@ -165,19 +63,5 @@ class Dataset(FeatureMethods):
         """Write one file with all that `gridshard.load_preprocessor` needs to prepare new files alike."""
         write_preprocessor(Path(path).expanduser(), self._metadata)
 
-    def _forms(self, feature: str) -> list[Feature]:
-        whole = super()._forms(feature)
-        return [self._samples.features[feature], *whole]
-
     def _may_be_all_tiles(self, count: int) -> bool:
         return bool(self._metadata.manifest.splits[self.split].dropped) and count >= len(self)
-
-    def _epoch(self, *arguments: Any) -> Epoch:
-        self._samples.check_files()
-        return Epoch(self._samples.order, *arguments)
-
-    def _read(self, positions: np.ndarray) -> Batch:
-        return read(self._samples, positions)
-
-    def _prefetched(self, epoch: Epoch, threads: int | None) -> Iterator[Batch]:
-        return batches(self._samples, epoch, Prefetch.of(self._samples, epoch.batch_size, threads))

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import itertools
 import math
-import os
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING, Any
@@ -14,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from gridshard.config.values import parse_offset
 from gridshard.errors import GridshardError, listing
+from gridshard.loading.base import BaseDataset
 from gridshard.loading.dataset import Dataset
 from gridshard.loading.mixed_samples import DATASET, MixedSamples, shares_of
 from gridshard.loading.with_calendar import WithCalendar
@@ -30,17 +30,18 @@ if TYPE_CHECKING:
     import xarray
 
 
-class Mixture(Dataset):
+class Mixture(BaseDataset):
     """Several datasets as one. `datasets` has them, and each sample's `dataset` is a position among those.
 
-    Each keeps its own normalization, grid and calendar. A method that would have to pick one says so.
+    Each keeps its own normalization, grid and calendar. Ask one of them for a manifest, statistics or a
+    preprocessor.
     """
 
     def __init__(
         self, datasets: Sequence[Dataset], weights: Sequence[float] | None = None, *, check: bool = True
     ) -> None:
-        self.datasets = list(datasets) if not isinstance(datasets, Dataset) else []
-        if not self.datasets or not all(type(each) is Dataset for each in self.datasets):
+        self.datasets = list(datasets) if not isinstance(datasets, BaseDataset) else []
+        if not self.datasets or not all(isinstance(part, Dataset) for part in self.datasets):
             raise GridshardError("`mix` takes a list of datasets, each from `gridshard.open`.")
         for n, other in enumerate(self.datasets):
             _check_alike(self.datasets[0], other, n)
@@ -48,32 +49,19 @@ class Mixture(Dataset):
                 heading = f"dataset {n} of the mix is unlike dataset 0:"
                 ending = "Build it again so. If a model is meant to get both as they are, pass `check=False`."
                 raise GridshardError("\n  ".join([heading, *found[:6], ending]))
-        lengths = [len(each) for each in self.datasets]
+        lengths = [len(part) for part in self.datasets]
         shares = shares_of(sum(lengths), lengths if weights is None else _checked(weights, len(lengths)))
-        parts = [each._samples for each in self.datasets]
-        if any(CALENDAR in each.features for each in parts):
-            parts = [WithCalendar(each._samples, each._metadata.calendar) for each in self.datasets]
-        self._samples = MixedSamples(parts, shares)
-        self._metadata = self.datasets[0]._metadata
+        samples = [part._samples for part in self.datasets]
+        if any(CALENDAR in part.features for part in samples):  # one has a model calendar, so all name theirs
+            samples = [WithCalendar(part._samples, part._metadata.calendar) for part in self.datasets]
+        self._samples = MixedSamples(samples, shares)
+        self._metadata = self.datasets[0]._metadata  # for channels and offsets, which all parts share
 
     def __repr__(self) -> str:
         return f"<gridshard mix of {len(self.datasets)} datasets: {len(self):,} samples>"
 
-    @property
-    def manifest(self) -> dict[str, Any]:
-        raise _ask_one("manifest")
-
-    def save_preprocessor(self, path: str | os.PathLike[str]) -> None:
-        raise _ask_one("save_preprocessor")
-
-    def feature_spec(self) -> dict[str, Any]:
-        raise _ask_one("feature_spec")
-
-    def statistics(self, feature: str) -> dict[str, Any]:
-        raise _ask_one("statistics")
-
     def coords(self, feature: str) -> dict[str, np.ndarray]:
-        first, *others = (each.coords(feature) for each in self.datasets)
+        first, *others = (part.coords(feature) for part in self.datasets)
         if all(
             own.keys() == first.keys() and all(_close(own[key], first[key]) for key in own) for own in others
         ):
@@ -81,8 +69,8 @@ class Mixture(Dataset):
         raise _ask_one("coords")
 
     def area_weights(self, feature: str) -> np.ndarray:
-        first, *others = (each.area_weights(feature) for each in self.datasets)
-        if all(_close(each, first) for each in others):
+        first, *others = (part.area_weights(feature) for part in self.datasets)
+        if all(_close(weights, first) for weights in others):
             return first
         raise _ask_one("area_weights")
 
@@ -150,8 +138,8 @@ class Mixture(Dataset):
     def _normalized_alike(self, feature: str) -> bool:
         self._metadata.values(feature)
         return all(
-            each._metadata.normalization[feature] == self._metadata.normalization[feature]
-            for each in self.datasets
+            part._metadata.normalization[feature] == self._metadata.normalization[feature]
+            for part in self.datasets
         )
 
     def _dataset_of(self, batch: AnyBatch, method: str) -> Dataset:
@@ -193,10 +181,10 @@ def _close(one: np.ndarray, other: np.ndarray) -> bool:
 
 def _checked(weights: Sequence[float], count: int) -> list[float]:
     try:
-        numbers = [float(each) for each in weights]
+        numbers = [float(weight) for weight in weights]
     except (TypeError, ValueError):
         numbers = []
-    if len(numbers) != count or not all(0 <= each < math.inf for each in numbers) or not sum(numbers):
+    if len(numbers) != count or not all(0 <= n < math.inf for n in numbers) or not sum(numbers):
         raise GridshardError(f"`weights` is {weights!r}. Give {count} numbers, none negative and not all 0.")
     return numbers
 
@@ -210,15 +198,15 @@ def _check_alike(first: Dataset, other: Dataset, position: int) -> None:
         raise GridshardError(
             f"only one of {both} has {listing(sorted(unshared))}. Build both with the same features."
         )
-    for name, feature in ((name, each) for name, each in ours.items() if name != CALENDAR):
+    for name in (name for name in ours if name != CALENDAR):
         for key in "shape", "axes", "channels":
-            if getattr(feature, key) != getattr(theirs[name], key):
-                found = " and ".join(f"({listing(getattr(each[name], key))})" for each in (ours, theirs))
+            if getattr(ours[name], key) != getattr(theirs[name], key):
+                found = " and ".join(f"({listing(getattr(side[name], key))})" for side in (ours, theirs))
                 raise GridshardError(f"{both} differ in the {key} of '{name}': {found}. Build both alike.")
 
 
 def _unlike_meanings(first: Dataset, other: Dataset) -> Iterator[str]:
-    """Stored samples cannot be conformed, so whatever `conform` would change is refused."""
+    """How the two differ in units, way up or offsets. Stored samples can no longer be converted."""
     ours, theirs = first._metadata, other._metadata
     for name in ours.normalization:
         (_, field), (_, own) = ours.array(name), theirs.array(name)

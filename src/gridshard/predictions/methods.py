@@ -1,4 +1,4 @@
-"""The methods that a dataset and a preprocessor share."""
+"""The methods that datasets, mixes and preprocessors share. All take NumPy, torch and TensorFlow arrays."""
 
 from __future__ import annotations
 
@@ -30,14 +30,50 @@ if TYPE_CHECKING:
 AnyBatch = Mapping[str, Any]  # of arrays, or of torch or TensorFlow tensors
 
 
-class FeatureMethods:
-    """Every method takes NumPy arrays, and torch and TensorFlow tensors."""
+class RolloutMethods:
+    """What needs only the features' channels and offsets, which all the datasets of a mix share."""
 
     _metadata: Metadata
 
     def channels(self, feature: str) -> list[str]:
         """The names along a feature's channel axis. For `columns`, by variable and then level."""
         return list(self._metadata.array(feature)[0].channels)
+
+    def advance(self, values: Any, prediction: Any, *, state: str = "x", target: str = "y") -> Any:
+        """The next `values` of `state`, from one predicted step of `target`, which may be a difference.
+
+        The oldest offset goes. The result is normalized and of the type of `values`, and gradients pass.
+        """
+        return self._advance(state, target, 2)(values, prediction)
+
+    def rollout(
+        self,
+        model: Callable[[dict[str, Any]], Any],
+        batch: AnyBatch,
+        steps: int | None = None,
+        *,
+        state: str = "x",
+        target: str = "y",
+    ) -> Any:
+        """Call `model` on a dict once for each offset of `target`, and stack what it predicts like that.
+
+        Between steps, `state` is advanced, and fields of forcings move on by one offset.
+        """
+        stored = batch[target].shape[1] if target in batch else self._forms(target)[0].shape[0]
+        steps = whole_number("steps", stored if steps is None else steps, 1)
+        predicted = roll_out(self._metadata, self._advance(state, target, steps), model, batch, steps)
+        return concatenate([step * 1 for step in predicted], 1)  # a copy, in case the model uses one buffer
+
+    def _advance(self, state: str, target: str, steps: int) -> Advance:
+        return Advance(self._metadata, state, target)
+
+    def _forms(self, feature: str) -> list[Feature]:
+        """The shapes that a sample of a feature may have, the likeliest first."""
+        return [self._metadata.array(feature)[0]]
+
+
+class FeatureMethods(RolloutMethods):
+    """What also needs one grid, calendar and normalization, as a dataset and a preprocessor have."""
 
     def coords(self, feature: str) -> dict[str, np.ndarray]:
         """The `latitude` and `longitude` of the feature's whole grid, and a projected one's `y` and `x`.
@@ -48,9 +84,9 @@ class FeatureMethods:
         found = {} if grid.moving else {"latitude": grid.latitude, "longitude": grid.longitude}
         found |= {} if grid.points else {"y": grid.y, "x": grid.x}
         return {
-            name: (each.ravel() if grid.is_regular else each).astype("f8")
-            for name, each in found.items()
-            if each is not None
+            name: (values.ravel() if grid.is_regular else values).astype("f8")
+            for name, values in found.items()
+            if values is not None
         }
 
     def normalize(self, feature: str, values: ArrayLike) -> np.ndarray:
@@ -72,7 +108,8 @@ class FeatureMethods:
                 f"'{source}' was not measured, since no normalization needs that. "
                 "Give the source `statistics: {}`, and run the workflow again."
             )
-        return _by_key([measured[each.name] if each else {} for each in self._metadata.channels(feature)])
+        channels = self._metadata.channels(feature)
+        return _by_key([measured[channel.name] if channel else {} for channel in channels])
 
     def area_weights(self, feature: str) -> np.ndarray:
         """Each cell's area as float32 (y, x), over the feature's whole grid and with a mean of 1."""
@@ -120,38 +157,6 @@ class FeatureMethods:
             self._check_no_tile_is_lacking(feature, canvas)
         return self._as_dataset(feature, canvas, valid_times)
 
-    def advance(self, values: Any, prediction: Any, *, state: str = "x", target: str = "y") -> Any:
-        """The next `values` of `state`, from one predicted step of `target`, which may be a difference.
-
-        The oldest offset goes. The result is normalized and of the type of `values`, and gradients pass.
-        """
-        return self._advance(state, target, 2)(values, prediction)
-
-    def rollout(
-        self,
-        model: Callable[[dict[str, Any]], Any],
-        batch: AnyBatch,
-        steps: int | None = None,
-        *,
-        state: str = "x",
-        target: str = "y",
-    ) -> Any:
-        """Call `model` on a dict once for each offset of `target`, and stack what it predicts like that.
-
-        Between steps, `state` is advanced, and fields of forcings move on by one offset.
-        """
-        stored = batch[target].shape[1] if target in batch else self._forms(target)[0].shape[0]
-        steps = whole_number("steps", stored if steps is None else steps, 1)
-        predicted = roll_out(self._metadata, self._advance(state, target, steps), model, batch, steps)
-        return concatenate([each * 1 for each in predicted], 1)  # a copy, in case the model uses one buffer
-
-    def _advance(self, state: str, target: str, steps: int) -> Advance:
-        return Advance(self._metadata, state, target)
-
-    def _forms(self, feature: str) -> list[Feature]:
-        """The shapes that a sample of a feature may have, the likeliest first."""
-        return [self._metadata.array(feature)[0]]
-
     def _check_no_tile_is_lacking(self, feature: str, canvas: Canvas) -> None:
         shape, dataset = self._metadata.grid(feature)[0].shape, self._metadata.dataset_config
         if canvas.tile_size == shape:
@@ -180,7 +185,7 @@ class FeatureMethods:
 
         metadata = self._metadata
         frames = {key: canvas.mosaics.pop(key).values() for key in list(canvas.mosaics)}
-        times, members = (sorted(set(each)) for each in zip(*frames, strict=True))
+        times, members = (sorted(set(column)) for column in zip(*frames, strict=True))
         source = metadata.source(metadata.array(feature)[1].source)
         # A model may also make members of a field that has none.
         has_members = source.members > 1 or any(
@@ -189,7 +194,7 @@ class FeatureMethods:
             if member != members[0]
         )
         labels: Mapping[int, float | str] = canvas.member_numbers or dict(enumerate(source.member_labels))
-        labelled = [labels.get(each, each) for each in members]
+        labelled = [labels.get(member, member) for member in members]
         has_own_numbers = not set(members) <= set(labels) or len(set(labelled)) < len(members)
         if has_own_numbers:  # the user has numbered several draws in batch["member"]
             labelled = list(members)
@@ -225,8 +230,8 @@ def masked(physical: np.ndarray, mask: ArrayLike | None) -> np.ndarray:
 def _by_key(entries: list[Mapping[str, Any]]) -> dict[str, Any]:
     """Turn a mapping per channel into a mapping of arrays. What a channel lacks is NaN."""
     found: dict[str, Any] = {}
-    for key in dict.fromkeys(key for each in entries for key in each if key != "units"):
-        own = [each.get(key) for each in entries]
-        is_nested = any(isinstance(each, dict) for each in own)
-        found[key] = _by_key([each or {} for each in own]) if is_nested else np.array(own, np.float64)
+    for key in dict.fromkeys(key for entry in entries for key in entry if key != "units"):
+        own = [entry.get(key) for entry in entries]
+        is_nested = any(isinstance(value, dict) for value in own)
+        found[key] = _by_key([value or {} for value in own]) if is_nested else np.array(own, np.float64)
     return found
