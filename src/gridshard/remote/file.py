@@ -74,19 +74,22 @@ def fetch_span(path: RemotePath, span: Span) -> bytes:
 
 
 def fetch_spans(wanted: Iterable[tuple[RemotePath, Span]]) -> dict[tuple[RemotePath, Span], memoryview]:
-    """Fetch pieces of objects, several at a time."""
-    groups: list[list[tuple[RemotePath, Span]]] = []
-    for path, span in sorted(set(wanted), key=lambda each: (each[0].url, each[1])):
-        (other, first), (_, last) = (
-            (groups[-1][0], groups[-1][-1]) if groups else ((None, span), (None, span))
-        )
-        if other == path and first[0] <= span[0] <= last[1] <= span[1] <= first[0] + _MOST_JOINED_BYTES:
-            groups[-1].append((path, span))
+    """Fetch pieces of objects, several at a time. Pieces that touch or overlap share a request.
+
+    fsspec's `merge_offset_ranges` would do, but in 2025.9 it cuts a range short if another lies within it.
+    """
+    joined: list[tuple[RemotePath, Span]] = []  # one for each request
+    request_of = {}
+    for path, (start, end) in sorted(set(wanted), key=lambda piece: (piece[0].url, piece[1])):
+        last_path, (first, last) = joined[-1] if joined else (None, (0, 0))
+        if path == last_path and start <= last and end <= first + _MOST_JOINED_BYTES:
+            joined[-1] = path, (first, max(last, end))
         else:
-            groups.append([(path, span)])
-    contents = together(lambda own: fetch_span(own[0][0], (own[0][1][0], own[-1][1][1])), groups)
+            joined.append((path, (start, end)))
+        request_of[path, (start, end)] = len(joined) - 1
+    contents = together(lambda request: memoryview(fetch_span(*request)), joined)
+    firsts = [first for _, (first, _) in joined]
     return {
-        (path, (start, end)): memoryview(content)[start - own[0][1][0] : end - own[0][1][0]]
-        for own, content in zip(groups, contents, strict=True)
-        for path, (start, end) in own
+        (path, (start, end)): contents[n][start - firsts[n] : end - firsts[n]]
+        for (path, (start, end)), n in request_of.items()
     }
