@@ -39,6 +39,7 @@ import gridshard
 from gridshard.cli import main
 from gridshard.remote import access
 from gridshard.remote import path as remote_path
+from gridshard.remote.file import fetch_spans
 from gridshard.remote.urls import redacted, split_url
 
 pytestmark = pytest.mark.filterwarnings("ignore:Consolidated metadata")
@@ -381,6 +382,95 @@ def test_no_secret_reaches_a_file_or_a_message(web, moto, upload):
     assert not [each for each in runs if SECRET in each.stdout + each.stderr]
     files = [each for each in Path().rglob("*") if each.is_file() and each.name != "my.yaml"]
     assert not [each for each in files if SECRET.encode() in each.read_bytes()]
+
+
+def test_a_url_outside_a_source_s_files_loses_its_secrets():
+    url = f"http://me:{SECRET}@127.0.0.1/{save('plain.nc')}?sig={SECRET}"
+    build(config(windows(), "data/plain.nc", {"train": {"files": [url, "*.nc"]}}, units={"a": url}))
+    assert len(gridshard.open("results/datasets/d")) == 12
+    files = [path for path in Path("results").rglob("*") if path.is_file()]
+    assert [path for path in files if SECRET.encode() in path.read_bytes()] == []
+
+
+@pytest.mark.parametrize(
+    "typed",
+    [
+        "storage_options: {secret:KEY}",
+        "storage_options: {secret=KEY}",
+        "storage_options: {secret KEY}",
+        "storage_options: {secret:KEY key: a}",
+        "storage_options: {secret:KEY, secret:KEY}",
+        "storage_options: {client_kwargs: {aws_secret_access_key:KEY}}",
+        "storage_options: {KEY}",
+        "storage_options: {secret: abc,KEY}",
+        "storage_options: secret:KEY",
+        "storage_options:{secret:KEY, key: a}",
+        "storage_option: {secret:KEY}",
+        "scale: {secret:KEY}",
+        "variables: [{secret: KEY}]",
+    ],
+)
+def test_a_mistyped_secret_is_refused_and_not_shown(web, typed):
+    source = f"files: {web.url}/{save('plain.nc')}\n    {typed.replace('KEY', SECRET)}"
+    Path("my.yaml").write_text(f"sources:\n  s:\n    {source}\ndatasets:\n  d: {{kind: superres}}\n")
+    with pytest.raises(gridshard.GridshardError) as caught:
+        build(Path("my.yaml"))
+    assert SECRET not in str(caught.value)
+
+
+@pytest.fixture
+def two_logins():
+    """One URL, opened with two passwords. The server notes the password of each request."""
+    write("a.nc", {"a": VALUES[:, 0]})
+    build(config(windows()))
+    with serving("results") as server:
+        seen = set()
+        server.fault = lambda request: seen.add(base64.b64decode(request.headers["Authorization"][6:]))
+        url = server.url.replace("://", "://me:{}@") + "/datasets/d"
+        yield (lambda n: gridshard.open(url.format(f"{SECRET}-{n}"))), seen
+
+
+def test_a_pickle_holds_no_secret_and_each_finds_its_own(two_logins):
+    opened, seen = two_logins
+    pickles = [pickle.dumps(data) for data in (opened(0), opened(1))]
+    program = "import pickle, sys; pickle.load(sys.stdin.buffer)[0]"
+    for n, content in enumerate(pickles):
+        seen.clear()
+        subprocess.run([sys.executable, "-c", program], input=content, check=True)
+        assert seen == {f"me:{SECRET}-{n}".encode()} and SECRET.encode() not in content
+    unrelated = {name: text for name, text in os.environ.items() if not name.startswith("GRIDSHARD_")}
+    with mock.patch.dict(os.environ, unrelated, clear=True), refused("Open the dataset"):
+        pickle.loads(pickles[0])
+
+
+@pytest.mark.parametrize("method", ["spawn", "forkserver"])
+def test_workers_get_the_secrets_of_their_own_dataset(two_logins, method):
+    """The second dataset is opened after the fork server has started."""
+    pytest.importorskip("torch")
+    opened, seen = two_logins
+    for n in range(2):
+        seen.clear()
+        (batch,) = opened(n).to_torch(12, shuffle=False, num_workers=1, multiprocessing_context=method)
+        same(batch["x"].numpy()[:, 0, 0], VALUES[:, 0])
+        assert seen == {f"me:{SECRET}-{n}".encode()}
+
+
+def test_a_pickled_source_holds_no_secret(moto, upload):
+    save("plain.nc")
+    upload()
+    content = pickle.dumps(gridshard.open_source("s3://weather/plain.nc", storage_options=moto))
+    access._granted.clear()
+    same(pickle.loads(content).values[:, 0], VALUES)
+    assert SECRET.encode() not in content
+
+
+def test_pieces_that_touch_or_overlap_share_a_request(web):
+    Path("data").mkdir()
+    Path("data/bytes").write_bytes(bytes(range(100)))
+    path, spans = remote_path.located(f"{web.url}/bytes", {}), [(0, 10), (2, 5), (10, 12), (50, 60)]
+    fetched = fetch_spans((path, span) for span in spans)
+    assert [list(fetched[path, span]) for span in spans] == [list(range(*span)) for span in spans]
+    assert sorted(size for _, size in web.sent) == [10, 12]
 
 
 def test_inspect_and_init(moto, upload, capsys):

@@ -21,6 +21,7 @@ from pydantic import (
 )
 from pydantic_core import CoreSchema, core_schema
 
+from gridshard.config.text import shown_key
 from gridshard.errors import unknown
 from gridshard.remote.urls import check_local, is_url
 
@@ -48,7 +49,7 @@ class Model(BaseModel):
         keys = [field.alias or name for name, field in cls.model_fields.items()]
         for key in given:
             if key not in keys:
-                raise unknown("key", str(key), keys)
+                raise unknown("key", shown_key(key), keys)
         return {key: value for key, value in given.items() if value is not None}
 
 

@@ -1,6 +1,7 @@
 """Reading a config, and saying in a few lines what is wrong with it."""
 
 import datetime
+import re
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
@@ -10,6 +11,7 @@ from pydantic import ValidationError
 from gridshard.config.base import Model
 from gridshard.config.datasets import KINDS
 from gridshard.config.root import Config
+from gridshard.config.stray_secrets import without_stray_secrets
 from gridshard.config.text import KeyPath, read_document
 from gridshard.errors import GridshardError, about
 from gridshard.remote.urls import redacted
@@ -58,10 +60,10 @@ def _as_text(value: object, place: KeyPath) -> object:
     """
     if isinstance(value, Mapping):
         return {
-            _as_text(key, (*place, "")): _as_text(each, (*place, str(key))) for key, each in value.items()
+            _as_text(key, (*place, "")): _as_text(item, (*place, str(key))) for key, item in value.items()
         }
     if isinstance(value, list | tuple):
-        return [_as_text(each, place) for each in value]
+        return [_as_text(item, place) for item in value]
     where = ".".join(filter(None, map(str, place)))
     is_date = len(place) > 2 and (place[0], place[2]) in _DATE_KEYS
     if is_date and (isinstance(value, float) or value in _MAYBE_OCTAL):
@@ -76,9 +78,9 @@ def _as_text(value: object, place: KeyPath) -> object:
 
 def validate(model: type[AnyModel], value: object, lines: Mapping[KeyPath, int] | None = None) -> AnyModel:
     try:
-        return model.model_validate(value)
+        return model.model_validate(without_stray_secrets(value, lines or {}))
     except ValidationError as error:
-        problems = list(dict.fromkeys(redacted(_describe(each, lines or {})) for each in error.errors()))
+        problems = list(dict.fromkeys(redacted(_describe(found, lines or {})) for found in error.errors()))
     if len(problems) == 1:
         raise GridshardError(problems[0])
     raise GridshardError("\n  ".join([f"{len(problems)} mistakes:", *problems[:_MOST_MISTAKES_SHOWN]]))
@@ -92,7 +94,8 @@ def overlay(base: Any, top: Any) -> Any:
 
 
 def _shown(value: object) -> str:
-    return redacted(repr(value)).partition("storage_options")[0][:60]
+    """What stands between braces is left out, since it may be `storage_options` in the wrong place."""
+    return re.sub(r"\{.*", "{...}", redacted(repr(value)))[:60]
 
 
 def _describe(error: Mapping[str, Any], lines: Mapping[KeyPath, int]) -> str:
@@ -111,6 +114,6 @@ def _describe(error: Mapping[str, Any], lines: Mapping[KeyPath, int]) -> str:
         if error["type"] == "string_type" and isinstance(error["input"], bool):
             message += " YAML reads a word such as `no` that way, so put it in quotes."
     known = (tuple(place[:n]) for n in range(len(place), 0, -1))
-    line = next((f"line {lines[each]}, " for each in known if each in lines), "")
+    line = next((f"line {lines[path]}, " for path in known if path in lines), "")
     where = ".".join(part for part in place if isinstance(part, str))
     return f"{line}{where}: {message}" if where else message

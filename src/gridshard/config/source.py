@@ -188,12 +188,16 @@ class Source(Model):
         """What it takes to reach each URL in `files`. No dump of the source holds it."""
         return self._access or {}
 
+    def __getstate__(self) -> dict[Any, Any]:
+        """Nor does a pickle. A worker that scans the files finds what was granted by their URLs."""
+        return super().__getstate__() | {"__pydantic_private__": {"_access": {}}}
+
     @model_validator(mode="after")
     def _secrets_set_apart(self) -> Self:
         if self._access is not None:
             return self
         self._access = {}
-        for n, url in [(n, each) for n, each in enumerate(self.files) if is_url(each)]:
+        for n, url in [(n, path) for n, path in enumerate(self.files) if is_url(path)]:
             self.files[n], access = access_to(url, self.storage_options)
             if self._access.setdefault(self.files[n], access) != access:
                 raise ValueError(
@@ -250,13 +254,13 @@ class Source(Model):
         """Those whose values or grids it needs."""
         return list(
             dict.fromkeys(
-                filter(None, [*(self.source or ()), *(each.other_source for each in self.transforms)])
+                filter(None, [*(self.source or ()), *(step.other_source for step in self.transforms)])
             )
         )
 
     def other_files(self) -> list[str]:
         """Its mesh, and its weights for regridding."""
-        weights = (each.regrid.weights for each in self.transforms if each.regrid)
+        weights = (step.regrid.weights for step in self.transforms if step.regrid)
         return list(filter(None, [self.grid, *weights]))
 
     def _refuse_any(self, keys: list[str], reason: str) -> None:

@@ -18,6 +18,7 @@ from pydantic_core import CoreSchema
 from gridshard import limits
 from gridshard.config.base import Many, Model, Name, OneOrList
 from gridshard.config.periods import spell_out_period, spell_out_periods, spell_out_years
+from gridshard.config.text import shown_key
 from gridshard.config.values import Day, Period
 from gridshard.errors import unknown
 
@@ -76,7 +77,7 @@ def _known_form(value: Any) -> Any:
     keys = ["from", "to", "cycle", "files"]
     for key in value if isinstance(value, dict) else ():
         if key not in keys:
-            raise unknown("key", str(key), keys)
+            raise unknown("key", shown_key(key), keys)
     return spell_out_periods(value)
 
 

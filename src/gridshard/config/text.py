@@ -5,6 +5,7 @@ Every scalar stays text until a model says what it is. YAML's own guesses would 
 """
 
 import codecs
+import re
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -56,6 +57,11 @@ def parse_document(text: str) -> Document:
     if root is not None:
         document.value = _ValueBuilder(document.lines).build(root, ())
     return document
+
+
+def shown_key(key: object) -> str:
+    """For a message. A key that has run into its value, as in `secret=KEY`, is shown without the value."""
+    return re.sub(r"(?s)([:=\s]).+", r"\1...", str(key))
 
 
 def _check_depth(text: str) -> None:
@@ -114,7 +120,9 @@ class _ValueBuilder:
             if not isinstance(key, yaml.ScalarNode):
                 raise GridshardError(f"line {line}: a key must be a name. Quote text that holds braces.")
             if key.value in own:
-                raise GridshardError(f"line {line}: the key '{key.value}' is repeated. Keep one of the two.")
+                raise GridshardError(
+                    f"line {line}: the key '{shown_key(key.value)}' is repeated. Keep one of the two."
+                )
             self.lines[(*place, key.value)] = line
             built = self.build(value, (*place, key.value))
             if key.value != "<<":
@@ -123,5 +131,5 @@ class _ValueBuilder:
             for parent in built if isinstance(built, list) else [built]:
                 if not isinstance(parent, dict):
                     raise GridshardError(f"line {line}: '<<' takes a mapping, such as an alias of one.")
-                inherited |= {name: each for name, each in parent.items() if name not in inherited}
+                inherited |= {name: item for name, item in parent.items() if name not in inherited}
         return inherited | own

@@ -1,14 +1,16 @@
-"""An object or a folder on a server. Requests are repeated while they fail in passing."""
+"""An object or a folder on a server. A request that fails with a temporary error is repeated."""
 
 from __future__ import annotations
 
 import errno
 import os
+import pickle
 import posixpath
 import random
 import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from http.client import responses
 from pathlib import Path
@@ -147,9 +149,13 @@ def located(folder: str | os.PathLike[str], storage_options: Mapping[str, Any]) 
         check_local(folder, "a URL must be plain text that starts with its scheme, such as s3://.")
         return Path(folder).expanduser().resolve()
     try:
-        return RemotePath(*access_to(str(folder), storage_options))
+        url, access = access_to(str(folder), storage_options)
     except ValueError as error:
         raise GridshardError(str(error)) from None
+    if access.has_secrets:  # now, since a pool of workers may start before the dataset is first pickled
+        with suppress(pickle.PicklingError, TypeError, AttributeError):  # such options serve one process
+            access.export()
+    return RemotePath(url, access)
 
 
 def _connect(scheme: str, access: Access) -> Server:
