@@ -20,11 +20,12 @@ from gridshard.quantities.periods import MONTH, same_length
 from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
 from gridshard.remote.path import Location
 from gridshard.sampling.features import sum_divisors
+from gridshard.sampling.kinds import computes, kind_named
 from gridshard.sampling.offsets import offsets_of, seconds_of
 from gridshard.sampling.recipe import Feature, Field, Recipe
 from gridshard.sources.calendars import months_later
 from gridshard.sources.series import Channel
-from gridshard.stats.normalization import Normalizer, from_json
+from gridshard.stats.normalization import Normalizer, Scaling, from_json
 
 CHANNEL_AXES = ("channel", "lead", "variable", "level")
 
@@ -51,7 +52,7 @@ class Leads:
     def after(self, times: np.ndarray, calendar: str | None) -> np.ndarray | None:
         """(time, lead): the valid times. None if steps are counted that have no dates."""
         if calendar and self.in_months:
-            return np.array([months_later(each, self.values, calendar) for each in times.tolist()])
+            return np.array([months_later(time, self.values, calendar) for time in times.tolist()])
         return (
             np.add.outer(times, self.values)
             if calendar and (self.in_seconds or not self.values.any())
@@ -106,7 +107,7 @@ class Metadata:
         return json.loads(load_bytes(self.folder, entry)) if entry else {}
 
     def array(self, name: str) -> tuple[Feature, Field]:
-        arrays = {key: each for key, each in self.features.items() if each.field}
+        arrays = {key: feature for key, feature in self.features.items() if feature.field}
         if name not in arrays:
             raise unknown("array feature", name, arrays)
         return arrays[name], self.recipe.field_named(str(arrays[name].field))
@@ -122,14 +123,14 @@ class Metadata:
     def channels(self, name: str) -> list[Channel | None]:
         """The source's channel behind each of a feature's. None for the `lat` and `lon` of columns."""
         feature, field = self.array(name)
-        known = {each.name: each for each in self.source(field.source).channels}
+        known = {channel.name: channel for channel in self.source(field.source).channels}
         if field.slots_as_channels:  # an ensemble's truth, read at each lead of the forecast
             leads = filter(None, self.channels(str(field.scaled_like)))
             return [
-                replace(known[field.channels[0]], lead=each.lead, lead_units=each.lead_units)
-                for each in leads
+                replace(known[field.channels[0]], lead=forecast.lead, lead_units=forecast.lead_units)
+                for forecast in leads
             ]
-        return [known.get(each) for each in (field.channels if field.scaled_like else feature.channels)]
+        return [known.get(key) for key in (field.channels if field.scaled_like else feature.channels)]
 
     def bounds(self, *names: str) -> dict[str, tuple[float, float]]:
         """By channel: the physical range that the `bounds` of these features allow."""
@@ -166,42 +167,49 @@ class Metadata:
             return None
         source = self.source(field.source)
         offsets = offsets_of(dataset.fields[field.name], source.step)
-        durations = [isinstance(each, Duration) for each in offsets]
+        durations = [isinstance(offset, Duration) for offset in offsets]
         timed = self.source(self.recipe.fields[0].source) if source.constant else source
         has_other_months = timed.calendar == "360_day" and calendar not in (None, "360_day")
         is_monthly = bool(same_length(timed.step or 0, MONTH)) and (not timed.even or has_other_months)
         in_seconds = any(durations) or bool(timed.calendar and timed.even and not is_monthly)
         values = np.array(
-            [seconds_of(each, timed.step) if in_seconds else each for each in offsets], np.int64
+            [seconds_of(offset, timed.step) if in_seconds else offset for offset in offsets], np.int64
         )
         return Leads(
             values.max(keepdims=True) if field.reduce else values, in_seconds, is_monthly and not in_seconds
         )
 
     def normalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
-        field, normalizer = self.values(name)[1], self._normalizer(name)
+        field, scalings, kind = self.values(name)[1], self._scalings(name), kind_named(self.recipe.kind)
 
-        def forward(values: np.ndarray) -> np.ndarray:
-            values = values.astype(np.float32) / self._divisors(field)
-            absent = np.float32(0 if field.missing == "fill" else np.nan)
-            return np.where(np.isfinite(values), normalizer.forward(values), absent)
+        def forward(physical: np.ndarray) -> np.ndarray:
+            values = physical.astype(np.float32) / self._divisors(field)
+            if computes(kind):
+                normalized = kind.normalize(name, values, scalings).astype(np.float32)
+            else:
+                normalized = Normalizer(scalings).forward(values)
+            return np.where(
+                np.isfinite(values), normalized, np.float32(0 if field.missing == "fill" else np.nan)
+            )
 
         return self._by_channel(name, array, forms, forward)
 
     def denormalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
-        field, normalizer = self.values(name)[1], self._normalizer(name)
-        classes = {field.channels[n] for n, each in field.special.items() if each.kind == "class"}
+        field, scalings, kind = self.values(name)[1], self._scalings(name), kind_named(self.recipe.kind)
+        classes = {field.channels[n] for n, quantity in field.special.items() if quantity.kind == "class"}
         is_class = np.isin(self.features[name].channels, list(classes))
 
         def inverse(values: np.ndarray) -> np.ndarray:
-            physical = normalizer.inverse(values) * self._divisors(field)
+            if computes(kind):
+                return kind.denormalize(name, values, scalings).astype(np.float32) * self._divisors(field)
+            physical = Normalizer(scalings).inverse(values) * self._divisors(field)
             physical[..., is_class, :, :] = np.rint(physical[..., is_class, :, :])
             return physical
 
         return self._by_channel(name, array, forms, inverse)
 
-    def _normalizer(self, name: str) -> Normalizer:
-        return Normalizer([self.normalization[name][channel] for channel in self.features[name].channels])
+    def _scalings(self, name: str) -> list[Scaling]:
+        return [self.normalization[name][channel] for channel in self.features[name].channels]
 
     def _divisors(self, field: Field) -> np.ndarray:
         return sum_divisors(field, self.normalization) if field.reduce == "sum" else np.ones(1, np.float32)

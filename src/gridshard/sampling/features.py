@@ -10,7 +10,7 @@ from gridshard.grids.blocks import average_pool
 from gridshard.native.patches import UncutPatches
 from gridshard.quantities.averages import averaged, subtract
 from gridshard.records.example import Batch
-from gridshard.sampling.kinds import kind_named
+from gridshard.sampling.kinds import computes, kind_named
 from gridshard.sampling.recipe import SHARED, WEIGHT, Feature, FeatureValues, Field, Recipe
 from gridshard.stats.normalization import Normalization, Normalizer
 
@@ -51,7 +51,7 @@ def sum_divisors(field: Field, normalization: Normalization) -> np.ndarray:
     A sum of n steps is normalized as sum / n, which has the statistics of one step.
     """
     slots = field.offsets if field.reduce == "sum" else 1
-    divisors = [1 if each.method == "none" else slots for each in normalization[field.name].values()]
+    divisors = [1 if scaling.method == "none" else slots for scaling in normalization[field.name].values()]
     return np.array(divisors, np.float32)[:, None, None]
 
 
@@ -59,8 +59,8 @@ def as_batch(assembled: FeatureValues, plan: np.ndarray, features: Mapping[str, 
     """Add the features that every record has, and make each scalar an array with one value per sample."""
     values = {name: plan[name] for name in (*SHARED, WEIGHT) if name in (plan.dtype.names or ())} | assembled
     return {
-        name: np.asarray(values[name]) if each.shape else np.full(len(plan), values[name], each.dtype)
-        for name, each in features.items()
+        name: np.asarray(values[name]) if feature.shape else np.full(len(plan), values[name], feature.dtype)
+        for name, feature in features.items()
     }
 
 
@@ -75,12 +75,12 @@ class FeatureBuilder:
         self._recipe, self._features, self._coordinates = recipe, features, coordinates
         self._kind, self._normalization = kind_named(recipe.kind), normalization
         self._normalizers = {
-            each.name: Normalizer(list(normalization[each.name].values())) for each in recipe.fields
+            field.name: Normalizer(list(normalization[field.name].values())) for field in recipe.fields
         }
         self._divisors = {
-            each.name: sum_divisors(each, normalization) for each in recipe.fields if each.reduce == "sum"
+            field.name: sum_divisors(field, normalization) for field in recipe.fields if field.reduce == "sum"
         }
-        self._masked = [name for name, each in features.items() if each.dtype == "uint8"]
+        self._masked = [name for name, feature in features.items() if feature.dtype == "uint8"]
 
     def features(
         self, plan: np.ndarray, raw: Mapping[str, np.ndarray | UncutPatches], out: Batch | None = None
@@ -92,7 +92,7 @@ class FeatureBuilder:
         arrays, masks = {}, {}
         for field in self._recipe.fields:
             values, name = self._physical(field, raw[field.name]), field.name
-            if field.missing == "fill":
+            if field.missing == "fill" and not computes(self._kind):
                 masks[name] = self._room(name, values.shape, np.uint8, out and out.get(f"{name}_mask"))
             room = self._room(name, values.shape, np.float32, out and out.get(name))
             arrays[name] = self._normalizers[name].forward(values, room, masks.get(name))
@@ -103,6 +103,11 @@ class FeatureBuilder:
         if masks:
             arranged = self._kind.assemble(self._recipe, plan, arrays | masks)
             features |= {name: arranged[name.removesuffix("_mask")] for name in self._masked}
+        if computes(self._kind):
+            for name in (mask.removesuffix("_mask") for mask in self._masked):
+                valid = np.isfinite(features[name])
+                features[f"{name}_mask"] = valid.view(np.uint8)
+                features[name] = np.where(valid, features[name], np.float32(0))
         return as_batch(features, plan, self._features)
 
     def _pool_special_channels(

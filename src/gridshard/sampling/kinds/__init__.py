@@ -2,12 +2,13 @@
 
 import importlib
 from collections.abc import Mapping, Sequence
-from typing import Any, Protocol
+from typing import Any, Protocol, TypeGuard
 
 import numpy as np
 
 from gridshard.sampling.recipe import Anchors, FeatureValues, Recipe, SampleSchema
 from gridshard.sampling.splits import SplitSource
+from gridshard.stats.normalization import Scaling
 
 
 class Kind(Protocol):
@@ -23,8 +24,29 @@ class Kind(Protocol):
         """Where in a split a sample fits, and which steps it takes."""
 
     def assemble(self, recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
-        """Build features from each field's normalized (sample, slot, channel, y, x), or from its mask."""
+        """Build features from each field's normalized (sample, slot, channel, y, x).
+
+        A kind that only arranges or averages cells is called again with the fields' masks in their place.
+        """
+
+
+class ComputingKind(Kind, Protocol):
+    """A kind whose `assemble` does other arithmetic, so that its features are not scaled as its fields are.
+
+    Its `assemble` gets NaN for a missing cell. Under `missing: fill`, each NaN that it returns becomes 0 and
+    is masked. Below, `values` is (..., channel, y, x), and `scalings` has the field's for each channel.
+    """
+
+    def normalize(self, feature: str, values: np.ndarray, scalings: Sequence[Scaling]) -> np.ndarray:
+        """From physical units to what `assemble` gives."""
+
+    def denormalize(self, feature: str, values: np.ndarray, scalings: Sequence[Scaling]) -> np.ndarray:
+        """The inverse of that."""
 
 
 def kind_named(name: str) -> Kind:
     return importlib.import_module(f"{__name__}.{name}")
+
+
+def computes(kind: Kind) -> TypeGuard[ComputingKind]:
+    return hasattr(kind, "denormalize")
