@@ -9,12 +9,11 @@ import numpy as np
 from gridshard.errors import listing
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries
+from gridshard.sources.formats import FORMATS
 from gridshard.sources.series import Channel
 from gridshard.survey.ranges import ChannelRanges, missing_values_note
 from gridshard.survey.sources import Survey, survey
 from gridshard.units import duration_text, size_text
-
-_FORMATS = {"netcdf3": "NetCDF 3", "netcdf4": "NetCDF 4", "hdf5": "HDF5", "grib": "GRIB", "zarr": "Zarr"}
 
 
 def inspect(files: Sequence[str], storage_options: Sequence[str] = ()) -> int:
@@ -34,7 +33,8 @@ def inspect(files: Sequence[str], storage_options: Sequence[str] = ()) -> int:
 def _lines(found: Survey) -> Iterator[str]:
     if not found.headers:
         return
-    formats = Counter(_FORMATS[each.variables[0].stored.format] for each in found.headers if each.variables)
+    stored = (header.variables[0].stored for header in found.headers if header.variables)
+    formats = Counter(FORMATS[variable.format].title for variable in stored)
     size = sum(each.file.size for each in found.headers)  # unknown for a large store on a server
     yield ", ".join([f"Files     {len(found.headers):,}", *[size_text(size)] * bool(size), *formats])
     notes = list(found.notes)

@@ -10,6 +10,11 @@ from gridshard.config.normalize import Method, Normalize, Rule
 from gridshard.config.values import Duration, Interval, Offset, Period
 from gridshard.errors import unknown
 
+# Each `format` is a package in layouts/. It stores either finished samples, or the frames to cut them from.
+LAYOUTS: dict[str, Literal["samples", "frames"]] = {
+    "tfrecord": "samples",
+    "memmap": "frames",
+}
 Compression = Literal["zlib", "gzip", "none"]
 Reduce = Literal["sum", "mean", "min", "max"]
 Align = Literal["exact", "past", "future"]
@@ -33,7 +38,7 @@ class Common(Model):
     """How the values are normalized."""
     seed: Seed | None = None
     """The seed of this dataset's random draws and record order. Default: the top-level `seed`."""
-    format: Literal["tfrecord", "memmap"] = "tfrecord"
+    format: Literal[*LAYOUTS] = "tfrecord"  # type: ignore[valid-type]
     """`tfrecord` stores each sample. `memmap` stores each source once and cuts the same samples on load."""
     shards: Annotated[int, Field(gt=0, le=limits.SHARDS)] | None = None
     """Number of shard files per split. Default: one per 256 MB of records before compression."""
@@ -44,12 +49,16 @@ class Common(Model):
     shuffle: bool = True
     """Whether to store the samples in random order. If false, they are in time order across the shards."""
 
+    @property
+    def stores_frames(self) -> bool:
+        return LAYOUTS[self.format] == "frames"
+
     def source_names(self) -> list[str | None]:
         """The source names as the config gives them. None stands for the config's only source."""
         return [self.source]
 
     def split_names(self) -> list[str]:
-        """Those that its keys name."""
+        """The splits that any of its keys name."""
         return self.splits or []
 
     def normalize_rules(self) -> list[Rule]:

@@ -1,14 +1,25 @@
 """The config reference, generated from the models."""
 
-from typing import Any
+from typing import Any, get_args
 
-from gridshard.config import transforms
 from gridshard.config.base import Model
 from gridshard.config.datasets import KINDS, Common, Importance, Keep, OffsetRange, Patched, Window
 from gridshard.config.normalize import Given, Normalize
 from gridshard.config.root import Config
 from gridshard.config.source import Axes, Crop, Extent, Source, Statistics
 from gridshard.config.splits import Cycle, Dates, Files
+from gridshard.config.transforms import Derived, Transform
+
+
+def _transform_sections() -> dict[str, type[Model]]:
+    """A section for choice model of settings, titled by the transforms that take it."""
+    keys: dict[type[Model], list[str]] = {}
+    for name, field in Transform.model_fields.items():
+        for option in get_args(field.annotation):
+            if isinstance(option, type) and issubclass(option, Model):
+                keys.setdefault(option, []).append(f"transforms.{name}")
+    return {" and ".join(titles): model for model, titles in keys.items()}
+
 
 _SECTIONS: dict[str, type[Model]] = {
     "Top level": Config,
@@ -17,13 +28,9 @@ _SECTIONS: dict[str, type[Model]] = {
     "sources.NAME.crop": Crop,
     "sources.NAME.extent": Extent,
     "sources.NAME.statistics": Statistics,
-    "sources.NAME.transforms": transforms.Transform,
-    "transforms.derive.NAME": transforms.Derived,
-    "transforms.deaccumulate": transforms.Deaccumulate,
-    "transforms.resample": transforms.Resample,
-    "transforms.regrid": transforms.Regrid,
-    "transforms.orient": transforms.Orient,
-    "transforms.climatology and transforms.anomaly": transforms.Climatology,
+    "sources.NAME.transforms": Transform,
+    "transforms.derive.NAME": Derived,
+    **_transform_sections(),
     "splits.NAME, by date": Dates,
     "splits.NAME, by cycle": Cycle,
     "splits.NAME, by files": Files,
@@ -78,12 +85,13 @@ def _yaml(value: object) -> str:
 
 def _type(entry: dict[str, Any]) -> str:
     if choices := entry.get("anyOf") or entry.get("oneOf"):
-        if lists := [each for each in choices if each.get("items") in choices]:
-            others = [each for each in choices if each not in (lists[0], lists[0]["items"], {"type": "null"})]
+        if lists := [choice for choice in choices if choice.get("items") in choices]:
+            covered = lists[0], lists[0]["items"], {"type": "null"}
+            others = [choice for choice in choices if choice not in covered]
             return " or ".join([f"{_type(lists[0]['items'])} (one or a list)", *map(_type, others)])
-        return " or ".join(dict.fromkeys(_type(each) for each in choices if each.get("type") != "null"))
+        return " or ".join(dict.fromkeys(_type(choice) for choice in choices if choice.get("type") != "null"))
     if "enum" in entry:
-        return ", ".join(f"`{each}`" for each in entry["enum"])
+        return ", ".join(f"`{choice}`" for choice in entry["enum"])
     if "prefixItems" in entry:
         return f"two {_type(entry['prefixItems'][0])}s"
     if "items" in entry:

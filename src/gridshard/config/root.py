@@ -53,7 +53,7 @@ class Config(Model):
         """A URL without its secrets names an object, so it must mean only one."""
         servers: dict[str, dict[str, str]] = {}
         queries: dict[str, str] = {}
-        for url, access in (pair for each in self.sources.values() for pair in each.access.items()):
+        for url, access in (pair for source in self.sources.values() for pair in source.access.items()):
             if servers.setdefault(origin_of(url), access.public_options) != access.public_options:
                 raise ValueError(
                     f"two sources give {origin_of(url)} different `endpoint_url`s. Give both the same."
@@ -63,7 +63,7 @@ class Config(Model):
 
     @property
     def access(self) -> dict[str, Access]:
-        return {url: access for each in self.sources.values() for url, access in each.access.items()}
+        return {url: access for source in self.sources.values() for url, access in source.access.items()}
 
     def wants_time_mean(self, source: str) -> bool:
         statistics = self.sources[source].statistics
@@ -81,10 +81,10 @@ class Config(Model):
     def stores_computed_train(self, source: str) -> bool:
         """Whether a source is computed, and a 32-bit store holds its train for the statistics to read."""
         readers = (dataset for name, dataset in self.datasets.items() if source in self.sources_of(name))
-        is_computed = any(self.sources[each].transforms for each in made_from(self.sources, source))
+        is_computed = any(self.sources[name].transforms for name in made_from(self.sources, source))
         return is_computed and any(
-            (each.format, each.precision) == ("memmap", 32) and "train" in (each.splits or self.splits)
-            for each in readers
+            dataset.stores_frames and dataset.precision == 32 and "train" in (dataset.splits or self.splits)
+            for dataset in readers
         )
 
     def sources_of(self, dataset: str) -> list[str]:

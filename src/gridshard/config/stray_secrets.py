@@ -35,7 +35,7 @@ def _check_key(key: str, item: object, lines: Mapping[KeyPath, int], place: KeyP
     if _OPTIONS in place:
         has_run_on = re.search(r"[:=\s]", key) and not is_url(key)  # `proxies` has URLs as keys
     else:
-        has_run_on = item is None and re.match(r"[\w-]+:", key)
+        has_run_on = re.match(r"[\w-]+:", key) and item is None
     if has_run_on:
         line = f"line {lines[*place, key]}: " if (*place, key) in lines else ""
         raise GridshardError(

@@ -1,4 +1,7 @@
-"""How a dataset lies on disk: one package per `format`, each with a `LAYOUT` that follows layout.py."""
+"""How a dataset lies on disk: one module or package per `format`, listed in config/datasets.py.
+
+Each has a `LAYOUT` that follows layout.py.
+"""
 
 from __future__ import annotations
 

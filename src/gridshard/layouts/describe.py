@@ -19,6 +19,7 @@ from gridshard.layouts.manifest import (
     DatasetOutline,
     SourceEntry,
     Split,
+    SplitFiles,
     SplitOutline,
     StoreEntry,
     StoreOutline,
@@ -51,18 +52,27 @@ def describe_splits(
     for name, parts in results.items():
         if name in emptied:
             continue
-        first, files = parts[0], set_keys(parts[0].files)
-        if len(parts) > 1:
-            files["shards"] = [shard for part in parts for shard in part.files.shards]
+        first = parts[0]
         splits[name] = Split(
             **set_keys(outlines[name]),
-            **files,
+            **_joined([part.files for part in parts]),
             samples=first.samples,
             dropped=first.dropped,
             coverage=write_array(staging, f"index/{name}.coverage.npy", first.coverage.astype("<u4")),
             run_times=write_array(staging, f"index/{name}.runs.npy", run_times[name].astype("<i8")),
         )
     return splits
+
+
+def _joined(parts: Sequence[SplitFiles]) -> dict[str, Any]:
+    """The files of all a split's `shard` jobs: their lists end to end, and their dicts united."""
+    joined: dict[str, Any] = {}
+    for part in parts:
+        for key, files in set_keys(part).items():
+            if key in joined:
+                files = joined[key] + files if isinstance(files, list) else joined[key] | files
+            joined[key] = files
+    return joined
 
 
 def describe_source(name: str, entry: SourceEntry, grid: Grid, staging: Path) -> SourceEntry:
@@ -89,7 +99,7 @@ def describe_store(
         return entry.model_copy(update={"file": os.path.join(relative_folder, entry.file)})
 
     def placed(block: BlockEntry, first: int) -> BlockEntry:
-        tables = {name: moved(each) for name, each in block if isinstance(each, FileEntry)}
+        tables = {name: moved(table) for name, table in block if isinstance(table, FileEntry)}
         return moved(block).model_copy(update=tables | {"first": first})
 
     times_file = write_array(staging, f"grids/{name}.time.npy", times.astype("<i8"))
@@ -99,7 +109,7 @@ def describe_store(
 
 
 def set_keys(model: ManifestModel) -> dict[str, Any]:
-    """Only the keys that are set get written, so these are the ones to pass on."""
+    """The keys that were given a value. A manifest leaves out all others."""
     return {key: value for key, value in model if key in model.model_fields_set}
 
 

@@ -45,6 +45,7 @@ class SplitFiles(ManifestModel):
     shards: list[ShardEntry] = Field(default_factory=list)
     plan: FileEntry | None = None
     frames: dict[str, FileEntry] = Field(default_factory=dict)
+    files: dict[str, FileEntry] = Field(default_factory=dict)  # any other layout's, by names of its choice
 
 
 class Split(SplitFiles, SplitOutline):

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
+from gridshard.config.datasets import LAYOUTS
 from gridshard.errors import GridshardError, listing
 from gridshard.records.float16 import LARGEST
 from gridshard.records.quantize import dequantize, extents_of, quantize
@@ -17,8 +18,8 @@ from gridshard.stats.normalization import Normalizer, Scaling
 _MOST_LOST = 0.1  # of a channel's spread; a normalized float16 loses 0.0002
 _LARGEST_CLASS = 1000  # float16 tells whole numbers apart up to 2,048, and a z-score may double them
 _ADVICE = {
-    "tfrecord": "for want of a normalization. Set a `method` in `normalize`, or `precision: 32`.",
-    "memmap": "which is small beside a frame's range. Look for a marker to list in `fill_values`, "
+    "samples": "for want of a normalization. Set a `method` in `normalize`, or `precision: 32`.",
+    "frames": "which is small beside a frame's range. Look for a marker to list in `fill_values`, "
     "or set `format: tfrecord` or `precision: 32`.",
 }
 _SAMPLES = 3
@@ -36,19 +37,20 @@ def check_rounding(
     wanted: WantedScalings,
     preview: Callable[[str], Series | None],
 ) -> None:
+    stores = LAYOUTS[format]  # 16 bits are a float16 in samples, and a code within the range of each frame
     losses: dict[str, list[tuple[float, float]]] = {}
     seen = set()
     for field in recipe.fields:
         names = [*field.channels, *field.coordinates]
         scalings = dict(zip(names, wanted[field.name].values(), strict=True))
         classes = {field.channels[n] for n, each in field.special.items() if each.kind == "class"}
-        if format == "tfrecord":
+        if stores == "samples":
             names = [
                 name
                 for name, each in scalings.items()
                 if name in classes or (isinstance(each, Scaling) and each.method == "none")
             ]
-        rounded = list(_coordinates(field, names, sources[field.source].series)) * (format == "tfrecord")
+        rounded = list(_coordinates(field, names, sources[field.source].series)) * (stores == "samples")
         channels = [
             name
             for name in names
@@ -57,10 +59,10 @@ def check_rounding(
         seen |= {(field.source, name, field.difference) for name in channels}
         if channels and (series := preview(field.source)):
             part = series.with_channels(series.channels_named(channels))
-            rounded += _frames(format, field, part, anchors.slot_steps[field.name])
+            rounded += _frames(stores, field, part, anchors.slot_steps[field.name])
         for name, exact, stored in rounded:
             if name in classes:
-                _check_classes(name, exact, format)
+                _check_classes(name, exact, stores)
                 continue
             if isinstance(scaling := scalings.get(name), Scaling) and scaling.method == "log_positive":
                 # The model sees the logarithm, in which the smallest values count as much as the largest.
@@ -75,13 +77,13 @@ def check_rounding(
     ):
         raise GridshardError(
             f"`precision: 16` would round {listing(coarse, 5)} by up to {shares[coarse[0]]:.0%} of the "
-            f"spread, {_ADVICE[format]}"
+            f"spread, {_ADVICE[stores]}"
         )
 
 
-def _check_classes(name: str, values: np.ndarray, format: str) -> None:
+def _check_classes(name: str, values: np.ndarray, stores: str) -> None:
     largest = np.abs(values).max(where=np.isfinite(values), initial=0)
-    if largest > (_LARGEST_CLASS if format == "tfrecord" else 30 * _LARGEST_CLASS):
+    if largest > (_LARGEST_CLASS if stores == "samples" else 30 * _LARGEST_CLASS):
         raise GridshardError(
             f"'{name}' has the class {largest:g}, which 16 bits cannot tell from the next. Set "
             "`precision: 32`."
@@ -94,7 +96,7 @@ def _coordinates(field: Field, names: list[str], series: Series) -> Iterator[Rou
         yield name, degrees.ravel(), _in_float16(degrees.ravel())
 
 
-def _frames(format: str, field: Field, series: Series, slot_steps: np.ndarray) -> Iterator[Rounded]:
+def _frames(stores: str, field: Field, series: Series, slot_steps: np.ndarray) -> Iterator[Rounded]:
     slots = [0, field.offsets] if field.difference else [0]
     count = min(_SAMPLES, _MOST_BYTES // (len(slots) * series.chunking.frames * series.decoded_frame_bytes))
     with closing(series.open()) as reader:
@@ -110,7 +112,7 @@ def _frames(format: str, field: Field, series: Series, slot_steps: np.ndarray) -
                 exact = _combined([each.ravel()[some].copy() for each in planes])
                 stored = (
                     _in_float16(exact)
-                    if format == "tfrecord"
+                    if stores == "samples"
                     else _combined([_in_store(each, some) for each in planes])
                 )
                 yield f"the change of {channel.name}" if is_change else channel.name, exact, stored

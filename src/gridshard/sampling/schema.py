@@ -43,7 +43,7 @@ def dataset_schema(config: AnyKind, sources: Sequence[SplitSource]) -> SampleSch
     if taken := [name for name in added if name in schema.features]:
         raise GridshardError(f"every record has its own feature '{taken[0]}'. Give the field another name.")
     features = schema.features | added
-    if (config.format, config.precision) == ("tfrecord", 16):
+    if config.precision == 16 and not config.stores_frames:
         arrays = [name for name, each in features.items() if each.shape and each.dtype == "float32"]
         features |= {name: replace(features[name], stored_dtype="float16") for name in arrays}
     return replace(schema, recipe=recipe, features=features)

@@ -11,11 +11,11 @@ from gridshard.config.load import validate
 from gridshard.config.source import Source
 from gridshard.errors import Duplicates, GridshardError, UnlikeFiles, collected_warnings, listing
 from gridshard.sources.conventions.roles import role_of
-from gridshard.sources.files.header import Header, Variable
+from gridshard.sources.files.header import Array, Header, Variable
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_files
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.formats import detect
+from gridshard.sources.formats import detect, format_named
 from gridshard.survey.ranges import ChannelRanges, measure_ranges, suspicious_values
 from gridshard.threads import usable_cores
 
@@ -59,14 +59,8 @@ def _scan(keys: dict[str, Any]) -> tuple[list[Header], list[str]]:
 
 
 def _guess_bare(path: str) -> dict[str, Any]:
-    format = detect(path)
-    if format == "hdf5":
-        from gridshard.sources.formats.hdf5 import list_arrays
-    elif format == "zarr":
-        from gridshard.sources.formats.zarr import list_arrays
-    else:
-        return {}
-    listed = list_arrays(path)
+    list_arrays = getattr(format_named(detect(path)), "list_arrays", None)
+    listed: list[Array] = list_arrays(path) if list_arrays else []
     arrays = [each for each in listed if 2 <= len(each.shape) <= 4 and each.dtype.kind in "iuf"]
     if not arrays:
         return {}

@@ -11,10 +11,9 @@ from gridshard.digest import fields_digest, flat_digest
 from gridshard.grids.grid import Grid
 from gridshard.quantities.periods import Span
 from gridshard.sources.files.header import StoredVariable
+from gridshard.sources.formats import FORMATS
 from gridshard.sources.series import Channel, Chunking, FrameReader, Series
 from gridshard.sources.stamp import FileStamp
-
-_THREAD_SAFE_FORMATS = ("hdf5", "netcdf4", "npy", "store", "zarr")
 
 
 @dataclass(frozen=True)
@@ -72,21 +71,21 @@ class FileSeries(Series):
     def chunking(self) -> Chunking:
         joined = np.zeros(len(self.channels) + 1, bool)
         steps, frames, formats = 1, 1, set()
-        for each in self.slices:
-            stored = each.stored
+        for part in self.slices:
+            stored = part.stored
             steps = max(steps, stored.chunk_length("time"))
             frames = max(frames, stored.chunk_length("time") * stored.chunk_length("member"))
             formats.add(stored.format)
             if stored.chunk_length("level") > 1 or stored.chunk_length("lead") > 1:
-                used = each.channels[each.channels >= 0]
+                used = part.channels[part.channels >= 0]
                 joined[used.min() + 1 : used.max() + 1] = True
         return Chunking(
             steps,
             frames,
             frozenset(np.flatnonzero(joined).tolist()),
-            thread_safe=formats.issubset(_THREAD_SAFE_FORMATS),
+            thread_safe=all(FORMATS[name].thread_safe for name in formats),
             uses_netcdf_library="netcdf3" in formats,
-            remote=any(each.stored.is_remote for each in self.slices),
+            remote=any(part.stored.is_remote for part in self.slices),
         )
 
     def open(self) -> FrameReader:
@@ -96,19 +95,19 @@ class FileSeries(Series):
 
     def input_files(self) -> list[FileStamp]:
         return list(
-            dict.fromkeys(file for each in self.slices for file in (each.stored.origin, *each.stored.parts))
+            dict.fromkeys(file for part in self.slices for file in (part.stored.origin, *part.stored.parts))
         )
 
     def opened_paths(self) -> set[str]:
-        return {each.stored.file.path for each in self.slices}
+        return {part.stored.file.path for part in self.slices}
 
     def steps_by_file(self) -> list[tuple[str, np.ndarray]]:
-        return [(each.stored.origin.path, each.steps) for each in self.slices if each.steps is not None]
+        return [(part.stored.origin.path, part.steps) for part in self.slices if part.steps is not None]
 
     @cached_property
     def _step_ranges(self) -> np.ndarray:
         ends = [
-            (0, len(self)) if each.steps is None else (each.steps[0], each.steps[-1]) for each in self.slices
+            (0, len(self)) if part.steps is None else (part.steps[0], part.steps[-1]) for part in self.slices
         ]
         return np.array(ends, np.int64).reshape(-1, 2)
 
@@ -166,8 +165,8 @@ class FileSeries(Series):
     def with_cells(self, rows: np.ndarray, cols: np.ndarray) -> Self:
         """Keep only these rows and columns, in this order."""
         slices = (
-            replace(each, take=each.take | {"y": each.take["y"][rows], "x": each.take["x"][cols]})
-            for each in self.slices
+            replace(part, take=part.take | {"y": part.take["y"][rows], "x": part.take["x"][cols]})
+            for part in self.slices
         )
         return replace(self, grid=self.grid.take(rows, cols), slices=tuple(slices))
 

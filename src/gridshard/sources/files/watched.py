@@ -5,7 +5,7 @@ import numpy as np
 from gridshard.errors import GridshardError
 from gridshard.remote.server import ServerFailure
 from gridshard.sources.files.header import StoredVariable
-from gridshard.sources.formats import Box, format_named
+from gridshard.sources.formats import FORMATS, Box, format_named
 from gridshard.sources.stamp import FileStamp, change_mark, stamp
 
 
@@ -44,8 +44,8 @@ class WatchedFile:
 
     def _watch(self, stored: StoredVariable) -> None:
         if stored.path not in self._variables:
-            files = [each for each in files_to_check(stored) if each.path not in self._marks]
-            marks = {each.path: change_mark(each.path) for each in files}
+            files = [file for file in files_to_check(stored) if file.path not in self._marks]
+            marks = {file.path: change_mark(file.path) for file in files}
             check_stamps(files)
             self._marks |= marks
             self._variables.add(stored.path)
@@ -58,9 +58,7 @@ class WatchedFile:
 
 
 def files_to_check(stored: StoredVariable) -> list[FileStamp]:
-    """gridshard's own copies have checksums instead."""
-    is_plain_file = stored.format not in ("npy", "store", "zarr", "xarray")
-    return [stored.file, *stored.parts] if is_plain_file else []
+    return [stored.file, *stored.parts] if FORMATS[stored.format].stamped else []
 
 
 def check_stamps(files: list[FileStamp]) -> None:

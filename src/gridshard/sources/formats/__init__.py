@@ -1,11 +1,13 @@
-"""One module per file format. Each is imported only when a file in that format is found."""
+"""One module per file format, listed in `FORMATS`. Each is imported only when such a file is found."""
 
 import importlib
 import io
 import os
+import re
 import stat
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass
 from typing import BinaryIO, Protocol
 
 import numpy as np
@@ -23,17 +25,34 @@ os.environ["HDF5_USE_FILE_LOCKING"] = "FALSE"
 
 Box = tuple[slice, ...]
 
-_MODULES = {
-    "netcdf3": "netcdf3",
-    "netcdf4": "hdf5",
-    "hdf5": "hdf5",
-    "grib": "grib",
-    "zarr": "zarr",
-    "npy": "npy",
-    "store": "store",
-    "xarray": "xarray_data",
-}
 _HDF5 = b"\x89HDF\r\n\x1a\n"
+_GRIB = rb"GRIB...[\x01\x02]"
+
+
+@dataclass(frozen=True)
+class Format:
+    """What must be known of a file format before its module, and that module's library, is imported."""
+
+    module: str
+    title: str  # for people
+    signature: bytes = b""  # a regular expression for the first bytes of such a file
+    thread_safe: bool = False  # several threads may each have a file open
+    from_urls: bool = False
+    stamped: bool = True  # each reader checks the file's size and time; the others have checks of their own
+    extra: tuple[str, str] | None = None  # gridshard's extra that it needs, and the packages in that
+
+
+FORMATS = {  # by the name that a module gives to `read_cf` or `read_bare`
+    "netcdf3": Format("netcdf3", "NetCDF 3", rb"CDF[\x01\x02\x05]"),
+    "hdf5": Format("hdf5", "HDF5", _HDF5, thread_safe=True, from_urls=True),
+    "netcdf4": Format("hdf5", "NetCDF 4", thread_safe=True, from_urls=True),  # hdf5.py tells it from HDF5
+    "grib": Format("grib", "GRIB", _GRIB, extra=("grib", "cfgrib eccodes")),
+    "zarr": Format("zarr", "Zarr", thread_safe=True, from_urls=True, stamped=False, extra=("zarr", "zarr")),
+    # No user's file has these formats.
+    "npy": Format("npy", "a copy of the input", thread_safe=True, stamped=False),
+    "store": Format("store", "a block of the memmap store", thread_safe=True, stamped=False),
+    "xarray": Format("xarray_data", "an xarray.Dataset", stamped=False),
+}
 _NOT_DATA = {
     b"PK\x03\x04": "it is a zip archive. Unzip it, and name the files that were inside.",
     b"\x1f\x8b": "it is compressed with gzip. Unpack it with gunzip.",
@@ -42,10 +61,6 @@ _NOT_DATA = {
     b"\x0e\x03\x13\x01": "it is HDF4. Convert it, as with h4tonccf.",
     b"version https://git-lfs": "it is a Git LFS pointer. Fetch the data with `git lfs pull`.",
     b"<": "it is a web page, perhaps a server's error or login page. Download it again.",
-}
-_NOT_FROM_URLS = {
-    "netcdf3": "it is NetCDF 3, whose library reads only local files. Download it first.",
-    "grib": "it is GRIB, which has no index to find its fields by. Download it first.",
 }
 
 
@@ -59,22 +74,25 @@ class OpenFile(Protocol):
     def close(self) -> None: ...
 
 
-class Format(Protocol):
+class FormatModule(Protocol):
+    """It may also have `list_arrays(path)`, from which `inspect` and `init` guess a bare array's axes."""
+
     def scan(self, file: FileStamp, source: Source) -> Header: ...
 
     def open_file(self, path: str) -> OpenFile: ...
 
 
-def format_named(name: str) -> Format:
+def format_named(name: str) -> FormatModule:
+    format = FORMATS[name]
     try:
-        return importlib.import_module(f"{__name__}.{_MODULES[name]}")
+        return importlib.import_module(f"{__name__}.{format.module}")
     except (ImportError, RuntimeError) as error:  # eccodes raises the latter without its C library
-        if name not in ("grib", "zarr"):
+        if not format.extra:
             raise
-        packages = "cfgrib eccodes" if name == "grib" else "zarr"
+        extra, packages = format.extra
         raise GridshardError(
-            f"it is {name.upper() if name == 'grib' else 'Zarr'}, which needs gridshard's `{name}` extra "
-            f"({error}). Install it with `pip install {packages}`."
+            f"it is {format.title}, which needs gridshard's `{extra}` extra ({error}). "
+            f"Install it with `pip install {packages}`."
         ) from None
 
 
@@ -84,8 +102,8 @@ def open_listing(path: str) -> Iterator[Listing]:
     from gridshard.sources.formats import netcdf, netcdf3  # imported late: they load netCDF's library
 
     try:
-        if (name := detect(path)) == "grib":
-            raise GridshardError("it is GRIB. Name a NetCDF file.")
+        if (name := detect(path)) not in ("netcdf3", "hdf5", "zarr"):
+            raise GridshardError(f"it is {FORMATS[name].title}. Name a NetCDF file.")
         if name == "zarr":
             yield format_named(name).listing(path)  # type: ignore[attr-defined]
             return
@@ -103,8 +121,10 @@ def detect(path: str) -> str:
         return "zarr"
     if is_url(path):
         name = _format_of(io.BytesIO(RemotePath.of(path).read_bytes(0, 4096) if stamp(path).size else b""))
-        if name != "hdf5":
-            raise GridshardError(_NOT_FROM_URLS[name])
+        if not FORMATS[name].from_urls:
+            raise GridshardError(
+                f"it is {FORMATS[name].title}, which is read only from local files. Download it first."
+            )
         return name
     if not stat.S_ISREG(os.stat(path).st_mode):
         raise GridshardError("it is not a regular file. Narrow `files`.")
@@ -116,9 +136,10 @@ def _format_of(file: BinaryIO) -> str:
     head = file.read(4096)
     if not head:
         raise GridshardError("it is empty. Fetch it again.")
-    if head[:4] in (b"CDF\x01", b"CDF\x02", b"CDF\x05"):
-        return "netcdf3"
-    for offset in 0, *(512 << n for n in range(12)):  # a user block may come first
+    for name, format in FORMATS.items():
+        if format.signature and re.match(format.signature, head, re.DOTALL):
+            return name
+    for offset in (512 << n for n in range(12)):  # HDF5 allows a user block before its signature
         file.seek(offset)
         if file.read(8) == _HDF5:
             return "hdf5"
@@ -127,7 +148,8 @@ def _format_of(file: BinaryIO) -> str:
     for magic, message in _NOT_DATA.items():
         if head.lstrip().startswith(magic):
             raise GridshardError(message)
-    start = head.find(b"GRIB")  # a bulletin's heading may come first
-    if start >= 0 and head[start + 7 : start + 8] in (b"\x01", b"\x02"):
+    if re.search(_GRIB, head, re.DOTALL):  # a bulletin's heading may come first
         return "grib"
-    raise GridshardError("it is not NetCDF, HDF5, GRIB or Zarr. Narrow `files`, or fetch it again.")
+    raise GridshardError(
+        "it is not NetCDF, HDF5, GRIB, Zarr or another known format. Narrow `files`, or fetch it again."
+    )
