@@ -55,7 +55,7 @@ BENCHMARKS = [
 
 
 def main() -> None:
-    by_name = {each.__name__: each for each in BENCHMARKS}
+    by_name = {function.__name__: function for function in BENCHMARKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
     parser.add_argument(

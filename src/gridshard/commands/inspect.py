@@ -35,7 +35,7 @@ def _lines(found: Survey) -> Iterator[str]:
         return
     stored = (header.variables[0].stored for header in found.headers if header.variables)
     formats = Counter(FORMATS[variable.format].title for variable in stored)
-    size = sum(each.file.size for each in found.headers)  # unknown for a large store on a server
+    size = sum(header.file.size for header in found.headers)  # unknown for a large store on a server
     yield ", ".join([f"Files     {len(found.headers):,}", *[size_text(size)] * bool(size), *formats])
     notes = list(found.notes)
     if isinstance(axes := found.keys.get("axes"), dict):
@@ -54,9 +54,9 @@ def _each_file(found: Survey) -> Iterator[str]:
     """Lists the files one by one, when they cannot be merged into a series."""
     for header in found.headers[:20]:
         yield f"  {header.file.path}"
-        for each in header.variables[:20]:
-            steps = f", {len(each.time.values)} steps" if each.time else ""
-            yield f"    {each.name} [{each.units}]: {each.grid}{steps}"
+        for variable in header.variables[:20]:
+            steps = f", {len(variable.time.values)} steps" if variable.time else ""
+            yield f"    {variable.name} [{variable.units}]: {variable.grid}{steps}"
 
 
 def _axes(series: FileSeries) -> Iterator[str]:
@@ -105,16 +105,18 @@ def _variables(series: FileSeries, values: ChannelRanges) -> Iterator[str]:
         units = channels[0].units or "no units"
         yield f"  {variable} [{units}]: {extent}" + (f", {100 * missing:.3g}% missing" if missing else "")
         yield f"    taken for: {_taken_for(channels)}"
-        if levels := dict.fromkeys(each.level for each in channels if each.level is not None):
+        if levels := dict.fromkeys(channel.level for channel in channels if channel.level is not None):
             yield f"    levels: {listing(levels, 40)}"
-        if leads := dict.fromkeys(each.name.rpartition("_")[2] for each in channels if each.lead is not None):
+        if leads := dict.fromkeys(
+            channel.name.rpartition("_")[2] for channel in channels if channel.lead is not None
+        ):
             yield f"    leads: {listing(leads, 40)}"
         yield f"    stored: {_layout(stored[own[0]])}"
 
 
 def _taken_for(channels: Sequence[Channel]) -> str:
     component = channels[0].quantity.component
-    text = listing(dict.fromkeys(str(each.quantity) for each in channels), 3)
+    text = listing(dict.fromkeys(str(channel.quantity) for channel in channels), 3)
     text += f"; its partner is {component.partner}" if component and component.partner else ""
     return text + "; its `flag_values` mark missing cells" * channels[0].flags_are_missing
 

@@ -36,7 +36,7 @@ class Model(BaseModel):
         """With each key's docstring. `use_attribute_docstrings` would parse the source at every start."""
         schema = handler(core)
         keys = handler.resolve_ref_schema(schema)["properties"]
-        for model in (each for each in reversed(cls.__mro__) if issubclass(each, Model)):
+        for model in (base for base in reversed(cls.__mro__) if issubclass(base, Model)):
             for name, text in _attribute_docstrings(model):
                 keys[cls.model_fields[name].alias or name]["description"] = text
         return schema

@@ -101,7 +101,7 @@ Split = Annotated[
 
 
 def _dates_as_periods(value: Any) -> Any:
-    return [spell_out_period(each) for each in (value if isinstance(value, list | tuple) else [value])]
+    return [spell_out_period(period) for period in (value if isinstance(value, list | tuple) else [value])]
 
 
 Periods = Annotated[list[Annotated[Dates, _OrText()]], OneOrList(), BeforeValidator(_dates_as_periods)]
@@ -122,7 +122,9 @@ def _disjoint(splits: dict[str, Split]) -> dict[str, Split]:
         raise ValueError(
             f"the fractions add up to {float(total):g}, so they overlap. Make the sum at most 1."
         )
-    periods = [(name, each) for name, split in splits.items() if isinstance(split, list) for each in split]
+    periods = [
+        (name, period) for name, split in splits.items() if isinstance(split, list) for period in split
+    ]
     if len(periods) > limits.PERIODS:
         raise ValueError(
             f"there are more than {limits.PERIODS:,} periods. Use `cycle` for a repeating pattern."

@@ -54,13 +54,13 @@ class Candidates:
         self.sources = self.new.covering(
             self.period[0] - 2 * reach, self.period[1] + 2 * reach + round(1.1 * ahead)
         )
-        self._timelines = {name: each.timeline for name, each in self.sources.items()}
+        self._timelines = {name: source.timeline for name, source in self.sources.items()}
         self._anchors = self._all_anchors()
         self.times = self._timelines[metadata.recipe.fields[0].source].series.times[self._anchors.steps]
         self.members = sampled_members(self.recipe, self._timelines, self._anchors)
 
     def dated_fields(self) -> list[Field]:
-        return [each for each in self.recipe.fields if self.sources[each.source].dated(each.channels)]
+        return [field for field in self.recipe.fields if self.sources[field.source].dated(field.channels)]
 
     def steps(self, field: Field) -> np.ndarray:
         """(anchor, slot): every step that a field may take."""
@@ -79,7 +79,7 @@ class Candidates:
         source, step = self.sources[field.source], int(steps[~self.are_held(field, steps)].min())
         if step == ABSENT:
             return f"the field '{field.name}' needs a time at which '{field.source}' has no step"
-        name = next(each for each in source.dated(field.channels) if not source.holds([each])[step])
+        name = next(channel for channel in source.dated(field.channels) if not source.holds([channel])[step])
         return (
             f"the field '{field.name}' needs '{name}' at {source.computed.when(step)}, which the files lack"
         )
@@ -90,12 +90,12 @@ class Candidates:
             self.recipe,
             Placement(),
             self.metadata.config.seed,
-            series={name: each.series for name, each in self._timelines.items()},
+            series={name: source.series for name, source in self._timelines.items()},
             index=anchors - anchors[0],
             time=self.times[anchors],
             members=members[:, : np.flatnonzero(members.any(0))[-1] + 1],
             slot_steps={
-                each.name: self._anchors.slot_steps[each.name][anchors] for each in self.recipe.fields
+                field.name: self._anchors.slot_steps[field.name][anchors] for field in self.recipe.fields
             },
         )
 
@@ -104,8 +104,8 @@ class Candidates:
         if isinstance(config, Windows):  # the anchors are steps of training's first field, asked for or not
             config = config.model_copy(update={"fields": {_ANCHOR: Window(), **config.fields}, "every": None})
             fields = fields[0], *self.recipe.fields
-        listed = [self._timelines[each.source] for each in fields]
-        check_members([self._timelines[each.source] for each in self.recipe.fields])
+        listed = [self._timelines[field.source] for field in fields]
+        check_members([self._timelines[field.source] for field in self.recipe.fields])
         anchors = kind_named(config.kind).anchors(config, listed, SPLIT)
         if not len(anchors.steps):
             raise GridshardError(
@@ -126,35 +126,39 @@ def _as_asked(
     has_holes = (
         isinstance(config, Patched)
         and config.patch
-        and (recipe.keep or any(each.channels_where("skip") for each in recipe.fields))
+        and (recipe.keep or any(field.channels_where("skip") for field in recipe.fields))
     )
     fields: list[Field] = []
-    for each in (each for each in recipe.fields if each.name in asked or isinstance(config, Pairs)):
-        slots = widths.get(each.name, each.offsets) * each.slots // each.offsets
+    for field in (field for field in recipe.fields if field.name in asked or isinstance(config, Pairs)):
+        slots = widths.get(field.name, field.offsets) * field.slots // field.offsets
         if has_holes:
-            each = replace(each, missing="fill" if each.missing == "fill" else "leave", stricter={})
-        size = metadata.source(each.source).grid.shape
-        fields.append(replace(each, size=size, coarsening=(1, 1), slots=slots))
-    max_lag = recipe.max_lag * any(each.lagged and each.name in asked for each in fields)
+            field = replace(field, missing="fill" if field.missing == "fill" else "leave", stricter={})
+        size = metadata.source(field.source).grid.shape
+        fields.append(replace(field, size=size, coarsening=(1, 1), slots=slots))
+    max_lag = recipe.max_lag * any(field.lagged and field.name in asked for field in fields)
     if isinstance(config, Pairs):
         config = config.model_copy(update={"max_lag": max_lag})
     if isinstance(config, Windows):
-        windows = {each.name: config.fields[each.name] for each in fields}
-        for each in fields:
-            own = offsets_of(windows[each.name], metadata.source(each.source).step)[: widths.get(each.name)]
-            windows[each.name] = windows[each.name].model_copy(update={"offsets": own})
+        windows = {field.name: config.fields[field.name] for field in fields}
+        for field in fields:
+            own = offsets_of(windows[field.name], metadata.source(field.source).step)[
+                : widths.get(field.name)
+            ]
+            windows[field.name] = windows[field.name].model_copy(update={"offsets": own})
         config = config.model_copy(update={"fields": windows})
     return config, Recipe(recipe.kind, tuple(fields), recipe.settings, max_lag)
 
 
 def _reach(metadata: Metadata, config: AnyKind) -> int:
     sources = metadata.preparation.sources.values()
-    longest = max(each.step or 0 for each in sources)
+    longest = max(source.step or 0 for source in sources)
     if isinstance(config, Windows):
         return max(
             abs(seconds_of(offset, longest)) + seconds_of(window.difference_step or 0, longest)
             for window in config.fields.values()
             for offset in offsets_of(window, None)
         )
-    leads = (channel.lead or 0 for each in sources for channel in each.channels if channel.lead_units == "s")
+    leads = (
+        channel.lead or 0 for source in sources for channel in source.channels if channel.lead_units == "s"
+    )
     return int(max(leads, default=0))

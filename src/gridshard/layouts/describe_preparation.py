@@ -63,7 +63,7 @@ class PreparationOutline:
     fitted_on: dict[str, str]
 
     def fitted_files(self) -> list[Fitted]:
-        return [each.file for own in self.learned.values() for each in own.values() if each.file]
+        return [fit.file for own in self.learned.values() for fit in own.values() if fit.file]
 
 
 def describe_preparation(
@@ -86,10 +86,10 @@ def describe_preparation(
         return LearnedEntry(grid=grid_entry(own.grid), file=file, dates=own.dates, signs=dict(own.signs))
 
     return Preparation(
-        sources={name: series_entry(name, each) for name, each in outline.sources.items()},
-        files={name: series_entry(name, each) for name, each in outline.files.items()},
+        sources={name: series_entry(name, series) for name, series in outline.sources.items()},
+        files={name: series_entry(name, series) for name, series in outline.files.items()},
         learned={
-            name: {n: learned_entry(f"{name}.fit-{n}", each) for n, each in own.items()}
+            name: {n: learned_entry(f"{name}.fit-{n}", fit) for n, fit in own.items()}
             for name, own in outline.learned.items()
             if own
         },

@@ -16,14 +16,14 @@ def find_faults(folder: Path, manifest: Manifest, manifest_name: str, measure: M
     """What is wrong with each file that is not sound, by its name."""
     entries = file_entries(manifest)
     found = ordered_map(functools.partial(_fault, folder, measure), entries, min(usable_cores(), 8), 8)
-    faults = {each.file: fault for each, fault in zip(entries, found, strict=True) if fault}
+    faults = {entry.file: fault for entry, fault in zip(entries, found, strict=True) if fault}
     if not faults and (miscount := next(_miscounts(folder, manifest), None)):
         faults[manifest_name] = miscount
     return faults
 
 
 def stray_shards(folder: Path, manifest: Manifest) -> list[str]:
-    listed = {each.file for each in file_entries(manifest)}
+    listed = {entry.file for entry in file_entries(manifest)}
     return sorted(path.name for path in folder.glob("*.?????-of-?????.tfrecords") if path.name not in listed)
 
 
@@ -44,9 +44,9 @@ def _fault(folder: Path, measure: Measure, entry: FileEntry) -> str | None:
 def _miscounts(folder: Path, manifest: Manifest) -> Iterator[str]:
     for name, split in manifest.splits.items():
         counts = list(layout_named(manifest.format).counts(folder, split))
-        found = sum(each.found for each in counts)
+        found = sum(count.found for count in counts)
         if found != split.samples or split.samples + sum(split.dropped.values()) != split.planned:
             yield f"miscounts '{name}', which has {found:,} samples"
-        for each in counts:
-            if each.listed != each.found:
-                yield f"miscounts {each.file}, which has {each.found:,} records"
+        for count in counts:
+            if count.listed != count.found:
+                yield f"miscounts {count.file}, which has {count.found:,} records"

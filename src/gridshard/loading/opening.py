@@ -33,7 +33,7 @@ def _count_of_offsets(metadata: DatasetMetadata, name: str, count: int) -> int:
         raise GridshardError(
             f"`offsets` is for `windows` datasets, and this is of the kind {metadata.manifest.kind}."
         )
-    if name not in (fields := [each.name for each in metadata.recipe.fields]):
+    if name not in (fields := [field.name for field in metadata.recipe.fields]):
         raise unknown("field in `offsets`,", str(name), fields)
     if whole_number(f"offsets['{name}']", count, 1) > (stored := metadata.features[name].shape[0] or 0):
         raise GridshardError(
@@ -55,7 +55,7 @@ def _redrawn(samples: Samples, metadata: DatasetMetadata) -> Samples:
         "`keep`, which a new patch might fail": recipe.keep,
         "`importance`, whose weights are those of the stored patches": recipe.importance,
         "`missing: skip`, which a new patch might fail": any(
-            each.channels_where("skip") for each in recipe.fields
+            field.channels_where("skip") for field in recipe.fields
         ),
     }
     for text in (text for text, is_set in obstacles.items() if is_set):

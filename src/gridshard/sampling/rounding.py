@@ -43,12 +43,12 @@ def check_rounding(
     for field in recipe.fields:
         names = [*field.channels, *field.coordinates]
         scalings = dict(zip(names, wanted[field.name].values(), strict=True))
-        classes = {field.channels[n] for n, each in field.special.items() if each.kind == "class"}
+        classes = {field.channels[n] for n, quantity in field.special.items() if quantity.kind == "class"}
         if stores == "samples":
             names = [
                 name
-                for name, each in scalings.items()
-                if name in classes or (isinstance(each, Scaling) and each.method == "none")
+                for name, scaling in scalings.items()
+                if name in classes or (isinstance(scaling, Scaling) and scaling.method == "none")
             ]
         rounded = list(_coordinates(field, names, sources[field.source].series)) * (stores == "samples")
         channels = [
@@ -67,10 +67,10 @@ def check_rounding(
             if isinstance(scaling := scalings.get(name), Scaling) and scaling.method == "log_positive":
                 # The model sees the logarithm, in which the smallest values count as much as the largest.
                 exact, stored = (
-                    Normalizer([scaling]).forward(each[None, None])[0, 0] for each in (exact, stored)
+                    Normalizer([scaling]).forward(values[None, None])[0, 0] for values in (exact, stored)
                 )
             losses.setdefault(name, []).append(_error_and_spread(exact, stored))
-    totals = {name: np.sum(each, 0) for name, each in losses.items()}
+    totals = {name: np.sum(parts, 0) for name, parts in losses.items()}
     shares = {name: min(1, (error / spread) ** 0.5) for name, (error, spread) in totals.items() if spread}
     if coarse := sorted(
         (name for name in shares if shares[name] > _MOST_LOST), key=lambda name: -shares[name]
@@ -91,7 +91,7 @@ def _check_classes(name: str, values: np.ndarray, stores: str) -> None:
 
 
 def _coordinates(field: Field, names: list[str], series: Series) -> Iterator[Rounded]:
-    for name in (each for each in field.coordinates if each in names):
+    for name in (name for name in field.coordinates if name in names):
         degrees = series.grid.coordinates(name)[name == "lon"].astype(np.float32)
         yield name, degrees.ravel(), _in_float16(degrees.ravel())
 
@@ -107,13 +107,13 @@ def _frames(stores: str, field: Field, series: Series, slot_steps: np.ndarray) -
             frames = [reader.read(range(step, step + 1), range(member, member + 1))[0, 0] for step in steps]
             for n, channel in enumerate(series.channels):
                 is_change = channel.name not in field.values
-                planes = [np.require(each[n], np.float32, ["C", "A"]) for each in frames[: 1 + is_change]]
+                planes = [np.require(frame[n], np.float32, ["C", "A"]) for frame in frames[: 1 + is_change]]
                 some = np.s_[:: planes[0].size // _MOST_CELLS | 1]
-                exact = _combined([each.ravel()[some].copy() for each in planes])
+                exact = _combined([plane.ravel()[some].copy() for plane in planes])
                 stored = (
                     _in_float16(exact)
                     if stores == "samples"
-                    else _combined([_in_store(each, some) for each in planes])
+                    else _combined([_in_store(plane, some) for plane in planes])
                 )
                 yield f"the change of {channel.name}" if is_change else channel.name, exact, stored
 

@@ -26,8 +26,8 @@ from gridshard.units import size_text
 
 def dataset_schema(config: AnyKind, sources: Sequence[SplitSource]) -> SampleSchema:
     schema = kind_named(config.kind).schema(config, sources)
-    by_name = {each.name: each for each in sources}
-    fields = tuple(_with_channels_known(each, by_name[each.source]) for each in schema.recipe.fields)
+    by_name = {source.name: source for source in sources}
+    fields = tuple(_with_channels_known(field, by_name[field.source]) for field in schema.recipe.fields)
     schema = replace(schema, recipe=replace(schema.recipe, fields=fields))
     filled = {field.name for field in schema.recipe.fields if field.missing == "fill"}
     added = dict.fromkeys(SHARED, INTEGER) | {
@@ -44,23 +44,23 @@ def dataset_schema(config: AnyKind, sources: Sequence[SplitSource]) -> SampleSch
         raise GridshardError(f"every record has its own feature '{taken[0]}'. Give the field another name.")
     features = schema.features | added
     if config.precision == 16 and not config.stores_frames:
-        arrays = [name for name, each in features.items() if each.shape and each.dtype == "float32"]
+        arrays = [name for name, feature in features.items() if feature.shape and feature.dtype == "float32"]
         features |= {name: replace(features[name], stored_dtype="float16") for name in arrays}
     return replace(schema, recipe=recipe, features=features)
 
 
 def _with_channels_known(field: Field, source: SplitSource) -> Field:
-    by_name = {each.name: each for each in source.series.channels}
+    by_name = {channel.name: channel for channel in source.series.channels}
     channels = dict(enumerate(by_name[name] for name in field.channels))
     missing = most_lenient(channels.values())
     return replace(
         field,
         missing=missing,
-        stricter={n: each.missing for n, each in channels.items() if each.missing != missing},
+        stricter={n: channel.missing for n, channel in channels.items() if channel.missing != missing},
         special={
-            n: each.quantity.for_averaging
-            for n, each in channels.items()
-            if not each.quantity.averages_plainly
+            n: channel.quantity.for_averaging
+            for n, channel in channels.items()
+            if not channel.quantity.averages_plainly
         },
     )
 

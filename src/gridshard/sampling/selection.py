@@ -56,7 +56,7 @@ def _tested(recipe: Recipe, rule: KeepRule | ImportanceRule, raw: Cells) -> np.n
 
 def _passes(rule: KeepRule, values: np.ndarray) -> np.ndarray:
     def share(wanted: np.ndarray) -> np.ndarray:
-        return np.array([np.count_nonzero(each) for each in wanted]) / wanted.shape[1]
+        return np.array([np.count_nonzero(sample) for sample in wanted]) / wanted.shape[1]
 
     valid = np.isfinite(values)
     passes = share(valid) >= (rule.valid or 0)
@@ -69,6 +69,6 @@ def _passes(rule: KeepRule, values: np.ndarray) -> np.ndarray:
 def _chances(rule: ImportanceRule, values: np.ndarray) -> np.ndarray:
     """As in Ravuri et al. (2021), who sampled radar for DGMR this way."""
     # Most cells are dry, and add nothing. A sample at a time, its sum does not depend on the others.
-    wet = (each[(each > 0) & (each < np.inf)].astype(np.float64) for each in values)
-    saturated = np.array([-np.expm1(each / -rule.scale).sum() for each in wet]) / values.shape[1]
+    wet = (sample[(sample > 0) & (sample < np.inf)].astype(np.float64) for sample in values)
+    saturated = np.array([-np.expm1(sample / -rule.scale).sum() for sample in wet]) / values.shape[1]
     return np.minimum(1, rule.floor + rule.multiplier * saturated)

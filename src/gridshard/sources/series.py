@@ -59,17 +59,19 @@ class Channel:
 
 def most_lenient(channels: Iterable[Channel]) -> str:
     """The `missing` of a channel that is computed from these."""
-    return min((each.missing for each in channels), key=("fill", "skip", "error").index, default="error")
+    return min(
+        (channel.missing for channel in channels), key=("fill", "skip", "error").index, default="error"
+    )
 
 
 def most_varying(channels: Iterable[Channel]) -> Varies:
     """How a channel varies that is computed from these."""
-    return min((each.varies for each in channels), key=get_args(Varies).index, default="never")
+    return min((channel.varies for channel in channels), key=get_args(Varies).index, default="never")
 
 
 def check_names(key: str, names: Iterable[str], channels: Iterable[Channel]) -> None:
     """Refuse any name under the config key `key` that is neither a variable nor a channel."""
-    known = dict.fromkeys(name for each in channels for name in (each.variable, each.name))
+    known = dict.fromkeys(name for channel in channels for name in (channel.variable, channel.name))
     for name in names:
         if name not in known:
             raise unknown(f"variable in `{key}`,", name, known)
@@ -198,10 +200,12 @@ class Series(Protocol):
         """Return the positions of these channels. A variable's name stands for all its channels."""
         found: list[int] = []
         for name in names:
-            exact = [n for n, each in enumerate(self.channels) if each.name == name]
-            matching = exact or [n for n, each in enumerate(self.channels) if each.variable == name]
+            exact = [n for n, channel in enumerate(self.channels) if channel.name == name]
+            matching = exact or [n for n, channel in enumerate(self.channels) if channel.variable == name]
             if not matching:
-                known = [each.variable for each in self.channels] + [each.name for each in self.channels]
+                known = [channel.variable for channel in self.channels] + [
+                    channel.name for channel in self.channels
+                ]
                 raise unknown("channel", name, dict.fromkeys(known))
             found += matching
         return list(dict.fromkeys(found))

@@ -32,7 +32,7 @@ def normalization_json(
     """All three are by feature."""
     adapter = TypeAdapter(list[Channel])
     return to_json(normalization) | {
-        "grids": {name: each.to_json() for name, each in orientations.items()},
+        "grids": {name: orientation.to_json() for name, orientation in orientations.items()},
         "channels": {
             name: adapter.dump_python(list(own), mode="json", exclude_defaults=True)
             for name, own in channels.items()
@@ -60,13 +60,13 @@ def _read(path: str) -> dict[str, GivenFeature]:
         features = {}
         for name, scalings in from_json(content).items():
             known = {
-                each.name: each
-                for each in TypeAdapter(list[Channel]).validate_python(described.get(name, []))
+                channel.name: channel
+                for channel in TypeAdapter(list[Channel]).validate_python(described.get(name, []))
             }
             # A file without `channels`, such as one written by hand, has only names and units.
             channels = [
-                known.get(key, Channel(key, key, Quantity())).having(units=each.units)
-                for key, each in scalings.items()
+                known.get(key, Channel(key, key, Quantity())).having(units=scaling.units)
+                for key, scaling in scalings.items()
             ]
             features[name] = GivenFeature(
                 path, name, scalings, channels, Orientation.from_json(grids.get(name))

@@ -38,10 +38,10 @@ def survey(files: Sequence[str], storage_options: Sequence[str] = ()) -> list[Su
     Each storage option is KEY=VALUE.
     """
     keys: dict[str, Any] = {"files": list(dict.fromkeys(files))}
-    if any("=" not in each for each in storage_options):
+    if any("=" not in option for option in storage_options):
         raise GridshardError("a storage option needs a key and a value, as in anon=true.")
     if storage_options:
-        keys["storage_options"] = dict(each.split("=", 1) for each in storage_options)
+        keys["storage_options"] = dict(option.split("=", 1) for option in storage_options)
     found = Survey(keys, *_scan(keys))
     if found.headers and not any(header.variables or header.unusable for header in found.headers):
         if guess := _guess_bare(found.headers[0].file.path):
@@ -61,10 +61,10 @@ def _scan(keys: dict[str, Any]) -> tuple[list[Header], list[str]]:
 def _guess_bare(path: str) -> dict[str, Any]:
     list_arrays = getattr(format_named(detect(path)), "list_arrays", None)
     listed: list[Array] = list_arrays(path) if list_arrays else []
-    arrays = [each for each in listed if 2 <= len(each.shape) <= 4 and each.dtype.kind in "iuf"]
+    arrays = [array for array in listed if 2 <= len(array.shape) <= 4 and array.dtype.kind in "iuf"]
     if not arrays:
         return {}
-    array = max(arrays, key=lambda each: np.prod(each.shape, dtype=float))
+    array = max(arrays, key=lambda array: np.prod(array.shape, dtype=float))
     axes, shape = ["time", "y", "x"][-len(array.shape) :], array.shape
     named = [role_of(dim, None) for dim in array.dims] or [None] * len(shape)
     if len(shape) == 4:
@@ -76,8 +76,10 @@ def _guess_bare(path: str) -> dict[str, Any]:
         role not in (None, axis.replace("channel", "level")) for role, axis in zip(named, axes, strict=True)
     ):
         return {}  # the names of its dimensions contradict the guess
-    dates = (each for each in listed if len(each.shape) == 1 and re.search("time|date", each.name.lower()))
-    if len(shape) == 2 and any(each.shape[0] in shape for each in dates):
+    dates = (
+        array for array in listed if len(array.shape) == 1 and re.search("time|date", array.name.lower())
+    )
+    if len(shape) == 2 and any(array.shape[0] in shape for array in dates):
         return {}  # a table of times by sites
     return {"array": array.path or "/", "axes": axes}
 
@@ -110,11 +112,15 @@ def _as_sources(found: Survey) -> list[Survey]:
         headers = [header for header in found.headers if (header.file.path in apart) == is_apart]
         keys = found.keys | {"files": [header.file.path for header in headers]}
         sources += _as_sources(Survey(keys, headers, [] if is_apart else found.problems))
-    if any(len(each.series or ()) > 1 for each in sources):
-        for each in (each for each in sources if len(each.series or ()) == 1 and "constant" not in each.keys):
-            each.keys["constant"] = True
-            each.notes.append(f"{listing(each.keys['files'], 3)}: one step only, so taken to be a constant.")
-    return sorted(sources, key=lambda each: len(each.series or ()) == 1)
+    if any(len(source.series or ()) > 1 for source in sources):
+        for source in (
+            source for source in sources if len(source.series or ()) == 1 and "constant" not in source.keys
+        ):
+            source.keys["constant"] = True
+            source.notes.append(
+                f"{listing(source.keys['files'], 3)}: one step only, so taken to be a constant."
+            )
+    return sorted(sources, key=lambda source: len(source.series or ()) == 1)
 
 
 def _dated_constants(headers: Sequence[Header]) -> set[str]:
@@ -124,19 +130,22 @@ def _dated_constants(headers: Sequence[Header]) -> set[str]:
         return variable.path, bool(variable.levels and not variable.levels.incidental)
 
     dates: dict[tuple[str, bool], set[int]] = {}
-    for variable in (each for header in headers for each in header.variables):
+    for variable in (variable for header in headers for variable in header.variables):
         if variable.time and variable.time.calendar:
             dates.setdefault(name_of(variable), set()).update(variable.time.values[:2].tolist())
-    if all(len(each) == 1 for each in dates.values()):  # each date's are then a source
+    if all(len(own) == 1 for own in dates.values()):  # own date's are then a source
         first = next(iter(dates.values()), None)
         later = {
-            h.file.path for h in headers for each in h.variables if dates.get(name_of(each), first) != first
+            h.file.path
+            for h in headers
+            for variable in h.variables
+            if dates.get(name_of(variable), first) != first
         }
         return later if len(later) < len(headers) else set()
     return {
         header.file.path
         for header in headers
-        if max((len(dates.get(name_of(each), ())) for each in header.variables), default=0) == 1
+        if max((len(dates.get(name_of(variable), ())) for variable in header.variables), default=0) == 1
     }
 
 
