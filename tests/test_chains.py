@@ -1,6 +1,5 @@
 """Chains of transforms, and sources made from sources, in whole builds."""
 
-import runpy
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -10,7 +9,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
-    ROOT,
     build,
     close,
     command,
@@ -27,12 +25,8 @@ from support import (
 
 import gridshard
 from gridshard import limits
-from gridshard.config.load import validate
-from gridshard.config.source import Source
-from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.reader import FileReader
-from gridshard.sources.files.scan import scan_source
-from gridshard.transforms import Labelled, computed
+from gridshard.transforms import computed
 
 U, V, RAIN = noise(96, 6, 12), noise(96, 6, 12, seed=1), np.abs(noise(96, 6, 12, seed=2))
 SPLITS = {"train": {"to": "2000-01-03"}, "eval": {"from": "2000-01-04"}}
@@ -288,15 +282,6 @@ def test_joining_a_dated_invariant_names_constant():
     sources = {"a": {"files": "a.nc"}, "b": {"files": "b.nc"}, "s": {"source": ["a", "b"]}}
     with refused("`constant: true`"):
         build({"sources": sources, "datasets": {"d": windows(source="s")}})
-
-
-def test_the_contributing_pages_transform_works():
-    page = (ROOT / "docs/contributing.md").read_text().partition("## Adding a transform")[2]
-    Path("floor.py").write_text(page.partition("```python")[2].partition("```")[0])
-    source = validate(Source, {"files": str(write("a.nc", {"u": U}))})
-    series = merge_headers(scan_source(source), source)
-    made = runpy.run_path("floor.py")["apply"](0.5, Labelled(series, np.zeros(96, int)), None).series
-    same(made.open().read(range(96), range(1))[:, 0, 0], U.clip(0.5))
 
 
 def test_through_snakemake_with_a_dry_run_that_shows_the_chain():

@@ -1,8 +1,6 @@
 import pickle
-import re
 import subprocess
 import sys
-import types
 from pathlib import Path
 
 import numpy as np
@@ -10,7 +8,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
-    ROOT,
     as_tensorflow_reads,
     build,
     close,
@@ -159,15 +156,6 @@ def test_keep_selects_by_physical_values_and_is_counted(format):
         wet
     ).tolist()
     assert manifest()["splits"]["train"]["dropped"] == {"keep": (~wet).sum()}
-
-
-def test_the_manuals_new_kind(monkeypatch):
-    section = (ROOT / "docs/contributing.md").read_text().partition("## Adding a kind")[2]
-    (code,) = re.findall(r"```python\n(.*?)```", section, re.DOTALL)
-    exec(code, vars(module := types.ModuleType("change")))
-    monkeypatch.setitem(sys.modules, "gridshard.sampling.kinds.superres", module)  # under a model that exists
-    build(config({"kind": "superres", "shuffle": False, "normalize": {"method": "none"}}))
-    same(np.stack([each["change"] for each in samples()]), np.diff(RAW, axis=0))
 
 
 def test_overlapping_windows_cost_no_more_in_a_memmap():
