@@ -43,22 +43,19 @@ BENCHMARKS = [
     scaling.more_jobs,
     scaling.more_samples,
     scaling.nothing_to_do,
-    variants.release,
     variants.allocator,
     variants.warm_process,
     variants.paused_collector,
     variants.hidden_clouds,
     variants.hidden_pandas,
-    variants.huffman_coder,
-    variants.blosc_in_parts,
-    variants.hopeful_reading,
     variants.one_pass,
     variants.loader_turns,
+    variants.shared_tensors,
 ]
 
 
 def main() -> None:
-    by_name = {each.__name__: each for each in BENCHMARKS}
+    by_name = {function.__name__: function for function in BENCHMARKS}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--only", nargs="+", choices=by_name, default=list(by_name))
     parser.add_argument(

@@ -116,7 +116,11 @@ def loaded(settings):
     config = load_config(settings) if isinstance(settings, Path) else validate(Config, settings)
     grant(config.access)
     pass_on_to_jobs()
-    return validate(Config, json.loads(config.model_dump_json(by_alias=True, exclude_unset=True)))
+    sent = validate(Config, json.loads(config.model_dump_json(by_alias=True, exclude_unset=True)))
+    assert [target.key for target in targets_of(sent).values()] == [
+        target.key for target in targets_of(config).values()
+    ]
+    return sent
 
 
 def plan(settings):

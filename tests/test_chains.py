@@ -1,6 +1,5 @@
 """Chains of transforms, and sources made from sources, in whole builds."""
 
-import runpy
 import shutil
 from pathlib import Path
 from unittest import mock
@@ -10,7 +9,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from support import (
-    ROOT,
+    CACHE,
     build,
     close,
     command,
@@ -27,12 +26,8 @@ from support import (
 
 import gridshard
 from gridshard import limits
-from gridshard.config.load import validate
-from gridshard.config.source import Source
-from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.reader import FileReader
-from gridshard.sources.files.scan import scan_source
-from gridshard.transforms import Labelled, computed
+from gridshard.transforms import computed
 
 U, V, RAIN = noise(96, 6, 12), noise(96, 6, 12, seed=1), np.abs(noise(96, 6, 12, seed=2))
 SPLITS = {"train": {"to": "2000-01-03"}, "eval": {"from": "2000-01-04"}}
@@ -173,7 +168,7 @@ def test_a_damaged_fit_gives_no_wrong_number(suffix):
 
     build(whole := two_sources())
     before = served(name="anomaly"), served(name="coarse")
-    for path in Path("results/work/copies").glob(f"*.{suffix}"):
+    for path in CACHE.glob(f"copies/*.{suffix}"):
         content = bytearray(path.read_bytes())
         content[200] ^= 1
         path.write_bytes(content)
@@ -261,6 +256,10 @@ def test_levels_keep_their_names_through_derive_rename_and_select():
     "sources, words",
     [
         ({"s": {"source": "b"}, "b": {"source": "s"}}, ["need each other"]),
+        (
+            {"s": {"source": "b"}, "b": {"source": "c"}, "c": {"source": "s"}},
+            ["'s' needs 'b'", "'b' needs 'c'", "'c' needs 's'"],
+        ),
         ({"s": {"source": "era"}, "era5": {"files": "a.nc"}}, ["'era'", "era5"]),
         ({"s": {"source": "b", "levels": [500]}, "b": {"files": "a.nc"}}, ["`levels`", "`source`"]),
         ({"s": {"source": ["b", "c"]}, "b": {"files": "a.nc"}, "c": {"files": "a.nc"}}, ["'u'", "rename"]),
@@ -270,13 +269,13 @@ def test_levels_keep_their_names_through_derive_rename_and_select():
         ({"s": {"files": "a.nc", "transforms": [{"rename": {"u": "v"}}]}}, ["two variables"]),
         ({"s": {"files": "a.nc", "transforms": [{"coarsen": 1}] * (limits.CHAIN_LENGTH + 1)}}, ["in a row"]),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_mistakes_are_caught_before_any_job(sources, words):
     write("a.nc", {"u": U, "v": V})
     with refused(*words):
         build({"sources": sources, "datasets": {"d": windows({"x": {"source": "s"}})}})
-    assert not Path("results/work/specs").exists()
+    assert not list(CACHE.glob("*/*/spec"))
 
 
 def test_joining_a_dated_invariant_names_constant():
@@ -284,15 +283,6 @@ def test_joining_a_dated_invariant_names_constant():
     sources = {"a": {"files": "a.nc"}, "b": {"files": "b.nc"}, "s": {"source": ["a", "b"]}}
     with refused("`constant: true`"):
         build({"sources": sources, "datasets": {"d": windows(source="s")}})
-
-
-def test_the_contributing_pages_transform_works():
-    page = (ROOT / "docs/contributing.md").read_text().partition("## Adding a transform")[2]
-    Path("floor.py").write_text(page.partition("```python")[2].partition("```")[0])
-    source = validate(Source, {"files": str(write("a.nc", {"u": U}))})
-    series = merge_headers(scan_source(source), source)
-    made = runpy.run_path("floor.py")["apply"](0.5, Labelled(series, np.zeros(96, int)), None).series
-    same(made.open().read(range(96), range(1))[:, 0, 0], U.clip(0.5))
 
 
 def test_through_snakemake_with_a_dry_run_that_shows_the_chain():

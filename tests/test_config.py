@@ -6,7 +6,7 @@ import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
-from support import ROOT, refused
+from support import ROOT, loaded, refused
 
 from gridshard.config.load import config_from_values, load_config
 from gridshard.config.reference import reference
@@ -14,7 +14,6 @@ from gridshard.config.root import Config
 from gridshard.config.text import parse_document
 from gridshard.config.values import Date, Duration, parse_size
 from gridshard.errors import GridshardError
-from gridshard.pipeline.targets import targets_of
 from gridshard.quantities.units import same_units
 
 CLEAN = """\
@@ -216,9 +215,7 @@ def test_units_may_differ_in_spelling_only(one, other, equal):
 def test_a_config_means_the_same_after_snakemakes_yaml_and_on_its_way_to_a_job(path):
     own = load_config(path)
     assert config_from_values(yaml.safe_load(path.read_text())) == own
-    for name, target in targets_of(own).items():
-        sent = Config.model_validate(json.loads(json.dumps(target.settings)))
-        assert targets_of(sent)[name].settings == target.settings
+    assert loaded(path).model_dump() == own.model_dump()
 
 
 def foreign(splits="{train: 1}", variables="[a]"):

@@ -12,7 +12,7 @@ from support import ROOT
 
 PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
 CONDA_NAMES = {"isal": "python-isal", "eccodes": "python-eccodes", "matplotlib": "matplotlib-base"}
-ONLY_OUTSIDE_JOBS = ("dask", "snakemake", "tqdm", "xarray")
+ONLY_OUTSIDE_JOBS = ("dask", "filelock", "snakemake", "tqdm", "xarray")
 
 
 def environment(name):

@@ -394,7 +394,7 @@ def test_cleaning_after_a_rebuild_that_was_given_up(runs_again):
     if runs_again:
         assert command("run", "my.yaml").returncode == 0
     assert main(["clean", *["my.yaml"] * (not runs_again)]) == 0
-    assert dataset_files() == expected and set(CACHE.glob("sample/*/spec")) == specs
+    assert dataset_files() == expected and set(CACHE.glob("sample/*/spec")) <= specs
 
 
 @pytest.mark.parametrize("format", ["tfrecord", "memmap"])

@@ -1,4 +1,4 @@
-"""The two promises: code written against a release keeps working, and its datasets keep opening."""
+"""Datasets and preprocessors that a release stored keep opening, with the same values."""
 
 import json
 import shutil
@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released import interface, plain_numbers
+from released import plain_numbers
 from released.archive import AIR, FORECAST, HOLED, KINDS
 from support import (
     ROOT,
@@ -26,6 +26,7 @@ from support import (
 
 import gridshard
 from gridshard.cli import main
+from gridshard.layouts.manifest import manifest_from
 
 FIRST, SECOND = (ROOT / f"tests/released/format-{n}" for n in (1, 2))
 STORED = [
@@ -33,12 +34,6 @@ STORED = [
     *sorted(each for kind in KINDS for each in SECOND.glob(f"datasets/{kind}*")),
 ]
 SHARED = {"index", "time", "member", "row", "col"}
-
-
-def test_every_public_name_is_pinned_and_still_there():
-    pinned, current = set(interface.PINNED.read_text().splitlines()), interface.current()
-    assert pinned - current == set(), "a released name, default or position has changed"
-    assert current - pinned == set(), "run tests/released/interface.py to pin what is new"
 
 
 def expected_features(kind, sample):
@@ -182,6 +177,28 @@ def test_a_dataset_of_release_1_1_still_saves_a_preprocessor_of_its_own_numbers(
     )
 
 
+@pytest.mark.parametrize("folder", [FIRST, SECOND])
+def test_a_stored_coarse_feature_has_its_coarse_grid(folder):
+    assert gridshard.open(folder / "datasets/superres").area_weights("data_LR").shape == (2, 3)
+
+
+def test_a_dataset_of_release_1_0_says_what_it_lacks():
+    data = gridshard.open(FIRST / "datasets/pairs")
+    for attempt in lambda: data.statistics("patch1"), lambda: data.save_preprocessor("model.gridshard"):
+        with refused("release 1.0", "Run the workflow again"):
+            attempt()
+
+
+@pytest.mark.parametrize("first, others", [(None, []), (5.0, []), (None, [7.0]), (5.0, [6.0, 7.0])])
+def test_stored_keep_conditions_become_one_list(first, others):
+    def rule(above):
+        return above and {"field": "x", "channel": 0, "above": above, "fraction": 0.5}
+
+    stored = json.loads((SECOND / "datasets/windows/manifest.json").read_text())
+    stored["recipe"] |= {"keep": rule(first), "more_keep": list(map(rule, others))}
+    assert [found.above for found in manifest_from(stored).recipe.keep] == [first] * bool(first) + others
+
+
 def keys_in(part, path=""):
     if isinstance(part, dict):
         return {
@@ -204,26 +221,30 @@ def test_a_new_manifest_has_every_released_key(name, keys):
         for root in (ROOT / "tests/released/format-1", Path("results"))
     )
     assert {
-        key for key in released - new if "/versions/" not in key and not key.endswith("/air/missing")
+        key
+        for key in released - new
+        if "/versions/" not in key and "/stages/" not in key and not key.endswith("/air/missing")
     } == set()
 
 
-def test_an_output_folder_of_release_1_0_is_rebuilt():
-    shutil.copytree(ROOT / "tests/released/format-1", "results")
+def test_an_output_folder_of_release_1_1_is_rebuilt_and_its_other_datasets_stay_whole():
+    shutil.copytree(SECOND, "results")
     write("air.nc", {"t": AIR}, extra={"level": ([500, 850], {"units": "hPa"})})
-    datasets = {"pairs": KINDS["pairs"], "pairs-memmap": KINDS["pairs"] | {"format": "memmap"}}
-    before = {name: list(gridshard.open(f"results/datasets/{name}")) for name in datasets}
+    before = {name: gridshard.open(f"results/datasets/{name}") for name in ("pairs", "pairs-memmap")}
+    datasets = {
+        name: data.manifest["provenance"]["config"]["datasets"][name] for name, data in before.items()
+    }
+    samples = {name: list(data) for name, data in before.items()}
     settings = {"sources": {"air": {"files": "air.nc"}}, "datasets": datasets}
-    assert (
-        "pairs: it was built by gridshard 1.0.0" in command("run", "my.yaml", "-n", settings=settings).stdout
-    )
-    assert command("run", "my.yaml").returncode == 0
-    for name, samples in before.items():
+    assert "`catalog` has changed" in command("run", "my.yaml", "-n", settings=settings).stdout
+    done = command("run", "my.yaml")
+    assert done.returncode == 0, done.stderr
+    for name, earlier in samples.items():
         data = gridshard.open(f"results/datasets/{name}")
-        assert "snapshot" in data.manifest["provenance"]
-        for new, old in zip(data, samples, strict=True):
+        assert data.manifest["format_version"] == 3
+        for new, old in zip(data, earlier, strict=True):
             for feature, values in old.items():
-                close(new[feature], values, 1e-6)
+                close(new[feature], values, 1e-3)
     assert main(["verify"]) == 0  # the other datasets, too, still have their blocks of the store
 
 

@@ -4,6 +4,7 @@ import base64
 import io
 import re
 import shutil
+import sys
 from html.parser import HTMLParser
 from pathlib import Path
 from xml.etree import ElementTree
@@ -11,18 +12,19 @@ from xml.etree import ElementTree
 import numpy as np
 import pytest
 from PIL import Image
-from support import build, config, loaded, manifest, noise, pairs, samples, script, windows, write
+from support import build, config, loaded, manifest, noise, pairs, samples, windows, write
 
 import gridshard
 from gridshard.audit.maps import MISSING, Ground, Scale
 from gridshard.cli import main
-from gridshard.commands import progress
 from gridshard.config.source import Source
 from gridshard.layouts.manifest import read_manifest
 from gridshard.report import probe
 from gridshard.report.coastlines import coastlines
 from gridshard.report.figures import draw_figures
 from gridshard.report.plots import draw_maps
+from gridshard.runner import progress
+from gridshard.runner.scripts import run_script, script_command
 from gridshard.runner.summary import summary
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
@@ -105,10 +107,11 @@ def test_info_and_its_reader_without_gridshard(capsys):
 
 
 def test_progress_in_a_file_is_a_line_now_and_then(monkeypatch, capsys):
-    log = ["Finished jobid: 7 (Rule: sample)\n", "300 of 1200 steps (25%) done\n"]
-    assert list(progress.follow_progress(log)) == log and capsys.readouterr().err == ""
-    monkeypatch.setattr(progress, "LOGGED_EVERY", 0)
-    list(progress.follow_progress(log))
+    with progress.progress_bar() as show:
+        show("sample", 200, 1200)
+        assert capsys.readouterr().err == ""
+        monkeypatch.setattr(progress, "LOGGED_EVERY", 0)
+        show("sample", 300, 1200)
     assert re.fullmatch(r"sample:  25%.* 300 of 1,200 jobs in .* left\n", capsys.readouterr().err)
 
 
@@ -123,7 +126,8 @@ def test_the_probe_takes_every_layout_and_says_where_it_ran(monkeypatch, framewo
         "c": {"kind": "columns", "inputs": ["a"], "targets": ["a"]},
     }
     build(settings)
-    script("probe")(Path("results"), ["d", "w", "c"])
+    monkeypatch.setattr(sys, "argv", [])
+    assert run_script([script_command("probe")[-1], "results"]) == 0
     said = "\n".join(summary(loaded(settings), probed=True))
     assert ("no GPU" in said) == (probe.installed_framework().device_name() is None)
     assert re.findall(r"(\w): [\d,]+ samples per second in batches of (\d+), \d+%", said) == [

@@ -158,6 +158,7 @@ def test_a_reinstall_and_a_comment(monkeypatch):
 
 
 def test_a_dry_run_says_why_and_how_much():
+    assert command("run", "my.yaml", settings=settings()).returncode == 0  # it draws the report
     assert dry_run(settings()) == "d: up to date.\nNothing to do."
     lines = dry_run(settings(normalize={"alpha": 2}, per_step=5)).splitlines()
     assert lines[0] == "d: `normalize.alpha` was unset and is 2.0; `per_step` was 3 and is 5."

@@ -188,7 +188,7 @@ def test_the_workflow_uses_no_private_part_of_snakemake():
         *ROOT.glob("src/gridshard/runner/*.py"),
     ]:
         assert not re.search(
-            r"(?<!self)\._[a-z]|workflow\.[\w.]+ *= |workflow\.(persistence|scheduler|dag)\b",
+            r"(?<!self)(?<!os)\._[a-z]|workflow\.[\w.]+ *= |workflow\.(persistence|scheduler|dag)\b",
             path.read_text(),
         )
 

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import gridshard
-from gridshard.errors import GridshardError, GridshardWarning
+from gridshard.errors import NO_ROOM, GridshardError, GridshardWarning, is_disk_full
 from gridshard.remote.urls import check_local
 
 
@@ -28,13 +28,14 @@ def main(arguments: Sequence[str] | None = None) -> int:
         warnings.simplefilter("always", GridshardWarning)
         warnings.showwarning = lambda message, *_, **__: print(f"Warning: {message}", file=sys.stderr)
         try:
-            for path in (each for each in keywords.values() if isinstance(each, Path)):
+            for path in (value for value in keywords.values() if isinstance(value, Path)):
                 check_local(path, f"`gridshard {name}` takes local paths, and not URLs. Download it first.")
             return pkgutil.resolve_name(function)(**keywords)
         except GridshardError as error:
             print(f"Error: {error}", file=sys.stderr)
         except OSError as error:
-            print(f"Error: {error.filename or name}: {error.strerror}.", file=sys.stderr)
+            reason = NO_ROOM if is_disk_full(error) else f"{error.filename or name}: {error.strerror}."
+            print(f"Error: {reason}", file=sys.stderr)
         except KeyboardInterrupt:
             return 130
     return 1
@@ -42,7 +43,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _config_first(arguments: list[str]) -> list[str]:
     """In `run --cores 2 my.yaml`, the parser would take the 2 for the config."""
-    configs = [each for each in arguments if each.endswith((".yaml", ".yml"))]
+    configs = [argument for argument in arguments if argument.endswith((".yaml", ".yml"))]
     if arguments[:1] == ["run"] and configs and arguments[1].startswith("-"):
         arguments.insert(1, arguments.pop(arguments.index(configs[0])))
     return arguments
@@ -83,8 +84,8 @@ def make_parser() -> argparse.ArgumentParser:
     )
     audit.add_argument("--json", action="store_true", dest="as_json", help="print the findings as JSON")
 
-    for each in inspect, init, audit:
-        each.add_argument(
+    for subparser in inspect, init, audit:
+        subparser.add_argument(
             "--storage-option",
             action="append",
             default=[],
@@ -112,8 +113,8 @@ def make_parser() -> argparse.ArgumentParser:
     clean = command(
         "clean", "clean:clean", "free the space of intermediates", "Finished datasets are not rebuilt."
     )
-    for each in info, verify, clean:
-        each.add_argument(
+    for subparser in info, verify, clean:
+        subparser.add_argument(
             "path",
             type=Path,
             nargs="?",
@@ -144,8 +145,8 @@ def make_parser() -> argparse.ArgumentParser:
     export.add_argument("--weights", choices=["none", "area"], default="none", help="makani uses area")
     export.add_argument("--time-mean", action="store_true", help="also write time_means.npy")
 
-    for each in run, export:
-        each.set_defaults(options=[])  # those that this parser does not know, for Snakemake
+    for subparser in run, export:
+        subparser.set_defaults(options=[])  # those that this parser does not know, for Snakemake
 
     schema = command("schema", "schema:schema", "print the config's JSON schema")
     schema.add_argument("--markdown", action="store_true", help="print the reference instead")

@@ -1,10 +1,13 @@
 """gridshard's errors and warnings, and functions that word their messages."""
 
 import difflib
+import errno
 import operator
 import warnings
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+
+NO_ROOM = "there is no room left on the disk. Free some, perhaps with `gridshard clean`, and run again."
 
 
 class GridshardError(ValueError):
@@ -32,6 +35,10 @@ class UnlikeFiles(GridshardError):
 
 class GridshardWarning(UserWarning):
     """Input that can be used, but may not mean what the user thinks."""
+
+
+def is_disk_full(error: OSError) -> bool:
+    return error.errno in (errno.ENOSPC, errno.EDQUOT)
 
 
 def warn(message: str) -> None:

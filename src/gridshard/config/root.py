@@ -53,7 +53,7 @@ class Config(Model):
         """A URL without its secrets names an object, so it must mean only one."""
         servers: dict[str, dict[str, str]] = {}
         queries: dict[str, str] = {}
-        for url, access in (pair for each in self.sources.values() for pair in each.access.items()):
+        for url, access in (pair for source in self.sources.values() for pair in source.access.items()):
             if servers.setdefault(origin_of(url), access.public_options) != access.public_options:
                 raise ValueError(
                     f"two sources give {origin_of(url)} different `endpoint_url`s. Give both the same."
@@ -63,7 +63,7 @@ class Config(Model):
 
     @property
     def access(self) -> dict[str, Access]:
-        return {url: access for each in self.sources.values() for url, access in each.access.items()}
+        return {url: access for source in self.sources.values() for url, access in source.access.items()}
 
     def wants_time_mean(self, source: str) -> bool:
         statistics = self.sources[source].statistics
@@ -77,6 +77,10 @@ class Config(Model):
         """Whether any dataset that reads this source weighs its cells by area."""
         readers = (dataset for name, dataset in self.datasets.items() if source in self.sources_of(name))
         return any(rule.weights == "area" for dataset in readers for rule in dataset.normalize_rules())
+
+    def seed_of(self, dataset: str) -> int:
+        own = self.datasets[dataset].seed
+        return self.seed if own is None else own
 
     def sources_of(self, dataset: str) -> list[str]:
         """The sources that a dataset reads, in the order of its `source_names`."""

@@ -130,7 +130,9 @@ def _json_type(title: str) -> WithJsonSchema:
 
 _AS_TEXT = PlainSerializer(lambda value: value if isinstance(value, int) else str(value), when_used="json")
 
-Size = Annotated[int, PlainValidator(parse_size), _json_type("size")]
+Size = Annotated[
+    int, PlainValidator(parse_size), PlainSerializer(lambda size: f"{size}B"), _json_type("size")
+]
 Period = Annotated[Duration, PlainValidator(_positive_duration), _AS_TEXT, _json_type("duration")]
 PeriodOrMonth = Annotated[
     Duration | str, PlainValidator(_duration_or_month), _AS_TEXT, _json_type("duration or month")

@@ -14,7 +14,14 @@ import numpy as np
 from gridshard.errors import GridshardError
 from gridshard.files import json_bytes, replacing
 from gridshard.grids.grid import Grid
-from gridshard.layouts.preparation import STATISTICS, GridEntry, LearnedEntry, Preparation, SeriesEntry
+from gridshard.layouts.preparation import (
+    GRID_FILE_KEYS,
+    STATISTICS,
+    GridEntry,
+    LearnedEntry,
+    Preparation,
+    SeriesEntry,
+)
 from gridshard.records.entries import FileEntry, measure_file, write_file
 from gridshard.sources.formats.npy import writing_planes
 from gridshard.sources.series import Series
@@ -56,7 +63,7 @@ class PreparationOutline:
     fitted_on: dict[str, str]
 
     def fitted_files(self) -> list[Fitted]:
-        return [each.file for own in self.learned.values() for each in own.values() if each.file]
+        return [fit.file for own in self.learned.values() for fit in own.values() if fit.file]
 
 
 def describe_preparation(
@@ -79,10 +86,10 @@ def describe_preparation(
         return LearnedEntry(grid=grid_entry(own.grid), file=file, dates=own.dates, signs=dict(own.signs))
 
     return Preparation(
-        sources={name: series_entry(name, each) for name, each in outline.sources.items()},
-        files={name: series_entry(name, each) for name, each in outline.files.items()},
+        sources={name: series_entry(name, series) for name, series in outline.sources.items()},
+        files={name: series_entry(name, series) for name, series in outline.files.items()},
         learned={
-            name: {n: learned_entry(f"{name}.fit-{n}", each) for n, each in own.items()}
+            name: {n: learned_entry(f"{name}.fit-{n}", fit) for n, fit in own.items()}
             for name, own in outline.learned.items()
             if own
         },
@@ -93,7 +100,9 @@ def describe_preparation(
 
 def _write_grid(grid: Grid, staging: Path, name: str) -> GridEntry:
     keys = {
-        key: value for key in GridEntry.model_fields if key != "coordinates" and (value := getattr(grid, key))
+        key: value
+        for key in GridEntry.model_fields
+        if key not in GRID_FILE_KEYS and (value := getattr(grid, key))
     }
     if arrays := {key: values for key in _ARRAYS if (values := getattr(grid, key)) is not None}:
         np.savez(content := io.BytesIO(), **arrays)

@@ -14,7 +14,7 @@ Measure = Callable[[Path], tuple[int, int]]  # gives a file's size and CRC-32
 
 def find_faults(folder: Path, manifest: Manifest, manifest_name: str, measure: Measure) -> dict[str, str]:
     """What is wrong with each file that is not sound, by its name."""
-    faults = faults_of(folder, list(file_entries(manifest)), measure)
+    faults = faults_of(folder, file_entries(manifest), measure)
     if not faults and (miscount := next(_miscounts(folder, manifest), None)):
         faults[manifest_name] = miscount
     return faults
@@ -26,7 +26,7 @@ def faults_of(folder: Path, entries: Sequence[FileEntry], measure: Measure) -> d
 
 
 def stray_shards(folder: Path, manifest: Manifest) -> list[str]:
-    listed = {each.file for each in file_entries(manifest)}
+    listed = {entry.file for entry in file_entries(manifest)}
     return sorted(path.name for path in folder.glob("*.?????-of-?????.tfrecords") if path.name not in listed)
 
 
@@ -47,9 +47,9 @@ def _fault(folder: Path, measure: Measure, entry: FileEntry) -> str | None:
 def _miscounts(folder: Path, manifest: Manifest) -> Iterator[str]:
     for name, split in manifest.splits.items():
         counts = list(layout_named(manifest.format).counts(folder, split))
-        found = sum(each.found for each in counts)
+        found = sum(count.found for count in counts)
         if found != split.samples or split.samples + sum(split.dropped.values()) != split.planned:
             yield f"miscounts '{name}', which has {found:,} samples"
-        for each in counts:
-            if each.listed != each.found:
-                yield f"miscounts {each.file}, which has {each.found:,} records"
+        for count in counts:
+            if count.listed != count.found:
+                yield f"miscounts {count.file}, which has {count.found:,} records"

@@ -43,9 +43,7 @@ def after_run(config: Config) -> None:
     for statistics in (
         target for target in targets if isinstance(target, Statistics) and not target.is_asked_for
     ):
-        readers = (
-            target for target in targets if target is not statistics and statistics.name in target.sources
-        )
+        readers = (target for target in targets if target.is_asked_for and statistics.name in target.sources)
         is_passed_by = (_is_built_without(statistics, reader) for reader in readers)
         if statistics.record and not statistics.is_damaged and any(is_passed_by) and statistics.why_stale():
             statistics.own_files(statistics.path.parent).remove()

@@ -5,7 +5,6 @@ file that names its holder, who touches it every few seconds. It never has to be
 the holder's own node sees that the process is gone, or when another node has seen no touch for a minute.
 """
 
-import errno
 import socket
 import time
 from collections.abc import Iterator
@@ -14,7 +13,7 @@ from pathlib import Path
 
 from filelock import SoftFileLease, Timeout
 
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, is_disk_full
 from gridshard.pipeline.output import OutputFolder
 
 HEARTBEAT = 5.0  # seconds between touches
@@ -31,7 +30,7 @@ def lease(output: OutputFolder) -> Iterator[None]:
         _acquire(lock, path, output)
     except OSError as error:
         # On a full disk, `clean` must still work. A lease that was held would have been refused before this.
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_disk_full(error):
             reason = f"cannot write to {output.path} ({error.strerror}). Check it, or set `output`."
             raise GridshardError(reason) from None
     try:

@@ -27,6 +27,8 @@ from gridshard.pipeline.catalog import Catalog, Plan
 from gridshard.pipeline.inputs import Inputs
 from gridshard.pipeline.output import OutputFolder
 from gridshard.pipeline.stage import Stage
+from gridshard.pipeline.stages.copy import TimeOrderedCopy
+from gridshard.pipeline.stages.fit import Climatology, Weights
 from gridshard.records.entries import FileEntry
 
 if TYPE_CHECKING:
@@ -35,6 +37,11 @@ if TYPE_CHECKING:
 # Raise it when files are read or jobs are planned in another way. Every target is then planned again.
 CATALOG_VERSION = 5
 FORCED = ".gridshard-outdated"  # an empty file in a target's folder: --forceall has read its input anew
+_PREPARING_STAGES: tuple[type[Stage], ...] = (
+    TimeOrderedCopy,
+    Weights,
+    Climatology,
+)  # any source may need these
 
 
 @dataclass(frozen=True)
@@ -151,7 +158,7 @@ class Target(ABC):
 
     @classmethod
     def versions(cls) -> dict[str, int]:
-        of_stages = {stage.rule: stage.version for stage in cls.stages}
+        of_stages = {stage.rule: stage.version for stage in (*_PREPARING_STAGES, *cls.stages)}
         return {"catalog": CATALOG_VERSION, **of_stages, cls.rule: cls.version}
 
     @cached_property
@@ -172,7 +179,7 @@ class Target(ABC):
     def source_settings(self, *left_out: str) -> dict[str, Any]:
         """The keys of its sources and of the splits, with the defaults written out."""
         whole = self.config.model_dump(
-            mode="json", by_alias=True, exclude_none=True, include={"sources", "splits"}
+            mode="json", by_alias=True, exclude_none=True, include={"block_size", "sources", "splits"}
         )
         sources = {
             name: {
@@ -182,7 +189,7 @@ class Target(ABC):
             }
             for name in self.needed_sources
         }
-        return {"block_size": f"{self.config.block_size}B", "sources": sources, "splits": whole["splits"]}
+        return whole | {"sources": sources}
 
     @cached_property
     def record(self) -> Record | None:

@@ -42,9 +42,8 @@ class DryRun:
     def lines(self, started: Iterable[tuple[str, dict[str, str]]]) -> Iterator[str]:
         """`started` has the rule and the wildcards of each job in Snakemake's own dry run."""
         cache = self._targets[0].cache
-        rules = dict.fromkeys(
-            [*(stage.rule for kind in KINDS for stage in kind.stages), *(kind.rule for kind in KINDS)]
-        )
+        of_stages = (rule for kind in KINDS for rule in kind.versions() if rule not in ("catalog", kind.rule))
+        rules = dict.fromkeys([*of_stages, *(kind.rule for kind in KINDS)])
         jobs: dict[tuple[str, ...], Cost] = {}  # by the rule, and the job's key or name
         for rule, wildcards in started:
             if "stage" in wildcards:

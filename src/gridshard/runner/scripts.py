@@ -4,7 +4,6 @@ A script's messages go to its log. The run reads them from there, so they also a
 """
 
 import argparse
-import errno
 import json
 import re
 import runpy
@@ -14,7 +13,7 @@ from pathlib import Path
 from types import UnionType
 
 import gridshard
-from gridshard.errors import GridshardError, collected_warnings
+from gridshard.errors import NO_ROOM, GridshardError, collected_warnings, is_disk_full
 from gridshard.pipeline.cache import Cache
 from gridshard.pipeline.stage import Stage
 from gridshard.processes import keep_freed_memory
@@ -22,7 +21,6 @@ from gridshard.runner import launcher
 
 # In the environment of a run of gridshard's own Snakefile: its output folder.
 STANDALONE_OUTPUT = "GRIDSHARD_OUTPUT"
-NO_ROOM = "there is no room left on the disk. Free some, perhaps with `gridshard clean`, and run again."
 MESSAGE = re.compile(r"^(?:Planned|Warning:|Error:) .*(?:\n .*)*", re.MULTILINE)  # in a log
 
 
@@ -69,7 +67,7 @@ def run_script(command_line: Sequence[str]) -> int:
         say(f"Error: {error}")
         return 1
     except OSError as error:
-        if error.errno not in (errno.ENOSPC, errno.EDQUOT):
+        if not is_disk_full(error):
             raise
         say(f"Error: {NO_ROOM}")
         return 1

@@ -22,7 +22,7 @@ from gridshard.errors import GridshardError
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.inputs import is_glob
 from gridshard.pipeline.target import Target
-from gridshard.pipeline.targets import KINDS, is_wanted, targets_of
+from gridshard.pipeline.targets import is_wanted, targets_of
 from gridshard.pipeline.targets.report import Report
 from gridshard.remote.access import pass_on_to_jobs
 from gridshard.remote.urls import is_url
@@ -42,7 +42,7 @@ class TargetInputs:
         self._targets, self._prefix = targets_of(self.config), paths.output_prefix(self.config.output)
         pass_on_to_jobs()
         self.jobs = JobInputs(workflow, self.config.output)
-        self.jobs.is_forced = functools.cache(self._is_forced)
+        self.jobs.is_forced = functools.cache(lambda: any(map(self._is_forced, self._targets.values())))
         self.jobs.folders_made_by_rules = functools.cache(self._folders_made_by_rules)
 
     def names(self, kind: str) -> str:
@@ -195,11 +195,11 @@ class TargetInputs:
         return not (target.catalog_path.exists() or self._must_be_built(target))
 
     def _must_be_built(self, target: Target) -> bool:
-        return self.jobs.is_forced() or bool(target.why_stale())
+        return self._is_forced(target) or bool(target.why_stale())
 
-    def _is_forced(self) -> bool:
-        """Whether the user has asked to run a rule again that a dataset depends on."""
-        own, settings = {self._name_of(rule) for rule in KINDS[0].versions()}, self._workflow.dag_settings
+    def _is_forced(self, target: Target) -> bool:
+        """Whether the user has asked to run a rule again that the target depends on."""
+        own, settings = set(map(self._name_of, target.versions())), self._workflow.dag_settings
         return bool(settings.forceall or not own.isdisjoint(settings.forcerun))
 
     @property

@@ -12,14 +12,13 @@ from typing import Any
 import snakemake.cli
 
 from gridshard.config.load import load_config, overlay
-from gridshard.errors import GridshardError
+from gridshard.errors import NO_ROOM, GridshardError
 from gridshard.runner import standalone
 from gridshard.runner.events import events
 from gridshard.runner.launcher import WARM_SOCKET
 from gridshard.runner.options import parse_options, runs_jobs_here, take_config_changes
 from gridshard.runner.progress import progress_bar
 from gridshard.runner.run import running
-from gridshard.runner.scripts import NO_ROOM
 
 _AGAIN = "Run the same command again: finished work is kept."
 

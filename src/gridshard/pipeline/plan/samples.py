@@ -107,6 +107,6 @@ class SamplePlanner(JobPlanner):
         """Each block of a split, with a label for its job."""
         dataset, recipe, anchors = self._dataset, self._dataset.schema.recipe, self._dataset.anchors[split]
         check_job_count(least_blocks(recipe, dataset.sources, split, anchors, dataset.block_size))
-        placement, seed = Placement.of(dataset.config, recipe), self._planned.config.seed
+        placement, seed = Placement.of(dataset.config, recipe), self._planned.config.seed_of(self._name)
         blocks = make_blocks(recipe, placement, seed, dataset.sources, split, anchors, dataset.block_size)
         return ((block, f"{self._name}, {split}, block {n}") for n, block in enumerate(blocks, 1))

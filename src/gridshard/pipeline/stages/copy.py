@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.stage import Cost, Stage
 from gridshard.pipeline.stages.costs import QUEUE_BYTES
+from gridshard.pipeline.stages.store import StoreBlock
 from gridshard.sources.files.copies import copy_slice
 from gridshard.sources.files.gather import AXES
 from gridshard.sources.files.series import FileSlice
@@ -13,7 +14,7 @@ from gridshard.sources.files.series import FileSlice
 
 @dataclass(frozen=True)
 class TimeOrderedCopy(Stage):
-    rule, version = "store", 5
+    rule, version = StoreBlock.rule, StoreBlock.version
 
     slices: dict[str, FileSlice]  # by the name of each one's copy
 

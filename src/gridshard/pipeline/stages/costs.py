@@ -12,9 +12,9 @@ def decoded_bytes(series: Series, steps_left_out: int = 0) -> int:
     return whole * (len(series) - steps_left_out) // len(series)
 
 
-def reader_memory(series: Series) -> int:
+def reader_memory(series: Series, slab_scale: int = 1) -> int:
     """A reader holds a slab or a band of chunks as stored, as decoded, and in float64 to unpack it."""
-    slab = max(SLAB_BYTES, series.chunking.frames * series.frame_bytes)
+    slab = max(slab_scale * SLAB_BYTES, series.chunking.frames * series.frame_bytes)
     return (4 * slab + series.chunking.working_bytes) * (REMOTE_SLABS if series.chunking.remote else 1)
 
 

@@ -8,7 +8,7 @@ from gridshard.pipeline.stages.costs import QUEUE_BYTES, decoded_bytes, reader_m
 from gridshard.pipeline.stages.one_pass import measure_in_one_pass
 from gridshard.sources.series import Series
 from gridshard.stats.histogram import KEPT_BINS_BYTES
-from gridshard.stats.measure import MOST_KEPT_BINS, Measured
+from gridshard.stats.measure import MOST_KEPT_BINS, Measured, slab_scale
 from gridshard.stats.sketch import SketchOptions
 from gridshard.stats.traces import TRACE
 
@@ -37,7 +37,8 @@ class Moments(Stage):
             + table_memory(series, 4 * TRACE.itemsize)
             + _BYTES_PER_SKETCH * channels
             + QUEUE_BYTES,
-            memory_per_thread=reader_memory(series) + KEPT_BINS_BYTES * min(channels, MOST_KEPT_BINS),
+            memory_per_thread=reader_memory(series, slab_scale(series))
+            + KEPT_BINS_BYTES * min(channels, MOST_KEPT_BINS),
         )
 
     def run(self, job: RunningJob) -> Measured:

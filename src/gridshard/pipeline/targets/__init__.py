@@ -34,9 +34,9 @@ def is_wanted(
     """
     if target.is_asked_for or target.is_damaged:
         return True
-    readers = [
-        other for other in targets if not isinstance(other, Statistics) and target.name in other.sources
-    ]
+    if not isinstance(target, Statistics):
+        return False
+    readers = [other for other in targets if other.is_asked_for and target.name in other.sources]
     # Those that are up to date come first, since they can answer without being planned.
     readers.sort(key=lambda reader: bool(reader.why_stale()))
-    return isinstance(target, Statistics) and any(target.name in statistics_of(reader) for reader in readers)
+    return any(target.name in statistics_of(reader) for reader in readers)

@@ -26,7 +26,6 @@ from gridshard.pipeline.catalog import Catalog, Plan
 from gridshard.pipeline.plan.dataset import plan_dataset
 from gridshard.pipeline.plan.sources import PlannedSources
 from gridshard.pipeline.stages.describe import Describe
-from gridshard.pipeline.stages.fit import Climatology, Weights
 from gridshard.pipeline.stages.moments import Moments
 from gridshard.pipeline.stages.normalize import Normalize
 from gridshard.pipeline.stages.sample import Sample
@@ -47,7 +46,7 @@ _OWN_NAMES = re.compile(
 class Dataset(Target):
     kind, record_name = "datasets", MANIFEST
     rule, version = "manifest", 4
-    stages = StoreBlock, Weights, Climatology, Moments, Normalize, Sample, Shard, Describe
+    stages = StoreBlock, Moments, Normalize, Sample, Shard, Describe
 
     @classmethod
     def names(cls, config: Config) -> Iterable[str]:
@@ -68,8 +67,11 @@ class Dataset(Target):
                 resolved["fields"][name]["normalize"] = field.normalize.model_dump(
                     mode="json", exclude_unset=True
                 )
-        seed = self.config.seed if dataset.seed is None else dataset.seed
-        return {"seed": seed, **self.source_settings(), "datasets": {self.name: resolved}}
+        return {
+            "seed": self.config.seed_of(self.name),
+            **self.source_settings(),
+            "datasets": {self.name: resolved},
+        }
 
     @property
     def given_files(self) -> list[str]:
@@ -99,9 +101,7 @@ class Dataset(Target):
         except GridshardError:
             return None
         provenance, lost = manifest.provenance, lost_files(path.parent, manifest)
-        return Record(
-            provenance.snapshot, list(file_entries(manifest)), lost, tuple(provenance.fitted_sources)
-        )
+        return Record(provenance.snapshot, file_entries(manifest), lost, tuple(provenance.fitted_sources))
 
     @classmethod
     def examine(cls, record: Path, measure: Measure) -> Examined:
@@ -114,7 +114,7 @@ class Dataset(Target):
         except (ValueError, LookupError, TypeError):
             return Examined({record.name: "is damaged, or has been edited"})
         files, samples = (
-            len(list(file_entries(manifest))),
+            len(file_entries(manifest)),
             sum(split.samples for split in manifest.splits.values()),
         )
         size = f" {files:,} files, {dataset_size(manifest)}, {samples:,} samples."

@@ -19,9 +19,7 @@ from gridshard.pipeline.catalog import Catalog, Plan
 from gridshard.pipeline.plan.sources import PlannedSources
 from gridshard.pipeline.plan.statistics import StatisticsPass, Traced
 from gridshard.pipeline.stage import JobId
-from gridshard.pipeline.stages.fit import Climatology, Weights
 from gridshard.pipeline.stages.moments import Moments
-from gridshard.pipeline.stages.store import StoreBlock
 from gridshard.pipeline.target import Record, Target
 from gridshard.records.entries import array_bytes
 from gridshard.report.text import audit_lines
@@ -51,7 +49,7 @@ class Notes:
 class Statistics(Target):
     kind, record_name = "sources", MOMENTS
     rule, version = "merge", 5
-    stages = StoreBlock, Weights, Climatology, Moments
+    stages = (Moments,)
 
     @classmethod
     def names(cls, config: Config) -> Iterable[str]:
