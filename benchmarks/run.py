@@ -45,10 +45,8 @@ BENCHMARKS = [
     scaling.nothing_to_do,
     variants.allocator,
     variants.warm_process,
-    variants.paused_collector,
-    variants.hidden_clouds,
-    variants.hidden_pandas,
     variants.one_pass,
+    variants.store_in_one_pass,
     variants.loader_turns,
     variants.shared_tensors,
 ]

@@ -46,14 +46,14 @@ def builds_of_both(setting: Setting, config: dict, other: Path, input_file: Path
 
 def allocator(setting: Setting) -> Iterator[Row]:
     write_blosc(path := setting.folder / "input.hdf5", SHAPE)
-    plain = changed_copy(setting.folder, "pipeline/scripts.py", "    keep_freed_memory()\n", "")
+    plain = changed_copy(setting.folder, "runner/scripts.py", "    keep_freed_memory()\n", "")
     costs = builds_of_both(setting, {"sources": {"s": BARE}, "datasets": {"d": PAIRS}}, plain, path)
     yield Row("the reference workload", "without malloc's settings", *costs)
 
 
 def warm_process(setting: Setting) -> Iterator[Row]:
     write_netcdf(path := setting.folder / "input.nc", (2, 200, 128, 256), deflate=False)
-    cold = changed_copy(setting.folder, "commands/run.py", "os.environ[WARM_SOCKET] = socket", "pass")
+    cold = changed_copy(setting.folder, "runner/workflow.py", "os.environ[WARM_SOCKET] = warm_socket", "pass")
     dataset = {"kind": "pairs", "patch": [32, 32], "per_step": 8, "max_lag": 2}
     config = {"sources": {"s": {"files": path.name}}, "datasets": {"d": dataset}, "block_size": "6MB"}
     yield Row(
@@ -61,35 +61,23 @@ def warm_process(setting: Setting) -> Iterator[Row]:
     )
 
 
-def _start_without(setting: Setting, trick: str, module: str, old: str, new: str) -> Row:
-    write_netcdf(path := setting.folder / "input.nc", (2, 8, 32, 64), deflate=False)
-    plain = changed_copy(setting.folder, module, old, new)
-    config = {"sources": {"s": {"files": path.name}}, "datasets": {"d": {"kind": "superres"}}}
-    return Row("a tiny build", f"without {trick}", *builds_of_both(setting, config, plain, path))
-
-
-def paused_collector(setting: Setting) -> Iterator[Row]:
-    pause = "    gc.disable()\n", "    yield\n    return\n"
-    yield _start_without(setting, "pausing the garbage collector", "commands/quick_imports.py", *pause)
-
-
-def hidden_clouds(setting: Setting) -> Iterator[Row]:
-    yield _start_without(
-        setting, "hiding remote clients", "commands/run.py", "  import_smart_open()", "  pass"
-    )
-
-
-def hidden_pandas(setting: Setting) -> Iterator[Row]:
-    yield _start_without(setting, "putting off pandas", "commands/run.py", ", pandas_put_off():", ":")
-
-
 def one_pass(setting: Setting) -> Iterator[Row]:
     write_netcdf(path := setting.folder / "input.nc", SHAPE, deflate=True)
-    twice = changed_copy(setting.folder, "pipeline/route.py", "SHARD = 200_000", "SHARD = 0")
+    twice = changed_copy(setting.folder, "pipeline/plan/spooling.py", "SHARD = 200_000", "SHARD = 0")
     costs = builds_of_both(
         setting, {"sources": {"s": {"files": path.name}}, "datasets": {"d": PAIRS}}, twice, path
     )
     yield Row("the reference workload as NetCDF", "in two passes", *costs)
+
+
+def store_in_one_pass(setting: Setting) -> Iterator[Row]:
+    write_netcdf(path := setting.folder / "input.nc", SHAPE, deflate=True)
+    twice = changed_copy(setting.folder, "pipeline/plan/store.py", "if count == len(block)", "if False")
+    dataset = {"kind": "windows", "fields": {"x": {}}, "format": "memmap", "precision": 16}
+    config = {"sources": {"s": {"files": path.name}}, "datasets": {"d": dataset}}
+    yield Row(
+        "deflated NetCDF to a 16-bit store", "in two passes", *builds_of_both(setting, config, twice, path)
+    )
 
 
 def loader_turns(setting: Setting) -> Iterator[Row]:

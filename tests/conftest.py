@@ -27,16 +27,8 @@ def in_a_folder_of_its_own(tmp_path, monkeypatch):
 @pytest.fixture(autouse=True)
 def reports_only_where_they_differ(request, monkeypatch):
     """Drawing takes longer than all the rest of a tiny build."""
-    drawing = (
-        "report",
-        "kinds",
-        "points",
-        "projections",
-        "users_files",
-        "test_module",
-        "with_a_report",
-    )
-    if not any(each in request.node.nodeid for each in drawing):
+    drawing = "report", "kinds", "points", "projections", "users_files", "test_module"
+    if not any(word in request.node.nodeid for word in drawing):
         monkeypatch.setattr("support.DRAWS_REPORTS", False)
 
 

@@ -14,10 +14,12 @@ from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
 EXTRAS = ("grib", "zarr", "cloud")
-READING = (
-    "axes conventions formats grib grids libraries places points projections radar "
-    "storage time time_units urls values"
-)
+READING = [
+    "tests/sources",
+    "tests/remote",
+    "tests/grids/test_grids.py",
+    "tests/predictions/test_projections.py",
+]
 
 
 def floors():
@@ -57,4 +59,4 @@ def main(tests):
 
 
 if __name__ == "__main__":
-    main(sys.argv[1:] or [f"tests/test_{name}.py" for name in READING.split()])
+    main(sys.argv[1:] or READING)

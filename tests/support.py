@@ -16,6 +16,7 @@ import yaml
 from forked import run_module
 
 import gridshard
+from gridshard import native
 from gridshard.config.load import load_config, validate
 from gridshard.config.root import Config
 from gridshard.config.source import Source
@@ -125,16 +126,17 @@ def loaded(settings):
 
 def plan(settings):
     """Yields each target that a run would build, with its new catalog."""
-    config, used = loaded(settings), {}
+    config, plans = loaded(settings), {}
+
+    def statistics_of(reader):
+        return (plans.get(reader.path) or reader.record).statistics
+
     before_run(config)
     for place in targets_of(config):
         targets = targets_of(config)  # anew, since the last target may have written this one's constants
         target = targets[place]
-        statistics_of = lambda reader: (
-            used.get(reader.path) or (reader.record.statistics if reader.record else ())
-        )
         if is_wanted(target, targets.values(), statistics_of) and target.why_stale():
-            used[target.path] = (catalog := make_catalog(target)).plan.statistics
+            plans[target.path] = (catalog := make_catalog(target)).plan
             yield target, catalog
 
 
@@ -290,3 +292,7 @@ def preprocessor(settings):
 
 def persistence(inputs):
     return inputs["x"][:, -1]
+
+
+def without_kernels():
+    return mock.patch.object(native, "kernels", None)

@@ -32,7 +32,7 @@ def key_of(path: Path) -> str:
 
 
 def stays_inside(name: str) -> bool:
-    """Whether a relative name lies inside its folder. Names that were read from a file are checked with this."""
+    """Whether a relative name lies inside its folder. A name that was read from a file may not."""
     return not os.path.isabs(name) and os.pardir not in Path(name).parts
 
 
@@ -49,7 +49,7 @@ class OwnFiles:
     def __init__(
         self, folder: Path, vouched_for: Iterable[str] = (), advice: str = "set another `output`"
     ) -> None:
-        """`vouched_for` count as gridshard's even if the list lacks them, as the files of a sound manifest do."""
+        """`vouched_for` are gridshard's even if the list lacks them, as the files of a sound manifest are."""
         self.folder, self._advice = folder, advice
         self._saved: dict[str, list[int]] = (read_checked_json(folder / _LIST) or {}).get("files", {})
         # Per name, the checksums that the file may have. Without any, a change to the file counts as damage.
@@ -89,7 +89,7 @@ class OwnFiles:
         self._save()
 
     def write(self, contents: Mapping[str, bytes]) -> None:
-        """Write all of these files, or refuse. A file of the user's with the same content is not in the way."""
+        """Write all of these files, or refuse. A user's file with the same content is not in the way."""
         paths = {name: self.folder / name for name in contents}
         self.check_free(
             name for name, path in paths.items() if not path.is_file() or path.read_bytes() != contents[name]

@@ -1,4 +1,5 @@
 # The two rules that most others inherit from. Neither is ever run under its own name.
+# Snakemake does not pass on `localrule`, so each rule that stays on the login node says so itself.
 
 
 rule job:
@@ -32,11 +33,10 @@ rule publish:
         zarr_stores=target.zarr_stores,
         outdated=target.publish_trigger,
     output:
-        record=OUTPUT + "{kind,publish}/{name}/record.json",
+        record=f"{OUTPUT}{{kind,publish}}/{{name}}/record.json",
     log:
-        OUTPUT + "work/logs/{kind}/{name}.gridshard.log",
+        f"{OUTPUT}work/logs/{{kind}}/{{name}}.gridshard.log",
     priority: 1
-    localrule: True
     conda:
         "../../envs/gridshard.yaml"
     params:

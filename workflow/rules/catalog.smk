@@ -5,9 +5,9 @@ checkpoint catalog:
         constants=target.given_constants,
         outdated=target.catalog_trigger,
     output:
-        catalog=OUTPUT + "work/gridshard-cache/catalog/{kind}/{name}/{key}",
+        catalog=f"{OUTPUT}work/gridshard-cache/catalog/{{kind}}/{{name}}/{{key}}",
     log:
-        OUTPUT + "work/logs/catalog/{kind}/{name}/{key}.log",
+        f"{OUTPUT}work/logs/catalog/{{kind}}/{{name}}/{{key}}.log",
     priority: 2
     localrule: True
     conda:
@@ -28,6 +28,7 @@ checkpoint catalog:
 use rule catalog as missing_input with:
     input:
         target.missing_input,
+    localrule: True
 
 
 ruleorder: catalog > missing_input

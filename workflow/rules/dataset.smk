@@ -47,6 +47,7 @@ use rule job as describe with:
 # Move a dataset's files into datasets/NAME, and its manifest last.
 use rule publish as manifest with:
     output:
-        manifest=OUTPUT + "{kind,datasets}/{name}/manifest.json",
+        manifest=f"{OUTPUT}{{kind,datasets}}/{{name}}/manifest.json",
     wildcard_constraints:
         name=target.names("datasets"),
+    localrule: True

@@ -4,7 +4,7 @@ rule report:
         *target.wanted(),
         outdated=target.report_trigger,
     output:
-        page=OUTPUT + "report.html",
+        page=f"{OUTPUT}report.html",
         figures=report(
             directory(f"{job.work}/gridshard-figures"),
             patterns=["{dataset}/{figure}.svg"],
@@ -13,7 +13,7 @@ rule report:
             labels={"figure": "{figure}"},
         ),
     log:
-        OUTPUT + "work/logs/report.gridshard.log",
+        f"{OUTPUT}work/logs/report.gridshard.log",
     localrule: True
     conda:
         "../../envs/gridshard.yaml"

@@ -11,6 +11,7 @@ use rule job as moments with:
 # Add up a source's sketches, look for damage, and publish its statistics and findings.
 use rule publish as merge with:
     output:
-        moments=OUTPUT + "{kind,sources}/{name}/moments.json",
+        moments=f"{OUTPUT}{{kind,sources}}/{{name}}/moments.json",
     wildcard_constraints:
         name=target.names("sources"),
+    localrule: True

@@ -1,4 +1,4 @@
-"""`gridshard clean`: free the cache's large files, and the blocks of the memmap store that no dataset reads."""
+"""`gridshard clean`: free the cache's large files, and the memmap store's unused blocks."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -37,7 +37,7 @@ def clean(path: Path | None, dry_run: bool) -> int:
 
 
 def _spare_files(cache: Cache, job: JobId, is_planned: bool) -> Iterator[Path]:
-    """Sketches, and the receipts of published files, stay: they are small, and spare a later run its passes."""
+    """Sketches and the receipts of published files stay. They are small, and spare a later run its passes."""
     folder = cache.folder(job)
     files = {path for path in folder.rglob("*") if not path.is_dir()}
     made = [cache.find(file) for file in cache.receipt(job)] if cache.is_done(job) else [None]

@@ -1,4 +1,4 @@
-"""`gridshard verify`. It deletes nothing that is published: damaged files are set aside for the next run to mend."""
+"""`gridshard verify`. It sets damaged files aside, and the next run makes them again."""
 
 import functools
 import os

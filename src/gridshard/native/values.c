@@ -1,5 +1,5 @@
 /* Loops for reading and transforming values. Each has a NumPy twin that is used where the C files could not be
- * compiled, and tests/test_native.py holds the two together. */
+ * compiled, and tests/native holds the two together. */
 
 #include "vectors.h"
 

@@ -56,7 +56,7 @@ def publish_target(target: Target) -> None:
 
 
 def _scan(target: Target, snapshot: Snapshot, threads: int) -> dict[str, FileSeries]:
-    """Read the headers of each source that has files. The parts of virtual datasets are added to the snapshot."""
+    """Read the headers of each source that has files. Add the parts of virtual datasets to the snapshot."""
     files = {}
     for name in target.needed_sources:
         if (source := target.config.sources[name]).files:

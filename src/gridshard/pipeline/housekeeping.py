@@ -39,7 +39,8 @@ def after_run(config: Config) -> None:
     needed = jobs_of(Cache(output), unfinished(output, catalog_files(Cache(output))))
     for path in unused_blocks(output, needed):
         path.unlink()
-    # A dataset that uses no statistics may have been rebuilt from other input. Old ones would pass for its own.
+    # A dataset that uses no statistics may have been rebuilt from other input. The source's old statistics
+    # would then pass for those of that input.
     for statistics in (
         target for target in targets if isinstance(target, Statistics) and not target.is_asked_for
     ):

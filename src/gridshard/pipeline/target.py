@@ -131,7 +131,7 @@ class Target(ABC):
 
     @classmethod
     def examine(cls, record: Path, measure: Measure) -> Examined:
-        """For `verify`: check every byte of the target whose record this is. `measure` gives a size and a CRC-32."""
+        """For `verify`: check every byte of the target that has this record. `measure` gives a CRC-32."""
         found = cls.read_record(record)
         if found is None:
             return Examined({record.name: "fails its checksum"})
@@ -205,7 +205,7 @@ class Target(ABC):
 
     @classmethod
     def own_files(cls, folder: Path) -> OwnFiles:
-        """gridshard's files in a target's folder. A sound record vouches for them if the hidden list is lost."""
+        """gridshard's files in a target's folder: those of the hidden list, and those of a sound record."""
         record = cls.read_record(folder / cls.record_name) or cls.read_record(
             folder / (cls.record_name + DAMAGED)
         )
@@ -214,7 +214,7 @@ class Target(ABC):
     def why_stale(self, planned: Snapshot | None = None) -> list[str]:
         """The reasons to build it. There are none if what is published is whole and up to date.
 
-        With `planned`, the published target is compared with that snapshot, and not with the input as it is now.
+        With `planned`, it is compared with that snapshot, and not with the input as it is now.
         """
         if self.record is None:
             return ["it is damaged" if self.is_damaged else "not built yet"]

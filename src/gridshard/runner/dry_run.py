@@ -1,4 +1,4 @@
-"""Planning ahead of a dry run or a drawing of the DAG, and saying why each dataset is due and what that costs."""
+"""Planning ahead of a dry run or a drawing of the DAG, and saying what is due, why, and at what cost."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -20,7 +20,7 @@ _MOST_REASONS = 6
 
 class DryRun:
     def __init__(self, config: Config, asked: Collection[str], forced: bool) -> None:
-        """`asked` are the targets on the command line. Any that is not a target's path stands for them all."""
+        """`asked` is from the command line. A name there that is no target's path stands for all targets."""
         self._targets, self._forced = list(targets_of(config).values()), forced
         self._named = [target for target in self._targets if str(target.path) in map(os.path.normpath, asked)]
         self._wants_all = len(self._named) < len(asked) or not asked
@@ -68,7 +68,8 @@ class DryRun:
             yield f"{target.name}: it waits for {listing(awaited)}, so its jobs are not known yet."
             return
         reasons = self._reasons[target.path] or ["asked for" if is_run else "up to date"]
-        yield f"{target.name}: {'; '.join(reasons[:_MOST_REASONS])}{'; and more' * (len(reasons) > _MOST_REASONS)}."
+        more = "; and more" if len(reasons) > _MOST_REASONS else ""
+        yield f"{target.name}: {'; '.join(reasons[:_MOST_REASONS])}{more}."
         yield from (f"  {line}" for line in (catalog.plan.transforms if catalog else ()))
 
     def _wanted(self) -> Iterator[Target]:

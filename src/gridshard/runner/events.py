@@ -21,7 +21,7 @@ _SLURM_NAME = "SLURM run ID: "
 
 
 class Events(logging.Handler):
-    """It passes on the warnings in each job's log once the job has ended, and keeps the errors for the end."""
+    """It shows the warnings in each job's log once the job has ended, and keeps the errors for the end."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -80,7 +80,7 @@ class Events(logging.Handler):
 
 @functools.cache
 def events() -> Events:
-    """Start listening, once in a process. Snakemake clears its own logger's handlers, so this is its parent's."""
+    """Start listening, once in a process. Snakemake clears its logger's handlers, so this uses the parent."""
     logging.getLogger("snakemake").addHandler(handler := Events())
     return handler
 

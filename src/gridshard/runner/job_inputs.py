@@ -32,7 +32,7 @@ InputFunction = Callable[[Any], Any]  # it gets a job's wildcards
 
 
 def must_not_fail(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """If an input function fails, Snakemake goes on with the output that is there, however stale. End the run."""
+    """End the run if an input function fails. Snakemake would go on with the output as it is, even stale."""
 
     @functools.wraps(function)
     def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
@@ -107,7 +107,7 @@ class JobInputs:
         return self._job_at(wildcards).label
 
     def script(self, name: str | None = None) -> Callable[[Any, Any], list[str]]:
-        """The command that runs scripts/NAME.py. By default, that is the script with the name of the stage."""
+        """The command that runs scripts/NAME.py. By default, the script has the name of the job's rule."""
         in_conda = DeploymentMethod.CONDA in self._workflow.deployment_settings.deployment_method
         return lambda wildcards, input: script_command(
             name or wildcards.stage, "python" if in_conda else sys.executable

@@ -12,7 +12,7 @@ from gridshard.errors import GridshardError
 from gridshard.runner.profiles import project_folder, with_shipped_profiles
 from gridshard.threads import usable_cores
 
-# gridshard tells by itself what is out of date, and has a lease that a kill releases. The profiles say the same.
+# gridshard tells by itself what is out of date, and has a lease that needs no unlocking after a kill.
 _DEFAULTS = "--rerun-triggers mtime --nolock --rerun-incomplete --scheduler greedy --max-checksum-file-size 0"
 _LEAST_SUBSAMPLE = 16
 _SHOWS_JOBS = "dag rulegraph filegraph d3dag report reporter summary detailed_summary conda_create_envs_only"

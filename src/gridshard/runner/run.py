@@ -43,7 +43,7 @@ def running(config: Config, forced: bool) -> Iterator[None]:
 
 
 def run_until_exit(config: Config, forced: bool, may_write: bool) -> None:
-    """The same for a Snakefile. Snakemake does not tell a module when it ends, so this lasts until Python exits.
+    """The same for a Snakefile. A module is not told when Snakemake ends, so this lasts until Python exits.
 
     A workflow that only reads finished datasets goes on without the lease, if it cannot have it.
     """

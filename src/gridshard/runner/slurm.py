@@ -1,4 +1,4 @@
-"""The jobs that an earlier run left in Slurm's queue. They are cancelled only if that run is known to be over."""
+"""The jobs that an earlier run left in Slurm's queue. They are cancelled only if that run is surely over."""
 
 import getpass
 import shutil

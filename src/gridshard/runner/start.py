@@ -1,4 +1,4 @@
-"""Opening the workflow for a command. Snakemake is imported late, so that the warm process can start first."""
+"""Opening the workflow for a command. Snakemake is imported late, so that the warm process starts first."""
 
 import os
 from collections.abc import Iterator, Mapping, Sequence

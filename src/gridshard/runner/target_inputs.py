@@ -56,7 +56,7 @@ class TargetInputs:
 
     @must_not_fail
     def source_files(self, wildcards: Any) -> list[str]:
-        """Each listed file, and what each glob or folder holds now. A folder that a rule makes counts as one."""
+        """Each listed file, and what each glob or folder holds now. A rule's output folder is one input."""
         target, files = self._target(wildcards), []
         for pattern in (pattern for pattern in target.patterns if not is_url(pattern)):
             holds_files = is_glob(pattern) or (
@@ -77,7 +77,7 @@ class TargetInputs:
 
     @must_not_fail
     def catalog_trigger(self, wildcards: Any) -> str:
-        """A run that has work to do plans it anew. A dry run shows the plan that is there, if that still holds."""
+        """A run that has work to do plans it anew. A dry run shows the last plan, if that still holds."""
         target, is_due = self._target(wildcards), self._must_be_built(self._target(wildcards))
         must_run = (is_due and self._is_building) or not (
             target.has_current_catalog() or self._can_do_without(target)
@@ -87,16 +87,19 @@ class TargetInputs:
 
     @must_not_fail
     def missing_input(self, wildcards: Any) -> list[str] | str:
-        """With the trigger as its input, that rule runs and stops the run. With the absent file it cannot run,
-        and Snakemake goes on with the published target. That is safe only if no rule can change the target."""
+        """The input of the rule `missing_input`.
+
+        Given the trigger, that rule runs and names the absent file. Given the absent file, it cannot run, and
+        Snakemake goes on with the published target. That is safe only if no rule can change the target.
+        """
         files = self._files_of(wildcards)
         may_change = any(self._is_made_by_a_rule(path) for path in files if os.path.exists(path))
         return self._trigger(True) if may_change or self._must_be_built(self._target(wildcards)) else files
 
     def catalog_threads(self, wildcards: Any) -> int:
-        """Scanning takes all cores. Statistics that no one asked for follow a dataset, which has scanned already.
+        """Scanning takes all cores. But statistics that no one asked for follow a dataset, which has scanned.
 
-        That leaves them little to do, so a lone source asks for no core, and the dataset's jobs start meanwhile.
+        That leaves little to do, so a lone source asks for no core, and the dataset's jobs start meanwhile.
         """
         return 16 if self._target(wildcards).is_asked_for else int(len(self.config.sources) > 1)
 
@@ -135,7 +138,7 @@ class TargetInputs:
     def wanted(self) -> list[InputFunction]:
         """A function for each target, so that each joins the DAG as early as it can.
 
-        If one came late and had a `temp()` file fetched again, a dataset would be rebuilt after it had been used.
+        If one came late and had a `temp()` file fetched again, a dataset would be rebuilt after its use.
         """
         return [
             must_not_fail(functools.partial(self._path_if_wanted, target))

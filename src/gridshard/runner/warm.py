@@ -1,4 +1,4 @@
-"""The warm process: it imports the library once, while Snakemake starts, and forks for each job of a local run.
+"""The warm process: it imports the library once, while Snakemake starts, and forks for each local job.
 
 Importing takes longer than most jobs' work. A fork stands in for the launcher that asked for it: it uses the
 launcher's input and output, hands it the exit status, and ends when the launcher or the run does.

@@ -70,7 +70,7 @@ class Workflow:
 
 
 class _Stop:
-    """Snakemake cancels its jobs on Ctrl-C, but would wait for them on SIGTERM. This treats both as Ctrl-C."""
+    """Snakemake cancels its jobs on Ctrl-C, but would wait for them on SIGTERM. This treats both alike."""
 
     was_asked = False
 

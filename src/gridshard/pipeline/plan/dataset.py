@@ -175,7 +175,10 @@ class _DatasetPlanner:
         )
 
     def _fitted_on(self, name: str) -> str:
-        """As in the source's moments.json, if that holds for this dataset: after a flip, but not in other units."""
+        """The digest in the source's moments.json, if those statistics hold for this dataset.
+
+        They do after its rows were flipped, and do not after its units were converted.
+        """
         own, source = self._passes[name], self._as_built[name]
         is_only_flipped = own.source.series is not source.series and set(own.source.series.channels) == set(
             source.series.channels

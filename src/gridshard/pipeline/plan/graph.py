@@ -28,7 +28,7 @@ class JobGraph:
         self._specs: dict[JobId, Stage] = {}
 
     def add(self, stage: Stage, after: Iterable[JobId] = ()) -> JobId:
-        """Add a job, unless it is there already. It also waits for `after`, whose results it does not load."""
+        """Add a job, unless it is there already. It also waits for `after`, but loads nothing of theirs."""
         job = JobId(stage.rule, digest([type(stage).__name__, stage.version, stage]))
         if job not in self.jobs:
             check_job_count(len(self.jobs) + 1)

@@ -24,7 +24,7 @@ from gridshard.transforms.fitted import Fit, Fitted, Fitter
 
 
 class PlannedSources(Fitter):
-    """What a Target's `plan` starts from. `build(name)` gives a source after its transforms, with its splits."""
+    """What a Target's `plan` starts from. `build(name)` gives a source with its transforms and splits."""
 
     def __init__(
         self, config: Config, files: dict[str, FileSeries], snapshot: Snapshot, graph: JobGraph

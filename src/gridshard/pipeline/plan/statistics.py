@@ -22,7 +22,7 @@ Traced = list[tuple[JobId, np.ndarray]]  # jobs, each with the source's step for
 
 
 class StatisticsPass:
-    """The pass over a source's train. Its datasets and its own statistics plan the same jobs, and so share them."""
+    """The pass over a source's train. Every target that needs it plans the same jobs, and so shares them."""
 
     def __init__(self, source: SplitSource, planned: PlannedSources) -> None:
         self.source, self._config, self._graph = source, planned.config, planned.graph
@@ -55,7 +55,7 @@ class StatisticsPass:
         return {job: count for job, count in jobs.items() if not self._graph.cache.is_done(job)}
 
     def add_differences(self, difference: int | Duration, channels: Sequence[str]) -> list[JobId]:
-        """Add jobs that sketch these channels' changes in train. None are needed for changes over one step."""
+        """Add jobs that sketch these channels' changes in train. Changes over one step need none."""
         source, pairs = self.source, pairs_in_train(self.source, difference)
         # The pass over the values subtracts plain numbers, so 350 to 10 degrees would be -340 there.
         kinds = {channel.quantity.kind for channel in source.series.channels if channel.name in channels}

@@ -1,4 +1,4 @@
-"""`store`, for files whose chunks run along time: copying them into .npy files that are quick to read by step."""
+"""`store`, for files whose chunks run along time: copying them to .npy files, which are read step by step."""
 
 import math
 from dataclasses import dataclass

@@ -121,7 +121,7 @@ class Dataset(Target):
         return Examined(faults, stray_shards(folder, manifest), size)
 
     def reserved_names(self) -> list[str]:
-        """Even a shard that would not be overwritten is in the way, since a glob would read it with the others."""
+        """Even a shard that would not be overwritten is in the way: a glob would read it with the others."""
         paths = (path for pattern in ("*", "*/*") for path in self.path.parent.glob(pattern))
         names = (path.relative_to(self.path.parent).as_posix() for path in paths)
         return sorted(name for name in names if _OWN_NAMES.fullmatch(name.removesuffix(DAMAGED)))

@@ -6,8 +6,8 @@ import numpy as np
 import pyproj
 import pytest
 import xarray
+from grib_messages import encode, product
 from support import build, close, frames, quantities, refused, whole, windows, write
-from test_grib import encode, product
 
 import gridshard
 

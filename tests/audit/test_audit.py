@@ -23,9 +23,9 @@ from support import (
     same,
     warned,
     windows,
+    without_kernels,
     write,
 )
-from test_native import without_kernels
 
 import gridshard
 from gridshard.audit.findings import find_damage

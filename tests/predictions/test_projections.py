@@ -6,8 +6,8 @@ import numpy as np
 import pyproj
 import pytest
 import xarray
+from grib_messages import GRIDS, eccodes_degrees, encode
 from support import build, close, config, frames, moments, noise, refused, same, whole, windows
-from test_grib import GRIDS, eccodes_degrees, encode
 
 import gridshard
 

@@ -25,6 +25,7 @@ from support import (
     samples,
     shard_bytes,
     windows,
+    without_kernels,
     write,
 )
 
@@ -45,10 +46,6 @@ CODECS = {
     "blosc with bit shuffle": hdf5plugin.Blosc("zstd", shuffle=2),
     "shuffle and zstd": {**hdf5plugin.Zstd(), "shuffle": True},
 }
-
-
-def without_kernels():
-    return mock.patch.object(native, "kernels", None)
 
 
 @pytest.mark.skipif(not shutil.which("cc"), reason="there is no C compiler")

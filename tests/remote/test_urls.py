@@ -170,7 +170,7 @@ def test_a_program_ends_cleanly_after_hdf5_met_a_failed_request():
         "with test_urls.serving('data') as web:\n"
         "    test_urls.test_no_failure_of_any_one_request_gives_a_wrong_value(web, 'chunked.nc')"
     )
-    environment = os.environ | {"PYTHONPATH": str(Path(__file__).parent)}
+    environment = os.environ | {"PYTHONPATH": os.pathsep.join(map(str, Path(__file__).parents[:2]))}
     assert subprocess.run([sys.executable, "-c", program], env=environment).returncode == 0
 
 

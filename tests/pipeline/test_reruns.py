@@ -73,7 +73,7 @@ def rerun(changed):
 def dry_run(changed):
     done = command("run", "my.yaml", "--dry-run", settings=changed)
     assert done.returncode == 0, done.stderr
-    return "\n".join(line for line in done.stdout.splitlines() if not line.startswith("Planned"))
+    return "\n".join(line for line in done.stdout.splitlines() if not line.startswith(("Planned", "Warning")))
 
 
 def reasons(changed):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 import scipy.stats
 import xarray
+from grib_messages import SMALL_GRID, encode, product
 from hypothesis import given
 from hypothesis import strategies as st
 from support import (
@@ -22,7 +23,6 @@ from support import (
     windows,
     write,
 )
-from test_grib import SMALL_GRID, encode, product
 
 import gridshard
 from gridshard.cli import main

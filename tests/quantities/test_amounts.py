@@ -8,6 +8,7 @@ import pandas
 import pvlib
 import pytest
 import xarray
+from grib_messages import SMALL_GRID, encode, product
 from support import (
     build,
     close,
@@ -24,7 +25,6 @@ from support import (
     with_bounds,
     write,
 )
-from test_grib import SMALL_GRID, encode, product
 
 import gridshard
 from gridshard.runner.summary import summary

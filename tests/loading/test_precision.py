@@ -24,10 +24,10 @@ from support import (
     shard_bytes,
     whole,
     windows,
+    without_kernels,
     write,
 )
 from test_loading import KINDS, RAW, joined
-from test_native import without_kernels
 
 import gridshard
 from gridshard.cli import main

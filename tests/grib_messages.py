@@ -1,0 +1,60 @@
+"""GRIB messages for the tests, as ecCodes writes them."""
+
+import eccodes
+import numpy as np
+
+SMALL_GRID = {
+    "Nj": 3,
+    "Ni": 4,
+    "latitudeOfFirstGridPointInDegrees": 2,
+    "latitudeOfLastGridPointInDegrees": 0,
+    "longitudeOfFirstGridPointInDegrees": 0,
+    "longitudeOfLastGridPointInDegrees": 3,
+    "iDirectionIncrementInDegrees": 1,
+    "jDirectionIncrementInDegrees": 1,
+}
+
+
+def encode(keys, values, sample="regular_ll_sfc_grib2"):
+    handle = eccodes.codes_grib_new_from_samples(sample)
+    for key, value in ({"dataDate": 20210301, "dataTime": 0, "bitsPerValue": 16} | keys).items():
+        eccodes.codes_set(handle, key, value)
+    eccodes.codes_set_values(handle, np.ravel(values).astype("f8"))
+    message = eccodes.codes_get_message(handle)
+    eccodes.codes_release(handle)
+    return message
+
+
+def eccodes_degrees(message, shape):
+    handle = eccodes.codes_new_from_message(message)
+    found = [eccodes.codes_get_array(handle, key).reshape(shape) for key in ("latitudes", "longitudes")]
+    eccodes.codes_release(handle)
+    return found
+
+
+def projected(template, **keys):
+    return {"gridDefinitionTemplateNumber": template, "shapeOfTheEarth": 6} | keys
+
+
+KM_80 = {"DxInMetres": 80_000, "DyInMetres": 60_000}
+GAUSSIAN_LATITUDES = np.degrees(np.arcsin(np.polynomial.legendre.leggauss(64)[0]))
+GRIDS = {
+    "regular_ll": {"iDirectionIncrementInDegrees": 2, "jDirectionIncrementInDegrees": 1},
+    "rotated_ll": {
+        "gridDefinitionTemplateNumber": 1,
+        "iDirectionIncrementInDegrees": 2,
+        "jDirectionIncrementInDegrees": 1,
+        "latitudeOfSouthernPoleInDegrees": -40,
+        "longitudeOfSouthernPoleInDegrees": 10,
+    },
+    "regular_gg": {"gridDefinitionTemplateNumber": 40, "N": 32, "iDirectionIncrementInDegrees": 2},
+    "lambert": projected(30, LaDInDegrees=35, Latin1InDegrees=30, Latin2InDegrees=50, LoVInDegrees=20)
+    | KM_80,
+    "polar_stereographic": projected(20, LaDInDegrees=60, orientationOfTheGridInDegrees=350) | KM_80,
+    "mercator": projected(10, LaDInDegrees=20, DiInMetres=80_000, DjInMetres=60_000),
+}
+
+
+def product(template, category=0, code=0, **keys):
+    parameter = {"parameterCategory": category, "parameterNumber": code}
+    return {"productDefinitionTemplateNumber": template} | parameter | keys
