@@ -20,7 +20,7 @@ _SERVER.set_forkserver_preload(
         "snakemake.cli",
         "snakemake.report.html_reporter",
         "gridshard.runner.target_inputs",
-        "gridshard.runner.warm",
+        "gridshard.runner.preload",
         "gridshard.runner.workflow",
         "gridshard.report.page",
         "gridshard.sources.formats.hdf5",

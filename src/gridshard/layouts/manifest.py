@@ -4,7 +4,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from pydantic import Field
+from pydantic import Field, ValidationError
 
 from gridshard.errors import GridshardError
 from gridshard.files import passes_checksum, read_json, write_checked_json
@@ -141,7 +141,12 @@ class Manifest(DatasetOutline):
 
 
 def read_manifest(folder: Location, name: str = MANIFEST) -> Manifest:
-    return manifest_from(read_manifest_json(folder, name))
+    try:
+        return manifest_from(read_manifest_json(folder, name))
+    except ValidationError:
+        raise GridshardError(
+            f"{folder / name} is no manifest that this gridshard can read. Run the workflow again."
+        ) from None
 
 
 def manifest_from(content: dict[str, Any]) -> Manifest:

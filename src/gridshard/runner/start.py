@@ -6,6 +6,8 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gridshard.runner.warm import warm_process
+
 if TYPE_CHECKING:
     from gridshard.runner.workflow import Workflow
 
@@ -13,8 +15,6 @@ if TYPE_CHECKING:
 @contextmanager
 def open_workflow(config: Path, options: Sequence[str], overrides: Mapping[str, Any]) -> Iterator["Workflow"]:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # nothing here uses BLAS, whose threads spin as they start
-    from gridshard.runner.warm import warm_process
-
     with warm_process() as socket:
         from gridshard.runner.workflow import Workflow
 

@@ -4,7 +4,6 @@ Importing takes longer than most jobs' work. A fork stands in for the launcher t
 launcher's input and output, hands it the exit status, and ends when the launcher or the run does.
 """
 
-import importlib
 import marshal
 import multiprocessing
 import os
@@ -17,24 +16,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gridshard.digest import code_digest
-from gridshard.layouts.describe import library_versions
-from gridshard.layouts.manifest import Manifest
 from gridshard.processes import end_after, end_with_parent
-from gridshard.runner.scripts import run_script
-
-# The library imports these only when they are needed. A job imports for itself whatever is not listed.
-_IMPORTED_AHEAD = [
-    "gridshard.pipeline.build",
-    "gridshard.pipeline.targets",
-    "gridshard.layouts.memmap",
-    "gridshard.layouts.tfrecord",
-    "gridshard.sources.files.reader",
-    "gridshard.sources.formats.hdf5",
-    "gridshard.sources.formats.netcdf3",
-    "gridshard.report.figures",
-    "gridshard.report.page",
-]
 
 
 @contextmanager
@@ -65,16 +47,16 @@ def _serve(server: _Server) -> None:
     end_with_parent()
     for descriptor in 1, 2:  # a job writes to those of its launcher
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    for name in _IMPORTED_AHEAD:
-        importlib.import_module(name)
-    Manifest.model_rebuild()  # these three would be worked out again in each fork
-    library_versions()
-    code_digest()
+    from gridshard.runner.preload import preload  # only here, so that Snakemake need not wait for it
+
+    preload()
     server.serve_forever()
 
 
 class _Job(socketserver.StreamRequestHandler):
     def handle(self) -> None:
+        from gridshard.runner.scripts import run_script
+
         for own, launchers in enumerate(socket.recv_fds(self.connection, 1, 3)[1]):
             os.dup2(launchers, own)
             os.close(launchers)
