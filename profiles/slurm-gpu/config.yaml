@@ -17,7 +17,7 @@ scheduler: greedy
 scheduler-subsample: 200  # or each round looks at every waiting job
 max-checksum-file-size: 0  # or it reads every small input file once more
 rerun-incomplete: true
-nolock: true  # gridshard's Snakefile has a lock that a kill releases. Remove this line for a Snakefile of your own.
+nolock: true  # gridshard has its own lock, which a kill releases. Remove this line if your Snakefile has other rules.
 slurm-status-command: squeue  # sacct never answers where there is no accounting
 slurm-init-seconds-before-status-checks: 10
 slurm-jobname-prefix: gridshard

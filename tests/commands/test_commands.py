@@ -70,7 +70,7 @@ def bare_array():
 @pytest.mark.parametrize(
     "files, words, count",
     [
-        (many_files, ['"my data/é_*.nc"'], 15),
+        (many_files, ["files: my data/é_*.nc"], 15),
         (overlapping_files_with_holes, ["duplicates: first", "missing: {a: fill}", "variables: [a]"], 8),
         (bare_array, ["axes: [channel, time, y, x]"], 23),
         (lambda: [write("a.nc", {"land": noise(4, 8)})], [], 1),

@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+import sys
 import time
 from pathlib import Path
 
@@ -11,9 +12,12 @@ import pytest
 import xarray
 import yaml
 from forked import run_module
+from servers import serving
 from support import ROOT, build, config, noise, pairs, write
 
 import gridshard
+from gridshard.pipeline.lease import lease
+from gridshard.pipeline.output import OutputFolder
 from gridshard.runner.launcher import WARM_SOCKET
 
 MODULE = """
@@ -299,6 +303,44 @@ def test_a_mistake_is_named(snakefile, data, words):
     Path("Snakefile").write_text(snakefile)
     configure(data)
     assert words in snakemake(succeeds=False)
+
+
+def test_the_workflow_locks_out_the_commands_and_they_do_not_lock_out_a_reader():
+    asks = " ".join(
+        f"{sys.executable} -m gridshard {line} 2>> {{output}};" for line in ("clean", "verify", "run g.yaml")
+    )
+    others = (
+        f'rule others:\n    input: "model.txt"\n    output: "said.txt"\n    shell: "set +e; {asks} true"\n'
+    )
+    Path("Snakefile").write_text(MODULE + others)
+    Path("g.yaml").write_text(yaml.safe_dump(settings()))
+    rules_run(settings(), "said.txt")
+    assert Path("said.txt").read_text().count("another run") == 3
+    assert run_module("gridshard", "verify").returncode == 0
+    with lease(OutputFolder(Path("results"))):
+        assert rules_run(settings(), rate=2) == {"train"}
+        configure(settings(per_step=5))
+        assert "another run" in snakemake(succeeds=False) and trained_on() == 30
+
+
+def test_snakemakes_report_holds_no_secret():
+    Path("Snakefile").write_text(MODULE + 'report: "about.rst"\n')
+    Path("about.rst").write_text("Our workflow.")
+    with serving(".") as server:
+        url = server.url.replace("://", "://me:MADEUP1@") + "/a.nc?signature=MADEUP2"
+        data = settings(url) | {"splits": {"train": {"files": [url, "*"]}}}
+        data["sources"]["s"]["storage_options"] = {"headers": {"X-Key": "MADEUP3"}}
+        rules_run(data, also=["results/report.html"])
+        snakemake("--report", "dag.html")
+    assert "a.nc" in Path("dag.html").read_text()
+    assert [str(path) for path in Path().rglob("*") if path.is_file() and b"MADEUP" in path.read_bytes()] == [
+        "my.yaml"
+    ]
+
+
+def test_a_jobs_warning_is_shown_once():
+    configure(settings(per_step=300))
+    assert snakemake().count("Warning: dataset 'd': its TFRecords will be") == 1
 
 
 def test_the_example(monkeypatch):

@@ -38,8 +38,8 @@ def audit(files: Sequence[str], output: Path, as_json: bool, storage_options: Se
         raise GridshardError(f"{output} exists, and gridshard did not write it. Choose another name with -o.")
     keep_freed_memory()
     surveys, audits = survey(files, storage_options), dict[str, Audit]()
-    problems = [problem for each in surveys for problem in each.problems]
-    readable = [each.series for each in surveys if each.series is not None]
+    problems = [problem for found in surveys for problem in found.problems]
+    readable = [found.series for found in surveys if found.series is not None]
     for n, series in enumerate(readable, 1):
         name = "input" + str(n) * (len(readable) > 1)
         output.parent.mkdir(parents=True, exist_ok=True)
@@ -49,7 +49,7 @@ def audit(files: Sequence[str], output: Path, as_json: bool, storage_options: Se
             audits[name] = audit_source(source, _traces(series), Path(scratch))
     whole = joined(list(audits.values()))
     if audits:
-        shown = {name: (each.summary, each.overviews) for name, each in audits.items()}
+        shown = {name: (result.summary, result.overviews) for name, result in audits.items()}
         page = render_page({}, {}, shown, draw_sources(shown), digest(whole.summary))
         write_bytes(output, page.encode(errors="replace"))
     if as_json:

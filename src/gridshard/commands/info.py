@@ -49,7 +49,7 @@ def _described(folder: Path) -> str:
     for name, channels in scalings.items():
         feature, methods = (
             manifest.features[name],
-            dict.fromkeys(each.method for each in channels.values()),
+            dict.fromkeys(scaling.method for scaling in channels.values()),
         )
         lines.append(
             f"  {name}: ({', '.join(feature.axes)}) = {shape_text(feature)}, "
@@ -70,5 +70,5 @@ def _source_line(name: str, manifest: Manifest) -> str:
     return (
         f"  source {name}: {source.grid[0]} x {source.grid[1]} cells{step}, "
         f"from {len(files):,} file{'s' * (len(files) != 1)} of "
-        f"{size_text(sum(each.bytes for each in files))}"
+        f"{size_text(sum(file.bytes for file in files))}"
     )

@@ -1,11 +1,12 @@
 """`gridshard init`: a short config that runs as it is."""
 
-import json
-import re
+import math
 import shlex
 import sys
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+
+import yaml
 
 from gridshard.errors import GridshardError, listing, warn
 from gridshard.files import write_bytes
@@ -35,22 +36,20 @@ def init(files: Sequence[str], output: str, force: bool, storage_options: Sequen
     return 0
 
 
-def _quoted(text: str) -> str:
-    plain = re.fullmatch(r"[A-Za-z][\w./-]*", text) and text.lower() != "null"
-    return text if plain else json.dumps(text, ensure_ascii=not text.isprintable())
-
-
-def _list(items: Sequence[str]) -> str:
-    return f"[{', '.join(map(_quoted, items))}]"
+def _yaml(value: object) -> str:
+    """On one line, and quoted where YAML needs that."""
+    return yaml.safe_dump(
+        [value], default_flow_style=True, sort_keys=False, allow_unicode=True, width=math.inf
+    )[1:-2]
 
 
 def _files(files: list[str], keeps_order: bool) -> str:
     patterns = as_globs(files, keeps_order)
-    return _quoted(patterns[0]) if len(patterns) == 1 else _list(patterns)
+    return _yaml(patterns[0] if len(patterns) == 1 else patterns)
 
 
 def _mapping(items: Mapping[str, str]) -> str:
-    return f"{{{', '.join(f'{_quoted(name)}: {text}' for name, text in items.items())}}}"
+    return f"{{{', '.join(f'{_yaml(name)}: {text}' for name, text in items.items())}}}"
 
 
 def _named(sources: list[Survey]) -> dict[str, Survey]:
@@ -101,16 +100,16 @@ def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterato
     keys = found.keys
     yield f"files: {_files(keys['files'], keeps_order=series.calendar is None or 'duplicates' in keys)}"
     if options := keys.get("storage_options"):
-        yield f"storage_options: {{{', '.join(': '.join(map(_quoted, each)) for each in options.items())}}}"
+        yield f"storage_options: {_yaml(options)}"
     by_variable: dict[str, list[int]] = {}
     for n, channel in enumerate(series.channels):
         by_variable.setdefault(channel.variable, []).append(n)
     if "array" in keys:
-        yield f"array: {_quoted(keys['array'])}"
+        yield f"array: {_yaml(keys['array'])}"
         yield (
-            f"axes: {_list(keys['axes'])}  # a guess from the shape {series.slices[0].stored.shape}: check it"
+            f"axes: {_yaml(keys['axes'])}  # a guess from the shape {series.slices[0].stored.shape}: check it"
         )
-        yield f"variables: {_list(list(by_variable))}  # a name for each channel"
+        yield f"variables: {_yaml(list(by_variable))}  # a name for each channel"
         yield "# start: from_name  # with `step: 6h`, dates the steps"
         is_globe = series.grid.periodic
         yield f"# periodic: {'false  # unless' if is_globe else 'true  # if'} the grid is global"
@@ -118,13 +117,13 @@ def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterato
     else:
         empty = [name for name, own in by_variable.items() if (values.missing[own] == 1).any()]
         kept = [name for name in by_variable if name not in empty] or list(by_variable)
-        yield f"variables: {_list(kept)}" + (
-            f"  # left out, for a channel with no values: {_list(empty)}" if empty else ""
+        yield f"variables: {_yaml(kept)}" + (
+            f"  # left out, for a channel with no values: {_yaml(empty)}" if empty else ""
         )
-        if levels := dict.fromkeys(each.level for each in series.channels if each.level is not None):
+        if levels := dict.fromkeys(channel.level for channel in series.channels if channel.level is not None):
             yield f"# levels: [{listing(list(levels)[:3])}]  # default: all"
     if isinstance(keys.get("axes"), dict):
-        yield f"axes: {{{', '.join(map(': '.join, keys['axes'].items()))}}}"
+        yield f"axes: {_yaml(keys['axes'])}"
     if series.grid.points and series.grid.latitude is None:
         yield "# grid: mesh.nc  # the file that places these points"
     elif series.grid.points:
@@ -146,13 +145,15 @@ def _about_values(
     if holed := {
         name: "fill" for name, own in by_variable.items() if name in markers or values.missing[own].any()
     }:
-        yield f"missing: {_mapping(holed)}  # write 0 and add a mask; or skip such samples"
+        yield f"missing: {_yaml(holed)}  # write 0 and add a mask; or skip such samples"
     else:
         yield "# missing: error  # or skip, fill"
     quantities = {name: series.channels[own[-1]].quantity for name, own in by_variable.items()}
     if unknown := {
-        name: "{amount: 1h}" for name, each in quantities.items() if each.kind == "amount" and not each.period
+        name: {"amount": "1h"}
+        for name, quantity in quantities.items()
+        if quantity.kind == "amount" and not quantity.period
     }:
-        yield f"# treat_as: {_mapping(unknown)}  # a sum needs the period, which the files do not state"
-    if running := [name for name, each in quantities.items() if each.is_running]:
-        yield f"# transforms: [deaccumulate: {{variables: {_list(running)}}}]  # for each step's own amount"
+        yield f"# treat_as: {_yaml(unknown)}  # a sum needs the period, which the files do not state"
+    if running := [name for name, quantity in quantities.items() if quantity.is_running]:
+        yield f"# transforms: [deaccumulate: {{variables: {_yaml(running)}}}]  # for each step's own amount"

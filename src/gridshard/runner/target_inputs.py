@@ -97,11 +97,8 @@ class TargetInputs:
         return self._trigger(True) if may_change or self._must_be_built(self._target(wildcards)) else files
 
     def catalog_threads(self, wildcards: Any) -> int:
-        """Scanning takes all cores. But statistics that no one asked for follow a dataset, which has scanned.
-
-        That leaves little to do, so a lone source asks for no core, and the dataset's jobs start meanwhile.
-        """
-        return 16 if self._target(wildcards).is_asked_for else int(len(self.config.sources) > 1)
+        """Scanning takes all cores. Statistics that no one asked for follow a dataset, which has scanned."""
+        return 16 if self._target(wildcards).is_asked_for else 1
 
     # For `publish`. Snakemake calls these again once the target's catalog has been made.
 
