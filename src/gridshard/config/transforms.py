@@ -10,6 +10,7 @@ from gridshard.config.values import Period, PeriodOrMonth
 from gridshard.errors import listing, unknown
 
 Method = Literal["mean", "sum", "min", "max", "point"]
+RegridMethod = Literal["conservative", "bilinear", "nearest"]
 Forcing = Literal[
     "sin_day",
     "cos_day",
@@ -109,8 +110,10 @@ class Regrid(Model):
     """Makes that grid, or without `to` the source's own, so many times coarser."""
     resolution: Annotated[float, Field(ge=1e-4, le=90)] | None = None
     """Instead of `to`: the multiples of so many degrees within the source's extent."""
-    method: Literal["conservative", "bilinear", "nearest"] | None = None
+    method: RegridMethod | None = None
     """Default: `conservative`, unless `weights` is set."""
+    variables: dict[str, RegridMethod] = Field(default_factory=dict)
+    """The method of each variable that has another, as in `{tp: conservative}`."""
     min_valid: Annotated[float, Field(ge=0, le=1)] = 0.5
     """The share of a new cell that valid cells must cover, in conservative regridding."""
     weights: PathText | None = None
@@ -122,8 +125,8 @@ class Regrid(Model):
             raise ValueError("`resolution` is a grid of its own. Remove it, or `to` and `factor`.")
         if not (self.to or self.factor or self.resolution or self.weights):
             raise ValueError("it needs a grid. Add `to`, `factor`, `resolution` or `weights`.")
-        if self.weights and self.method:
-            raise ValueError("the file of `weights` has its own method. Remove `method`.")
+        if self.weights and (self.method or self.variables):
+            raise ValueError("the file of `weights` has its own method. Remove `method` and `variables`.")
         return self
 
 
