@@ -18,7 +18,7 @@ SMALL_GRID = {
 def encode(keys, values, sample="regular_ll_sfc_grib2"):
     handle = eccodes.codes_grib_new_from_samples(sample)
     for key, value in ({"dataDate": 20210301, "dataTime": 0, "bitsPerValue": 16} | keys).items():
-        eccodes.codes_set(handle, key, value)
+        (eccodes.codes_set_array if np.ndim(value) else eccodes.codes_set)(handle, key, value)
     eccodes.codes_set_values(handle, np.ravel(values).astype("f8"))
     message = eccodes.codes_get_message(handle)
     eccodes.codes_release(handle)

@@ -78,11 +78,15 @@ def frames(files, **keys):
     return gridshard.open_source(files, **keys).values[:, 0]
 
 
-def quantities(files, **keys):
-    """Each channel's quantity, after any transforms."""
+def series_of(files, **keys):
+    """A source after any transforms."""
     source = validate(Source, {"files": files, **keys})
     builder = SourceBuilder({"s": source}, {"train": 1.0}, {"s": merge_headers(scan_source(source), source)})
-    return {each.name: each.quantity for each in builder.build("s").series.channels}
+    return builder.build("s").series
+
+
+def quantities(files, **keys):
+    return {channel.name: channel.quantity for channel in series_of(files, **keys).channels}
 
 
 def with_bounds(path, bounds, axis="time"):

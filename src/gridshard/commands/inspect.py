@@ -7,6 +7,8 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from gridshard.errors import listing
+from gridshard.quantities.levels import level_measure
+from gridshard.quantities.units import same_dimension
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.formats import FORMATS
@@ -106,12 +108,28 @@ def _variables(series: FileSeries, values: ChannelRanges) -> Iterator[str]:
         yield f"  {variable} [{units}]: {extent}" + (f", {100 * missing:.3g}% missing" if missing else "")
         yield f"    taken for: {_taken_for(channels)}"
         if levels := dict.fromkeys(channel.level for channel in channels if channel.level is not None):
-            yield f"    levels: {listing(levels, 40)}"
+            yield f"    levels: {listing(levels, 40)} ({_kind_of_levels(channels[0])})"
         if leads := dict.fromkeys(
             channel.name.rpartition("_")[2] for channel in channels if channel.lead is not None
         ):
             yield f"    leads: {listing(leads, 40)}"
         yield f"    stored: {_layout(stored[own[0]])}"
+
+
+def _kind_of_levels(channel: Channel) -> str:
+    model, units = channel.model_level, level_measure(channel.level_units)
+    if model and model.terms:
+        fields = "the surface pressure" if model.form == "pressure" else " and ".join(model.fields)
+        return f"{model.kind} levels, which `to_levels` places by {fields}"
+    if model:
+        return "model levels without a formula, so `to_levels` needs `along`"
+    for example, kind in (
+        ("Pa", "pressures"),
+        ("m", "depths" if channel.level_positive == "down" else "heights"),
+    ):
+        if same_dimension(units, example):
+            return f"{kind}, in {units}"
+    return f"in {units}" if units else "without units"
 
 
 def _taken_for(channels: Sequence[Channel]) -> str:

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self, get_args
 from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from gridshard.config.base import Model
-from gridshard.config.values import PeriodOrMonth
+from gridshard.config.values import CalendarPeriod
 from gridshard.errors import unknown
 
 Kind = Literal["scalar", "direction", "class", "amount", "running_total", "running_mean"]
@@ -14,8 +14,8 @@ Kind = Literal["scalar", "direction", "class", "amount", "running_total", "runni
 class Amount(Model):
     """An amount that fell or flowed over a period."""
 
-    amount: PeriodOrMonth
-    """That period: a duration such as `1h`, or `month`."""
+    amount: CalendarPeriod
+    """That period: a duration such as `1h`, `month` or `year`."""
 
 
 def _known_kind(value: Any) -> Any:

@@ -133,7 +133,10 @@ class Source(Model):
     variables: Many[str] | None = None
     """Variables to read, in channel order. Default: all on the grid. For a bare array, its channel names."""
     levels: LevelsKey | None = None
-    """The levels to read, by value and in this order: one list, or a list per variable. Default: all."""
+    """The levels to read, by value and in this order: one list, or a list per variable. Default: all.
+
+    They are in the files' units, unless they say otherwise, as `850 hPa` does.
+    """
     leads: Many[Offset] | None = None
     """The lead times to read, by value and in this order. Default: all."""
     axes: AxesKey | None = None

@@ -6,7 +6,7 @@ from pydantic import BeforeValidator, Discriminator, Field, Tag, model_validator
 
 from gridshard.config.base import Count, Many, Model, Name, PathText
 from gridshard.config.quantities import TreatAs
-from gridshard.config.values import Period, PeriodOrMonth
+from gridshard.config.values import CalendarPeriod, Period
 from gridshard.errors import listing, unknown
 
 Method = Literal["mean", "sum", "min", "max", "point"]
@@ -80,12 +80,12 @@ class Deaccumulate(Model):
 
 
 class Resample(Model):
-    """Makes longer steps."""
+    """Makes longer steps, or with `method: linear` finer ones."""
 
-    step: PeriodOrMonth
-    """The new step: a duration, on its multiples since 1970, or `month`."""
-    method: Method = "mean"
-    """How the steps are combined. `point` takes the value at the label."""
+    step: CalendarPeriod
+    """The new step: a duration, on its multiples since 1970, or `month` or `year`."""
+    method: Literal[Method, "linear"] = "mean"
+    """How the steps are combined. `point` takes the value at the label, and `linear` interpolates."""
     variables: dict[str, Method] = Field(default_factory=dict)
     """The method of each variable that has another."""
     label: Literal["start", "end"] | None = None
@@ -98,6 +98,34 @@ class Resample(Model):
                 "a sum needs its `label`. Write `label: end` if each step holds the amount up to its time, "
                 "as in ERA5, and `label: start` if it holds the amount from then on."
             )
+        if self.method == "linear" and isinstance(self.step, str):
+            raise ValueError("`method: linear` needs a `step` of one length, such as `1d`.")
+        if self.method == "linear" and self.variables:
+            raise ValueError(
+                "`method: linear` goes by each variable's kind: it shares amounts out, and interpolates the "
+                "rest. Remove `variables`. To mark an amount, use the source's `treat_as`."
+            )
+        return self
+
+
+class ToLevels(Model):
+    """Interpolates to other levels."""
+
+    levels: Many[Annotated[float, Field(allow_inf_nan=False)]]
+    """The new levels, in `units`."""
+    units: Text = "hPa"
+    """Their units, such as `m` for heights or depths."""
+    method: Literal["linear", "log"] = "linear"
+    """Linear in the pressure or height, as in cdo, or in its logarithm."""
+    along: str | None = None
+    """A variable that holds each level's pressure or height. Default: what the files say of their levels."""
+    outside: Literal["missing", "nearest"] = "missing"
+    """What a level gets that lies beyond a column's ends, as below the ground: no value, or the end's."""
+
+    @model_validator(mode="after")
+    def _logarithms_exist(self) -> Self:
+        if self.method == "log" and min(self.levels) <= 0:
+            raise ValueError("`method: log` needs levels above 0. Use `linear`.")
         return self
 
 
@@ -155,6 +183,7 @@ class Climatology(Model):
 _FIRST_KEYS = {
     "deaccumulate": "variables",
     "resample": "step",
+    "to_levels": "levels",
     "orient": "like",
     "climatology": "by",
     "anomaly": "by",
@@ -192,7 +221,11 @@ class Transform(Model):
     deaccumulate: Deaccumulate | None = None
     """Turns running totals into amounts per step."""
     resample: Resample | None = None
-    """Makes longer steps."""
+    """Makes longer steps, or with `method: linear` finer ones."""
+    to_levels: ToLevels | None = None
+    """Interpolates each variable that has levels to other levels."""
+    summarize_members: Many[Literal["mean", "std", "min", "max"]] | None = None
+    """Replaces the members by these statistics of them: `t` becomes `t_mean`, `t_std` and so on."""
     coarsen: Factors | None = None
     """Averages blocks of so many rows and columns."""
     regrid: Regrid | None = None

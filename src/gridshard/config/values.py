@@ -104,9 +104,11 @@ def _positive_duration(value: object) -> Duration:
     return duration
 
 
-def _duration_or_month(value: object) -> Duration | str:
-    is_month = re.fullmatch(r"(1\s*)?(month|monthly|mon|mo)", str(value).strip().lower())
-    return "month" if is_month else _positive_duration(value)
+def _duration_month_or_year(value: object) -> Duration | str:
+    for name, spellings in {"month": "month|monthly|mon|mo", "year": "year|yearly|annual|yr|y"}.items():
+        if re.fullmatch(rf"(1\s*)?({spellings})", str(value).strip().lower()):
+            return name
+    return _positive_duration(value)
 
 
 def parse_offset(value: object) -> int | Duration:
@@ -134,8 +136,8 @@ Size = Annotated[
     int, PlainValidator(parse_size), PlainSerializer(lambda size: f"{size}B"), _json_type("size")
 ]
 Period = Annotated[Duration, PlainValidator(_positive_duration), _AS_TEXT, _json_type("duration")]
-PeriodOrMonth = Annotated[
-    Duration | str, PlainValidator(_duration_or_month), _AS_TEXT, _json_type("duration or month")
+CalendarPeriod = Annotated[
+    Duration | str, PlainValidator(_duration_month_or_year), _AS_TEXT, _json_type("duration, month or year")
 ]
 Offset = Annotated[int | Duration, PlainValidator(parse_offset), _AS_TEXT, _json_type("duration or count")]
 Interval = Annotated[

@@ -1,6 +1,6 @@
 """From new files as they were read to the series that training's transforms start from."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
 import numpy as np
@@ -18,7 +18,7 @@ from gridshard.sources.series import Channel, Series
 from gridshard.transforms.computed import Computed
 from gridshard.transforms.conform import Like, conform, only_channels
 from gridshard.transforms.convert import Linear
-from gridshard.transforms.parts import Formula, Operation, Steps
+from gridshard.transforms.parts import Absent, Formula
 
 
 @dataclass(frozen=True)
@@ -26,12 +26,6 @@ class AsTrained:
     series: Series  # with all of training's channels; those that are not needed have no values
     other_step: OtherStep | None
     last_time: int  # the newest at which the files hold all that is needed
-
-
-@dataclass(frozen=True)
-class _Absent(Operation):
-    def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
-        return np.full((1, 1, 1, 1), np.nan, np.float32)
 
 
 def as_trained(
@@ -67,7 +61,7 @@ def as_trained(
     made: list[tuple[Channel, str | Formula]] = []
     for old in channels.values():
         if old.name not in found:
-            made.append((old, Formula(_Absent())))
+            made.append((old, Formula(Absent())))
             continue
         channel, scaling = _with_own_periods(old, found[old.name], series, trained), scaling_of(old, source)
         is_to_scale = old.name in unscaled and scaling != (1, 0)

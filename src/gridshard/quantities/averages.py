@@ -16,12 +16,22 @@ _TIE = 1e-9  # shares that differ by less are equal
 
 def averaged(quantity: Quantity, mean: Callable[[np.ndarray], np.ndarray], values: np.ndarray) -> np.ndarray:
     """`mean` takes a weighted mean of plain numbers."""
-    if quantity.averages_plainly:
-        return mean(values)
     return joined(quantity, ((key, mean(part)) for key, part in parts_of(quantity, values)))
 
 
+def between(
+    quantity: Quantity, first: np.ndarray, second: np.ndarray, weight: np.ndarray | float
+) -> np.ndarray:
+    """Linear interpolation, in which `second` has the share `weight`. Of two classes, it gives the nearer."""
+    if quantity.averages_plainly:
+        return first + weight * (second - first)
+    return averaged(quantity, lambda part: part[0] + weight * (part[1] - part[0]), np.stack([first, second]))
+
+
 def parts_of(quantity: Quantity, values: np.ndarray) -> Iterator[Part]:
+    if quantity.averages_plainly:
+        yield 0, values
+        return
     valid = np.isfinite(values)
     if quantity.kind == "direction":
         radians = np.where(valid, values, np.nan).astype(np.float64) * (2 * np.pi / quantity.turn)
@@ -34,6 +44,9 @@ def parts_of(quantity: Quantity, values: np.ndarray) -> Iterator[Part]:
 
 def joined(quantity: Quantity, means: Iterable[Part]) -> np.ndarray:
     """`means` come in the order of their keys. Of classes that are equally common, the lowest wins."""
+    if quantity.averages_plainly:
+        ((_, mean),) = means
+        return mean
     if quantity.kind == "direction":
         (_, sine), (_, cosine) = means
         return within_circle(quantity, np.arctan2(sine, cosine) * (quantity.turn / (2 * np.pi)))

@@ -10,6 +10,7 @@ DAY = 86400
 # Months and years differ in length. These mean lengths stand for "a calendar month" and "a calendar year".
 YEAR = 31_556_952
 MONTH = YEAR // 12
+CALENDAR_PERIODS = {"month": MONTH, "year": YEAR}
 
 
 @dataclass(frozen=True)

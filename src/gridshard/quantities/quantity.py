@@ -123,6 +123,16 @@ class Quantity:
                 f"`treat_as: {{{name}: amount}}`, or put `deaccumulate: {{variables: [{name}]}}` first."
             )
 
+    def check_can_be_shared_out(self, name: str, step: int | None) -> None:
+        """Among finer steps. That takes the amount of all the time from one step to the next."""
+        if self.is_running:
+            raise GridshardError(
+                f"'{name}' is {self}: each value includes the steps before it, so it cannot be shared out "
+                f"among finer steps. Put the transform `deaccumulate: {{variables: [{name}]}}` first."
+            )
+        self.check_is_not_running(name, "share")
+        self._check_covers(name, step, "shares")
+
     def known_period(self, name: str, purpose: str) -> int:
         if self.period is None:
             raise GridshardError(
@@ -132,15 +142,15 @@ class Quantity:
             )
         return self.period
 
-    def _check_covers(self, name: str, step: int | None) -> None:
+    def _check_covers(self, name: str, step: int | None, result: str = "sum") -> None:
         if step is None or (self.kind != "amount" and self.period is None):
             return
-        period = self.known_period(name, "a sum")
+        period = self.known_period(name, "a sum" if result == "sum" else "sharing out")
         if not same_length(period, step):
             outcome = "miss the time between them" if period < step else "count some of the time twice"
             raise GridshardError(
                 f"each value of '{name}' covers {period_text(period)}, and the values are "
-                f"{period_text(step)} apart, so their sum would {outcome}. Sum steps that are "
+                f"{period_text(step)} apart, so their {result} would {outcome}. Take steps that are "
                 f"{period_text(period)} apart, before any `resample` or join leaves some out. If each does "
                 f"cover {period_text(step)}, say so: `treat_as: {{{name}: {{amount: {_setting(step)}}}}}`."
             )

@@ -1,7 +1,7 @@
 """The Series protocol: all that statistics, sampling and the store know of a source."""
 
 from abc import abstractmethod
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Protocol, Self, TypeVar, get_args
 
@@ -9,6 +9,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError, unknown
 from gridshard.grids.grid import Grid
+from gridshard.quantities.levels import ModelLevel, level_scale
 from gridshard.quantities.periods import Span
 from gridshard.quantities.quantity import Quantity
 from gridshard.sources.stamp import FileStamp
@@ -29,6 +30,10 @@ class Channel:
     level_units: str = ""
     level_positive: str = ""  # CF's: `up` or `down`, the way in which its levels' numbers grow
     long_name: str = ""
+    model_level: ModelLevel | None = None  # if its level follows the ground
+    is_for_levels: bool = (
+        False  # a field such as the surface pressure, read only because `to_levels` needs it
+    )
     lone_level: str = ""  # such as the 10 m of a wind, which is in no name
     file_units: str = ""  # before the config's `scale`, `offset` and `units`
     flags_are_missing: bool = False  # its files' `flag_values` mark missing cells among measurements
@@ -50,11 +55,24 @@ class Channel:
         """Its entry in a mapping of the config, which may name the channel or its whole variable."""
         return by_name.get(self.name, by_name.get(self.variable, default))
 
+    def level_in(self, units: str) -> str | None:
+        """Its level as a channel with these `level_units` names it: 85000 in Pa is `850` in hPa."""
+        scale = level_scale(self.level_units, units)
+        return self.level if self.level is None or scale == 1 else f"{float(self.level) * scale:g}"
+
     @property
     def lead_text(self) -> str | None:
         """The part of its name that stands for its lead, such as `24h`."""
         before = "_".join(filter(None, [self.variable, self.level]))
         return self.name[len(before) + 1 :] or None
+
+
+def grouped(channels: Iterable[Channel], key: Callable[[Channel], Value]) -> dict[Value, list[Channel]]:
+    """The groups come in the order of their first channels."""
+    groups: dict[Value, list[Channel]] = {}
+    for channel in channels:
+        groups.setdefault(key(channel), []).append(channel)
+    return groups
 
 
 def most_lenient(channels: Iterable[Channel]) -> str:

@@ -5,7 +5,7 @@ from dataclasses import replace
 from gridshard.config.quantities import Amount, TreatAs
 from gridshard.config.source import Source
 from gridshard.config.values import Duration
-from gridshard.quantities.periods import MONTH
+from gridshard.quantities.periods import CALENDAR_PERIODS
 from gridshard.quantities.quantity import Component, Frame, Quantity
 from gridshard.sources.series import Channel, check_names
 
@@ -32,7 +32,9 @@ def treated_as(quantity: Quantity, stated: TreatAs | None) -> Quantity:
         return quantity
     quantity = replace(quantity, may_be_running=False)
     if isinstance(stated, Amount):
-        period = stated.amount.seconds if isinstance(stated.amount, Duration) else MONTH
+        period = (
+            stated.amount.seconds if isinstance(stated.amount, Duration) else CALENDAR_PERIODS[stated.amount]
+        )
         span = quantity.span and replace(quantity.span, seconds=period)
         return replace(quantity, kind="amount", period=period, span=span, restarts=None)
     if stated == "scalar":

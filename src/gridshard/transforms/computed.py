@@ -150,10 +150,7 @@ class Computed(Series):
 
     @cached_property
     def decoded_frame_bytes(self) -> int:
-        decoded = (
-            each.series.decoded_frame_bytes * (1 if each.overlaps else int(np.diff(each.windows).max()))
-            for each in self.parents
-        )
+        decoded = (parent.series.decoded_frame_bytes * parent.frames_per_frame for parent in self.parents)
         return max(self.frame_bytes, sum(decoded))
 
     @cached_property
@@ -184,9 +181,12 @@ class Computed(Series):
     def _chunks(self) -> list[set[str]]:
         """For each channel, the chunks of the files that it needs. A chunk is named by its first channel."""
         needs: dict[str, set[str]] = {}
-        for series in (each.series for each in self.parents):
+        for parent in self.parents:
+            series = parent.series
             for n, channel in enumerate(series.channels):
-                if isinstance(series, Computed):
+                if parent.is_shared:
+                    needs[channel.name] = set()
+                elif isinstance(series, Computed):
                     needs[channel.name] = series._chunks[n]
                 elif n in series.chunking.joined_channels:
                     needs[channel.name] = needs[series.channels[n - 1].name]
@@ -210,7 +210,8 @@ class Computed(Series):
         for parent in self.parents:
             series = parent.series
             slab = min(SLAB_BYTES, len(series) * series.step_bytes)
-            slab = max(slab, int(share * series.chunking.frames * series.frame_bytes))
+            frames = max(series.chunking.frames, len(parent.members_for(range(1))))
+            slab = max(slab, int((1 if parent.is_shared else share) * frames * series.frame_bytes))
             slab += series.step_bytes * parent.overlaps
             # As stored and as decoded, and in float64: a channel for a formula, and all of it for a fold,
             # which also holds the frames that it adds at once.
@@ -242,7 +243,8 @@ class Computed(Series):
         for parent in self.parents:
             for n, each in enumerate(parent.series.channels):
                 for own in range(*parent.windows[step]) if each.name in names else ():
-                    files.append(parent.series.file_holding(own, member * parent.has_members, n))
+                    members = parent.members_for(range(member, member + 1))
+                    files += [parent.series.file_holding(own, one, n) for one in members]
         if None in files:
             return None
         return ", ".join(list(dict.fromkeys(map(str, files)))[:3]) or NO_FILE

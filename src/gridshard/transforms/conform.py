@@ -10,8 +10,6 @@ from gridshard.grids.grid import Grid
 from gridshard.grids.locating import locate_cells
 from gridshard.grids.matching import RowsAndCols, match_cells, only_one_is_placed
 from gridshard.grids.orientation import Orientation, differences, longitude_to_start_at, turned_like
-from gridshard.quantities.conversion import conversion
-from gridshard.quantities.quantity import Quantity
 from gridshard.quantities.units import parsed, same_dimension, same_units
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.series import Channel, Series
@@ -95,8 +93,7 @@ def only_channels(series: Series, wanted: Sequence[Channel]) -> Series:
         for own in (each for each in series.channels if each.variable in variables and each.lead is not None):
             raise GridshardError(
                 f"'{own.variable}' is a forecast, with leads such as {own.lead_text}, and must be dated by "
-                "its valid time. For GRIB, set `axes: {time: valid_time}`. gridshard writes so with "
-                "`valid_times=True`."
+                "its valid time. Set `axes: {time: valid_time}`."
             )
         raise lacking_error(
             [each for each in wanted if each.name in lacking], [each.name for each in series.channels]
@@ -106,6 +103,11 @@ def only_channels(series: Series, wanted: Sequence[Channel]) -> Series:
         if None not in map(parsed, units) and not same_dimension(*units):
             raise GridshardError(
                 f"the levels of '{own.variable}' are in '{units[0]}', and not in '{units[1]}'. Give those."
+            )
+        if own.model_level and other.model_level and own.model_level.contradicts(other.model_level):
+            raise GridshardError(
+                f"level {own.level} of '{own.variable}' is another model's: its coefficients differ. "
+                "Give files of the same model, or bring both to pressures with `to_levels`."
             )
         heights = {own.lone_level, other.lone_level} - {""}
         if len(heights) > 1 and heights != _SCREEN_HEIGHTS:
@@ -173,14 +175,12 @@ def matched(channels: Sequence[Channel], wanted: Sequence[Channel]) -> list[tupl
     level_units = {each.variable: each.level_units for each in channels}
     pairs = []
     for other in wanted:
-        name, units = other.name, level_units.get(other.variable, "")
-        if (
-            other.level
-            and same_dimension(units, other.level_units)
-            and not same_units(units, other.level_units)
-        ):
-            level = float(other.level) * conversion(Quantity(other.level_units), units, name, None).scale
-            name = "_".join(filter(None, [other.variable, f"{level:g}", other.lead_text]))
+        level = other.level_in(level_units.get(other.variable, ""))
+        name = (
+            other.name
+            if level == other.level
+            else "_".join(filter(None, [other.variable, level, other.lead_text]))
+        )
         if name in by_name:
             pairs.append((by_name[name], other))
     return pairs

@@ -56,15 +56,17 @@ def _derive(
     operands = {each: found for each in names if (found := _operand(each, made, grid))}
     if any(each.value == "arctan2" for each in program) and not context.is_replay:
         _check_points_east_and_north([own for found in operands.values() for own, _ in found], grid)
+    level_units = next((own.level_units for found in operands.values() for own, _ in found if own.level), "")
     levels = _common_layers(
-        "levels", {each: [(own.level, own) for own, _ in found] for each, found in operands.items()}
+        "levels",
+        {each: [(own.level_in(level_units), own) for own, _ in found] for each, found in operands.items()},
     )
     leads = _common_layers(
         "leads", {each: [(own.lead_text, own) for own, _ in found] for each, found in operands.items()}
     )
     operation = Expression(program, tuple(operands))
     by_layer = {
-        each: {(own.level, own.lead_text): (own, key) for own, key in found}
+        each: {(own.level_in(level_units), own.lead_text): (own, key) for own, key in found}
         for each, found in operands.items()
     }
     derived = []
@@ -84,6 +86,7 @@ def _derive(
             at_lead.lead_units,
             at_level.level_units,
             at_level.level_positive,
+            model_level=at_level.model_level,
             varies=most_varying(own for own, _ in inputs.values()),
             missing=most_lenient(own for own, _ in inputs.values()),
         )

@@ -88,13 +88,32 @@ class MeanOfParts(Fold):
     def statistic(self) -> str:
         return "mean"
 
+    def weights(self, steps: Steps, step: int) -> np.ndarray:
+        """The share of each step of the window."""
+        return np.full(count := len(steps.windows[step]), 1 / count)
+
     def __call__(
         self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
     ) -> dict[str, np.ndarray]:
         totals: dict[str, dict[float, np.ndarray]] = {}
-        for frame in frames:
+        for frame, weight in zip(frames, self.weights(steps, step), strict=True):
             for name, array in frame.items():
                 own = totals.setdefault(name, {})
                 for key, part in parts_of(self.quantity, array):
-                    own[key] = own.get(key, 0) + part
+                    own[key] = own.get(key, 0) + weight * part
         return {name: joined(self.quantity, sorted(own.items())) for name, own in totals.items()}
+
+
+@dataclass(frozen=True)
+class MeanOfMonths(MeanOfParts):
+    """A year's mean of its twelve months, each counted by its length."""
+
+    is_dated_by_end: bool
+
+    def weights(self, steps: Steps, step: int) -> np.ndarray:
+        from gridshard.sources.calendars import month_start, to_dates  # imported late: it loads pydantic
+
+        calendar = str(steps.calendar)
+        year = to_dates(int(steps.times[step]) - self.is_dated_by_end, calendar).year
+        lengths = np.diff([month_start(12 * year + month, calendar) for month in range(13)])
+        return lengths / lengths.sum()

@@ -47,7 +47,7 @@ def join(sources: Mapping[str, Labelled]) -> Labelled:
         }
     )
     parents = [
-        Parent.at(each.series, steps[name][kept], has_members=each.series.present.shape[1] > 1)
+        Parent.at(each.series, steps[name][kept], "same" if each.series.present.shape[1] > 1 else "only")
         for name, each in sources.items()
     ]
     own, times = steps[first_name][kept], every[kept]

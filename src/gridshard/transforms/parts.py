@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Self
+from typing import Literal, Self
 
 import numpy as np
 
@@ -12,6 +12,9 @@ from gridshard.digest import digest, fields_digest
 from gridshard.grids.grid import Grid
 from gridshard.sources.series import Series
 from gridshard.transforms.fitted import Fitted
+
+# Which of a parent's members go into a member of the result: the same one, its only one, or all of them.
+Members = Literal["same", "only", "all"]
 
 
 @dataclass(frozen=True)
@@ -21,6 +24,7 @@ class Steps:
     times: np.ndarray
     calendar: str | None
     grid: Grid
+    windows: Sequence[np.ndarray] = ()  # for a Fold: the times of the parent's steps in each step's window
 
     def when(self, step: int) -> str:
         from gridshard.sources.calendars import time_text  # imported late: it loads pydantic
@@ -57,6 +61,14 @@ class Operation(_Fingerprinted, ABC):
 
 
 @dataclass(frozen=True)
+class Absent(Operation):
+    """A channel that is missing everywhere."""
+
+    def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
+        return np.full((1, 1, 1, 1), np.nan, np.float32)
+
+
+@dataclass(frozen=True)
 class Fold(_Fingerprinted, ABC):
     """Combines a window of a parent's steps into one step."""
 
@@ -69,7 +81,7 @@ class Fold(_Fingerprinted, ABC):
     def __call__(
         self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
     ) -> Mapping[str, np.ndarray]:
-        """Each frame has every channel by name, as (member, y, x). So does the result."""
+        """It takes all the frames. Each has every channel by name, as (member, y, x). So does the result."""
 
 
 @dataclass(frozen=True)
@@ -87,12 +99,25 @@ class Parent:
     series: Series
     windows: np.ndarray  # (time, 2): for each step, the parent's first step and the one after its last
     fold: Fold | None = None  # needed unless each window is one step
-    has_members: bool = True  # if not, its values hold for every member
+    members: Members = "same"
+    # Most channels need it, as they do the surface pressure. Each group of channels then reads it again,
+    # or all would have to be computed at once.
+    is_shared: bool = False
 
     @classmethod
-    def at(cls, series: Series, steps: np.ndarray, has_members: bool = True) -> Self:
+    def at(cls, series: Series, steps: np.ndarray, members: Members = "same") -> Self:
         """Each step is the one of the parent that `steps` names."""
-        return cls(series, np.column_stack([steps, steps + 1]), None, has_members)
+        return cls(series, np.column_stack([steps, steps + 1]), None, members)
+
+    def members_for(self, members: range) -> range:
+        """Its members that these members of the result are made from."""
+        return {"same": members, "only": range(1), "all": range(self.series.present.shape[1])}[self.members]
+
+    @property
+    def frames_per_frame(self) -> int:
+        """How many of its frames are read for each frame of the result."""
+        steps = 1 if self.overlaps else int(np.diff(self.windows).max())
+        return steps * len(self.members_for(range(1)))
 
     def select(self, steps: np.ndarray) -> Self:
         """Keep these windows, and only the parent's steps that lie in them."""
@@ -107,7 +132,7 @@ class Parent:
 
     @cached_property
     def overlaps(self) -> bool:
-        """Whether a window shares a step with the next."""
+        """Whether a window shares steps with the next. Those are at most its last two."""
         return self.fold is not None and bool((self.windows[1:, 0] < self.windows[:-1, 1]).any())
 
 

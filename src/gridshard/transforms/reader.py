@@ -3,8 +3,10 @@
 Along a chain, channels travel as separate arrays, so that a transform copies none that it leaves alone.
 """
 
+import itertools
 from collections.abc import Iterator
 from contextlib import closing
+from dataclasses import replace
 
 import numpy as np
 
@@ -46,7 +48,8 @@ class ComputedReader:
         with np.errstate(all="ignore"):  # a result that is not finite is missing, and needs no warning
             for parent in self._parents:
                 for name, array in parent.read(steps, members, computing).items():
-                    arrays[name] = np.broadcast_to(array, shape[:2] + array.shape[2:])
+                    own_members = max(len(members), array.shape[1])
+                    arrays[name] = np.broadcast_to(array, (len(steps), own_members, *array.shape[2:]))
             for formula in series.formulas:
                 result = formula.operation([arrays[key] for key in formula.inputs], computing)
                 arrays[formula.key] = np.broadcast_to(np.asarray(result, np.float32), shape)
@@ -76,8 +79,8 @@ class _ParentReader:
     def __init__(self, parent: Parent) -> None:
         self._parent, self._reader = parent, parent.series.open()
         self._names = [each.name for each in parent.series.channels]
-        # Per range of members: a step that will be wanted again, and its channels as (member, y, x).
-        self._kept: dict[range, tuple[int, Arrays]] = {}
+        # Per range of members: the newest steps, whose channels the next window may want again.
+        self._kept: dict[range, dict[int, Arrays]] = {}
 
     def close(self) -> None:
         self._kept.clear()
@@ -86,48 +89,36 @@ class _ParentReader:
     def read(self, steps: range, members: range, computing: Steps) -> Arrays:
         """Each channel as (time, member, y, x). The first two axes may have length 1 instead."""
         parent, windows = self._parent, self._parent.windows[steps.start : steps.stop].tolist()
-        members = members if parent.has_members else range(1)
+        members = parent.members_for(members)
         if parent.fold is None and not parent.series.constant:
             return self._read(range(windows[0][0], windows[-1][1]), members)
-        frames = self._frames(range(windows[0][0], windows[-1][1]), members)
+        frames = self._frames(windows, members)
         if parent.fold is None:
             return {name: array[None] for name, array in next(frames).items()}
         shape = len(steps), len(members), *parent.series.grid.shape
         folded = {name: np.empty(shape, np.float32) for name in self._names}
-        cursor = _Cursor(frames, windows[0][0])
-        for n, window in enumerate(windows):
-            for name, array in parent.fold(map(cursor.at, range(*window)), computing, n).items():
+        computing = replace(computing, windows=[parent.series.times[first:end] for first, end in windows])
+        for n, (first, end) in enumerate(windows):
+            window = itertools.islice(frames, end - first)
+            for name, array in parent.fold(window, computing, n).items():
                 folded[name][n] = array
         return folded
 
-    def _frames(self, steps: range, members: range) -> Iterator[Arrays]:
-        """Yield these steps one by one, reading a slab at a time."""
-        step, frame = self._kept.get(members, (-1, {}))
-        if step == steps.start:
-            yield frame
-            steps = steps[1:]
-        most = slab_size(self._parent.series)[0]
-        for part in (steps[n : n + most] for n in range(0, len(steps), most)):
-            slab = self._read(part, members)
-            if part.stop == steps.stop and (self._parent.overlaps or self._parent.series.constant):
-                self._kept[members] = part[-1], {name: array[-1] for name, array in slab.items()}
-            for n in range(len(part)):
-                yield {name: array[n] for name, array in slab.items()}
+    def _frames(self, windows: list[list[int]], members: range) -> Iterator[Arrays]:
+        """Yield the steps of one window after another, each as its channels (member, y, x)."""
+        parent, end = self._parent, windows[-1][1]
+        kept = self._kept.setdefault(members, {}) if parent.overlaps or parent.series.constant else {}
+        for step in itertools.chain.from_iterable(range(*window) for window in windows):
+            if step not in kept:
+                # Windows share at most two steps, of which this is the later.
+                for old in set(kept) - ({step - 1} if parent.overlaps else set()):
+                    del kept[old]
+                part = range(step, min(step + slab_size(parent.series)[0], end))
+                slab = self._read(part, members)
+                kept |= {own: {name: array[n] for name, array in slab.items()} for n, own in enumerate(part)}
+            yield kept[step]
 
     def _read(self, steps: range, members: range) -> Arrays:
         if isinstance(self._reader, ComputedReader):
             return dict(zip(self._names, self._reader.channels(steps, members), strict=True))
         return dict(zip(self._names, np.moveaxis(self._reader.read(steps, members), 2, 0), strict=True))
-
-
-class _Cursor:
-    """Gives consecutive frames by their step. The last one may be asked for again."""
-
-    def __init__(self, frames: Iterator[Arrays], first: int) -> None:
-        self._frames, self._step = frames, first - 1
-        self._frame: Arrays = {}
-
-    def at(self, step: int) -> Arrays:
-        while self._step < step:
-            self._step, self._frame = self._step + 1, next(self._frames)
-        return self._frame

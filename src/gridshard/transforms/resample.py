@@ -1,4 +1,4 @@
-"""`resample`: longer steps, each made from all the steps in its window."""
+"""`resample`: longer steps, each made from all the steps in its window. finer_steps.py has the rest."""
 
 from collections.abc import Collection
 from dataclasses import dataclass, replace
@@ -10,15 +10,16 @@ from gridshard.config.transforms import Resample
 from gridshard.config.values import Duration
 from gridshard.errors import GridshardError
 from gridshard.limits import check_size
-from gridshard.quantities.periods import DAY, MONTH, Span, median_length, same_length
+from gridshard.quantities.periods import CALENDAR_PERIODS, DAY, MONTH, Span, median_length, same_length
 from gridshard.quantities.quantity import Quantity
 from gridshard.sources.calendars import month_start, to_dates
 from gridshard.sources.running_totals import refuse_unmarked_totals
 from gridshard.sources.series import Channel, Series, check_names
 from gridshard.transforms import Context, Labelled, keep_whole_steps
 from gridshard.transforms.computed import Computed
-from gridshard.transforms.folds import fold_for
-from gridshard.transforms.parts import Parent
+from gridshard.transforms.finer_steps import finer_steps
+from gridshard.transforms.folds import MeanOfMonths, fold_for
+from gridshard.transforms.parts import Fold, Parent
 from gridshard.units import duration_text
 
 
@@ -29,6 +30,7 @@ class _Group:
     method: str
     span: Span | None
     averaging: Quantity
+    weighs_months: bool  # a year's mean of months counts each by its days, unless they are amounts
 
 
 @dataclass(frozen=True)
@@ -47,14 +49,22 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
     check_names("variables", settings.variables, series.channels)
     if series.constant:
         return source.with_series(series)
+    if settings.method == "linear":
+        assert isinstance(settings.step, Duration)
+        return finer_steps(source, settings.step.seconds, settings.label)
     methods = [each.setting(settings.variables, settings.method) for each in series.channels]
     groups: dict[_Group, list[int]] = {}
     for n, (method, channel) in enumerate(zip(methods, series.channels, strict=True)):
         span = None if method == "point" else channel.quantity.span
-        groups.setdefault(_Group(method, span, channel.quantity.for_averaging), []).append(n)
+        weighs_months = (
+            method == "mean" and _has_months(series, settings.step) and channel.quantity.kind != "amount"
+        )
+        groups.setdefault(_Group(method, span, channel.quantity.for_averaging, weighs_months), []).append(n)
     windows = _windows(series, groups, settings)
     _check_step(series, settings.step, only_points=set(methods) == {"point"})
-    seconds = settings.step.seconds if isinstance(settings.step, Duration) else MONTH
+    seconds = (
+        settings.step.seconds if isinstance(settings.step, Duration) else CALENDAR_PERIODS[settings.step]
+    )
     span = Span(seconds, float(settings.label == "end"))
     channels = [
         _resampled(channel, method, settings, series, span)
@@ -67,7 +77,7 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
     first, end = taken[:, 0].min(0).clip(max=len(series) - 1), taken[:, 1].max(0)
     present = _count_in(~series.present, first, end) == 0
     kept, left_out = keep_whole_steps(
-        _lacking_steps(series, windows)
+        _lacking_steps(series, windows, settings.step)
         | {
             "across two splits": _count_in(np.diff(source.labels) != 0, first, end - 1) > 0,
             "without a member that has all their steps": ~present.any(1),
@@ -77,7 +87,7 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
         Parent(
             series.with_channels(own),
             np.ascontiguousarray(windows.steps[group].T[kept]),
-            None if group.method == "point" else fold_for(group.method, group.averaging),
+            _fold(group, settings),
         )
         for group, own in groups.items()
     ]
@@ -92,6 +102,17 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
         span=series.span if "point" in methods else span,
     )
     return Labelled(resampled, source.labels[first[kept]], left_out)
+
+
+def _fold(group: _Group, settings: Resample) -> Fold | None:
+    if group.weighs_months:
+        return MeanOfMonths(group.averaging, is_dated_by_end=settings.label == "end")
+    return None if group.method == "point" else fold_for(group.method, group.averaging)
+
+
+def _has_months(series: Series, step: Duration | str) -> bool:
+    """Whether months are made into years."""
+    return step == "year" and 28 * DAY <= (series.step or 0) <= 31 * DAY
 
 
 def _windows(series: Series, groups: Collection[_Group], settings: Resample) -> _Windows:
@@ -113,14 +134,17 @@ def _windows(series: Series, groups: Collection[_Group], settings: Resample) -> 
     return _Windows(numbers, edges[numbers], edges[numbers + 1], labels, steps)
 
 
-def _lacking_steps(series: Series, windows: _Windows) -> dict[str, np.ndarray]:
+def _lacking_steps(series: Series, windows: _Windows, step: Duration | str) -> dict[str, np.ndarray]:
     """The windows that lack a step which they need, by reason."""
     incomplete, no_point = np.zeros((2, len(windows.numbers)), bool)
+    assert series.step is not None
+    wanted = 12 if _has_months(series, step) else (windows.ends - windows.starts) / series.step
     for group, (first, end) in windows.steps.items():
         if group.method == "point":
             no_point |= series.times[first] != windows.labels
         else:
-            incomplete |= ~_is_whole(series, first, end, windows.ends - windows.starts)
+            gaps = _count_in(~series.follows[1:], first.clip(max=len(series) - 1), (end - 1).clip(0))
+            incomplete |= (end - first != wanted) | (gaps > 0)
     ends_at_stamps = any(group.span and group.span.position == 1 for group in windows.steps)
     cut_short = incomplete & ends_at_stamps & (windows.ends - series.times[-1] == series.step)
     return {
@@ -160,29 +184,30 @@ def _edges(calendar: str, times: list[np.ndarray], step: Duration | str, by_end:
     if isinstance(step, Duration):
         check_size((last - first) // step.seconds, 10 * limits.STEPS, "windows in its period")
         return np.arange(first // step.seconds, last // step.seconds + 2) * step.seconds
-    months = [12 * date.year + date.month - 1 for date in to_dates(np.array([first, last]), calendar)]
-    return np.array([month_start(month, calendar) for month in range(months[0], months[1] + 2)])
+    count = CALENDAR_PERIODS[step] // MONTH
+    numbers = [
+        (12 * date.year + date.month - 1) // count for date in to_dates(np.array([first, last]), calendar)
+    ]
+    return np.array([month_start(n * count, calendar) for n in range(numbers[0], numbers[1] + 2)])
 
 
 def _check_step(series: Series, step: Duration | str, only_points: bool) -> None:
     if series.step is None:
         raise GridshardError("the source has one step, of unknown length. Add files, or remove `resample`.")
-    own, seconds = duration_text(series.step), step.seconds if isinstance(step, Duration) else 31 * DAY
-    if not isinstance(step, Duration) and 28 * DAY <= series.step <= seconds:
-        raise GridshardError("the source has monthly steps already. Remove `resample`.")
+    own = duration_text(series.step)
+    seconds = step.seconds if isinstance(step, Duration) else CALENDAR_PERIODS[step]
+    if isinstance(step, str) and same_length(series.step, seconds):
+        raise GridshardError(f"the source has {step}ly steps already. Remove `resample`.")
     if seconds < series.step:
-        raise GridshardError(f"`step: {step}` is shorter than the source's, {own}. Choose a longer one.")
-    if not only_points and (seconds if isinstance(step, Duration) else DAY) % series.step:
+        raise GridshardError(
+            f"`step: {step}` is shorter than the source's, {own}. Choose a longer one, or interpolate with "
+            "`method: linear`."
+        )
+    needs_whole_steps = not only_points and not _has_months(series, step)
+    if needs_whole_steps and (seconds if isinstance(step, Duration) else DAY) % series.step:
         raise GridshardError(
             f"`step: {step}` is no whole number of the source's steps of {own}. Choose another."
         )
-
-
-def _is_whole(series: Series, first: np.ndarray, end: np.ndarray, lengths: np.ndarray) -> np.ndarray:
-    """Whether each window has as many steps as fit into it, evenly spaced."""
-    assert series.step is not None
-    gaps = _count_in(~series.follows[1:], first.clip(max=len(series) - 1), (end - 1).clip(0))
-    return ((end - first) * series.step == lengths) & (gaps == 0)
 
 
 def _count_in(flags: np.ndarray, first: np.ndarray, end: np.ndarray) -> np.ndarray:

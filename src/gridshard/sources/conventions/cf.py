@@ -11,13 +11,30 @@ from gridshard.grids.grid import Grid
 from gridshard.remote.server import ServerFailure
 from gridshard.sources.conventions.attribute_dates import attribute_date
 from gridshard.sources.conventions.coordinates import Coordinates
-from gridshard.sources.conventions.forecasts import by_start, is_start, is_valid_time, is_valid_time_of_leads
+from gridshard.sources.conventions.forecasts import (
+    VALID_TIME,
+    by_start,
+    by_valid_time,
+    is_start,
+    is_valid_time,
+    is_valid_time_of_leads,
+)
 from gridshard.sources.conventions.meshes import Meshes
+from gridshard.sources.conventions.model_levels import model_levels
 from gridshard.sources.conventions.quantities import cf_quantity, time_methods
 from gridshard.sources.conventions.roles import geographic, holds_dates_as_text, is_mesh_dimension, role_of
 from gridshard.sources.conventions.times import counts_from_a_date, unit_seconds
-from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable, attribute_text
+from gridshard.sources.files.header import (
+    Array,
+    Header,
+    Layers,
+    Listing,
+    StoredVariable,
+    Variable,
+    attribute_text,
+)
 from gridshard.sources.files.packing import numbers, read_packing
+from gridshard.sources.files.staggering import faces_of
 from gridshard.sources.stamp import FileStamp
 
 # Per role: its dimension and its coordinate, either of which may be None.
@@ -38,12 +55,25 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
     variables: list[Variable] = []
     unusable, others, at_points = {}, [], []
 
+    level_axes: dict[tuple[str | None, str | None, int], Layers] = {}
+
+    def levels_of(array: Array, dim: str | None, coordinate: Array | None) -> Layers:
+        size = array.shape[array.dims.index(dim)] if dim else 1
+        if (key := (dim, coordinate.path if coordinate else None, size)) not in level_axes:
+            layers = coordinates.levels(dim, coordinate, size)
+            model = model_levels(dim, coordinate, size, lambda name: coordinates.named(name, array))
+            level_axes[key] = replace(layers, model=model)
+        return level_axes[key]
+
     def read(array: Array, found: FoundAxes, grid: Grid, auxiliary: bool) -> list[Variable]:
-        variable = _variable(file, format, array, found, grid, coordinates)
+        levels = levels_of(array, *found["level"]) if "level" in found else None
+        variable = _variable(file, format, array, found, grid, levels, coordinates)
         variable = _with_meaning(variable, array, found, coordinates, contents)
         if variable.members is None and variable.time is not None:
             variable = replace(variable, members=_cmip_member(contents))
         variable = replace(variable, auxiliary=auxiliary, attribute_date=date)
+        if axes.time == VALID_TIME and _is_dated_by_start(variable, found, contents):
+            return by_valid_time(variable)
         valid_time = None if axes.time else _valid_time_of_leads(found, contents)
         return list(by_start(variable, valid_time.name)) if valid_time else [variable]
 
@@ -82,7 +112,7 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
             raise
         except GridshardError as error:
             unusable[array.path] = str(error)
-    known = {name for array in contents.arrays for name in (array.name, *array.dims)}
+    known = {VALID_TIME} | {name for array in contents.arrays for name in (array.name, *array.dims)}
     return Header(file, tuple(variables), unusable, tuple(others), frozenset(known if configured else ()))
 
 
@@ -175,6 +205,14 @@ def _valid_time_of_leads(found: FoundAxes, contents: Listing) -> Array | None:
     return None
 
 
+def _is_dated_by_start(variable: Variable, found: FoundAxes, contents: Listing) -> bool:
+    """Whether it is a forecast whose times do not include its leads."""
+    time_axis = found.get("time", (None, None))[1]
+    if not (variable.leads and time_axis) or time_axis.name == VALID_TIME:
+        return False
+    return not _valid_time_of_leads(found, contents)
+
+
 def _guess_role(dim: str, array: Array, coordinates: Coordinates) -> str | None:
     if role := role_of(dim, coordinates.named(dim, array)):
         return role
@@ -218,7 +256,13 @@ def _with_scalars(found: FoundAxes, array: Array, coordinates: Coordinates) -> F
 
 
 def _variable(
-    file: FileStamp, format: str, array: Array, found: FoundAxes, grid: Grid, coordinates: Coordinates
+    file: FileStamp,
+    format: str,
+    array: Array,
+    found: FoundAxes,
+    grid: Grid,
+    levels: Layers | None,
+    coordinates: Coordinates,
 ) -> Variable:
     role_by_dim = {dim: role for role, (dim, _) in found.items()}
     packing, notes = read_packing(array.attrs, array.dtype, netcdf=format.startswith("netcdf"))
@@ -234,10 +278,11 @@ def _variable(
         grid=grid,
         time=coordinates.times(found["time"][1], stored.size("time")) if "time" in found else None,
         members=coordinates.members(found["member"][1], stored.size("member")) if "member" in found else None,
-        levels=coordinates.levels(*found["level"], stored.size("level")) if "level" in found else None,
+        levels=levels,
         leads=coordinates.leads(*found["lead"], stored.size("lead")) if "lead" in found else None,
         notes=(*array.notes, *notes),
         long_name=array.text("long_name"),
+        faces=faces_of(array.dims, roles),
     )
 
 

@@ -1,4 +1,4 @@
-"""Telling a forecast's start from its valid time, and filing leads by their start."""
+"""Telling a forecast's start from its valid time, and filing its leads by either."""
 
 import re
 from collections.abc import Sequence
@@ -6,7 +6,9 @@ from dataclasses import replace
 
 from gridshard.errors import GridshardError
 from gridshard.sources.conventions.times import counts_from_a_date
-from gridshard.sources.files.header import Array, Variable
+from gridshard.sources.files.header import Array, Layers, Variable
+
+VALID_TIME = "valid_time"  # `axes` may name it, whether or not a file has such an array
 
 
 def is_start(time_axis: Array) -> bool:
@@ -55,4 +57,27 @@ def by_start(variable: Variable, time_name: str) -> list[Variable]:
             notes=(*variable.notes, note),
         )
         for n, lead in enumerate(leads.values)
+    ]
+
+
+def by_valid_time(variable: Variable) -> list[Variable]:
+    """Split a forecast into one variable per lead, each dated by its valid times.
+
+    The longest lead comes first, so that `duplicates: last` takes the newest forecast for each time.
+    """
+    times, leads = variable.time, variable.leads
+    assert times is not None and leads is not None
+    if times.calendar is None or leads.units != "s":
+        raise GridshardError(
+            "its valid times cannot be worked out: that takes starts with dates, and leads in hours or days. "
+            f"Remove `time: {VALID_TIME}` from `axes`."
+        )
+    return [
+        replace(
+            variable,
+            time=replace(times, values=times.values + int(lead), intervals=None),
+            leads=Layers((0.0,), "s", incidental=True, first=n),
+            intervals=None if variable.intervals is None else variable.intervals - int(lead),
+        )
+        for n, lead in sorted(enumerate(leads.values), key=lambda pair: pair[1], reverse=True)
     ]

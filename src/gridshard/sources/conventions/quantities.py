@@ -4,7 +4,7 @@ import re
 
 from gridshard.config.quantities import Kind
 from gridshard.config.values import Duration
-from gridshard.quantities.periods import MONTH, YEAR
+from gridshard.quantities.periods import CALENDAR_PERIODS
 from gridshard.quantities.quantity import Quantity, TimeMethod
 from gridshard.quantities.units import full_circle, is_rate
 from gridshard.sources.conventions import ecmwf
@@ -112,7 +112,7 @@ def time_methods(array: Array) -> list[str]:
 def _period_in_comment(array: Array) -> int | None:
     """gridshard writes "time: sum (over 1h)" where no bounds give the period."""
     if match := re.match(r"time: sum \(over (month|year|[\dd hmins]+)\)", array.text("cell_methods")):
-        return {"month": MONTH, "year": YEAR}.get(match[1]) or Duration.parse(match[1]).seconds
+        return CALENDAR_PERIODS.get(match[1]) or Duration.parse(match[1]).seconds
     return None
 
 

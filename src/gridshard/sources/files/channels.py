@@ -11,8 +11,9 @@ from gridshard import limits
 from gridshard.config.source import Source
 from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, UnlikeFiles, listing, unknown
+from gridshard.quantities.levels import ModelLevel, is_log_of_pressure, level_measure, level_scale
 from gridshard.quantities.quantity import Quantity
-from gridshard.quantities.units import same_units
+from gridshard.quantities.units import same_dimension, same_units
 from gridshard.sources.files.header import Layers, Variable
 from gridshard.sources.series import Channel
 from gridshard.units import duration_text
@@ -40,9 +41,10 @@ def choose_channels(
     by_name: dict[str, list[Variable]] = {}
     for variable in variables:
         by_name.setdefault(variable.name, []).append(variable)
+    asked = dict.fromkeys(by_name)
     if source.variables:
-        asked = (each.name for name in source.variables for each in variables if each.answers_to(name))
-        by_name = {name: by_name[name] for name in asked}
+        asked = {each.name: None for name in source.variables for each in variables if each.answers_to(name)}
+        by_name = {name: by_name[name] for name in asked} | by_name
     _check_levels_by_variable(by_name, source)
     channels: list[Channel] = []
     choices = []
@@ -67,6 +69,8 @@ def choose_channels(
                 levels.units,
                 level_positive=levels.positive,
                 long_name=occurrences[0].long_name,
+                model_level=levels.model.get(level),
+                is_for_levels=name not in asked,
                 lone_level=levels.lone_value,
                 varies="with_weather" if any(each.time for each in occurrences) else "never",
             )
@@ -100,7 +104,8 @@ def choose_channels(
 def _wanted_levels(variable: Variable, source: Source) -> list[float | str] | None:
     if isinstance(source.levels, dict):
         return next((levels for name, levels in source.levels.items() if variable.answers_to(name)), None)
-    return source.levels
+    # ECMWF files this field of the surface under model level 1.
+    return None if is_log_of_pressure(variable.name) else source.levels
 
 
 def _check_levels_by_variable(by_name: dict[str, list[Variable]], source: Source) -> None:
@@ -179,6 +184,7 @@ class _LayerAxis:
         )
         self.values: dict[str, float | str | None] = {"": None}
         self.units = self.lone_value = self.positive = ""
+        self.model: dict[str, ModelLevel] = {}
         if not self._names_channels:
             self.lone_value = "".join(distinct)
             return
@@ -189,7 +195,10 @@ class _LayerAxis:
                 "Make two sources of them.",
                 {each.stored.file.path for each in occurrences if self._layers_of(each) is None},
             )
-        self.units = _common_units(f"the {key}s of {name}", [(layers.units, each) for layers, each in having])
+        self.units = next((layers.units for layers, _ in having if layers.units), "")
+        having = [(self._in_own_units(layers), each) for layers, each in having]
+        _common_units(f"the {key}s of {name}", [(layers.units, each) for layers, each in having])
+        self.model = self._model_levels({layers for layers, _ in having})
         self.positive = having[0][0].positive
         self.values = {self._text(value): value for layers, _ in having for value in layers.values}
         if key == "lead" and len(self.values) > max(len(layers.values) for layers, _ in having):
@@ -197,7 +206,9 @@ class _LayerAxis:
                 sorted(self.values.items(), key=lambda item: item[1] if isinstance(item[1], float) else 0)
             )
         if wanted:
-            texts = [self._config_text(each) for each in wanted]
+            texts = (
+                self._level_texts(wanted, name) if key == "level" else list(map(self._config_text, wanted))
+            )
             if absent := [
                 str(each) for each, text in zip(wanted, texts, strict=True) if text not in self.values
             ]:
@@ -210,6 +221,48 @@ class _LayerAxis:
 
     def _layers_of(self, variable: Variable) -> Layers | None:
         return variable.levels if self._key == "level" else variable.leads
+
+    def _in_own_units(self, layers: Layers) -> Layers:
+        """One file may give its levels in Pa, and the next in hPa."""
+        if (scale := level_scale(layers.units, self.units)) == 1:
+            return layers
+        return replace(
+            layers, values=tuple(float(value) * scale for value in layers.values), units=self.units
+        )
+
+    def _model_levels(self, axes: set[Layers]) -> dict[str, ModelLevel]:
+        """A level has no formula if one file lacks it, or gives another."""
+        stated: dict[str, set[ModelLevel]] = {}
+        for layers in axes:
+            for value, level in zip(layers.values, layers.model, strict=False):
+                stated.setdefault(self._text(value), set()).add(level)
+        found = {}
+        for text, levels in stated.items():
+            first = min(levels, key=lambda level: level.terms)
+            found[text] = ModelLevel(is_half=first.is_half) if any(map(first.contradicts, levels)) else first
+        return found
+
+    def _level_texts(self, wanted: Sequence[float | str | Duration], name: str) -> list[str]:
+        """Pressures are in the files' units, or else all in hPa or all in Pa. `850 hPa` says which."""
+        own, in_hpa, in_pa = (
+            [self._level_text(level, units) for level in wanted] for units in (self.units, "hPa", "Pa")
+        )
+        fitting = [texts for texts in (own, in_hpa, in_pa) if self.values.keys() >= set(texts)]
+        if own != in_hpa and fitting[:2] == [own, in_hpa]:
+            level = next(level for level in wanted if isinstance(level, float))
+            raise GridshardError(
+                f"'{name}' has levels at both {level:g} {self.units} and {level:g} hPa. Say which in "
+                f"`levels`, as in `[{level:g} hPa]`."
+            )
+        return fitting[0] if fitting else own
+
+    def _level_text(self, level: float | str | Duration, units: str) -> str:
+        stated = None if level in self.values else re.fullmatch(r"(\d+(?:\.\d+)?) ?([a-zA-Z]+)", str(level))
+        if stated and same_dimension(stated[2], level_measure(self.units)):
+            level, units = float(stated[1]), stated[2]
+        return self._config_text(
+            level * level_scale(units, self.units) if isinstance(level, float) else level
+        )
 
     def _text(self, value: float | str) -> str:
         if self._key == "lead" and self.units == "s" and not isinstance(value, str):
@@ -225,7 +278,8 @@ class _LayerAxis:
         """Return the positions of the chosen values in this file, and among all the chosen values."""
         layers = self._layers_of(variable)
         if not self._names_channels or layers is None:
-            return np.zeros(1, np.intp), np.zeros(1, np.intp)
+            return np.array([layers.first if layers else 0]), np.zeros(1, np.intp)
+        layers = self._in_own_units(layers)
         here = {self._text(value): n for n, value in enumerate(layers.values, layers.first)}
         if len(here) < len(layers.values):
             raise GridshardError(

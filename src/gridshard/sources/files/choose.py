@@ -10,17 +10,38 @@ from gridshard.grids.matching import match_cells, without_repeat
 from gridshard.sources.conventions.attribute_dates import date_by_attributes
 from gridshard.sources.conventions.bare import with_stated_grid
 from gridshard.sources.files.header import Header, Variable
+from gridshard.sources.files.staggering import centred
 from gridshard.sources.files.traits import tell_apart
+from gridshard.sources.series import Channel
 
 
-def choose_variables(headers: Sequence[Header], source: Source) -> list[Variable]:
-    """Return the variables to read, in the order of the files."""
+def choose_variables(
+    headers: Sequence[Header], source: Source, trained: Sequence[Channel] = ()
+) -> list[Variable]:
+    """Return the variables to read, in the order of the files. `trained` is as in `merge_headers`."""
     if source.array:
         return date_by_attributes(with_stated_grid([header.variables[0] for header in headers]))
     _check_axes(headers, source)
     headers = _told_apart(_with_unique_names(headers), source)
-    chosen = _named_variables(headers, source.variables) if source.variables else _default_variables(headers)
-    return date_by_attributes(chosen)
+    if not source.variables:
+        return date_by_attributes(_default_variables(headers))
+    chosen = _named_variables(headers, source.variables)
+    if any(transform.to_levels and not transform.to_levels.along for transform in source.transforms):
+        chosen = _named_variables(headers, [*source.variables, *_fields_of_levels(chosen, headers)])
+    return date_by_attributes(centred(chosen, headers, trained))
+
+
+def _fields_of_levels(chosen: Sequence[Variable], headers: Sequence[Header]) -> list[str]:
+    """The variables that the formulas of model levels need, such as the surface pressure."""
+    formulas = {each.name: each.levels.model[0] for each in chosen if each.levels and each.levels.model}
+    named = {variable.name: variable.quantity for variable in chosen}
+    known = {variable.name: variable.quantity for header in headers for variable in header.variables}
+    return [
+        other
+        for formula in formulas.values()
+        for own, other in zip(formula.fields_among(named), formula.fields_among(known), strict=True)
+        if other and not own
+    ]
 
 
 def _default_variables(headers: Sequence[Header]) -> list[Variable]:

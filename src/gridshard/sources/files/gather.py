@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 
 import numpy as np
@@ -38,6 +38,8 @@ def gather(
     No chunk is decoded twice. The result may use the memory of `out`, with its values in any order.
     """
     stored = file_slice.stored
+    if stored.centred:
+        return _mean_of_faces(file, file_slice, take)
     spans = [_spans(take[role], stored.chunk_length(role)) for role in AXES[:4]]
     spans += [_spans_of_cells(take[role], stored, role) for role in AXES[4:]]
     if all(len(each) == 1 for each in spans):
@@ -49,6 +51,23 @@ def gather(
         has_all_cells = len(spans[4]) == len(spans[5]) == 1
         values[np.ix_(*(span.where for span in box[: 4 if has_all_cells else 6]))] = part
     return values
+
+
+def _mean_of_faces(file: OpenFile, file_slice: FileSlice, take: Mapping[str, np.ndarray]) -> np.ndarray:
+    """A cell at the edge of ROMS's grid has one face, and takes its value."""
+    stored = file_slice.stored
+    (role, extra), *others = stored.centred
+    before = take[role] - (extra < 0)
+    faces = np.r_[before, before + 1].clip(0, stored.size(role) - 1)
+    times = 2 if role == "level" else 1  # there is a scale for each level that is read
+    both = replace(
+        file_slice,
+        stored=replace(stored, centred=tuple(others)),
+        scale=file_slice.scale * times,
+        offset=file_slice.offset * times,
+    )
+    one, other = np.split(gather(file, both, {**take, role: faces}), 2, AXES.index(role))
+    return (one + other) / 2
 
 
 def _spans_of_cells(wanted: np.ndarray, stored: StoredVariable, role: str) -> list[_Span]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from gridshard.digest import flat_digest
 from gridshard.grids.grid import Grid
+from gridshard.quantities.levels import ModelLevel
 from gridshard.quantities.quantity import Quantity
 from gridshard.remote.urls import is_url
 from gridshard.sources.files.packing import Packing
@@ -78,6 +79,8 @@ class StoredVariable:
     # GRIB: (time, member, level, lead, 2), the offset of each message and the field within it.
     messages: np.ndarray | None = field(default=None, repr=False)
     zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
+    # The axes along which it is read as the mean of a cell's two faces. They are as in `Variable.faces`.
+    centred: tuple[tuple[str, int], ...] = ()
 
     @cached_property
     def fingerprint(self) -> str:
@@ -128,6 +131,7 @@ class Layers:
     incidental: bool = False
     positive: str = ""  # of levels: `up` or `down`, the way in which their numbers grow
     first: int = 0  # the position of the first value along the file's axis
+    model: tuple[ModelLevel, ...] = ()  # one for each value, if these are model levels
 
 
 @dataclass(frozen=True)
@@ -167,6 +171,8 @@ class Variable:
     shared_name: str = ""  # its name before it was told apart from others, if none of them kept that
     long_name: str = ""
     attribute_date: int | None = None  # the date in its file's global attributes
+    # The roles of its staggered axes, each with how many more faces than cells there are: 1 or -1.
+    faces: tuple[tuple[str, int], ...] = ()
 
     @property
     def units(self) -> str:

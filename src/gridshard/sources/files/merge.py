@@ -32,7 +32,7 @@ _FIRST_POSITION = np.zeros(1, np.intp)
 
 def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[Channel] = ()) -> FileSeries:
     """`trained` has the channels of training's files, if these are a preprocessor's new ones."""
-    listed = chain_file_times(choose_variables(headers, source), source)
+    listed = chain_file_times(choose_variables(headers, source, trained), source)
     source = _with_own_names(source, listed)
     channels, choices = choose_channels(_earliest_first(listed), source)
     position = {id(variable): n for n, variable in enumerate(listed)}

@@ -6,11 +6,13 @@ its level, its member or its production. So a template that is new to gridshard 
 
 import functools
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from typing import Any
 
 import eccodes
+import numpy as np
 
+from gridshard.quantities.levels import ModelLevel
 from gridshard.sources.files.header import Trait
 
 # The keys that place a message along an axis.
@@ -167,3 +169,21 @@ def _surface(message: Any, which: str) -> float | None:
     kind = message.message_get(f"typeOf{which}FixedSurface", int, _NO_SURFACE)
     value = None if kind == _NO_SURFACE else _scaled(message, f"{which}FixedSurface")
     return value / 100 if value and kind == _PRESSURE else value
+
+
+def hybrid_coefficients(message: Any) -> np.ndarray:
+    """(half level, 2): a and b, from the top down. Empty if `pv` holds something else, as COSMO's does."""
+    values = np.atleast_1d(message.get("pv", ())) if message.get("typeOfLevel") == "hybrid" else np.empty(0)
+    is_hybrid = len(values) > 2 and len(values) % 2 == 0 and (values[len(values) // 2], values[-1]) == (0, 1)
+    return values.reshape(2, -1).T if is_hybrid else np.empty((0, 2))
+
+
+def model_levels(
+    level_type: str, numbers: Sequence[float], coefficients: np.ndarray
+) -> tuple[ModelLevel, ...]:
+    """Level n lies midway between the half levels n - 1 and n. Nothing for other types of level."""
+    if not level_type.startswith(("hybrid", "sigma", "generalVertical", "eta")):
+        return ()
+    middles = dict(enumerate(((coefficients[:-1] + coefficients[1:]) / 2).tolist(), 1))
+    unknown = ModelLevel(is_half=level_type == "generalVertical")
+    return tuple(ModelLevel("pressure", tuple(middles[int(n)])) if n in middles else unknown for n in numbers)

@@ -70,6 +70,7 @@ class _Messages:
     markers: tuple[float, ...]
     notes: tuple[str, ...]
     long_name: str
+    coefficients: np.ndarray  # of its hybrid levels, if it has those
     places: dict[_Key, list[Place]] = field(default_factory=dict)
     timings: dict[_Key, Timing] = field(default_factory=dict)
     # For each type of a reanalysis's messages, such as `fc`: their valid times, each with its start.
@@ -158,7 +159,10 @@ def _first_message(message: Any, grid: Grid, axes: Axes) -> _Messages:
     keys = {key: str(message.get(key, "")) for key in ("shortName", "name", "cfName", "units", "stepType")}
     quantity = grib_quantity(keys, is_along_grid=bool(message.get("uvRelativeToGrid")))
     long_name = keys["name"].removeprefix("unknown")
-    return _Messages(grid, quantity, mrms_markers(*codes), (_SEASONAL_NOTE,) * bool(is_seasonal), long_name)
+    notes = (_SEASONAL_NOTE,) * bool(is_seasonal)
+    return _Messages(
+        grid, quantity, mrms_markers(*codes), notes, long_name, fields.hybrid_coefficients(message)
+    )
 
 
 def _keys_that_differ_between_duplicates(stream: Any, found: dict[_Field, _Messages]) -> list[str]:
@@ -248,7 +252,12 @@ def _variables(
             quantity=own.quantity,
             time=Times(np.array(times, np.int64), CALENDAR),
             members=tuple(members) if shared.has_members else None,
-            levels=Layers(tuple(levels), level_units, incidental=len(levels) == 1 and not layered),
+            levels=Layers(
+                tuple(levels),
+                level_units,
+                incidental=len(levels) == 1 and not layered,
+                model=fields.model_levels(shared.level_type, levels, own.coefficients),
+            ),
             leads=Layers(tuple(map(float, leads)), lead_units, incidental=leads == [0]),
             intervals=_intervals(
                 [[own.timings[time, members[0], levels[0], lead] for lead in leads] for time in times]

@@ -1,0 +1,65 @@
+"""WRF and ROMS keep winds and currents on their cells' faces. Beside other variables, they are centred."""
+
+import itertools
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from gridshard.errors import GridshardError
+from gridshard.sources.files.header import Header, Variable
+from gridshard.sources.series import Channel
+
+# The dimensions along faces, each with how many more positions it has than there are cells.
+_FACES = {"west_east_stag": 1, "south_north_stag": 1, "bottom_top_stag": 1, "s_w": 1}
+_FACES |= dict.fromkeys(["xi_u", "eta_v", "xi_psi", "eta_psi"], -1)  # ROMS has none at the grid's edges
+
+
+def faces_of(dims: Sequence[str], roles: Sequence[str | None]) -> tuple[tuple[str, int], ...]:
+    """For `Variable.faces`."""
+    return tuple((role, _FACES[dim]) for dim, role in zip(dims, roles, strict=True) if role and dim in _FACES)
+
+
+def centred(
+    chosen: Sequence[Variable], headers: Sequence[Header], trained: Sequence[Channel]
+) -> list[Variable]:
+    """Variables that all lie on the same faces stay there. New files take the levels that training had."""
+    is_mixed = len({tuple(_sideways(variable).items()) for variable in chosen}) > 1
+    has_mass_levels = any(map(_has_mass_levels, chosen))
+    had_mass_levels = {
+        each.variable: bool(each.model_level and not each.model_level.is_half) for each in trained
+    }
+    by_file = {header.file.path: header.variables for header in headers}
+    found = []
+    for variable in chosen:
+        faces = _sideways(variable) if is_mixed else {}
+        if "level" in dict(variable.faces) and had_mass_levels.get(variable.name, has_mass_levels):
+            faces["level"] = 1
+        # Its own file comes first, since a nest may move.
+        others = by_file[variable.stored.file.path], itertools.chain.from_iterable(by_file.values())
+        found.append(_on_centres(variable, faces, itertools.chain(*others)) if faces else variable)
+    return found
+
+
+def _on_centres(variable: Variable, faces: dict[str, int], others: Iterable[Variable]) -> Variable:
+    size = {role: variable.stored.size(role) - faces.get(role, 0) for role in ("level", "y", "x")}
+    grid = None if faces.keys() & {"y", "x"} else variable.grid
+    levels, needs_levels = variable.levels, "level" in faces
+    for other in others:
+        if grid is None and not _sideways(other) and other.grid.shape == (size["y"], size["x"]):
+            grid = other.grid
+        if needs_levels and _has_mass_levels(other) and other.stored.size("level") == size["level"]:
+            levels, needs_levels = other.levels, False
+        if grid is not None and not needs_levels:
+            stored = replace(variable.stored, centred=tuple(faces.items()))
+            return replace(variable, stored=stored, grid=grid, levels=levels)
+    raise GridshardError(
+        f"{variable.stored.file.path}: '{variable.name}' lies on the faces of cells, and no variable lies on "
+        "the centres between those. Add one, such as XLAT or T, or make a source of it alone."
+    )
+
+
+def _sideways(variable: Variable) -> dict[str, int]:
+    return {role: extra for role, extra in variable.faces if role != "level"}
+
+
+def _has_mass_levels(variable: Variable) -> bool:
+    return bool(variable.levels and variable.levels.model and not variable.levels.model[0].is_half)
