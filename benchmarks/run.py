@@ -8,6 +8,7 @@ import auditing
 import building
 import computing
 import forecasting
+import levels
 import precision
 import reach
 import reading
@@ -23,6 +24,7 @@ BENCHMARKS = [
     building.blosc,
     building.deflated,
     computing.transforms,
+    levels.model_levels,
     auditing.audit,
     auditing.report,
     auditing.million_steps,

@@ -124,7 +124,7 @@ def test_amounts_that_cannot_be_shared_are_refused():
 @pytest.mark.parametrize("format", ["tfrecord", "memmap"])
 def test_no_step_mixes_two_splits_and_a_preprocessor_does_the_same(format):
     write("a.nc", {"a": A})
-    splits = {"train": "2000-01-01", "eval": "2000-01-02..2000-01-03"}
+    splits = {"train": "2000-01-01..2000-01-01", "eval": "2000-01-02..2000-01-03"}
     prep = preprocessor(
         config(windows(format=format), splits=splits, transforms=[HOURLY]) | {"block_size": "200B"}
     )

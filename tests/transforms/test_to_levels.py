@@ -16,9 +16,11 @@ from support import (
     noise,
     preprocessor,
     refused,
+    same,
     samples,
     series_of,
     windows,
+    without_kernels,
     write,
 )
 
@@ -178,7 +180,9 @@ def test_any_levels_method_and_ends(seed):
     keys = {"method": "log" if is_log else "linear", "outside": "nearest" if holds else "missing"}
     ends, levels = None if holds else np.nan, wanted.tolist()
     expected = by_column(T, scale(PRESSURE), scale(100 * wanted), ends)
-    close(on_levels(cmip(), levels, **keys)[:, 0], expected, 1e-3)
+    close(found := on_levels(cmip(), levels, **keys).values[:, 0], expected, 1e-3)
+    with without_kernels():
+        same(on_levels("a.nc", levels, **keys).values[:, 0], found)
 
     order = random.permutation(12)
     axis = {"plev": (PRESSURE[0, order, 0, 0].round(), {"units": "Pa"})}

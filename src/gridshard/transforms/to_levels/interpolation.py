@@ -1,10 +1,11 @@
 """The arithmetic of `to_levels`: a value between the two levels around the wanted one, cell by cell."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
+from gridshard import native
 from gridshard.errors import GridshardError
 from gridshard.quantities.averages import between
 from gridshard.quantities.levels import ModelLevel
@@ -78,31 +79,55 @@ class InColumn(Operation):
 
     def __call__(self, inputs: Sequence[np.ndarray], steps: Steps) -> np.ndarray:
         count = len(self.model_levels) or len(inputs) // 2
-        values, fields = inputs[:count], [array.reshape(-1) for array in inputs[count:]]
-        near = range(count)
-        if self.model_levels and self.model_levels[0].is_linear:
+        fields, near = [array.reshape(-1) for array in inputs[count:]], range(count)
+        is_linear = bool(self.model_levels) and self.model_levels[0].is_linear
+        if is_linear:
             extremes = np.fmin.reduce(fields[0]), np.fmax.reduce(fields[0])
             near = levels_around(self.model_levels, self.target.position, extremes)
+        values = [np.ascontiguousarray(inputs[level], np.float32).reshape(-1) for level in near]
 
-        def position(level: int) -> np.ndarray:
-            return self.model_levels[level].position(fields) if self.model_levels else fields[level]
+        def position(n: int) -> np.ndarray:
+            return self.model_levels[near[n]].position(fields) if self.model_levels else fields[n]
 
-        result, wanted = np.full(fields[0].shape, np.nan, np.float32), self.target.position
-        second = position(near[-1])
+        result = np.full(fields[0].shape, np.nan, np.float32)
         if self.target.takes_nearest:
-            to_first, to_last = np.abs(position(near[0]) - wanted), np.abs(second - wanted)
-            np.copyto(result, values[near[0]].reshape(-1), where=to_first <= to_last)
-            np.copyto(result, values[near[-1]].reshape(-1), where=to_first > to_last)
-        # Backwards, so that a column which reaches the target twice keeps the first crossing.
-        for level in reversed(near[:-1]):
-            first = position(level)
+            to_first, to_last = (np.abs(position(n) - self.target.position) for n in (0, -1))
+            np.copyto(result, values[0], where=to_first <= to_last)
+            np.copyto(result, values[-1], where=to_first > to_last)
+        is_usual = is_linear and self.averaging.averages_plainly and not self.target.is_log
+        if native.kernels and is_usual and len(near) > 1:
+            self._fill_in_c(result, values, [self.model_levels[level] for level in near], fields[0])
+        else:
+            self._fill(result, values, position)
+        return result.reshape(inputs[0].shape)
+
+    def _fill(
+        self, result: np.ndarray, values: list[np.ndarray], position: Callable[[int], np.ndarray]
+    ) -> None:
+        """Go backwards, so that a column which reaches the target twice keeps the first crossing."""
+        second, wanted = position(-1), self.target.position
+        for n in reversed(range(len(values) - 1)):
+            first = position(n)
             is_between = (first <= wanted) & (second >= wanted) | (first >= wanted) & (second <= wanted)
-            if (cells := np.flatnonzero(is_between)).size:
-                weight = self.target.weight(first[cells], second[cells])
-                one, other = (array.reshape(-1)[cells] for array in values[level : level + 2])
-                result[cells] = between(self.averaging, one, other, weight)
+            cells = np.flatnonzero(is_between)
+            weight = self.target.weight(first[cells], second[cells])
+            result[cells] = between(self.averaging, values[n][cells], values[n + 1][cells], weight)
             second = first
-        return result.reshape(values[0].shape)
+
+    def _fill_in_c(
+        self, result: np.ndarray, values: list[np.ndarray], levels: list[ModelLevel], surface: np.ndarray
+    ) -> None:
+        assert native.kernels is not None
+        usual = [np.array(np.mean(SURFACE_RANGE[levels[0].form]))]
+        sign = 1 if levels[0].position(usual) < levels[-1].position(usual) else -1  # C wants them to grow
+        a, b = np.array([level.terms for level in levels], np.float32).T.copy() * sign
+        planes, surface = (
+            np.array([array.ctypes.data for array in values], np.int64),
+            np.ascontiguousarray(surface),
+        )
+        native.kernels.at_model_level(
+            planes, a, b, len(levels), surface, surface.size, sign * self.target.position, result
+        )
 
 
 def levels_around(levels: Sequence[ModelLevel], target: float, surface: tuple[float, float]) -> range:
