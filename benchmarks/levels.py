@@ -7,7 +7,7 @@ from pathlib import Path
 import netCDF4
 import numpy as np
 from computing import config
-from timing import Row, Setting, gridshard, measure
+from timing import Row, Setting, gridshard, measure, program
 
 import gridshard as library
 
@@ -68,8 +68,11 @@ def model_levels(setting: Setting) -> Iterator[Row]:
     settings = config(path.name, [{"to_levels": {"levels": PRESSURES}}])
     settings["sources"]["s"] |= {"variables": list(NAMES), "missing": "fill"}
     cdo = f"cdo -s -P 2 ml2pl,{','.join(str(100 * level) for level in PRESSURES)} input.nc cdo.nc"
-    costs = setting.alternate(
-        partial(gridshard, settings, folder), partial(measure, cdo.split(), folder), inputs=[path]
+    build, alone, peer = setting.alternate(
+        partial(gridshard, settings, folder),
+        partial(program, "to_levels", folder, path, "ours.nc", *PRESSURES),
+        partial(measure, cdo.split(), folder),
+        inputs=[path],
     )
     data = library.open(folder / "results/datasets/d")
     (batch,) = data.batches(len(data), shuffle=False)
@@ -79,4 +82,9 @@ def model_levels(setting: Setting) -> Iterator[Row]:
     # cdo also fills the few metres between the lowest level and the ground.
     assert (is_valid != np.isfinite(theirs)).mean() < 0.005, "cdo has other cells"
     assert np.abs(ours - theirs)[is_valid].max() < 1e-3, "cdo's values differ"
-    yield Row(f"{path.stat().st_size / 1e9:.1f} GB from 137 model levels to 13 pressures", "cdo", *costs)
+    with netCDF4.Dataset(folder / "ours.nc") as file:
+        (written,) = (variable for variable in file.variables.values() if variable.ndim == 5)
+        assert np.abs(written[:, 0] - theirs).max() < 1e-3, "cdo's values differ"
+    work = f"{path.stat().st_size / 1e9:.1f} GB from 137 model levels to 13 pressures"
+    yield Row(f"{work}, as a dataset", "cdo", build, peer)
+    yield Row("the same as a NetCDF file, by `open_source`", "cdo", alone, peer)

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import xarray
-from support import ROOT, build, cdo, close
+from support import ROOT, build, cdo, close, refused
 
 import gridshard
 
@@ -98,6 +98,21 @@ def test_downscaling_a_climate_model(monkeypatch):
         (found.tp, rain * (0.5 + made["HEIGHT"] / 1800)),
     ):
         assert np.sqrt(np.mean((ours.values - truth) ** 2)) < 0.25 * truth.std()
+
+
+def test_a_limited_area_with_its_driver_s_forecast(monkeypatch):
+    monkeypatch.syspath_prepend(folder := EXAMPLES / "limited_area")
+    monkeypatch.delitem(sys.modules, "model", raising=False)
+    trained("limited_area")
+    made = runpy.run_path(str(folder / "make_input.py"))
+    shutil.rmtree("data"), shutil.rmtree("results")
+    ran = runpy.run_path(str(folder / "forecast.py"))
+    del sys.modules["model"]
+    truth = made["temperature"](made["REGION"], made["START"] + np.arange(25))
+    found = xarray.load_dataset("forecast.nc").t.values[0]
+    assert np.std(found - truth[1:]) < 0.25 * np.std(truth[0] - truth[1:])
+    with refused("step 25", "'boundary'"):
+        gridshard.load_preprocessor("limited_area.gridshard").forecast(ran["model"], ran["files"], steps=25)
 
 
 def test_nowcasting(capsys):

@@ -1,0 +1,14 @@
+"""Forecast a day from one analysis of the region, with the driver's forecast at its edges."""
+
+import torch
+from model import LimitedArea
+
+import gridshard
+
+model = LimitedArea()
+model.load_state_dict(torch.load("limited_area.pt"))
+
+files = {"region": "new/region.nc", "driver": {"files": "new/driver.nc", "axes": {"time": "valid_time"}}}
+print(
+    gridshard.load_preprocessor("limited_area.gridshard").forecast(model, files, steps=24, to="forecast.nc")
+)
