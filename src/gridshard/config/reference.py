@@ -6,6 +6,7 @@ from gridshard.config.base import Model
 from gridshard.config.datasets import KINDS, Common, Importance, Keep, OffsetRange, Patched, Window
 from gridshard.config.normalize import Given, Normalize
 from gridshard.config.root import Config
+from gridshard.config.scores import Scores
 from gridshard.config.source import Axes, Crop, Extent, Source, Statistics
 from gridshard.config.splits import Cycle, Dates, Files
 from gridshard.config.transforms import Derived, Transform
@@ -43,6 +44,7 @@ _SECTIONS: dict[str, type[Model]] = {
     **{f"datasets.NAME, kind: {kind}": model for kind, model in KINDS.items()},
     "datasets.NAME.fields.NAME": Window,
     "datasets.NAME.fields.NAME.offsets, as a range": OffsetRange,
+    "scores.NAME": Scores,
 }
 
 _INTRODUCTION = """\

@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from gridshard.config.base import Model, Name, PathText, Seed
 from gridshard.config.chains import check_chains
 from gridshard.config.datasets import Dataset
+from gridshard.config.scores import Scores
 from gridshard.config.source import Source
 from gridshard.config.splits import Splits
 from gridshard.config.values import Size
@@ -30,11 +31,17 @@ class Config(Model):
     """The splits by name, given as dates, fractions, cycles or files. They may not overlap."""
     datasets: dict[Name, Dataset] = Field(default_factory=dict)
     """The datasets to build, by name."""
+    scores: dict[Name, Scores] = Field(default_factory=dict)
+    """The forecasts to score, by name."""
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
-        if not self.datasets and not any(source.statistics for source in self.sources.values()):
-            raise ValueError("there is nothing to build. Add `datasets`, or `statistics: {}` to a source.")
+        if not (self.datasets or self.scores) and not any(
+            source.statistics for source in self.sources.values()
+        ):
+            raise ValueError(
+                "there is nothing to build. Add `datasets` or `scores`, or `statistics: {}` to a source."
+            )
         check_chains(self.sources)
         self._check_servers()
         for name, dataset in self.datasets.items():
@@ -47,6 +54,12 @@ class Config(Model):
                         raise unknown("split", split, self.splits)
             if None in dataset.source_names() and len(self.sources) > 1:
                 raise ValueError(f"datasets.{name}: add `source`, one of: {listing(self.sources)}.")
+        for name, scores in self.scores.items():
+            with about(f"scores.{name}"):
+                for source in (source for source in scores.sources if source not in self.sources):
+                    raise unknown("source", source, self.sources)
+                if scores.split and scores.split not in self.splits:
+                    raise unknown("split", scores.split, self.splits)
         return self
 
     def _check_servers(self) -> None:

@@ -42,9 +42,13 @@ def render_page(
     figures: Mapping[Path, Mapping[str, str]],
     audits: Audits,
     drawn_sources: Sequence[Mapping[str, Any]],
+    scored: Mapping[Path, str],
     build: str,
 ) -> str:
-    """Return the report's HTML. `manifests` and `figures` are both keyed by the dataset's folder."""
+    """Return the report's HTML. `manifests` and `figures` are both keyed by the dataset's folder.
+
+    `scored` has each scores.nc with the name of its truth.
+    """
     datasets = [_section(folder, manifests[folder]) | {"figures": own} for folder, own in figures.items()]
     warnings = [(f"source '{name}'", line) for name, (summary, _) in audits.items() for line in summary]
     warnings += [(f"dataset '{each.name}'", line) for each in manifests.values() for line in each.warnings]
@@ -52,7 +56,8 @@ def render_page(
         templates()
         .get_template("page.html")
         .render(
-            title="gridshard datasets" if datasets else "gridshard audit",
+            title=f"gridshard {'datasets' if datasets else 'scores' if scored else 'audit'}",
+            **_scores(scored),
             datasets=datasets,
             sources=drawn_sources,
             warnings=warnings,
@@ -61,6 +66,15 @@ def render_page(
             most_inputs=_MOST_INPUTS,
         )
     )
+
+
+def _scores(scored: Mapping[Path, str]) -> dict[str, Any]:
+    if not scored:
+        return {"scores": [], "scorecards": []}
+    from gridshard.report.score_pictures import score_sections, scorecards  # imported late: it loads xarray
+
+    by_truth = {truth: [path for path in scored if scored[path] == truth] for truth in scored.values()}
+    return {"scores": score_sections(list(scored)), "scorecards": scorecards(by_truth)}
 
 
 def _source_section(overview: Overview, share: float, mapper: Mapper) -> dict[str, Any]:

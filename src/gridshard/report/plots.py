@@ -45,7 +45,7 @@ class Picture:
 
 
 @contextmanager
-def _plain_style() -> Iterator[None]:
+def plain_style() -> Iterator[None]:
     """Whatever the user's own matplotlibrc says."""
     defaults: dict[Any, Any] = {
         key: value for key, value in dict.items(matplotlib.rcParamsDefault) if key != "backend"
@@ -55,7 +55,7 @@ def _plain_style() -> Iterator[None]:
         yield
 
 
-def _picture(figure: Figure, colours: int) -> Picture:
+def picture_of(figure: Figure, colours: int) -> Picture:
     for axis in (each for axes in figure.axes for each in (axes.xaxis, axes.yaxis)):
         if not axis.get_label_text():  # or Matplotlib would lay out all the ticks once more, to place it
             axis.set_label_coords(0, 0)
@@ -74,7 +74,7 @@ def draw_maps(maps: Sequence[Map], share_scale: bool = False) -> Picture:
     room = slot - left - (8 if share_scale else right)
     sizes = [_fitted(each, room, 260) for each in maps]
     height = max(tall for _, tall in sizes) + 32 + 14 * max(each.title.count("\n") + 1 for each in maps)
-    with _plain_style():
+    with plain_style():
         figure = Figure((WIDTH / 100, height / 100), 100)
         for n, (own, (wide, tall)) in enumerate(zip(maps, sizes, strict=True)):
             x = n * slot + left
@@ -85,7 +85,7 @@ def draw_maps(maps: Sequence[Map], share_scale: bool = False) -> Picture:
                 figure.colorbar(colours, bar, ticks=MaxNLocator(4), format="%.4g").set_label(
                     own.units[:30], labelpad=2
                 )
-        return _picture(figure, 0)
+        return picture_of(figure, 0)
 
 
 def two_to_a_row(maps: Sequence[Map]) -> list[Sequence[Map]]:
@@ -139,14 +139,14 @@ def _compass(degrees: float, sides: str) -> str:
 
 def draw_curves(overview: Overview, curves: Sequence[Curve]) -> list[Picture]:
     """A picture for each. They share one figure, since making axes takes longer than drawing them."""
-    with _plain_style():
+    with plain_style():
         figure = Figure((WIDTH / 100, 1.2), 100)
         axes = figure.add_axes((0.075, 0.18, 0.915, 0.7), xlim=overview.period)
         _draw_calendar(axes, overview)
         pictures = []
         for curve in curves:
             drawn = _draw_curve(axes, overview.times, curve)
-            pictures.append(_picture(figure, 64))
+            pictures.append(picture_of(figure, 64))
             for each in drawn:
                 each.remove()
         return pictures

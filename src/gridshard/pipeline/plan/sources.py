@@ -40,10 +40,13 @@ class PlannedSources(Fitter):
     def build(self, name: str) -> SplitSource:
         return self.builder.build(name)
 
-    def check_files_for_markers(self, source: SplitSource) -> None:
-        """Transforms blend a marker such as -9999 into its neighbours, where the statistics would miss it."""
+    def check_files_for_markers(self, source: SplitSource, always: bool = False) -> None:
+        """Transforms blend a marker such as -9999 into its neighbours, where the statistics would miss it.
+
+        `always` is for a source that gets no statistics.
+        """
         behind = made_from(self.config.sources, source.name)
-        if any(self.config.sources[name].transforms for name in behind):
+        if always or any(self.config.sources[name].transforms for name in behind):
             needed = {channel.name for series in origins(source.series) for channel in series.channels}
             for name in filter(self.files.__contains__, behind):
                 with about(f"source '{name}'" if name != source.name else ""):

@@ -12,6 +12,7 @@ from gridshard.remote.access import grant
 # Statistics come last, since the others decide whether they are wanted.
 _KINDS = [
     "dataset:Dataset",
+    "scores:Scores",
     "statistics:Statistics",
 ]
 KINDS: list[type[Target]] = [pkgutil.resolve_name(f"{__name__}.{name}") for name in _KINDS]

@@ -16,6 +16,7 @@ from gridshard.pipeline.cache import Cache
 from gridshard.pipeline.output import OutputFolder
 from gridshard.pipeline.publish import publish
 from gridshard.processes import process_pool
+from gridshard.scores import stored
 from gridshard.stats.stored import AUDIT, MOMENTS, OVERVIEW, read_beside, unsound_files
 
 
@@ -32,7 +33,7 @@ class Report:
         with suppress(OSError, GridshardError), self.output.report.open("rb") as page:
             if self._key(self._manifests()).encode() in page.read(200):
                 return []
-        return ["it does not show the present datasets and statistics"]
+        return ["it does not show the present datasets, statistics and scores"]
 
     def check_name_is_free(self) -> None:
         OwnFiles(self.output.path).check_free([self.output.report.name])
@@ -62,7 +63,9 @@ class Report:
         page = Cache(self.output).staging / self.output.report.name
         write_bytes(
             page,
-            render_page(manifests, figures, audits, sources, self._key(manifests)).encode(errors="replace"),
+            render_page(manifests, figures, audits, sources, self._scored(), self._key(manifests)).encode(
+                errors="replace"
+            ),
         )
         publish(OwnFiles(self.output.path), {page.name: page}, among_others=True)
 
@@ -84,6 +87,12 @@ class Report:
             if moments and not unsound_files(path.parent, moments)
         }
 
+    def _scored(self) -> dict[Path, str]:
+        """Each scores.nc, with the name of its truth."""
+        folder = self.output.path / "scores"
+        return {folder / name / stored.SCORES: scores.truth for name, scores in self.config.scores.items()}
+
     def _key(self, manifests: dict[Path, Manifest]) -> str:
         builds = [(folder.name, manifest.build) for folder, manifest in manifests.items()]
-        return digest([builds, list(self._statistics(manifests).values())])
+        scores = [(str(path), stored.read_details(path)) for path in self._scored()]
+        return digest([builds, list(self._statistics(manifests).values()), scores])

@@ -1,0 +1,130 @@
+"""The report's part on scores: each by lead, the spectra, and a scorecard of forecasts with one truth."""
+
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import xarray
+from matplotlib.figure import Figure
+
+from gridshard.report.plots import WIDTH, Picture, picture_of, plain_style
+from gridshard.scores import stored
+from gridshard.scores.formulas import SCORES, Score
+
+_STYLES: dict[str, dict[str, Any]] = {
+    "forecast": {"color": "#265c8e", "linewidth": 1.8},
+    "persistence": {"color": "#c98a2b", "linestyle": "--"},
+    "climatology": {"color": "#616e7c", "linestyle": ":"},
+    "truth": {"color": "#1f2933"},
+}
+_PANELS_IN_A_ROW, _MOST_PANELS, _PANEL_HEIGHT = 3, 12, 190
+_MOST_LEADS, _MOST_CHANNELS = 10, 40  # in a scorecard
+
+
+def score_sections(paths: Sequence[Path]) -> list[dict[str, Any]]:
+    """One for each scores.nc."""
+    sections = []
+    for path in paths:
+        scores, details = xarray.load_dataset(path, decode_timedelta=True), stored.read_details(path) or {}
+        drawn = [(score, list(_panels(scores, score))) for score in SCORES if score.name in scores]
+        sections.append(
+            {
+                "name": path.parent.name,
+                "path": path,
+                "details": details,
+                "pictures": [
+                    (score, _draw(score, panels[:_MOST_PANELS]), len(panels[_MOST_PANELS:]))
+                    for score, panels in drawn
+                    if panels
+                ],
+            }
+        )
+    return sections
+
+
+def scorecards(paths: Mapping[str, Sequence[Path]]) -> list[dict[str, Any]]:
+    """`paths` has the scores.nc files by their truth. Forecasts are compared on the starts that all have."""
+    cards = []
+    for truth, own in ((truth, own) for truth, own in paths.items() if len(own) > 1):
+        files = (path.with_name(stored.BY_START) for path in own)
+        errors = [
+            xarray.load_dataset(file, decode_times=False, decode_timedelta=True).squared_error
+            for file in files
+        ]
+        shared = np.stack([one.values for one in xarray.align(*errors)]).astype(np.float64)
+        first = xarray.align(*errors)[0]
+        is_shared = np.asarray(np.isfinite(shared).all(0))
+        with np.errstate(all="ignore"):
+            rmse = np.sqrt(np.where(is_shared, shared, 0).sum(1) / is_shared.sum(0))
+            change = rmse / rmse[0] - 1
+        leads = np.unique(
+            np.linspace(0, first.lead.size - 1, min(_MOST_LEADS, first.lead.size)).round().astype(int)
+        )
+        rows = [
+            (
+                channel,
+                path.parent.name,
+                list(zip(rmse[k, n, leads].tolist(), change[k, n, leads].tolist(), strict=True)),
+            )
+            for n, channel in enumerate(first.channel.values[:_MOST_CHANNELS])
+            for k, path in enumerate(own)
+            if is_shared[:, n].any()
+        ]
+        starts = int(is_shared.any((1, 2)).sum())
+        cards.append(
+            {
+                "truth": truth,
+                "first": own[0].parent.name,
+                "starts": starts,
+                "rows": rows,
+                "leads": list(map(stored.lead_text, first.lead.values[leads])),
+            }
+        )
+    return cards
+
+
+def _panels(scores: xarray.Dataset, score: Score) -> Iterator[tuple[str, xarray.DataArray]]:
+    """The title and the (system, lead or wavenumber) of each panel that would show something."""
+    values = scores[score.name]
+    outer = ["region", "channel", *(axis for axis in score.axes if axis != "wavenumber")]
+    for place in np.ndindex(*(values.sizes[axis] for axis in outer)):
+        own = values.isel(dict(zip(outer, place, strict=True)))
+        has_lead = own[0].notnull().values.reshape(own.lead.size, -1).any(1)
+        if not has_lead.any() or (score.name == "coverage" and own[0].min() == 1):
+            continue
+        units = own.channel_units.item()
+        words = [own.channel.item() + f" ({units})" * bool(units and score.has_units)]
+        words += [f"{axis} {own[axis].item():g}" for axis in outer[2:]] + [own.region.item()] * bool(place[0])
+        if score.name == "spectrum":
+            own = own.isel(lead=np.flatnonzero(has_lead)[-1], wavenumber=slice(1, None))
+            words.append(f"at {stored.lead_text(own.lead.values)}")
+        yield ", ".join(words), own
+
+
+def _draw(score: Score, panels: Sequence[tuple[str, xarray.DataArray]]) -> Picture:
+    rows = -(-len(panels) // _PANELS_IN_A_ROW)
+    with plain_style():
+        figure = Figure((WIDTH / 100, (rows * _PANEL_HEIGHT + 30) / 100), 100, layout="constrained")
+        lines = {}
+        for n, (title, values) in enumerate(panels):
+            axes = figure.add_subplot(rows, _PANELS_IN_A_ROW, n + 1, title=title)
+            along, label = _x_axis(values)
+            for system, own in zip(values.system.values, values.values, strict=True):
+                if np.isfinite(own).any():
+                    (lines[system],) = axes.plot(along, own, marker="." * (len(own) < 20), **_STYLES[system])
+            axes.set_xlabel(label)
+            if score.name == "spectrum" and (values > 0).any():
+                axes.loglog()
+        figure.legend(lines.values(), lines, loc="outside upper left", ncols=len(lines), frameon=False)
+        return picture_of(figure, 64)
+
+
+def _x_axis(values: xarray.DataArray) -> tuple[np.ndarray, str]:
+    if "wavenumber" in values.dims:
+        return values.wavenumber.values, "wavenumber"
+    hours = values.lead.values / np.timedelta64(1, "h")
+    scale, unit = (
+        (60, "minutes") if 0 < hours.max() <= 2 else (1, "hours") if hours.max() <= 96 else (1 / 24, "days")
+    )
+    return hours * scale, f"lead in {unit}"

@@ -1,0 +1,13 @@
+"""`mean <abs(f - o)>`."""
+
+import numpy as np
+
+from gridshard.scores.case import Case, Terms
+
+
+def terms(case: Case) -> Terms:
+    return case.over_starts(case.map_mean(np.abs(case.error)))
+
+
+def score(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    return total / weight
