@@ -1,5 +1,6 @@
 """Who may write to an output folder, seen from two login nodes. Slurm's commands are stand-ins."""
 
+import fcntl
 import multiprocessing
 import os
 import signal
@@ -44,7 +45,9 @@ def run_on(host):
     """A process that holds the folder and has submitted jobs. It is killed at the end."""
 
     def hold():
-        socket.gethostname = lambda: host
+        if host != socket.gethostname():
+            socket.gethostname = lambda: host
+            fcntl.flock = lambda *_: None  # its lock does not reach this node
         with lease.lease(OUTPUT):
             slurm.note_run(OUTPUT, NAME)
             is_holding.set()
@@ -66,6 +69,21 @@ def test_a_live_run_keeps_its_folder_and_its_jobs(host):
     with run_on(host) as process, refused("another run", host, str(process.pid)):
         claim()
     assert Path("queue").read_text()
+
+
+def test_a_suspended_run_keeps_its_folder_in_a_container_too(monkeypatch):
+    monkeypatch.setattr(socket, "gethostname", lambda: "a name that filelock escapes")
+    with run_on(socket.gethostname()) as process:
+        os.kill(process.pid, signal.SIGSTOP)
+        with refused("another run"):
+            claim()
+
+
+def test_a_killed_run_that_no_one_has_waited_for():
+    with run_on(socket.gethostname()) as process:
+        os.kill(process.pid, signal.SIGKILL)
+        os.waitid(os.P_PID, process.pid, os.WEXITED | os.WNOWAIT)
+        claim()
 
 
 def test_the_jobs_of_a_silent_run_elsewhere_are_left_to_the_user():

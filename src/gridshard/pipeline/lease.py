@@ -1,14 +1,15 @@
 """Lease: which process may write to an output folder.
 
-The kernel's file locks do not reach other nodes on GPFS, or on Lustre with `localflock`. So the lease is a
-file that names its holder, who touches it every few seconds. It never has to be removed by hand: it ends when
-the holder's own node sees that the process is gone, or when another node has seen no touch for a minute.
+The lease is a file that names its holder, and it never has to be removed by hand. The holder shows in two
+ways that it is alive. It keeps a kernel lock on the file, which lasts even while it is suspended. And it
+touches the file every few seconds, because on GPFS, or on Lustre with `localflock`, other nodes cannot see
+that lock.
 """
 
-import socket
+import fcntl
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from filelock import SoftFileLease, Timeout
@@ -17,7 +18,7 @@ from gridshard.errors import GridshardError, is_disk_full
 from gridshard.pipeline.output import OutputFolder
 
 HEARTBEAT = 5.0  # seconds between touches
-EXPIRY = 60.0  # seconds without a touch, after which another node may take over
+EXPIRY = 60.0  # seconds without a sign of life, after which another process may take over
 
 
 @contextmanager
@@ -25,35 +26,44 @@ def lease(output: OutputFolder) -> Iterator[None]:
     """Hold the output folder, or raise GridshardError if another process does."""
     path = output.work / "gridshard-lease"
     lock = SoftFileLease(path, lease_duration=EXPIRY, heartbeat_interval=HEARTBEAT, thread_local=False)
-    try:
-        output.work.mkdir(parents=True, exist_ok=True)
-        _acquire(lock, path, output)
-    except OSError as error:
-        # On a full disk, `clean` must still work. A lease that was held would have been refused before this.
-        if not is_disk_full(error):
-            reason = f"cannot write to {output.path} ({error.strerror}). Check it, or set `output`."
-            raise GridshardError(reason) from None
-    try:
+    with ExitStack() as stack:
+        stack.callback(lock.release)
+        try:
+            output.work.mkdir(parents=True, exist_ok=True)
+            _acquire(lock, path, output)
+        except OSError as error:
+            # `clean` must work on a full disk. Another holder would have been noticed before this error.
+            if not is_disk_full(error):
+                reason = f"cannot write to {output.path} ({error.strerror}). Check it, or set `output`."
+                raise GridshardError(reason) from None
+        with suppress(OSError):  # some file systems have no locks
+            fcntl.flock(stack.enter_context(path.open("r+b")), fcntl.LOCK_EX)
         yield
-    finally:
-        lock.release()
 
 
 def _acquire(lock: SoftFileLease, path: Path, output: OutputFolder) -> None:
+    """filelock takes over at once from a process that this node knows to be gone, or else after EXPIRY."""
     first_touch = _last_touch(path)
     while True:
         with suppress(Timeout):
             lock.acquire(blocking=False)
             return
-        # filelock has taken over from a dead process of this node. On another node, only a touch shows life.
-        if (holder := lock.owner) and (
-            holder.hostname == socket.gethostname() or _last_touch(path) != first_touch
-        ):
+        if (holder := lock.owner) and (_is_locked(path) or _last_touch(path) != first_touch):
+            host = holder.hostname.partition("?")[0]  # in a container, filelock adds a suffix
             raise GridshardError(
-                f"another run (process {holder.pid} on {holder.hostname}) is writing to {output.path}. "
+                f"another run (process {holder.pid} on {host}) is writing to {output.path}. "
                 "Wait for it, or set another `output`."
             )
         time.sleep(HEARTBEAT / 10)
+
+
+def _is_locked(path: Path) -> bool:
+    try:
+        with path.open("rb") as file:
+            fcntl.flock(file, fcntl.LOCK_SH | fcntl.LOCK_NB)
+    except OSError as error:
+        return isinstance(error, BlockingIOError)
+    return False
 
 
 def _last_touch(path: Path) -> int | None:
