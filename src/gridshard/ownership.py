@@ -43,13 +43,13 @@ def set_aside(path: Path) -> None:
 class OwnFiles:
     """The files with plain names that gridshard made in one folder. Names are relative to that folder.
 
-    A name is listed before its file is written, so a kill leaves no file that would pass for the user's.
+    A name is listed before its file is written, so after a kill no file is mistaken for the user's.
     """
 
     def __init__(
         self, folder: Path, vouched_for: Iterable[str] = (), advice: str = "set another `output`"
     ) -> None:
-        """`vouched_for` are gridshard's even if the list lacks them, as the files of a sound manifest are."""
+        """`vouched_for` names files that are gridshard's even if the list lacks them, as a manifest does."""
         self.folder, self._advice = folder, advice
         self._saved: dict[str, list[int]] = (read_checked_json(folder / _LIST) or {}).get("files", {})
         # Per name, the checksums that the file may have. Without any, a change to the file counts as damage.
@@ -75,28 +75,23 @@ class OwnFiles:
                 f"and it is in the way. Move it, or {self._advice}."
             )
 
-    def add(self, names: Iterable[str] = (), contents: Mapping[str, bytes] | None = None) -> None:
-        """List files that are about to be written. A later run may replace them whatever they hold.
-
-        A file in `contents` is listed with its checksum instead, and becomes the user's once it is edited.
-        """
+    def add(self, names: Iterable[str] = ()) -> None:
+        """List files that are about to be written. A later run may replace them whatever they hold."""
         self._files |= {name: [] for name in names}
-        for name, content in (contents or {}).items():
-            path = self.folder / name  # after a kill it may still hold what it holds now
-            self._files[name] = sorted(
-                {zlib.crc32(content), zlib.crc32(path.read_bytes() if path.is_file() else content)}
-            )
         self._save()
 
     def write(self, contents: Mapping[str, bytes]) -> None:
-        """Write all of these files, or refuse. A user's file with the same content is not in the way."""
-        paths = {name: self.folder / name for name in contents}
-        self.check_free(
-            name for name, path in paths.items() if not path.is_file() or path.read_bytes() != contents[name]
-        )
-        self.add(contents=contents)
+        """Write files such as report.html, each of which becomes the user's once it is edited.
+
+        It writes all or none. A user's file with the same content is not in the way.
+        """
+        present = {name: path.read_bytes() for name in contents if (path := self.folder / name).is_file()}
+        self.check_free(name for name in contents if present.get(name) != contents[name])
+        for name, content in contents.items():  # after a kill, a file may still hold what it holds now
+            self._files[name] = sorted({zlib.crc32(content), zlib.crc32(present.get(name, content))})
+        self._save()
         for name, content in contents.items():
-            write_bytes(paths[name], content)
+            write_bytes(self.folder / name, content)
 
     def remove(self, keep: Iterable[str] = ()) -> None:
         """Removes the files that are not in `keep`, and all that were set aside."""

@@ -65,9 +65,8 @@ class _Encoder:
     def __init__(self, link: Callable[[Any], str | None]) -> None:
         self.arrays: list[memoryview] = []
         self._link = link
-        self._numbers: dict[
-            int, int
-        ] = {}  # by `id`. Thousands of headers share one grid, which is saved once.
+        # Each object's number, by its `id`. Thousands of headers share one grid, which is saved once.
+        self._numbers: dict[int, int] = {}
 
     def encode(self, value: Any) -> Any:
         kind = type(value)

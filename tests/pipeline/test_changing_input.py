@@ -26,6 +26,7 @@ from support import (
     write,
 )
 
+from gridshard.pipeline.build import publish_target
 from gridshard.sources.files import scan
 from gridshard.sources.formats import format_named
 from gridshard.sources.stamp import lasting_stamp
@@ -140,6 +141,18 @@ def test_a_store_rewritten_between_jobs_and_then_restored(is_killed):
     assert lasting_stamp("a.zarr") == before
     assert_as_a_clean_build(settings)
     assert "moments" not in build(settings | {"seed": 1})
+
+
+def test_a_store_that_changes_after_its_last_check_does_not_cost_the_dataset_its_manifest():
+    write_store()
+    target, catalog = next(plan(config(windows(), "a.zarr")))
+    for job in due_jobs(target, catalog):
+        run_job(target, job)
+    zarr.open_array("a.zarr/a", mode="r+")[:] = VALUES + 100
+    publish_target(target)
+    same(served(), VALUES)
+    build(config(windows(), "a.zarr"))
+    same(served(), VALUES + 100)
 
 
 def test_links_in_a_store_are_followed_but_not_in_circles():

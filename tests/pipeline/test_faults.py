@@ -437,3 +437,11 @@ def test_a_disk_that_is_too_full_for_the_catalog_and_for_its_error(monkeypatch):
         [sys.executable, "-m", "gridshard", "run", "my.yaml"], capture_output=True, text=True
     )
     assert done.returncode == 1 and len(done.stderr.splitlines()) == 1 and "no room left" in done.stderr
+
+
+def test_planning_keeps_no_receipt_of_a_lost_file():
+    """Not even behind a finished job, since --forcerun reaches the jobs there."""
+    build(settings())
+    (spool := min(CACHE.glob("sample/*/samples.spool"))).unlink()
+    done = command("run", "my.yaml", "--forcerun", "shard", "--omit-from", "report", settings=settings())
+    assert done.returncode == 0 and spool.exists(), done.stderr

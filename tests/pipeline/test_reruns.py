@@ -28,6 +28,7 @@ from support import (
 import gridshard
 from gridshard.cli import main
 from gridshard.pipeline import target
+from gridshard.pipeline.housekeeping import before_run
 from gridshard.pipeline.stages.moments import Moments
 from gridshard.pipeline.stages.normalize import Normalize
 from gridshard.pipeline.stages.sample import Sample
@@ -264,3 +265,15 @@ def test_a_dry_run_shows_where_two_long_lists_differ():
     listed["sources"]["s"]["files"][3] = f"{'./' * 20}{write_file(4)}"
     old, new = reasons(listed).partition("`sources.s.files` was ")[2].partition(";")[0].split(" and is ")
     assert "3.nc" in old and "4.nc" in new and len(old) < 70
+
+
+def test_cleaning_leaves_no_empty_folder_of_a_job():
+    build(settings(seed=1))
+    assert main(["clean"]) == 0
+    assert all(any(folder.iterdir()) for folder in CACHE.glob("s[ah]*/*"))
+
+
+def test_forcing_empties_a_cache_that_is_a_link():
+    CACHE.symlink_to(CACHE.rename("scratch").absolute())
+    before_run(loaded(settings()), forced=True)
+    assert os.listdir("scratch") == []

@@ -323,6 +323,18 @@ def test_the_workflow_locks_out_the_commands_and_they_do_not_lock_out_a_reader()
         assert "another run" in snakemake(succeeds=False) and trained_on() == 30
 
 
+def test_a_reader_with_a_rule_upstream_is_locked_out_only_if_that_rule_runs():
+    Path("Snakefile").write_text(MODULE + DOWNLOAD % "str")
+    write("server/x.nc", {"a": noise(8, 6, 12)})
+    rules_run(settings("data/x.nc"))
+    before = times_of("results/work/gridshard-cache")
+    with lease(OutputFolder(Path("results"))):
+        assert rules_run(settings("data/x.nc"), rate=2) == {"train"}
+        configure(settings("data/x.nc"), rate=2, version=2)
+        assert "another run" in snakemake(succeeds=False)
+    assert times_of("results/work/gridshard-cache") == before
+
+
 def test_snakemakes_report_holds_no_secret():
     Path("Snakefile").write_text(MODULE + 'report: "about.rst"\n')
     Path("about.rst").write_text("Our workflow.")

@@ -67,7 +67,9 @@ def start(*arguments, hook=None):
     if hook:
         Path("hook").mkdir(exist_ok=True)
         Path("hook/sitecustomize.py").write_text(HOOK.format(hook))
-        environment["PYTHONPATH"] = str(Path("hook").absolute())
+        environment["PYTHONPATH"] = os.pathsep.join(
+            [str(Path("hook").absolute()), *filter(None, [os.getenv("PYTHONPATH")])]
+        )
     piped = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, "text": True}
     return subprocess.Popen(
         [sys.executable, "-m", *arguments, *QUICK], env=environment, start_new_session=True, **piped

@@ -251,3 +251,44 @@ def test_a_change_its_undoing_and_forcing():
         built.append(shard_bytes())
     assert built[0] == built[2] == built[3] != built[1]
     assert list(CACHE.glob("moments/*/receipt"))
+
+
+def test_a_quiet_dry_run_and_one_during_a_run():
+    write("a.nc", {"a": noise(8, 6, 12)})
+    first = command("run", "my.yaml", "--dry-run", "--quiet", settings=config(pairs()))
+    assert re.search(r"shard +1 ", first.stdout)
+    with lease(OutputFolder(Path("results"))):
+        assert first.stdout.partition("stage ")[2] in command("run", "my.yaml", "--dry-run").stdout
+        assert "another run" in command("run", "my.yaml", "--dry-run", "--config", "seed=1").stderr
+
+
+def test_any_part_of_the_cache_may_be_deleted():
+    write("a.nc", {"a": noise(8, 6, 12)})
+    build(config(pairs()))
+    published = Path("results/datasets/d/manifest.json").stat().st_mtime_ns
+    for rule, options in ("describe", ["--omit-from", "report"]), ("sample", ["--dag"]):
+        shutil.rmtree(CACHE / rule)
+        done = command("run", "my.yaml", *options, settings=config(pairs()))
+        assert done.returncode == 0, done.stderr
+    assert Path("results/datasets/d/manifest.json").stat().st_mtime_ns == published
+
+
+@pytest.mark.parametrize("option", ["--force", "--forcerun"])
+def test_forcing_a_manifest_in_a_copied_folder(option):
+    write("a.nc", {"a": noise(8, 6, 12)})
+    build(config(pairs()) | {"output": "original"})
+    shutil.copytree("original", "results", copy_function=shutil.copy)
+    done = command("run", "my.yaml", option, "results/datasets/d/manifest.json", settings=config(pairs()))
+    assert done.returncode == 0 and len(samples()) == 18, done.stderr
+
+
+def test_options_and_constants_that_cannot_work():
+    write("a.nc", {"a": noise(8, 6, 12)})
+    assert "--omit-from" in command("run", "my.yaml", "--until", "moments", settings=config(pairs())).stderr
+    assert "shards is no target or rule" in command("run", "my.yaml", "--forcerun", "shards").stderr
+    circle = {
+        name: pairs(normalize={"given": f"results/datasets/{other}/normalization.json"})
+        for name, other in ("de", "ed")
+    }
+    said = command("run", "my.yaml", settings=config(pairs()) | {"datasets": circle}).stderr
+    assert "from each other" in said and "Traceback" not in said

@@ -24,7 +24,7 @@ checkpoint catalog:
 
 
 # This stands in for `catalog` when a listed file is absent and no rule can make it, and says which file.
-# Without it, Snakemake would take the dataset of an earlier config as it is.
+# Without it, Snakemake would silently keep the dataset of an earlier config.
 use rule catalog as missing_input with:
     input:
         target.missing_input,

@@ -1,6 +1,8 @@
 """`gridshard clean`: free the cache's large files, and the memmap store's unused blocks."""
 
+import os
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 
 from gridshard.pipeline.cache import JOB, RECEIPT, RESULT, SPEC, Cache
@@ -29,15 +31,24 @@ def clean(path: Path | None, dry_run: bool) -> int:
         if not needed:
             spare.update(cache.copies.glob("*"), () if catalogs else cache.headers.glob("*"))
         freed = sum(file.lstat().st_size for file in spare)
-        for file in () if dry_run else spare:
-            file.unlink()
+        if not dry_run:
+            for file in spare:
+                file.unlink()
+            for job in list(cache.all_jobs()):
+                _remove_empty_folders(cache.folder(job))
     note = " What the unfinished build needs is kept." if needed else ""
     print(f"{'Would free' if dry_run else 'Freed'} {size_text(freed)} in {output.path}.{note}")
     return 0
 
 
+def _remove_empty_folders(top: Path) -> None:
+    for folder, _, _ in os.walk(top, topdown=False):
+        with suppress(OSError):  # it is not empty
+            os.rmdir(folder)
+
+
 def _spare_files(cache: Cache, job: JobId, is_planned: bool) -> Iterator[Path]:
-    """Sketches and the receipts of published files stay. They are small, and spare a later run its passes."""
+    """What `clean` deletes of a job. Sketches, and the receipts of published files, are small and stay."""
     folder = cache.folder(job)
     files = {path for path in folder.rglob("*") if not path.is_dir()}
     made = [cache.find(file) for file in cache.receipt(job)] if cache.is_done(job) else [None]

@@ -22,7 +22,8 @@ def export_stats(
         raise unknown("source", name, sources)
     asked = {"sources": {name: {"statistics": {"time_mean": True}}}} if time_mean else {}
     with open_workflow(config, options, asked) as workflow:
-        workflow.build(targets={f"{output_prefix(workflow.config.output)}sources/{name}/{MOMENTS}"})
+        workflow.arguments.targets = {f"{output_prefix(workflow.config.output)}sources/{name}/{MOMENTS}"}
+        workflow.build()
     measured = Path(workflow.config.output, "sources", name)
     for written in export_statistics(measured / MOMENTS, measured / TIME_MEAN, folder, weights == "area"):
         print(written)

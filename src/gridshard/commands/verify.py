@@ -83,7 +83,7 @@ def _verify(kind: type[Target], folder: Path, measure: Measure, verdict: str = "
 
 
 def _set_aside(kind: type[Target], record: Path, names: list[str]) -> str:
-    """The record goes first, so that it never describes what is not there. Returns what to tell the user."""
+    """Rename the record, and then the damaged files, to end in .damaged. Returns what to tell the user."""
     folder, own = record.parent, kind.own_files(record.parent)
     if record.name not in own:
         return "Nothing shows that gridshard wrote it, so it is left alone. Move the folder away."
@@ -103,7 +103,7 @@ def _set_aside(kind: type[Target], record: Path, names: list[str]) -> str:
 
 
 def _verify_cache(cache: Cache) -> None:
-    """Nothing that is published needs it, so it does not decide the exit status.
+    """Delete the cache's damaged files. Nothing published needs them, so the exit status stays as it is.
 
     Spools and copies are left out. They are large, and each part of them is checked as it is read.
     """

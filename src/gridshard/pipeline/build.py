@@ -26,7 +26,7 @@ def make_catalog(target: Target, threads: int = 1) -> Catalog:
         check_given_constants(Path(path))
     own = target.own_files(target.path.parent)
     own.check_free(target.reserved_names())
-    own.add()  # the record may be all that lists them, and a scheduler deletes it before it is replaced
+    own.add()  # put the record's files on the hidden list, since Snakemake deletes the record to replace it
 
     # The snapshot comes before the scan, so that a file which changes in between shows as changed next time.
     snapshot = target.inputs.snapshot(target.key, target.patterns, target.given_files)
@@ -38,8 +38,9 @@ def make_catalog(target: Target, threads: int = 1) -> Catalog:
 
     graph.save(plan.last_jobs, target.catalog_path)
     serial.save(notes_file(target.catalog_path), plan.notes)
-    catalog = Catalog(snapshot, replace(plan, notes=None), sources.zarr_stores)
-    target.catalog_path.unlink(missing_ok=True)  # its time tells that it was made after the last publishing
+    unchecked = () if plan.checks_zarr_stores else sources.zarr_stores
+    catalog = Catalog(snapshot, replace(plan, notes=None), unchecked)
+    target.catalog_path.unlink(missing_ok=True)  # so that it gets a new time even if its content is the same
     serial.save(target.catalog_path, catalog)
     return catalog
 

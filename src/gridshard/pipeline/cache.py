@@ -130,7 +130,8 @@ class Cache:
         serial.save(running.folder / RECEIPT, running.made)
 
     def empty(self) -> None:
-        shutil.rmtree(self.output.cache, ignore_errors=True)
+        for folder in filter(Path.is_dir, self.output.cache.glob("*")):  # the cache itself may be a link
+            shutil.rmtree(folder)
 
     @classmethod
     def holding(cls, spec_file: Path) -> tuple[Self, JobId]:

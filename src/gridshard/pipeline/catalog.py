@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Self
 
 from gridshard import serial
+from gridshard.errors import GridshardError
 from gridshard.layouts.manifest import Snapshot
 from gridshard.ownership import keyed_files
 from gridshard.pipeline.cache import Cache
@@ -22,13 +23,14 @@ class Plan:
     statistics: tuple[str, ...] = ()  # the sources whose statistics it uses, which are then published too
     announcement: str = ""  # such as "Planned pairs: train 8,704 samples"
     transforms: tuple[str, ...] = ()  # a line on each, for the dry run
+    checks_zarr_stores: bool = False  # whether its last job makes sure that no Zarr store has changed
 
 
 @dataclass(frozen=True)
 class Catalog:
     snapshot: Snapshot
     plan: Plan  # without its notes, which can be large and lie in a file of their own
-    zarr_stores: tuple[FileStamp, ...]
+    zarr_stores: tuple[FileStamp, ...]  # those that publishing has to check for changes
 
     @classmethod
     def read(cls, path: Path) -> Self | None:
@@ -37,6 +39,14 @@ class Catalog:
 
     def jobs(self, cache: Cache) -> list[Job]:
         return jobs_behind(self.plan.last_jobs, cache.job)
+
+    def is_whole(self, cache: Cache) -> bool:
+        """False if some of its jobs have been deleted from the cache, so that it has to be made again."""
+        try:
+            self.jobs(cache)
+        except GridshardError:
+            return False
+        return True
 
     def due_jobs(self, cache: Cache) -> list[Job]:
         return jobs_behind(self.plan.last_jobs, cache.job, cache.is_done)
@@ -47,7 +57,7 @@ def jobs_behind(
     job_of: Callable[[JobId], Job],
     is_done: Callable[[JobId], bool] = lambda _: False,
 ) -> list[Job]:
-    """These jobs and all that they wait for. The search stops at a job that is done."""
+    """These jobs and all the jobs that they wait for. The search stops at a job that is done."""
     pending, jobs = list(last_jobs), []
     seen = set(pending)
     while pending:

@@ -21,11 +21,11 @@ class Found:
     config: Config | None  # if that is what the user named
 
     def datasets(self) -> list[Path]:
-        """Those that have a manifest, even one that is set aside."""
+        """The folders that have a manifest, even one that `verify` has set aside."""
         return sorted(filter(_holds_a_dataset, self.output.path.glob("datasets/*")))
 
     def is_left_over(self, dataset: Path) -> bool:
-        """Whether it has left the config that was named, or else the one that was run last."""
+        """Whether the config no longer has this dataset. If no config was named, the last run's counts."""
         with suppress(OSError, ValueError):
             return dataset.name not in (
                 self.config.datasets if self.config else read_json(self.output.last_run)["datasets"]
@@ -51,13 +51,13 @@ def find_output(given: Path | None) -> Found:
 
 
 def named_dataset(path: Path | None) -> Path | None:
-    """Its folder, if the path is that of a dataset or its manifest."""
+    """The dataset's folder, if the path is that of a dataset or of its manifest."""
     folder = path.parent if path and path.name == MANIFEST else path
     return folder if folder and _has_manifest(folder) and not _has_been_run_in(folder) else None
 
 
 def output_above(dataset: Path) -> OutputFolder | None:
-    """A dataset that was copied elsewhere has none."""
+    """The output folder that a dataset lies in. One that was copied elsewhere has none."""
     above = dataset.resolve().parent
     return OutputFolder(above.parent) if above.name == Dataset.kind else None
 
@@ -71,7 +71,7 @@ def _has_manifest(folder: Path) -> bool:
 
 
 def _holds_a_dataset(folder: Path) -> bool:
-    """Users have files named manifest.json too."""
+    """A manifest.json alone may be the user's own, so this looks for more of gridshard's files."""
     return _has_manifest(folder) and (
         (folder / "normalization.json").exists() or bool(Dataset.own_files(folder))
     )

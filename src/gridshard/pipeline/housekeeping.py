@@ -23,7 +23,7 @@ from gridshard.sources.stamp import matching_files
 
 
 def before_run(config: Config, forced: bool = False) -> None:
-    """`forced` is for input that may have changed although its sizes and times have not."""
+    """Clear away what earlier runs left. `forced` is --forceall, which distrusts all that was read so far."""
     output, targets = OutputFolder(Path(config.output)), targets_of(config).values()
     if forced:
         _outdate_all_made_from(output, targets)
@@ -39,20 +39,23 @@ def after_run(config: Config) -> None:
     needed = jobs_of(Cache(output), unfinished(output, catalog_files(Cache(output))))
     for path in unused_blocks(output, needed):
         path.unlink()
-    # A dataset that uses no statistics may have been rebuilt from other input. The source's old statistics
-    # would then pass for those of that input.
-    for statistics in (
-        target for target in targets if isinstance(target, Statistics) and not target.is_asked_for
-    ):
-        readers = (target for target in targets if target.is_asked_for and statistics.name in target.sources)
-        is_passed_by = (_is_built_without(statistics, reader) for reader in readers)
-        if statistics.record and not statistics.is_damaged and any(is_passed_by) and statistics.why_stale():
-            statistics.own_files(statistics.path.parent).remove()
-            statistics.path.with_name(FORCED).unlink(missing_ok=True)
+    # A dataset that uses no statistics may have been rebuilt from new input. A user would then take the old
+    # moments.json for the statistics of that input.
+    for target in targets:
+        if isinstance(target, Statistics) and _is_outdated_and_unused(target, targets):
+            target.own_files(target.path.parent).remove()
+            target.path.with_name(FORCED).unlink(missing_ok=True)
 
 
-def _is_built_without(statistics: Target, reader: Target) -> bool:
-    return bool(reader.record and statistics.name not in reader.record.statistics and not reader.why_stale())
+def _is_outdated_and_unused(statistics: Target, targets: Iterable[Target]) -> bool:
+    if statistics.is_asked_for or not statistics.record or statistics.is_damaged:
+        return False
+    readers = (target for target in targets if target.is_asked_for and statistics.name in target.sources)
+    is_built_without = (
+        reader.record and statistics.name not in reader.record.statistics and not reader.why_stale()
+        for reader in readers
+    )
+    return any(is_built_without) and bool(statistics.why_stale())
 
 
 def partial_files(output: OutputFolder) -> Iterator[Path]:
@@ -67,13 +70,13 @@ def partial_files(output: OutputFolder) -> Iterator[Path]:
 
 
 def other_catalogs(output: OutputFolder, targets: Iterable[Target]) -> list[Path]:
-    """Those of other configs, with their notes. They would pass for builds that are still to be finished."""
+    """The catalogs of other configs, with their notes. `clean` would take them for unfinished builds."""
     others = set(catalog_files(Cache(output))) - {target.catalog_path for target in targets}
     return [path for catalog in others for path in (catalog, notes_file(catalog)) if path.exists()]
 
 
 def unfinished(output: OutputFolder, catalogs: Iterable[Path]) -> Iterator[Path]:
-    """Those of these catalogs whose targets are not published yet."""
+    """The catalogs whose targets are not published yet."""
     for path in catalogs:
         for kind in (kind for kind in KINDS if kind.kind == path.parts[-3]):
             record = kind.read_record(output.path / kind.kind / path.parts[-2] / kind.record_name)
@@ -92,7 +95,7 @@ def jobs_of(cache: Cache, catalogs: Iterable[Path]) -> set[JobId]:
 
 
 def unused_blocks(output: OutputFolder, needed: Iterable[JobId]) -> list[Path]:
-    """The memmap store's files that none of these jobs writes and no dataset reads, even one set aside."""
+    """The memmap store's files that no `needed` job writes, and that no dataset reads, sound or damaged."""
     blocks, used = list(keyed_files(output.path, "sources/*/store/*.npy*")), {job.key for job in needed}
     for path in output.path.glob(f"datasets/*/{MANIFEST}*") if blocks else ():
         try:

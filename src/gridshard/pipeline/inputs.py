@@ -49,7 +49,7 @@ class Inputs:
         return now
 
     def forget_what_differs(self, later: Snapshot) -> None:
-        """A user's rule may have made a file again since it was looked at. A later snapshot shows that."""
+        """Forget the stamps that a later snapshot contradicts, as when a user's rule has remade a file."""
         for pattern in self._stamps.keys() & later.inputs.keys():
             if stamps_digest(self._stamps[pattern]) != later.inputs[pattern]:
                 del self._stamps[pattern]
@@ -64,8 +64,11 @@ def is_glob(pattern: str) -> bool:
 
 
 def check_stores_unchanged(stores: Iterable[FileStamp]) -> None:
-    """A job checks a plain file as it reads it. To check a Zarr store is to look at every chunk, so that is
-    done when all reading is over. The stamp is in the jobs' keys, so what they made is never used again."""
+    """Raise an error if a Zarr store has changed since its jobs were planned.
+
+    That takes a look at every chunk, so it is done once, after all reading. A changed store gives its jobs
+    new keys, so the next run uses nothing that was read from it.
+    """
     planned = {store.path: store for store in stores}
     for_each(matching_files, filter(is_url, planned))  # so that `stamp` has the server's latest answer
     if changed := [path for path, store in planned.items() if stamp(path) != store]:

@@ -8,20 +8,17 @@ from gridshard.errors import GridshardError
 from gridshard.ownership import OwnFiles, stays_inside
 
 
-def publish(own: OwnFiles, files: Mapping[str, Path], *, among_others: bool = False) -> None:
+def publish(own: OwnFiles, files: Mapping[str, Path]) -> None:
     """Move `files` to their names in `own.folder`, and remove what gridshard published there before.
 
     The last file is the record that describes the others, such as a manifest. The earlier record is removed
     first and the new one arrives last, so a kill never leaves a record of files that are not there.
-
-    With `among_others`, as for the report, the rest of the folder stays. Such a file is listed with its
-    checksum, and becomes the user's own once it is edited.
     """
     if outside := [name for name in files if not stays_inside(name)]:
         raise GridshardError(f"{outside[0]} would lie outside {own.folder}. Run again with --forceall.")
     moves = {name: path for name, path in files.items() if path != own.folder / name}
     own.check_free(moves)
-    own.add(files, {name: path.read_bytes() for name, path in files.items()} if among_others else {})
+    own.add(files)
     *others, record = files
     if record in moves:
         (own.folder / record).unlink(missing_ok=True)
@@ -33,6 +30,5 @@ def publish(own: OwnFiles, files: Mapping[str, Path], *, among_others: bool = Fa
 
     for name in others:
         move(name)
-    if not among_others:
-        own.remove(keep=files)
+    own.remove(keep=files)
     move(record)

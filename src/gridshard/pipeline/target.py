@@ -28,7 +28,7 @@ from gridshard.pipeline.inputs import Inputs
 from gridshard.pipeline.output import OutputFolder
 from gridshard.pipeline.stage import Stage
 from gridshard.pipeline.stages.copy import TimeOrderedCopy
-from gridshard.pipeline.stages.fit import Climatology, Weights
+from gridshard.pipeline.stages.fit import FIT_STAGES
 from gridshard.records.entries import FileEntry
 
 if TYPE_CHECKING:
@@ -36,12 +36,7 @@ if TYPE_CHECKING:
 
 # Raise it when files are read or jobs are planned in another way. Every target is then planned again.
 CATALOG_VERSION = 5
-FORCED = ".gridshard-outdated"  # an empty file in a target's folder: --forceall has read its input anew
-_PREPARING_STAGES: tuple[type[Stage], ...] = (
-    TimeOrderedCopy,
-    Weights,
-    Climatology,
-)  # any source may need these
+FORCED = ".gridshard-outdated"  # --forceall leaves this empty file in the folder of each target to rebuild
 
 
 @dataclass(frozen=True)
@@ -153,12 +148,17 @@ class Target(ABC):
 
     @property
     def catalog_path(self) -> Path:
-        """The settings' digest is in the name, so a config that is tried and undone leaves no trace."""
+        """Its name is the settings' digest, so a catalog of other settings is never mistaken for it."""
         return self.output.cache / "catalog" / self.kind / self.name / self.key
 
     @classmethod
+    def all_stages(cls) -> list[type[Stage]]:
+        """Its own stages, after those that any source may need before it can be read."""
+        return [TimeOrderedCopy, *FIT_STAGES.values(), *cls.stages]
+
+    @classmethod
     def versions(cls) -> dict[str, int]:
-        of_stages = {stage.rule: stage.version for stage in (*_PREPARING_STAGES, *cls.stages)}
+        of_stages = {stage.rule: stage.version for stage in cls.all_stages()}
         return {"catalog": CATALOG_VERSION, **of_stages, cls.rule: cls.version}
 
     @cached_property
@@ -167,7 +167,7 @@ class Target(ABC):
 
     @property
     def needed_sources(self) -> list[str]:
-        """Its sources, and those that lend them values or grids."""
+        """Its sources, and any others that their transforms take values or grids from."""
         return needed_sources(self.config.sources, self.sources)
 
     @property
@@ -177,7 +177,7 @@ class Target(ABC):
         return [pattern for source in sources for pattern in (*source.files, *source.other_files())]
 
     def source_settings(self, *left_out: str) -> dict[str, Any]:
-        """The keys of its sources and of the splits, with the defaults written out."""
+        """The settings of its sources and of the splits, with the defaults written out."""
         whole = self.config.model_dump(
             mode="json", by_alias=True, exclude_none=True, include={"block_size", "sources", "splits"}
         )
@@ -193,7 +193,7 @@ class Target(ABC):
 
     @cached_property
     def record(self) -> Record | None:
-        """What was published when this was first asked."""
+        """The published record. It is read once, so it does not show what is published afterwards."""
         return self.read_record(self.path)
 
     @property
@@ -229,14 +229,16 @@ class Target(ABC):
         return reasons
 
     def has_current_catalog(self) -> bool:
-        """Whether the catalog on disk was made from the input as it is now."""
+        """Whether the catalog was made from the input as it is now, and the cache still has its jobs."""
         catalog = Catalog.read(self.catalog_path)
-        return bool(catalog and self.snapshot_now(catalog.snapshot) == catalog.snapshot)
+        if not catalog or self.snapshot_now(catalog.snapshot) != catalog.snapshot:
+            return False
+        return catalog.is_whole(self.cache)
 
     def given_records(self) -> dict[str, str]:
-        """For each file of given constants, the file that exists once it does: for a dataset's, the manifest.
+        """For each file of given constants, the file to wait for.
 
-        This target's own constants are left out.
+        That is the file itself, or the manifest beside a normalization.json. The target's own is left out.
         """
         records = {
             path: os.path.join(os.path.dirname(path), MANIFEST)

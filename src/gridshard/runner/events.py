@@ -15,7 +15,7 @@ from tqdm import tqdm
 from gridshard.ownership import has_key
 from gridshard.runner.scripts import MESSAGE
 
-_ERRORS_SHOWN = 3  # blocks that meet one fault say much the same
+_ERRORS_SHOWN = 3  # one fault in the input can fail many jobs, with much the same message
 # The Slurm plugin makes up the name of a run's jobs, and tells it in no other way than by this message.
 _SLURM_NAME = "SLURM run ID: "
 
@@ -30,9 +30,7 @@ class Events(logging.Handler):
         self.snakemake_errors: list[Any] = []  # their log records
         self.slurm_name: str | None = None
         self.on_slurm_name: list[Callable[[str], None]] = []
-        self.on_progress: Callable[[str, int, int], None] | None = (
-            None  # gets a rule, jobs done, and all jobs
-        )
+        self.on_progress: Callable[[str, int, int], None] | None = None  # gets a rule, jobs done, all jobs
         self._terminal = sys.stdout
         self._running: dict[int, tuple[str, str]] = {}  # each job's rule and log, by Snakemake's number
         self._last_rule = ""
@@ -45,7 +43,8 @@ class Events(logging.Handler):
                 self._running[record.jobid] = record.rule_name, next(filter(_is_own_log, record.log), "")
             case LogEvent.JOB_FINISHED if record.job_id in self._running:
                 self._last_rule, log = self._running.pop(record.job_id)
-                self._pass_on(log)
+                for message in _messages(log):
+                    self.say(message)
             case LogEvent.PROGRESS if self.on_progress:
                 self.on_progress(self._last_rule, record.done, record.total)
             case _ if record.levelno >= logging.ERROR:
@@ -72,10 +71,6 @@ class Events(logging.Handler):
             with suppress(OSError):  # no one is listening, as after `| head`
                 tqdm.write(message, self._terminal)  # above the progress bar
                 self._terminal.flush()
-
-    def _pass_on(self, log: str) -> None:
-        for message in _messages(log):
-            self.say(message)
 
 
 @functools.cache

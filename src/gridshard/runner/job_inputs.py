@@ -32,7 +32,7 @@ InputFunction = Callable[[Any], Any]  # it gets a job's wildcards
 
 
 def must_not_fail(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
-    """End the run if an input function fails. Snakemake would go on with the output as it is, even stale."""
+    """End the run if an input function fails. Snakemake would otherwise keep the old output, and go on."""
 
     @functools.wraps(function)
     def guarded(*arguments: Arguments.args, **keywords: Arguments.kwargs) -> Result:
@@ -55,7 +55,7 @@ class JobInputs:
         self.work_constraint = re.escape(self.work) if workflow.is_main_process else ".+"
         self.is_forced: Callable[[], bool] = lambda: False  # whether the user wants finished jobs run again
         self.folders_made_by_rules: Callable[[], set[Path]] = set
-        self.job = functools.cache(self._read_job)
+        self.job = functools.cache(lambda work, job: Cache(OutputFolder(Path(work).parent)).job(job))
 
     def receipt(self, rule: str) -> str:
         """The output of a rule's jobs."""
@@ -75,10 +75,10 @@ class JobInputs:
         return receipts
 
     def receipts(self, jobs: Iterable[JobId]) -> list[str]:
-        """A finished job is right, since its key covers all that it depends on.
+        """The receipts of these jobs, as inputs.
 
-        So a run takes it as it is: `before_update` keeps it, and all before it, out of the DAG. Only what
-        draws or reports the DAG gets every job.
+        A finished job never has to run again, since its key covers all that it depends on. So `before_update`
+        keeps it out of the DAG, along with the jobs before it. Only --dag and the like show every job.
         """
         files = [f"{self.work}/{CACHE_FOLDER}/{job}/{RECEIPT}" for job in jobs]
         if self.is_forced():
@@ -92,10 +92,8 @@ class JobInputs:
         """The user's files that a job opens. Snakemake keeps a `temp()` file until these jobs have run."""
         if not self._workflow.is_main_process:
             return []
-        files, folders = (
-            map(Path, filter(os.path.exists, self._job_at(wildcards).files)),
-            self.folders_made_by_rules(),
-        )
+        files = map(Path, filter(os.path.exists, self._job_at(wildcards).files))
+        folders = self.folders_made_by_rules()
         # Their sizes and times are in the job's key, so Snakemake need not compare them.
         return ancient(
             paths.declarable(str(file.parent if file.parent in folders else file) for file in files)
@@ -127,7 +125,3 @@ class JobInputs:
 
     def _job_at(self, wildcards: Any) -> Job:
         return self.job(wildcards.work, JobId(wildcards.stage, wildcards.key))
-
-    @staticmethod
-    def _read_job(work: str, job: JobId) -> Job:
-        return Cache(OutputFolder(Path(work).parent)).job(job)

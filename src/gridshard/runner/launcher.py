@@ -13,7 +13,7 @@ WARM_SOCKET = "GRIDSHARD_WARM"  # in the environment: the path of the warm proce
 
 def main() -> None:
     if (status := _ask_warm_process()) is not None:
-        sys.exit(status[0] if status else "Error: the job was killed, perhaps for want of memory.")
+        sys.exit(status[0] if status else "Error: the job was killed, perhaps because memory ran out.")
     import site
 
     site.main()
@@ -26,7 +26,7 @@ def main() -> None:
 
 
 def _ask_warm_process() -> bytes | None:
-    """The job's exit status, no byte if it was killed, or None if no warm process has taken it."""
+    """Return the job's exit status as a byte, b"" if it was killed, or None if there is no warm process."""
     with socket.socket(socket.AF_UNIX) as connection:
         try:
             connection.connect(os.environ[WARM_SOCKET])

@@ -1,4 +1,4 @@
-"""What workflow/rules/common.smk gets from Python: the paths and the input functions of all rules."""
+"""What workflow/Snakefile gets from Python: the paths and the input functions of all rules."""
 
 from typing import Any
 
@@ -17,7 +17,7 @@ def rule_inputs(workflow: Any, rules: Any, checkpoints: Any, config: Any) -> tup
 
 
 class _OnANode:
-    """Stands in for TargetInputs in the Snakemake that runs one job. No rule of a target runs there."""
+    """Takes the place of TargetInputs on a cluster node, where no rule plans or publishes a target."""
 
     def names(self, kind: str) -> str:
         return "[^/]+"

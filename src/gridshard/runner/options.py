@@ -9,6 +9,7 @@ from typing import Any
 import snakemake.cli
 
 from gridshard.errors import GridshardError
+from gridshard.pipeline.targets import STAGE_RULES
 from gridshard.runner.profiles import project_folder, with_shipped_profiles
 from gridshard.threads import usable_cores
 
@@ -36,22 +37,23 @@ def parse_options(options: Sequence[str]) -> tuple[ArgumentParser, Namespace]:
         raise GridshardError(
             "configs are not merged. Leave out --configfile, or change keys with --config KEY=VALUE."
         )
+    if unreachable := [rule for rule in arguments.until or () if rule in STAGE_RULES]:
+        raise GridshardError(
+            f"--until {unreachable[0]} would run nothing, since Snakemake learns of those jobs only after "
+            "`catalog`. Name the first rule to leave out instead, as in --omit-from shard."
+        )
     arguments.executor = arguments.executor or "local"
     _tune_scheduler(arguments)
     return parser, arguments
 
 
 def take_config_changes(arguments: Namespace) -> dict[str, Any]:
-    """Those of --config. They are taken out of the options, which Snakemake would send to every node."""
+    """Return the keys of --config. They are removed from the options, or they would go to every node."""
     given, arguments.config = arguments.config, None
     try:
         return snakemake.cli.parse_config(given)
     except ValueError as error:
         raise GridshardError(f"--config: {error}") from None
-
-
-def is_dry_run(arguments: Namespace) -> bool:
-    return bool(arguments.dryrun or arguments.executor == "dryrun")
 
 
 def shows_jobs(arguments: Namespace) -> bool:
@@ -67,7 +69,7 @@ def builds_nothing(arguments: Namespace) -> bool:
 
 
 def runs_jobs_here(arguments: Namespace) -> bool:
-    """Whether they run on this machine and in this environment."""
+    """Whether the jobs run on this machine and in this Python environment."""
     elsewhere = "software_deployment_method", "use_conda", "use_apptainer", "use_envmodules"
     return arguments.executor == "local" and not any(getattr(arguments, name) for name in elsewhere)
 

@@ -1,4 +1,4 @@
-"""What the warm process does once, so that its forks need not each do it. A job does whatever is left out."""
+"""What the warm process imports and prepares once, so that each job need not. It only saves time."""
 
 import importlib
 from typing import get_args

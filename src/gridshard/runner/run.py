@@ -1,4 +1,4 @@
-"""A run's hold on its output folder: the lease, the Slurm jobs of earlier runs, and tidying at both ends."""
+"""What surrounds a run: taking the lease, ending an earlier run's Slurm jobs, and tidying up."""
 
 import atexit
 import os
@@ -16,7 +16,7 @@ from gridshard.runner import slurm
 from gridshard.runner.events import events
 
 _held: set[str] = set()  # the real paths of the output folders that this process is running in
-_refused: set[str] = set()
+_refused: set[str] = set()  # and of those whose lease it could not get
 
 
 @contextmanager
@@ -43,7 +43,7 @@ def running(config: Config, forced: bool) -> Iterator[None]:
 
 
 def run_until_exit(config: Config, forced: bool, may_write: bool) -> None:
-    """The same for a Snakefile. A module is not told when Snakemake ends, so this lasts until Python exits.
+    """`running`, for a Snakefile. A module is not told when Snakemake ends, so it lasts until Python exits.
 
     A workflow that only reads finished datasets goes on without the lease, if it cannot have it.
     """
@@ -62,6 +62,6 @@ def run_until_exit(config: Config, forced: bool, may_write: bool) -> None:
 
 @atexit.register
 def _show_errors() -> None:
-    """Under plain Snakemake they come below its own last lines, where the user looks."""
+    """Under plain Snakemake, print the jobs' errors below its own last lines, where the user looks."""
     for error in events().take_errors():
         print(f"Error: {error}", file=sys.stderr)

@@ -39,7 +39,7 @@ def arguments(*names: str) -> argparse.Namespace:
 
 
 def config_from_stdin() -> "gridshard.config.root.Config":
-    """The rules pass the config as JSON. Its secrets come apart from it, in the environment."""
+    """The rules pass the config as JSON, without its secrets. Those are in the environment."""
     from gridshard.config.load import validate
     from gridshard.config.root import Config
 

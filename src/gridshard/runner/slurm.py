@@ -21,7 +21,7 @@ def note_run(output: OutputFolder, name: str, has_ended: bool = False) -> None:
 
 
 def note_end_of_run(output: OutputFolder, name: str) -> None:
-    """The run's own word that it has ended holds on every node."""
+    """Record that the run is over, so that a run on any node may cancel the jobs that it leaves."""
     note_run(output, name, has_ended=True)
     if not _queued(name):
         _note(output).unlink()
@@ -33,7 +33,7 @@ def end_earlier_jobs(output: OutputFolder) -> None:
         return
     name = run["name"]
     if jobs := _queued(name):
-        # A run on this node has lost the lease only by dying. One on another node may just be suspended.
+        # A run on this node keeps the lease until it dies. One on another node may only be suspended.
         if not run["ended"] and run["host"] != socket.gethostname():
             raise GridshardError(
                 f"Slurm has {len(jobs)} job(s) of a run on {run['host']}, which may still be going. Wait for "

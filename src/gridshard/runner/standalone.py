@@ -23,7 +23,7 @@ command: Command | None = None  # `gridshard run` sets it before it starts Snake
 
 
 def find_config(configfiles: Sequence[str | Path], overrides: Mapping[str, Any]) -> Config:
-    """A given config replaces config.yaml, and gridshard reads it: Snakemake's YAML has no year 0000."""
+    """Read --configfile, or else config.yaml. Snakemake's own parser would fail on the year 0000."""
     try:
         if len(configfiles) > 1:
             raise GridshardError("several configs were given, and they are not merged. Give one.")
@@ -40,7 +40,7 @@ def find_config(configfiles: Sequence[str | Path], overrides: Mapping[str, Any])
 
 
 def config_on_a_node() -> dict[str, Any]:
-    """All that the rules need there. It comes from the run's environment, since the file may have changed."""
+    """A cluster node needs only `output`. It comes from the environment, since the file may have changed."""
     return {"output": os.environ.get(STANDALONE_OUTPUT)}
 
 
@@ -57,5 +57,5 @@ def on_start() -> None:
 def on_success(config: Config, targets: Iterable[str]) -> None:
     from gridshard.runner.summary import summary
 
-    if not command:  # which gives the summary itself, also when there was nothing to do
+    if not command:  # `gridshard run` prints the summary itself, even when there was nothing to do
         print(*summary(config, "probe" in targets), sep="\n", file=sys.stderr)

@@ -17,7 +17,7 @@ _WORTH_CLEANING = 1_000_000_000
 
 
 def summary(config: Config, probed: bool, wanted_all: bool = False) -> Iterator[str]:
-    """Of the targets that are up to date. With `wanted_all`, a stale one that was asked for is an error."""
+    """Describe the targets that are up to date. With `wanted_all`, it is an error if a dataset is not."""
     targets, report = targets_of(config).values(), Report(config)
     finished, output = [target for target in targets if not target.why_stale()], report.output
     if wanted_all and (

@@ -6,6 +6,7 @@ newer than the rule's output if it has to run.
 """
 
 import functools
+import itertools
 import json
 import os
 import re
@@ -40,6 +41,10 @@ class TargetInputs:
             raise WorkflowError(str(error)) from None
         self._workflow, self._rules, self._checkpoints = workflow, rules, checkpoints
         self._targets, self._prefix = targets_of(self.config), paths.output_prefix(self.config.output)
+        # Each target asks about each of its files, and there may be many thousands.
+        self._is_made_by_a_rule = functools.cache(
+            lambda path: any(rule.is_producer(str(Path(path))) for rule in workflow.rules)
+        )
         pass_on_to_jobs()
         self.jobs = JobInputs(workflow, self.config.output)
         self.jobs.is_forced = functools.cache(lambda: any(map(self._is_forced, self._targets.values())))
@@ -58,7 +63,7 @@ class TargetInputs:
     def source_files(self, wildcards: Any) -> list[str]:
         """Each listed file, and what each glob or folder holds now. A rule's output folder is one input."""
         target, files = self._target(wildcards), []
-        for pattern in (pattern for pattern in target.patterns if not is_url(pattern)):
+        for pattern in itertools.filterfalse(is_url, target.patterns):
             holds_files = is_glob(pattern) or (
                 os.path.isdir(pattern) and not self._is_made_by_a_rule(pattern)
             )
@@ -77,34 +82,38 @@ class TargetInputs:
 
     @must_not_fail
     def catalog_trigger(self, wildcards: Any) -> str:
-        """A run that has work to do plans it anew. A dry run shows the last plan, if that still holds."""
-        target, is_due = self._target(wildcards), self._must_be_built(self._target(wildcards))
-        must_run = (is_due and self._is_building) or not (
-            target.has_current_catalog() or self._can_do_without(target)
-        )
-        self._begin_run(must_run or any(map(self._is_made_by_a_rule, self._files_of(wildcards))))
+        """A run plans a stale target anew. A dry run shows the last plan, if that still holds."""
+        target = self._target(wildcards)
+        if self._must_be_built(target):
+            must_run = self._is_building or not target.has_current_catalog()
+        else:  # it needs no catalog, but Snakemake would follow one that is there
+            must_run = target.catalog_path.exists() and not target.has_current_catalog()
+        self._begin_run(must_run)
         return self._trigger(must_run, target.path, target.catalog_path)
 
     @must_not_fail
     def missing_input(self, wildcards: Any) -> list[str] | str:
         """The input of the rule `missing_input`.
 
-        Given the trigger, that rule runs and names the absent file. Given the absent file, it cannot run, and
-        Snakemake goes on with the published target. That is safe only if no rule can change the target.
+        If the target may have to be rebuilt, this is the trigger, so the rule runs and names the absent file.
+        Otherwise it is the absent file. Then the rule cannot run, and Snakemake keeps the published target.
         """
-        files = self._files_of(wildcards)
+        files = [*self.source_files(wildcards), *self.given_constants(wildcards)]
         may_change = any(self._is_made_by_a_rule(path) for path in files if os.path.exists(path))
         return self._trigger(True) if may_change or self._must_be_built(self._target(wildcards)) else files
 
+    @must_not_fail
     def catalog_threads(self, wildcards: Any) -> int:
-        """Scanning takes all cores. Statistics that no one asked for follow a dataset, which has scanned."""
+        """Snakemake asks this only of a job that will run, such as one whose input a user's rule remakes."""
+        self._begin_run(may_write=True)
+        # Statistics that only a dataset needs are planned after it, so their headers are scanned by then.
         return 16 if self._target(wildcards).is_asked_for else 1
 
     # For `publish`. Snakemake calls these again once the target's catalog has been made.
 
     @must_not_fail
     def catalog(self, wildcards: Any) -> str:
-        """A catalog that has been made again is no reason to publish, but one that is still to be made is."""
+        """Publishing must follow a catalog that is yet to be made, but not rerun just since one is newer."""
         target = self._target(wildcards)
         self._finished_catalog(target)
         path = f"{self._prefix}{target.catalog_path.relative_to(target.output.path)}"
@@ -133,9 +142,10 @@ class TargetInputs:
     # For `all`, `report` and `probe`.
 
     def wanted(self) -> list[InputFunction]:
-        """A function for each target, so that each joins the DAG as early as it can.
+        """A function for each target, so that one which waits for a checkpoint does not hold up the others.
 
-        If one came late and had a `temp()` file fetched again, a dataset would be rebuilt after its use.
+        A target that joined the DAG late might have a `temp()` file fetched again. Other datasets of that
+        file would then be rebuilt after the user's rules had already read them.
         """
         return [
             must_not_fail(functools.partial(self._path_if_wanted, target))
@@ -162,10 +172,9 @@ class TargetInputs:
         if self._is_omitted(target.rule) or not is_wanted(target, self._targets.values(), statistics_of):
             return []
         if not target.is_asked_for and self._must_be_built(target):
-            self._finished_catalog(
-                target
-            )  # Snakemake would not find a checkpoint that lies behind a new input
-        return [f"{self._prefix}{target.path.relative_to(target.output.path)}"]
+            # Ask for its checkpoint here. Snakemake overlooks one that only a newly added input depends on.
+            self._finished_catalog(target)
+        return [self._path_of(target)]
 
     def _finished_catalog(self, target: Target) -> Catalog:
         """Until the checkpoint has run, this raises the exception that makes Snakemake wait for it."""
@@ -176,7 +185,7 @@ class TargetInputs:
         return catalog
 
     def _begin_run(self, may_write: bool) -> None:
-        """Reading the Snakefile must change nothing, so this waits until one of its outputs is asked for."""
+        """Take the lease. That happens only once a target is asked for, not while the Snakefile is read."""
         if not self._rules.report.output.page.startswith(self._prefix):
             raise GridshardError(
                 "gridshard's module cannot have a `prefix`. Set `output` in its config instead."
@@ -186,21 +195,23 @@ class TargetInputs:
             run_until_exit(self.config, self._workflow.dag_settings.forceall, may_write)
 
     def _trigger(self, must_run: bool, *outputs: Path) -> str:
-        return (
-            paths.trigger(outputs if self._is_building else ()) if must_run else ancient(paths.trigger(None))
-        )
-
-    def _can_do_without(self, target: Target) -> bool:
-        """Whether no catalog is there, and none is needed."""
-        return not (target.catalog_path.exists() or self._must_be_built(target))
+        """An input that makes its rule run, or one that Snakemake ignores."""
+        if not must_run:
+            return ancient(paths.trigger())
+        return paths.touched_trigger(outputs if self._is_building else ())
 
     def _must_be_built(self, target: Target) -> bool:
         return self._is_forced(target) or bool(target.why_stale())
 
     def _is_forced(self, target: Target) -> bool:
-        """Whether the user has asked to run a rule again that the target depends on."""
-        own, settings = set(map(self._name_of, target.versions())), self._workflow.dag_settings
-        return bool(settings.forceall or not own.isdisjoint(settings.forcerun))
+        """Whether the user has asked to make the target again, or to rerun one of its rules."""
+        settings = self._workflow.dag_settings
+        own = {self._path_of(target), *map(self._name_of, target.versions())}
+        forced = [*settings.forcerun, *(settings.targets if settings.forcetargets else ())]
+        return bool(settings.forceall or not own.isdisjoint(map(os.path.normpath, forced)))
+
+    def _path_of(self, target: Target) -> str:
+        return f"{self._prefix}{target.path.relative_to(target.output.path)}"
 
     @property
     def _is_building(self) -> bool:
@@ -209,22 +220,16 @@ class TargetInputs:
         )
 
     def _is_omitted(self, rule: str) -> bool:
-        """Snakemake would leave out `all` along with that rule, and then want nothing behind a checkpoint."""
+        """Whether --omit-from names it. `all` must not need such a rule, or Snakemake omits `all` too."""
         return self._name_of(rule) in self._workflow.dag_settings.omit_from
 
     def _name_of(self, rule: str) -> str:
-        """With the prefix that the user's `use rule` gave it."""
+        """A rule's name, with the prefix that the user's `use rule` gave it."""
         return getattr(self._rules, rule).rule.name
-
-    def _is_made_by_a_rule(self, path: str) -> bool:
-        return any(rule.is_producer(str(Path(path))) for rule in self._workflow.rules)
 
     def _folders_made_by_rules(self) -> set[Path]:
         listed = {pattern for source in self.config.sources.values() for pattern in source.files}
         return {Path(path) for path in listed if os.path.isdir(path) and self._is_made_by_a_rule(path)}
-
-    def _files_of(self, wildcards: Any) -> list[str]:
-        return [*self.source_files(wildcards), *self.given_constants(wildcards)]
 
     def _target(self, wildcards: Any) -> Target:
         return self._targets[wildcards.kind, wildcards.name]

@@ -1,10 +1,10 @@
 """Running the shipped workflow in this process, with Snakemake's output cut down to what a user needs."""
 
-import copy
 import os
 import signal
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from argparse import Namespace
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
 from pathlib import Path
 from typing import Any
@@ -14,11 +14,19 @@ import snakemake.cli
 from gridshard.config.load import load_config, overlay
 from gridshard.errors import NO_ROOM, GridshardError
 from gridshard.runner import standalone
+from gridshard.runner.dry_run import DryRun
 from gridshard.runner.events import events
 from gridshard.runner.launcher import WARM_SOCKET
-from gridshard.runner.options import parse_options, runs_jobs_here, take_config_changes
+from gridshard.runner.options import (
+    builds_nothing,
+    parse_options,
+    runs_jobs_here,
+    shows_jobs,
+    take_config_changes,
+)
 from gridshard.runner.progress import progress_bar
 from gridshard.runner.run import running
+from gridshard.runner.summary import summary
 
 _AGAIN = "Run the same command again: finished work is kept."
 
@@ -39,18 +47,40 @@ class Workflow:
         if runs_jobs_here(self.arguments):
             os.environ[WARM_SOCKET] = warm_socket
 
-    def build(self, **changed: Any) -> None:
-        """Run the jobs, with the output folder held. `changed` replaces some of the parsed options."""
-        forced = changed.get("forceall", self.arguments.forceall) and not self.arguments.touch
+    def run(self) -> None:
+        """Do what the options ask for, and say what came of it."""
+        given = self.arguments
+        if builds_nothing(given):
+            if shows_jobs(given):  # standard output may be about to carry a graph
+                self._plan_ahead(lambda line: print(line, file=sys.stderr))
+            self._call_snakemake(shows_output=True)
+        elif given.dryrun or given.executor == "dryrun":
+            dry_run = self._plan_ahead(events().say)
+            given.quiet = None  # with --quiet, Snakemake would not go through the jobs
+            self._call_snakemake(shows_output=self.verbose)
+            print(*dry_run.lines(events().started), sep="\n")
+        else:
+            self.build()
+            wanted_all = not (given.targets or given.until or given.omit_from or given.touch)
+            print(*summary(self.config, "probe" in given.targets, wanted_all), sep="\n")
+
+    def build(self) -> None:
+        """Run the jobs, while holding the output folder."""
+        forced = self.arguments.forceall and not self.arguments.touch
         with running(self.config, forced), ExitStack() as stack:
             if not self.verbose:
                 events().on_progress = stack.enter_context(progress_bar())
-            self.call(shows_output=self.verbose, **changed)
+            self._call_snakemake(shows_output=self.verbose)
 
-    def call(self, shows_output: bool, **changed: Any) -> None:
-        """Start Snakemake. If jobs fail, this raises their own errors."""
-        arguments, listener, ended_well = copy.copy(self.arguments), events(), False
-        vars(arguments).update(changed)
+    def _plan_ahead(self, say: Callable[[str], None]) -> DryRun:
+        given = self.arguments
+        dry_run = DryRun(self.config, given.targets, given.forceall or "catalog" in (given.forcerun or ()))
+        dry_run.plan(say)
+        return dry_run
+
+    def _call_snakemake(self, shows_output: bool) -> None:
+        """If jobs fail, this raises their own errors."""
+        arguments, listener, ended_well = self.arguments, events(), False
         with _stopping_on_signals() as stop, ExitStack() as stack:
             standalone.command = standalone.Command(self.config, stop.listen)
             if not shows_output:
@@ -63,10 +93,8 @@ class Workflow:
             except Exception as error:  # a mistake in the options; Snakemake logs all later ones itself
                 raise GridshardError(str(error)) from None
         if not ended_well:
-            raise GridshardError(
-                "\nError: ".join(listener.take_errors())
-                or _why_it_stopped(listener.snakemake_errors, arguments.targets)
-            )
+            errors = listener.take_errors() or [_why_it_stopped(listener.snakemake_errors, arguments)]
+            raise GridshardError("\nError: ".join(errors))
 
 
 class _Stop:
@@ -98,21 +126,24 @@ def _stopping_on_signals() -> Iterator[_Stop]:
         raise KeyboardInterrupt
 
 
-def _why_it_stopped(errors: Sequence[Any], targets: Iterable[str]) -> str:
-    """From the errors that Snakemake has logged, when none of gridshard's jobs has said why."""
+def _why_it_stopped(errors: Sequence[Any], arguments: Namespace) -> str:
+    """Explain a failure from Snakemake's own errors. It is for when no job's log gives the reason."""
     if not errors:
         return "Snakemake stopped. --verbose shows its output."
-    first = errors[0]
+    first, exception = errors[0], getattr(errors[0], "exception", None)
     if logs := getattr(first, "log", None):  # a job has failed. Its last attempt says the most.
         last = [record for record in errors if getattr(record, "jobid", None) == first.jobid][-1]
         return (
             f"a job of `{first.rule_name}` failed. {last.rule_msg or ''}\nSee {' and '.join(logs)}. {_AGAIN}"
         )
-    if getattr(first, "exception", None) == "MissingRuleException":
+    if exception == "MissingRuleException":
+        named = sorted({*arguments.targets, *(arguments.forcerun or ()), *(arguments.until or ())})
         return (
-            f"{' or '.join(sorted(targets))} is no target. Name a manifest.json, a moments.json or the "
+            f"{' or '.join(named)} is no target or rule. Name a manifest.json, a moments.json or the "
             "report.html, with its folder spelled as the config's `output` is."
         )
-    if getattr(first, "exception", None) == "OSError" and not os.statvfs(".").f_bavail:
+    if exception == "CycleError":
+        return "some datasets take their `given` constants from each other. One of them has to fit its own."
+    if exception == "OSError" and not os.statvfs(".").f_bavail:
         return NO_ROOM
     return f"Snakemake stopped, and --verbose shows all its output.\n{first.getMessage().strip()[-2000:]}"

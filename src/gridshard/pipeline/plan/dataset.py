@@ -80,6 +80,7 @@ class _DatasetPlanner:
             statistics=tuple(self._measuring),
             announcement=self._announcement(size),
             transforms=tuple(chain_lines(outline.sources)),
+            checks_zarr_stores=True,
         )
 
     def _add_normalize(self) -> JobId:
@@ -107,7 +108,7 @@ class _DatasetPlanner:
         )
 
     def _check_values(self) -> None:
-        """Refusals that need a few steps of the input, and would otherwise come late or never."""
+        """Read a few steps of the input, and refuse now what would otherwise fail late or go unnoticed."""
         dataset, recipe = self._dataset, self._dataset.schema.recipe
         for own in self._measuring.values():
             self._planned.check_files_for_markers(own.source)

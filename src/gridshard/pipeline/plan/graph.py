@@ -28,7 +28,7 @@ class JobGraph:
         self._specs: dict[JobId, Stage] = {}
 
     def add(self, stage: Stage, after: Iterable[JobId] = ()) -> JobId:
-        """Add a job, unless it is there already. It also waits for `after`, but loads nothing of theirs."""
+        """Add a job, unless it is there already. It waits for `after` as well as for its upstream jobs."""
         job = JobId(stage.rule, digest([type(stage).__name__, stage.version, stage]))
         if job not in self.jobs:
             check_job_count(len(self.jobs) + 1)
@@ -40,17 +40,14 @@ class JobGraph:
         return job
 
     def save(self, last_jobs: Iterable[JobId], catalog_path: Path) -> None:
-        """Put every job into the cache, and leave a receipt only to those that need not run."""
-
-        def is_done(job: JobId) -> bool:
-            receipt = self.cache.folder(job) / RECEIPT
-            had_receipt = receipt.exists()  # asked first: another target may finish this job at any moment
-            if not (done := self.cache.is_done(job)) and had_receipt:
-                receipt.unlink(missing_ok=True)
-            return done
+        """Put every job into the cache. Delete the receipts of lost files, which a scheduler would trust."""
+        done = {job for job in self.jobs if (self.cache.folder(job) / RECEIPT).exists()}
+        for job_id in [job for job in done if not self.cache.is_done(job)]:
+            (self.cache.folder(job_id) / RECEIPT).unlink(missing_ok=True)
+            done.remove(job_id)
 
         traffic: Counter[str] = Counter()
-        for job in jobs_behind(last_jobs, self.jobs.__getitem__, is_done):
+        for job in jobs_behind(last_jobs, self.jobs.__getitem__, done.__contains__):
             traffic[job.id.rule] += job.cost.traffic
         self.cache.add(
             (

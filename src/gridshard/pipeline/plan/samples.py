@@ -97,10 +97,8 @@ class SamplePlanner(JobPlanner):
 
     def _patches_per_sample(self, split: str) -> tuple[int, int]:
         """Their number, and their bytes."""
-        (counts, sizes), samples = (
-            patches_per_source(self._dataset, split),
-            self._dataset.splits[split].planned,
-        )
+        counts, sizes = patches_per_source(self._dataset, split)
+        samples = self._dataset.splits[split].planned
         return counts.total() // samples, sizes.total() // samples
 
     def _blocks(self, split: str) -> Iterator[tuple[Block, str]]:

@@ -12,7 +12,7 @@ from gridshard.sampling.plan import used_channels, used_steps
 from gridshard.stats.measure import channel_groups
 
 _MOST_PATCHES_PER_SHARD = 200_000
-_BEST_COMPRESSION = 10_000  # files that seem to be smaller than this do not tell their true size
+_BEST_COMPRESSION = 10_000  # if files seem to be compressed by more than this, their sizes are wrong
 
 
 def patches_per_source(dataset: DatasetToBuild, split: str) -> tuple[Counter[str], Counter[str]]:

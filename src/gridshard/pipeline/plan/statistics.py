@@ -82,10 +82,8 @@ class StatisticsPass:
         source, series, known = self.source, self.source.series, already_traced
         # The pass over train does not compare the first step of a run with the step before, in another split.
         run_starts = known[series.follows[known] & (source.runs[known] != source.runs[known - 1])]
-        traced = []
-        for n, steps in enumerate(
-            self._in_blocks(np.union1d(np.setdiff1d(np.arange(len(series)), known), run_starts)), 1
-        ):
+        traced, wanted = [], np.union1d(np.setdiff1d(np.arange(len(series)), known), run_starts)
+        for n, steps in enumerate(self._in_blocks(wanted), 1):
             part, traced_steps = with_steps_before(series, steps)
             spec = Moments(part, 0, SketchOptions(sketches=False), label=f"{source.name}, audit, block {n}")
             traced.append((self._graph.add(spec), traced_steps))

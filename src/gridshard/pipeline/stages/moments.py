@@ -28,9 +28,7 @@ class Moments(Stage):
 
     def cost(self) -> Cost:
         series, channels = self.series, len(self.series.channels)
-        time_means = (
-            32 * series.frame_bytes * self.options.time_mean
-        )  # float64 sums and counts, several times
+        time_means = 32 * series.frame_bytes * self.options.time_mean  # float64 sums and counts, and copies
         return Cost(
             decoded_bytes(series),
             memory=time_means

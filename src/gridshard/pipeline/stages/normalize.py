@@ -38,8 +38,8 @@ class Normalize(Stage):
     rule, version = "normalize", 5
 
     wanted: WantedScalings
-    # These digests of the measured values stand for the jobs below in the key. Those jobs' own keys also
-    # change with what else they measure, such as a time mean, and that changes no constant.
+    # The key has these digests of the measured values, and not the `moments` jobs below. Those jobs' keys
+    # also change when a time mean is asked for, which changes no constant.
     fitted_on: list[str]
     values: dict[str, Sketched] = field(compare=False)  # per source, with the changes over one step
     differences: dict[tuple[str, str], Sketched] = field(compare=False)  # per source and longer difference

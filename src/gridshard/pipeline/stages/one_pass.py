@@ -19,7 +19,6 @@ from gridshard.files import replacing
 from gridshard.layouts.memmap.block_writer import BlockWriter
 from gridshard.pipeline.cache import Cache, RunningJob
 from gridshard.pipeline.stage import JobId
-from gridshard.pipeline.stages.early_work import note_early_work
 from gridshard.sampling.cuts import list_cuts
 from gridshard.sampling.patch_writer import PatchWriter
 from gridshard.sampling.plan import make_plan
@@ -34,6 +33,21 @@ _MOST_WRITTEN = 2  # times the bytes that the job reads, which bounds its time
 class Request(NamedTuple):
     job: JobId  # a `sample` or `store` job that wants steps which the `moments` job reads
     source: str
+
+
+class EarlyWork(NamedTuple):
+    """A file that the statistics pass has written for a later job."""
+
+    file: Path
+    table: np.ndarray  # what the file holds: its patches, or its planes
+    note_file: Path  # in the later job's folder
+
+
+def early_work(job: RunningJob) -> Iterator[EarlyWork]:
+    """What is lost or damaged is left out, and the job then does that work itself."""
+    for path in sorted(job.folder.glob("*.early")):
+        if (note := serial.load_or_none(path)) and (file := job.cache.find(note[0])):
+            yield EarlyWork(file, note[1], path)
 
 
 def save_requests(cache: Cache, moments: JobId, catalog_path: Path, requests: Sequence[Request]) -> None:
@@ -59,16 +73,16 @@ def measure_in_one_pass(job: RunningJob, series: Series, first: int, options: Sk
             chosen = np.flatnonzero(cuts["source"] == list(block.series).index(request.source))
             chosen = chosen[np.isin(block.series[request.source].times, times)[cuts["step"][chosen]]]
             patches_left -= len(chosen)
-            bytes_left -= np.array([field.nbytes for field in block.recipe.fields])[
-                cuts["field"][chosen]
-            ].sum()
+            patch_bytes = np.array([field.nbytes for field in block.recipe.fields])
+            bytes_left -= patch_bytes[cuts["field"][chosen]].sum()
             if len(chosen) and min(patches_left, bytes_left) >= 0:
                 path = cache.folder(request.job) / f"{digest(chosen)}.spool"
                 (partial := files.enter_context(replacing(path))).touch()
                 writers[request.job, path] = PatchWriter(block, plan, cuts, chosen, partial)
         measured, written = measure_with_riders(series, first, options, job.threads, list(writers.values()))
     for ((requester, path), writer), parts in zip(writers.items(), written, strict=True):
-        note_early_work(cache, requester, path, writer.finished(parts))
+        note = cache.note(path), writer.finished(parts)
+        serial.save(cache.folder(requester) / f"{path.stem}.early", note)
     return measured
 
 

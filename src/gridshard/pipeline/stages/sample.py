@@ -17,7 +17,7 @@ from gridshard.grids.grid import Grid
 from gridshard.pipeline.cache import Cache, RunningJob
 from gridshard.pipeline.stage import Cost, JobId, Stage
 from gridshard.pipeline.stages.costs import QUEUE_BYTES, decoded_bytes, reader_memory
-from gridshard.pipeline.stages.early_work import early_work
+from gridshard.pipeline.stages.one_pass import early_work
 from gridshard.records.spool import write_spool
 from gridshard.sampling.coverage import coverage
 from gridshard.sampling.cuts import list_cuts
@@ -31,7 +31,7 @@ SPOOL = "samples.spool"  # in the job's folder
 # Where one patch of a sample lies. `spool` counts the files of `Sampled.spools`.
 PATCH_ENTRY = np.dtype([("spool", "<u4"), ("offset", "<u8"), ("check", "<u4")])
 _BYTES_PER_PLANNED_PATCH = 300  # its lines in a plan and its tables
-_BYTES_PER_SPOOLED_PATCH = 500  # and with what is noted of it as it is written
+_BYTES_PER_SPOOLED_PATCH = 500  # the same, and its offset and checksum
 
 
 @dataclass(frozen=True)
@@ -87,10 +87,8 @@ class Sample(Stage):
         waiting = min(frames, 2 * patches * min(samples, span * samples // len(block.index)))
         readers = sum(map(reader_memory, block.series.values()))
         plan = _BYTES_PER_PLANNED_PATCH * samples * sum(field.slots for field in fields)
-        reads, per_thread = (
-            sum(map(decoded_bytes, block.series.values())),
-            readers + 4 * max(patches, record_bytes),
-        )
+        reads = sum(map(decoded_bytes, block.series.values()))
+        per_thread = readers + 4 * max(patches, record_bytes)
         return Cost(
             reads, samples * record_bytes, samples, waiting + readers + QUEUE_BYTES + plan, per_thread
         )
@@ -123,9 +121,7 @@ class SpoolRecords(Sample):
 
 @dataclass(frozen=True)
 class SelectSamples(Sample):
-    stored: tuple[
-        JobId, ...
-    ]  # the blocks of the store that hold its steps, which have counted missing values
+    stored: tuple[JobId, ...]  # the `store` jobs of its steps, which have counted the missing values
 
     def upstream(self) -> Iterable[JobId]:
         return self.stored
@@ -137,7 +133,7 @@ class SelectSamples(Sample):
         plan = make_plan(self.block)
         sampler, must_read = Sampler(self.block, plan, None), self._may_drop_samples(job.cache)
         write_spool(job.folder / SPOOL, sampler.run(job.threads) if must_read else [], len(plan) * must_read)
-        job.keep(job.folder / SPOOL)  # it is empty, but `clean` frees the job's large table along with it
+        job.keep(job.folder / SPOOL)  # it is empty, but `clean` frees only the results of jobs with a spool
         return self._sampled(
             plan, plan, sampler.kept if must_read else np.ones(len(plan), bool), sampler.dropped
         )
@@ -171,9 +167,8 @@ class SpoolPatches(Sample):
         spools, entries, has_missing = self._spool(job, plan)
         kept = ~(has_missing & MISSING_BITS["skip"]).any(1)
         if (refused := kept & (has_missing & MISSING_BITS["error"]).any(1)).any():
-            list(
-                Sampler(self.block, plan[refused][:1], None).run(1)
-            )  # it raises the error that names the file
+            # Cutting the first such sample again raises the error that names the file.
+            list(Sampler(self.block, plan[refused][:1], None).run(1))
             raise GridshardError(
                 "the input has changed since its patches were cut. Run again with --forceall."
             )
@@ -197,7 +192,7 @@ class SpoolPatches(Sample):
             entries["check"][places], has_missing[places] = patches["check"], patches["has_missing"]
             is_cut[places] = True
 
-        for early in early_work(job.cache, job.id):
+        for early in early_work(job):
             enter(len(spools), early.table)
             spools.append(early.file.name)
         with replacing(job.folder / SPOOL) as partial:

@@ -9,7 +9,7 @@ from gridshard.layouts.memmap.block_writer import block_shape, is_written
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.stage import Cost, JobId, Stage
 from gridshard.pipeline.stages.costs import decoded_bytes, reader_memory, table_memory
-from gridshard.pipeline.stages.early_work import early_work
+from gridshard.pipeline.stages.one_pass import early_work
 from gridshard.records.blocks import WrittenBlock, stored_slab, write_block, write_tables
 from gridshard.records.entries import file_entries
 from gridshard.sources.series import Series
@@ -40,7 +40,7 @@ class StoreBlock(Stage):
     def run(self, job: RunningJob) -> WrittenBlock:
         series, precision, shape = self.series, self.precision, block_shape(self.series)
         folder, key = job.cache.output.store(self.source), job.id.key
-        early = next(iter(early_work(job.cache, job.id)), None)
+        early = next(early_work(job), None)
         if early:
             early.note_file.unlink()  # a job that is forced to run again must read the input
         if early and is_written(early.table):  # the statistics pass skips members that a step lacks

@@ -15,10 +15,11 @@ _KINDS = [
     "statistics:Statistics",
 ]
 KINDS: list[type[Target]] = [pkgutil.resolve_name(f"{__name__}.{name}") for name in _KINDS]
+STAGE_RULES = list(dict.fromkeys(stage.rule for kind in KINDS for stage in kind.all_stages()))
 
 
 def targets_of(config: Config) -> dict[tuple[str, str], Target]:
-    """All that can be asked for, by kind and name. They see the input as it is when they first look."""
+    """Every target of a config, by kind and name. They look at each input file once, and remember it."""
     grant(config.access)
     inputs = Inputs()
     return {(kind.kind, name): kind(name, config, inputs) for kind in KINDS for name in kind.names(config)}

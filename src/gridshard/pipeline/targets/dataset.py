@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -11,7 +12,6 @@ from gridshard.config.root import Config
 from gridshard.errors import GridshardError
 from gridshard.layouts.manifest import (
     MANIFEST,
-    Manifest,
     NewerFormat,
     Snapshot,
     lost_files,
@@ -113,11 +113,8 @@ class Dataset(Target):
             raise
         except (ValueError, LookupError, TypeError):
             return Examined({record.name: "is damaged, or has been edited"})
-        files, samples = (
-            len(file_entries(manifest)),
-            sum(split.samples for split in manifest.splits.values()),
-        )
-        size = f" {files:,} files, {dataset_size(manifest)}, {samples:,} samples."
+        samples = sum(split.samples for split in manifest.splits.values())
+        size = f" {len(file_entries(manifest)):,} files, {dataset_size(manifest)}, {samples:,} samples."
         return Examined(faults, stray_shards(folder, manifest), size)
 
     def reserved_names(self) -> list[str]:
@@ -129,8 +126,8 @@ class Dataset(Target):
     def changes(self, published: Snapshot, now: Snapshot) -> Iterator[str]:
         """The manifest has the settings and the files themselves, so it can say just what has changed."""
         details: list[str] = []
-        if manifest := self._manifest():
-            provenance, versions = manifest.provenance, self.versions()
+        with suppress(GridshardError):  # the manifest is being replaced at this moment
+            provenance, versions = read_manifest(self.path.parent).provenance, self.versions()
             details += changed_settings(provenance.config, self.settings)
             details += [
                 f"gridshard's `{rule}` has changed"
@@ -142,17 +139,9 @@ class Dataset(Target):
                 details += changed_files(
                     before, (file for path in now.inputs for file in self.inputs.stamps(path))
                 )
-        yield from (
-            details
-            if details and published.given == now.given
-            else [*details, *super().changes(published, now)]
-        )
+        yield from details
+        if not details or published.given != now.given:
+            yield from super().changes(published, now)
 
     def summary(self) -> Iterator[str]:
         yield from dataset_lines(self.path.parent, read_manifest(self.path.parent))
-
-    def _manifest(self) -> Manifest | None:
-        try:
-            return read_manifest(self.path.parent)
-        except GridshardError:  # it is being replaced at this moment
-            return None

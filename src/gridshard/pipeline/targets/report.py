@@ -1,4 +1,4 @@
-"""report.html. It is published like a target, but has no jobs of its own: it is drawn from the others."""
+"""report.html. It is no Target, since it has no catalog and no jobs: it is drawn from what is published."""
 
 import functools
 from contextlib import nullcontext, suppress
@@ -12,9 +12,7 @@ from gridshard.errors import GridshardError
 from gridshard.files import read_checked_json, write_bytes
 from gridshard.layouts.manifest import Manifest, read_manifest
 from gridshard.ownership import OwnFiles
-from gridshard.pipeline.cache import Cache
 from gridshard.pipeline.output import OutputFolder
-from gridshard.pipeline.publish import publish
 from gridshard.processes import process_pool
 from gridshard.stats.stored import AUDIT, MOMENTS, OVERVIEW, read_beside, unsound_files
 
@@ -28,7 +26,7 @@ class Report:
         return OutputFolder(Path(self.config.output))
 
     def why_stale(self) -> list[str]:
-        """The page carries a digest of what it shows."""
+        """The page starts with a digest of the datasets and statistics that it shows."""
         with suppress(OSError, GridshardError), self.output.report.open("rb") as page:
             if self._key(self._manifests()).encode() in page.read(200):
                 return []
@@ -59,12 +57,8 @@ class Report:
         for folder, svgs in figures.items():
             for name, svg in svgs.items():
                 write_bytes(figure_folder / folder.name / f"{name}.svg", svg.encode(errors="replace"))
-        page = Cache(self.output).staging / self.output.report.name
-        write_bytes(
-            page,
-            render_page(manifests, figures, audits, sources, self._key(manifests)).encode(errors="replace"),
-        )
-        publish(OwnFiles(self.output.path), {page.name: page}, among_others=True)
+        page = render_page(manifests, figures, audits, sources, self._key(manifests))
+        OwnFiles(self.output.path).write({self.output.report.name: page.encode(errors="replace")})
 
     def _manifests(self) -> dict[Path, Manifest]:
         return {folder: read_manifest(folder) for folder in map(self.output.dataset, self.config.datasets)}
