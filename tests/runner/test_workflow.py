@@ -10,11 +10,13 @@ import subprocess
 import sys
 import textwrap
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import yaml
 from forked import run_module
+from snakemake.io import is_flagged
 from support import (
     CACHE,
     ROOT,
@@ -32,8 +34,11 @@ from support import (
 )
 
 import gridshard
+from gridshard.files import write_bytes
 from gridshard.pipeline.lease import lease
 from gridshard.pipeline.output import OutputFolder
+from gridshard.pipeline.stage import JobId
+from gridshard.runner.job_inputs import JobInputs
 
 
 def snakemake(*options):
@@ -262,6 +267,16 @@ def test_a_quiet_dry_run_and_one_during_a_run():
         assert "another run" in command("run", "my.yaml", "--dry-run", "--config", "seed=1").stderr
 
 
+def test_a_dry_run_keeps_its_first_view_of_a_job_that_another_run_finishes():
+    """Snakemake remembers that the receipt was missing, and no rule makes a `before_update` input."""
+    inputs = JobInputs(
+        SimpleNamespace(is_main_process=True, executor_plugin=object(), dryrun=True), "results"
+    )
+    (receipt,) = inputs.receipts(jobs := [JobId("moments", "0" * 20)])
+    write_bytes(Path(receipt), b"")
+    assert not is_flagged(inputs.receipts(jobs)[0], "before_update")
+
+
 def test_any_part_of_the_cache_may_be_deleted():
     write("a.nc", {"a": noise(8, 6, 12)})
     build(config(pairs()))
@@ -284,7 +299,8 @@ def test_forcing_a_manifest_in_a_copied_folder(option):
 
 def test_options_and_constants_that_cannot_work():
     write("a.nc", {"a": noise(8, 6, 12)})
-    assert "--omit-from" in command("run", "my.yaml", "--until", "moments", settings=config(pairs())).stderr
+    for rule in "moments", "manifest":
+        assert "--omit-from" in command("run", "my.yaml", "--until", rule, settings=config(pairs())).stderr
     assert "shards is no target or rule" in command("run", "my.yaml", "--forcerun", "shards").stderr
     circle = {
         name: pairs(normalize={"given": f"results/datasets/{other}/normalization.json"})

@@ -55,6 +55,8 @@ class JobInputs:
         self.work_constraint = re.escape(self.work) if workflow.is_main_process else ".+"
         self.is_forced: Callable[[], bool] = lambda: False  # whether the user wants finished jobs run again
         self.folders_made_by_rules: Callable[[], set[Path]] = set
+        # Another run may finish jobs during a dry run, in which Snakemake looks for each file only once.
+        self._existed_at_first = functools.cache(os.path.exists)
         self.job = functools.cache(lambda work, job: Cache(OutputFolder(Path(work).parent)).job(job))
 
     def receipt(self, rule: str) -> str:
@@ -85,7 +87,8 @@ class JobInputs:
             return files
         if self._workflow.executor_plugin is None:
             return ancient(files)
-        return [ancient(before_update(file)) if os.path.exists(file) else file for file in files]
+        exists = self._existed_at_first if self._workflow.dryrun else os.path.exists
+        return [ancient(before_update(file)) if exists(file) else file for file in files]
 
     @must_not_fail
     def source_files(self, wildcards: Any) -> list[str]:

@@ -9,7 +9,7 @@ from typing import Any
 import snakemake.cli
 
 from gridshard.errors import GridshardError
-from gridshard.pipeline.targets import STAGE_RULES
+from gridshard.pipeline.targets import KINDS, STAGE_RULES
 from gridshard.runner.profiles import project_folder, with_shipped_profiles
 from gridshard.threads import usable_cores
 
@@ -37,10 +37,11 @@ def parse_options(options: Sequence[str]) -> tuple[ArgumentParser, Namespace]:
         raise GridshardError(
             "configs are not merged. Leave out --configfile, or change keys with --config KEY=VALUE."
         )
-    if unreachable := [rule for rule in arguments.until or () if rule in STAGE_RULES]:
+    after_catalog = {*STAGE_RULES, *(kind.rule for kind in KINDS)}
+    if unreachable := sorted(after_catalog.intersection(arguments.until or ())):
         raise GridshardError(
-            f"--until {unreachable[0]} would run nothing, since Snakemake learns of those jobs only after "
-            "`catalog`. Name the first rule to leave out instead, as in --omit-from shard."
+            f"--until {unreachable[0]} cannot work, since Snakemake learns of the jobs only after `catalog`. "
+            "Name a target instead, or the first rule to leave out, as in --omit-from shard."
         )
     arguments.executor = arguments.executor or "local"
     _tune_scheduler(arguments)
