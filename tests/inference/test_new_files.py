@@ -383,7 +383,7 @@ def test_a_lead_is_never_taken_for_the_start():
     with pre.forecast(persistence, "a.nc", 3, to="f.nc") as forecast:
         forecast.isel(lead=-1).to_netcdf("last.nc")
         for new in "f.nc", "last.nc", forecast:
-            with refused("is a forecast", "valid_times=True"):
+            with refused("is a forecast", "{time: valid_time}"):
                 pre.inputs(new)
 
 

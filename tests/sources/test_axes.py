@@ -76,8 +76,8 @@ def test_a_screen_height_is_no_level():
     write("tas.nc", {"tas": noise(2, 3, 4)}, scalars={"height": (2.0, height)})
     write("ta.nc", {"ta": noise(2, 2, 3, 4)}, extra={"plev": ([85000.0, 50000], {"units": "Pa"})})
     assert channels("*.nc", variables=["tas", "ta"], levels=[50000]) == ["tas", "ta_50000"]
-    with refused("no level 500", "85000, 50000", "Pa"):
-        channels("*.nc", levels=[500])
+    with refused("no level 700", "85000, 50000", "Pa"):
+        channels("*.nc", levels=[700])
 
 
 def test_cmip_members_are_named_in_attributes_only():
@@ -123,8 +123,7 @@ def test_wrf():
         view = gridshard.open_source("wrfout")
     assert view.time.values.astype(str).tolist() == ["2005-08-28T12:00:00", "2005-08-28T15:00:00"]
     assert view.channel.values.tolist() == ["T2", "Q2"] and np.array_equal(view.latitude, lat + lon / 50)
-    with refused("'U'", "3 x 5"):
-        channels("wrfout", variables=["T2", "U"])
+    assert channels("wrfout", variables=["T2", "U"]) == ["T2", "U"]
 
 
 def test_axes_overrides_detection():

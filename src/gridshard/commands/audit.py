@@ -50,7 +50,7 @@ def audit(files: Sequence[str], output: Path, as_json: bool, storage_options: Se
     whole = joined(list(audits.values()))
     if audits:
         shown = {name: (result.summary, result.overviews) for name, result in audits.items()}
-        page = render_page({}, {}, shown, draw_sources(shown), digest(whole.summary))
+        page = render_page({}, {}, shown, draw_sources(shown), {}, digest(whole.summary))
         write_bytes(output, page.encode(errors="replace"))
     if as_json:
         print(json.dumps(whole.to_json() | {"errors": problems}, indent=1))
