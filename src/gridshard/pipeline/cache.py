@@ -12,7 +12,7 @@ targets that have a job in common share it. Any part of the cache may be deleted
 import os
 import shutil
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Self
 
@@ -72,7 +72,7 @@ class Cache:
             serial.save(self.folder(job.id) / SPEC, stage, link)
             serial.save(self.folder(job.id) / JOB, job)
         for fingerprint, grid in grids.items():
-            serial.save(self.output.cache / "grids" / fingerprint, grid)
+            serial.save(self.output.cache / "grids" / fingerprint, replace(grid, corners=None))
 
     def job(self, job: JobId) -> Job:
         return self.load(self.folder(job) / JOB)

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from gridshard.pipeline.plan.sources import PlannedSources
 
 # Raise it when files are read or jobs are planned in another way. Every target is then planned again.
-CATALOG_VERSION = 5
+CATALOG_VERSION = 6
 FORCED = ".gridshard-outdated"  # an empty file in a target's folder: --forceall has read its input anew
 _PREPARING_STAGES: tuple[type[Stage], ...] = (
     TimeOrderedCopy,
