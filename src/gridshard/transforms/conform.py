@@ -128,7 +128,7 @@ def _only_cells(series: Series, grid: Grid) -> Series:
     try:
         rows, cols = locate_cells(grid, series.grid)
     except ValueError as error:
-        method = "nearest" if series.grid.points or not series.grid.is_regular else "bilinear"
+        method = "nearest" if series.grid.points else "bilinear"
         raise GridshardError(
             f"the grids differ: {error}. Add the transform `regrid: {{method: {method}}}`."
         ) from None
