@@ -264,11 +264,11 @@ def test_orient_flips_and_rolls_and_changes_no_value():
         ("alps", {"regrid": 1.5}, ["regrid: {resolution: 1.5}"]),
         ("alps", {"derive": {"ws": "hypot(a", "a)": None}}, ["'ws'", "quotes"]),
         ("alps", {"regrid": {}}, ["needs a grid"]),
-        (None, {"regrid": {"resolution": 1}}, ["curvilinear", "nearest", "weights"]),
+        ("alps", {"regrid": {"resolution": 1, "variables": {"aa": "nearest"}}}, ["'aa'", "'a'"]),
     ],
 )
 def test_mistakes(grid, transform, words):
-    on(grid) if grid else rotated("a.nc")
+    on(grid)
     with refused(*words):
         beside(on("pacific", "b.nc"), transform)
 

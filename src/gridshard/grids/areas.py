@@ -9,6 +9,7 @@ from gridshard.grids.points import polygon_areas
 
 _GAUSSIAN_CAP = 0.27  # of a row's height: how far from the pole a Gaussian grid's halfway edges stop
 _SAME_EDGE = 1e-4  # degrees, which covers the rounding of float32
+_SURVEYED_CELLS = 1000
 _AREA_MISMATCH = 0.25  # areas from corners that differ more from the centres' spacing are of other cells
 
 
@@ -54,7 +55,7 @@ def with_edges(grid: Grid, latitude: np.ndarray | None, longitude: np.ndarray | 
 
 
 def with_corners(grid: Grid, latitude: np.ndarray, longitude: np.ndarray) -> Grid:
-    """Give a curvilinear grid the areas within its file's (y, x, corner) bounds, if they are sound."""
+    """Give a curvilinear grid its file's (y, x, corner) bounds and their areas, if those are sound."""
     corners = unit_vectors(latitude, longitude).reshape(-1, 3)
     cells = np.arange(len(corners)).reshape(-1, latitude.shape[-1])
     areas, spanned = polygon_areas(corners, cells).reshape(grid.shape), _spanned_by_centres(grid)
@@ -62,7 +63,27 @@ def with_corners(grid: Grid, latitude: np.ndarray, longitude: np.ndarray) -> Gri
     compared = (areas >= 0) & (spanned > 0)
     if not compared.any() or abs(np.median(areas[compared] / spanned[compared]) - 1) > _AREA_MISMATCH:
         return grid
-    return replace(grid, areas=np.nan_to_num(np.where(areas > 0, areas, spanned)))
+    areas = np.nan_to_num(np.where(areas > 0, areas, spanned))
+    return replace(grid, areas=areas, corners=packed_corners(latitude, longitude))
+
+
+def packed_corners(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
+    """As a Grid holds them: in float32 if that loses nothing, and with NaN for both degrees or neither."""
+    corners = np.stack([latitude, longitude], -1)
+    corners[~((np.abs(latitude) <= 90.001) & np.isfinite(longitude))] = np.nan
+    shorter = corners.astype(np.float32)
+    return shorter if np.array_equal(shorter, corners, equal_nan=True) else corners
+
+
+def lie_around_centres(corners: np.ndarray, grid: Grid) -> bool:
+    """Whether a mesh's (cell, corner, 2) are those of its points, and not blank or in other units."""
+    some = slice(None, None, 1 + len(corners) // _SURVEYED_CELLS)
+    points = unit_vectors(*corners[some].astype(np.float64).transpose(2, 0, 1))
+    centres = unit_vectors(*(degrees[0, some, None] for degrees in grid.coordinates("measuring cells")))
+    reach, size = (
+        np.fmax.reduce(np.linalg.norm(points - start, axis=-1), axis=1) for start in (centres, points[:, :1])
+    )
+    return bool(2 * np.count_nonzero(reach < 2 * size) > np.count_nonzero(np.isfinite(reach)))
 
 
 def _are_own_edges(centres: np.ndarray, edges: np.ndarray) -> bool:

@@ -6,6 +6,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.grids.grid import Grid, wrap_degrees
+from gridshard.grids.outlines import block_corners
 
 
 def coarser_grid(grid: Grid, factors: tuple[int, int]) -> Grid:
@@ -36,6 +37,7 @@ def coarser_grid(grid: Grid, factors: tuple[int, int]) -> Grid:
         y=None if grid.y is None else mean(grid.y[:, None])[:, 0],
         x=None if grid.x is None else mean(grid.x[None])[0],
         areas=None if grid.areas is None else block_sums(grid.areas, factors),
+        corners=block_corners(grid, factors),
         latitude_edges=None if grid.latitude_edges is None else _outermost(grid.latitude_edges, factors[0]),
         longitude_edges=longitude_edges,
     )

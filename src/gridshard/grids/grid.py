@@ -1,6 +1,6 @@
 """A grid's coordinates, and what follows from them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Self
 
@@ -42,6 +42,12 @@ class Grid:
     areas: np.ndarray | None = None  # (y, x), of points and of curvilinear cells, in any units
     latitude_edges: np.ndarray | None = None  # (y, 2), of a latitude-longitude grid: south and north
     longitude_edges: np.ndarray | None = None  # (x, 2): west and east, in degrees from the cell's centre
+    # (y, x, corner, 2), of points and of curvilinear cells: latitudes and longitudes, with NaN for unused
+    # corners. They are large, so no fingerprint has them and no job gets them. A spec that needs them has
+    # them in a field of its own.
+    corners: np.ndarray | None = field(default=None, compare=False)
+    rings: np.ndarray | None = None  # (ring, 3), of a reduced grid: south, north, and a cell's width
+    healpix_side: int = 0  # of a HEALPix grid: the cells along the side of each of its twelve faces
     cosine_areas: bool = False  # a preprocessor of format 1 weighs each row by the cosine of its latitude
     columns_reversed: bool = False  # against the file's order, along which a wind's x component points
 
@@ -119,6 +125,7 @@ class Grid:
             latitude=cells(self.latitude),
             longitude=cells(self.longitude),
             areas=cells(self.areas),
+            corners=cells(self.corners),
             labels=cells(self.labels),
             y=None if self.y is None else self.y[rows],
             x=None if self.x is None else self.x[cols],
@@ -180,6 +187,12 @@ def unit_vectors(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     lat, lon = np.radians(latitude), np.radians(longitude)
     across = np.cos(lat)
     return np.stack(np.broadcast_arrays(across * np.cos(lon), across * np.sin(lon), np.sin(lat)), -1)
+
+
+def degrees_of(vectors: np.ndarray) -> np.ndarray:
+    """From (..., 3) vectors of any length to (..., 2) latitudes and longitudes."""
+    x, y, z = np.moveaxis(vectors, -1, 0)
+    return np.degrees(np.stack([np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)], -1))
 
 
 def circles_the_globe(grid: Grid) -> bool:

@@ -8,8 +8,6 @@ from gridshard.grids.grid import TOLERANCE, Grid, Place, check_frame, unit_vecto
 
 COUNT = "number of points"  # in a grid's `place`, which keeps it after a crop
 _CELLS_AT_ONCE = 2**16
-_RING_DIGITS = 4  # latitudes that round to the same lie on one ring
-_MOST_RINGS = 40_000  # more than a grid of 1 km has
 _SAME_STATION = 1e-4  # radians: one that has moved by over 600 m is another station
 _SAME_POINT = 2e-6  # radians, or 13 m: float32 degrees are no more exact
 
@@ -86,52 +84,22 @@ def polygon_areas(corners: np.ndarray, cells: np.ndarray) -> np.ndarray:
     areas = np.zeros(len(cells))
     for start in range(0, len(cells), _CELLS_AT_ONCE):
         own = cells[start : start + _CELLS_AT_ONCE]
-        points = corners[np.where(own < 0, own[:, :1], own)]
-        a, b, c = points[:, :1], points[:, 1:-1], points[:, 2:]
-        # A fan of signed triangles, each by the formula of Van Oosterom and Strackee.
-        volume = (a * np.cross(b - a, c - a)).sum(-1)
-        halves = np.arctan2(volume, 1 + (a * b + b * c + c * a).sum(-1))
-        areas[start : start + len(own)] = np.abs(2 * np.nansum(halves, 1))
+        areas[start : start + len(own)] = np.abs(signed_areas(corners[np.where(own < 0, own[:, :1], own)]))
     return areas
+
+
+def signed_areas(outlines: np.ndarray) -> np.ndarray:
+    """Of (cell, point, 3) unit vectors, as a fan of triangles. Negative if they run clockwise."""
+    return np.nansum(triangle_areas(outlines[:, :1], outlines[:, 1:-1], outlines[:, 2:]), 1)
+
+
+def triangle_areas(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
+    """Signed, by the formula of Van Oosterom and Strackee."""
+    volume = (a * np.cross(b - a, c - a)).sum(-1)
+    return 2 * np.arctan2(volume, 1 + (a * b + b * c + c * a).sum(-1))
 
 
 def shared_among_corners(areas: np.ndarray, cells: np.ndarray, count: int) -> np.ndarray:
     """Give each of a cell's corners an equal part of its area."""
     used = cells >= 0
     return np.bincount(cells[used], np.repeat(areas / used.sum(1).clip(1), used.sum(1)), count)
-
-
-def ring_areas(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray | None:
-    """Each ring's area shared among its points, as on a reduced grid. None if they form no such rings."""
-    rounded = latitude.round(_RING_DIGITS)
-    rings, counts = np.unique(rounded, return_counts=True)
-    if not 1 < len(rings) <= min(len(latitude) / 3, _MOST_RINGS) or not np.isfinite(rings).all():
-        return None
-    ring = np.searchsorted(rings, rounded)
-    side = (len(rings) + 1) // 4
-    if len(latitude) == 12 * side**2 and counts[0] == counts[-1] == 4:  # HEALPix, whose cells are all alike
-        return np.full(len(latitude), 4 * np.pi / len(latitude))
-    if np.ptp(np.diff(rings)) > 5 * TOLERANCE * np.diff(rings).mean():
-        return None
-    order = np.lexsort((longitude % 360, ring))
-    widths = np.full(len(rings), np.nan)
-    for n, own in enumerate(np.split(longitude[order] % 360, np.cumsum(counts)[:-1])):
-        steps = np.sort(np.diff(own, append=own[0] + 360))[:-1]  # the widest may lie outside a region
-        if len(steps) and not np.ptp(steps) < 5 * TOLERANCE * steps.mean():
-            return None
-        widths[n] = steps.mean() if len(steps) else np.nan
-    known = np.isfinite(widths) & (counts >= min(3, counts.max()))
-    widths = np.interp(rings, rings[known], widths[known])
-    return (_ring_heights(rings) * np.radians(widths))[ring]
-
-
-def _ring_heights(latitudes: np.ndarray) -> np.ndarray:
-    """The span in sin(latitude) of each of these ascending rings."""
-    from scipy.special import roots_legendre
-
-    sines, weights = roots_legendre(len(latitudes))
-    if np.allclose(np.degrees(np.arcsin(sines)), latitudes, rtol=0, atol=2e-3):
-        return weights
-    middles = (latitudes[1:] + latitudes[:-1]) / 2
-    edges = np.r_[2 * latitudes[0] - middles[0], middles, 2 * latitudes[-1] - middles[-1]]
-    return np.diff(np.sin(np.radians(edges.clip(-90, 90))))

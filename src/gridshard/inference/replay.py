@@ -8,6 +8,7 @@ from gridshard.errors import collected_warnings
 from gridshard.inference.stand_ins import StandIn, stand_ins
 from gridshard.layouts.preparation import LearnedEntry
 from gridshard.predictions.metadata import Metadata
+from gridshard.records.entries import FileEntry
 from gridshard.sampling.sources import SourceBuilder, Training
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.series import Series
@@ -70,10 +71,14 @@ class Replay:
 
     def _learned(self, entry: LearnedEntry) -> Learned:
         folder = self._metadata.folder
-        file = (
-            Fitted(str(folder / entry.file.file), entry.file.file, entry.file.bytes) if entry.file else None
-        )
-        return Learned(entry.grid.load(folder), file, entry.dates, entry.signs, self._metadata.calendar)
+
+        def fitted(stored: FileEntry) -> Fitted:
+            return Fitted(str(folder / stored.file), stored.file, stored.bytes)
+
+        file = fitted(entry.file) if entry.file else None
+        exceptions = {method: fitted(stored) for method, stored in entry.exceptions.items()}
+        calendar = self._metadata.calendar
+        return Learned(entry.grid.load(folder), file, entry.dates, entry.signs, calendar, exceptions)
 
 
 def _origins(series: Series, statistic: str) -> Iterator[tuple[StandIn, str]]:

@@ -22,12 +22,12 @@ from gridshard.layouts.preparation import (
     Preparation,
     SeriesEntry,
 )
-from gridshard.records.entries import FileEntry, measure_file, write_file
+from gridshard.records.entries import FileEntry, measure_file, write_array, write_file
 from gridshard.sources.formats.npy import writing_planes
 from gridshard.sources.series import Series
 from gridshard.transforms.fitted import Fitted, Learned
 
-_ARRAYS = ("latitude", "longitude", "y", "x", "areas", "labels", "latitude_edges", "longitude_edges")
+_ARRAYS = ("latitude", "longitude", "y", "x", "areas", "labels", "latitude_edges", "longitude_edges", "rings")
 
 
 @dataclass(frozen=True)
@@ -37,9 +37,10 @@ class SeriesOutline:
     entry: SeriesEntry
     grid: Grid
     constant: Series | None  # whose values are kept
+    corners: np.ndarray | None  # the grid's, so that a preprocessor can regrid new files to it
 
 
-def outline_series(series: Series, keep_constant: bool) -> SeriesOutline:
+def outline_series(series: Series, is_of_files: bool) -> SeriesOutline:
     entry = SeriesEntry(
         channels=list(series.channels),
         grid=GridEntry(shape=series.grid.shape),
@@ -52,7 +53,8 @@ def outline_series(series: Series, keep_constant: bool) -> SeriesOutline:
         member_labels=series.members,
         constant=series.constant,
     )
-    return SeriesOutline(entry, series.grid, series if keep_constant and series.constant else None)
+    constant = series if is_of_files and series.constant else None
+    return SeriesOutline(entry, series.grid, constant, series.grid.corners if is_of_files else None)
 
 
 @dataclass(frozen=True)
@@ -63,7 +65,8 @@ class PreparationOutline:
     fitted_on: dict[str, str]
 
     def fitted_files(self) -> list[Fitted]:
-        return [fit.file for own in self.learned.values() for fit in own.values() if fit.file]
+        fits = (fit for own in self.learned.values() for fit in own.values())
+        return [file for fit in fits for file in (fit.file, *fit.exceptions.values()) if file]
 
 
 def describe_preparation(
@@ -79,17 +82,29 @@ def describe_preparation(
 
     def series_entry(name: str, own: SeriesOutline) -> SeriesEntry:
         values = {"values": _write_constant(own.constant, staging, name)} if own.constant else {}
-        return own.entry.model_copy(update={"grid": grid_entry(own.grid), **values})
+        grid = grid_entry(own.grid)
+        if own.corners is not None:
+            corners = write_array(staging, f"preparation/{name}.corners.npy", own.corners)
+            grid = grid.model_copy(update={"array_files": {"corners": corners}})
+        return own.entry.model_copy(update={"grid": grid, **values})
 
-    def learned_entry(name: str, own: Learned) -> LearnedEntry:
-        file = _link(Path(own.file.path), checksums, staging, name) if own.file else None
-        return LearnedEntry(grid=grid_entry(own.grid), file=file, dates=own.dates, signs=dict(own.signs))
+    def learned_entry(name: str, place: int, own: Learned) -> LearnedEntry:
+        def linked(fitted: Fitted, stem: str) -> FileEntry:
+            return _link(Path(fitted.path), checksums, staging, f"{stem}.fit-{place}")
+
+        return LearnedEntry(
+            grid=grid_entry(own.grid),
+            file=linked(own.file, name) if own.file else None,
+            dates=own.dates,
+            signs=dict(own.signs),
+            exceptions={method: linked(file, f"{name}.{method}") for method, file in own.exceptions.items()},
+        )
 
     return Preparation(
         sources={name: series_entry(name, series) for name, series in outline.sources.items()},
         files={name: series_entry(name, series) for name, series in outline.files.items()},
         learned={
-            name: {n: learned_entry(f"{name}.fit-{n}", fit) for n, fit in own.items()}
+            name: {n: learned_entry(name, n, fit) for n, fit in own.items()}
             for name, own in outline.learned.items()
             if own
         },

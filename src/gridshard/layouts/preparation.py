@@ -13,7 +13,9 @@ from gridshard.records.entries import FileEntry, ManifestModel, load_array, load
 from gridshard.remote.path import Location
 from gridshard.sources.series import Channel
 
-FILE_NAMES = re.compile(r"preparation/(statistics\.json|grid-\d+\.npz|[^/]+\.(constant|fit-\d+)\.np[yz])")
+FILE_NAMES = re.compile(
+    r"preparation/(statistics\.json|grid-\d+\.npz|[^/]+\.(constant|corners|fit-\d+)\.np[yz])"
+)
 STATISTICS = "preparation/statistics.json"
 GRID_FILE_KEYS = ("coordinates", "array_files")  # a GridEntry's other keys are attributes of its Grid
 
@@ -32,6 +34,7 @@ class GridEntry(ManifestModel):
     cf_attributes: str = ""
     degrees_from_mapping: bool = False
     points: bool = False
+    healpix_side: int = 0
     cosine_areas: bool = False
     columns_reversed: bool = False
 
@@ -64,6 +67,7 @@ class LearnedEntry(ManifestModel):
     file: FileEntry | None = None
     dates: tuple[int, ...] = ()
     signs: dict[str, int] = Field(default_factory=dict)
+    exceptions: dict[str, FileEntry] = Field(default_factory=dict)  # more weights, by their method
 
 
 class Preparation(ManifestModel):

@@ -80,6 +80,7 @@ class Learned:
     dates: tuple[int, ...] = ()  # of a climatology
     signs: Mapping[str, int] = field(default_factory=dict)  # of each total that `deaccumulate` clips
     calendar: str | None = None  # that of `dates`, where a preprocessor's new files may have another
+    exceptions: Mapping[str, Fitted] = field(default_factory=dict)  # weights of each method in `variables`
 
 
 class Fitter(Protocol):

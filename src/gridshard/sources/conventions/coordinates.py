@@ -1,10 +1,12 @@
 """Finding and decoding the coordinates in a CF file."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gridshard import limits
+from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.grids.areas import with_corners, with_edges
 from gridshard.grids.grid import Grid, check_frame, geographic_grid, unit_vectors, wrap_degrees
@@ -27,8 +29,22 @@ _POSITIVE = {"up": "up", "height": "up", "altitude": "up", "down": "down", "dept
 _SAME_DEGREES = 0.01  # coordinates that are rounded for display differ by less
 
 
-# The last curvilinear grid, with its areas. Working those out is slow, and an archive's files share them.
-_measured: dict[str, Grid] = {}
+_MOST_REMEMBERED = 4
+_remembered: dict[str, Grid] = {}
+
+
+def shared_by_files(grid: Grid, tables: Sequence[Array], with_cells: Callable[[], Grid]) -> Grid:
+    """The grid with the corners and areas that `with_cells` reads from these tables.
+
+    Those are large and slow to read, so the files of an archive share one copy. Files have the same cells if
+    they agree in all their centres, and in the middle row of each table.
+    """
+    key = digest([grid, [(table.shape, values_of(table, table.shape[0] // 2)) for table in tables]])
+    if key not in _remembered:
+        if len(_remembered) == _MOST_REMEMBERED:
+            del _remembered[next(iter(_remembered))]
+        _remembered[key] = with_cells()
+    return _remembered[key]
 
 
 class Coordinates:
@@ -252,15 +268,12 @@ class Coordinates:
                 grid,
                 *(values_of(each).astype("f8") if each and each.shape[1] == 2 else None for each in edges),
             )
-        corners = bounds(lat, dims), bounds(lon, dims)
-        if not corners[0] or not corners[1] or corners[0].shape != corners[1].shape or min(grid.shape) < 2:
+        tables = [table for table in (bounds(lat, dims), bounds(lon, dims)) if table]
+        if len(tables) < 2 or tables[0].shape != tables[1].shape or min(grid.shape) < 2:
             return grid
-        if grid.fingerprint not in _measured:
-            _measured.clear()
-            _measured[grid.fingerprint] = with_corners(
-                grid, *(values_of(each).astype("f8") for each in corners if each)
-            )
-        return _measured[grid.fingerprint]
+        return shared_by_files(
+            grid, tables, lambda: with_corners(grid, *(values_of(table).astype("f8") for table in tables))
+        )
 
     def _mapping(self, array: Array) -> Array | None:
         """The grid mapping that the array names, or else the file's only one."""

@@ -1,15 +1,18 @@
 """Finding the points of meshes and stations in a listing: by CF, by UGRID, and by each model's own names."""
 
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Callable, Collection, Iterator
 from dataclasses import replace
+from functools import partial
 
 import numpy as np
 
 from gridshard.errors import GridshardError
-from gridshard.grids.grid import Grid, Place, check_frame, unit_vectors
-from gridshard.grids.points import point_grid, polygon_areas, ring_areas, shared_among_corners
-from gridshard.sources.conventions.coordinates import Coordinates
+from gridshard.grids.areas import lie_around_centres, packed_corners
+from gridshard.grids.grid import Grid, Place, check_frame, degrees_of, unit_vectors
+from gridshard.grids.points import point_grid, polygon_areas, shared_among_corners
+from gridshard.grids.rings import with_rings
+from gridshard.sources.conventions.coordinates import Coordinates, shared_by_files
 from gridshard.sources.conventions.roles import geographic, is_mesh_dimension, role_of
 from gridshard.sources.conventions.times import counts_from_a_date
 from gridshard.sources.conventions.values import values_of
@@ -22,6 +25,13 @@ _OTHER_NAMES = re.compile(r"(?:grid_center_|station_)?(lat|lon)(?:g?itudes?|c|_d
 _AREAS = re.compile(r"(cell_|grid_|dual_|nod_|elem_|face_)?area(cell[ao]?|triangle|_d)?|art1", re.IGNORECASE)
 _MOST_LABELS = 200_000  # more points are a mesh's, which keep their order
 _TABLES = ("coordinates", "connectivity")  # the endings of a topology's attributes that name arrays
+# MPAS, by the latitudes of some points: the table of their corners, and the latitudes and longitudes in it.
+_MPAS_CORNERS = {
+    "latCell": ("verticesOnCell", "latVertex", "lonVertex", "nEdgesOnCell"),
+    "latVertex": ("cellsOnVertex", "latCell", "lonCell"),
+}
+# The latitudes and longitudes of some nodes, and (cell, corner) positions among them, padded with -1.
+_Polygons = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Meshes:
@@ -92,14 +102,15 @@ class Meshes:
         degrees = _checked_degrees(*places) if places else None
         if degrees is None and (faces := self._faces_along(dim)) and (mesh := self._polygons(faces)):
             degrees = _centres(*mesh)
-        areas = self._stated_areas(dim, array)
-        if areas is None:
-            areas = self._areas_from_corners(dim, places, count)
-        if areas is None and degrees:
-            areas = ring_areas(*degrees)
         latitude, longitude = degrees or (None, None)
-        grid = point_grid(count, latitude, longitude, areas, self._identity())
-        return replace(grid, labels=self._labels(dim, array, count))
+        grid = point_grid(count, latitude, longitude, self._stated_areas(dim, array), self._identity())
+        if degrees and (found := self._corner_tables(dim, places)):
+            grid = shared_by_files(grid, found[0], partial(_with_corners, grid, found[1]))
+        if grid.areas is None:
+            grid = replace(grid, areas=self._areas_of_nodes(dim, count))
+        grid = with_rings(grid) if grid.corners is None else grid
+        labels = self._labels(dim, array, count)
+        return grid if labels is None else replace(grid, labels=labels)
 
     def _labels(self, dim: str, array: Array, count: int) -> np.ndarray | None:
         """What tells stations apart. Numbers that only count them do not."""
@@ -152,29 +163,41 @@ class Meshes:
                     return areas
         return None
 
-    def _areas_from_corners(
-        self, dim: str, places: tuple[Array, Array] | None, count: int
-    ) -> np.ndarray | None:
-        if (faces := self._faces_along(dim)) and (mesh := self._polygons(faces)):
-            return polygon_areas(*mesh)
-        bounds = [self._bounds(each) for each in places or ()]
-        if places and bounds[0] and bounds[1] and bounds[0].shape == bounds[1].shape:
-            latitude, longitude = (
-                _in_degrees(own, values_of(each)) for own, each in zip(places, bounds, strict=True) if each
-            )
-            if latitude.shape[0] == count and latitude.ndim == 2 and latitude.shape[1] > 2:
-                corners = unit_vectors(latitude, longitude).reshape(-1, 3)
-                cells = np.where(np.isfinite(corners[:, 0]), np.arange(len(corners)), -1).reshape(count, -1)
-                return polygon_areas(corners, cells)
+    def _corner_tables(
+        self, dim: str, places: tuple[Array, Array] | None
+    ) -> tuple[list[Array], Callable[[], _Polygons | None]] | None:
+        """The arrays that hold the corners of these points' cells, and a function that reads them."""
+        if (faces := self._faces_along(dim)) and len(self._nodes(faces)) == 2:
+            tables = [*self._listed(faces, "face_node_connectivity"), *self._nodes(faces)]
+            return tables, partial(self._polygons, faces)
+        if places is None:
+            return None
+        bounds = list(filter(None, map(self._bounds, places)))
+        if len(bounds) == 2 and bounds[0].shape == bounds[1].shape and bounds[0].dims[:-1] == (dim,):
+            return (bounds, partial(_bounded, places, bounds)) if bounds[0].shape[1] > 2 else None
+        names = _MPAS_CORNERS.get(places[0].name, ())
+        tables = list(filter(None, (self._coordinates.named(name, places[0]) for name in names)))
+        if names and len(tables) == len(names) and tables[0].dims[:-1] == (dim,):
+            return tables, partial(_of_mpas, *tables)
+        return None
+
+    def _areas_of_nodes(self, dim: str, count: int) -> np.ndarray | None:
         for topology in self._topologies:
             nodes = self._listed(topology, "node_coordinates")
             if nodes and nodes[0].dims == (dim,) and (mesh := self._polygons(topology)):
-                return shared_among_corners(polygon_areas(*mesh), mesh[1], count)
+                areas = polygon_areas(unit_vectors(*mesh[:2]), mesh[2])
+                return shared_among_corners(areas, mesh[2], count)[None]
         return None
 
     def _bounds(self, degrees: Array) -> Array | None:
+        """By CF's attribute, or else by the names that SCRIP and ICON give them."""
         scrip = degrees.name.replace("center", "corner") if "center" in degrees.name else ""
-        return self._coordinates.named(degrees.text("bounds") or scrip, degrees)
+        name = degrees.text("bounds") or scrip or f"{degrees.name}_vertices"
+        return self._coordinates.named(name, degrees)
+
+    def _nodes(self, topology: Array) -> list[Array]:
+        nodes = {_degree_name(array): array for array in self._listed(topology, "node_coordinates")}
+        return [nodes[name] for name in ("latitude", "longitude") if name in nodes]
 
     def _listed(self, topology: Array, key: str) -> list[Array]:
         return list(filter(None, (self._coordinates.named(n, topology) for n in topology.text(key).split())))
@@ -187,13 +210,9 @@ class Meshes:
                     return topology
         return None
 
-    def _polygons(self, topology: Array) -> tuple[np.ndarray, np.ndarray] | None:
-        """A topology's nodes as unit vectors, and (face, corner) positions among them, padded with -1."""
-        nodes = {_degree_name(each): each for each in self._listed(topology, "node_coordinates")}
-        tables = self._listed(topology, "face_node_connectivity")
-        if not tables or not {"latitude", "longitude"} <= set(nodes):
-            return None
-        if (degrees := _checked_degrees(nodes["latitude"], nodes["longitude"])) is None:
+    def _polygons(self, topology: Array) -> _Polygons | None:
+        nodes, tables = self._nodes(topology), self._listed(topology, "face_node_connectivity")
+        if not tables or len(nodes) < 2 or (degrees := _checked_degrees(*nodes)) is None:
             return None
         stored = np.asarray(tables[0].load(...), np.float64)
         stored[stored == np.ravel(tables[0].attrs.get("_FillValue", -1))[0]] = np.nan
@@ -204,7 +223,38 @@ class Meshes:
                 f"'{tables[0].name}' names a node beyond the last. If it counts from 1, set its start_index."
             )
         cells = np.where((cells >= 0) & (cells < len(degrees[0])), cells, -1)
-        return unit_vectors(*degrees), cells.astype(np.intp)
+        return *degrees, cells.astype(np.intp)
+
+
+def _bounded(places: tuple[Array, Array], bounds: list[Array]) -> _Polygons:
+    latitude, longitude = (
+        _in_degrees(table if table.text("units") else centres, values_of(table)).ravel()
+        for centres, table in zip(places, bounds, strict=True)
+    )
+    corners = np.where(np.isfinite(latitude + longitude), np.arange(len(latitude)), -1)
+    return latitude, longitude, corners.reshape(bounds[0].shape)
+
+
+def _of_mpas(
+    table: Array, latitude: Array, longitude: Array, counts: Array | None = None
+) -> _Polygons | None:
+    """Its tables count from 1, and may hold anything beyond a cell's number of corners."""
+    if (degrees := _checked_degrees(latitude, longitude)) is None:
+        return None
+    cells = np.asarray(table.load(...), np.intp) - 1
+    is_used = np.arange(table.shape[1]) < (_first_row(counts)[:, None] if counts else table.shape[1])
+    return *degrees, np.where(is_used & (cells >= 0) & (cells < len(degrees[0])), cells, -1)
+
+
+def _with_corners(grid: Grid, read: Callable[[], _Polygons | None]) -> Grid:
+    if (polygons := read()) is None:
+        return grid
+    latitude, longitude, cells = polygons
+    if grid.areas is None:
+        grid = replace(grid, areas=polygon_areas(unit_vectors(latitude, longitude), cells)[None])
+    corners = packed_corners(latitude, longitude)[cells]
+    corners[cells < 0] = np.nan
+    return replace(grid, corners=corners[None]) if lie_around_centres(corners, grid) else grid
 
 
 def _degree_name(array: Array) -> str | None:
@@ -245,6 +295,7 @@ def _checked_degrees(latitude: Array, longitude: Array) -> tuple[np.ndarray, np.
     return lat.clip(-90, 90), lon
 
 
-def _centres(corners: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    x, y, z = sum(np.where(each[:, None] >= 0, corners[each], 0) for each in cells.T).T  # type: ignore[union-attr]
-    return np.degrees(np.arctan2(z, np.hypot(x, y))), np.degrees(np.arctan2(y, x))
+def _centres(latitude: np.ndarray, longitude: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    nodes = unit_vectors(latitude, longitude)
+    total = sum((np.where(corner[:, None] >= 0, nodes[corner], 0) for corner in cells.T), np.zeros(3))
+    return tuple(degrees_of(total).T)

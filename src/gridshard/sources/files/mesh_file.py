@@ -27,7 +27,7 @@ def _placed(variable: Variable, meshes: Meshes) -> Grid:
     own, subject = variable.grid, f"'{variable.name}' in {variable.stored.file.path}"
     if not own.points:
         raise GridshardError(f"it is for points, and {subject} has {own}. Remove it.")
-    mesh = max(meshes.of_size(own.shape[1]), key=lambda each: each.areas is not None, default=None)
+    mesh = max(meshes.of_size(own.shape[1]), key=_detail, default=None)
     if mesh is None:
         raise GridshardError(
             f"{subject} has {own.shape[1]} points, and this file has latitudes and longitudes for "
@@ -41,4 +41,10 @@ def _placed(variable: Variable, meshes: Meshes) -> Grid:
             mesh = replace(mesh.take(np.arange(1), match_points(own, mesh)), x=own.x)
     except ValueError as error:
         raise GridshardError(f"it is not the mesh of {subject}: {error}. Name that one.") from None
-    return replace(mesh, areas=own.areas if mesh.areas is None else mesh.areas, labels=own.labels)
+    areas = own.areas if mesh.areas is None else mesh.areas
+    corners = own.corners if mesh.corners is None else mesh.corners
+    return replace(mesh, areas=areas, corners=corners, labels=own.labels)
+
+
+def _detail(mesh: Grid) -> tuple[bool, bool]:
+    return mesh.areas is not None, mesh.corners is not None

@@ -1,28 +1,36 @@
 """`regrid`: the values on another grid, by weights that are worked out once."""
 
+import math
 from collections.abc import Sequence
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cache, partial
 from pathlib import Path
 
 import numpy as np
 
 from gridshard.config.transforms import Regrid
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, unknown
 from gridshard.grids.axes import at_resolution
 from gridshard.grids.blocks import coarser_grid
 from gridshard.grids.grid import Grid
+from gridshard.grids.lattice import check_is_one_piece
+from gridshard.grids.outlines import check_has_outlines
 from gridshard.quantities.averages import averaged
 from gridshard.quantities.quantity import Quantity
+from gridshard.sources.series import Series
 from gridshard.sources.stamp import FileStamp, stamp
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.coarsen import as_pair
 from gridshard.transforms.computed import Computed
 from gridshard.transforms.fitted import Fit, Fitted, Learned
-from gridshard.transforms.parts import Operation, Steps
+from gridshard.transforms.parts import Formula, Operation, Steps
 from gridshard.transforms.regrid import methods, weight_files
 from gridshard.transforms.regrid.weights import load_weights
 from gridshard.transforms.rotate import rotated
+
+# Bytes for each cell of both grids, unless both are latitude-longitude ones.
+_OVERLAP_BYTES = 36  # a cell has up to three conservative weights
+_SEARCH_BYTES = 150  # to find neighbours among a grid's centres
 
 
 @dataclass(frozen=True)
@@ -33,10 +41,12 @@ class WeightsFit(Fit):
     source: Grid
     target: Grid
     method: str | FileStamp  # or the user's file of weights
+    # Those of both grids, if the method uses them. A job gets grids without their corners.
+    corners: tuple[np.ndarray | None, np.ndarray | None] = (None, None)
 
     @property
     def label(self) -> str:
-        return " to ".join("{} x {}".format(*each.shape) for each in (self.source, self.target))
+        return " to ".join("{} x {}".format(*grid.shape) for grid in (self.source, self.target))
 
     @property
     def other_inputs(self) -> tuple[FileStamp, ...]:
@@ -46,22 +56,27 @@ class WeightsFit(Fit):
     def file_bytes(self) -> int:
         if isinstance(self.method, FileStamp):
             return self.method.size
-        if self.method != "nearest" and self.target.is_regular:
+        if self.method != "nearest" and self.source.is_regular and self.target.is_regular:
             return 24 * (sum(self.source.shape) + sum(self.target.shape))
-        return 64 * self.target.shape[0] * self.target.shape[1]
+        if self.method == "conservative":
+            return _OVERLAP_BYTES * (math.prod(self.source.shape) + math.prod(self.target.shape))
+        return 64 * math.prod(self.target.shape)
 
     @property
     def memory_bytes(self) -> int:
-        searched = 0 if self.source.is_regular else 150 * self.source.shape[0] * self.source.shape[1]
-        return 6 * self.file_bytes + searched
+        grids = [self.source, self.target] if self.method == "conservative" else [self.source]
+        searched = sum(_SEARCH_BYTES * math.prod(grid.shape) for grid in grids if not grid.is_regular)
+        # The spec's corners are held twice while it is loaded.
+        corners = sum(2 * corners.nbytes for corners in self.corners if corners is not None)
+        return 6 * self.file_bytes + searched + corners
 
     def write(self, path: Path, threads: int) -> None:
         if isinstance(self.method, FileStamp):
             weights = weight_files.read_weights(self.method, self.source, self.target)
-        elif self.method == "nearest":
-            weights = methods.nearest(self.source, self.target, threads)
         else:
-            weights = getattr(methods, self.method)(self.source, self.target)
+            source = replace(self.source, corners=self.corners[0])
+            target = replace(self.target, corners=self.corners[1])
+            weights = getattr(methods, self.method)(source, target, threads)
         weights.save(path)
 
 
@@ -90,24 +105,41 @@ class Remap(Operation):
 
 
 def apply(settings: Regrid, source: Labelled, context: Context) -> Labelled:
-    learned = context.learned or _fit(settings, source.series.grid, context)
-    assert learned.file is not None
+    learned = context.learned or _fit(settings, source.series, context)
     # Components along the old grid would mean nothing on the new one.
     series = rotated(source.series, "earth")
-    remapped = Computed.averaging(series, partial(Remap, learned.file, settings.min_valid), learned.grid)
-    return source.with_series(remapped, learned)
+
+    @cache
+    def remap(method: str, quantity: Quantity) -> Remap:
+        weights = learned.exceptions.get(method, learned.file)
+        assert weights is not None
+        return Remap(weights, settings.min_valid, quantity)
+
+    made = []
+    for channel in series.channels:
+        operation = remap(channel.setting(settings.variables, ""), channel.quantity.for_averaging)
+        made.append((channel, Formula(operation, (channel.name,))))
+    return source.with_series(Computed.over(series, made, grid=learned.grid), learned)
 
 
-def _fit(settings: Regrid, grid: Grid, context: Context) -> Learned:
-    target = _target_grid(settings, grid, context)
-    method: str | FileStamp = settings.method or "conservative"
+def _fit(settings: Regrid, series: Series, context: Context) -> Learned:
+    grid, target = series.grid, _target_grid(settings, series.grid, context)
     if settings.weights:
-        method = stamp(settings.weights)
+        file = stamp(settings.weights)
         target = weight_files.target_of(settings.weights, grid, target)
-    else:
-        assert target is not None
-        _check_method(str(method), grid, target)
-    return Learned(target, context.fitter.add(WeightsFit(grid, target, method)))
+        return Learned(target, context.fitter.add(WeightsFit(grid, target, file)))
+    assert target is not None
+    names = dict.fromkeys(name for channel in series.channels for name in (channel.variable, channel.name))
+    for name in settings.variables:
+        if name not in names:
+            raise unknown("variable", name, names)
+    usual = settings.method or "conservative"
+    files: dict[str, Fitted] = {}
+    for method in dict.fromkeys(channel.setting(settings.variables, usual) for channel in series.channels):
+        _check_method(method, grid, target)
+        corners = (grid.corners, target.corners) if method == "conservative" else (None, None)
+        files[method] = context.fitter.add(WeightsFit(grid, target, method, corners))
+    return Learned(target, files.pop(usual, None), exceptions=files)
 
 
 def _target_grid(settings: Regrid, own: Grid, context: Context) -> Grid | None:
@@ -119,27 +151,24 @@ def _target_grid(settings: Regrid, own: Grid, context: Context) -> Grid | None:
     return coarser_grid(grid, as_pair(settings.factor)) if settings.factor else grid
 
 
-def _form(grid: Grid) -> str:
-    return "made of points" if grid.points else "curvilinear"
-
-
 def _check_method(method: str, source: Grid, target: Grid) -> None:
     source.coordinates("regridding")
     target.coordinates("the grid to regrid to")
-    source.check_unbroken("regridding")
-    if method == "conservative":
-        target.check_unbroken("the grid to regrid to")
-    if method != "nearest" and not source.is_regular:
+    if method == "bilinear" and source.points:
         raise GridshardError(
-            f"`{method}` starts from a latitude-longitude grid, and this one is {_form(source)}. "
-            "Set `method: nearest`, or give `weights`, as from `cdo gencon`."
+            f"`bilinear` needs rows and columns, and the source has {source.shape[1]} points. "
+            "Set `method: conservative`, or `nearest`."
         )
-    if method == "conservative" and not target.is_regular:
-        raise GridshardError(
-            f"`conservative` ends on a latitude-longitude grid, and that one is {_form(target)}. "
-            "Set `method: bilinear`, or give `weights`, as from `cdo gencon`."
-        )
-    if (min(source.shape) < 2 and not source.points) or (method == "conservative" and min(target.shape) < 2):
-        raise GridshardError("a grid of one row or one column has cells of unknown size. Widen it.")
+    with_cells = {"the source": source} | (
+        {"the grid to regrid to": target} if method == "conservative" else {}
+    )
+    for name, grid in with_cells.items():
+        grid.check_unbroken("regridding" if grid is source else name)
+        if min(grid.shape) < 2 and not grid.points:
+            raise GridshardError("a grid of one row or one column has cells of unknown size. Widen it.")
+        if method == "conservative":
+            check_has_outlines(grid, name)
+        if method == "bilinear" or (method == "conservative" and grid.corners is None):
+            check_is_one_piece(grid, name)
     if not methods.overlap(source, target):
         raise GridshardError(f"the new grid ({target}) lies outside the source's ({source}). Check both.")

@@ -9,6 +9,7 @@ from gridshard.grids.axes import SAME_PLACE, Axis, axes_of, is_global
 from gridshard.grids.grid import Grid, circles_the_globe, unit_vectors
 from gridshard.grids.points import search_tree
 from gridshard.grids.scattered import nearest_points
+from gridshard.transforms.regrid import any_grid
 from gridshard.transforms.regrid.weights import Weights, sparse
 
 _Neighbour = tuple[np.ndarray, np.ndarray]  # for each new point: a row or column, and its share
@@ -28,7 +29,9 @@ def overlap(source: Grid, target: Grid) -> bool:
     return bool(_overlaps(axes_of(source)[1], axes_of(target)[1]).nnz)
 
 
-def conservative(source: Grid, target: Grid) -> Weights:
+def conservative(source: Grid, target: Grid, threads: int = 1) -> Weights:
+    if not (source.is_regular and target.is_regular):
+        return any_grid.conservative(source, target, threads)
     return Weights(tuple(map(_overlaps, axes_of(source), axes_of(target))), needs_all_cells=False)
 
 
@@ -58,7 +61,9 @@ def _snapped(edges: np.ndarray, onto: np.ndarray) -> np.ndarray:
     return np.where(np.abs(edges - nearest) < min(2 * SAME_PLACE, np.diff(edges).min() / 10), nearest, edges)
 
 
-def bilinear(source: Grid, target: Grid) -> Weights:
+def bilinear(source: Grid, target: Grid, threads: int = 1) -> Weights:
+    if not source.is_regular:
+        return any_grid.bilinear(source, target, threads)
     rows, cols = axes_of(source)
     latitude, longitude = target.coordinates("regridding")
     if is_global(source):

@@ -10,7 +10,8 @@ import numpy as np
 from gridshard.errors import GridshardError, about
 from gridshard.grids.grid import Grid, circles_the_globe, geographic_grid, unit_vectors
 from gridshard.grids.matching import match_cells, without_repeat
-from gridshard.grids.points import point_grid, ring_areas
+from gridshard.grids.points import point_grid
+from gridshard.grids.rings import with_rings
 from gridshard.sources.files.header import Array, attribute_text
 from gridshard.sources.formats import open_listing
 from gridshard.sources.stamp import FileStamp, stamp
@@ -134,9 +135,7 @@ def _grid(arrays: Mapping[str, Array], side: _Side) -> Grid | None:
     )
     if ny == 1:
         areas = np.asarray(arrays[side.areas].load(...)) if side.areas in arrays else np.zeros(1)
-        return point_grid(
-            nx, latitude, longitude, areas if areas.any() else ring_areas(latitude[0], longitude[0])
-        )
+        return with_rings(point_grid(nx, latitude, longitude, areas if areas.any() else None))
     grid = geographic_grid((ny, nx), latitude.round(10), longitude.round(10))
     if grid.is_regular and grid.longitude is not None:  # cdo brings them all to between 0 and 360
         longitude = np.unwrap(grid.longitude, period=360)

@@ -12,7 +12,7 @@ from gridshard.errors import GridshardError
 from gridshard.files import read_checked, write_checked
 
 _ROUNDING = 1e-9  # of a cell's area
-_COORDINATE_ROUNDING = 1e-4  # of a cell's area: with float32 coordinates, half of a cell may come to less
+COORDINATE_ROUNDING = 1e-4  # of a cell's area: with float32 coordinates, half of a cell may come to less
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class Weights:
         else:
             total, covered = self._apply(np.where(valid, frames, 0)), self._apply(valid)
             spoiled = self.needs_all_cells and self._absolute._apply(~valid) > 0
-        slack = _COORDINATE_ROUNDING if min_valid < 1 else _ROUNDING
+        slack = COORDINATE_ROUNDING if min_valid < 1 else _ROUNDING
         least = _ROUNDING if self.needs_all_cells else max(min_valid - slack, _ROUNDING)
         return np.where((covered < least) | spoiled, np.nan, total / covered)
 
@@ -95,7 +95,7 @@ def load_weights(path: Path) -> Weights:
 
 def sparse(shares: np.ndarray, new: np.ndarray, old: np.ndarray, shape: tuple[int, int]) -> Any:
     """A (new, old) matrix of the shares that are not 0."""
-    used = shares != 0
+    used = slice(None) if shares.all() else shares != 0
     return _csr_array((shares[used], (new[used], old[used])), shape)
 
 

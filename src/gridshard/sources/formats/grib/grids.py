@@ -16,8 +16,9 @@ from cfgrib import messages
 
 from gridshard.errors import GridshardError
 from gridshard.grids.grid import Grid, check_frame, geographic_grid, wrap_degrees
-from gridshard.grids.points import point_grid, ring_areas
+from gridshard.grids.points import point_grid
 from gridshard.grids.projection import project
+from gridshard.grids.rings import with_rings
 from gridshard.sources.conventions.meshes import MESH_ID
 
 # Per projection, the keys of a cell's height and width in metres. On these grids, ecCodes' own latitudes and
@@ -91,7 +92,7 @@ def _points(message: Any, section: str) -> Grid:
     with suppress(eccodes.GribInternalError):
         if not kind.startswith("reduced") or not any(map(message.get, turned)):
             degrees = [eccodes.codes_get_array(message.codes_id, key) for key in ("latitudes", "longitudes")]
-            return point_grid(count, degrees[0], degrees[1], ring_areas(*degrees))
+            return with_rings(point_grid(count, degrees[0], degrees[1]))
     return point_grid(count, place=(("grid definition", section),))
 
 
