@@ -22,9 +22,11 @@ class Lattice:
 
     def __init__(self, grid: Grid) -> None:
         centres = unit_vectors(*grid.coordinates("regridding"))
-        centres[_repeats_a_neighbour(centres, 0) & _repeats_a_neighbour(centres, 1)] = np.nan  # a fill value
+        spacings = _spacing(centres, 0), _spacing(centres, 1)
+        centres[_are_blank(*spacings) | _are_blank(*spacings[::-1])] = np.nan
         self.placed = np.isfinite(centres[..., 0])
-        self.originals = _originals(centres)  # (y, x): each cell's number, or that of the one that it repeats
+        # (y, x): each cell's number, or that of the one that it repeats.
+        self.originals = _originals(centres, np.where(self.placed, np.fmin(*spacings), 0))
         cells = np.where(self.placed, self.originals, -1)
         centres = centres if self.placed.all() else _filled(centres)
         centres, cells = _padded(centres.swapaxes(0, 1), cells.T)
@@ -72,15 +74,22 @@ def _spacing(centres: np.ndarray, axis: int) -> np.ndarray:
     return np.fmin(steps[1:], steps[:-1]).swapaxes(0, axis)
 
 
-def _repeats_a_neighbour(centres: np.ndarray, axis: int) -> np.ndarray:
-    return _spacing(centres, axis) < _NO_DISTANCE
+def _are_blank(along: np.ndarray, across: np.ndarray) -> np.ndarray:
+    """Which cells have a stand-in such as 0 for coordinates, going by their spacing along both axes.
+
+    They repeat a neighbour. So does a row at a pole, but that lies a usual step from the next row.
+    """
+    repeats, steps = along < _NO_DISTANCE, across[across > _NO_DISTANCE]
+    if not repeats.any() or not len(steps):
+        return repeats
+    return repeats & ~((across > _NO_DISTANCE) & (across < JUMP * np.median(steps)))
 
 
-def _originals(centres: np.ndarray) -> np.ndarray:
+def _originals(centres: np.ndarray, spacing: np.ndarray) -> np.ndarray:
     """Of cells in one place, the innermost is the original. Models often leave the others blank."""
     ny, nx = shape = centres.shape[:2]
     depth = np.minimum.outer(*(np.minimum(np.arange(size), np.arange(size)[::-1]) for size in shape)).ravel()
-    spacing = np.fmin(_spacing(centres, 0), _spacing(centres, 1)).ravel()
+    spacing = spacing.ravel()
     rim = np.flatnonzero((depth < _RIM) & (spacing > _NO_DISTANCE))
     # A folded last row comes after the halo columns of the row that it repeats.
     rim = rim[np.lexsort((rim >= (ny - 1) * nx, -depth[rim]))]
@@ -113,7 +122,7 @@ def _padded(centres: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndar
     """Add a row before the first and one after the last."""
     rim, inner = centres[[0, -1]], centres[[1, -2]]
     beyond = 2 * np.einsum("...c,...c", rim, inner)[..., None] * rim - inner
-    at_pole = _repeats_a_neighbour(rim, 1)  # a row that has shrunk to a point has nothing beyond it
+    at_pole = _spacing(rim, 1) < _NO_DISTANCE  # a row that has shrunk to a point has nothing beyond it
     beyond[at_pole] = rim[at_pole]
     numbers = np.full(beyond.shape[:2], -1)
     rows = np.unique(np.r_[:_RIM, -_RIM:0] % len(centres))

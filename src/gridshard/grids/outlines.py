@@ -11,7 +11,7 @@ from gridshard.grids.grid import Grid, unit_vectors, wrap_degrees
 from gridshard.grids.healpix import healpix_outlines, is_healpix, outline_length
 from gridshard.grids.lattice import Lattice, around
 from gridshard.grids.points import signed_areas
-from gridshard.grids.rings import ring_corners
+from gridshard.grids.rings import box_corners, ring_corners
 
 POINTS_AT_ONCE = 2**15  # of outlines, which keeps the arrays of one batch in a core's cache
 _STRAY_CORNER = 4  # a corner that is so many times as far from its centre as the halfway ones is a mistake
@@ -55,7 +55,7 @@ def check_has_outlines(grid: Grid, name: str) -> None:
 
 def outlines_of(grid: Grid) -> Outlines:
     if not grid.points:
-        return _of_rows_and_columns(grid)
+        return _of_rows_and_columns(grid, Lattice(grid))
     if grid.corners is not None:
         return _of_mesh(grid.corners[0])
     latitude, longitude = (degrees[0] for degrees in grid.coordinates("regridding"))
@@ -95,11 +95,10 @@ def _are_boxes(corners: np.ndarray) -> bool:
 def _as_boxes(corners: np.ndarray) -> np.ndarray:
     corners[..., 1] = corners[:, :1, 1] + wrap_degrees(corners[..., 1] - corners[:, :1, 1])
     (south, west), (north, east) = corners.min(1).T, corners.max(1).T
-    return np.array([[south, west], [south, east], [north, east], [north, west]]).transpose(2, 0, 1)
+    return box_corners(south, north, west, east)
 
 
-def _of_rows_and_columns(grid: Grid) -> Outlines:
-    lattice = Lattice(grid)
+def _of_rows_and_columns(grid: Grid, lattice: Lattice) -> Outlines:
     halfway, originals = lattice.halfway_corners(), lattice.originals.ravel()
     known = np.isfinite(halfway[..., 0])
     usable = (lattice.placed & known[1:, 1:] & known[1:, :-1] & known[:-1, 1:] & known[:-1, :-1]).ravel()
@@ -136,7 +135,8 @@ def block_corners(grid: Grid, factors: tuple[int, int]) -> np.ndarray | None:
     """The outer four corners of each block of cells. Files list a cell's corners in any order."""
     if grid.corners is None or min(grid.shape) < 2:
         return None
-    outlines, halfway = _of_rows_and_columns(grid), Lattice(grid).halfway_corners()
+    lattice = Lattice(grid)
+    outlines, halfway = _of_rows_and_columns(grid, lattice), lattice.halfway_corners()
     numbers, (down, across) = np.arange(grid.shape[0] * grid.shape[1]).reshape(grid.shape), factors
     corners = []
     for n, (row, col) in enumerate([(0, 0), (0, across - 1), (down - 1, across - 1), (down - 1, 0)]):

@@ -65,5 +65,8 @@ def _edges_and_heights(latitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 def ring_corners(rings: np.ndarray, latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
     """(point, 4, 2): the latitude and longitude of each corner of the box around these points."""
     south, north, width = rings[np.searchsorted(rings[1:, 0], latitude)].T
-    west, east = longitude - width / 2, longitude + width / 2
+    return box_corners(south, north, longitude - width / 2, longitude + width / 2)
+
+
+def box_corners(south: np.ndarray, north: np.ndarray, west: np.ndarray, east: np.ndarray) -> np.ndarray:
     return np.array([[south, west], [south, east], [north, east], [north, west]]).transpose(2, 0, 1)

@@ -173,7 +173,11 @@ class Meshes:
         if places is None:
             return None
         bounds = list(filter(None, map(self._bounds, places)))
-        if len(bounds) == 2 and bounds[0].shape == bounds[1].shape and bounds[0].dims[:-1] == (dim,):
+        if (
+            len(bounds) == 2
+            and bounds[0].shape == bounds[1].shape
+            and bounds[0].shape[:-1] == places[0].shape[-1:]
+        ):
             return (bounds, partial(_bounded, places, bounds)) if bounds[0].shape[1] > 2 else None
         names = _MPAS_CORNERS.get(places[0].name, ())
         tables = list(filter(None, (self._coordinates.named(name, places[0]) for name in names)))
