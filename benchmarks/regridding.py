@@ -53,7 +53,7 @@ def conservative_weights(setting: Setting) -> Iterator[Row]:
     with xarray.open_dataset(folder / "weights.nc") as made:
         cells = made.dst_address.values - 1, made.src_address.values - 1
         theirs = scipy.sparse.csr_array((made.remap_matrix.values[:, 0], cells), ours.shape)
-    assert np.mean(abs(ours - theirs).sum(1) < 1e-6) > 0.999, "cdo's weights differ"
+    assert abs(ours - theirs).sum(1).max() < 1e-6, "cdo's weights differ"
     yield Row(
         "conservative weights, from a million curvilinear cells to 0.25 degrees", "cdo gencon", *costs[:2]
     )

@@ -482,6 +482,7 @@ def test_stacked_tiles_without_corners_are_refused():
         ("conservative", 20, 0.5),
         ("conservative", 0.5, 200),
         ("conservative", 100, 150),
+        ("conservative", 150, 150),  # their poles, with the thinnest cells, lie in one place
         ("bilinear", 200, 0.5),
     ],
 )

@@ -6,6 +6,8 @@ import numpy as np
 
 from gridshard.grids.points import search_tree
 
+_PAIRS_AT_ONCE = 2**16
+
 
 def circles_around(outlines: np.ndarray) -> np.ndarray:
     """From (cell, point, 3) unit vectors to (cell, 4): a centre, and the chord to the farthest point."""
@@ -25,17 +27,30 @@ class Circles:
             for members in _by_size(self._radii)
         ]
 
-    def touching(self, others: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Each pair of one of these circles and one of the others that touch, as their positions."""
+    def touching(self, others: np.ndarray, first: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Batches of the pairs that touch: positions among these circles, and among the others from `first`.
+
+        One batch has all the pairs of each of the others that it names.
+        """
+        groups = [(theirs, search_tree(others[theirs, :3])) for theirs in _by_size(others[:, 3])]
+        searches = [
+            (ours, tree, theirs, their_tree, largest + others[theirs, 3].max())
+            for ours, tree, largest in self._trees
+            for theirs, their_tree in groups
+        ]
+        # Around a grid's pole, the circle of each thin cell touches thousands of others.
+        count = sum(tree.count_neighbors(their_tree, reach) for _, tree, _, their_tree, reach in searches)
+        if count > _PAIRS_AT_ONCE and len(others) > 1:
+            size = max(1, len(others) * _PAIRS_AT_ONCE // (2 * count))
+            for start in range(0, len(others), size):
+                yield from self.touching(others[start : start + size], first + start)
+            return
         pairs = [np.zeros((2, 0), np.intp)]
-        for theirs in _by_size(others[:, 3]):
-            their_tree, their_radii = search_tree(others[theirs, :3]), others[theirs, 3]
-            for ours, tree, largest in self._trees:
-                reach = largest + their_radii.max()
-                found = tree.sparse_distance_matrix(their_tree, reach, output_type="ndarray")
-                found = found[found["v"] <= self._radii[ours[found["i"]]] + their_radii[found["j"]]]
-                pairs.append(np.array([ours[found["i"]], theirs[found["j"]]]))
-        return tuple(np.concatenate(pairs, 1))
+        for ours, tree, theirs, their_tree, reach in searches:
+            found = tree.sparse_distance_matrix(their_tree, reach, output_type="ndarray")
+            own, other = ours[found["i"]], theirs[found["j"]]
+            pairs.append(np.array([own, first + other])[:, found["v"] <= self._radii[own] + others[other, 3]])
+        yield tuple(np.concatenate(pairs, 1))
 
 
 def _by_size(radii: np.ndarray) -> Iterator[np.ndarray]:

@@ -1,6 +1,7 @@
 """The areas that the cells of two grids share, where all their edges are great circles."""
 
 from collections.abc import Iterator
+from itertools import chain
 
 import numpy as np
 
@@ -20,15 +21,18 @@ def polygon_overlaps(one: Outlines, other: Outlines, threads: int) -> Iterator[O
     batches = ordered_map(lambda cells: circles_around(large.vectors(cells)), large.batches(), threads)
     circles = Circles(np.concatenate(list(batches)))
 
-    def overlaps(cells: np.ndarray) -> Overlaps:
-        in_large, in_small = circles.touching(circles_around(small.vectors(cells)))
-        order = np.argsort(in_small, kind="stable")
-        pairs = np.array([cells[in_small[order]], large.cells[in_large[order]]])[:: -1 if is_swapped else 1]
+    def overlaps(small_cells: np.ndarray, large_cells: np.ndarray) -> Overlaps:
+        order = np.argsort(small_cells, kind="stable")
+        pairs = np.array([small_cells[order], large_cells[order]])[:: -1 if is_swapped else 1]
         parts = np.array_split(pairs, 1 + len(order) * max(one.length, other.length) // POINTS_AT_ONCE, 1)
         areas = np.concatenate([_shared_areas(one, part[0], other, part[1]) for part in parts])
         return pairs[0, areas > 0], pairs[1, areas > 0], areas[areas > 0]
 
-    return ordered_map(overlaps, small.batches(), threads)
+    def of_batch(cells: np.ndarray) -> list[Overlaps]:
+        pairs = circles.touching(circles_around(small.vectors(cells)))
+        return [overlaps(cells[in_small], large.cells[in_large]) for in_large, in_small in pairs]
+
+    return chain.from_iterable(ordered_map(of_batch, small.batches(POINTS_AT_ONCE / 2), threads))
 
 
 def _usual_radius(outlines: Outlines) -> float:

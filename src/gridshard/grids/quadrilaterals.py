@@ -1,5 +1,7 @@
 """Where places lie between the centres of a curvilinear grid, for bilinear interpolation."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from gridshard.grids.axes import SAME_PLACE
@@ -11,6 +13,8 @@ from gridshard.grids.outlines import POINTS_AT_ONCE
 _BULGE = 1.1  # an edge that is straight in degrees may leave the circle around the corners
 _POLAR_RADII = 10  # so near a pole, counted in the radii of cells, longitudes turn too fast to interpolate in
 _POLAR_DEGREES = 5, 45  # the least and the most that this may come to
+# The positions of the places that lie in a quadrilateral, and (place, 4) cells and their shares.
+_Shares = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Quadrilaterals:
@@ -28,15 +32,16 @@ class Quadrilaterals:
         usual = np.degrees(np.median(circles[:, 3])) if len(circles) else 0
         self._polar_latitude = 90 - np.clip(_POLAR_RADII * usual, *_POLAR_DEGREES)
 
-    def shares(
-        self, latitude: np.ndarray, longitude: np.ndarray
-    ) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The positions of the places that lie in one, and for each of those, four cells and their shares."""
-        found, place = self._circles.touching(
-            np.column_stack([unit_vectors(latitude, longitude), np.zeros(len(latitude))])
-        )
+    def shares(self, latitude: np.ndarray, longitude: np.ndarray) -> Iterator[_Shares]:
+        circles = np.column_stack([unit_vectors(latitude, longitude), np.zeros(len(latitude))])
+        for found, place in self._circles.touching(circles):
+            yield self._shares(found, place, latitude[place, None], longitude[place, None])
+
+    def _shares(
+        self, found: np.ndarray, place: np.ndarray, latitude: np.ndarray, longitude: np.ndarray
+    ) -> _Shares:
+        """For pairs of a quadrilateral and a place that may lie in it."""
         cells = around(self._cells, self._whole[found])
-        latitude, longitude = latitude[place, None], longitude[place, None]
         # The corners as complex numbers in a plane, with the place at 0.
         north, east = self._degrees[0][cells], wrap_degrees(self._degrees[1][cells] - longitude)
         corners = east + 1j * (north - latitude)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 from functools import partial
+from itertools import chain
 
 import numpy as np
 
@@ -78,13 +79,13 @@ def bilinear(source: Grid, target: Grid, threads: int) -> Weights:
         np.broadcast_to(degrees, target.shape).ravel() for degrees in target.coordinates("regridding")
     )
 
-    def shares_of(new: np.ndarray) -> Overlaps:
-        inside, old, shares = quadrilaterals.shares(latitude[new], longitude[new])
-        return old, new[inside].repeat(4), shares
+    def shares_of(new: np.ndarray) -> list[Overlaps]:
+        found = quadrilaterals.shares(latitude[new], longitude[new])
+        return [(old, new[inside].repeat(4), shares) for inside, old, shares in found]
 
     placed = np.flatnonzero(np.isfinite(latitude + longitude))
     batches = np.array_split(placed, 1 + 4 * len(placed) // POINTS_AT_ONCE)
-    old, new, shares = _joined(ordered_map(shares_of, batches, threads))
+    old, new, shares = _joined(chain.from_iterable(ordered_map(shares_of, batches, threads)))
     return Weights(
         (sparse(shares, new, old, (len(latitude), math.prod(source.shape))),), needs_all_cells=True
     )
