@@ -44,9 +44,10 @@ def conservative_weights(setting: Setting) -> Iterator[Row]:
     folder = setting.folder
     write_turned_globe(path := folder / "input.nc")
     (folder / "grid.txt").write_text(QUARTER_DEGREE)
+    cdo = "cdo -s -P 2 gencon,grid.txt input.nc weights.nc"
     runs = (
         partial(program, "conservative_weights", folder, path.name, "weights.npz"),
-        partial(measure, "cdo -s -P 2 gencon,grid.txt input.nc weights.nc".split(), folder),
+        partial(measure, cdo.split(), folder),
     )
     costs = setting.alternate(*runs, *(partial(_in_cpu_time, run) for run in runs), inputs=[path])
     (ours,) = load_weights(folder / "weights.npz").matrices

@@ -236,7 +236,7 @@ def test_every_cell_keeps_its_area_and_is_covered(old, new):
 
 
 def test_a_reduced_grid_has_parallels_for_edges():
-    (lat, lon), areas = reduced()
+    (lat, lon), _areas = reduced()
     save("a.nc", (lat, lon), a=np.tile(np.sign(lat), (2, 1))), save("b.nc", *voronoi()[:2])
     plain("c.nc", 12)
     same(regridded(other="c.nc")[0, :, 3], [1] * 8 + [-1] * 8)
@@ -317,6 +317,14 @@ def test_corners_lie_halfway_without_bounds_or_where_those_are_wrong():
         close(regridded(path, min_valid=0.99), regridded(min_valid=0.99), 5e-3)
 
 
+def test_sources_with_the_same_centres_keep_their_own_corners():
+    centres, corners = pacific()
+    save("a.nc", centres, corners), plain(step=2.5)
+    regridded()
+    corners[0, 0, :, :2] -= 1
+    close(regridded(save("wider.nc", centres, corners)), by_cdo("remapcon", "wider.nc"))
+
+
 @pytest.mark.parametrize("seed", range(4))
 def test_bilinear_is_exact_for_a_linear_field(seed):
     random, (centres, _) = np.random.default_rng(seed), pacific()
@@ -341,7 +349,7 @@ def test_bilinear_over_the_pole(shift):
 
 def uneven():
     """Corners that lie far from halfway between the centres."""
-    centres, corners = pacific()
+    corners = pacific()[1]
     return degrees(vectors(*corners)[..., [0, 0, 0, 1, 2, 3], :].sum(-2)), corners
 
 

@@ -14,6 +14,7 @@ from gridshard.config.values import Date
 from gridshard.errors import GridshardError
 from gridshard.grids.locating import is_placed
 from gridshard.sampling.sources import SourceBuilder
+from gridshard.sources.conventions.coordinates import forget_shared_grids
 from gridshard.sources.files.header import Header
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
@@ -67,6 +68,7 @@ def read_new_files(
         keys["transforms"] = [_with_target_grid(each, name) for each in listed]
     settings = validate(Source, _inherited(keys, trained) | keys)
     if is_in_memory:
+        forget_shared_grids()
         headers = [xarray_data.scan(FileStamp(settings.files[0], 0, 0), settings)]
     else:
         headers = scan_source(settings)

@@ -36,8 +36,8 @@ _remembered: dict[str, Grid] = {}
 def shared_by_files(grid: Grid, tables: Sequence[Array], with_cells: Callable[[], Grid]) -> Grid:
     """The grid with the corners and areas that `with_cells` reads from these tables.
 
-    Those are large and slow to read, so the files of an archive share one copy. Files have the same cells if
-    they agree in all their centres, and in the middle row of each table.
+    Those are large and slow to read, so the files of an archive share one copy. Files of one scan have the
+    same cells if they agree in all their centres, and in the middle row of each table.
     """
     key = digest([grid, [(table.shape, values_of(table, table.shape[0] // 2)) for table in tables]])
     if key not in _remembered:
@@ -45,6 +45,11 @@ def shared_by_files(grid: Grid, tables: Sequence[Array], with_cells: Callable[[]
             del _remembered[next(iter(_remembered))]
         _remembered[key] = with_cells()
     return _remembered[key]
+
+
+def forget_shared_grids() -> None:
+    """Call this before other files are scanned. Their corners may differ where the centres do not."""
+    _remembered.clear()
 
 
 class Coordinates:

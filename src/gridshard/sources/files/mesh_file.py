@@ -8,7 +8,7 @@ import numpy as np
 from gridshard.errors import GridshardError, about, listing
 from gridshard.grids.grid import Grid
 from gridshard.grids.points import match_points
-from gridshard.sources.conventions.coordinates import Coordinates
+from gridshard.sources.conventions.coordinates import Coordinates, forget_shared_grids
 from gridshard.sources.conventions.meshes import MESH_ID, Meshes
 from gridshard.sources.files.header import Variable
 from gridshard.sources.formats import open_listing
@@ -17,6 +17,7 @@ from gridshard.sources.formats import open_listing
 def on_mesh(variables: Sequence[Variable], path: str) -> list[Variable]:
     """Place each variable on those of the file's cells, nodes or edges that are as many as its values."""
     grids = {id(each.grid): each for each in variables}
+    forget_shared_grids()
     with about(f"`grid` {path}"), open_listing(path) as contents:
         meshes = Meshes(contents, Coordinates(contents, "stored"))
         placed = {key: _placed(each, meshes) for key, each in grids.items()}
