@@ -18,6 +18,7 @@ from gridshard.errors import GridshardError
 from gridshard.processes import process_pool
 from gridshard.remote.access import grant
 from gridshard.remote.urls import is_url
+from gridshard.sources.conventions.coordinates import forget_shared_grids
 from gridshard.sources.files.header import Header
 from gridshard.sources.formats import detect, format_named
 from gridshard.sources.formats.failures import failure_text
@@ -49,6 +50,7 @@ def scan_source(source: Source, cache: Path | None = None, workers: int = 1) -> 
 def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> tuple[list[Header], list[str]]:
     """The headers of the files that can be read, in order, and a line for each that cannot."""
     grant(source.access)
+    forget_shared_grids()
     files = [stamp(path) for path in find_files(source.files)]
     path = cache / _cache_key(source) if cache else None
     known: dict[str, Header] = (path and serial.load_or_none(path)) or {}
