@@ -12,6 +12,7 @@ import levels
 import precision
 import reach
 import reading
+import regridding
 import scaling
 import variants
 import wrappers
@@ -31,6 +32,7 @@ BENCHMARKS = [
     reach.fetched_bytes,
     reach.served_statistics,
     reach.mesh_weights,
+    regridding.conservative_weights,
     reading.shards,
     reading.patches,
     reading.nersc,

@@ -16,9 +16,7 @@ from gridshard.sources.series import Series
 from gridshard.sources.slabs import SLAB_BYTES, slab_size
 from gridshard.threads import ordered_map
 
-Piece = tuple[
-    np.ndarray, list[int]
-]  # starts that have the same members, and some of the forecast's channels
+Piece = tuple[np.ndarray, list[int]]  # starts that have the same members, and some of the forecast's channels
 
 
 @dataclass(frozen=True)
