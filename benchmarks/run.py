@@ -14,6 +14,7 @@ import reach
 import reading
 import regridding
 import scaling
+import scoring
 import variants
 import wrappers
 from chart import chart
@@ -26,6 +27,7 @@ BENCHMARKS = [
     building.deflated,
     computing.transforms,
     levels.model_levels,
+    scoring.scores,
     auditing.audit,
     auditing.report,
     auditing.million_steps,

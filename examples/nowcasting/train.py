@@ -31,5 +31,9 @@ for epoch in range(6):
 with torch.no_grad():
     (batch,) = held_out.to_torch(len(held_out), shuffle=False)
     held_out.stitch("y", [(model(batch), batch)]).to_netcdf("nowcast.nc")
-    losses = loss(model(batch), batch), loss(batch["x"][:, -1:], batch)
-print("eval loss: model {:.4f}, persistence {:.4f}".format(*losses))
+    scorer = held_out.scorer("y", thresholds={"rain": [1]}, windows=[5])
+    scorer.add(model(batch), batch)
+
+at_15_minutes = scorer.result().sel(region="all", channel="rain", threshold=1, window=5).isel(lead=-1)
+for name in "csi", "fss":
+    print("{}: model {:.3f}, persistence {:.3f}".format(name, *at_15_minutes[name].values))

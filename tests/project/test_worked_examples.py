@@ -117,8 +117,8 @@ def test_a_limited_area_with_its_driver_s_forecast(monkeypatch):
 
 def test_nowcasting(capsys):
     trained("nowcasting")
-    ((model, persistence),) = scores(capsys)
-    assert model < 0.5 * persistence
+    csi, fss = scores(capsys)
+    assert csi[0] > csi[1] and fss[0] > fss[1]
     found, radar = xarray.load_dataset("nowcast.nc"), xarray.load_dataset("data/radar_2020-06-04.nc")
     assert (found.rain.isnull() == radar.rain[0].isnull().drop_vars("time")).all()
     assert found.crs.attrs == radar.crs.attrs and found.x.equals(radar.x) and found.x.units == "m"
@@ -151,6 +151,8 @@ def test_the_tutorial():
         xarray.load_dataset("forecast.nc"),
         hourly("new/levels_*.nc").z.sel(time="2020-02-11T18"),
     )
+    model, *baselines = names["scores"].rmse.sel(region="all", channel="z_500").values[:, -1]
+    assert len(baselines) == 2 and model < min(baselines)
     assert forecast.time == start.time and forecast.lead[-1] == np.timedelta64(48, "h")
     # The synthetic weather drifts 2 degrees an hour, which in 30 hours is 8 columns.
     found, truth = forecast.z.sel(lead=np.timedelta64(30, "h")).values[0], np.roll(start.values, 8, -1)

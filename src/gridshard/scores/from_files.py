@@ -16,13 +16,13 @@ from gridshard.sources.series import Series
 from gridshard.sources.slabs import SLAB_BYTES, slab_size
 from gridshard.threads import ordered_map
 
-Piece = tuple[np.ndarray, list[int]]  # starts that have the same members, and some of the forecast's channels
+Piece = tuple[np.ndarray, list[int]]  # starts with the same members, and some of the forecast's channels
 
 
 @dataclass(frozen=True)
 class Scored:
     sums: Sums
-    # (start, channel, lead): the forecast's mean squared error over the whole map, or NaN if it was not scored.
+    # (start, channel, lead): the forecast's mean squared error over the map, or NaN if it was not scored.
     squared_errors: np.ndarray
 
 
