@@ -5,7 +5,7 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from support import build, close, config, noise, refused, whole, windows, write
+from support import build, close, config, noise, refused, warned, whole, windows, write
 
 import gridshard
 
@@ -69,15 +69,19 @@ def test_masked_cells_are_not_scored_and_later_leads_may_be_left_out():
         scorer.add(batch["y"], {key: value for key, value in batch.items() if key != "y_mask"})
 
 
-def test_values_at_a_threshold_are_events_and_bounds_hold():
+@pytest.mark.parametrize("keys", [{}, {"precision": 16}, {"precision": 16, "format": "memmap"}])
+@pytest.mark.parametrize("target", [{}, {"difference": "6h"}])
+def test_values_at_a_threshold_are_events_and_bounds_hold(target, keys):
     rain = np.random.default_rng(0).integers(0, 12, TRUTH.shape).astype("f4") / 10
-    data, thresholds = dataset(AHEAD | {"bounds": {"t": [0, None]}}, rain), np.arange(1, 12, dtype="f4") / 10
+    data, thresholds = (
+        dataset(AHEAD | target | {"bounds": {"t": [0, None]}}, rain, **keys),
+        np.arange(1, 12, dtype="f4") / 10,
+    )
     scorer, batch = data.scorer("y", thresholds={"t": thresholds.tolist()}), whole(data)
     scorer.add(data.normalize("y", np.full(batch["y"].shape, -5.0)), batch)
     f, o = rain[:12, ..., None] >= thresholds, rain[1:13, ..., None] >= thresholds
     close(of(scorer, "persistence").csi[0], (f & o).sum((0, 1, 2)) / (f | o).sum((0, 1, 2)))
-    close(of(scorer).bias, -of(scorer).mae)
-    close(of(scorer).rmse[0], rmse(0, rain[1:13, None])[0])
+    close(of(scorer).rmse[0], rmse(0, rain[1:13, None])[0], 1e-3)
 
 
 def test_samples_count_by_their_importance_weights():
@@ -86,6 +90,16 @@ def test_samples_count_by_their_importance_weights():
     scorer.add(data.normalize("y", MEMBERS[:, 0, :, None]), batch | {"weight": np.r_[2, np.ones(11)]})
     twice = [0, *range(12)]
     close(of(scorer).rmse, rmse(MEMBERS[twice, 0], OBSERVED[twice]), 1e-4)
+
+
+def test_a_model_that_blows_up_and_repeated_samples_are_pointed_out():
+    data = dataset()
+    scorer, batch = data.scorer("y"), whole(data)
+    scorer.add(np.where(np.arange(12)[:, None, None, None, None] < 3, np.inf, batch["y"]), batch)
+    with warned("lacks up to 25%"):
+        close(of(scorer).coverage, [0.75, 0.75])
+    with warned("12 samples were added again"), warned("lacks"):
+        (scorer + scorer).result()
 
 
 def test_mistakes_are_refused():

@@ -1,6 +1,5 @@
-"""`scores` in a config, against the package `scores` and against the formulas written out."""
+"""`scores` in a asked, against the package `scores` and against the formulas written out."""
 
-import re
 from pathlib import Path
 
 import numpy as np
@@ -9,7 +8,21 @@ import scores as judge
 import xarray
 from scipy.ndimage import uniform_filter
 from scores.spatial import fss_2d
-from support import build, close, command, flip, loaded, noise, refused, with_bounds, write
+from support import (
+    build,
+    close,
+    command,
+    config,
+    flip,
+    loaded,
+    noise,
+    persistence,
+    preprocessor,
+    refused,
+    windows,
+    with_bounds,
+    write,
+)
 
 from gridshard.pipeline.targets.report import Report
 from gridshard.scores import from_files
@@ -34,8 +47,8 @@ def settings(files="f*.nc", source=None, truth=None, **keys):
     return {"sources": sources, "scores": {"mine": {"forecast": "f", "truth": "o", **keys}}}
 
 
-def result(config):
-    build(config)
+def result(asked):
+    build(asked)
     return xarray.load_dataset("results/scores/mine/scores.nc", decode_timedelta=True)
 
 
@@ -168,17 +181,17 @@ def test_a_run_without_leads_in_a_model_calendar_and_a_split():
 
 
 def test_blocks_threads_and_slabs_change_nothing_and_new_starts_are_scored_alone(monkeypatch):
-    config = settings(climatology="normal", thresholds={"t": 1}, windows=3, spectra=True)
-    whole = result(config)
+    asked = settings(climatology="normal", thresholds={"t": 1}, windows=3, spectra=True)
+    whole = result(asked)
     for module in slabs, from_files:
         monkeypatch.setattr(module, "SLAB_BYTES", 1)
-    config |= {"block_size": f"{3 * MEMBERS[0].nbytes}B"}
+    asked |= {"block_size": f"{3 * MEMBERS[0].nbytes}B"}
     forecast(MEMBERS[:9], STARTS[:9])
-    assert build(config, threads=3).count("score") == 3
+    assert build(asked, threads=3).count("score") == 3
     forecast(MEMBERS[9:], STARTS[9:], "f2.nc")
-    assert build(config, threads=3).count("score") == 1
-    xarray.testing.assert_allclose(result(config), whole, rtol=2e-7, atol=1e-9)
-    assert build(config) == []
+    assert build(asked, threads=3).count("score") == 1
+    xarray.testing.assert_allclose(result(asked), whole, rtol=2e-7, atol=1e-9)
+    assert build(asked) == []
 
 
 def test_starts_with_fewer_members():
@@ -195,14 +208,35 @@ def test_rain_must_cover_the_same_hours():
     with_bounds(forecast(amounts.cumsum(2), attrs=rain), [[0, 6], [0, 12]], "step")
     with refused("running total", "deaccumulate"):
         build(settings())
-    config = settings(source={"transforms": [{"deaccumulate": {"variables": "t"}}]})
-    close(of(result(config)).bias, over_map(amounts.mean(1) - np.abs(OBSERVED)).mean(0))
+    asked = settings(source={"transforms": [{"deaccumulate": {"variables": "t"}}]})
+    close(of(result(asked)).bias, over_map(amounts.mean(1) - np.abs(OBSERVED)).mean(0))
     with_bounds(write("o.nc", {"t": np.abs(TRUTH)}, attrs=rain), np.c_[ends, ends + 6])
     with refused("`label: end`"):
-        build(config)
+        build(asked)
     with_bounds(write("o.nc", {"t": np.abs(TRUTH)}, attrs=rain), np.c_[ends - 1, ends])
     with refused("over 6h", "over 1h"):
-        build(config)
+        build(asked)
+
+
+def test_means_must_be_as_long_and_our_own_daily_forecast_is_scored():
+    write("o.nc", {"t": noise(56, 6, 8)})
+    daily = {"transforms": [{"resample": {"step": "1d"}}]}
+    pre = preprocessor(config(windows({"x": {}, "y": {"offsets": ["1d"]}}), "o.nc", **daily))
+    pre.forecast(persistence, "o.nc", 2, time="all").to_netcdf("f.nc")
+    days = noise(56, 6, 8).reshape(14, 4, 6, 8).mean(1)
+    expected = [over_map((days[lead:] - days[:-lead]) ** 2).mean() ** 0.5 for lead in (1, 2)]
+    close(of(result(settings(truth=daily))).rmse, expected)
+    with refused("over 1d", "over 12h"):
+        build(settings(truth={"transforms": [{"resample": {"step": "12h"}}]}))
+    with refused("`label: start`"):
+        build(settings(truth={"transforms": [{"resample": {"step": "1d", "label": "end"}}]}))
+
+
+def test_rain_at_a_threshold_is_an_event_in_any_units():
+    rain = np.random.default_rng(0).integers(0, 30, TRUTH.shape) / 10
+    write("o.nc", {"t": rain.astype("f4")}, attrs={"t": {"units": "mm"}})
+    write("f.nc", {"t": (rain / 1000).astype("f4")}, attrs={"t": {"units": "m"}})
+    assert (of(result(settings(thresholds={"t": (np.arange(1, 30) / 10).tolist()}))).csi == 1).all()
 
 
 @pytest.mark.parametrize(
@@ -228,13 +262,13 @@ def test_what_does_not_fit_is_refused(change, keys, words):
 def test_the_scorecard_compares_only_shared_starts():
     forecast(OBSERVED[:, None] + np.where(STARTS < 6, 100, 2)[:, None, None, None, None])
     forecast(OBSERVED[6:, None] + 1, STARTS[6:], "later.nc")
-    config = settings()
-    config["sources"]["g"] = {"files": "later.nc"}
-    config["scores"]["theirs"] = {"forecast": "g", "truth": "o"}
-    build(config)
-    Report(loaded(config)).draw(Path("figures"))
+    asked = settings()
+    asked["sources"]["g"] = {"files": "later.nc"}
+    asked["scores"]["theirs"] = {"forecast": "g", "truth": "o"}
+    build(asked)
+    Report(loaded(asked)).draw(Path("figures"))
     page = Path("results/report.html").read_text()
-    assert "the 6 starts" in page and len(re.findall(r"1 \(-50%\)", page)) == 2
+    assert "the 6 starts" in page and page.count(">-50%<") == 2
 
 
 def test_through_snakemake_and_after_damage():

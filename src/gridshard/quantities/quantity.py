@@ -33,6 +33,7 @@ class Quantity:
     period: int | None = None
     period_is_stated: bool = False  # by the files themselves, and not taken from their steps
     span: Span | None = None  # where an amount or a mean lies around its stamp, if that is known
+    lead_span: Span | None = None  # the same for a forecast's lead, around its valid time
     time_method: TimeMethod = ""  # how a value stands for its interval, if that is known
     restarts: Restarts | None = None  # of a running total or mean, as the files state them
     may_be_running: bool = False  # an amount whose values do not show whether it is a running total

@@ -13,6 +13,8 @@ from gridshard.scores.case import Case
 from gridshard.scores.formulas import SCORES
 from gridshard.sources.series import Channel, check_names
 
+_ROUNDING = 5e-7  # a few steps of float32
+
 
 class Maps(NamedTuple):
     """One channel at one lead, for a few starts. Each map is float32 (start, y, x), in physical units."""
@@ -58,7 +60,14 @@ class Question:
         question = cls(tuple(channels), leads, leads_in_seconds, options, has_climatology, np.zeros(0))
         every = question.thresholds
         is_own = [np.isin(every, channel.setting(options.thresholds, [])) for channel in channels]
-        return replace(question, cutoffs=np.where(is_own, every, np.nan).astype(np.float32))
+        cutoffs = np.where(is_own, every, np.nan)
+        return replace(question, cutoffs=cutoffs).with_slack(_ROUNDING * np.abs(cutoffs))
+
+    def with_slack(self, slack: np.ndarray) -> "Question":
+        """Rain of exactly 1 mm must still reach 1 mm after it has been converted, or normalized and restored."""
+        return replace(
+            self, cutoffs=(self.cutoffs - np.minimum(slack, np.abs(self.cutoffs) / 10)).astype(np.float32)
+        )
 
     @property
     def thresholds(self) -> list[float]:

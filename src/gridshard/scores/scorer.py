@@ -1,21 +1,21 @@
 """`data.scorer`: the scores of a model's predictions, a batch at a time."""
 
 import copy
+from collections import Counter
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from gridshard.config.scores import ScoreOptions
 from gridshard.digest import digest
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, warn
 from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.tensors import integers_of, to_numpy
 from gridshard.scores.areas import Areas
 from gridshard.scores.question import Maps, Question
 from gridshard.scores.states import States
-from gridshard.scores.sums import Sums
+from gridshard.scores.sums import Sums, warnings_about
 
 if TYPE_CHECKING:
     import xarray
@@ -35,7 +35,8 @@ class Scorer:
         question = Question.of(
             states.channels, leads.values, leads.in_seconds, self._grid, options, bool(climatology)
         )
-        self._sums = Sums(replace(question, cutoffs=states.as_stored(question.cutoffs)))
+        self._sums = Sums(question.with_slack(states.rounding(question.cutoffs)))
+        self._times_added: Counter[int] = Counter()  # of each sample, by its index
 
     def add(self, prediction: Any, batch: Mapping[str, Any], member_axis: int | None = None) -> None:
         """Score a normalized prediction, which has the shape of the batch's target, or fewer offsets.
@@ -46,6 +47,7 @@ class Scorer:
         members = self._states.predicted(self._fitted(to_numpy(prediction), truth.shape, member_axis), batch)
         weights = to_numpy(batch["weight"]).astype(np.float64) if "weight" in batch else np.ones(len(truth))
         corners = np.column_stack([integers_of(batch, "row"), integers_of(batch, "col")])
+        self._times_added.update(integers_of(batch, "index").tolist() if "index" in batch else [])
         for corner in np.unique(corners, axis=0):
             own = np.flatnonzero((corners == corner).all(1))
             areas = self._areas_at(corner, truth.shape[-2:])
@@ -64,13 +66,21 @@ class Scorer:
         """A variable for each score, in physical units, on (system, region, channel, lead)."""
         if not self._sums.totals:
             raise GridshardError("the scorer has no batch yet. Call `add` first.")
-        return self._sums.result()
+        scores = self._sums.result()
+        if repeats := self._times_added.total() - len(self._times_added):
+            warn(
+                f"{repeats:,} samples were added again, and count twice. Use a loader that does not pad, and "
+                "a new scorer for each epoch."
+            )
+        for text in warnings_about(scores):
+            warn(text)
+        return scores
 
     def __add__(self, other: "Scorer") -> "Scorer":
         if digest([self._sums.question, self._grid]) != digest([other._sums.question, other._grid]):
             raise GridshardError("the scorers differ in their target or their options. Make both alike.")
         both = copy.copy(self)
-        both._sums = self._sums + other._sums
+        both._sums, both._times_added = self._sums + other._sums, self._times_added + other._times_added
         return both
 
     def __radd__(self, zero: int) -> "Scorer":

@@ -11,6 +11,7 @@ from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.tensors import to_numpy
 from gridshard.quantities.units import same_units
 from gridshard.sampling.offsets import seconds_of
+from gridshard.stats.normalization import shift_and_scale
 
 Batch = Mapping[str, Any]
 # For each of the target's channels that some field has: that field, and the offsets and the channel in it.
@@ -49,15 +50,15 @@ class States:
             self._metadata.denormalize(self._target, prediction, [form]), batch, is_bounded=True
         )
 
-    def as_stored(self, thresholds: np.ndarray) -> np.ndarray:
-        """(channel, threshold), rounded as values are, so that rain of exactly 1 mm still reaches 1 mm."""
-        name, forms = self._target, [self._metadata.features[self._target]]
-        if not thresholds.size:
-            return thresholds
-        with np.errstate(all="ignore"):
-            normalized = self._metadata.normalize(name, thresholds.T[..., None, None], forms)
-            restored = self._metadata.denormalize(name, normalized, forms)[..., 0, 0].T
-        return np.where(np.isclose(restored, thresholds, 1e-3, 0), restored, thresholds)
+    def rounding(self, values: np.ndarray) -> np.ndarray:
+        """How far normalizing and storing may have moved these values, which are (channel, n)."""
+        scalings = self._metadata.normalization[self._target]
+        shift, scale = np.array([shift_and_scale(scalings[channel.name]) for channel in self.channels]).T[
+            ..., None
+        ]
+        return (2e-3 if self._metadata.dataset_config.precision == 16 else 1e-5) * (
+            np.abs(values - shift) + scale
+        )
 
     def _added_up(self, values: np.ndarray, batch: Batch, is_bounded: bool) -> np.ndarray:
         bounds = self._metadata.bounds(self._target)
@@ -133,6 +134,10 @@ class States:
             held = [
                 slot for slot in slots if slot < arrays[name].shape[1]
             ]  # a loader may serve fewer offsets
+            if not held:
+                raise GridshardError(
+                    f"the scorer needs an offset of '{name}' that the batch lacks. Serve them all."
+                )
             result[:, : len(held), n] = arrays[name][:, held, channel]
         return result
 
@@ -140,5 +145,9 @@ class States:
         mask = f"{name}_mask"
         for key in (key for key in (name, mask) if key in self._metadata.features and key not in batch):
             raise GridshardError(f"the batch has no '{key}'. Pass it whole, as the loader gave it.")
+        if len(batch[name].shape) != 5:
+            raise GridshardError(
+                "a scorer takes a batch, and this is a single sample. Use a loader's batches."
+            )
         values = self._metadata.denormalize(name, to_numpy(batch[name]), [self._metadata.features[name]])
         return np.where(to_numpy(batch[mask]) != 0, values, np.float32(np.nan)) if mask in batch else values

@@ -7,6 +7,7 @@ import numpy as np
 
 from gridshard.files import read_checked_json, write_checked_json
 from gridshard.records.entries import FileEntry, measure_file
+from gridshard.scores.sums import warnings_about
 from gridshard.units import duration_text
 
 if TYPE_CHECKING:
@@ -36,7 +37,9 @@ def write(
     scores.to_netcdf(folder / SCORES)
     listed = {name: _entry(folder / name).model_dump() for name in (SCORES, BY_START)}
     write_checked_json(
-        folder / DETAILS, details | {"files": listed, "summary": _summary(scores, len(starts))}
+        folder / DETAILS,
+        details
+        | {"files": listed, "summary": _summary(scores, len(starts)), "warnings": warnings_about(scores)},
     )
     return {name: folder / name for name in FILES}
 
@@ -85,7 +88,5 @@ def _summary(scores: "xarray.Dataset", starts: int) -> list[str]:
             f"{system} {value:.4g}" for system, value in zip(values.system.values, values.values, strict=True)
         )
         units = f" [{last.channel_units.item()}]" * bool(last.channel_units.item() and name == "rmse")
-        coverage = float(last.coverage[0])
-        partly = f"; on {coverage:.1%} of the truth's cells" * (coverage < 1)
-        lines.append(f"{channel} at {lead_text(last.lead.values)}, {name}{units}: {text}{partly}")
+        lines.append(f"{channel} at {lead_text(last.lead.values)}, {name}{units}: {text}")
     return [f"{starts:,} starts", *lines]

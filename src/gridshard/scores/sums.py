@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gridshard.errors import listing
 from gridshard.scores.formulas import SCORES
 from gridshard.scores.question import Question, Share
 
@@ -66,3 +67,14 @@ class Sums:
         return scores.assign_coords(
             {axis: values for axis, values in own_axes.items() if axis in scores.dims}
         )
+
+
+def warnings_about(scores: "xarray.Dataset") -> list[str]:
+    """A model that blows up would otherwise be scored on its good days alone."""
+    coverage = scores.coverage.sel(system="forecast", region="all").min("lead")
+    if not (partly := coverage.channel[coverage < 1].values.tolist()):
+        return []
+    return [
+        f"the forecast of {listing(partly, 4)} lacks up to {100 * (1 - float(coverage.min())):.3g}% of the "
+        "truth's cells, or is not finite there. The scores are of the other cells: see `coverage`."
+    ]

@@ -87,6 +87,9 @@ class Scores(Target):
     def reserved_names(self) -> list[str]:
         return list(stored.FILES)
 
+    def warnings(self) -> list[str]:
+        return (stored.read_details(self.path) or {}).get("warnings", [])
+
     def summary(self) -> Iterator[str]:
         details = stored.read_details(self.path)
         yield f"Scores are in {self.path}"

@@ -17,6 +17,7 @@ from gridshard.sources.files.header import Variable
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.intervals import is_running, restarts_of, span_of, stated_length, step_length
 from gridshard.sources.running_totals import runs_along_leads, runs_along_time
+from gridshard.sources.series import Channel
 
 # Each file's variable that holds a channel, with the position of the channel's lead in it.
 Holders = Sequence[tuple[Variable, int]]
@@ -77,7 +78,18 @@ def _quantities(
     ]
     if first.lead is None:
         return [_along_time(series, n, each, is_open) for n, each in zip(own, holders, strict=True)]
-    return _along_leads(series, own, holders, is_open)
+    quantities = _along_leads(series, own, holders, is_open)
+    return [
+        _with_lead_span(*found)
+        for found in zip(quantities, (series.channels[n] for n in own), holders, strict=True)
+    ]
+
+
+def _with_lead_span(quantity: Quantity, channel: Channel, holders: Holders) -> Quantity:
+    intervals = _stated(holders)[1]
+    if quantity.is_running or channel.lead_units != "s" or not len(intervals):
+        return quantity
+    return replace(quantity, lead_span=span_of(intervals - int(channel.lead or 0), None))
 
 
 def _by_lead(series: FileSeries) -> Iterator[list[int]]:
