@@ -78,6 +78,15 @@ def test_an_amount_is_shared_among_the_steps_of_its_period(label, first):
         finer()
 
 
+@pytest.mark.parametrize(
+    "stamp, label, first", [(6, "end", -17), (12, "end", -11), (9, "start", 9), (12, "start", 0)]
+)
+def test_a_day_of_rain_need_not_start_at_midnight(stamp, label, first):
+    view = finer(write("a.nc", {"rain": A}, stamp + 24.0 * np.arange(9), attrs={"rain": SUM}), label=label)
+    assert hours_of(view)[0] == first
+    close(view[:, 0, 0], np.repeat(A, 24, 0) / 24)
+
+
 def test_bounds_place_an_amount_and_a_mean():
     ends, means = 6.0 * np.arange(9), {"cell_methods": "time: mean"}
     with_bounds(

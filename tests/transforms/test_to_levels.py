@@ -246,6 +246,47 @@ def test_heights_along_the_geopotential_leave_other_levels_alone():
     close(found[:, 0, :1], by_column(T[:, :3], z / 9.80665, [20000]), 1e-4)
 
 
+def test_along_matches_levels_across_units_and_needs_them_all():
+    heights = np.broadcast_to(np.array([0, 3000, 9000], "f4")[:, None, None], T[:, :3].shape)
+    write("z.nc", {"z": heights}, extra=PLEV, attrs={"z": {"units": "m"}})
+    keys = {"variables": ["t", "z"], "along": "z", "units": "m"}
+    write("t.nc", {"t": T[:, :3]}, extra={"level": ([1000.0, 700, 300], {"units": "hPa"})})
+    close(on_levels("*.nc", [700], **keys)[:, 0, :1], by_column(T[:, :3], heights, [700]))
+    write("t.nc", {"t": T[:, :3]}, extra={"level": ([1000.0, 700, 500], {"units": "hPa"})})
+    with refused("'t' has levels that 'z' lacks"):
+        on_levels("*.nc", [700], **keys)
+
+
+def test_a_hole_in_a_column_is_not_outside_it():
+    heights = np.broadcast_to(np.array([0, np.nan, 9000], "f4")[:, None, None], T[:, :3].shape)
+    write("a.nc", {"t": T[:, :3], "z": heights}, extra=PLEV, attrs={"z": {"units": "m"}})
+    found = on_levels(levels=[4000, 9500], variables=["t", "z"], along="z", units="m", outside="nearest")
+    assert np.isnan(found[:, 0, 0]).all()
+    close(found[:, 0, 1], T[:, 2])
+
+
+def test_depths_in_the_soil_are_no_heights():
+    write("a.nc", {"t": T[:, :2]}, extra={"height": ([10.0, 100], {"units": "m", "positive": "up"})})
+    write("b.nc", {"soil": T[:, :2]}, extra={"depth": ([0.1, 0.5], {"units": "m", "positive": "down"})})
+    found = on_levels("*.nc", [50], variables=["t", "soil"], units="m")
+    assert found.channel.values.tolist() == ["t_50", "soil_0.1", "soil_0.5"]
+    close(on_levels("*.nc", [0.3], variables="soil", units="m")[:, 0, 0], T[:, :2].mean(1))
+
+
+def test_hybrid_height_as_iris_writes_it():
+    heights, orography = np.geomspace(20, 20000, 12), 1500 * np.abs(np.tanh(noise(3, 4)))
+    terms = {"level_height": heights, "sigma": (1 - heights / 20000) ** 2}
+    numbers = {"standard_name": "model_level_number"}
+    model_file(numbers, terms, ("surface_altitude", orography, "m"), levels=np.arange(1, 13))
+    with netCDF4.Dataset("a.nc", "a") as file:
+        file["t"].coordinates = "level_height sigma surface_altitude"
+        file["level_height"].setncatts(
+            {"axis": "Z", "units": "m", "formula_terms": "a: level_height b: sigma orog: surface_altitude"}
+        )
+    expected = by_column(T, heights[:, None, None] + terms["sigma"][:, None, None] * orography, [3000])
+    close(on_levels(levels=[3000], units="m")[:, 0], expected, 1e-4)
+
+
 def test_directions_go_the_short_way_and_classes_stay_whole():
     def column(*values):
         return np.ones((4, 3, 3, 4), "f4") * np.array(values)[:, None, None]
@@ -296,7 +337,7 @@ def test_model_levels_that_are_labelled_in_hpa_are_no_pressures(attributes):
 def test_what_cannot_be_right_is_refused():
     with refused("'ps'", "2000-01-01", "`units`"):
         on_levels(cmip(surface=("ps", PS / 100, "Pa"))).load()
-    with refused("no variable has levels"):
+    with refused("no variable has levels. Remove"):
         on_levels(cmip(), variables="ps")
     with refused("no variable has levels in m", "Pa"):
         on_levels(write("a.nc", {"t": T[:, :3]}, extra=PLEV), units="m")

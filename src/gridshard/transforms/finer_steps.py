@@ -127,9 +127,10 @@ def _fold_for(channel: Channel, series: Series, step: int, label: str | None) ->
             "step holds the amount up to its time, as in ERA5, and `label: start` if from then on."
         )
     if span is None:
-        # The stamp of a day or a month may lie anywhere in it.
+        # A month's stamp may lie anywhere in it, and a day's at its noon. Gauges' days run from 06 or 09 UTC.
         usual = usual_span(period, int(series.times[0]), str(series.calendar))
-        span = usual if period >= DAY and usual.position else Span(period, float(label == "end"))
+        is_inside = usual.position > 0 if period > DAY else (usual.position, label) == (0.5, "start")
+        span = usual if is_inside else Span(period, float(label == "end"))
     return SharedOut(span, Span(step, float(label == "end" if label else span.position == 1)))
 
 

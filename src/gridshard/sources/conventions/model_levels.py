@@ -17,6 +17,7 @@ _MODEL_WORDS = re.compile(
     re.IGNORECASE,
 )
 _HALF_LEVELS = ("bottom_top_stag", "s_w", "ilev", "phalf", "siglev", "half_levels")
+_FORMULA_CARRIERS = ("level_height", "level_pressure", "atmosphere_hybrid_height_coordinate")
 _REFERENCE_PRESSURE = 100_000.0  # in Pa: CAM's, if a file lacks its P0
 _LARGEST_FRACTION = 1.5  # of that pressure. A coefficient `a` that is larger is in Pa itself
 
@@ -26,8 +27,13 @@ def model_levels(
 ) -> tuple[ModelLevel, ...]:
     """One for each level, or none if the levels are fixed. `named` finds another array of the file."""
     name = dim or (coordinate.name if coordinate else "")
+    # iris numbers the levels, and writes their formula on a second coordinate.
+    carriers = (array for array in map(named, _FORMULA_CARRIERS) if array and array.dims == (dim,))
+    carrier = next(
+        (array for array in (coordinate, *carriers) if array and array.text("formula_terms")), None
+    )
     words = [coordinate.text(key) for key in ("standard_name", "long_name", "units")] if coordinate else [""]
-    stated = dict(re.findall(r"(\w+):\s*(\S+)", coordinate.text("formula_terms"))) if coordinate else {}
+    stated = dict(re.findall(r"(\w+):\s*(\S+)", carrier.text("formula_terms"))) if carrier else {}
     names = stated or _customary_terms(name, named)
     if not names and not _MODEL_WORDS.search(" ".join([name, *words])):
         return ()

@@ -41,11 +41,9 @@ def apply(settings: ToLevels, source: Labelled, context: Context) -> Labelled:
         else:
             made += [(channel, channel.name) for channel in own if not channel.is_for_levels]
     if not has_moved:
-        found = listing(
-            dict.fromkeys(each.level_units or "no units" for each in series.channels if each.level)
-        )
+        found = dict.fromkeys(each.level_units or "no units" for each in series.channels if each.level)
         raise GridshardError(
-            f"no variable has levels in {settings.units}; theirs have {found}. Set `units`. Or: "
+            f"no variable has levels in {settings.units}; theirs have {listing(found)}. Set `units`. Or: "
             f"{_ALONG_ADVICE}"
             if found
             else "no variable has levels. Remove `to_levels`, or name their dimension with `axes`."
@@ -70,6 +68,7 @@ class _Plan:
                 f"`along` needs a variable with several levels, and '{settings.along}' is none."
             )
         self._along_at = {(channel.level, channel.lead_text): channel for channel in self._along}
+        self._meant = _heights_or_depths(series.channels) if same_dimension(settings.units, "m") else set()
         self.shared: set[str] = set()  # the channels that say where the levels lie
         self.surface_formulas: list[Formula] = []
 
@@ -80,9 +79,10 @@ class _Plan:
         if first.level is None or (model and len(levels) == 1):  # ECMWF files lnsp and z under level 1
             return False
         if self._along:
-            if self._lies_on_along(first, levels):
+            common = self._common_with_along(own)
+            if common == len(levels):
                 return True
-            if model:
+            if model or common:
                 raise GridshardError(
                     f"'{name}' has levels that '{self._settings.along}' lacks. Choose the same `levels` for "
                     "both, or leave it out. Half levels become full ones if `variables` names both."
@@ -97,27 +97,30 @@ class _Plan:
                 f"the formula of the levels of '{name}' gives {model.units}, and not {units}. "
                 f"Set `units: {model.units.replace('Pa', 'hPa')}`. Or: {_ALONG_ADVICE}"
             )
-        return bool(model) or (not self._along and same_dimension(level_measure(first.level_units), units))
+        is_opposite = self._meant and first.level_positive not in {"", *self._meant}
+        return bool(model) or (not self._along and _has_fixed_levels_in(first, units) and not is_opposite)
 
-    def _lies_on_along(self, first: Channel, levels: set[str | None]) -> bool:
-        along, theirs = self._along[0], {channel.level for channel in self._along}
-        if (
-            len({(one.level_units, one.model_level and one.model_level.is_half) for one in (first, along)})
-            > 1
-        ):
-            return False
+    def _common_with_along(self, own: Sequence[Channel]) -> int:
+        """How many of a variable's levels `along` has too, in whatever units."""
+        first, along = own[0], self._along[0]
+        units = along.level_units
+        is_alike = first.level_units == units or _has_fixed_levels_in(first, level_measure(units))
+        if not is_alike or len({one.model_level and one.model_level.is_half for one in (first, along)}) > 1:
+            return 0
+        levels, theirs = (
+            {channel.level_in(units) for channel in channels} for channels in (own, self._along)
+        )
         # Levels that are only counted could be those of any axis, unless there are just as many.
-        return levels <= theirs if first.level_units or first.model_level else levels == theirs
+        return len(levels & theirs) if units or first.model_level or levels == theirs else 0
 
     def at(self, level: float, column: Column) -> tuple[Channel, str | Formula]:
         first, text = column[0], f"{level + 0.0:g}"
-        positive = first.level_positive
+        positive = _positive(first)
         made: str | Formula
         if self._along:
             made, positive = self._along_a_variable(level, column), ""
         elif first.model_level:
             made = self._on_model_levels(level, column)
-            positive = "up" if first.model_level.form == "height" else "down"
         else:
             made = self._on_fixed_levels(level, column)
         channel = replace(
@@ -191,8 +194,9 @@ class _Plan:
         return keys
 
     def _along_a_variable(self, level: float, column: Column) -> Formula:
-        find = self._along_at.get
-        found = [find((each.level, each.lead_text)) or find((each.level, None)) for each in column]
+        find, lead = self._along_at.get, column[0].lead_text
+        levels = [channel.level_in(self._along[0].level_units) for channel in column]
+        found = [find((own, lead)) or find((own, None)) for own in levels]
         positions = [channel.name for channel in found if channel]
         if len(positions) < len(column):
             raise GridshardError(
@@ -202,6 +206,24 @@ class _Plan:
         target = self._target(level, self._along[0].units, self._along[0].variable)
         operation = InColumn(target, column[0].quantity.for_averaging)
         return Formula(operation, (*(channel.name for channel in column), *positions))
+
+
+def _has_fixed_levels_in(channel: Channel, units: str) -> bool:
+    return not channel.model_level and same_dimension(level_measure(channel.level_units), units)
+
+
+def _heights_or_depths(channels: Sequence[Channel]) -> set[str]:
+    """Whether levels in m go `up` or `down`. Model levels decide that, and else heights win over depths."""
+    in_model = [channel for channel in channels if channel.model_level and channel.model_level.units == "m"]
+    fixed = [channel for channel in channels if _has_fixed_levels_in(channel, "m")]
+    return set(map(_positive, in_model)) or set(map(_positive, fixed)) & {"up"}
+
+
+def _positive(channel: Channel) -> str:
+    """The way in which the positions of its levels grow: `up`, `down`, or nothing if unknown."""
+    if channel.model_level:
+        return "up" if channel.model_level.form == "height" else "down"
+    return channel.level_positive
 
 
 def _in_order(column: Column) -> Column:

@@ -94,6 +94,8 @@ class InColumn(Operation):
             to_first, to_last = (np.abs(position(n) - self.target.position) for n in (0, -1))
             np.copyto(result, values[0], where=to_first <= to_last)
             np.copyto(result, values[-1], where=to_first > to_last)
+            if not self.model_levels:  # a level without a position leaves a hole, which is not outside
+                result[(position(0) < self.target.position) != (position(-1) < self.target.position)] = np.nan
         is_usual = is_linear and self.averaging.averages_plainly and not self.target.is_log
         if native.kernels and is_usual and len(near) > 1:
             self._fill_in_c(result, values, [self.model_levels[level] for level in near], fields[0])
