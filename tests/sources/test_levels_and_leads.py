@@ -79,6 +79,15 @@ def test_where_forecasts_overlap_duplicates_chooses():
     close(frames("a.nc", duplicates="first", **BY_VALID_TIME)[:, 0], [*A[0], A[1, 2]])
 
 
+def test_the_zeros_of_lead_0_replace_no_rain():
+    rain, leads = np.abs(A[:2]), {"step": (np.array([0, 6, 12]), {"units": "hours"})}
+    rain[:, 0] = 0
+    write(
+        "a.nc", {"a": rain}, [0.0, 12], extra=leads, attrs={"a": {"units": "mm", "cell_methods": "time: sum"}}
+    )
+    close(frames("a.nc", duplicates="last", **BY_VALID_TIME)[:, 0], rain[:, 1:].reshape(4, 3, 4))
+
+
 def test_the_bounds_of_leads_still_tell_amounts_from_totals():
     rain, attrs = np.abs(A), {"a": {"units": "mm", "cell_methods": "time: sum"}}
     with_bounds(forecast(rain, attrs=attrs), [[3, 6], [9, 12], [15, 18]], "step")

@@ -82,3 +82,8 @@ def test_new_files_get_the_levels_of_training(variables, expected):
     prep = preprocessor(config(windows({"x": {"channels": "W"}}), wrf(), variables=variables))
     for new in "a.nc", {"files": "a.nc", "variables": ["T", "W"]}:
         close(prep.inputs(new, time="latest")["x"][0, 0], expected[-1])
+
+
+def test_a_model_may_take_one_centred_wind_alone():
+    prep = preprocessor(config(windows({"x": {"channels": "U"}}), wrf(), variables=["T", "U"]))
+    close(prep.inputs("a.nc", time="latest")["x"][0, 0], CENTRED_U[-1])

@@ -131,7 +131,7 @@ def _check_times_agree(own: Channel, observed: Channel, truth_step: int | None) 
     if own.lead is not None and own.lead_units != "s":
         raise GridshardError(
             f"the leads of '{own.variable}' are in {own.lead_units or 'no units'}, so they give no valid "
-            "times. Give files whose leads are in hours or days."
+            "times. They must be in hours or days. Score a model of months with `data.scorer`."
         )
     if own.quantity.is_running or observed.quantity.is_running:
         raise GridshardError(

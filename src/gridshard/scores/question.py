@@ -64,7 +64,7 @@ class Question:
         return replace(question, cutoffs=cutoffs).with_slack(_ROUNDING * np.abs(cutoffs))
 
     def with_slack(self, slack: np.ndarray) -> "Question":
-        """Rain of exactly 1 mm must still reach 1 mm after it has been converted, or normalized and restored."""
+        """Rain of exactly 1 mm must still reach 1 mm after it was converted, or normalized and restored."""
         return replace(
             self, cutoffs=(self.cutoffs - np.minimum(slack, np.abs(self.cutoffs) / 10)).astype(np.float32)
         )

@@ -31,6 +31,7 @@ class Channel:
     level_positive: str = ""  # CF's: `up` or `down`, the way in which its levels' numbers grow
     long_name: str = ""
     model_level: ModelLevel | None = None  # if its level follows the ground
+    is_centred: bool = False  # its files have it on the faces of the cells
     is_for_levels: bool = (
         False  # a field such as the surface pressure, read only because `to_levels` needs it
     )

@@ -73,7 +73,7 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
             variable = replace(variable, members=_cmip_member(contents))
         variable = replace(variable, auxiliary=auxiliary, attribute_date=date)
         if axes.time == VALID_TIME and _is_dated_by_start(variable, found, contents):
-            return by_valid_time(variable)
+            return by_valid_time(variable, may_overlap=source.duplicates != "error")
         valid_time = None if axes.time else _valid_time_of_leads(found, contents)
         return list(by_start(variable, valid_time.name)) if valid_time else [variable]
 

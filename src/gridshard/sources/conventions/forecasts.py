@@ -60,7 +60,7 @@ def by_start(variable: Variable, time_name: str) -> list[Variable]:
     ]
 
 
-def by_valid_time(variable: Variable) -> list[Variable]:
+def by_valid_time(variable: Variable, may_overlap: bool) -> list[Variable]:
     """Split a forecast into one variable per lead, each dated by its valid times.
 
     The longest lead comes first, so that `duplicates: last` takes the newest forecast for each time.
@@ -72,6 +72,8 @@ def by_valid_time(variable: Variable) -> list[Variable]:
             "its valid times cannot be worked out: that takes starts with dates, and leads in hours or days. "
             f"Remove `time: {VALID_TIME}` from `axes`."
         )
+    # Nothing has fallen yet at lead 0, and those zeros must not replace the rain of the forecast before.
+    skips_start = may_overlap and (variable.quantity.kind == "amount" or variable.quantity.is_running)
     return [
         replace(
             variable,
@@ -80,4 +82,5 @@ def by_valid_time(variable: Variable) -> list[Variable]:
             intervals=None if variable.intervals is None else variable.intervals - int(lead),
         )
         for n, lead in sorted(enumerate(leads.values), key=lambda pair: pair[1], reverse=True)
+        if lead or not skips_start
     ]

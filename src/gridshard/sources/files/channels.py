@@ -70,6 +70,7 @@ def choose_channels(
                 level_positive=levels.positive,
                 long_name=occurrences[0].long_name,
                 model_level=levels.model.get(level),
+                is_centred=any(role != "level" for role, _ in occurrences[0].stored.centred),
                 is_for_levels=name not in asked,
                 lone_level=levels.lone_value,
                 varies="with_weather" if any(each.time for each in occurrences) else "never",

@@ -21,8 +21,9 @@ def faces_of(dims: Sequence[str], roles: Sequence[str | None]) -> tuple[tuple[st
 def centred(
     chosen: Sequence[Variable], headers: Sequence[Header], trained: Sequence[Channel]
 ) -> list[Variable]:
-    """Variables that all lie on the same faces stay there. New files take the levels that training had."""
+    """Variables that all lie on the same faces stay there. New files lie where training's did."""
     is_mixed = len({tuple(_sideways(variable).items()) for variable in chosen}) > 1
+    is_mixed |= any(channel.is_centred for channel in trained)
     has_mass_levels = any(map(_has_mass_levels, chosen))
     had_mass_levels = {
         each.variable: bool(each.model_level and not each.model_level.is_half) for each in trained
