@@ -78,6 +78,7 @@ class StoredVariable:
     # GRIB: (time, member, level, lead, 2), the offset of each message and the field within it.
     messages: np.ndarray | None = field(default=None, repr=False)
     zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
+    table_settings: str = ""  # of a column: the source's `table` and `duplicates`, as JSON
 
     @cached_property
     def fingerprint(self) -> str:
