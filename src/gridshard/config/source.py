@@ -77,6 +77,27 @@ class Extent(Model):
     """The longitudes of the first column and of the last, in degrees east."""
 
 
+class Table(Model):
+    """How to read tables of stations, where that is not found by itself. Letter case does not count."""
+
+    time: Many[str] | None = None
+    """The column of times, or several that make one, as in `[date, hour]`. A time without a zone is UTC."""
+    station: str | Literal[False] | None = None
+    """The column that names the stations. With `false`, or without such a column, each place is a station."""
+    latitude: str | None = None
+    """The column of degrees north."""
+    longitude: str | None = None
+    """The column of degrees east."""
+    day_first: bool | None = None
+    """Whether 03/04/2020 is 3 April. Default: as the file's other dates show."""
+    time_format: str | None = None
+    """The form of unusual times, in the codes of Python's `strptime`, such as `%d.%m.%y %H%M`."""
+    decimal: Literal[".", ","] | None = None
+    """The decimal mark. The other mark then groups thousands. Default: as the file's numbers show."""
+    missing_words: Annotated[list[str], OneOrList()] = Field(default_factory=list)
+    """Words that stand for a missing value, beside the usual ones such as `NA`."""
+
+
 class Statistics(Model):
     """Asks for a source's statistics even if no dataset needs them."""
 
@@ -138,6 +159,8 @@ class Source(Model):
     """The lead times to read, by value and in this order. Default: all."""
     axes: AxesKey | None = None
     """The names of axes, which override detection. For a bare array, a list of its axes in order."""
+    table: Table | None = None
+    """For CSV and Parquet files: which columns hold the time, the station and its place."""
     grid: PathText | None = None
     """A NetCDF file with the mesh, for values at points whose own files lack its coordinates or areas."""
     crop: Crop | None = None
@@ -246,7 +269,7 @@ class Source(Model):
         if self.start is not None and self.step is None:
             raise ValueError("`start` needs `step`, as in `step: 6h`.")
         self._refuse_any(
-            ["levels", "leads", "grid"], "needs coordinates, which a bare array lacks. Remove it."
+            ["levels", "leads", "grid", "table"], "needs coordinates, which a bare array lacks. Remove it."
         )
         return self
 

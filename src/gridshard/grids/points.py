@@ -53,6 +53,11 @@ def match_labels(reference: Grid, other: Grid) -> np.ndarray | None:
     return found if np.array_equal(theirs[found], ours) else None
 
 
+def has_moved(before: np.ndarray, after: np.ndarray) -> np.ndarray:
+    """Whether places are too far apart to be one station. Each array has latitudes, and then longitudes."""
+    return np.linalg.norm(unit_vectors(*before) - unit_vectors(*after), axis=-1) > _SAME_STATION
+
+
 def match_points(reference: Grid, other: Grid) -> np.ndarray:
     """Where each point of `reference` lies in `other`. Raises ValueError if one is not there."""
     by_label = match_labels(reference, other)

@@ -14,10 +14,12 @@ from gridshard.config.values import Date
 from gridshard.errors import GridshardError
 from gridshard.grids.locating import is_placed
 from gridshard.sampling.sources import SourceBuilder
+from gridshard.sources.files.columns import respelled
 from gridshard.sources.files.header import Header
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
 from gridshard.sources.files.series import FileSeries
+from gridshard.sources.files.stations import at_stations
 from gridshard.sources.formats import xarray_data
 from gridshard.sources.series import Channel, Series
 from gridshard.sources.stamp import FileStamp
@@ -25,7 +27,7 @@ from gridshard.transforms.conform import lacking_error
 
 # New files inherit these keys from training's source. `units` and the like come from the files themselves,
 # unless they are bare arrays, which have no attributes.
-_READING_KEYS = ("axes", "stamps", "duplicates", "constant", "contiguous")
+_READING_KEYS = ("axes", "table", "stamps", "duplicates", "constant", "contiguous")
 _BARE_KEYS = (
     "array",
     "variables",
@@ -72,6 +74,7 @@ def read_new_files(
         headers = scan_source(settings)
     if not settings.array:
         headers = _with_training_names(headers, wanted)
+        headers = respelled(headers, settings, [channel.variable for channel in wanted])
     defaults = _defaults(settings, trained, headers, stand_ins[name], wanted)
     defaults = {key: each for key, each in defaults.items() if key not in keys}
     kinds = _kinds_of_training(settings, headers, wanted) | settings.treat_as
@@ -82,6 +85,8 @@ def read_new_files(
     }
     check_chains(sources)
     files = merge_headers(headers, settings, wanted)
+    if not any(step.regrid for step in settings.transforms):
+        files = at_stations(files, stand_ins[name].grid)
     # One analysis may have its date as a scalar, and no time axis.
     files = replace(files, constant=files.constant and (stand_ins[name].constant or not files.calendar))
     series = SourceBuilder(sources, {"train": 1.0}, {**stand_ins, _NEW: files}).build(_NEW).series

@@ -176,6 +176,8 @@ def _ask_one(what: str) -> GridshardError:
 
 
 def _close(one: np.ndarray, other: np.ndarray) -> bool:
+    if one.dtype.kind == "U":  # the names of stations
+        return np.array_equal(one, other)
     return one.shape == other.shape and np.allclose(one, other, atol=1e-4, equal_nan=True)
 
 

@@ -79,11 +79,13 @@ class FeatureMethods(RolloutMethods):
         """The `latitude` and `longitude` of the feature's whole grid, and a projected one's `y` and `x`.
 
         Degrees are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
+        Named stations also have `station`, with their names in the order of x.
         """
         grid = self._metadata.source_grid(self._metadata.array(feature)[1].source)
         found = {} if grid.moving else {"latitude": grid.latitude, "longitude": grid.longitude}
         found |= {} if grid.points else {"y": grid.y, "x": grid.x}
-        return {
+        names = {} if grid.labels is None else {"station": grid.labels[0].copy()}
+        return names | {
             name: (values.ravel() if grid.is_regular else values).astype("f8")
             for name, values in found.items()
             if values is not None

@@ -66,9 +66,10 @@ def _with_coordinates_listed(array: xarray.DataArray) -> xarray.Variable:
 
 def _chunks(variable: xarray.Variable) -> list[int]:
     """No chunk spans two frames that are written apart, so none is ever read back."""
-    is_small = 4 * math.prod(variable.shape[-3:]) <= _CHUNK_BYTES
+    plane = 1 if variable.dims[-1] == "station" else 2
+    is_small = 4 * math.prod(variable.shape[-plane - 1 :]) <= _CHUNK_BYTES
     whole = [
-        *variable.dims[-2:],
+        *variable.dims[-plane:],
         *(dim for dim in variable.dims if is_small and str(dim).startswith("level")),
     ]
     return [size if dim in whole else 1 for dim, size in variable.sizes.items()]

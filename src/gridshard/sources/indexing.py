@@ -1,5 +1,7 @@
 """Indexing by positions without a copy, where the positions allow that."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 
@@ -15,3 +17,13 @@ def as_index(positions: np.ndarray) -> slice | np.ndarray:
     if len(positions) == 1 or (positions[1:] - positions[:-1] == direction).all():
         return slice(first, last + direction if last + direction >= 0 else None, direction)
     return positions
+
+
+def outer_index(positions: Sequence[np.ndarray]) -> tuple[slice | np.ndarray, ...]:
+    """As `np.ix_`, but with slices where those do, since they are many times as fast."""
+    indices = tuple(map(as_index, positions))
+    scattered = [axis for axis, index in enumerate(indices) if not isinstance(index, slice)]
+    if not scattered:
+        return indices
+    first, end = scattered[0], scattered[-1] + 1
+    return *indices[:first], *np.ix_(*positions[first:end]), *indices[end:]

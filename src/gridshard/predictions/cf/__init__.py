@@ -40,7 +40,7 @@ class Maps:
         for name, own in grouped.items():
             name += "_" * (name in {*coordinates, *mapping, *plane, *axes.dims})
             dims, self._places[name] = layers.of(own)
-            shape = *axes.shape, *self._places[name].shape, *grid.shape
+            shape = *axes.shape, *self._places[name].shape, *grid.shape[-len(plane) :]
             attributes = attributes_of(list(own.values()), span if has_bounds else None)
             variables[name] = xarray.Variable(
                 [*axes.dims, *dims, *plane],

@@ -12,17 +12,24 @@ _DEGREES = {"latitude": "degrees_north", "longitude": "degrees_east"}
 
 
 def grid_coordinates(grid: Grid) -> tuple[list[str], dict[str, xarray.Variable]]:
-    """The grid's two dimensions, and its coordinates. `crs` is among those if the projection is known."""
+    """The grid's two dimensions, or the one of stations, and its coordinates, which may include `crs`."""
     degrees = {} if grid.moving else {"latitude": grid.latitude, "longitude": grid.longitude}
     placed, is_plain = {}, grid.is_regular and grid.y is None  # Mercator's grid is regular, and projected
     for name, values in degrees.items():
         attributes = {"standard_name": name, "units": _DEGREES[name]}
         if values is not None and is_plain:
             placed[name] = xarray.Variable(name, _without_jump(values.ravel()), attributes)
+        elif values is not None and grid.labels is not None:
+            placed[name] = xarray.Variable("station", values[0], attributes)
         elif values is not None:
             placed[name] = xarray.Variable(("y", "x"), np.broadcast_to(values, grid.shape), attributes)
     if is_plain and placed:
         return list(placed), placed
+    if grid.labels is not None:
+        about = {"long_name": "station", "cf_role": "timeseries_id"}
+        return ["station"], placed | {
+            "station": xarray.Variable("station", grid.labels[0].astype(object), about)
+        }
     if grid.points and grid.x is not None:
         numbers = xarray.Variable(
             "x", grid.x.astype(np.int32), {"long_name": "position in the source's files"}

@@ -12,7 +12,7 @@ from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.files.watched import WatchedFile
 from gridshard.sources.formats.npy import writing_planes
-from gridshard.sources.indexing import as_index
+from gridshard.sources.indexing import outer_index
 from gridshard.sources.stamp import FileStamp
 
 _MOST_HELD_BYTES = 256_000_000  # the most that a reader should hold to decode each chunk once
@@ -22,13 +22,15 @@ _TILE_BYTES = 64_000_000
 def slices_to_copy(series: FileSeries, block_size: int) -> list[int]:
     """Return the positions of the file slices whose chunks are too long in time to be read in place.
 
-    Every job would decode such chunks again, or could not hold them in memory.
+    Every job would decode such chunks again, or could not hold them in memory. A table is one such chunk,
+    and is slow to parse at any size.
     """
     steps_per_block = max(1, block_size // series.step_bytes)
     found = []
     for n, file_slice in enumerate(series.slices):
         depth = min(file_slice.stored.chunk_length("time"), len(file_slice.take["time"]))
-        if depth > 1 and (depth > 2 * steps_per_block or depth * series.step_bytes > _MOST_HELD_BYTES):
+        is_too_long = depth > 2 * steps_per_block or depth * series.step_bytes > _MOST_HELD_BYTES
+        if depth > 1 and (is_too_long or file_slice.stored.table_settings):
             found.append(n)
     return found
 
@@ -58,17 +60,10 @@ def copy_slice(file_slice: FileSlice, path: Path) -> None:
             values = gather(
                 file, part, {role: file_slice.take[role][at] for role, at in zip(AXES, tile, strict=True)}
             )
-            rows, cols = as_index(tile[4]), as_index(tile[5])
-            where = (
-                (*np.ix_(*tile[1:4]), rows, cols)
-                if isinstance(rows, slice) and isinstance(cols, slice)
-                else np.ix_(*tile[1:])
-            )
             at_once = max(1, _TILE_BYTES // (4 * int(np.prod(shape[1:]))))
             for start in range(0, len(values), at_once):
-                target = mapped()
-                for step, frame in zip(tile[0][start : start + at_once], values[start:], strict=False):
-                    target[step][where] = frame
+                steps = slice(start, start + at_once)
+                mapped()[outer_index((tile[0][steps], *tile[1:]))] = values[steps]
 
 
 def _tiles(file_slice: FileSlice) -> list[list[np.ndarray]]:

@@ -17,12 +17,14 @@ from gridshard.sources.conventions.bare import chain_file_times
 from gridshard.sources.exclusion import remaining_steps, with_steps
 from gridshard.sources.files.channels import ChannelChoice, choose_channels
 from gridshard.sources.files.choose import choose_variables
+from gridshard.sources.files.columns import with_checked_columns
 from gridshard.sources.files.fill_values import with_fill_values
 from gridshard.sources.files.header import Header, Variable
 from gridshard.sources.files.meaning import with_meaning
 from gridshard.sources.files.mesh_file import on_mesh
 from gridshard.sources.files.periods import step_span
 from gridshard.sources.files.series import FileSeries, FileSlice
+from gridshard.sources.files.stations import united_stations
 from gridshard.sources.files.timeline import AxisPlacement, Timeline, merge_members, merge_times
 from gridshard.sources.series import Channel
 from gridshard.units import size_text
@@ -32,6 +34,7 @@ _FIRST_POSITION = np.zeros(1, np.intp)
 
 def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[Channel] = ()) -> FileSeries:
     """`trained` has the channels of training's files, if these are a preprocessor's new ones."""
+    headers = with_checked_columns(headers, source, [channel.variable for channel in trained])
     listed = chain_file_times(choose_variables(headers, source), source)
     source = _with_own_names(source, listed)
     channels, choices = choose_channels(_earliest_first(listed), source)
@@ -40,18 +43,21 @@ def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[C
     variables = [choice.variable for choice in choices]
     variables = on_mesh(variables, source.grid) if source.grid else variables
     _warn_of_notes(variables, source)
-    grid, cells = _common_grid(variables, source)
+    grid, cells, stations = _grid_or_stations(variables, source)
     timeline = merge_times(variables, source)
     members, member_placements = merge_members(variables)
     _check_frames(len(timeline.times), len(members))
     time_placements = _place_timeless_variables(variables, timeline)
     slices = [
-        _file_slice(choice, time, member, cells[id(variable.grid)], channels, source)
+        _file_slice(
+            choice, time, member, cells[id(variable.grid)], stations.get(id(variable.grid)), channels, source
+        )
         for choice, variable, time, member in zip(
             choices, variables, time_placements, member_placements, strict=True
         )
     ]
     slices = with_fill_values(slices, channels, source.fill_values)
+    slices = [part for part in slices if len(part.take["x"])]  # `crop` may leave none of a file's stations
     constant = _is_constant(variables, len(timeline.times), source)
     series = FileSeries(
         channels=tuple(channels),
@@ -66,6 +72,7 @@ def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[C
         members=members,
         why_undated=timeline.why_undated,
         span=step_span(variables, timeline.times),
+        refuses_conflicts=bool(stations) and source.duplicates == "error",
     )
     if series.frame_bytes > limits.FRAME_BYTES:
         raise GridshardError(
@@ -74,7 +81,7 @@ def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[C
         )
     if source.exclude:
         series = with_steps(series, remaining_steps(series, source.exclude))
-    _check_coverage(series, source.duplicates == "error")
+    _check_coverage(series, source.duplicates == "error" and not stations)
     return with_meaning(series, choices, headers, source, trained)
 
 
@@ -120,6 +127,19 @@ def _warn_of_notes(variables: Sequence[Variable], source: Source) -> None:
             f"{concerned[0].stored.file.path}: {listing(dict.fromkeys(each.name for each in concerned), 4)}: "
             f"{note}"
         )
+
+
+def _grid_or_stations(
+    variables: Sequence[Variable], source: Source
+) -> tuple[Grid, dict[int, RowsAndCols], dict[int, np.ndarray]]:
+    """As `_common_grid`. If the grid is a union of stations, also return where each file's go in it."""
+    if not any(variable.stored.table_settings for variable in variables):
+        try:
+            return *_common_grid(variables, source), {}
+        except GridshardError:
+            if any(variable.grid.labels is None for variable in variables):
+                raise
+    return united_stations(_earliest_first(variables), source.crop)
 
 
 def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, dict[int, RowsAndCols]]:
@@ -171,6 +191,7 @@ def _file_slice(
     time: AxisPlacement | None,
     member: AxisPlacement | None,
     cells: RowsAndCols,
+    stations: np.ndarray | None,
     channels: list[Channel],
     source: Source,
 ) -> FileSlice:
@@ -185,7 +206,7 @@ def _file_slice(
     if set(scale) <= {1} and set(offset) <= {0}:
         scale = offset = ()
     steps, members = (None if placement is None else placement[1] for placement in (time, member))
-    return FileSlice(choice.variable.stored, take, steps, members, choice.channels, scale, offset)
+    return FileSlice(choice.variable.stored, take, steps, members, choice.channels, scale, offset, stations)
 
 
 def _is_constant(variables: Sequence[Variable], steps: int, source: Source) -> bool:

@@ -8,13 +8,16 @@ import numpy as np
 from gridshard.sources.files.gather import REMOTE_READS, gather
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries
+from gridshard.sources.files.stations import conflict_error
 from gridshard.sources.files.watched import WatchedFile, check_stamps, files_to_check
 from gridshard.sources.formats import OpenFile, format_named
-from gridshard.sources.indexing import as_index, pick
+from gridshard.sources.indexing import as_index, outer_index, pick
 from gridshard.sources.slabs import SLAB_BYTES
 from gridshard.threads import ordered_map
 
 _MOST_OPEN = 32
+# A slice's position, the times and members to take from it, and the steps and members that those become.
+_Wanted = tuple[int, np.ndarray, np.ndarray, np.ndarray, np.ndarray]
 
 
 class FileReader:
@@ -45,6 +48,8 @@ class FileReader:
             own, columns = _overlap(np.arange(len(file_slice.take["member"])), file_slice.members, members)
             if len(rows) and len(columns):
                 wanted.append((n, times, own, rows, columns))
+        if wanted and series.slices[wanted[0][0]].stations is not None:
+            return self._read_stations(shape, wanted, steps)
         together = series.chunking.remote and len(wanted) > 1
         fetched = ordered_map(lambda each: self._slice_values(*each[:3], None), wanted, REMOTE_READS)
         for n, times, own, rows, columns in wanted:
@@ -67,6 +72,30 @@ class FileReader:
             filled[where] = True
         values = np.empty(shape, np.float32) if values is None else values
         values[~filled] = np.nan
+        return values
+
+    def _read_stations(self, shape: tuple[int, ...], wanted: list[_Wanted], steps: range) -> np.ndarray:
+        """Each file has some of the stations. Where one has no value, it leaves that of another."""
+        series, values = self._series, np.full(shape, np.nan, np.float32)
+        for n, times, own, rows, columns in wanted:
+            file_slice = series.slices[n]
+            assert file_slice.stations is not None
+            channels = file_slice.channels.ravel()
+            used = np.flatnonzero(channels >= 0)
+            part = self._slice_values(n, times, own, None)
+            part = pick(part.reshape(*part.shape[:2], -1, *part.shape[4:]), 2, used)
+            places = rows, columns, channels[used], np.arange(1), file_slice.stations
+            where = outer_index(places)
+            earlier = values[where]
+            if (is_held := np.isfinite(earlier)).any():
+                conflicts = np.argwhere(is_held & np.isfinite(part) & (earlier != part))
+                if series.refuses_conflicts and len(conflicts):
+                    row, _, channel, _, station = (
+                        axis[at] for axis, at in zip(places, conflicts[0], strict=True)
+                    )
+                    raise conflict_error(series, n, steps[row], channel, station)
+                part = np.where(np.isfinite(part), part, earlier)
+            values[where] = part
         return values
 
     def _slice_values(

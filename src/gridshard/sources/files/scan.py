@@ -18,6 +18,7 @@ from gridshard.errors import GridshardError
 from gridshard.processes import process_pool
 from gridshard.remote.access import grant
 from gridshard.remote.urls import is_url
+from gridshard.sources.files.columns import is_table
 from gridshard.sources.files.header import Header
 from gridshard.sources.formats import detect, format_named
 from gridshard.sources.formats.failures import failure_text
@@ -96,13 +97,15 @@ def _cache_lock(cache: Path | None) -> Iterator[None]:
 
 def _cache_key(source: Source) -> str:
     """Digest all that can change a header, so that other variables or another crop need no new scan."""
-    keys = {"axes", "stamps", "duplicates", "array", "start", "step", "calendar", "extent"}
+    keys = {"axes", "stamps", "duplicates", "array", "start", "step", "calendar", "extent", "table"}
     keys |= {"variables", "periodic", "scale", "offset"} if source.array else set()
     return digest([code_digest(), source.model_dump(mode="json", include=keys)])
 
 
 def _is_current(header: Header | None, file: FileStamp, source: Source) -> bool:
-    if header is None or header.file != file or header.unusable:  # a lost file may have been restored
+    if header is None or header.file != file:
+        return False
+    if header.unusable and not is_table(header):  # a lost file may have been restored
         return False
     if {name.rpartition("/")[2] for name in source.variables or ()} & set(header.others):
         return False  # some arrays at points are read only if they are named

@@ -30,11 +30,22 @@ class FileSlice:
     channels: np.ndarray  # (level, lead); -1 is unused
     scale: tuple[float, ...] = ()  # the config's scale factor per channel; empty if it sets none
     offset: tuple[float, ...] = ()  # the config's offset per channel; empty whenever `scale` is
+    stations: np.ndarray | None = None  # where its points go along x, if files may each have other stations
 
     @property
     def fingerprint(self) -> str:
         text = f"{self.stored.fingerprint}{self.scale}{self.offset}"
-        return flat_digest(text, [*self.take.values(), self.steps, self.members, self.channels])
+        places = [self.steps, self.members, self.channels, self.stations]
+        return flat_digest(text, [*self.take.values(), *places])
+
+    def with_cells(self, rows: np.ndarray, cols: np.ndarray) -> Self:
+        """Keep only these rows and columns of the series. A slice of stations may be left with none."""
+        stations = None
+        if self.stations is not None:
+            _, own, stations = np.intersect1d(self.stations, cols, return_indices=True)
+            cols = own
+        take = self.take | {"y": self.take["y"][rows], "x": self.take["x"][cols]}
+        return replace(self, take=take, stations=stations)
 
     def with_layers(self, levels: np.ndarray, leads: np.ndarray) -> Self:
         """Keep only these levels and leads, given as positions among those that the slice takes."""
@@ -62,6 +73,7 @@ class FileSeries(Series):
     why_undated: str = ""
     span: Span | None = None
     members: tuple[float | str, ...] = ()
+    refuses_conflicts: bool = False  # two slices may hold one station's value only if they agree on it
 
     @cached_property
     def fingerprint(self) -> str:
@@ -134,6 +146,7 @@ class FileSeries(Series):
                     file_slice.channels,
                     file_slice.scale,
                     file_slice.offset,
+                    file_slice.stations,
                 )
             slices.append(file_slice)
         present = self.present[steps]
@@ -164,11 +177,9 @@ class FileSeries(Series):
 
     def with_cells(self, rows: np.ndarray, cols: np.ndarray) -> Self:
         """Keep only these rows and columns, in this order."""
-        slices = (
-            replace(part, take=part.take | {"y": part.take["y"][rows], "x": part.take["x"][cols]})
-            for part in self.slices
-        )
-        return replace(self, grid=self.grid.take(rows, cols), slices=tuple(slices))
+        slices = (part.with_cells(rows, cols) for part in self.slices)
+        kept = tuple(part for part in slices if len(part.take["x"]))
+        return replace(self, grid=self.grid.take(rows, cols), slices=kept)
 
     def file_holding(self, step: int, member: int, channel: int) -> str | None:
         for file_slice in (self.slices[n] for n in reversed(self.slices_between(step, step))):

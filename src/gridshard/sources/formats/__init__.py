@@ -2,6 +2,7 @@
 
 import importlib
 import io
+import json
 import os
 import re
 import stat
@@ -27,6 +28,7 @@ Box = tuple[slice, ...]
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _GRIB = rb"GRIB...[\x01\x02]"
+_CONTROL_CODE = rb"[\x01-\x08\x0e-\x19]"
 
 
 @dataclass(frozen=True)
@@ -48,6 +50,8 @@ FORMATS = {  # by the name that a module gives to `read_cf` or `read_bare`
     "netcdf4": Format("hdf5", "NetCDF 4", thread_safe=True, from_urls=True),  # hdf5.py tells it from HDF5
     "grib": Format("grib", "GRIB", _GRIB, extra=("grib", "cfgrib eccodes")),
     "zarr": Format("zarr", "Zarr", thread_safe=True, from_urls=True, stamped=False, extra=("zarr", "zarr")),
+    "parquet": Format("table", "Parquet", rb"PAR1"),
+    "csv": Format("table", "CSV"),  # any text that has columns
     # No user's file has these formats.
     "npy": Format("npy", "a copy of the input", thread_safe=True, stamped=False),
     "xarray": Format("xarray_data", "an xarray.Dataset", stamped=False),
@@ -144,11 +148,17 @@ def _format_of(file: BinaryIO) -> str:
             return "hdf5"
     if head[257:262] == b"ustar":
         raise GridshardError("it is a tar archive. Unpack it, and name the files that were inside.")
+    if head.startswith(b"PK") and re.search(rb"\[Content_Types]|xl/|docProps/|opendocument", head):
+        raise GridshardError("it is a spreadsheet's workbook. Save its table as CSV.")
     for magic, message in _NOT_DATA.items():
         if head.lstrip().startswith(magic):
             raise GridshardError(message)
     if re.search(_GRIB, head, re.DOTALL):  # a bulletin's heading may come first
         return "grib"
+    text = head.decode(json.detect_encoding(head), "ignore").encode(errors="ignore")
+    if re.search(rb"[,;\t|].*[\r\n]", text) and not re.search(_CONTROL_CODE, text):
+        return "csv"
     raise GridshardError(
-        "it is not NetCDF, HDF5, GRIB, Zarr or another known format. Narrow `files`, or fetch it again."
+        "it is not NetCDF, HDF5, GRIB, Zarr, a table or another known format. "
+        "Narrow `files`, or fetch it again."
     )

@@ -1,0 +1,105 @@
+"""Which columns of a table say when and where a row was observed."""
+
+import re
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from gridshard.config.source import Table
+from gridshard.errors import GridshardError, listing, unknown
+
+# Customary names in lower case, with only their letters and digits. An earlier pattern wins.
+_DATE, _TIME = "(obs|observation|mess|valid)?dat(e|um)(utc)?", "(obs|observation|valid)?time(utc)?"
+_TIMES = (
+    ["(valid|obs)?(datetime|timestamp)(utc)?"],
+    [_DATE, _TIME],
+    [_DATE, "hour", "minute"],
+    [_DATE, "hour"],
+    [_TIME],
+    [_DATE],
+    ["valid"],
+    *(["year", "month", "day", "hour", "minute"][:count] for count in (5, 4, 3, 2)),
+)
+_STATION = (
+    "(stations?|stn|site|wmo)(id|code|number|no|nr)|staid|stid",
+    "station|stn|site|wmo|icao",
+    "id",
+    "(station|site)name|name",
+)
+_DEGREES = "(station)?{}(deg(rees?)?)?({})?"
+_LATITUDE, _LONGITUDE = (
+    _DEGREES.format("lat(itude)?", "n|north"),
+    _DEGREES.format("(lon|lng|long|longitude)", "e|east"),
+)
+
+
+@dataclass(frozen=True)
+class Keys:
+    time: tuple[str, ...]
+    station: str | None
+    place: tuple[str, ...]  # the latitude and the longitude, or neither
+
+    @property
+    def all(self) -> tuple[str, ...]:
+        return *self.time, *filter(None, [self.station]), *self.place
+
+
+def find_keys(names: Sequence[str], settings: Table) -> Keys | None:
+    """None unless the names include all that `table` names, a time, and a station or a place."""
+
+    def stated(wanted: str) -> str | None:
+        alike = (name for name in names if name.casefold() == wanted.strip().casefold())
+        return wanted if wanted in names else next(alike, None)
+
+    def customary(*patterns: str) -> str | None:
+        plain = {re.sub(r"[\W_]", "", name.casefold()): name for name in reversed(names)}
+        return next(
+            (plain[name] for pattern in patterns for name in plain if re.fullmatch(pattern, name)), None
+        )
+
+    if not all(map(stated, _stated_names(settings))):
+        return None
+    choices = (
+        [list(map(stated, settings.time))] if settings.time else [list(map(customary, own)) for own in _TIMES]
+    )
+    time = next((tuple(filter(None, own)) for own in choices if all(own)), ())
+    station = (
+        stated(settings.station) if settings.station else customary(*_STATION * (settings.station is None))
+    )
+    latitude = stated(settings.latitude) if settings.latitude else customary(_LATITUDE)
+    longitude = stated(settings.longitude) if settings.longitude else customary(_LONGITUDE)
+    if bool(latitude) != bool(longitude) and time and station:
+        lacking = "longitude" if latitude else "latitude"
+        raise GridshardError(
+            f"it has the column '{latitude or longitude}', and no {lacking}. "
+            f"Name that one, as in `table: {{{lacking}: NAME}}`."
+        )
+    place = (latitude, longitude) if latitude and longitude else ()
+    return Keys(time, station, place) if time and (station or place) else None
+
+
+def no_keys_error(names: Sequence[str], settings: Table) -> GridshardError:
+    for wanted in _stated_names(settings):
+        if wanted.strip().casefold() not in map(str.casefold, names):
+            return unknown("column in `table`,", wanted, names)
+    return GridshardError(
+        f"a table needs a column of times, and one of stations or two of degrees. It has "
+        f"{listing(name[:30] for name in names)}. Name them, as in `table: {{time: date, station: id}}`, "
+        "or narrow `files`."
+    )
+
+
+def is_row_number(name: str) -> bool:
+    """pandas and R save their numbering of the rows under such names."""
+    return bool(re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name))
+
+
+def check_names(names: Sequence[str]) -> None:
+    for name, count in Counter(filter(None, names)).items():
+        if count > 1:
+            raise GridshardError(f"it has {count} columns named '{name}'. Give each a name of its own.")
+
+
+def _stated_names(settings: Table) -> list[str]:
+    others = settings.station, settings.latitude, settings.longitude
+    return [*(settings.time or ()), *(name for name in others if name)]

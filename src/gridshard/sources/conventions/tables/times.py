@@ -1,0 +1,101 @@
+"""The times of a table's rows. A date that could be read in two ways is refused."""
+
+import functools
+import re
+from typing import Any
+
+import numpy as np
+import pandas
+import pyarrow
+import pyarrow.compute
+
+from gridshard.config.source import Table
+from gridshard.errors import GridshardError
+from gridshard.sources.conventions.tables.cells import Cells, distinct_texts, first_row
+
+_YEAR_LAST = r"^(\d\d?)[./ -] ?(\d\d?)[./ -] ?(\d{4})(?!\d)"
+_MONTH = r"(?:JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)[A-Z]*\.?"
+_ZONE = r"(?:Z|[+-]\d\d(?::?\d\d)?)"
+_CLOCK = rf"(?:,?[ T]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)? ?{_ZONE}?)?"
+# pandas guesses at whatever is no ISO date, so it gets only the forms that have one meaning.
+_SPELLED_OUT = (
+    rf"(?:[A-Z]+DAY, |[A-Z]{{3}}, )?(?:\d{{4}}-\d\d?-\d\d?|\d\d?\.?[ -]?{_MONTH}[ -]?\d{{4}}"
+    rf"|{_MONTH} \d\d?(?:ST|ND|RD|TH)?,? \d{{4}}){_CLOCK}"
+)
+_REWRITTEN = (
+    (r"\s+", " "),
+    (r" ?(?:UTC|GMT)(?=[+-])| ?(?:UTC|GMT|Z)$", ""),
+    (r"(?<=:\d\d) ?([+-])(\d)$", r"\g<1>0\2"),
+    (r"^((?:1[89]|2[01])\d\d)(\d\d)(\d\d)[ T]?(\d\d)(\d\d)?(\d\d)?$", r"\1-\2-\3T\4\5\6"),
+    (r"^(\d{4})[./ ](\d\d?)[./ ](\d\d?)(?!\d)", r"\1-\2-\3"),
+    (r"^(\d{4})[./ ](\d\d?)$", r"\1-\2"),
+    (r"(?<=-\d\d) (\d\d?) (\d\d?)$|(?<=-\d) (\d\d?) (\d\d?)$", r" \1\3:\2\4"),
+    (r"^(\d{4}-\d\d?-\d\d?) (\d\d?)$", r"\1 \2:00"),
+)
+_END_OF_DAY = r"(?<=[ T])24(?=(?::?00){0,2}$)"
+
+
+def read_times(cells: Cells, settings: Table) -> tuple[np.ndarray, np.ndarray]:
+    """The distinct times in seconds since 1970, ascending, and the position of each row's among them."""
+    columns = [cells.columns[name] for name in cells.keys.time]
+    if len(columns) > 1:
+        parts = (texts.take(codes) for texts, codes in map(distinct_texts, columns))
+        columns = [pyarrow.chunked_array([pyarrow.compute.binary_join_element_wise(*parts, " ")])]
+    is_typed = pyarrow.types.is_temporal(columns[0].type)
+    if pyarrow.types.is_timestamp(columns[0].type):  # Arrow keeps them in UTC, whatever their zone
+        columns = [columns[0].cast(pyarrow.timestamp(columns[0].type.unit))]
+    distinct, codes = distinct_texts(columns[0])
+    texts = pandas.Series(distinct.to_pylist(), dtype=object)
+    seconds = _seconds(texts, settings.time_format) if settings.time_format and not is_typed else None
+    if seconds is None or (np.isnan(seconds).all() and texts.str.match(r"\d{4}-").all()):
+        seconds = _usual_times(_year_first(texts.str.upper(), codes, cells, settings.day_first))
+    if (is_unknown := np.isnan(seconds)).any():
+        row = first_row(is_unknown, codes)
+        raise GridshardError(
+            f"{cells.where(row)} has '{texts[codes[row]][:40]}' in '{' and '.join(cells.keys.time)}', "
+            "which is no time, or could be several. Correct it. If all times are written so, give their "
+            "form, as in `table: {time_format: '%d/%m/%y %H:%M'}`."
+        )
+    times, positions = np.unique(np.rint(seconds).astype(np.int64), return_inverse=True)
+    return times, positions.astype(np.int32)[codes]
+
+
+def _year_first(texts: Any, codes: np.ndarray, cells: Cells, day_first: bool | None) -> Any:
+    """Turn 31/01/2020 into 2020-01-31. A number over 12 shows where all the file's dates have their day."""
+    first, second = texts.str.extract(_YEAR_LAST)[[0, 1]].astype(float).to_numpy().T
+    if day_first is None:
+        votes = (first > 12).sum() - (second > 12).sum()
+        if not votes and (is_open := np.abs(first - second) > 0).any():
+            row = first_row(is_open, codes)
+            raise GridshardError(
+                f"{cells.where(row)} has the date '{texts[codes[row]]}', in which the day or the month could "
+                "come first. Set `table: {day_first: true}` or `false`."
+            )
+        day_first = votes > 0
+    return texts.str.replace(_YEAR_LAST, r"\3-\2-\1" if day_first else r"\3-\1-\2", regex=True)
+
+
+def _usual_times(texts: Any) -> np.ndarray:
+    texts = functools.reduce(lambda own, rule: own.str.replace(*rule, regex=True), _REWRITTEN, texts)
+    ends_day = texts.str.contains(_END_OF_DAY).to_numpy(bool)
+    texts = texts.str.replace(_END_OF_DAY, "00", regex=True)
+    seconds = _seconds(texts.where(texts.str.match(r"\d{4}(-|$|\d{4}(T|$))"), ""), "ISO8601")
+    # A year and a month that is no month, as in 2020-13-01 3:00 PM, must not be tried as a day.
+    is_spelled_out = np.isnan(seconds) & texts.str.fullmatch(_SPELLED_OUT).to_numpy(bool)
+    is_spelled_out &= ~texts.str.match(r"\d{4}-(1[3-9]|[2-9]\d)").to_numpy(bool)
+    seconds[is_spelled_out] = _seconds(texts[is_spelled_out], "mixed")
+    return seconds + 86400 * ends_day
+
+
+def _seconds(texts: Any, form: str) -> np.ndarray:
+    """NaN where a text does not fit. Times with a zone are read apart: pandas 2 lends it to the others."""
+    seconds = np.full(len(texts), np.nan)
+    has_zone = texts.str.contains(rf":\d\d(?:\.\d+)?(?: ?[AP]M)? ?{_ZONE}$").to_numpy(bool)
+    for chosen in has_zone, ~has_zone:
+        try:
+            moments = pandas.to_datetime(texts[chosen], format=form, utc=True, errors="coerce")
+        except (ValueError, re.error) as error:
+            raise GridshardError(f"`time_format` cannot be used ({error}). Correct it.") from None
+        since = moments.dt.tz_localize(None).to_numpy("M8[ms]") - np.datetime64(0, "ms")
+        seconds[chosen] = since / np.timedelta64(1, "s")
+    return seconds

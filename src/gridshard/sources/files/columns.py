@@ -1,0 +1,60 @@
+"""The columns of a source's tables, taken together: one spelling for each, and none that is damaged."""
+
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+
+from gridshard.config.source import Source
+from gridshard.errors import GridshardError
+from gridshard.sources.files.header import Header
+
+HOLDS_TEXT = "it holds text"  # how the reason begins for a column that is no variable, but is not damaged
+
+
+def is_table(header: Header) -> bool:
+    return bool(header.variables and header.variables[0].stored.table_settings)
+
+
+def with_checked_columns(headers: Sequence[Header], source: Source, trained: Iterable[str]) -> list[Header]:
+    """Refuse a column of numbers that has a stray word, unless `variables` leaves it out."""
+    for header in filter(is_table, headers) if not source.variables else ():
+        for name, reason in header.unusable.items():
+            if not reason.startswith(HOLDS_TEXT):
+                raise GridshardError(f"{header.file.path}: '{name}': {reason}")
+    return respelled(headers, source, trained)
+
+
+def respelled(headers: Sequence[Header], source: Source, trained: Iterable[str]) -> list[Header]:
+    """Give each column the letter case that it has in the config, in training, or else in the first file."""
+    by_variable = (
+        source.units,
+        source.scale,
+        source.offset,
+        source.fill_values,
+        source.treat_as,
+        source.missing,
+    )
+    renamed = [step.rename for step in source.transforms]
+    stated = [name for key in (*by_variable, *renamed) if isinstance(key, dict) for name in key]
+    found = [variable.name for header in headers for variable in header.variables]
+    spellings = {
+        name.casefold(): name for name in reversed([*(source.variables or ()), *stated, *trained, *found])
+    }
+
+    def respelled_header(header: Header) -> Header:
+        names = [*(variable.name for variable in header.variables), *header.unusable]
+        # A file may have both T and t, and those keep their names.
+        counts = Counter(name.casefold() for name in names)
+        new = {
+            name: spellings.get(name.casefold(), name) if counts[name.casefold()] == 1 else name
+            for name in names
+        }
+        return replace(
+            header,
+            variables=tuple(
+                replace(own, name=new[own.name], full_name=new[own.name]) for own in header.variables
+            ),
+            unusable={new[name]: reason for name, reason in header.unusable.items()},
+        )
+
+    return [respelled_header(header) if is_table(header) else header for header in headers]

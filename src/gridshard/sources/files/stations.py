@@ -1,0 +1,111 @@
+"""Files that each have some of a source's stations, which are known by their names."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+import numpy as np
+
+from gridshard.config.source import Crop
+from gridshard.errors import Duplicates, GridshardError
+from gridshard.grids.crop import choose_cells
+from gridshard.grids.grid import Grid
+from gridshard.grids.matching import RowsAndCols
+from gridshard.grids.points import has_moved, point_grid
+from gridshard.sources.files.header import Variable
+from gridshard.sources.files.series import FileSeries
+
+_ONE_ROW = np.arange(1)
+
+
+def station_grid(names: np.ndarray, places: np.ndarray) -> Grid:
+    """`places` is (2, station): latitudes and longitudes, with NaN where they are unknown."""
+    latitude, longitude = places if np.isfinite(places).any() else (None, None)
+    return replace(point_grid(len(names), latitude, longitude), labels=names[None])
+
+
+def united_stations(
+    variables: Sequence[Variable], crop: Crop | None
+) -> tuple[Grid, dict[int, RowsAndCols], dict[int, np.ndarray]]:
+    """All stations sorted by name, after `crop`. A station lies where the first of `variables` has it.
+
+    By the `id` of each variable's grid, also return the cells to take from it, and where they go.
+    """
+    by_grid = {id(variable.grid): variable for variable in variables}
+    names: np.ndarray = np.array([], str)
+    for variable in by_grid.values():
+        if variable.grid.labels is None:
+            raise GridshardError(
+                f"'{variable.name}' in {variable.stored.file.path} lies at no named stations, as other "
+                "files' values do. Narrow `files`, or make a source of each."
+            )
+        names = np.union1d(names, variable.grid.labels)
+    places, placed_by = np.full((2, len(names)), np.nan), np.empty(len(names), object)
+    positions = {key: np.searchsorted(names, _names(variable.grid)) for key, variable in by_grid.items()}
+    for key, variable in by_grid.items():
+        at, own, path = positions[key], _places(variable.grid), variable.stored.file.path
+        for n in np.flatnonzero(has_moved(places[:, at], own))[:1]:
+            raise GridshardError(
+                f"the station '{names[at[n]]}' lies at {place_text(places[:, at[n]])} in {placed_by[at[n]]}, "
+                f"but at {place_text(own[:, n])} in {path}. Correct one, or give it another name there."
+            )
+        is_new = np.isnan(places[0, at])
+        places[:, at[is_new]], placed_by[at[is_new]] = own[:, is_new], path
+    grid, (_, kept) = choose_cells(station_grid(names, places), crop, periodic=False)
+    after_crop = np.full(len(names), -1)
+    after_crop[kept] = np.arange(len(kept))
+    cells = {key: (_ONE_ROW, np.flatnonzero(after_crop[at] >= 0)) for key, at in positions.items()}
+    return grid, cells, {key: after_crop[at[cells[key][1]]] for key, at in positions.items()}
+
+
+def at_stations(series: FileSeries, wanted: Grid) -> FileSeries:
+    """The series at the wanted stations: without its others, and missing at those that it lacks.
+
+    It stays as it is unless the two have a name in common, since its points may still match by place.
+    """
+    if wanted.labels is None or series.grid.labels is None:
+        return series
+    names, ours, theirs = np.intersect1d(_names(wanted), _names(series.grid), return_indices=True)
+    if not len(names):
+        return series
+    before, now = _places(wanted)[:, ours], _places(series.grid)[:, theirs]
+    for n in np.flatnonzero(has_moved(before, now))[:1]:
+        raise GridshardError(
+            f"the station '{names[n]}' lies at {place_text(now[:, n])}, and in training it lay at "
+            f"{place_text(before[:, n])}. Correct its place, or give it another name."
+        )
+    slices = (
+        replace(part, stations=ours if part.stations is None else ours[part.stations])
+        for part in series.with_cells(_ONE_ROW, theirs).slices
+    )
+    return replace(series, grid=wanted, slices=tuple(slices))
+
+
+def conflict_error(series: FileSeries, later: int, step: int, channel: int, station: int) -> GridshardError:
+    """The slice at the position `later` has another value here than a slice before it."""
+    earlier = [
+        part.stored.origin.path
+        for part in series.slices[:later]
+        if channel in part.channels
+        and all(held is None or at in held for at, held in ((station, part.stations), (step, part.steps)))
+    ]
+    return Duplicates(
+        f"{' or '.join(earlier[:3])} and {series.slices[later].stored.origin.path} have different values of "
+        f"'{series.channels[channel].name}' for the station '{_names(series.grid)[station]}' at "
+        f"{series.when(step)}. Set `duplicates: first` or `last`, or narrow `files`.",
+        {"duplicates": "first"},
+    )
+
+
+def place_text(place: np.ndarray) -> str:
+    return "({:.7g}, {:.7g})".format(*place)
+
+
+def _names(grid: Grid) -> np.ndarray:
+    assert grid.labels is not None
+    return grid.labels[0]
+
+
+def _places(grid: Grid) -> np.ndarray:
+    if grid.latitude is None or grid.longitude is None:
+        return np.full((2, grid.shape[1]), np.nan)
+    return np.concatenate([grid.latitude, grid.longitude])
