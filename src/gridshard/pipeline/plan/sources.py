@@ -62,14 +62,17 @@ class PlannedSources(Fitter):
         slices, chosen = list(series.slices), slices_to_copy(series, self.block_size)
         block: dict[str, FileSlice] = {}
         size = 0
-        for n in chosen:
+        for n, following in zip(chosen, [*chosen[1:], None], strict=False):
             # A copy is named by what it holds, and not by where the series puts that.
             content = [slices[n].stored, slices[n].take, slices[n].scale, slices[n].offset]
             file = f"{digest([TimeOrderedCopy.version, *content])}.npy"
-            block[file] = replace(slices[n], steps=None, members=None)
+            block[file] = replace(slices[n], steps=None, members=None, stations=None)
             size += copy_bytes(slices[n])
+            stored = slices[n].stored
+            # A table is parsed whole, so one job copies all its columns.
+            goes_on = following and stored.table_settings and slices[following].stored.file == stored.file
             slices[n] = slice_of_copy(slices[n], self.graph.cache.copies / file)
-            if size >= self.block_size or n == chosen[-1]:
+            if following is None or (size >= self.block_size and not goes_on):
                 job = self.graph.add(TimeOrderedCopy(block, label=f"{name}, in time order"))
                 self.graph.writers |= {str(self.graph.cache.copies / file): job for file in block}
                 block, size = {}, 0

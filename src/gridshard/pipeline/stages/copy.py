@@ -24,7 +24,9 @@ class TimeOrderedCopy(Stage):
     def cost(self) -> Cost:
         size = sum(map(copy_bytes, self.slices.values()))
         chunk = max(4 * math.prod(map(piece.stored.chunk_length, AXES)) for piece in self.slices.values())
-        return Cost(size, size, memory=4 * chunk + 2 * QUEUE_BYTES)
+        stored = (piece.stored for piece in self.slices.values())
+        table = max(own.file.size if own.table_settings else 0 for own in stored)  # it is parsed whole
+        return Cost(size, size, memory=4 * chunk + 4 * table + 2 * QUEUE_BYTES)
 
     def run(self, job: RunningJob) -> None:
         for name, piece in self.slices.items():
