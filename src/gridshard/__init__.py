@@ -5,7 +5,7 @@ from __future__ import annotations
 import importlib
 import os
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 from gridshard.errors import GridshardError, GridshardWarning
 
@@ -65,16 +65,26 @@ def open(
 
 
 def mix(
-    datasets: Sequence[Dataset], weights: Sequence[float] | None = None, *, check: bool = True
+    datasets: Sequence[Dataset],
+    weights: Sequence[float] | None = None,
+    *,
+    check: bool = True,
+    channels: Literal["same", "union"] = "same",
 ) -> Mixture:
     """Serve several datasets as one. An epoch has as many samples as they have together.
 
     `weights` are their shares of it. By default, each sample comes once. Datasets that differ in their
     units, their way up or their offsets are refused, unless `check` is False.
+
+    With `channels="union"` they may have other variables and levels. A sample has 0 in the channels that it
+    lacks, and `FEATURE_channels` has 1 for those that it has.
     """
     from gridshard.loading.mixture import Mixture
+    from gridshard.loading.union import UnionMixture
 
-    return Mixture(datasets, weights, check=check)
+    if channels not in ("same", "union"):
+        raise GridshardError(f"`channels` is {channels!r}. Give 'same' or 'union'.")
+    return (UnionMixture if channels == "union" else Mixture)(datasets, weights, check=check)
 
 
 def load_preprocessor(path: str | os.PathLike[str]) -> Preprocessor:

@@ -13,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from gridshard.config.values import parse_offset
 from gridshard.errors import GridshardError, listing
+from gridshard.layouts.samples import Samples
 from gridshard.loading.base import BaseDataset
 from gridshard.loading.dataset import Dataset
 from gridshard.loading.mixed_samples import DATASET, MixedSamples, shares_of
@@ -24,7 +25,7 @@ from gridshard.predictions.methods import AnyBatch, dates_of, masked
 from gridshard.predictions.tensors import integers_of, to_numpy
 from gridshard.sampling.offsets import seconds_of
 from gridshard.sampling.recipe import Field
-from gridshard.transforms.conform import Like, mismatches
+from gridshard.transforms.conform import Like, matched, mismatches
 
 if TYPE_CHECKING:
     import xarray
@@ -43,17 +44,16 @@ class Mixture(BaseDataset):
         self.datasets = list(datasets) if not isinstance(datasets, BaseDataset) else []
         if not self.datasets or not all(isinstance(part, Dataset) for part in self.datasets):
             raise GridshardError("`mix` takes a list of datasets, each from `gridshard.open`.")
-        for n, other in enumerate(self.datasets):
-            _check_alike(self.datasets[0], other, n)
-            if check and (found := list(_unlike_meanings(self.datasets[0], other))):
-                heading = f"dataset {n} of the mix is unlike dataset 0:"
+        samples = self._served()
+        for n, other in enumerate(samples):
+            _check_alike(samples[0], other, n)
+        for earlier, later in self._compared_pairs() if check else ():
+            if found := list(_unlike_meanings(self.datasets[earlier], self.datasets[later])):
+                heading = f"dataset {later} of the mix is unlike dataset {earlier}:"
                 ending = "Build it again so. If a model is meant to get both as they are, pass `check=False`."
                 raise GridshardError("\n  ".join([heading, *found[:6], ending]))
         lengths = [len(part) for part in self.datasets]
         shares = shares_of(sum(lengths), lengths if weights is None else _checked(weights, len(lengths)))
-        samples = [part._samples for part in self.datasets]
-        if any(CALENDAR in part.features for part in samples):  # one has a model calendar, so all name theirs
-            samples = [WithCalendar(part._samples, part._metadata.calendar) for part in self.datasets]
         self._samples = MixedSamples(samples, shares)
         self._metadata = self.datasets[0]._metadata  # for channels and offsets, which all parts share
 
@@ -76,7 +76,7 @@ class Mixture(BaseDataset):
 
     def normalize(self, feature: str, values: ArrayLike, *, dataset: ArrayLike | None = None) -> np.ndarray:
         """`dataset` is that of each sample, as in a batch."""
-        return self._by_dataset(feature, to_numpy(values), dataset, Dataset.normalize)
+        return self._by_dataset(feature, to_numpy(values), dataset, Dataset.normalize, absent=0)
 
     def denormalize(
         self,
@@ -87,7 +87,7 @@ class Mixture(BaseDataset):
         dataset: ArrayLike | None = None,
     ) -> np.ndarray:
         """`dataset` is that of each sample, as in a batch."""
-        return masked(self._by_dataset(feature, to_numpy(values), dataset, Dataset.denormalize), mask)
+        return masked(self._by_dataset(feature, to_numpy(values), dataset, Dataset.denormalize, np.nan), mask)
 
     def dates(self, batch: AnyBatch) -> Any:
         """Where the calendars differ, these are objects of different types."""
@@ -104,7 +104,10 @@ class Mixture(BaseDataset):
     def to_xarray(
         self, feature: str, values: ArrayLike, batch: AnyBatch, *, valid_times: bool = False
     ) -> xarray.Dataset:
-        return self._dataset_of(batch, "to_xarray").to_xarray(feature, values, batch, valid_times=valid_times)
+        n = _dataset_of(batch, "to_xarray")
+        return self.datasets[n].to_xarray(
+            feature, *self._own_tile(feature, values, batch, n), valid_times=valid_times
+        )
 
     def stitch(
         self,
@@ -116,24 +119,48 @@ class Mixture(BaseDataset):
         partial: bool = False,
     ) -> xarray.Dataset:
         head = list(itertools.islice(tiles := iter(tiles), 1))
-        data = self._dataset_of(head[0][1], "stitch") if head else self.datasets[0]
+        n = _dataset_of(head[0][1], "stitch") if head else 0
 
         def checked() -> Iterator[tuple[ArrayLike, AnyBatch]]:
             for values, batch in itertools.chain(head, tiles):
-                if self._dataset_of(batch, "stitch") is not data:
+                if _dataset_of(batch, "stitch") != n:
                     raise _ask_one("stitch")
-                yield values, batch
+                yield self._own_tile(feature, values, batch, n)
 
-        return data.stitch(feature, checked(), blend, valid_times=valid_times, partial=partial)
+        return self.datasets[n].stitch(feature, checked(), blend, valid_times=valid_times, partial=partial)
 
-    def _advance(self, state: str, target: str, steps: int) -> Advance:
+    def _served(self) -> list[Samples]:
+        """Each dataset's samples, with the features that the mix serves."""
+        samples = [part._samples for part in self.datasets]
+        if any(CALENDAR in part.features for part in samples):  # one has a model calendar, so all name theirs
+            return [WithCalendar(part._samples, part._metadata.calendar) for part in self.datasets]
+        return samples
+
+    def _compared_pairs(self) -> list[tuple[int, int]]:
+        return [(0, later) for later in range(1, len(self.datasets))]
+
+    def _own_channels(self, feature: str, values: ArrayLike, dataset: int) -> np.ndarray:
+        """From the channels of the mix to those of one dataset. They differ only in a union."""
+        return to_numpy(values)
+
+    def _own_tile(
+        self, feature: str, values: ArrayLike, batch: AnyBatch, dataset: int
+    ) -> tuple[np.ndarray, AnyBatch]:
+        if (mask := f"{feature}_mask") in batch:
+            batch = {**batch, mask: self._own_channels(feature, batch[mask], dataset)}
+        return self._own_channels(feature, values, dataset), batch
+
+    def _all_channels(self, feature: str, values: np.ndarray, dataset: int, absent: float) -> np.ndarray:
+        return values
+
+    def _advance(self, state: str, target: str, steps: int, batch: AnyBatch) -> Advance:
         if steps > 1 and not (self._normalized_alike(state) and self._normalized_alike(target)):
             raise GridshardError(
                 f"the datasets normalize '{state}' and '{target}' differently, "
                 "so a batch has no one next step. "
                 "Build them with the same `given` constants."
             )
-        return super()._advance(state, target, steps)
+        return super()._advance(state, target, steps, batch)
 
     def _normalized_alike(self, feature: str) -> bool:
         self._metadata.values(feature)
@@ -142,17 +169,13 @@ class Mixture(BaseDataset):
             for part in self.datasets
         )
 
-    def _dataset_of(self, batch: AnyBatch, method: str) -> Dataset:
-        if len(parts := np.unique(integers_of(batch, DATASET))) != 1:
-            raise _ask_one(method)
-        return self.datasets[parts[0]]
-
     def _by_dataset(
         self,
         feature: str,
         values: np.ndarray,
         dataset: ArrayLike | None,
         convert: Callable[[Dataset, str, np.ndarray], np.ndarray],
+        absent: float,
     ) -> np.ndarray:
         if dataset is None and not self._normalized_alike(feature):
             raise GridshardError(
@@ -164,9 +187,16 @@ class Mixture(BaseDataset):
                 "`dataset` must have a position in the mix for each sample, as batch['dataset'] does."
             )
         result = np.empty(values.shape, np.float32)
-        for n in np.unique(parts).tolist():
-            result[parts == n] = convert(self.datasets[int(n)], feature, values[parts == n])
+        for n in np.unique(parts).astype(int).tolist():
+            own = convert(self.datasets[n], feature, self._own_channels(feature, values[parts == n], n))
+            result[parts == n] = self._all_channels(feature, own, n, absent)
         return result
+
+
+def _dataset_of(batch: AnyBatch, method: str) -> int:
+    if len(parts := np.unique(integers_of(batch, DATASET))) != 1:
+        raise _ask_one(method)
+    return int(parts[0])
 
 
 def _ask_one(what: str) -> GridshardError:
@@ -191,20 +221,24 @@ def _checked(weights: Sequence[float], count: int) -> list[float]:
     return numbers
 
 
-def _check_alike(first: Dataset, other: Dataset, position: int) -> None:
-    ours, theirs = first._samples.features, other._samples.features
+def _check_alike(first: Samples, other: Samples, position: int) -> None:
+    ours, theirs = first.features, other.features
     both = f"datasets 0 and {position} of the mix"
     if DATASET in theirs:
         raise GridshardError(f"`mix` adds the feature '{DATASET}'. Give that field another name.")
-    if unshared := (ours.keys() ^ theirs.keys()) - {CALENDAR}:
+    if unshared := ours.keys() ^ theirs.keys():
         raise GridshardError(
-            f"only one of {both} has {listing(sorted(unshared))}. Build both with the same features."
+            f"only one of {both} has {listing(sorted(unshared))}. Build both with the same features"
+            + (', or pass `channels="union"`.' if all(name.endswith("_mask") for name in unshared) else ".")
         )
-    for name in (name for name in ours if name != CALENDAR):
+    for name in ours:
         for key in "shape", "axes", "channels":
             if getattr(ours[name], key) != getattr(theirs[name], key):
                 found = " and ".join(f"({listing(getattr(side[name], key))})" for side in (ours, theirs))
-                raise GridshardError(f"{both} differ in the {key} of '{name}': {found}. Build both alike.")
+                fix = ', or pass `channels="union"`' * (ours[name].channels != theirs[name].channels)
+                raise GridshardError(
+                    f"{both} differ in the {key} of '{name}': {found}. Build both alike{fix}."
+                )
 
 
 def _unlike_meanings(first: Dataset, other: Dataset) -> Iterator[str]:
@@ -214,13 +248,18 @@ def _unlike_meanings(first: Dataset, other: Dataset) -> Iterator[str]:
         (_, field), (_, own) = ours.array(name), theirs.array(name)
         grid = ours.source_grid(field.source)
         like = Like.of_grid(grid, list(filter(None, ours.channels(name))))
+        channels = list(filter(None, theirs.channels(name)))
         if field.size[1] < grid.shape[1]:  # a patch is the same wherever the globe's columns start
             like = Like(like.channels, replace(like.orientation, first_longitude=None))
-        for text in mismatches(
-            list(filter(None, theirs.channels(name))), theirs.source_grid(own.source), like
-        ):
+        for text in mismatches(channels, theirs.source_grid(own.source), like):
             yield f"in '{name}', {text}"
-        if (_as_seconds(ours, field), field.as_values) != (_as_seconds(theirs, own), own.as_values):
+        if _as_seconds(ours, field) != _as_seconds(theirs, own) or (
+            field.difference
+            and any(
+                (one.name in own.values) != (two.name in field.values)
+                for one, two in matched(channels, like.channels)
+            )
+        ):
             yield f"'{name}' has another `difference`. Give both the same."
         leads, served = (ours.leads(name), theirs.leads(name)), first._samples.features[name].shape[0]
         if (

@@ -44,7 +44,7 @@ class RolloutMethods:
 
         The oldest offset goes. The result is normalized and of the type of `values`, and gradients pass.
         """
-        return self._advance(state, target, 2)(values, prediction)
+        return self._advance(state, target, 2, {})(values, prediction)
 
     def rollout(
         self,
@@ -61,10 +61,10 @@ class RolloutMethods:
         """
         stored = batch[target].shape[1] if target in batch else self._forms(target)[0].shape[0]
         steps = whole_number("steps", stored if steps is None else steps, 1)
-        predicted = roll_out(self._metadata, self._advance(state, target, steps), model, batch, steps)
+        predicted = roll_out(self._metadata, self._advance(state, target, steps, batch), model, batch, steps)
         return concatenate([step * 1 for step in predicted], 1)  # a copy, in case the model uses one buffer
 
-    def _advance(self, state: str, target: str, steps: int) -> Advance:
+    def _advance(self, state: str, target: str, steps: int, batch: AnyBatch) -> Advance:
         return Advance(self._metadata, state, target)
 
     def _forms(self, feature: str) -> list[Feature]:

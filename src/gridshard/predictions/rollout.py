@@ -30,7 +30,7 @@ def is_in_step(metadata: Metadata, advance: Advance, name: str) -> bool:
     )
 
 
-def _moving_fields(metadata: Metadata, advance: Advance, names: Iterable[str], steps: int) -> dict[str, int]:
+def moving_fields(metadata: Metadata, advance: Advance, names: Iterable[str], steps: int) -> dict[str, int]:
     """The fields of a batch that move along with a rollout, each with its width. The others stand still."""
     widths, step = dict[str, int](), step_text(advance.step, advance.leads)
     for name in (each for each in names if each in metadata.normalization):
@@ -62,7 +62,7 @@ def roll_out(
     """Yield each step's prediction, as (sample, 1, channel, y, x). The model never sees the target."""
     if advance.state not in batch:
         raise GridshardError(f"the batch has no '{advance.state}'. Pass it whole, as the loader gave it.")
-    widths = _moving_fields(metadata, advance, batch, steps)
+    widths = moving_fields(metadata, advance, batch, steps)
     for name, width in widths.items():
         if (most := batch[name].shape[1] - width + 1) < steps:
             raise GridshardError(
