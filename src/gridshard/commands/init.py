@@ -124,14 +124,16 @@ def _source(found: Survey, series: FileSeries, values: ChannelRanges) -> Iterato
             yield f"# levels: [{listing(list(levels)[:3])}]  # default: all"
     if isinstance(keys.get("axes"), dict):
         yield f"axes: {_yaml(keys['axes'])}"
-    if series.grid.points and series.grid.latitude is None:
+    if "table" in keys:
+        yield f"table: {_yaml(keys['table'])}  # a guess from the first row: check it"
+    if series.grid.points and series.grid.latitude is None and series.grid.labels is None:
         yield "# grid: mesh.nc  # the file that places these points"
-    elif series.grid.points:
+    elif series.grid.points and series.grid.latitude is not None:
         yield "# transforms: [regrid: {resolution: 1, method: nearest}]  # from points to rows and columns"
     if "constant" in keys:
         yield "constant: true  # its one date holds at every step"
     if "duplicates" in keys:
-        yield "duplicates: first  # some values are in two files; or last"
+        yield "duplicates: first  # some values are given twice; or last"
     if "contiguous" in keys:
         yield "contiguous: true  # the files have no dates, and are taken to follow on"
     yield from _about_values({name: by_variable[name] for name in kept}, series, values)

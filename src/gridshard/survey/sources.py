@@ -11,11 +11,14 @@ from gridshard.config.load import validate
 from gridshard.config.source import Source
 from gridshard.errors import Duplicates, GridshardError, UnlikeFiles, collected_warnings, listing
 from gridshard.sources.conventions.roles import role_of
+from gridshard.sources.conventions.tables.keys import NEEDS_KEYS
+from gridshard.sources.files.columns import is_table
 from gridshard.sources.files.header import Array, Header, Variable
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_files
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.formats import detect, format_named
+from gridshard.sources.stamp import find_files
 from gridshard.survey.ranges import ChannelRanges, measure_ranges, suspicious_values
 from gridshard.threads import usable_cores
 
@@ -43,6 +46,8 @@ def survey(files: Sequence[str], storage_options: Sequence[str] = ()) -> list[Su
     if storage_options:
         keys["storage_options"] = dict(option.split("=", 1) for option in storage_options)
     found = Survey(keys, *_scan(keys))
+    if not found.headers:
+        _try_guessed_columns(found)
     if found.headers and not any(header.variables or header.unusable for header in found.headers):
         if guess := _guess_bare(found.headers[0].file.path):
             keys |= guess
@@ -56,6 +61,19 @@ def survey(files: Sequence[str], storage_options: Sequence[str] = ()) -> list[Su
 
 def _scan(keys: dict[str, Any]) -> tuple[list[Header], list[str]]:
     return scan_files(validate(Source, keys), workers=usable_cores())
+
+
+def _try_guessed_columns(found: Survey) -> None:
+    """No file could be read, so they may be tables whose columns have no customary names."""
+    if not found.problems or NEEDS_KEYS not in found.problems[0]:
+        return
+    from gridshard.survey.tables import guess_table  # imported late: pyarrow and pandas are slow to load
+
+    if guess := guess_table(find_files(found.keys["files"])[0]):
+        found.keys["table"] = guess
+        found.headers, found.problems = _scan(found.keys)
+        named = " and ".join(f"'{name}' for the {role}" for role, name in guess.items())
+        found.notes.append(f"took the column {named}. That is a guess, which `init` writes into `table`.")
 
 
 def _guess_bare(path: str) -> dict[str, Any]:
@@ -174,15 +192,19 @@ def _merge(found: Survey) -> None:
     try:
         try:
             series = merge_headers(found.headers, validate(Source, found.keys))
+            values = measure_ranges(series)  # two values for one station show only as they are read
         except Duplicates as error:
             if not error.fix:
                 raise
             found.keys |= error.fix
+            if any(map(is_table, found.headers)):  # a table settles its own repeats as it is scanned
+                found.headers, _ = _scan(found.keys)
             series = merge_headers(found.headers, validate(Source, found.keys))
             if series.constant:
                 raise
             found.notes.append(str(error))
-        found.series, found.values = series, measure_ranges(series)
+            values = measure_ranges(series)
+        found.series, found.values = series, values
     except UnlikeFiles:
         raise
     except GridshardError as error:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError
+from gridshard.errors import Duplicates, GridshardError
 from gridshard.sources.files.header import Header
 
 HOLDS_TEXT = "it holds text"  # how the reason begins for a column that is no variable, but is not damaged
@@ -16,11 +16,15 @@ def is_table(header: Header) -> bool:
 
 
 def with_checked_columns(headers: Sequence[Header], source: Source, trained: Iterable[str]) -> list[Header]:
-    """Refuse a column of numbers that has a stray word, unless `variables` leaves it out."""
+    """Refuse a column of numbers with a stray word, or with two values for one station and time,
+    unless `variables` leaves it out.
+    """
     for header in filter(is_table, headers) if not source.variables else ():
         for name, reason in header.unusable.items():
             if not reason.startswith(HOLDS_TEXT):
-                raise GridshardError(f"{header.file.path}: '{name}': {reason}")
+                message = f"{header.file.path}: '{name}': {reason}"
+                is_repeat = any(variable.name == name for variable in header.variables)
+                raise Duplicates(message, {"duplicates": "first"}) if is_repeat else GridshardError(message)
     return respelled(headers, source, trained)
 
 

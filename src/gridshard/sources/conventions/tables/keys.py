@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from gridshard.config.source import Table
 from gridshard.errors import GridshardError, listing, unknown
 
+NEEDS_KEYS = "a table needs a column of times, and one of stations or two of degrees"
 # Customary names in lower case, with only their letters and digits. An earlier pattern wins.
 _DATE, _TIME = "(obs|observation|mess|valid)?dat(e|um)(utc)?", "(obs|observation|valid)?time(utc)?"
 _TIMES = (
@@ -83,9 +84,8 @@ def no_keys_error(names: Sequence[str], settings: Table) -> GridshardError:
         if wanted.strip().casefold() not in map(str.casefold, names):
             return unknown("column in `table`,", wanted, names)
     return GridshardError(
-        f"a table needs a column of times, and one of stations or two of degrees. It has "
-        f"{listing(name[:30] for name in names)}. Name them, as in `table: {{time: date, station: id}}`, "
-        "or narrow `files`."
+        f"{NEEDS_KEYS}. It has {listing(name[:30] for name in names)}. "
+        "Name them, as in `table: {time: date, station: id}`, or narrow `files`."
     )
 
 

@@ -73,7 +73,7 @@ def _floats(column: Any) -> np.ndarray:
 
 def _plain_columns(columns: dict[str, Any]) -> dict[str, np.ndarray]:
     """Those that hold nothing but numbers as programs write them, which need no closer look."""
-    plain = {}
+    plain: dict[str, np.ndarray] = {}
     for name, column in columns.items():
         with contextlib.suppress(pyarrow.ArrowInvalid):
             plain |= {name: _floats(column)} if pyarrow.types.is_string(column.type) else {}

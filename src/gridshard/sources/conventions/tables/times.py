@@ -17,7 +17,11 @@ _YEAR_LAST = r"^(\d\d?)[./ -] ?(\d\d?)[./ -] ?(\d{4})(?!\d)"
 _MONTH = r"(?:JAN|FEB|MAR|APR|MAY|JUN|JUL|AUG|SEP|OCT|NOV|DEC)[A-Z]*\.?"
 _ZONE = r"(?:Z|[+-]\d\d(?::?\d\d)?)"
 _CLOCK = rf"(?:,?[ T]\d\d?:\d\d(?::\d\d(?:\.\d+)?)?(?: ?[AP]M)? ?{_ZONE}?)?"
-# pandas guesses at whatever is no ISO date, so it gets only the forms that have one meaning.
+# pandas makes a guess at nearly any text, so it gets only the forms that have one meaning.
+_ISO = (
+    rf"\d{{4}}(?:-\d\d?)?|\d{{4}}-\d\d?-\d\d?"
+    rf"(?:[ T](?:\d\d?:\d\d?(?::\d\d(?:\.\d+)?)?|(?:\d\d){{1,3}}) ?{_ZONE}?)?"
+)
 _SPELLED_OUT = (
     rf"(?:[A-Z]+DAY, |[A-Z]{{3}}, )?(?:\d{{4}}-\d\d?-\d\d?|\d\d?\.?[ -]?{_MONTH}[ -]?\d{{4}}"
     rf"|{_MONTH} \d\d?(?:ST|ND|RD|TH)?,? \d{{4}}){_CLOCK}"
@@ -26,7 +30,8 @@ _REWRITTEN = (
     (r"\s+", " "),
     (r" ?(?:UTC|GMT)(?=[+-])| ?(?:UTC|GMT|Z)$", ""),
     (r"(?<=:\d\d) ?([+-])(\d)$", r"\g<1>0\2"),
-    (r"^((?:1[89]|2[01])\d\d)(\d\d)(\d\d)[ T]?(\d\d)(\d\d)?(\d\d)?$", r"\1-\2-\3T\4\5\6"),
+    (r"^((?:1[6-9]|2[01])\d\d)(\d\d)(\d\d)(?!\d)", r"\1-\2-\3"),
+    (r"^((?:1[89]|2[01])\d\d)(\d\d)(\d\d)(?=(?:\d\d){1,3}$)", r"\1-\2-\3T"),
     (r"^(\d{4})[./ ](\d\d?)[./ ](\d\d?)(?!\d)", r"\1-\2-\3"),
     (r"^(\d{4})[./ ](\d\d?)$", r"\1-\2"),
     (r"(?<=-\d\d) (\d\d?) (\d\d?)$|(?<=-\d) (\d\d?) (\d\d?)$", r" \1\3:\2\4"),
@@ -79,7 +84,7 @@ def _usual_times(texts: Any) -> np.ndarray:
     texts = functools.reduce(lambda own, rule: own.str.replace(*rule, regex=True), _REWRITTEN, texts)
     ends_day = texts.str.contains(_END_OF_DAY).to_numpy(bool)
     texts = texts.str.replace(_END_OF_DAY, "00", regex=True)
-    seconds = _seconds(texts.where(texts.str.match(r"\d{4}(-|$|\d{4}(T|$))"), ""), "ISO8601")
+    seconds = _seconds(texts.where(texts.str.fullmatch(_ISO), ""), "ISO8601")
     # A year and a month that is no month, as in 2020-13-01 3:00 PM, must not be tried as a day.
     is_spelled_out = np.isnan(seconds) & texts.str.fullmatch(_SPELLED_OUT).to_numpy(bool)
     is_spelled_out &= ~texts.str.match(r"\d{4}-(1[3-9]|[2-9]\d)").to_numpy(bool)
@@ -90,7 +95,7 @@ def _usual_times(texts: Any) -> np.ndarray:
 def _seconds(texts: Any, form: str) -> np.ndarray:
     """NaN where a text does not fit. Times with a zone are read apart: pandas 2 lends it to the others."""
     seconds = np.full(len(texts), np.nan)
-    has_zone = texts.str.contains(rf":\d\d(?:\.\d+)?(?: ?[AP]M)? ?{_ZONE}$").to_numpy(bool)
+    has_zone = texts.str.contains(rf"[:T][\d.]+(?: ?[AP]M)? ?{_ZONE}$").to_numpy(bool)
     for chosen in has_zone, ~has_zone:
         try:
             moments = pandas.to_datetime(texts[chosen], format=form, utc=True, errors="coerce")

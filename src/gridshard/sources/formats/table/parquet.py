@@ -25,3 +25,10 @@ def read_parquet(path: str, settings: Table) -> Cells:
             columns[name] = column
             units[name] = (field.metadata or {}).get(b"units", b"").decode(errors="replace")
     return Cells(columns, keys, units, lambda row: f"row {row + 1}")
+
+
+def names_and_first_row(path: str) -> tuple[list[str], list[str]]:
+    with open(path, "rb") as content:
+        batches = pyarrow.parquet.ParquetFile(content).iter_batches(batch_size=1)
+        row: dict[str, object] = next((batch.to_pylist()[0] for batch in batches), {})
+    return list(row), list(map(str, row.values()))
