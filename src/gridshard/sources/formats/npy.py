@@ -44,6 +44,11 @@ def read_planes(path: Path, shape: tuple[int, ...], planes: tuple[Any, ...]) -> 
     raise GridshardError(f"{path} is damaged or missing. Run again, and it is made anew.")
 
 
+def shape_in_chunks(shape: tuple[int, ...], depth: int) -> tuple[int, ...]:
+    """The shape of a file whose planes each hold `depth` whole steps. The last plane is padded."""
+    return -(-shape[0] // depth), depth, math.prod(shape[1:])
+
+
 def _append_checksums(path: Path, shape: tuple[int, ...]) -> None:
     size, count = 4 * math.prod(shape[-2:]), math.prod(shape[:-2])
     with path.open("r+b") as file:
@@ -60,7 +65,13 @@ class _File:
         self._path = Path(path)
 
     def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
-        return read_planes(self._path, stored.shape, box[:-2])[..., box[-2], box[-1]]
+        if not stored.chunks:
+            return read_planes(self._path, stored.shape, box[:-2])[..., box[-2], box[-1]]
+        depth = stored.chunks[0]
+        first, end = box[0].start // depth, -(-box[0].stop // depth)
+        planes = read_planes(self._path, shape_in_chunks(stored.shape, depth), (slice(first, end),))
+        steps = slice(box[0].start - first * depth, box[0].stop - first * depth)
+        return planes.reshape(-1, *stored.shape[1:])[steps, *box[1:]]
 
     def close(self) -> None:
         """Nothing stays open between reads."""
