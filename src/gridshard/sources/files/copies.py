@@ -1,6 +1,8 @@
 """Copies of input as `.npy` files, in physical units and in time order."""
 
+import functools
 import itertools
+import math
 from contextlib import closing
 from dataclasses import replace
 from pathlib import Path
@@ -11,12 +13,13 @@ from gridshard.sources.files.gather import AXES, gather
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.files.watched import WatchedFile
-from gridshard.sources.formats.npy import writing_planes
+from gridshard.sources.formats.npy import shape_in_chunks, writing_planes
 from gridshard.sources.indexing import outer_index
 from gridshard.sources.stamp import FileStamp
 
 _MOST_HELD_BYTES = 256_000_000  # the most that a reader should hold to decode each chunk once
 _TILE_BYTES = 64_000_000
+_LEAST_CHECKED_VALUES = 256
 
 
 def slices_to_copy(series: FileSeries, block_size: int) -> list[int]:
@@ -38,23 +41,26 @@ def slices_to_copy(series: FileSeries, block_size: int) -> list[int]:
 def slice_of_copy(file_slice: FileSlice, path: Path) -> FileSlice:
     """The slice as it is read once `copy_slice` has written it to `path`."""
     shape = tuple(len(file_slice.take[role]) for role in AXES)
+    depth = _steps_per_checksum(shape)
     stored = StoredVariable(
         FileStamp(str(path), 0, 0),
         "npy",
         file_slice.stored.path,
         AXES,
         shape,
-        None,
+        (depth, *shape[1:]) if depth > 1 else None,
         parts=(file_slice.stored.file, *file_slice.stored.parts),
     )
-    take = {role: np.arange(size) for role, size in zip(AXES, shape, strict=True)}
+    take = {role: _counting(size) for role, size in zip(AXES, shape, strict=True)}
     return replace(file_slice, stored=stored, take=take, scale=(), offset=())
 
 
 def copy_slice(file_slice: FileSlice, path: Path) -> None:
     """Copy a file slice to `path`, in tiles that follow the file's chunks so that each is decoded once."""
     shape = tuple(len(file_slice.take[role]) for role in AXES)
-    with writing_planes(path, shape) as mapped, closing(WatchedFile(file_slice.stored)) as file:
+    depth = _steps_per_checksum(shape)
+    in_file = shape_in_chunks(shape, depth) if depth > 1 else shape
+    with writing_planes(path, in_file) as mapped, closing(WatchedFile(file_slice.stored)) as file:
         for tile in itertools.product(*_tiles(file_slice)):
             part = file_slice.with_layers(tile[2], tile[3])
             values = gather(
@@ -63,7 +69,19 @@ def copy_slice(file_slice: FileSlice, path: Path) -> None:
             at_once = max(1, _TILE_BYTES // (4 * int(np.prod(shape[1:]))))
             for start in range(0, len(values), at_once):
                 steps = slice(start, start + at_once)
-                mapped()[outer_index((tile[0][steps], *tile[1:]))] = values[steps]
+                mapped().reshape(-1, *shape[1:])[outer_index((tile[0][steps], *tile[1:]))] = values[steps]
+
+
+def _steps_per_checksum(shape: tuple[int, ...]) -> int:
+    """A checksum for each step of a single station would take far longer than reading its values."""
+    is_one_row = math.prod(shape[1:-1]) == 1
+    return max(1, _LEAST_CHECKED_VALUES // shape[-1]) if is_one_row else 1
+
+
+@functools.lru_cache(maxsize=16)
+def _counting(size: int) -> np.ndarray:
+    """Slices that share this array take its memory, and its room in a job's spec, only once."""
+    return np.arange(size)
 
 
 def _tiles(file_slice: FileSlice) -> list[list[np.ndarray]]:

@@ -131,17 +131,23 @@ class FileSeries(Series):
         places = np.full(bounds[1] - bounds[0], -1)
         places[steps - bounds[0]] = np.arange(len(steps))
         slices = []
+        # Slices go on sharing their times. With a file per station, copies would outweigh the values.
+        selected: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
         for file_slice in (self.slices[n] for n in self.slices_between(steps[0], steps[-1])):
             if file_slice.steps is not None:
-                at = file_slice.steps.searchsorted(bounds)
-                there = places[file_slice.steps[at[0] : at[1]] - bounds[0]]
-                if not len(here := np.flatnonzero(there >= 0)):
+                if (key := (id(file_slice.steps), id(file_slice.take["time"]))) not in selected:
+                    at = file_slice.steps.searchsorted(bounds)
+                    there = places[file_slice.steps[at[0] : at[1]] - bounds[0]]
+                    here = np.flatnonzero(there >= 0)
+                    selected[key] = file_slice.take["time"][at[0] + here], there[here]
+                times, own_steps = selected[key]
+                if not len(times):
                     continue
-                take = file_slice.take | {"time": file_slice.take["time"][at[0] + here]}
+                take = file_slice.take | {"time": times}
                 file_slice = FileSlice(
                     file_slice.stored,
                     take,
-                    there[here],
+                    own_steps,
                     file_slice.members,
                     file_slice.channels,
                     file_slice.scale,

@@ -47,13 +47,13 @@ class Keys:
 
 def find_keys(names: Sequence[str], settings: Table) -> Keys | None:
     """None unless the names include all that `table` names, a time, and a station or a place."""
+    plain = {re.sub(r"[\W_]", "", name.casefold()): name for name in reversed(names)}
 
     def stated(wanted: str) -> str | None:
         alike = (name for name in names if name.casefold() == wanted.strip().casefold())
         return wanted if wanted in names else next(alike, None)
 
     def customary(*patterns: str) -> str | None:
-        plain = {re.sub(r"[\W_]", "", name.casefold()): name for name in reversed(names)}
         return next(
             (plain[name] for pattern in patterns for name in plain if re.fullmatch(pattern, name)), None
         )

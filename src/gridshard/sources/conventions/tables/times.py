@@ -1,5 +1,6 @@
 """The times of a table's rows. A date that could be read in two ways is refused."""
 
+import contextlib
 import functools
 import re
 from typing import Any
@@ -50,19 +51,37 @@ def read_times(cells: Cells, settings: Table) -> tuple[np.ndarray, np.ndarray]:
     if pyarrow.types.is_timestamp(columns[0].type):  # Arrow keeps them in UTC, whatever their zone
         columns = [columns[0].cast(pyarrow.timestamp(columns[0].type.unit))]
     distinct, codes = distinct_texts(columns[0])
-    texts = pandas.Series(distinct.to_pylist(), dtype=object)
-    seconds = _seconds(texts, settings.time_format) if settings.time_format and not is_typed else None
-    if seconds is None or (np.isnan(seconds).all() and texts.str.match(r"\d{4}-").all()):
-        seconds = _usual_times(_year_first(texts.str.upper(), codes, cells, settings.day_first))
+    seconds = None if settings.time_format and not is_typed else _strict_iso(distinct)
+    if seconds is None:
+        seconds = _any_times(distinct, codes, cells, settings)
     if (is_unknown := np.isnan(seconds)).any():
         row = first_row(is_unknown, codes)
+        text = distinct[codes[row]].as_py()
         raise GridshardError(
-            f"{cells.where(row)} has '{texts[codes[row]][:40]}' in '{' and '.join(cells.keys.time)}', "
+            f"{cells.where(row)} has '{text[:40]}' in '{' and '.join(cells.keys.time)}', "
             "which is no time, or could be several. Correct it. If all times are written so, give their "
             "form, as in `table: {time_format: '%d/%m/%y %H:%M'}`."
         )
     times, positions = np.unique(np.rint(seconds).astype(np.int64), return_inverse=True)
     return times, positions.astype(np.int32)[codes]
+
+
+def _strict_iso(distinct: Any) -> np.ndarray | None:
+    """Times as programs write them, all with a zone or all without. Arrow reads those much faster."""
+    for zone in None, "UTC":
+        with contextlib.suppress(pyarrow.ArrowInvalid):
+            return distinct.cast(pyarrow.timestamp("us", zone)).cast(pyarrow.int64()).to_numpy() / 1e6
+    return None
+
+
+def _any_times(distinct: Any, codes: np.ndarray, cells: Cells, settings: Table) -> np.ndarray:
+    texts = pandas.Series(distinct.to_pylist(), dtype=object)
+    if settings.time_format:
+        seconds = _seconds(texts, settings.time_format)
+        # One of a source's files may have ISO dates in place of that form.
+        if not np.isnan(seconds).all() or not texts.str.match(r"\d{4}-").all():
+            return seconds
+    return _usual_times(_year_first(texts.str.upper(), codes, cells, settings.day_first))
 
 
 def _year_first(texts: Any, codes: np.ndarray, cells: Cells, day_first: bool | None) -> Any:

@@ -11,7 +11,6 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pyarrow
-import pyarrow.compute
 import pyarrow.csv
 
 from gridshard.config.source import Table
@@ -51,12 +50,12 @@ class TextFile:
                 ) from None
 
 
-def first_rows(path: str) -> Iterator[tuple[TextFile, list[tuple[int, list[str]]]]]:
+def first_rows(path: str) -> Iterator[tuple[TextFile, Iterator[tuple[int, list[str]]]]]:
     """The start of a file, as each separator would divide it."""
     encoding = _encoding(path)
     for separator in _SEPARATORS:
         file = TextFile(path, encoding, separator)
-        yield file, list(itertools.islice(file.records(), _MOST_LINES_ABOVE))
+        yield file, itertools.islice(file.records(), _MOST_LINES_ABOVE)
 
 
 def read_csv(path: str, settings: Table) -> Cells:
@@ -159,7 +158,7 @@ def _without_empty_rows(table: Any, time_column: int) -> Any:
 def _has_line_break(column: Any) -> bool:
     """A stray quote makes one cell of all the rows up to the next quote."""
     texts = (getattr(chunk, "dictionary", chunk) for chunk in column.chunks)
-    return any(pyarrow.compute.match_substring(own, "\n").true_count for own in texts)
+    return any(b"\n" in bytes(own.buffers()[-1] or b"") for own in texts)
 
 
 def _named_width(names: list[str]) -> int:
