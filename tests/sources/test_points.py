@@ -186,8 +186,7 @@ def test_stations_that_only_their_names_tell_apart(places):
     built("0.nc").save_preprocessor("model.gridshard")
     same(gridshard.load_preprocessor("model.gridshard").inputs("1.nc")["x"][0].ravel(), [101, 202, 303])
     if not places:
-        with refused("other names"):
-            frames(["0.nc", "2.nc"])
+        same(frames(["0.nc", "2.nc"])[[0, -1], 0, 0], [[101, 202, 303, np.nan], [101, np.nan, 303, 404]])
 
 
 def test_rings_with_a_gap_between_them_give_no_areas():

@@ -309,6 +309,15 @@ def test_two_different_values_need_duplicates(second):
         same(physical(built("*.csv", duplicates=keep)).t.values, [[1, NAN], [value, 6]])
 
 
+def test_a_name_in_another_letter_case_is_the_same_station():
+    saved("time,station,t\n2000-01-01,KÖLN,1\n2000-01-02,Köln,2\n2000-01-03,Köln,3\n")
+    saved("time,station,t\n2000-01-04,ko\u0308ln,4\n", "b.csv")
+    data = built("*.csv")
+    same(physical(data).t.sel(station=["Köln"]).values, [[1], [2], [3], [4]])
+    data.save_preprocessor("model.gridshard")
+    assert gridshard.load_preprocessor("model.gridshard").inputs("b.csv")["x"].ravel().tolist() == [4]
+
+
 def test_a_station_that_lies_elsewhere_in_another_file():
     with refused("'007'", "a.csv", "b.csv", "49.75"):
         values([saved(CLEAN), saved(CLEAN.replace("49.25", "49.75").replace("-13", "-14"), "b.csv")])

@@ -1,6 +1,8 @@
 """Files that each have some of a source's stations, which are known by their names."""
 
-from collections.abc import Sequence
+import functools
+import unicodedata
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
 import numpy as np
@@ -23,6 +25,13 @@ def station_grid(names: np.ndarray, places: np.ndarray) -> Grid:
     return replace(point_grid(len(names), latitude, longitude), labels=names[None])
 
 
+def in_one_spelling(names: Iterable[str], spellings: dict[str, str]) -> np.ndarray:
+    """BRNO is Brno, if that came first. `spellings` has the names so far, and gains the new ones."""
+    return np.array(
+        [spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name) for name in names]
+    )
+
+
 def united_stations(
     variables: Sequence[Variable], crop: Crop | None
 ) -> tuple[Grid, dict[int, RowsAndCols], dict[int, np.ndarray]]:
@@ -31,16 +40,19 @@ def united_stations(
     By the `id` of each variable's grid, also return the cells to take from it, and where they go.
     """
     by_grid = {id(variable.grid): variable for variable in variables}
-    names: np.ndarray = np.array([], str)
-    for variable in by_grid.values():
+    spellings: dict[str, str] = {}
+    own_names = {}
+    for key, variable in by_grid.items():
         if variable.grid.labels is None:
             raise GridshardError(
                 f"'{variable.name}' in {variable.stored.file.path} lies at no named stations, as other "
                 "files' values do. Narrow `files`, or make a source of each."
             )
-        names = np.union1d(names, variable.grid.labels)
+        own = _names(variable.grid)
+        own_names[key] = in_one_spelling(own.tolist(), spellings) if variable.stored.table_settings else own
+    names = functools.reduce(np.union1d, own_names.values(), np.array([], str))
     places, placed_by = np.full((2, len(names)), np.nan), np.empty(len(names), object)
-    positions = {key: np.searchsorted(names, _names(variable.grid)) for key, variable in by_grid.items()}
+    positions = {key: np.searchsorted(names, own) for key, own in own_names.items()}
     for key, variable in by_grid.items():
         at, own, path = positions[key], _places(variable.grid), variable.stored.file.path
         for n in np.flatnonzero(has_moved(places[:, at], own))[:1]:
@@ -64,7 +76,10 @@ def at_stations(series: FileSeries, wanted: Grid) -> FileSeries:
     """
     if wanted.labels is None or series.grid.labels is None:
         return series
-    names, ours, theirs = np.intersect1d(_names(wanted), _names(series.grid), return_indices=True)
+    own = _names(series.grid)
+    if all(part.stored.table_settings for part in series.slices):
+        own = in_one_spelling([*_names(wanted).tolist(), *own.tolist()], {})[wanted.shape[1] :]
+    names, ours, theirs = np.intersect1d(_names(wanted), own, return_indices=True)
     if not len(names):
         return series
     before, now = _places(wanted)[:, ours], _places(series.grid)[:, theirs]

@@ -14,7 +14,7 @@ from gridshard.sources.calendars import time_text
 from gridshard.sources.conventions.tables.cells import Cells, distinct_texts, first_row
 from gridshard.sources.conventions.tables.numbers import read_numbers
 from gridshard.sources.conventions.tables.times import read_times
-from gridshard.sources.files.stations import place_text, station_grid
+from gridshard.sources.files.stations import in_one_spelling, place_text, station_grid
 
 CALENDAR = "proleptic_gregorian"
 _PLACE_DIGITS = 4  # 11 m. Without names, rows whose degrees round to the same are of one station.
@@ -97,12 +97,15 @@ def _stations(cells: Cells, degrees: list[np.ndarray]) -> tuple[Grid, np.ndarray
 def _names(cells: Cells, column: str) -> tuple[np.ndarray, np.ndarray]:
     texts, codes = distinct_texts(cells.columns[column])
     # A Parquet file may list names that none of its rows has.
-    is_used = np.bincount(codes, minlength=len(texts)) > 0
+    counts = np.bincount(codes, minlength=len(texts))
+    is_used = counts > 0
     names = np.array(texts.to_pylist(), str)
     if (is_nameless := is_used & (names == "")).any():
         raise GridshardError(
             f"{cells.where(first_row(is_nameless, codes))} names no station in '{column}'. Correct it."
         )
+    commonest_first = np.argsort(-counts, kind="stable")
+    names[commonest_first] = in_one_spelling(names[commonest_first].tolist(), {})
     return np.where(is_used, names, names[codes[0]]), codes
 
 
