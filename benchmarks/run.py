@@ -12,7 +12,9 @@ import levels
 import precision
 import reach
 import reading
+import regridding
 import scaling
+import scoring
 import variants
 import wrappers
 from chart import chart
@@ -25,12 +27,14 @@ BENCHMARKS = [
     building.deflated,
     computing.transforms,
     levels.model_levels,
+    scoring.scores,
     auditing.audit,
     auditing.report,
     auditing.million_steps,
     reach.fetched_bytes,
     reach.served_statistics,
     reach.mesh_weights,
+    regridding.conservative_weights,
     reading.shards,
     reading.patches,
     reading.nersc,

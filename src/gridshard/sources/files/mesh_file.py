@@ -8,7 +8,7 @@ import numpy as np
 from gridshard.errors import GridshardError, about, listing
 from gridshard.grids.grid import Grid
 from gridshard.grids.points import match_points
-from gridshard.sources.conventions.coordinates import Coordinates
+from gridshard.sources.conventions.coordinates import Coordinates, forget_shared_grids
 from gridshard.sources.conventions.meshes import MESH_ID, Meshes
 from gridshard.sources.files.header import Variable
 from gridshard.sources.formats import open_listing
@@ -17,6 +17,7 @@ from gridshard.sources.formats import open_listing
 def on_mesh(variables: Sequence[Variable], path: str) -> list[Variable]:
     """Place each variable on those of the file's cells, nodes or edges that are as many as its values."""
     grids = {id(each.grid): each for each in variables}
+    forget_shared_grids()
     with about(f"`grid` {path}"), open_listing(path) as contents:
         meshes = Meshes(contents, Coordinates(contents, "stored"))
         placed = {key: _placed(each, meshes) for key, each in grids.items()}
@@ -27,7 +28,7 @@ def _placed(variable: Variable, meshes: Meshes) -> Grid:
     own, subject = variable.grid, f"'{variable.name}' in {variable.stored.file.path}"
     if not own.points:
         raise GridshardError(f"it is for points, and {subject} has {own}. Remove it.")
-    mesh = max(meshes.of_size(own.shape[1]), key=lambda each: each.areas is not None, default=None)
+    mesh = max(meshes.of_size(own.shape[1]), key=_detail, default=None)
     if mesh is None:
         raise GridshardError(
             f"{subject} has {own.shape[1]} points, and this file has latitudes and longitudes for "
@@ -41,4 +42,10 @@ def _placed(variable: Variable, meshes: Meshes) -> Grid:
             mesh = replace(mesh.take(np.arange(1), match_points(own, mesh)), x=own.x)
     except ValueError as error:
         raise GridshardError(f"it is not the mesh of {subject}: {error}. Name that one.") from None
-    return replace(mesh, areas=own.areas if mesh.areas is None else mesh.areas, labels=own.labels)
+    areas = own.areas if mesh.areas is None else mesh.areas
+    corners = own.corners if mesh.corners is None else mesh.corners
+    return replace(mesh, areas=areas, corners=corners, labels=own.labels)
+
+
+def _detail(mesh: Grid) -> tuple[bool, bool]:
+    return mesh.areas is not None, mesh.corners is not None
