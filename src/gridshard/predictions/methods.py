@@ -47,7 +47,7 @@ class RolloutMethods:
 
         The oldest offset goes. The result is normalized and of the type of `values`, and gradients pass.
         """
-        return self._advance(state, target, 2)(values, prediction)
+        return self._advance(state, target, 2, {})(values, prediction)
 
     def rollout(
         self,
@@ -64,10 +64,10 @@ class RolloutMethods:
         """
         stored = batch[target].shape[1] if target in batch else self._forms(target)[0].shape[0]
         steps = whole_number("steps", stored if steps is None else steps, 1)
-        predicted = roll_out(self._metadata, self._advance(state, target, steps), model, batch, steps)
+        predicted = roll_out(self._metadata, self._advance(state, target, steps, batch), model, batch, steps)
         return concatenate([step * 1 for step in predicted], 1)  # a copy, in case the model uses one buffer
 
-    def _advance(self, state: str, target: str, steps: int) -> Advance:
+    def _advance(self, state: str, target: str, steps: int, batch: AnyBatch) -> Advance:
         return Advance(self._metadata, state, target)
 
     def _forms(self, feature: str) -> list[Feature]:
@@ -82,11 +82,13 @@ class FeatureMethods(RolloutMethods):
         """The `latitude` and `longitude` of the feature's whole grid, and a projected one's `y` and `x`.
 
         Degrees are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
+        Named stations also have `station`, with their names in the order of x.
         """
         grid = self._metadata.source_grid(self._metadata.array(feature)[1].source)
         found = {} if grid.moving else {"latitude": grid.latitude, "longitude": grid.longitude}
         found |= {} if grid.points else {"y": grid.y, "x": grid.x}
-        return {
+        names = {} if grid.labels is None else {"station": grid.labels[0].copy()}
+        return names | {
             name: (values.ravel() if grid.is_regular else values).astype("f8")
             for name, values in found.items()
             if values is not None
