@@ -15,6 +15,7 @@ import reading
 import regridding
 import scaling
 import scoring
+import tables
 import variants
 import wrappers
 from chart import chart
@@ -28,6 +29,8 @@ BENCHMARKS = [
     computing.transforms,
     levels.model_levels,
     scoring.scores,
+    tables.ten_million_rows,
+    tables.more_tables,
     auditing.audit,
     auditing.report,
     auditing.million_steps,
