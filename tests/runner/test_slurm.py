@@ -119,6 +119,19 @@ def test_the_literal_command_in_a_clone_and_a_retry_with_more_memory():
     assert (int(second["memory"][:-1]), second["minutes"]) == (2 * int(first["memory"][:-1]), "22:00")
 
 
+def test_scores_of_finer_steps_on_other_levels():
+    write("a.nc", {"a": noise(20, 2, 6, 12)}, extra={"plev": ([1000.0, 700], {"units": "hPa"})})
+    level, hourly = {"to_levels": {"levels": 850}}, {"resample": {"step": "1h", "method": "linear"}}
+    sources = {"f": {"files": "a.nc", "transforms": [level, hourly]}}
+    sources["o"] = {"source": "f", "transforms": [{"derive": {"a": "2 * a"}}]}
+    prepared({"sources": sources, "scores": {"mine": {"forecast": "f", "truth": "o"}}, "block_size": "40KB"})
+    finish(start("gridshard", "run", "my.yaml", "--profile", "slurm"))
+    assert len(jobs("score")) == 2
+    assert (
+        Path("results/scores/mine/scores.nc").read_bytes() == Path("local/scores/mine/scores.nc").read_bytes()
+    )
+
+
 def test_the_probe_lands_on_the_gpu_partition():
     output = "a $(touch hit) 'b' `c`"
     expected = prepared(config(pairs(format="memmap", normalize={"method": "none"})) | {"output": output})

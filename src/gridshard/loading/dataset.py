@@ -7,6 +7,8 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+from gridshard.config.load import validate
+from gridshard.config.scores import ScoreOptions
 from gridshard.layouts import layout_named
 from gridshard.loading.base import BaseDataset
 from gridshard.loading.metadata import DatasetMetadata
@@ -14,6 +16,7 @@ from gridshard.loading.opening import open_samples
 from gridshard.predictions.methods import FeatureMethods
 from gridshard.predictions.preprocessor_file import write_preprocessor
 from gridshard.remote.path import located
+from gridshard.scores.scorer import Scorer
 
 
 class Dataset(BaseDataset, FeatureMethods):
@@ -58,6 +61,13 @@ class Dataset(BaseDataset, FeatureMethods):
 
         manifest = self._metadata.manifest
         return feature_spec(layout_named(manifest.format).record_features(manifest, self.split))
+
+    def scorer(self, target: str = "y", *, climatology: str | None = None, **options: Any) -> Scorer:
+        """Start scoring predictions of the field `target`. `climatology` names a field with its climate.
+
+        The `options` are `regions`, `thresholds`, `windows` and `spectra`, as under `scores` in a config.
+        """
+        return Scorer(self._metadata, target, climatology, validate(ScoreOptions, options))
 
     def save_preprocessor(self, path: str | os.PathLike[str]) -> None:
         """Write one file with all that `gridshard.load_preprocessor` needs to prepare new files alike."""

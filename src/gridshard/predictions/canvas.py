@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 from isal import isal_zlib
 
-from gridshard.config.datasets import Patched
 from gridshard.errors import GridshardError
 from gridshard.predictions.batch_calendar import calendar_of
 from gridshard.predictions.metadata import CHANNEL_AXES, Metadata
@@ -36,8 +35,6 @@ class Canvas:
         self.tiles: Counter[Key] = Counter()
         self._checksums: dict[tuple[Key, int, int], int] = {}  # of each tile, by its place
         self._offsets: int | None = None
-        dataset = metadata.dataset_config
-        self._places_may_repeat = isinstance(dataset, Patched) and bool(dataset.patch and not dataset.stride)
 
     def add(self, array: Any, batch: Mapping[str, Any], only_whole_frames: bool = False) -> None:
         """`array` is normalized, and has a sample for each of the batch's."""
@@ -72,7 +69,7 @@ class Canvas:
 
     def _place(self, tile: np.ndarray, key: Key, row: int, col: int) -> None:
         checksum, place = isal_zlib.crc32(np.ascontiguousarray(tile).data), (key, row, col)
-        is_drawn = self._places_may_repeat and tile.shape[-2:] != self._grid.shape
+        is_drawn = self._metadata.places_may_repeat and tile.shape[-2:] != self._grid.shape
         if place in self._checksums and not is_drawn:
             if self._checksums[place] == checksum:  # a loader that pads its last batch repeats samples
                 return

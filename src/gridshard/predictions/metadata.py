@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gridshard.config.datasets import AnyKind, Windows
+from gridshard.config.datasets import AnyKind, Patched, Windows
 from gridshard.config.load import validate
 from gridshard.config.root import Config
 from gridshard.config.values import Duration
@@ -76,6 +76,12 @@ class Metadata:
     @property
     def dataset_config(self) -> AnyKind:
         return self.config.datasets[self.description.name]
+
+    @property
+    def places_may_repeat(self) -> bool:
+        """Patches that are drawn at random may fall on one place twice."""
+        dataset = self.dataset_config
+        return isinstance(dataset, Patched) and bool(dataset.patch and not dataset.stride)
 
     @property
     def preparation(self) -> Preparation:

@@ -11,8 +11,6 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gridshard.config.datasets import Patched
-from gridshard.config.load import validate
-from gridshard.config.scores import ScoreOptions
 from gridshard.errors import GridshardError, whole_number
 from gridshard.grids.areas import area_weights
 from gridshard.predictions.advance import Advance
@@ -24,7 +22,6 @@ from gridshard.predictions.rollout import roll_out
 from gridshard.predictions.tensors import concatenate, integers_of, to_numpy
 from gridshard.sampling.patches import Placement, find_corners
 from gridshard.sampling.recipe import Feature
-from gridshard.scores.scorer import Scorer
 from gridshard.sources.calendars import as_dates, time_text
 
 if TYPE_CHECKING:
@@ -123,13 +120,6 @@ class FeatureMethods(RolloutMethods):
             raise grid.why_no_areas(f"`area_weights` of '{feature}'")
         weights = np.broadcast_to(weights, grid.shape)
         return (weights / weights.mean()).astype(np.float32)
-
-    def scorer(self, target: str = "y", *, climatology: str | None = None, **options: Any) -> Scorer:
-        """Start scoring predictions of the field `target`. `climatology` names a field with its climate.
-
-        The `options` are `regions`, `thresholds`, `windows` and `spectra`, as under `scores` in a config.
-        """
-        return Scorer(self._metadata, target, climatology, validate(ScoreOptions, options))
 
     def dates(self, batch: AnyBatch) -> Any:
         """The anchor of each sample: datetime64, or cftime dates in a model calendar."""

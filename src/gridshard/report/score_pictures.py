@@ -45,43 +45,33 @@ def score_sections(paths: Sequence[Path]) -> list[dict[str, Any]]:
 
 def scorecards(paths: Mapping[str, Sequence[Path]]) -> list[dict[str, Any]]:
     """`paths` has the scores.nc files by their truth. Forecasts are compared on the starts that all have."""
-    cards = []
-    for truth, own in ((truth, own) for truth, own in paths.items() if len(own) > 1):
-        files = (path.with_name(stored.BY_START) for path in own)
-        errors = [
-            xarray.load_dataset(file, decode_times=False, decode_timedelta=True).squared_error
-            for file in files
-        ]
-        shared = np.stack([one.values for one in xarray.align(*errors)]).astype(np.float64)
-        first = xarray.align(*errors)[0]
-        is_shared = np.asarray(np.isfinite(shared).all(0))
-        with np.errstate(all="ignore"):
-            rmse = np.sqrt(np.where(is_shared, shared, 0).sum(1) / is_shared.sum(0))
-            change = rmse / rmse[0] - 1
-        leads = np.unique(
-            np.linspace(0, first.lead.size - 1, min(_MOST_LEADS, first.lead.size)).round().astype(int)
-        )
-        rows = [
-            (
-                channel,
-                path.parent.name,
-                list(zip(rmse[k, n, leads].tolist(), change[k, n, leads].tolist(), strict=True)),
-            )
-            for n, channel in enumerate(first.channel.values[:_MOST_CHANNELS])
-            for k, path in enumerate(own)
-            if is_shared[:, n].any()
-        ]
-        starts = int(is_shared.any((1, 2)).sum())
-        cards.append(
-            {
-                "truth": truth,
-                "first": own[0].parent.name,
-                "starts": starts,
-                "rows": rows,
-                "leads": list(map(stored.lead_text, first.lead.values[leads])),
-            }
-        )
-    return cards
+    return [_scorecard(own) | {"truth": truth} for truth, own in paths.items() if len(own) > 1]
+
+
+def _scorecard(paths: Sequence[Path]) -> dict[str, Any]:
+    files, names = (path.with_name(stored.BY_START) for path in paths), [path.parent.name for path in paths]
+    loaded = (xarray.load_dataset(file, decode_times=False, decode_timedelta=True) for file in files)
+    aligned = xarray.align(*(by_start.squared_error for by_start in loaded))
+    errors = np.stack(aligned).astype(np.float64)  # (forecast, start, channel, lead)
+    is_shared = np.asarray(np.isfinite(errors).all(0))
+    with np.errstate(all="ignore"):
+        rmse = np.sqrt(np.where(is_shared, errors, 0).sum(1) / is_shared.sum(0))
+        cells = np.stack([rmse, rmse / rmse[0] - 1], -1)
+    leads = aligned[0].lead.values
+    shown = np.linspace(0, len(leads) - 1, min(_MOST_LEADS, len(leads))).round().astype(int)
+    rows = [
+        (channel, name, cells[k, n, shown].tolist())
+        for n, channel in enumerate(aligned[0].channel.values[:_MOST_CHANNELS])
+        for k, name in enumerate(names)
+        if is_shared[:, n].any()
+    ]
+    starts = int(is_shared.any((1, 2)).sum())
+    return {
+        "first": names[0],
+        "starts": starts,
+        "rows": rows,
+        "leads": list(map(stored.lead_text, leads[shown])),
+    }
 
 
 def _panels(scores: xarray.Dataset, score: Score) -> Iterator[tuple[str, xarray.DataArray]]:

@@ -36,7 +36,7 @@ class Scorer:
             states.channels, leads.values, leads.in_seconds, self._grid, options, bool(climatology)
         )
         self._sums = Sums(question.with_slack(states.rounding(question.cutoffs)))
-        self._times_added: Counter[int] = Counter()  # of each sample, by its index
+        self._times_added: Counter[tuple[int, ...]] = Counter()  # by time, member, row and column
 
     def add(self, prediction: Any, batch: Mapping[str, Any], member_axis: int | None = None) -> None:
         """Score a normalized prediction, which has the shape of the batch's target, or fewer offsets.
@@ -46,8 +46,10 @@ class Scorer:
         truth, at_start, climate = self._states.observed(batch)
         members = self._states.predicted(self._fitted(to_numpy(prediction), truth.shape, member_axis), batch)
         weights = to_numpy(batch["weight"]).astype(np.float64) if "weight" in batch else np.ones(len(truth))
-        corners = np.column_stack([integers_of(batch, "row"), integers_of(batch, "col")])
-        self._times_added.update(integers_of(batch, "index").tolist() if "index" in batch else [])
+        places = np.column_stack([integers_of(batch, key) for key in ("time", "member", "row", "col")])
+        corners = places[:, 2:]
+        if not self._metadata.places_may_repeat:
+            self._times_added.update(map(tuple, places.tolist()))
         for corner in np.unique(corners, axis=0):
             own = np.flatnonzero((corners == corner).all(1))
             areas = self._areas_at(corner, truth.shape[-2:])
