@@ -19,7 +19,7 @@ dependencies:
   - h5py>=3.12.1
   - hdf5plugin>=5.0
   - netcdf4>=1.7.1
-  - pandas>=2.2.3
+  - pandas>=2.3.3
   - pyarrow>=17
   - pyproj>=3.6.1
   - cfgrib>=0.9.15
