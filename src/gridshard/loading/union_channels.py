@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from gridshard.errors import GridshardError
-from gridshard.layouts.order import Order
 from gridshard.layouts.samples import Samples, read
+from gridshard.loading.wrapped_samples import WrappedSamples
 from gridshard.predictions.metadata import CHANNEL_AXES, Metadata
 from gridshard.predictions.tensors import concatenate
 from gridshard.quantities.conversion import conversion
@@ -111,7 +111,7 @@ def united_features(parts: Sequence[Samples], unions: Mapping[str, ChannelUnion]
     return united
 
 
-class WithAllChannels(Samples):
+class WithAllChannels(WrappedSamples):
     """One dataset's samples, with 0 in the channels and masks that only the others have."""
 
     def __init__(
@@ -127,16 +127,6 @@ class WithAllChannels(Samples):
             samples.threaded_bytes,
             samples.part_bytes,
         )
-
-    def __len__(self) -> int:
-        return len(self._samples)
-
-    @property
-    def order(self) -> Order:
-        return self._samples.order
-
-    def check_files(self) -> None:
-        self._samples.check_files()
 
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
         own: dict[str, Any] = read(self._samples, positions)
