@@ -92,13 +92,13 @@ def test_samples_count_by_their_importance_weights():
     close(of(scorer).rmse, rmse(MEMBERS[twice, 0], OBSERVED[twice]), 1e-4)
 
 
-def test_a_model_that_blows_up_and_repeated_samples_are_pointed_out():
+def test_a_model_that_blows_up_is_pointed_out_and_repeated_samples_are_refused():
     data = dataset()
     scorer, batch = data.scorer("y"), whole(data)
     scorer.add(np.where(np.arange(12)[:, None, None, None, None] < 3, np.inf, batch["y"]), batch)
     with warned("lacks up to 25%"):
         close(of(scorer).coverage, [0.75, 0.75])
-    with warned("12 samples were added again"), warned("lacks"):
+    with refused("12 samples were added again", "remainder"):
         (scorer + scorer).result()
 
 

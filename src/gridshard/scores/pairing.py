@@ -50,9 +50,8 @@ def pair(
     """Return the pairing, and the leads in seconds. `is_wanted` marks the truth's steps that are scored."""
     _check_truth(truth)
     pairs = _channel_pairs(forecast, truth)
-    truth = truth.with_channels(
-        [n for n, own in enumerate(truth.channels) if own.name in {o.name for _, o in pairs}]
-    )
+    shared = {observed.name for _, observed in pairs}
+    truth = truth.with_channels([n for n, channel in enumerate(truth.channels) if channel.name in shared])
     with about("the forecast"):
         forecast = _like(forecast, truth, [_at_lead_of(observed, own) for own, observed in pairs])
     leads = np.unique([int(own.lead or 0) for own, _ in pairs])
@@ -157,8 +156,9 @@ def _check_times_agree(own: Channel, observed: Channel, truth_step: int | None) 
     if span and theirs.span and span.position != theirs.span.position:
         label = {0.0: "start", 1.0: "end"}.get(span.position)
         raise GridshardError(
-            f"'{name}' covers {period_text(span.seconds)}, and the forecast and the truth stamp those at "
-            f"different places. Give {'the truth' if label else 'both'} the transform `resample`, with "
+            f"'{name}' covers {period_text(span.seconds)}, and the forecast and the truth date that period "
+            "differently, as when one dates a day's rain by the day's start and the other by its end. "
+            f"Give {'the truth' if label else 'both'} the transform `resample`, with "
             f"`label: {label or 'end'}`."
         )
 

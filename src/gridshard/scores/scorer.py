@@ -68,12 +68,12 @@ class Scorer:
         """A variable for each score, in physical units, on (system, region, channel, lead)."""
         if not self._sums.totals:
             raise GridshardError("the scorer has no batch yet. Call `add` first.")
-        scores = self._sums.result()
         if repeats := self._times_added.total() - len(self._times_added):
-            warn(
-                f"{repeats:,} samples were added again, and count twice. Use a loader that does not pad, and "
-                "a new scorer for each epoch."
+            raise GridshardError(
+                f"{repeats:,} samples were added again, and would count twice. Give the loader "
+                '`remainder="keep"`, which repeats none, and make a new scorer for each epoch.'
             )
+        scores = self._sums.result()
         for text in warnings_about(scores):
             warn(text)
         return scores
