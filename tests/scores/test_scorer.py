@@ -5,9 +5,11 @@ import pickle
 import numpy as np
 import pytest
 import torch
-from support import build, close, config, noise, refused, warned, whole, windows, write
+from support import build, close, config, noise, refused, warned, whole, windows, without_kernels, write
 
 import gridshard
+from gridshard.quantities.quantity import Quantity
+from gridshard.scores.ensemble import ensemble_maps
 
 AREA = np.cos(np.radians(np.linspace(75, -75, 6)))[:, None] * np.ones(8)
 TRUTH = 280 + noise(14, 6, 8).cumsum(0)
@@ -117,3 +119,20 @@ def test_mistakes_are_refused():
         data.scorer("y", region={})
     with refused("changes over 6h"):
         dataset({"offsets": ["12h"], "difference": "6h"}).scorer("y")
+
+
+@pytest.mark.parametrize("count", [2, 11, 51])
+def test_the_kernel_for_ensembles_follows_the_formulas(count):
+    random = np.random.default_rng(count)
+    truth = (5e4 + random.normal(size=(2, 7, 45))).astype("f4")
+    members = (truth[:, None] + random.normal(size=(2, count, 7, 45))).astype("f4")
+    members[0, 1, 2, 3], members[1, 0, 4, 5] = np.nan, np.inf
+    exact = np.where(np.isfinite(members), members, np.nan).astype("f8")
+    pairs = np.abs(exact[:, None] - exact[:, :, None]).sum((1, 2)) / (2 * count * (count - 1))
+    expected = exact.mean(1), exact.var(1, ddof=1), np.abs(exact - truth[:, None]).mean(1) - pairs
+    compiled = ensemble_maps(Quantity(), members, truth)
+    with without_kernels(), np.errstate(invalid="ignore"):
+        plain = ensemble_maps(Quantity(), members, truth)
+    for found in compiled, plain:
+        for ours, theirs in zip(found, expected, strict=True):
+            np.testing.assert_allclose(np.where(np.isfinite(ours), ours, np.nan), theirs, 1e-6, 2e-5)

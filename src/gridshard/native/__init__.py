@@ -57,6 +57,7 @@ def _load() -> ctypes.CDLL | None:
         "accumulate": (None, f8, size, i8, size, size),
         "hypotenuse": (None, f4, f4, f4, size),
         "at_model_level": (None, i8, f4, f4, size, f4, size, ctypes.c_float, f4),
+        "ensemble_maps": (None, i8, size, f4, size, f4, f4, f4),
         "make_patches": (number, u1, size, size, size, size, size, size, f4, size, f4, u1),
         "to_float16": (number, f4, size, u2),
         "finite_ranges": (None, f4, size, size, f4, i8),

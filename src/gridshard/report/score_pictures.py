@@ -95,8 +95,9 @@ def _panels(scores: xarray.Dataset, score: Score) -> Iterator[tuple[str, xarray.
 def _draw(score: Score, panels: Sequence[tuple[str, xarray.DataArray]]) -> Picture:
     rows = -(-len(panels) // _PANELS_IN_A_ROW)
     with plain_style():
-        figure = Figure((WIDTH / 100, (rows * _PANEL_HEIGHT + 30) / 100), 100, layout="constrained")
-        lines = {}
+        figure, lines = Figure((WIDTH / 100, (height := rows * _PANEL_HEIGHT + 30) / 100), 100), {}
+        # Fixed margins, since Matplotlib's own layout draws each figure three times.
+        figure.subplots_adjust(0.075, 40 / height, 0.985, 1 - 52 / height, 0.3, 62 / (_PANEL_HEIGHT - 62))
         for n, (title, values) in enumerate(panels):
             axes = figure.add_subplot(rows, _PANELS_IN_A_ROW, n + 1, title=title)
             along, label = _x_axis(values)
@@ -106,7 +107,7 @@ def _draw(score: Score, panels: Sequence[tuple[str, xarray.DataArray]]) -> Pictu
             axes.set_xlabel(label)
             if score.name == "spectrum" and (values > 0).any():
                 axes.loglog()
-        figure.legend(lines.values(), lines, loc="outside upper left", ncols=len(lines), frameon=False)
+        figure.legend(lines.values(), lines, loc="upper left", ncols=len(lines), frameon=False)
         return picture_of(figure, 64)
 
 

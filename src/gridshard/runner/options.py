@@ -37,6 +37,10 @@ def parse_options(options: Sequence[str]) -> tuple[ArgumentParser, Namespace]:
         raise GridshardError(
             "configs are not merged. Leave out --configfile, or change keys with --config KEY=VALUE."
         )
+    if 0 in (arguments.cores, arguments.jobs):
+        raise GridshardError(
+            "with 0 cores or jobs, nothing can run. Give 1 or more, or leave the option out."
+        )
     after_catalog = {*STAGE_RULES, *(kind.rule for kind in KINDS)}
     if unreachable := sorted(after_catalog.intersection(arguments.until or ())):
         raise GridshardError(

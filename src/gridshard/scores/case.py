@@ -5,9 +5,10 @@ from functools import cached_property
 
 import numpy as np
 
-from gridshard.quantities.averages import averaged, subtract
+from gridshard.quantities.averages import subtract
 from gridshard.quantities.quantity import Quantity
 from gridshard.scores.areas import Areas
+from gridshard.scores.ensemble import EnsembleMaps
 
 # What a score adds up over starts. Each is (start, region), followed by the score's own axes.
 Terms = list[np.ndarray]
@@ -18,6 +19,7 @@ class Case:
     """Maps are float32 (start, y, x), in physical units."""
 
     members: np.ndarray  # (start, member, y, x)
+    ensemble: EnsembleMaps | None  # None for a single member
     truth: np.ndarray
     climate: np.ndarray | None
     scored: np.ndarray  # the cells that the truth, the forecast and this system all have
@@ -26,16 +28,18 @@ class Case:
     thresholds: np.ndarray  # NaN for those that are meant for other channels
     windows: tuple[int, ...]
 
-    @cached_property
+    @property
     def mean(self) -> np.ndarray:
-        """Of the members: the mean direction, or the commonest class."""
-        if self.members.shape[1] == 1:
-            return self.members[:, 0]
-        return averaged(self.quantity, lambda part: part.mean(1, np.float64), self.members).astype(np.float32)
+        return self.ensemble.mean if self.ensemble else self.members[:, 0]
 
     @cached_property
     def error(self) -> np.ndarray:
         return subtract(self.quantity, self.mean, self.truth)
+
+    @cached_property
+    def absolute_error(self) -> np.ndarray:
+        """(start, region): its mean over each map."""
+        return self.map_mean(np.abs(self.error))
 
     def map_mean(self, values: np.ndarray, cells: np.ndarray | None = None) -> np.ndarray:
         """(start, region): the mean by area over the scored cells, or over `cells`. NaN if there are none."""
@@ -64,5 +68,12 @@ class Case:
 
 def _totals(weights: np.ndarray, values: np.ndarray) -> np.ndarray:
     if weights.shape[2] == 1:
-        values = values.sum(2, np.float64, keepdims=True)
+        values = _row_sums(values).astype(np.float64)[..., None]
     return np.stack([(values * region).sum((1, 2), np.float64) for region in weights], 1)
+
+
+def _row_sums(values: np.ndarray) -> np.ndarray:
+    """A sum in float64 would take three times as long. NumPy adds in pairs, so float32 is good to 1e-7."""
+    if values.dtype == bool and values.all():
+        return np.full(values.shape[:2], values.shape[2])
+    return np.ascontiguousarray(values).sum(2)

@@ -10,6 +10,7 @@ from gridshard.config.scores import ScoreOptions
 from gridshard.grids.grid import Grid
 from gridshard.scores.areas import Areas
 from gridshard.scores.case import Case
+from gridshard.scores.ensemble import ensemble_maps
 from gridshard.scores.formulas import SCORES
 from gridshard.sources.series import Channel, check_names
 
@@ -95,9 +96,11 @@ class Question:
             "climatology": self.has_climatology,
         }
         scores = [score for score in SCORES if kind in score.kinds and has[score.needs]]
-        scored = np.isfinite(maps.truth) & np.isfinite(maps.members).all(1)
+        ensemble = ensemble_maps(quantity, maps.members, maps.truth) if has["members"] else None
+        scored = np.isfinite(maps.truth) & np.isfinite(ensemble.mean if ensemble else maps.members[:, 0])
         forecast = Case(
             maps.members,
+            ensemble,
             maps.truth,
             maps.climate,
             scored,
@@ -113,7 +116,9 @@ class Question:
         }
         for n, system in enumerate(self.systems):
             if (values := baselines.get(system)) is not None:
-                case = replace(forecast, members=values[:, None], scored=scored & np.isfinite(values))
+                case = replace(
+                    forecast, members=values[:, None], ensemble=None, scored=scored & np.isfinite(values)
+                )
             elif system == "forecast":
                 case = forecast
             else:

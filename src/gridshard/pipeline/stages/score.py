@@ -13,7 +13,7 @@ from gridshard.sources.series import Series
 
 @dataclass(frozen=True)
 class Score(Stage):
-    rule, version = "score", 1
+    rule, version = "score", 2
 
     pairing: Pairing
     question: Question

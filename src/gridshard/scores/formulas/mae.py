@@ -6,7 +6,7 @@ from gridshard.scores.case import Case, Terms
 
 
 def terms(case: Case) -> Terms:
-    return case.over_starts(case.map_mean(np.abs(case.error)))
+    return case.over_starts(case.absolute_error)
 
 
 def score(total: np.ndarray, weight: np.ndarray) -> np.ndarray:

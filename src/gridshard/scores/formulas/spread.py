@@ -2,15 +2,11 @@
 
 import numpy as np
 
-from gridshard.quantities.averages import subtract
 from gridshard.scores.case import Case, Terms
 
 
 def terms(case: Case) -> Terms | None:
-    if (count := case.members.shape[1]) < 2:
-        return None
-    squares = sum(subtract(case.quantity, case.members[:, n], case.mean) ** 2 for n in range(count))
-    return case.over_starts(case.map_mean(np.asarray(squares)) / (count - 1))
+    return case.over_starts(case.map_mean(case.ensemble.variance)) if case.ensemble else None
 
 
 def score(total: np.ndarray, weight: np.ndarray) -> np.ndarray:
