@@ -1,18 +1,16 @@
 """The Samples protocol, and reading a batch from any Samples."""
 
-import math
 from abc import abstractmethod
 from collections.abc import Mapping
 from typing import Protocol
 
 import numpy as np
 
+from gridshard.layouts.batch_memory import BatchMemory
 from gridshard.layouts.order import Order, ShuffleUnits
 from gridshard.records.example import Batch
 from gridshard.sampling.recipe import Feature
 from gridshard.threads import ordered_map
-
-_ALIGNMENT = 64  # TensorFlow takes such an array without copying it
 
 
 class Samples(Protocol):
@@ -55,8 +53,14 @@ def sample_bytes(samples: Samples) -> int:
     return sum(feature.nbytes() for feature in samples.features.values())
 
 
-def read(samples: Samples, positions: np.ndarray, threads: int = 1) -> Batch:
-    batch = {name: _empty(len(positions), feature) for name, feature in samples.features.items()}
+def read(
+    samples: Samples, positions: np.ndarray, threads: int = 1, memory: BatchMemory | None = None
+) -> Batch:
+    memory = memory or BatchMemory()
+    batch = {
+        name: memory.empty((len(positions), *(n or 0 for n in feature.shape)), feature.dtype)
+        for name, feature in samples.features.items()
+    }
     at_once = max(1, samples.part_bytes // sample_bytes(samples))
 
     def fill(start: int) -> None:
@@ -67,11 +71,3 @@ def read(samples: Samples, positions: np.ndarray, threads: int = 1) -> Batch:
     for _ in ordered_map(fill, starts, min(threads, len(starts)), threads):
         pass
     return batch
-
-
-def _empty(count: int, feature: Feature) -> np.ndarray:
-    shape = (count, *(n or 0 for n in feature.shape))
-    if not feature.shape:
-        return np.empty(shape, feature.dtype)
-    memory = np.empty(math.prod(shape) * np.dtype(feature.dtype).itemsize + _ALIGNMENT, np.uint8)
-    return np.ndarray(shape, feature.dtype, memory, -memory.ctypes.data % _ALIGNMENT)

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import threading
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Self
 
 import numpy as np
 
 from gridshard.errors import whole_number
+from gridshard.layouts.batch_memory import BatchMemory
 from gridshard.layouts.samples import Samples, read, sample_bytes
 from gridshard.loading.order import Epoch
 from gridshard.records.example import Batch
@@ -32,6 +33,7 @@ class Prefetch:
     threads: int  # threads per group
     # Makes threads read in turn, if they would lose more to the GIL than they gain.
     read_lock: threading.Lock | None
+    memory: BatchMemory = field(default_factory=BatchMemory)
 
     @classmethod
     def of(cls, samples: Samples, batch_size: int, threads: int | None) -> Self:
@@ -48,9 +50,9 @@ class Prefetch:
 
     def read(self, samples: Samples, positions: np.ndarray) -> Batch:
         if self.read_lock is None or not self.read_lock.acquire(timeout=_TURN_TIMEOUT):
-            return read(samples, positions, self.threads)
+            return read(samples, positions, self.threads, self.memory)
         try:
-            return read(samples, positions)
+            return read(samples, positions, 1, self.memory)
         finally:
             self.read_lock.release()
 
