@@ -249,7 +249,7 @@ def test_threads_may_open_and_read_at_once(format):
 @pytest.fixture
 def decoded(monkeypatch):
     """How often each chunk is decoded."""
-    counts, read = Counter(), hdf5_reader.Hdf5Reader.read
+    counts, read = Counter(), hdf5_reader.LocalHdf5Reader.read
 
     def counted(self, stored, box, out):
         spans = (
@@ -259,7 +259,7 @@ def decoded(monkeypatch):
         counts.update(itertools.product(*spans))
         return read(self, stored, box, out)
 
-    monkeypatch.setattr(hdf5_reader.Hdf5Reader, "read", counted)
+    monkeypatch.setattr(hdf5_reader.LocalHdf5Reader, "read", counted)
     for module in reader, slabs:
         monkeypatch.setattr(module, "SLAB_BYTES", 3000)
     return counts

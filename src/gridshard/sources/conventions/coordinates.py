@@ -21,7 +21,7 @@ from gridshard.sources.conventions.roles import (
     role_of,
 )
 from gridshard.sources.conventions.times import counts_from_a_date, decode_times, unit_seconds
-from gridshard.sources.conventions.values import complete_values, values_of
+from gridshard.sources.conventions.values import check_complete, complete_values, values_of
 from gridshard.sources.files.header import Array, Layers, Listing, Times, attribute_text
 
 _ROTATED = {"y": "grid_latitude", "x": "grid_longitude"}
@@ -381,7 +381,7 @@ def _degrees_on_grid(array: Array, y: str, x: str) -> tuple[np.ndarray, bool]:
 
     first = at(0)
     if len(array.dims) == 1:
-        complete_values(array)
+        check_complete(array, first)
     return first, len(array.dims) > 2 and not np.allclose(first, at(-1), rtol=0, atol=1e-4, equal_nan=True)
 
 

@@ -26,17 +26,20 @@ def values_of(array: Array, index: Any = ...) -> np.ndarray:
     packing, _ = read_packing(array.attrs, values.dtype, netcdf=True)
     values = as_declared(values, packing)
     # A fill value of 0 on a coordinate is a writer's default, and would hide the equator or the first step.
-    unwritten = np.isin(values, [fill for fill in packing.fills if fill])
+    unwritten = np.any([values == fill for fill in packing.fills if fill], 0)
     if (packing.scale, packing.offset) != (1, 0):
         values = values.astype(np.float64) * packing.scale + packing.offset
     return np.where(unwritten, np.nan, values) if unwritten.any() else values
 
 
 def complete_values(array: Array) -> np.ndarray:
-    values = values_of(array).ravel()
+    check_complete(array, values := values_of(array).ravel())
+    return values
+
+
+def check_complete(array: Array, values: np.ndarray) -> None:
     if values.dtype.kind == "f" and not np.isfinite(values).all():
         raise GridshardError(
             f"its coordinate '{array.name}' has missing values, so the file may be unfinished. "
             "Fetch it again."
         )
-    return values

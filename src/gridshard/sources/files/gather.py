@@ -80,7 +80,7 @@ def _spans_of_cells(wanted: np.ndarray, stored: StoredVariable, role: str) -> li
 def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:
     """Group the wanted positions into reads. Neighbours, and positions that share a chunk, go together."""
     first, order = int(wanted[0]), np.arange(len(wanted))
-    if len(wanted) == 1 or np.array_equal(wanted - first, order):  # the usual case, several times as fast
+    if len(wanted) == 1 or (wanted - first == order).all():  # the usual case, several times as fast
         return [_Span(slice(first, first + len(wanted)), order, order)]
     order = np.argsort(wanted, kind="stable")
     ascending = wanted[order]

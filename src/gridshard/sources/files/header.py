@@ -64,6 +64,24 @@ class Listing:
 
 
 @dataclass(frozen=True)
+class Codec:
+    """How the chunks of an HDF5 dataset are compressed."""
+
+    filter: int  # HDF5's number for it
+    shuffled: bool
+    dtype: str
+
+
+@dataclass(frozen=True)
+class OnlyChunk:
+    """Where the values lie, if they are one compressed chunk. A small file is then read without HDF5."""
+
+    offset: int
+    size: int
+    codec: Codec
+
+
+@dataclass(frozen=True)
 class StoredVariable:
     """All that is needed to read one variable of one file."""
 
@@ -74,6 +92,7 @@ class StoredVariable:
     shape: tuple[int, ...]
     chunks: tuple[int, ...] | None
     packing: Packing = field(default_factory=Packing)
+    only_chunk: OnlyChunk | None = field(default=None, repr=False)
     versions: tuple[int, ...] = (0,)  # positions along expver, the preferred first
     parts: tuple[FileStamp, ...] = ()  # other files that hold its values
     # GRIB: (time, member, level, lead, 2), the offset of each message and the field within it.

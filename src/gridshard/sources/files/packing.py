@@ -136,7 +136,9 @@ def _may_hold(raw: np.ndarray, fill: float) -> bool:
 
 
 def numbers(attrs: Mapping[str, Any], key: str) -> list[float]:
-    values = np.ravel(attrs.get(key, []))
+    if key not in attrs:
+        return []
+    values = np.ravel(attrs[key])
     if values.dtype.kind in "iuf":
         return values.tolist()
     try:  # some writers store numbers as text

@@ -12,6 +12,7 @@ import numpy as np
 from h5py._objects import phil
 
 from gridshard import native
+from gridshard.sources.files.header import Codec, OnlyChunk
 from gridshard.sources.formats import Box
 
 _DEFLATE, _SHUFFLE, _BLOSC, _ZSTD = 1, 2, 32001, 32015
@@ -35,39 +36,64 @@ _CODECS: dict[int, Callable[[memoryview, np.ndarray], int]] = {  # each returns 
 }
 
 
+def codec_of(dataset: h5py.Dataset) -> Codec | None:
+    """None if HDF5 should read the dataset.
+
+    It needs one known codec, at most a shuffle before that, one of NumPy's types and chunks of moderate size.
+    """
+    dtype = dataset.dtype
+    if not dataset.chunks or dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(dtype):
+        return None
+    if not _LEAST_BYTES <= math.prod(dataset.chunks) * dtype.itemsize <= _MOST_BYTES:
+        return None
+    plist = dataset.id.get_create_plist()
+    filters = [plist.get_filter(n) for n in range(plist.get_nfilters())]
+    shuffled = len(filters) == 2 and (filters[0][0], filters[0][2]) == (_SHUFFLE, (dtype.itemsize,))
+    if len(filters) != 1 + shuffled or filters[-1][0] not in _CODECS:
+        return None
+    return Codec(filters[-1][0], shuffled, dtype.str)
+
+
+def decoded(codec: Codec, content: memoryview, out: np.ndarray) -> bool:
+    """Decode a chunk into the contiguous array `out`. False if it is not as expected."""
+    as_bytes = out.reshape(-1).view(np.uint8)
+    planes = np.empty_like(as_bytes) if codec.shuffled else as_bytes
+    try:
+        if _CODECS[codec.filter](content, planes) != out.nbytes:
+            return False
+    except (RuntimeError, ValueError, struct.error):
+        return False
+    if codec.shuffled:
+        unshuffle(planes, as_bytes, out.itemsize)
+    return True
+
+
+def only_chunk(dataset: h5py.Dataset) -> OnlyChunk | None:
+    """None unless the dataset is exactly one chunk, which has been written and which we can decode."""
+    if (
+        dataset.chunks != dataset.shape
+        or not (codec := codec_of(dataset))
+        or dataset.id.get_num_chunks() != 1
+    ):
+        return None
+    chunk = dataset.id.get_chunk_info(0)
+    return None if chunk.filter_mask else OnlyChunk(chunk.byte_offset, chunk.size, codec)
+
+
 class ChunkDecoder:
     """Decodes the chunks of one HDF5 dataset, for one thread.
 
     Any chunk that is not as expected is left to HDF5, which also says what is wrong with it.
     """
 
-    def __init__(self, dataset: h5py.Dataset, codec: int, shuffled: bool) -> None:
-        self._dataset, self._decode, self._shuffled = dataset, _CODECS[codec], shuffled
+    def __init__(self, dataset: h5py.Dataset, codec: Codec) -> None:
+        self._dataset, self._codec = dataset, codec
         self._chunks, self._dtype = dataset.chunks, dataset.dtype
-        self._size = math.prod(self._chunks) * self._dtype.itemsize
 
     @classmethod
     def of(cls, dataset: h5py.Dataset) -> Self | None:
-        """Return a decoder for the dataset, or None if HDF5 should read it.
-
-        It needs one known codec, at most a shuffle before that, one of NumPy's types and chunks of moderate
-        size.
-        """
-        dtype = dataset.dtype
-        if (
-            not dataset.chunks
-            or dtype.kind not in "iuf"
-            or dataset.id.get_type() != h5py.h5t.py_create(dtype)
-        ):
-            return None
-        if not _LEAST_BYTES <= math.prod(dataset.chunks) * dtype.itemsize <= _MOST_BYTES:
-            return None
-        plist = dataset.id.get_create_plist()
-        filters = [plist.get_filter(n) for n in range(plist.get_nfilters())]
-        shuffled = len(filters) == 2 and (filters[0][0], filters[0][2]) == (_SHUFFLE, (dtype.itemsize,))
-        if len(filters) != 1 + shuffled or filters[-1][0] not in _CODECS:
-            return None
-        return cls(dataset, filters[-1][0], shuffled)
+        """None if HDF5 should read the dataset."""
+        return cls(dataset, codec) if (codec := codec_of(dataset)) else None
 
     def read(self, box: Box, values: np.ndarray) -> None:
         """Read a box into `values`, a contiguous array of its shape.
@@ -85,7 +111,7 @@ class ChunkDecoder:
             target = values[in_box]
             whole = target.shape == self._chunks and target.flags.c_contiguous
             chunk = target if whole else np.empty(self._chunks, self._dtype)
-            if not self._try_decode(corner, chunk.reshape(-1).view(np.uint8)):
+            if not self._try_decode(corner, chunk):
                 self._dataset.read_direct(values, tuple(slice(low, high) for low, high in ends), in_box)
             elif not whole:
                 target[:] = chunk[
@@ -93,19 +119,14 @@ class ChunkDecoder:
                 ]
 
     def _try_decode(self, corner: tuple[int, ...], out: np.ndarray) -> bool:
-        planes = np.empty_like(out) if self._shuffled else out
-        room = np.empty(self._size + self._size // 100 + 1024, np.uint8)  # a codec may add a little
+        room = np.empty(out.nbytes + out.nbytes // 100 + 1024, np.uint8)  # a codec may add a little
         try:
             # HDF5 is not thread-safe. h5py takes this lock for its other calls, but h5py 3.14 does not here.
             with phil:
                 skipped, content = self._dataset.id.read_direct_chunk(corner, out=room)
-            if skipped or self._decode(content, planes) != self._size:
-                return False
-        except (OSError, RuntimeError, ValueError, struct.error):
+        except (OSError, RuntimeError, ValueError):
             return False
-        if self._shuffled:
-            unshuffle(planes, out, self._dtype.itemsize)
-        return True
+        return not skipped and decoded(self._codec, content, out)
 
 
 def corners_in(box: Box, chunks: tuple[int, ...]) -> Iterator[tuple[int, ...]]:

@@ -3,7 +3,6 @@
 from collections.abc import Iterable
 from contextlib import AbstractContextManager
 from dataclasses import replace
-from os.path import samefile
 from typing import Any
 
 import h5py
@@ -18,7 +17,8 @@ from gridshard.sources.conventions.cf import read_cf
 from gridshard.sources.files.header import Array, Header, Listing, Variable
 from gridshard.sources.files.packing import with_fills
 from gridshard.sources.formats import OpenFile
-from gridshard.sources.formats.hdf5_reader import Hdf5Reader, find_dataset
+from gridshard.sources.formats.chunks import only_chunk
+from gridshard.sources.formats.hdf5_reader import LocalHdf5Reader, find_dataset
 from gridshard.sources.formats.hdf5_storage import inspect_storage, open_hdf5
 from gridshard.sources.formats.remote_hdf5 import (
     RemoteHdf5Reader,
@@ -46,7 +46,7 @@ def scan(file: FileStamp, source: Source) -> Header:
         for variable in header.variables:
             try:
                 dataset = find_dataset(opened, variable.stored.path)
-                variables.append(_with_storage(variable, dataset, file.path, use_fills=not radar))
+                variables.append(_with_storage(variable, dataset, opened, use_fills=not radar))
             except GridshardError as error:
                 if source.array:
                     raise
@@ -61,7 +61,7 @@ def list_arrays(path: str) -> list[Array]:
 
 
 def _read_radar(file: FileStamp, opened: h5py.File, source: Source) -> Header | None:
-    if not any(isinstance(opened.get(name), h5py.Group) for name in ("what", "overview")):
+    if not any(name in opened and isinstance(opened.get(name), h5py.Group) for name in ("what", "overview")):
         return None
     contents = _listing(opened)
     if odim.is_odim(contents):
@@ -136,20 +136,29 @@ def _attributes(owner: Any) -> dict[str, Any]:
     return attrs
 
 
-def _with_storage(variable: Variable, dataset: h5py.Dataset, path: str, use_fills: bool) -> Variable:
-    if is_url(path):
+def _with_storage(variable: Variable, dataset: h5py.Dataset, opened: h5py.File, use_fills: bool) -> Variable:
+    stored = variable.stored
+    if stored.is_remote:
         check_self_contained(dataset)
     storage = inspect_storage(dataset)
-    if not is_url(path) and not samefile(dataset.file.filename, path):
+    if not stored.is_remote and dataset.id.fileno != opened.id.fileno:  # a link leads to another file
         storage.parts.append(dataset.file.filename)
-    stamps = tuple(stamp(part) for part in dict.fromkeys(storage.parts))
-    packing = with_fills(variable.stored.packing, storage.fills if use_fills else [])
-    stored = replace(variable.stored, parts=stamps, chunks=storage.chunks, packing=packing)
+    # Versions of HDF5 differ in whether an address counts from the start of a user block.
+    is_here = (
+        not (storage.parts or stored.is_remote or opened.userblock_size) and dataset.shape == stored.shape
+    )
+    stored = replace(
+        stored,
+        parts=tuple(stamp(part) for part in dict.fromkeys(storage.parts)),
+        chunks=storage.chunks,
+        packing=with_fills(stored.packing, storage.fills if use_fills else []),
+        only_chunk=only_chunk(dataset) if is_here else None,
+    )
     return replace(variable, stored=stored)
 
 
 def open_file(path: str) -> OpenFile:
-    return RemoteHdf5Reader(path) if is_url(path) else Hdf5Reader(open_hdf5(path))
+    return RemoteHdf5Reader(path) if is_url(path) else LocalHdf5Reader(path)
 
 
 def _opened(path: str) -> AbstractContextManager[h5py.File]:

@@ -1,18 +1,22 @@
 """Reading the values of an open HDF5 file."""
 
+import math
+import os
+
 import h5py
 import numpy as np
 
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.formats import Box
-from gridshard.sources.formats.chunks import ChunkDecoder, corners_in
-from gridshard.sources.formats.hdf5_storage import has_holes, was_written
+from gridshard.sources.formats.chunks import ChunkDecoder, corners_in, decoded
+from gridshard.sources.formats.hdf5_storage import has_holes, open_hdf5, was_written
 
 
 def find_dataset(opened: h5py.File, path: str) -> h5py.Dataset:
     """Find a variable's dataset. NetCDF stores it under another name if a dimension has the same name."""
     group, _, name = path.rpartition("/")
-    return opened.get(f"{group}/_nc4_non_coord_{name}") or opened[path]
+    renamed = f"{group}/_nc4_non_coord_{name}"
+    return opened[renamed if renamed in opened else path]
 
 
 class Hdf5Reader:
@@ -39,6 +43,31 @@ class Hdf5Reader:
 
     def close(self) -> None:
         self._file.close()
+
+
+class LocalHdf5Reader:
+    """Opens the file with HDF5 only if it has to. For a small file, that takes longer than decoding it."""
+
+    def __init__(self, path: str) -> None:
+        self._file = open(path, "rb", buffering=0)  # noqa: SIM115
+        self._reader: Hdf5Reader | None = None
+
+    def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
+        if chunk := stored.only_chunk:
+            dtype = np.dtype(chunk.codec.dtype)
+            fits = out is not None and out.dtype == dtype and out.size == math.prod(stored.shape)
+            values = out.reshape(stored.shape) if fits and out is not None else np.empty(stored.shape, dtype)
+            if decoded(
+                chunk.codec, memoryview(os.pread(self._file.fileno(), chunk.size, chunk.offset)), values
+            ):
+                return np.ascontiguousarray(values[box])
+        self._reader = self._reader or Hdf5Reader(open_hdf5(self._file.name))
+        return self._reader.read(stored, box, out)
+
+    def close(self) -> None:
+        self._file.close()
+        if self._reader:
+            self._reader.close()
 
 
 def _read_with_holes(

@@ -52,25 +52,28 @@ def inspect_storage(dataset: h5py.Dataset, depth: int = 0) -> Storage:
                 f"it needs HDF5 filter {code} ({name.decode(errors='replace')}), which is not installed. "
                 "Put the filter on HDF5_PLUGIN_PATH, or rewrite the file with h5repack."
             )
-    remaining = dataset.nbytes
-    for name, offset, size in dataset.external or ():
+    external = dataset.external or ()
+    remaining = dataset.nbytes if external else 0
+    for name, offset, size in external:
         used = min(size, remaining)
         if used and stamp(name).size < offset + used:
             raise GridshardError(
                 f"its values are stored in {name}, which is lost or truncated. Restore that file."
             )
         remaining -= used
-    return Storage([name for name, _, _ in dataset.external or ()], dataset.chunks, _own_fill(dataset))
+    return Storage([name for name, _, _ in external], dataset.chunks, _own_fill(dataset))
 
 
 def _own_fill(dataset: h5py.Dataset) -> list[float]:
     """HDF5's fill value, if it was chosen. 0 is HDF5's default, and netCDF sets one for bytes unasked."""
-    if dataset.dtype.kind not in "iuf" or dataset.fillvalue == 0:
+    if dataset.dtype.kind not in "iuf" or (fill := dataset.fillvalue) == 0:
         return []
-    by_netcdf = dataset.id.get_create_plist().get_attr_creation_order() != 0  # h5py does not track that
-    if by_netcdf and dataset.fillvalue == _NETCDF_BYTE_FILLS.get(dataset.dtype.str[1:]):
+    is_byte_default = fill == _NETCDF_BYTE_FILLS.get(dataset.dtype.str[1:])
+    if (
+        is_byte_default and dataset.id.get_create_plist().get_attr_creation_order()
+    ):  # h5py does not track that
         return []
-    return [dataset.fillvalue.item()]
+    return [fill.item()]
 
 
 def _inspect_virtual(dataset: h5py.Dataset, depth: int) -> Storage:
