@@ -1,9 +1,16 @@
+# Read the headers of a part of a large archive. `catalog` reads those of a small one by itself.
+use rule job as scan with:
+    output:
+        headers=job.receipt("scan"),
+
+
 checkpoint catalog:
     """Scan a target's input, check its settings against that, and write the spec of each of its jobs."""
     input:
         files=target.source_files,
         constants=target.given_constants,
         outdated=target.catalog_trigger,
+        headers=target.scanned_headers,
     output:
         catalog=f"{OUTPUT}work/gridshard-cache/catalog/{{kind}}/{{name}}/{{key}}",
     log:

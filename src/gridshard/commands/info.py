@@ -1,14 +1,17 @@
 """`gridshard info`."""
 
 import sys
+from collections.abc import Sequence
 from pathlib import Path
 
 from gridshard.errors import GridshardError, listing
 from gridshard.layouts import layout_named
-from gridshard.layouts.manifest import Manifest, lost_files, read_manifest
+from gridshard.layouts.input_list import listed_inputs
+from gridshard.layouts.manifest import SourceEntry, lost_files, read_manifest
 from gridshard.layouts.stored import load_normalization
 from gridshard.pipeline.finding import find_output, named_dataset, no_dataset
 from gridshard.report.text import dataset_lines, loading_lines, shape_text
+from gridshard.sources.stamp import FileStamp
 from gridshard.units import duration_text, size_text
 
 
@@ -58,17 +61,17 @@ def _described(folder: Path) -> str:
     lines.append(
         f"  other features: {listing((name for name in manifest.features if name not in scalings), 30)}"
     )
-    lines += [_source_line(name, manifest) for name in manifest.sources]
+    inputs = listed_inputs(folder, manifest.provenance)
+    lines += [_source_line(name, source, inputs[name]) for name, source in manifest.sources.items()]
     form, version = layout_named(manifest.format).label(manifest), manifest.provenance.versions["gridshard"]
     lines.append(f"  {form}, format {manifest.format_version}, built by gridshard {version}")
     return "\n".join([*lines, "  To read it:", *(f"    {line}" for line in loading_lines(folder, manifest))])
 
 
-def _source_line(name: str, manifest: Manifest) -> str:
-    source, files = manifest.sources[name], manifest.provenance.inputs[name]
+def _source_line(name: str, source: SourceEntry, files: Sequence[FileStamp]) -> str:
     step = f", every {duration_text(source.step_seconds)}" if source.calendar and source.step_seconds else ""
     return (
         f"  source {name}: {source.grid[0]} x {source.grid[1]} cells{step}, "
         f"from {len(files):,} file{'s' * (len(files) != 1)} of "
-        f"{size_text(sum(file.bytes for file in files))}"
+        f"{size_text(sum(file.size for file in files))}"
     )

@@ -100,6 +100,7 @@ class Snapshot(ManifestModel):
 class Provenance(ManifestModel):
     config: dict[str, Any]
     inputs: dict[str, list[InputFile]]
+    all_inputs: FileEntry | None = None  # a longer list, if `inputs` has only the first of a source's files
     stages: dict[str, int]
     versions: dict[str, str] = Field(default_factory=dict)
     snapshot: Snapshot | None = None  # without one, the dataset counts as out of date

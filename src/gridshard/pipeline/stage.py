@@ -28,6 +28,7 @@ class Cost:
     samples: int = 0
     memory: int = 0
     memory_per_thread: int = 0  # 0 if the job has no use for threads
+    seconds: float = 0  # of work that is neither reading nor writing
 
     @property
     def traffic(self) -> int:

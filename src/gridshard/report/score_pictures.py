@@ -97,7 +97,7 @@ def _draw(score: Score, panels: Sequence[tuple[str, xarray.DataArray]]) -> Pictu
     with plain_style():
         figure, lines = Figure((WIDTH / 100, (height := rows * _PANEL_HEIGHT + 30) / 100), 100), {}
         # Fixed margins, since Matplotlib's own layout draws each figure three times.
-        figure.subplots_adjust(0.075, 40 / height, 0.985, 1 - 52 / height, 0.3, 62 / (_PANEL_HEIGHT - 62))
+        figure.subplots_adjust(0.075, 40 / height, 0.985, 1 - 52 / height, 0.3, 70 / (_PANEL_HEIGHT - 70))
         for n, (title, values) in enumerate(panels):
             axes = figure.add_subplot(rows, _PANELS_IN_A_ROW, n + 1, title=title)
             along, label = _x_axis(values)

@@ -9,7 +9,7 @@ import os
 import re
 import sys
 import traceback
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 from typing import Any, ParamSpec, TypeVar
 
@@ -23,6 +23,7 @@ from gridshard.pipeline.cache import RECEIPT, SPEC, Cache
 from gridshard.pipeline.output import CACHE_FOLDER, OutputFolder
 from gridshard.pipeline.stage import Job, JobId
 from gridshard.runner import paths, resources
+from gridshard.runner.declared_files import UsersFiles
 from gridshard.runner.events import events
 from gridshard.runner.scripts import script_command
 
@@ -53,6 +54,7 @@ class JobInputs:
     def __init__(self, workflow: Any, output: str) -> None:
         self._workflow, self.work = workflow, paths.work_folder(output)
         self.work_constraint = re.escape(self.work) if workflow.is_main_process else ".+"
+        self.users_files = UsersFiles(workflow)
         self.is_forced: Callable[[], bool] = lambda: False  # whether the user wants finished jobs run again
         self.folders_made_by_rules: Callable[[], set[Path]] = set
         # Another run may finish jobs during a dry run, in which Snakemake looks for each file only once.
@@ -95,12 +97,13 @@ class JobInputs:
         """The user's files that a job opens. Snakemake keeps a `temp()` file until these jobs have run."""
         if not self._workflow.is_main_process:
             return []
-        files = map(Path, filter(os.path.exists, self._job_at(wildcards).files))
-        folders = self.folders_made_by_rules()
+        files: Sequence[str] = self._job_at(wildcards).files
+        if folders := self.folders_made_by_rules():
+            files = list(
+                {str(Path(file).parent) if Path(file).parent in folders else file: 0 for file in files}
+            )
         # Their sizes and times are in the job's key, so Snakemake need not compare them.
-        return ancient(
-            paths.declarable(str(file.parent if file.parent in folders else file) for file in files)
-        )
+        return ancient(paths.declarable(filter(os.path.exists, self.users_files.worth_declaring(files))))
 
     # Snakemake does not record a param whose function takes `input`, so a change to one reruns nothing.
 

@@ -29,7 +29,7 @@ def megabytes(cost: Cost, threads: int, attempt: int = 1) -> int:
 
 
 def minutes(cost: Cost, attempt: int = 1) -> int:
-    seconds = 1 + cost.traffic / _BYTES_PER_SECOND + cost.samples * _SECONDS_PER_SAMPLE
+    seconds = 1 + cost.seconds + cost.traffic / _BYTES_PER_SECOND + cost.samples * _SECONDS_PER_SAMPLE
     return (_BASE_MINUTES + math.ceil(_SLOWER * seconds / 60)) * 2 ** (attempt - 1)
 
 

@@ -22,6 +22,7 @@ from gridshard.config.root import Config
 from gridshard.errors import GridshardError
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.inputs import is_glob
+from gridshard.pipeline.plan.scans import scan_jobs
 from gridshard.pipeline.target import Target
 from gridshard.pipeline.targets import is_wanted, targets_of
 from gridshard.pipeline.targets.report import Report
@@ -41,12 +42,10 @@ class TargetInputs:
             raise WorkflowError(str(error)) from None
         self._workflow, self._rules, self._checkpoints = workflow, rules, checkpoints
         self._targets, self._prefix = targets_of(self.config), paths.output_prefix(self.config.output)
-        # Each target asks about each of its files, and there may be many thousands.
-        self._is_made_by_a_rule = functools.cache(
-            lambda path: any(rule.is_producer(str(Path(path))) for rule in workflow.rules)
-        )
         pass_on_to_jobs()
         self.jobs = JobInputs(workflow, self.config.output)
+        self._is_made_by_a_rule = self.jobs.users_files.is_made_by_a_rule
+        self._scan_jobs = functools.cache(lambda kind, name: scan_jobs(self._targets[kind, name]))
         self.jobs.is_forced = functools.cache(lambda: any(map(self._is_forced, self._targets.values())))
         self.jobs.folders_made_by_rules = functools.cache(self._folders_made_by_rules)
 
@@ -67,7 +66,8 @@ class TargetInputs:
             holds_files = is_glob(pattern) or (
                 os.path.isdir(pattern) and not self._is_made_by_a_rule(pattern)
             )
-            files += [file.path for file in target.inputs.stamps(pattern)] if holds_files else [pattern]
+            found = [file.path for file in target.inputs.stamps(pattern)] if holds_files else [pattern]
+            files += self.jobs.users_files.worth_declaring(found)
         return paths.declarable(files)
 
     @must_not_fail
@@ -79,6 +79,14 @@ class TargetInputs:
             spellings = in_output, record, os.path.abspath(record), os.path.relpath(record)
             files.append(next(filter(self._is_made_by_a_rule, spellings), path))
         return paths.declarable(files)
+
+    @must_not_fail
+    def scanned_headers(self, wildcards: Any) -> list[str]:
+        """The receipts of the jobs that scan a large archive, if the target is about to be planned."""
+        if not (self._is_building and self._must_be_built(self._target(wildcards))):
+            return []
+        self._begin_run(may_write=True)
+        return self.jobs.receipts(job.id for job in self._scan_jobs(wildcards.kind, wildcards.name))
 
     @must_not_fail
     def catalog_trigger(self, wildcards: Any) -> str:

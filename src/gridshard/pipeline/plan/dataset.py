@@ -8,7 +8,7 @@ from gridshard.errors import about
 from gridshard.grids.areas import area_weights
 from gridshard.layouts import layout_named
 from gridshard.layouts.describe_preparation import PreparationOutline, outline_series
-from gridshard.layouts.manifest import FORMAT_VERSION, DatasetOutline, InputFile, Provenance
+from gridshard.layouts.manifest import FORMAT_VERSION, DatasetOutline, Provenance
 from gridshard.layouts.outline import check_dataset, source_entry
 from gridshard.pipeline.catalog import Plan
 from gridshard.pipeline.plan.samples import SamplePlanner
@@ -25,6 +25,7 @@ from gridshard.sampling.scalings import wanted_scalings
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.running_totals import refuse_unmarked_totals
 from gridshard.sources.series import Series
+from gridshard.sources.stamp import FileStamp
 from gridshard.stats.fit import FitRequest
 from gridshard.stats.given import GivenFiles
 from gridshard.stats.rules import ScalingResolver
@@ -64,6 +65,7 @@ class _DatasetPlanner:
         outline, preparation = self._outline(), self._preparation()
         describe = Describe(
             outline=outline,
+            inputs={name: self._input_files(name) for name in self._as_built},
             splits=dataset.splits,
             run_times={split: dataset.anchor_source.run_times(split) for split in dataset.splits},
             grids={name: source.series.grid for name, source in dataset.sources.items()},
@@ -140,14 +142,14 @@ class _DatasetPlanner:
             recipe=dataset.schema.recipe,
             provenance=Provenance(
                 config=target.settings,
-                inputs={name: self._input_files(name) for name in self._as_built},
+                inputs={},  # `describe` lists them
                 stages=target.versions(),
                 snapshot=self._planned.snapshot,
                 fitted_sources=list(self._measuring),
             ),
         )
 
-    def _input_files(self, name: str) -> list[InputFile]:
+    def _input_files(self, name: str) -> list[FileStamp]:
         sources, files, stamps = self._target.config.sources, self._planned.files, self._target.inputs.stamps
         behind = made_from(sources, name)
         used = [file for source in behind if source in files for file in files[source].input_files()]
@@ -159,8 +161,7 @@ class _DatasetPlanner:
             for pattern in sources[source].files
             for file in stamps(pattern)
         }
-        listed = dict.fromkeys(lasting.get(file.path, file) for file in used)
-        return [InputFile(path=file.path, bytes=file.size, modified_ns=file.modified) for file in listed]
+        return list(dict.fromkeys(lasting.get(file.path, file) for file in used))
 
     def _preparation(self) -> PreparationOutline:
         """What a preprocessor needs, to prepare new files as these were."""

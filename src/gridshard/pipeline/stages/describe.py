@@ -5,7 +5,7 @@ It is the last job that can refuse a dataset, and it does not touch the one that
 
 import os
 from collections.abc import Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -21,6 +21,7 @@ from gridshard.layouts.describe import (
     set_keys,
 )
 from gridshard.layouts.describe_preparation import PreparationOutline, describe_preparation
+from gridshard.layouts.input_list import describe_inputs
 from gridshard.layouts.manifest import DatasetOutline, Manifest, SplitOutline
 from gridshard.pipeline.cache import RESULT, RunningJob
 from gridshard.pipeline.inputs import check_stores_unchanged
@@ -35,9 +36,10 @@ from gridshard.stats.normalization import Normalization
 
 @dataclass(frozen=True)
 class Describe(Stage):
-    rule, version = "describe", 5
+    rule, version = "describe", 6
 
     outline: DatasetOutline
+    inputs: dict[str, list[FileStamp]] = field(compare=False)  # per source. The outline has their digest
     splits: dict[str, SplitOutline]
     run_times: dict[str, np.ndarray]  # per split
     grids: dict[str, Grid]  # per source
@@ -88,7 +90,9 @@ class Describe(Stage):
             "normalization": write_file(
                 staging, "normalization.json", self._constants_file(constants.normalization)
             ),
-            "provenance": outline.provenance.model_copy(update={"versions": library_versions()}),
+            "provenance": outline.provenance.model_copy(
+                update={"versions": library_versions(), **describe_inputs(self.inputs, staging)}
+            ),
             "preparation": describe_preparation(self.preparation, constants.statistics, checksums, staging),
             "build": job.id.key,
         }

@@ -5,7 +5,6 @@ from collections.abc import Iterable, Iterator
 from typing import Any
 
 from gridshard.errors import listing
-from gridshard.layouts.manifest import InputFile
 from gridshard.sources.stamp import FileStamp
 
 _SHOWN = 60  # characters of a value
@@ -25,9 +24,8 @@ def changed_settings(before: Any, after: Any, keys: tuple[str, ...] = ()) -> Ite
         yield f"`{'.'.join(keys[2:] if keys[0] == 'datasets' else keys)}` was {old} and is {new}"
 
 
-def changed_files(before: Iterable[InputFile], after: Iterable[FileStamp]) -> list[str]:
-    old = {file.path: (file.bytes, file.modified_ns) for file in before}
-    new = {file.path: (file.size, file.modified) for file in after}
+def changed_files(before: Iterable[FileStamp], after: Iterable[FileStamp]) -> list[str]:
+    old, new = ({file.path: file for file in files} for files in (before, after))
     changes = {
         "new input": [path for path in new if path not in old],
         "changed input": [path for path in new if path in old and old[path] != new[path]],

@@ -10,6 +10,7 @@ from typing import Any
 from gridshard.config.datasets import Windows
 from gridshard.config.root import Config
 from gridshard.errors import GridshardError
+from gridshard.layouts.input_list import INPUT_LIST, listed_inputs
 from gridshard.layouts.manifest import (
     MANIFEST,
     NewerFormat,
@@ -39,7 +40,7 @@ from gridshard.report.text import dataset_lines, dataset_size
 _OWN_NAMES = re.compile(
     r"(manifest|normalization)\.json|[^/]+\.\d{5}-of-\d{5}\.tfrecords"
     r"|index/[^/]+\.(\d{5}-of-\d{5}|coverage|runs|plan|frames-\d+)\.npy|grids/[^/]+\.(latitude|longitude|time)\.npy"
-    f"|{FILE_NAMES.pattern}"
+    f"|{re.escape(INPUT_LIST)}|{FILE_NAMES.pattern}"
 )
 
 
@@ -135,7 +136,9 @@ class Dataset(Target):
                 if provenance.stages.get(rule) != versions[rule]
             ]
             if published.inputs != now.inputs:
-                before = (file for files in provenance.inputs.values() for file in files)
+                before = (
+                    file for files in listed_inputs(self.path.parent, provenance).values() for file in files
+                )
                 details += changed_files(
                     before, (file for path in now.inputs for file in self.inputs.stamps(path))
                 )

@@ -1,9 +1,10 @@
 """Scanning a source's files: in parallel, and each only once while it stays the same."""
 
 import fcntl
+import itertools
 import os
 from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager, nullcontext, suppress
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -11,16 +12,17 @@ from typing import Any, TypeVar
 
 import numpy as np
 
-from gridshard import serial
 from gridshard.config.source import Axes, Source
-from gridshard.digest import code_digest, digest
+from gridshard.digest import digest
 from gridshard.errors import GridshardError
+from gridshard.grids.grid import Grid
 from gridshard.processes import process_pool
 from gridshard.remote.access import grant
 from gridshard.remote.urls import is_url
 from gridshard.sources.conventions.coordinates import forget_shared_grids
 from gridshard.sources.files.columns import is_table
-from gridshard.sources.files.header import Header
+from gridshard.sources.files.header import Header, Times
+from gridshard.sources.files.header_cache import HeaderCache
 from gridshard.sources.formats import detect, format_named
 from gridshard.sources.formats.failures import failure_text
 from gridshard.sources.stamp import FileStamp, change_mark, find_files, stamp
@@ -28,6 +30,8 @@ from gridshard.sources.stamp import FileStamp, change_mark, find_files, stamp
 Shared = TypeVar("Shared")
 _FILES_PER_WORKER = 32  # fewer are not worth starting a process for
 _WORKERS_FOR_URLS = 8  # they mostly wait
+_MOST_AT_ONCE = 128  # files that a worker is given
+_SHORT_AXIS = 32  # steps, which take less memory than it is worth to look for their like
 _MOST_LISTED = 50
 
 
@@ -51,27 +55,33 @@ def scan_source(source: Source, cache: Path | None = None, workers: int = 1) -> 
 def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> tuple[list[Header], list[str]]:
     """The headers of the files that can be read, in order, and a line for each that cannot."""
     grant(source.access)
-    forget_shared_grids()
-    files = [stamp(path) for path in find_files(source.files)]
-    path = cache / _cache_key(source) if cache else None
-    known: dict[str, Header] = (path and serial.load_or_none(path)) or {}
-    new = [file for file in files if not _is_current(known.get(file.path), file, source)]
-    shared: dict[str, Any] = {}
-    problems = []
-    for file, found in zip(new, _scan_all(new, source, workers), strict=True):
-        if isinstance(found, str):
-            known.pop(file.path, None)
-            problems.append(f"{file.path}: {found}")
-        else:
-            known[file.path] = _deduplicated(found, shared)
-    if path and new:
-        serial.save(path, known)
-    headers = [known[file.path] for file in files if file.path in known]
+    headers, problems = headers_of([stamp(path) for path in find_files(source.files)], source, cache, workers)
     if source.duplicates == "error" and _forecasts_overlap(headers, source.variables):
         axes = source.axes if isinstance(source.axes, Axes) else Axes()
         by_start = source.model_copy(update={"axes": axes.model_copy(update={"time": "time"})})
         return scan_files(by_start, cache, workers)
     return headers, problems
+
+
+def headers_of(
+    files: Sequence[FileStamp], source: Source, cache: Path | None, workers: int
+) -> tuple[list[Header], list[str]]:
+    """As `scan_files`, for these of the source's files."""
+    forget_shared_grids()
+    cached = HeaderCache(cache, source, files) if cache else None
+    earlier, shared = cached.headers() if cached else {}, _Shared()
+    current = {
+        file.path: earlier[file.path] for file in files if _is_current(earlier.get(file.path), file, source)
+    }
+    new, problems = [file for file in files if file.path not in current], []
+    for file, found in zip(new, _scan_all(new, source, workers), strict=True):
+        if isinstance(found, str):
+            problems.append(f"{file.path}: {found}")
+        else:
+            current[file.path] = shared.in_header(found)
+    if cached:
+        cached.update(current)
+    return [shared.in_header(current[file.path]) for file in files if file.path in current], problems
 
 
 def _forecasts_overlap(headers: Sequence[Header], variables: Sequence[str] | None) -> bool:
@@ -97,13 +107,6 @@ def _cache_lock(cache: Path | None) -> Iterator[None]:
         yield
 
 
-def _cache_key(source: Source) -> str:
-    """Digest all that can change a header, so that other variables or another crop need no new scan."""
-    keys = {"axes", "stamps", "duplicates", "array", "start", "step", "calendar", "extent", "table"}
-    keys |= {"variables", "periodic", "scale", "offset"} if source.array else set()
-    return digest([code_digest(), source.model_dump(mode="json", include=keys)])
-
-
 def _is_current(header: Header | None, file: FileStamp, source: Source) -> bool:
     if header is None or header.file != file:
         return False
@@ -116,16 +119,21 @@ def _is_current(header: Header | None, file: FileStamp, source: Source) -> bool:
 
 def _scan_all(files: Sequence[FileStamp], source: Source, workers: int) -> Iterator[Header | str]:
     # The workers do not need the list of files, which would be sent along with every batch.
-    scan = partial(_scan_one, source=source.model_copy(update={"files": []}))
+    scan = partial(_scan_some, source=source.model_copy(update={"files": []}))
     urls = sum(is_url(each.path) for each in files)
     workers = max(
         min(workers, len(files) // _FILES_PER_WORKER), min(_WORKERS_FOR_URLS * (workers > 1), urls // 4)
     )
-    if workers <= 1:
-        yield from map(scan, files)
-        return
-    with process_pool(workers) as pool:
-        yield from pool.map(scan, files, chunksize=1 if urls else 16)
+    at_once = 1 if urls else min(max(len(files) // (8 * max(workers, 1)), 1), _MOST_AT_ONCE)
+    parts = (files[first : first + at_once] for first in range(0, len(files), at_once))
+    with process_pool(workers) if workers > 1 else nullcontext() as pool:
+        yield from itertools.chain.from_iterable((pool.map if pool else map)(scan, parts))
+
+
+def _scan_some(files: Sequence[FileStamp], source: Source) -> list[Header | str]:
+    """Their headers share what they can, so that less has to be sent back from a worker."""
+    shared, found = _Shared(), (_scan_one(file, source) for file in files)
+    return [header if isinstance(header, str) else shared.in_header(header) for header in found]
 
 
 def _scan_one(file: FileStamp, source: Source) -> Header | str:
@@ -149,14 +157,27 @@ def _read_header(file: FileStamp, source: Source) -> Header | str:
         return f"it cannot be read{failure_text(error)}"
 
 
-def _deduplicated(header: Header, shared: dict[str, Any]) -> Header:
-    """Keep one copy of each grid and time axis, since thousands of files have only a few between them."""
-    here: dict[int, Any] = {}
+class _Shared:
+    """Keeps one copy of each grid and long time axis, since many files have only a few between them."""
 
-    def one(value: Shared) -> Shared:
-        if id(value) not in here:
-            here[id(value)] = shared.setdefault(digest(value), value)
-        return here[id(value)]
+    def __init__(self) -> None:
+        self._by_content: dict[str, Any] = {}
 
-    variables = (replace(each, grid=one(each.grid), time=one(each.time)) for each in header.variables)
-    return replace(header, variables=tuple(variables))
+    def in_header(self, header: Header) -> Header:
+        axes = {id(own.time): own.time for own in header.variables}
+        axes = {key: self._one(axis) if _is_long(axis) else axis for key, axis in axes.items()}
+        parts = [(self._one(own.grid), axes[id(own.time)]) for own in header.variables]
+        pairs = list(zip(header.variables, parts, strict=True))
+        if all(own.grid is grid and own.time is time for own, (grid, time) in pairs):
+            return header
+        variables = (replace(own, grid=grid, time=time) for own, (grid, time) in pairs)
+        return replace(header, variables=tuple(variables))
+
+    def _one(self, value: Shared) -> Shared:
+        return self._by_content.setdefault(
+            value.fingerprint if isinstance(value, Grid) else digest(value), value
+        )
+
+
+def _is_long(axis: Times | None) -> bool:
+    return axis is not None and len(axis.values) > _SHORT_AXIS
