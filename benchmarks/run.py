@@ -12,6 +12,7 @@ import levels
 import precision
 import reach
 import reading
+import real_archives
 import regridding
 import scaling
 import scoring
@@ -38,6 +39,9 @@ BENCHMARKS = [
     reach.served_statistics,
     reach.mesh_weights,
     regridding.conservative_weights,
+    real_archives.small_files,
+    real_archives.whole_frames,
+    real_archives.many_files,
     reading.shards,
     reading.patches,
     reading.nersc,

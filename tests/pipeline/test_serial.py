@@ -87,3 +87,31 @@ def test_no_command_loads_a_pickle_from_an_output_folder():
     build(config(pairs(seed=1)))
     build(config(pairs(seed=1)) | {"output": "clean"})
     assert dataset_files() == dataset_files("clean") and main(["clean"]) == 0 and not Path("hit").exists()
+
+
+def varied(value, random):
+    """A value of the same shape. Some of its parts are the very same objects, and others differ."""
+    if random.random() < 0.2:
+        return value
+    if type(value) in (list, tuple):
+        return type(value)(varied(item, random) for item in value)
+    if type(value) is dict:
+        return {key: varied(item, random) for key, item in value.items()}
+    if isinstance(value, Cost):
+        return Cost(random.choice([0, 0.0, -0.0, False, None, 7]))
+    return np.flip(value).copy() if isinstance(value, np.ndarray) else value
+
+
+@given(st.lists(VALUES, min_size=1, max_size=2), st.randoms(use_true_random=True))
+def test_a_long_list_of_like_values_comes_back(models, random):
+    values = [varied(random.choice(models), random) for _ in range(30)]
+    serial.save(FILE, values)
+    assert described(serial.load(FILE)) == described(values)
+
+
+def test_like_objects_take_little_room_and_share_nothing_that_can_change():
+    serial.save(FILE, [{"cost": Cost(5), "cells": np.zeros(2, "u1"), "notes": []} for _ in range(1000)])
+    first, second, *_ = serial.load(FILE)
+    first["cells"][0], first["new"] = 1, first["notes"].append(1)
+    assert first["cost"] is second["cost"] and FILE.stat().st_size < 6000
+    assert list(second) == ["cost", "cells", "notes"] and not second["cells"].any() and not second["notes"]

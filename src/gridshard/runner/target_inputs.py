@@ -45,7 +45,7 @@ class TargetInputs:
         pass_on_to_jobs()
         self.jobs = JobInputs(workflow, self.config.output)
         self._is_made_by_a_rule = self.jobs.users_files.is_made_by_a_rule
-        self._scan_jobs = functools.cache(lambda kind, name: scan_jobs(self._targets[kind, name]))
+        self._scan_jobs = functools.cache(lambda key, is_wanted: scan_jobs(self._targets[key], is_wanted))
         self.jobs.is_forced = functools.cache(lambda: any(map(self._is_forced, self._targets.values())))
         self.jobs.folders_made_by_rules = functools.cache(self._folders_made_by_rules)
 
@@ -82,11 +82,10 @@ class TargetInputs:
 
     @must_not_fail
     def scanned_headers(self, wildcards: Any) -> list[str]:
-        """The receipts of the jobs that scan a large archive, if the target is about to be planned."""
-        if not (self._is_building and self._must_be_built(self._target(wildcards))):
-            return []
-        self._begin_run(may_write=True)
-        return self.jobs.receipts(job.id for job in self._scan_jobs(wildcards.kind, wildcards.name))
+        """The receipts of the jobs that scan a large archive. They run only if the target is to be built."""
+        if is_wanted := self._is_building and self._must_be_built(self._target(wildcards)):
+            self._begin_run(may_write=True)
+        return self.jobs.receipts(self._scan_jobs((wildcards.kind, wildcards.name), is_wanted))
 
     @must_not_fail
     def catalog_trigger(self, wildcards: Any) -> str:
