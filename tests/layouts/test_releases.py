@@ -6,7 +6,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from released import plain_numbers
+from released import plain_numbers, quantities
 from released.archive import AIR, FORECAST, HOLED, KINDS
 from support import (
     ROOT,
@@ -28,7 +28,7 @@ import gridshard
 from gridshard.cli import main
 from gridshard.layouts.manifest import manifest_from
 
-FIRST, SECOND = (ROOT / f"tests/released/format-{n}" for n in (1, 2))
+FIRST, SECOND, THIRD = (ROOT / f"tests/released/format-{n}" for n in (1, 2, 3))
 STORED = [
     *sorted(FIRST.glob("datasets/*")),
     *sorted(each for kind in KINDS for each in SECOND.glob(f"datasets/{kind}*")),
@@ -109,7 +109,7 @@ def test_a_stored_dataset_opens_whole(folder):
 def test_each_kind_and_format_is_stored_and_verifies():
     assert {path.name for path in STORED} == {*KINDS, *(f"{name}-memmap" for name in KINDS)}
     assert len(STORED) == 10 + 8
-    for folder in FIRST, SECOND:
+    for folder in FIRST, SECOND, THIRD:
         assert main(["verify", str(shutil.copytree(folder, folder.name))]) == 0
 
 
@@ -175,6 +175,39 @@ def test_a_dataset_of_release_1_1_still_saves_a_preprocessor_of_its_own_numbers(
         gridshard.load_preprocessor("again.gridshard").inputs("new.nc", ["x"])["x"][:, 0],
         zscore(coarse, coarse),
     )
+
+
+# The channels of format-3, in physical units. 675 hPa lies halfway between the two levels.
+WEATHER = np.stack(
+    [quantities.KELVIN.mean(1) - 273.15, quantities.RAIN, quantities.DIRECTION, quantities.SOIL], 1
+)
+
+
+def close_on_the_circle(found, expected):
+    close((found - expected + 180) % 360 - 180, 0 * expected, 1e-3)
+
+
+@pytest.mark.parametrize("format", ["", "-memmap"])
+def test_stored_quantities_calendars_and_stations(format):
+    data = gridshard.open(THIRD / f"datasets/weather{format}")
+    batch = whole(data)
+    steps = batch["index"]
+    assert sorted(steps) == list(range(7)) and {date.calendar for date in data.dates(batch)} == {"noleap"}
+    close_on_the_circle(data.denormalize("x", batch["x"])[:, 0], WEATHER[steps])
+    after = data.advance(batch["x"], batch["y"][:, 0])
+    close_on_the_circle(data.denormalize("x", after)[:, 0], WEATHER[steps + 1])
+    stations = gridshard.open(THIRD / f"datasets/stations{format}")
+    batch = whole(stations)
+    found = stations.to_xarray("x", batch["x"], batch).snow
+    close(found.sel(station=["007", "Brno"]).squeeze(), quantities.OBSERVED, 1e-4)
+
+
+def test_a_stored_preprocessor_knows_its_quantities():
+    quantities.write_files()
+    pre = gridshard.load_preprocessor(THIRD / "weather.gridshard")
+    batch, stored = pre.inputs("air_*.nc"), whole(gridshard.open(THIRD / "datasets/weather"))
+    for name in "x", "y":
+        close(batch[name][stored["index"]], stored[name], 1e-6)
 
 
 @pytest.mark.parametrize("folder", [FIRST, SECOND])
