@@ -43,6 +43,7 @@ class Web(BaseHTTPRequestHandler):
             "ETag": f'"{status.st_mtime_ns}"',
             "Last-Modified": email.utils.formatdate(status.st_mtime),
         }
+        headers = headers if self.server.versions else {}
         wanted = re.fullmatch(r"bytes=(\d*)-(\d*)", self.headers.get("Range", "") * self.server.ranges)
         start, end = 0, size
         if wanted:
@@ -67,14 +68,15 @@ class Web(BaseHTTPRequestHandler):
 
 
 class GoogleStorage(Web):
-    """One bucket, `weather`. It lists two names to a page."""
+    """One bucket, `weather`. It lists `server.page` names at a time."""
 
     def serve(self, name):
         query = {key: value[0] for key, value in parse_qs(urlsplit(self.path).query).items()}
         key = name.partition("/b/weather/o")[2].lstrip("/")
         if name.startswith("/download"):
             return super().serve(key) if (self.server.root / key).is_file() else self.answer(404)
-        files = {str(each.relative_to(self.server.root)): each for each in self.server.root.rglob("*")}
+        folder = self.server.root / (key or query.get("prefix", "")).rpartition("/")[0]
+        files = {str(each.relative_to(self.server.root)): each for each in folder.rglob("*")}
         items = {
             name: {"name": name, "size": str(each.stat().st_size), "md5Hash": str(each.stat().st_mtime_ns)}
             for name, each in sorted(files.items())
@@ -85,10 +87,10 @@ class GoogleStorage(Web):
         prefix, first = query.get("prefix", ""), int(query.get("pageToken", 0))
         pattern = re.escape(prefix) + ("[^/]*/?" if "delimiter" in query else ".*")
         names = sorted({found[0] for each in items if (found := re.match(pattern, each))})
-        own = names[first : first + 2]
+        own = names[first : (end := first + self.server.page)]
         page = {"kind": "storage#objects", "items": [items[each] for each in own if each in items]}
         page["prefixes"] = [each for each in own if each not in items]
-        page |= {"nextPageToken": str(first + 2)} if names[first + 2 :] else {}
+        page |= {"nextPageToken": str(end)} if names[end:] else {}
         self.answer(200, json.dumps(page).encode())
 
 
@@ -103,6 +105,7 @@ class Server(ThreadingHTTPServer):
 def serving(root, handler=Web, delay=0):
     with Server(("127.0.0.1", 0), handler) as server:
         vars(server).update(root=Path(root).absolute(), delay=delay, ranges=True, lists=True, sent=[])
+        server.page, server.versions = 2, True
         server.fault, server.url = lambda request: None, f"http://127.0.0.1:{server.server_port}"
         threading.Thread(target=server.serve_forever, args=[0.02], daemon=True).start()
         try:

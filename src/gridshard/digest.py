@@ -16,6 +16,11 @@ def digest(value: object) -> str:
     return hasher.hexdigest()[:20]
 
 
+def number_digest(value: object) -> int:
+    """A digest that fits into int64."""
+    return int(digest(value)[:15], 16)
+
+
 def flat_digest(text: str, arrays: Iterable[np.ndarray | None]) -> str:
     """Digest a text and some integer arrays, ten times as fast as `digest`.
 

@@ -70,17 +70,6 @@ def save(name, values=VALUES):
     return name
 
 
-@pytest.fixture(autouse=True)
-def no_other_host_and_no_waiting(monkeypatch):
-    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
-    monkeypatch.setenv("NO_GCE_CHECK", "true")
-    monkeypatch.setenv("no_proxy", "127.0.0.1")
-    monkeypatch.setattr(remote_path, "FIRST_WAIT", 0.001)
-    with mock.patch.dict(os.environ):  # a build leaves its keys there
-        yield
-    access._granted.clear()
-
-
 @pytest.fixture
 def web():
     with serving("data") as server:
@@ -148,12 +137,14 @@ def test_globs_folders_and_lists(web):
 
 def test_only_the_needed_chunks_are_fetched_and_none_is_listed(web):
     asked, web.lists = [], False
-    web.fault = lambda request: asked.append(request.path)
+    web.fault = lambda request: asked.append((request.path, "Range" in request.headers))
     splits = {"train": {"from": "2000-01-02", "to": "2000-01-02"}}
     keys = {"variables": ["b"], "crop": {"cols": [10, 2]}}
     build(config(windows(), f"{web.url}/{save('two.zarr')}", splits, **keys))
-    chunks = Counter(each for each in asked if each.split("/")[2] in ("a", "b") and ".z" not in each[9:])
-    assert chunks == {f"/two.zarr/b/{step}.0.{col}": 1 for step in (2, 3) for col in (0, 2)}
+    asked = [(path, is_a_look) for path, is_a_look in asked if re.match(r"/two.zarr/[ab]/\d", path)]
+    fetched = Counter(path for path, is_a_look in asked if not is_a_look)
+    assert fetched == {f"/two.zarr/b/{step}.0.{col}": 1 for step in (2, 3) for col in (0, 2)}
+    assert {path for path, _ in asked} == set(fetched)
 
 
 def test_netcdf_is_fetched_in_part(web):
@@ -195,10 +186,17 @@ def test_no_failure_of_any_one_request_gives_a_wrong_value(web, name):
 def test_a_lasting_failure_ends_the_run_and_the_next_goes_on(web, status):
     settings = config(pairs(), f"{web.url}/{save('two.zarr')}", missing="fill") | {"block_size": "2KB"}
     all_jobs = build(settings | {"output": "whole"})
-    web.fault = lambda request: status if request.path.endswith("a/0.0.1") else None
+
+    def failing(chunk):
+        """Planning looks at each chunk's first byte, and a job fetches all of it."""
+        return lambda request: (
+            status if request.path.endswith(chunk) and not request.headers["Range"] else None
+        )
+
+    web.fault = failing("a/0.0.1")
     with refused(str(status), "a/0.0.1"):
         build(settings)
-    web.fault = lambda request: status if request.path.endswith("a/5.0.1") else None
+    web.fault = failing("a/5.0.1")
     with refused(str(status), "a/5.0.1"):
         build(settings)
     web.fault = lambda request: None

@@ -37,11 +37,18 @@ def _lines(found: Survey) -> Iterator[str]:
         return
     stored = (header.variables[0].stored for header in found.headers if header.variables)
     formats = Counter(FORMATS[variable.format].title for variable in stored)
-    size = sum(header.file.size for header in found.headers)  # unknown for a large store on a server
+    size = sum(header.file.size for header in found.headers)  # unknown for a store on a server
     yield ", ".join([f"Files     {len(found.headers):,}", *[size_text(size)] * bool(size), *formats])
     notes = list(found.notes)
     if isinstance(axes := found.keys.get("axes"), dict):
         notes.append(f"read with `axes: {{{', '.join(map(': '.join, axes.items()))}}}`, which `init` writes.")
+    if any(
+        variable.time and variable.time.valid for header in found.headers for variable in header.variables
+    ):
+        notes.append(
+            "its time axis is longer. Only the steps from `valid_time_start` to "
+            "`valid_time_stop`, or to `valid_time_stop_era5t`, are read."
+        )
     if found.series is None or found.values is None:
         yield from _each_file(found)
     else:

@@ -1,22 +1,30 @@
 """The two steps that every target goes through: `catalog` before its jobs run, and publishing after them."""
 
 import shutil
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 
 from gridshard import serial
-from gridshard.errors import about
+from gridshard.config.root import Config
+from gridshard.errors import about, collected_warnings
 from gridshard.layouts.manifest import Snapshot, check_given_constants
 from gridshard.pipeline.catalog import Catalog, notes_file
 from gridshard.pipeline.inputs import changed_while_read, check_stores_unchanged, stamps_digest
+from gridshard.pipeline.plan.chunk_versions import with_chunk_versions
 from gridshard.pipeline.plan.graph import JobGraph
 from gridshard.pipeline.plan.sources import PlannedSources
 from gridshard.pipeline.publish import publish
 from gridshard.pipeline.target import FORCED, Target
+from gridshard.remote.urls import is_url
+from gridshard.sampling.splits import SplitSource
+from gridshard.sources.calendars import date_span
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
 from gridshard.sources.files.series import FileSeries
-from gridshard.sources.stamp import change_mark
+from gridshard.sources.remote_stores import allowing_growth
+from gridshard.sources.series import Series
+from gridshard.sources.stamp import FileStamp, change_mark, is_watched, is_zarr
 
 
 def make_catalog(target: Target, threads: int = 1) -> Catalog:
@@ -31,7 +39,13 @@ def make_catalog(target: Target, threads: int = 1) -> Catalog:
     # The snapshot comes before the scan, so that a file which changes in between shows as changed next time.
     snapshot = target.inputs.snapshot(target.key, target.patterns, target.given_files)
     files = _scan(target, snapshot, threads)
-    sources = PlannedSources(target.config, files, snapshot, graph := JobGraph(target.cache))
+    stored = {piece.stored.file: piece.stored for series in files.values() for piece in series.slices}
+    unwatched = [file for file, own in stored.items() if not own.zarr_metadata and not is_watched(file.path)]
+    if any(own.zarr_metadata for own in stored.values()):
+        files, chunks = _look_up_chunks(target, files, snapshot)
+        unwatched += chunks
+    graph = JobGraph(target.cache)
+    sources = PlannedSources(target.config, files, snapshot, graph, tuple(unwatched))
     plan = target.plan(sources)
     if changed := [path for path, mark in given_marks.items() if change_mark(path) != mark]:
         raise changed_while_read(changed)
@@ -57,14 +71,56 @@ def publish_target(target: Target) -> None:
 
 
 def _scan(target: Target, snapshot: Snapshot, threads: int) -> dict[str, FileSeries]:
-    """Read the headers of each source that has files. Add the parts of virtual datasets to the snapshot."""
+    """Read the headers of each source that has files."""
     files = {}
     for name in target.needed_sources:
         if (source := target.config.sources[name]).files:
+            # The stamp of a store on a server does not cover its coordinates, so its header is not cached.
+            on_servers = (file for url in filter(is_url, source.files) for file in target.inputs.stamps(url))
+            cache = None if any(is_zarr(file.path) for file in on_servers) else target.cache.headers
             with about(f"source '{name}'"):
-                files[name] = merge_headers(scan_source(source, target.cache.headers, threads), source)
-            # No pattern names the files that an HDF5 virtual dataset points to.
-            parts = {part.path: part for piece in files[name].slices for part in piece.stored.parts}
-            for path in sorted(parts):
-                snapshot.inputs.setdefault(path, stamps_digest([parts[path]]))
+                files[name] = merge_headers(headers := scan_source(source, cache, threads), source)
+            _add_to_snapshot(snapshot, (part for piece in files[name].slices for part in piece.stored.parts))
+            _add_to_snapshot(snapshot, (part for header in headers for part in header.scanned_parts))
     return files
+
+
+def _add_to_snapshot(snapshot: Snapshot, parts: Iterable[FileStamp]) -> None:
+    """No pattern names the files that an HDF5 virtual dataset points to, or the parts of a store."""
+    for path, part in sorted({part.path: part for part in parts}.items()):
+        snapshot.inputs.setdefault(path, stamps_digest([part]))
+
+
+class _TrialSources(PlannedSources):
+    def check_files_for_markers(self, source: SplitSource, always: bool = False) -> None:
+        """That fetches chunks, and the real plan does it."""
+
+
+def _look_up_chunks(
+    target: Target, files: dict[str, FileSeries], snapshot: Snapshot
+) -> tuple[dict[str, FileSeries], list[FileStamp]]:
+    """Plan once on trial, since only the jobs' specs tell what the target reads of a store on a server."""
+    trial = _TrialSources(target.config, files, snapshot, JobGraph(target.cache), ())
+    with collected_warnings():  # the real plan gives them
+        target.plan(trial)
+        sources = [trial.build(name).series for name in target.sources]
+    for name in list(snapshot.inputs) if target.keeps_to_splits else ():
+        if (wider := allowing_growth(name)) and _outlasts_splits(name, sources, target.config):
+            del snapshot.inputs[name]
+            _add_to_snapshot(snapshot, [FileStamp(wider, 0, 1)])
+    files, chunks = with_chunk_versions(files, trial.graph.digested)
+    _add_to_snapshot(snapshot, chunks)
+    return files, chunks
+
+
+def _outlasts_splits(part: str, sources: list[Series], config: Config) -> bool:
+    """Whether all that is made from a part's store has a step after the last date of the splits."""
+    ends = [period.end for split in config.splits.values() if isinstance(split, list) for period in split]
+    if not ends or None in ends:
+        return False
+    return all(
+        series.calendar
+        and all(series.middles[-1] >= date_span(end, series.calendar)[1] for end in ends if end)
+        for series in sources
+        if any(part.startswith(file.path) for file in series.input_files())
+    )

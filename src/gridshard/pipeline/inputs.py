@@ -64,14 +64,14 @@ def is_glob(pattern: str) -> bool:
 
 
 def check_stores_unchanged(stores: Iterable[FileStamp]) -> None:
-    """Raise an error if a Zarr store has changed since its jobs were planned.
+    """Raise an error if a Zarr store, or a file without an ETag or a date, has changed since the planning.
 
-    That takes a look at every chunk, so it is done once, after all reading. A changed store gives its jobs
-    new keys, so the next run uses nothing that was read from it.
+    That takes a look at every chunk or byte, so it is done once, after all reading. What has changed gives
+    its jobs new keys, so the next run uses nothing that was read from it.
     """
     planned = {store.path: store for store in stores}
     for_each(matching_files, filter(is_url, planned))  # so that `stamp` has the server's latest answer
-    if changed := [path for path, store in planned.items() if stamp(path) != store]:
+    if changed := [path for path, now in for_each(stamp, planned).items() if now != planned[path]]:
         raise changed_while_read(changed)
 
 

@@ -95,6 +95,11 @@ class Target(ABC):
         """Whether a run builds it when no target is named."""
         return True
 
+    @property
+    def keeps_to_splits(self) -> bool:
+        """Whether steps after the last split mean nothing to it. A store that grows then leaves it alone."""
+        return False
+
     @abstractmethod
     def plan(self, sources: PlannedSources) -> Plan:
         """Add its jobs to `sources.graph`."""

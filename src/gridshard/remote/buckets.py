@@ -35,9 +35,11 @@ class _Bucket(Server):
         below = (each for each in entries if each["name"].rstrip("/").startswith(own))
         return {each["name"][len(own) :].rstrip("/"): each["type"] == "directory" for each in below}
 
-    def everything_below(self, url: str) -> dict[str, ObjectInfo]:
+    def listed(self, url: str, prefix: str) -> dict[str, ObjectInfo] | None:
+        own, (folder, slash, start) = url.partition("://")[2] + "/", prefix.rpartition("/")
         with self._statuses():
-            return {name: _info(each) for name, each in self._files.find(url, detail=True).items()}
+            entries = self._files.find(url + slash + folder, prefix=start, detail=True)
+        return {name.removeprefix(own): _info(entry) for name, entry in entries.items()}
 
     def is_passing(self, error: Exception) -> bool:
         return isinstance(error, aiohttp.ClientError | TimeoutError | ConnectionError)
@@ -56,9 +58,9 @@ class _Bucket(Server):
 
 
 def _info(entry: dict[str, Any]) -> ObjectInfo:
-    etag, date = (
-        entry.get(s3) or entry.get(gs) or "" for s3, gs in (("ETag", "md5Hash"), ("LastModified", "updated"))
-    )
+    """Google's `generation` is the time of writing. Its `updated` also moves with the storage class."""
+    etag = entry.get("ETag") or entry.get("md5Hash") or ""
+    date = entry.get("LastModified") or entry.get("generation") or entry.get("updated") or ""
     return ObjectInfo(int(entry["size"]), str(etag), str(date), entry["type"] == "directory")
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import errno
+import hashlib
 import os
 import pickle
 import posixpath
@@ -11,7 +12,7 @@ import threading
 import time
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from http.client import responses
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,9 +20,10 @@ from urllib.parse import quote
 
 from gridshard.errors import GridshardError
 from gridshard.remote.access import Access, access_to, granted
-from gridshard.remote.server import CONNECTIONS, ObjectInfo, Refusal, Server, ServerFailure
+from gridshard.remote.server import CONNECTIONS, MOST_WHOLE_BYTES, ObjectInfo, Refusal, Server, ServerFailure
 from gridshard.remote.urls import check_local, is_url, is_web, origin_of, without_mark
 from gridshard.threads import ordered_map
+from gridshard.units import size_text
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
@@ -73,6 +75,17 @@ class RemotePath:
     def info(self) -> ObjectInfo:
         return self._request(lambda server, url: server.info(url, self.access.query))
 
+    def identity(self, info: ObjectInfo | None = None) -> ObjectInfo:
+        """Its `info`. Where the server gives no ETag or date, a digest of the content stands in for them."""
+        if (info := info or self.info()).has_version or not info.size:
+            return info
+        if info.size > MOST_WHOLE_BYTES:
+            raise GridshardError(
+                f"the server gives no ETag or date for {self}, so only fetching all of it shows a change. "
+                f"That is done up to {size_text(MOST_WHOLE_BYTES)}. Download it first."
+            )
+        return replace(info, etag=hashlib.sha256(self.read_bytes()).hexdigest())
+
     def read_bytes(self, start: int | None = None, end: int | None = None) -> bytes:
         """It is short where the object ends first. A negative `start` counts from the end."""
         content = self._request(lambda server, url: server.read(url, self.access.query, start, end))
@@ -87,8 +100,9 @@ class RemotePath:
     def children(self) -> dict[str, bool]:
         return self._request(lambda server, url: server.children(url, self.access.query))
 
-    def everything_below(self) -> dict[str, ObjectInfo]:
-        return self._request(lambda server, url: server.everything_below(url))
+    def listed(self, prefix: str) -> dict[str, ObjectInfo] | None:
+        """The objects below it whose names start so, by those names. None on a web server."""
+        return self._request(lambda server, url: server.listed(url, prefix))
 
     def _request(self, ask: Callable[[Server, str], Result]) -> Result:
         server, origin, attempt = self._server(), origin_of(self.url), 0

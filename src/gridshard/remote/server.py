@@ -6,6 +6,7 @@ from typing import Protocol
 from gridshard.errors import GridshardError
 
 CONNECTIONS = 32  # requests that are worth having under way at once
+MOST_WHOLE_BYTES = 256_000_000  # of a file that has to be fetched whole
 
 
 class ServerFailure(GridshardError):
@@ -30,6 +31,10 @@ class ObjectInfo:
     modified: str = ""
     is_folder: bool = False  # or on the web, a page, which may list one
 
+    @property
+    def has_version(self) -> bool:
+        return bool(self.etag or self.modified)
+
 
 class Server(Protocol):
     """Each method makes one attempt. It raises FileNotFoundError, Refusal, or its library's own errors."""
@@ -44,8 +49,8 @@ class Server(Protocol):
     def children(self, url: str, query: str) -> dict[str, bool]:
         """The names in a folder, and whether each is a folder."""
 
-    def everything_below(self, url: str) -> dict[str, ObjectInfo]:
-        """Empty where that takes a request for each."""
+    def listed(self, url: str, prefix: str) -> dict[str, ObjectInfo] | None:
+        """The objects at any depth below a folder whose names there start so. None if it cannot tell."""
 
     def is_passing(self, error: Exception) -> bool:
         """Whether one of its library's errors is that of a connection."""

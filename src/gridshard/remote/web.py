@@ -14,15 +14,22 @@ from urllib.parse import quote, unquote, urljoin
 import aiohttp
 from fsspec.asyn import sync
 from fsspec.implementations.http import HTTPFileSystem
+from yarl import URL
 
 from gridshard.errors import GridshardError
 from gridshard.remote.access import Access
-from gridshard.remote.server import ObjectInfo, Refusal, Server
+from gridshard.remote.server import MOST_WHOLE_BYTES, ObjectInfo, Refusal, Server
 from gridshard.units import size_text
 
 Result = TypeVar("Result")
-_MOST_WHOLE_BYTES = 256_000_000  # of a file whose server ignores ranges
 _CONTENT_RANGE = re.compile(r"bytes (?:(\d+)-\d+|\*)/(\d+)")
+
+
+class _Request(aiohttp.ClientRequest):
+    """Encodes what a redirect has left bare, such as a space, and nothing else."""
+
+    def __init__(self, method: str, url: URL, **options: Any) -> None:
+        super().__init__(method, URL(_encoded(str(url).partition("#")[0]), encoded=True), **options)
 
 
 class Web(Server):
@@ -39,6 +46,8 @@ class Web(Server):
             "timeout": timeout,
             "trust_env": True,
             "read_bufsize": 2**22,
+            "requote_redirect_url": False,  # a signature covers the very spelling of its URL
+            "request_class": _Request,
             **options.pop("client_kwargs", {}),
         }
         options |= {"encoded": True, "skip_instance_cache": True}
@@ -73,10 +82,10 @@ class Web(Server):
                     raise Refusal(206, "with another range than was asked for")
             if answer.status == 206 or start is None:
                 return await answer.read()
-            if (answer.content_length or 0) > _MOST_WHOLE_BYTES:
+            if (answer.content_length or 0) > MOST_WHOLE_BYTES:
                 raise GridshardError(
                     f"the server sends no ranges of {url}, and only files up to "
-                    f"{size_text(_MOST_WHOLE_BYTES)} are fetched whole. Download it first."
+                    f"{size_text(MOST_WHOLE_BYTES)} are fetched whole. Download it first."
                 )
             version = [url, query, *map(answer.headers.get, ("ETag", "Last-Modified", "Content-Length"))]
             known, whole = self._whole
@@ -98,8 +107,8 @@ class Web(Server):
         names = (each.removeprefix(unquote(own)) for each in addresses if each.startswith(unquote(own)))
         return {name.rstrip("/"): name.endswith("/") for name in names if re.fullmatch(r"[^/]+/?", name)}
 
-    def everything_below(self, url: str) -> dict[str, ObjectInfo]:
-        return {}
+    def listed(self, url: str, prefix: str) -> dict[str, ObjectInfo] | None:
+        return None  # an index page has no ETags
 
     def is_passing(self, error: Exception) -> bool:
         broken = aiohttp.ClientConnectionError | aiohttp.ClientPayloadError | TimeoutError | ConnectionError

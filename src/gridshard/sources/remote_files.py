@@ -7,29 +7,34 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Literal
 
-from gridshard.digest import digest
+from gridshard.digest import number_digest
 from gridshard.remote.path import RemotePath, together
-from gridshard.remote.server import ObjectInfo, ServerFailure
+from gridshard.remote.server import ServerFailure
 from gridshard.remote.urls import split_at_glob
-from gridshard.sources.remote_stores import count_chunks, read_nodes, root_documents
-
-_MOST_LISTED_CHUNKS = 1000  # one page of a bucket's listing
+from gridshard.sources.remote_stores import part_version, root_documents, split_part, store_version
 
 
 @dataclass(frozen=True)
 class Found:
-    kind: Literal["file", "store", "folder", "nothing"]
+    kind: Literal["file", "store", "part of a store", "folder", "nothing"]
     size: int = -1
-    version: int = 0  # of its content, as far as the server tells
+    version: int = 0  # of its content. A store's is that of its metadata, and its parts have their own
     mark: int = -1  # it also changes when the same content is written again
+    is_known_by_content: bool = False  # the server gives no ETag or date, so the mark tells only the size
 
 
 _latest: dict[str, Found] = {}
 
 
-def look_up(url: str) -> Found:
-    """Ask the server. A failure is an error, and never taken for an absent or an unchanged object."""
-    _latest[url] = _look_up(RemotePath.of(url))
+def look_up(url: str, earlier: Found | None = None) -> Found:
+    """Ask the server. A failure is an error, and never taken for an absent or an unchanged object.
+
+    The `earlier` answer stands if the file has the same mark. A file without an ETag is then not fetched.
+    """
+    if part := split_part(url):
+        _latest[url] = Found("part of a store", 0, part_version(*part))
+    else:
+        _latest[url] = _look_up(RemotePath.of(url), earlier)
     return _latest[url]
 
 
@@ -38,8 +43,12 @@ def as_last_seen(url: str) -> Found:
     return _latest.get(url) or look_up(url)
 
 
-def _look_up(path: RemotePath) -> Found:
-    if path.url.endswith(".zarr") and (store := _as_store(path)):
+def mark_now(url: str) -> int:
+    return look_up(url, _latest.get(url)).mark
+
+
+def _look_up(path: RemotePath, earlier: Found | None) -> Found:
+    if re.search(r"\.zarr[^/.]*$", path.url) and (store := _as_store(path)):
         return store
     try:
         info = path.info()
@@ -47,36 +56,29 @@ def _look_up(path: RemotePath) -> Found:
         return _as_store(path) or Found("nothing")
     except ServerFailure as failure:
         with suppress(ServerFailure):  # many servers refuse to show a folder, and serve what is in it
-            if failure.status == 403 and (store := _as_store(path)):
+            if failure.status and (store := _as_store(path)):
                 return store
         raise
     if info.is_folder or not info.size:
         return _as_store(path) or Found("folder" if info.is_folder else "file", 0)
-    return Found("file", info.size, _number(info.etag or info.modified), _number(info))
+    if earlier and earlier.mark == number_digest(info):
+        return earlier
+    version = number_digest(path.identity(info).etag or info.modified)
+    return Found("file", info.size, version, number_digest(info), not info.has_version)
 
 
 def _as_store(path: RemotePath) -> Found | None:
-    """A large store is known by its metadata and its date. A small one in a bucket is listed whole."""
     if not (roots := root_documents(path)):
         return None
-    nodes, root = together(lambda ask: ask(), [lambda: read_nodes(path, roots), (path / min(roots)).info])
-    assert isinstance(nodes, dict)
-    objects: dict[str, ObjectInfo] = {}
-    try:
-        objects = path.everything_below() if count_chunks(nodes) <= _MOST_LISTED_CHUNKS else {}
-    except ServerFailure as failure:
-        if failure.status != 403:
-            raise
-    version = _number([sorted(nodes.items()), root, sorted(objects.items()), path.access.public_options])
-    return Found("store", sum(each.size for each in objects.values()), version, version)
-
-
-def _number(value: object) -> int:
-    return int(digest(value)[:15], 16)
+    version = store_version(path, roots)
+    return Found("store", 0, version, version)
 
 
 def matching_urls(pattern: str) -> list[str]:
     """The files and the stores that a URL or a glob names. A folder stands for those in it."""
+    if split_part(pattern):
+        _latest.pop(pattern, None)  # whoever wants its stamp asks the server
+        return [pattern]
     start, names = split_at_glob(pattern)
     if not names and look_up(pattern).kind != "folder":
         return [pattern] if as_last_seen(pattern).kind != "nothing" else []

@@ -61,7 +61,7 @@ def _stamp(path: str, with_change_times: bool) -> FileStamp:
 def change_mark(path: str) -> int:
     """Return a number that changes with any write to a file, even one that restores its stamp."""
     if is_url(path):
-        return remote_files.look_up(path).mark
+        return remote_files.mark_now(path)
     try:
         status = os.stat(path)
     except OSError:
@@ -102,6 +102,11 @@ def is_zarr(path: str) -> bool:
     if is_url(path):
         return remote_files.as_last_seen(path).kind == "store"
     return any(os.path.exists(os.path.join(path, name)) for name in ("zarr.json", ".zgroup", ".zarray"))
+
+
+def is_watched(path: str) -> bool:
+    """Whether a reader can see a change to this input. A look at the others is slow, so it is done last."""
+    return not is_zarr(path) and not (is_url(path) and remote_files.as_last_seen(path).is_known_by_content)
 
 
 def find_files(patterns: Sequence[str]) -> list[str]:

@@ -76,8 +76,8 @@ def refuse_markers_in_sample(series: Series, names: Collection[str]) -> None:
     }
     for variable, n in chosen.items():
         own = series.with_channels([n])
-        if own.chunking.frames * own.frame_bytes <= _MOST_DECODED_BYTES:
-            count = min(max(1, _SAMPLE_BYTES // own.frame_bytes), _MOST_FRAMES)
+        if affordable := _MOST_DECODED_BYTES // (own.chunking.frames * own.decoded_frame_bytes):
+            count = min(max(1, _SAMPLE_BYTES // own.frame_bytes), _MOST_FRAMES, 2 * affordable)
             steps = np.unique(np.linspace(0, len(own), count + 2)[1:-1].astype(np.intp))
             sketch = sketch_values(
                 np.array(list(frames_at(own, steps))), np.ones((own.grid.shape[0], 1)), SketchOptions()

@@ -30,8 +30,8 @@ class ChannelRanges:
 def measure_ranges(series: FileSeries) -> ChannelRanges:
     """Measure all the steps of a small source, or steps spread evenly through a large one."""
     count = len(series)
-    if count * series.step_bytes > _MOST_READ_BYTES:
-        count = max(1, _MOST_READ_BYTES // (series.step_bytes * series.chunking.steps))
+    if count * series.decoded_step_bytes > _MOST_READ_BYTES:
+        count = max(1, _MOST_READ_BYTES // (series.decoded_step_bytes * series.chunking.steps))
     part = series.select(np.unique(np.linspace(0, len(series) - 1, count).round().astype(int)))
     sketchers = [
         Sketcher(np.ones((series.grid.shape[0], 1)), SketchOptions(), keeps_bins=False)

@@ -25,6 +25,7 @@ class JobGraph:
         self.jobs: dict[JobId, Job] = {}
         self.writers: dict[str, JobId] = {}  # the job that writes each copy or fitted file, by its path
         self.requests: dict[JobId, list[Request]] = defaultdict(list)  # by `moments` job: see one_pass.py
+        self.digested: list[object] = []  # the specs of its jobs, and any others that the target depends on
         self._specs: dict[JobId, Stage] = {}
 
     def add(self, stage: Stage, after: Iterable[JobId] = ()) -> JobId:
@@ -32,6 +33,7 @@ class JobGraph:
         job = JobId(stage.rule, digest([type(stage).__name__, stage.version, stage]))
         if job not in self.jobs:
             check_job_count(len(self.jobs) + 1)
+            self.digested.append(stage)
             opened = sorted(stage.opened_paths())
             writers = [self.writers[path] for path in opened if path in self.writers]
             upstream = tuple(dict.fromkeys([*writers, *stage.upstream(), *after]))

@@ -18,6 +18,7 @@ from gridshard.sampling.splits import SplitSource
 from gridshard.sources.files.copies import slice_of_copy, slices_to_copy
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.series import Series
+from gridshard.sources.stamp import FileStamp
 from gridshard.stats.markers import refuse_markers_in_sample
 from gridshard.transforms.computed import origins
 from gridshard.transforms.fitted import Fit, Fitted, Fitter
@@ -27,15 +28,18 @@ class PlannedSources(Fitter):
     """What a Target's `plan` starts from. `build(name)` gives a source with its transforms and splits."""
 
     def __init__(
-        self, config: Config, files: dict[str, FileSeries], snapshot: Snapshot, graph: JobGraph
+        self,
+        config: Config,
+        files: dict[str, FileSeries],
+        snapshot: Snapshot,
+        graph: JobGraph,
+        zarr_stores: tuple[FileStamp, ...],
     ) -> None:
+        """`zarr_stores` has all the input that is checked for changes only when the reading is over."""
         self.config, self.files, self.snapshot, self.graph = config, files, snapshot, graph
         self.block_size = config.block_size
         self.builder = SourceBuilder(config.sources, config.splits, files, self, self._with_copies)
-        stored = (piece.stored for series in files.values() for piece in series.slices)
-        self.zarr_stores = tuple(
-            dict.fromkeys(variable.file for variable in stored if variable.format == "zarr")
-        )
+        self.zarr_stores = zarr_stores
 
     def build(self, name: str) -> SplitSource:
         return self.builder.build(name)

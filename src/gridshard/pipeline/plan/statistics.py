@@ -30,6 +30,7 @@ class StatisticsPass:
     @cached_property
     def fitted_on(self) -> str:
         """A digest of the values that the statistics are of, and of the code that measures them."""
+        self._graph.digested += self._specs
         return digest([Moments.version, self._specs])
 
     @cached_property

@@ -9,7 +9,7 @@ from typing import Any
 
 from gridshard.config.datasets import Windows
 from gridshard.config.root import Config
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, listing
 from gridshard.layouts.input_list import INPUT_LIST, listed_inputs
 from gridshard.layouts.manifest import (
     MANIFEST,
@@ -36,6 +36,7 @@ from gridshard.pipeline.target import Examined, Record, Target
 from gridshard.pipeline.targets.changes import changed_files, changed_settings
 from gridshard.records.entries import file_entries
 from gridshard.report.text import dataset_lines, dataset_size
+from gridshard.sources.remote_stores import split_part
 
 _OWN_NAMES = re.compile(
     r"(manifest|normalization)\.json|[^/]+\.\d{5}-of-\d{5}\.tfrecords"
@@ -78,6 +79,10 @@ class Dataset(Target):
     def given_files(self) -> list[str]:
         rules = self.config.datasets[self.name].normalize_rules()
         return list(dict.fromkeys(path for rule in rules for path in rule.given_files()))
+
+    @property
+    def keeps_to_splits(self) -> bool:
+        return True
 
     def plan(self, sources: PlannedSources) -> Plan:
         set_aside_if_broken(self.path.parent)  # so that no loader opens it meanwhile
@@ -139,9 +144,16 @@ class Dataset(Target):
                 before = (
                     file for files in listed_inputs(self.path.parent, provenance).values() for file in files
                 )
+                paths = (path for path in now.inputs if not split_part(path))
                 details += changed_files(
-                    before, (file for path in now.inputs for file in self.inputs.stamps(path))
+                    before, (file for path in paths for file in self.inputs.stamps(path))
                 )
+                parts = [
+                    path
+                    for path in filter(split_part, now.inputs)
+                    if now.inputs[path] != published.inputs.get(path)
+                ]
+                details += [f"changed input: {listing(parts, 3)}"] * bool(parts)
         yield from details
         if not details or published.given != now.given:
             yield from super().changes(published, now)

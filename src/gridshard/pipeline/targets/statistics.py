@@ -71,6 +71,10 @@ class Statistics(Target):
     def is_asked_for(self) -> bool:
         return self.config.sources[self.name].statistics is not None
 
+    @property
+    def keeps_to_splits(self) -> bool:
+        return not self.config.audits_all(self.name)
+
     def plan(self, sources: PlannedSources) -> Plan:
         source = sources.build(self.name)
         with about(f"source '{self.name}'"):

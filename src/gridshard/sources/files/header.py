@@ -1,18 +1,20 @@
 """What a scan learns of a file, without reading its fields."""
 
+import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import numpy as np
 
-from gridshard.digest import flat_digest
+from gridshard.digest import digest, flat_digest
 from gridshard.grids.grid import Grid
 from gridshard.quantities.levels import ModelLevel
 from gridshard.quantities.quantity import Quantity
 from gridshard.remote.urls import is_url
 from gridshard.sources.files.packing import Packing
+from gridshard.sources.remote_chunks import ChunkVersions, object_shape
 from gridshard.sources.stamp import FileStamp
 
 # Every read is brought into this order. A bare array's channels play the part of levels.
@@ -98,13 +100,28 @@ class StoredVariable:
     # GRIB: (time, member, level, lead, 2), the offset of each message and the field within it.
     messages: np.ndarray | None = field(default=None, repr=False)
     zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
+    chunk_versions: ChunkVersions | None = field(default=None, repr=False)  # of those that a job reads of it
     table_settings: str = ""  # of a column: the source's `table` and `duplicates`, as JSON
     # The axes along which it is read as the mean of a cell's two faces. They are as in `Variable.faces`.
     centred: tuple[tuple[str, int], ...] = ()
 
     @cached_property
     def fingerprint(self) -> str:
+        if self.chunk_versions:  # they say what the values are, however long the array has grown
+            return digest([repr(replace(self, shape=())), self.chunk_versions])
         return flat_digest(repr(self), [self.messages])
+
+    @property
+    def zarr_node(self) -> dict[str, Any]:
+        return json.loads(self.zarr_metadata) | {"shape": self.shape}
+
+    def at_times(self, positions: np.ndarray) -> Self:
+        """Without the versions of the chunks that hold none of these positions along its time axis."""
+        if not self.chunk_versions or "time" not in self.roles:
+            return self
+        axis = self.roles.index("time")
+        wanted = np.unique(positions // object_shape(self.zarr_node)[axis])
+        return replace(self, chunk_versions=self.chunk_versions.only(axis, wanted))
 
     @property
     def origin(self) -> FileStamp:
@@ -138,6 +155,13 @@ class Times:
     units: str | None = None  # the units of undated numbers; None if the file gives no numbers at all
     why_undated: str = ""
     intervals: np.ndarray | None = None  # (time, 2): each step's bounds, in seconds from its time
+    valid: tuple[int, int] | None = None  # the first time with data and their end, if the file states those
+
+    @property
+    def valid_positions(self) -> np.ndarray:
+        if self.valid is None:
+            return np.arange(len(self.values))
+        return np.flatnonzero((self.values >= self.valid[0]) & (self.values < self.valid[1]))
 
 
 @dataclass(frozen=True)
@@ -217,5 +241,6 @@ class Header:
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
     axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set
     advice: Mapping[str, Any] = field(default_factory=dict)  # source keys that the file is best read with
+    scanned_parts: tuple[FileStamp, ...] = ()  # of a store on a server: the metadata and coordinates read
     # For each field of a reanalysis that is filed by valid time: (message, 2), that time and the start.
     forecast_times: Mapping[tuple[str, ...], np.ndarray] = field(default_factory=dict)

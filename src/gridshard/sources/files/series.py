@@ -38,6 +38,19 @@ class FileSlice:
         places = [self.steps, self.members, self.channels, self.stations]
         return flat_digest(text, [*self.take.values(), *places])
 
+    @property
+    def unwanted_values(self) -> int:
+        """For one member at one step: how many values are decoded only since they share the wanted chunks."""
+        stored, decoded, wanted = self.stored, 1, 1
+        for role in ("level", "lead", "y", "x") if stored.chunks else ():
+            take, side, size = self.take[role], stored.chunk_length(role), stored.size(role)
+            wanted *= len(take)
+            if side > 1 and len(take) < size:
+                decoded *= int(np.minimum(side, size - np.unique(take // side) * side).sum())
+            else:
+                decoded *= len(take)
+        return max(0, decoded - wanted)
+
     def with_cells(self, rows: np.ndarray, cols: np.ndarray) -> Self:
         """Keep only these rows and columns of the series. A slice of stations may be left with none."""
         stations = None
@@ -80,6 +93,18 @@ class FileSeries(Series):
         return fields_digest(self)
 
     @cached_property
+    def decoded_frame_bytes(self) -> int:
+        """One level, or a crop, costs the whole of its chunks. Each channel's first file speaks for all."""
+        counted, unwanted = {-1}, 0
+        for part in self.slices:
+            if len(counted) > len(self.channels):
+                break
+            if not counted.issuperset(channels := part.channels.ravel().tolist()):
+                counted.update(channels)
+                unwanted += part.unwanted_values
+        return self.frame_bytes + 4 * unwanted
+
+    @cached_property
     def chunking(self) -> Chunking:
         joined = np.zeros(len(self.channels) + 1, bool)
         steps, frames, formats = 1, 1, set()
@@ -98,6 +123,8 @@ class FileSeries(Series):
             thread_safe=all(FORMATS[name].thread_safe for name in formats),
             uses_netcdf_library="netcdf3" in formats,
             remote=any(part.stored.is_remote for part in self.slices),
+            # The rest of the chunks, as they are stored and as they are decoded.
+            working_bytes=2 * frames * (self.decoded_frame_bytes - self.frame_bytes),
         )
 
     def open(self) -> FrameReader:
@@ -145,7 +172,7 @@ class FileSeries(Series):
                     continue
                 take = file_slice.take | {"time": times}
                 file_slice = FileSlice(
-                    file_slice.stored,
+                    file_slice.stored.at_times(times),
                     take,
                     own_steps,
                     file_slice.members,

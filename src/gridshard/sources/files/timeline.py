@@ -37,7 +37,7 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
         )
     first, first_times = timed[0]
     axes = {id(times): times for _, times in timed}
-    values = np.unique(np.concatenate([times.values for times in axes.values()]))
+    values = np.unique(np.concatenate([times.values[times.valid_positions] for times in axes.values()]))
     for each, times in timed:
         if not _comparable(first_times, times, values):
             raise GridshardError(
@@ -50,10 +50,10 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
         return _in_file_order(variables, source.contiguous, why)
 
     _check_length(len(values))
-    placed = {key: _place(times.values, values, source.duplicates) for key, times in axes.items()}
+    placed = {key: _place(times, values, source.duplicates) for key, times in axes.items()}
     for each, times in timed if source.duplicates == "error" else ():
-        if len(placed[id(times)][0]) < len(times.values):
-            ordered = np.sort(times.values)
+        if len(placed[id(times)][0]) < len(times.valid_positions):
+            ordered = np.sort(times.values[times.valid_positions])
             raise Duplicates(
                 f"{each.stored.file.path} holds "
                 f"{_moment_text(ordered[1:][np.diff(ordered) == 0][0], first_times)} twice. "
@@ -89,9 +89,10 @@ def _check_length(steps: int) -> None:
         raise GridshardError(f"it has {steps:,} steps, and the limit is {limits.STEPS:,}. Narrow `files`.")
 
 
-def _place(values: np.ndarray, everything: np.ndarray, duplicates: str) -> AxisPlacement:
-    distinct, take = np.unique(values[::-1] if duplicates == "last" else values, return_index=True)
-    return len(values) - 1 - take if duplicates == "last" else take, np.searchsorted(everything, distinct)
+def _place(times: Times, everything: np.ndarray, duplicates: str) -> AxisPlacement:
+    positions = times.valid_positions[:: -1 if duplicates == "last" else 1]
+    distinct, take = np.unique(times.values[positions], return_index=True)
+    return positions[take], np.searchsorted(everything, distinct)
 
 
 def _in_file_order(variables: Sequence[Variable], contiguous: bool, why: str) -> Timeline:

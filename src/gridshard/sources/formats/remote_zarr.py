@@ -6,6 +6,7 @@ zarr's own store for fsspec retries nothing, and takes several kinds of error fo
 import asyncio
 import functools
 import os
+from collections.abc import Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from typing import Any, NoReturn
@@ -15,12 +16,15 @@ from zarr.abc.store import RangeByteRequest, Store, SuffixByteRequest
 
 from gridshard.remote.path import RemotePath
 from gridshard.remote.server import CONNECTIONS, ServerFailure
+from gridshard.sources.formats.zarr_chunks import ChunkCheck
+from gridshard.sources.remote_chunks import ABSENT
 
 
-def open_array(url: str, path: str, metadata: dict[str, Any]) -> Any:
+def open_array(url: str, path: str, metadata: dict[str, Any], sizes: Mapping[str, int] | None = None) -> Any:
+    """`sizes` has those of the chunks that were looked up when the job was planned, by their names."""
     root, name = RemotePath.of(url), "zarr.json" if metadata["zarr_format"] == 3 else ".zarray"
     return zarr.Array.from_dict(
-        zarr.storage.StorePath(_Chunks(root, root / f"{path}/{name}"), path), metadata
+        zarr.storage.StorePath(_Chunks(root, root / f"{path}/{name}", sizes or {}), path), metadata
     )
 
 
@@ -33,9 +37,10 @@ def _pool(process: int) -> ThreadPoolExecutor:
 class _Chunks(Store):  # type: ignore[misc]
     supports_writes = supports_deletes = supports_listing = supports_partial_writes = False
 
-    def __init__(self, root: RemotePath, metadata: RemotePath) -> None:
+    def __init__(self, root: RemotePath, metadata: RemotePath, sizes: Mapping[str, int]) -> None:
         super().__init__(read_only=True)
-        self._root, self._metadata = root, metadata
+        self._root, self._metadata, self._sizes = root, metadata, sizes
+        self.check = ChunkCheck()
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, _Chunks) and other._root == self._root
@@ -46,17 +51,30 @@ class _Chunks(Store):  # type: ignore[misc]
             ends = byte_range.start, byte_range.end
         elif byte_range:
             ends = (-byte_range.suffix if isinstance(byte_range, SuffixByteRequest) else byte_range.offset,)
-        content = await asyncio.wrap_future(_pool(os.getpid()).submit(self._fetch, self._root / key, ends))
+        content = await asyncio.wrap_future(_pool(os.getpid()).submit(self._checked, key, ends))
         return None if content is None else prototype.buffer.from_bytes(content)
+
+    def _checked(self, key: str, ends: tuple[int, ...]) -> bytes | None:
+        """A job's key stands for the chunks as they were planned, so it must not read anything else."""
+        chunk, planned = self._root / key, self._sizes.get(key)
+        if planned == ABSENT:
+            return None
+        content = self._fetch(chunk, ends)
+        if content is None and (planned is not None or len(ends) == 2):  # a shard's index gave that range
+            raise ServerFailure(f"the server no longer has {chunk} (404). Run again.")
+        expected = ends[1] - ends[0] if len(ends) == 2 else None if ends else planned
+        if content is not None:
+            self.check(key, content, chunk)
+        if content and expected not in (None, len(content)):
+            raise ServerFailure(f"{chunk} is truncated, or changed while it was being read. Run again.")
+        return content
 
     def _fetch(self, chunk: RemotePath, ends: tuple[int, ...]) -> bytes | None:
         """A server that has lost its disk says "not found" of everything. So a chunk is absent only if it is
         not found both before and after its array is."""
         for is_sure in False, True:
             with suppress(FileNotFoundError):
-                if not (content := chunk.read_bytes(*ends)):  # zarr would call such a shard absent
-                    raise ServerFailure(f"{chunk} is empty. Upload it again.")
-                return content
+                return chunk.read_bytes(*ends)
             try:
                 if not is_sure:
                     self._metadata.info()

@@ -6,21 +6,22 @@ import re
 import struct
 import warnings
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import zarr
 
 from gridshard.config.source import Source
-from gridshard.errors import GridshardError
-from gridshard.remote.path import RemotePath
 from gridshard.remote.urls import is_url
 from gridshard.sources.conventions.bare import read_bare
 from gridshard.sources.conventions.cf import read_cf
+from gridshard.sources.conventions.valid_period import within_valid_period
 from gridshard.sources.files.header import Array, Header, Listing, StoredVariable, Variable
 from gridshard.sources.formats import Box
 from gridshard.sources.formats.remote_zarr import open_array
-from gridshard.sources.remote_stores import Nodes, read_nodes, root_documents
+from gridshard.sources.formats.zarr_chunks import ChunkCheck
+from gridshard.sources.remote_stores import Nodes, StoreMetadata
 from gridshard.sources.stamp import FileStamp
 
 _BASE64_DOUBLE = re.compile(r"[\w+/]{11}=")  # xarray's way in Zarr 3; NCZarr writes words such as NaN
@@ -31,35 +32,63 @@ _FILL_IS_A_VALUE = (
 
 
 def scan(file: FileStamp, source: Source) -> Header:
-    nodes = _remote_nodes(file.path)
-    header = (read_bare if source.array else read_cf)(file, "zarr", _listing(file.path, nodes), source)
-    if not nodes:
-        return header
+    read = read_bare if source.array else read_cf
+    if not is_url(file.path):
+        return within_valid_period(read(file, "zarr", contents := listing(file.path), source), contents.attrs)
+    store, loaded = StoreMetadata(file.path), set[str]()
+    asked_for = _arrays_asked_for(store.nodes, source)
+    store.compare(asked_for | {path for path, node in store.nodes.items() if len(node.get("shape", ())) < 2})
+    while True:
+        header = read(file, "zarr", contents := _remote_listing(store, loaded), source)
+        if not store.compare(loaded):
+            break
+    store.check_not_gone(loaded | asked_for)
 
     def with_metadata(variable: Variable) -> Variable:
-        text = json.dumps(nodes[variable.stored.path] | {"attributes": {}})
-        return replace(variable, stored=replace(variable.stored, zarr_metadata=text))
+        node = store.nodes[variable.stored.path] | {"attributes": {}, "shape": None}
+        return replace(
+            variable, stored=replace(variable.stored, zarr_metadata=json.dumps(node, sort_keys=True))
+        )
 
-    return replace(header, variables=tuple(map(with_metadata, header.variables)))
+    parts = tuple(FileStamp(name, 0, version) for name, version in sorted(store.parts.items()))
+    header = replace(header, variables=tuple(map(with_metadata, header.variables)), scanned_parts=parts)
+    return within_valid_period(header, contents.attrs)
 
 
-def listing(path: str) -> Listing:
-    return _listing(path, _remote_nodes(path))
+def _arrays_asked_for(nodes: Nodes, source: Source) -> set[str]:
+    """`to_levels` finds the fields that it needs among all the others."""
+    arrays = {path: node for path, node in nodes.items() if "shape" in node}
+    names = {name.lstrip("/") for name in ([source.array] if source.array else source.variables or ())}
+    if not names or any(transform.to_levels for transform in source.transforms):
+        names |= {path for path, node in arrays.items() if len(node["shape"]) > 1}
+    return {path for path in arrays if names & {path, path.rpartition("/")[2]}}
+
+
+def _remote_listing(store: StoreMetadata, loaded: set[str]) -> Listing:
+    """The path of each array whose values are read is added to `loaded`."""
+
+    def noting(array: Array) -> Array:
+        def load(index: Any) -> np.ndarray:
+            loaded.add(array.path)
+            store.check_not_gone([array.path])
+            store.note_values_of(array.path)
+            return array.load(index)
+
+        return replace(array, load=load)
+
+    paths = sorted(path for path, node in store.nodes.items() if "shape" in node)
+    arrays = [noting(_array(path, open_array(store.url, path, store.nodes[path]))) for path in paths]
+    return Listing(arrays, store.nodes.get("", {}).get("attributes", {}))
 
 
 def list_arrays(path: str) -> list[Array]:
     return listing(path).arrays
 
 
-def _remote_nodes(path: str) -> Nodes:
-    return read_nodes(store := RemotePath.of(path), root_documents(store)) if is_url(path) else {}
-
-
-def _listing(path: str, nodes: Nodes) -> Listing:
-    if nodes:
-        names = sorted(name for name, node in nodes.items() if "shape" in node)
-        arrays = [_array(name, open_array(path, name, nodes[name])) for name in names]
-        return Listing(arrays, nodes.get("", {}).get("attributes", {}))
+def listing(path: str) -> Listing:
+    if is_url(path):
+        (store := StoreMetadata(path)).compare(store.nodes)
+        return _remote_listing(store, set())
     root = _open(path)
     if isinstance(root, zarr.Array):
         return Listing([_array("", root)], dict(root.attrs))
@@ -72,10 +101,13 @@ def _listing(path: str, nodes: Nodes) -> Listing:
 
 
 class _Folder(zarr.storage.LocalStore):  # type: ignore[misc]
+    @cached_property
+    def check(self) -> ChunkCheck:
+        return ChunkCheck()
+
     async def get(self, key: str, *arguments: Any, **options: Any) -> Any:
-        """zarr would take a shard whose writing was cut off for an absent one."""
-        if (content := await super().get(key, *arguments, **options)) is not None and not len(content):
-            raise GridshardError(f"{self.root / key} is empty. Write the store again.")
+        if (content := await super().get(key, *arguments, **options)) is not None:
+            self.check(key, content.as_numpy_array(), self.root / key)
         return content
 
 
@@ -89,7 +121,7 @@ def _open(path: str) -> Any:
 
 
 def _array(path: str, array: Any) -> Array:
-    attrs = dict(array.attrs)
+    attrs = dict(array.store.check.expect(array).attrs)
     dims = attrs.get("_ARRAY_DIMENSIONS") or getattr(array.metadata, "dimension_names", None)
     stated = attrs.get("_FillValue")
     if isinstance(stated, str) and array.dtype.kind == "f" and _BASE64_DOUBLE.fullmatch(stated):
@@ -116,16 +148,19 @@ def _array(path: str, array: Any) -> Array:
 class _File:
     def __init__(self, path: str) -> None:
         self._root = None if is_url(path) else _open(path)
-        self._arrays: dict[str, Any] = {} if self._root is None else {"": self._root}
+        self._arrays: dict[str, Any] = {}
 
     def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
-        if stored.path not in self._arrays:
-            self._arrays[stored.path] = (
-                open_array(stored.file.path, stored.path, json.loads(stored.zarr_metadata))
-                if self._root is None
-                else self._root[stored.path]
-            )
-        return self._arrays[stored.path][box]
+        if stored.fingerprint not in self._arrays:
+            array = self._open_array(stored)
+            self._arrays[stored.fingerprint] = array.store.check.expect(array)
+        return self._arrays[stored.fingerprint][box]
+
+    def _open_array(self, stored: StoredVariable) -> Any:
+        if self._root is not None:
+            return self._root[stored.path] if stored.path else self._root
+        sizes = stored.chunk_versions.sizes_by_name() if stored.chunk_versions else {}
+        return open_array(stored.file.path, stored.path, stored.zarr_node, sizes)
 
     def close(self) -> None:
         self._arrays.clear()
