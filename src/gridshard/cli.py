@@ -124,6 +124,15 @@ def make_parser() -> argparse.ArgumentParser:
     info.add_argument("--tensorflow", action="store_true", help="print a reader that needs only TensorFlow")
     clean.add_argument("-n", "--dry-run", action="store_true", help="only say how much")
 
+    pack = command(
+        "pack",
+        "pack:pack",
+        "copy a dataset into a folder that needs nothing beside it",
+        "Every file is checked as it is copied. The folder appears whole or not at all.",
+    )
+    pack.add_argument("dataset", type=Path, metavar="DATASET", help="such as results/datasets/NAME")
+    pack.add_argument("folder", type=Path, metavar="FOLDER", help="a new or an empty folder")
+
     profile = command(
         "profile",
         "profile:copy_profile",

@@ -128,6 +128,7 @@ class Manifest(DatasetOutline):
     stores: dict[str, StoreEntry] = Field(default_factory=dict)
     preparation: Preparation
     build: str
+    packed_statistics: dict[str, FileEntry] = Field(default_factory=dict)  # per source, from `gridshard pack`
 
     def features_of(self, split: str) -> dict[str, Feature]:
         """The features of a record, with the split's number of members in their shapes."""

@@ -1,13 +1,15 @@
 """The metadata of a dataset in its folder."""
 
+import json
 from collections.abc import Mapping
 from typing import Any
 
 from gridshard.errors import GridshardError
 from gridshard.files import read_checked_json
-from gridshard.layouts.manifest import manifest_from, read_manifest_json
+from gridshard.layouts.manifest import Manifest, manifest_from, read_manifest_json
 from gridshard.layouts.stored import check_same_build
 from gridshard.predictions.metadata import Description, Metadata
+from gridshard.records.entries import load_bytes
 from gridshard.remote.path import Location
 
 
@@ -38,12 +40,16 @@ class DatasetMetadata(Metadata):
         """A dataset keeps only what its normalization needed. The rest may be in the output's `sources`."""
         if measured := super().source_statistics(name):
             return measured
-        moments = read_checked_json(self.folder.parent.parent / "sources" / name / "moments.json")
-        return (
-            moments["channels"]
-            if moments and moments["fitted_on"] == self.preparation.fitted_on[name]
-            else None
-        )
+        if packed := self.manifest.packed_statistics.get(name):
+            return json.loads(load_bytes(self.folder, packed))
+        return statistics_beside(self.folder, self.manifest, name)
+
+
+def statistics_beside(folder: Location, manifest: Manifest, source: str) -> Mapping[str, Any] | None:
+    """The channels of the output folder's moments.json, if it is of the values that the dataset has."""
+    moments = read_checked_json(folder.parent.parent / "sources" / source / "moments.json")
+    is_own = moments and moments["fitted_on"] == manifest.preparation.fitted_on.get(source)
+    return moments["channels"] if moments and is_own else None
 
 
 def _reopen(folder: Location, split: str, build: str) -> DatasetMetadata:
