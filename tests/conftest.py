@@ -8,6 +8,8 @@ from hypothesis import HealthCheck, settings
 from gridshard.runner.launcher import WARM_SOCKET
 
 os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
+os.environ.setdefault("JAX_PLATFORMS", "cpu")
+os.environ.setdefault("JAX_NUM_CPU_DEVICES", "2")
 settings.register_profile(
     "seeded",
     derandomize=True,

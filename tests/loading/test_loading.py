@@ -291,3 +291,14 @@ def test_each_epoch_of_keras_fit_has_its_own_order():
     model.compile("sgd", "mse")
     model.fit(data.to_tensorflow(4).map(noted), epochs=3, verbose=0, shuffle=False)
     assert seen == [batch["col"].tolist() for epoch in range(3) for batch in data.batches(4, epoch=epoch)]
+
+
+def test_a_torch_loader_has_a_dataset_and_an_iterator_like_any_other():
+    torch = pytest.importorskip("torch")
+    write("a.nc", {"a": (values := noise(6, 4, 6))})
+    build(config(windows()))
+    loader = gridshard.open("results/datasets/d").to_torch(4, remainder="keep")
+    same(loader.dataset[-1]["x"][0, 0], values[-1])
+    assert len(iter(loader)) == 2 and len(list(loader.dataset)) == 6
+    (batch,) = torch.utils.data.DataLoader(torch.utils.data.Subset(loader.dataset, [4, 1]), 2)
+    same(batch["x"][:, 0, 0].numpy(), values[[4, 1]])

@@ -14,7 +14,7 @@ from gridshard.errors import GridshardError, listing, unknown
 from gridshard.predictions.tensors import to_numpy
 
 Call = Callable[[Mapping[str, np.ndarray]], np.ndarray]
-FRAMEWORKS = ("numpy", "torch", "tensorflow")
+FRAMEWORKS = ("numpy", "torch", "tensorflow", "jax")
 _WANTS_TENSORS = re.compile(r"ndarray|Tensor|numpy")
 
 
@@ -36,8 +36,10 @@ def calling(model: Any, framework: str | None, device: Any) -> Iterator[Call]:
             call = _of_torch(model, device, stack)
         elif framework == "tensorflow":
             call = _of_tensorflow(model, device)
+        elif framework == "jax":
+            call = _of_jax(model, device)
         elif device is not None:
-            raise GridshardError("`device` needs `framework='torch'` or `'tensorflow'` beside it. Add that.")
+            raise GridshardError("`device` needs `framework='torch'`, `'tensorflow'` or `'jax'`. Add that.")
         else:
             call = _of_arrays(model, is_stated=framework is not None)
         if "torch" in sys.modules:
@@ -82,6 +84,14 @@ def _of_tensorflow(model: Any, device: Any) -> Call:
             return _as_array(model({name: tensorflow.constant(each) for name, each in inputs.items()}))
 
     return call
+
+
+def _of_jax(model: Any, device: Any) -> Call:
+    """`time` stays NumPy's int64, as in `to_jax`."""
+    put = importlib.import_module("jax").device_put
+    return lambda inputs: _as_array(
+        model({name: values if name == "time" else put(values, device) for name, values in inputs.items()})
+    )
 
 
 def _of_keras(model: Any, keras: Any) -> Call:

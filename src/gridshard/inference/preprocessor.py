@@ -103,7 +103,7 @@ class Preprocessor(FeatureMethods):
             batch_size: The samples in one call of the model. Default: one start, with all the files' members.
             to: A NetCDF file, or a Zarr store if it ends in `.zarr`, to write as the results come.
             valid_times: Puts start plus lead on one axis, `time`, as cdo needs it.
-            framework: "torch" or "tensorflow", for a function that wants such tensors, on `device`.
+            framework: "torch", "tensorflow" or "jax", for a function that wants such tensors, on `device`.
 
         Example:
             pre.forecast(model, "era5/*.nc", steps=40, time=slice("2020", "2021"), every="12h", to="f.zarr")

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
-from gridshard.errors import whole_number
+from gridshard.errors import GridshardError, whole_number
 from gridshard.layouts.samples import Samples, read
 from gridshard.loading.order import Epoch
 from gridshard.loading.prefetch import Prefetch, batches
@@ -20,11 +20,13 @@ from gridshard.sampling.recipe import Feature
 if TYPE_CHECKING:
     from torch.utils.data import DataLoader
 
+    from gridshard.loading.jax import JaxLoader
+
 Remainder = Literal["drop", "pad", "keep"]
 
 
 class BaseDataset(RolloutMethods):
-    """Serves a `Samples` by position, or an epoch of it in batches for NumPy, TensorFlow or PyTorch."""
+    """Serves a `Samples` by position, or an epoch of it in batches for NumPy, TensorFlow, PyTorch or JAX."""
 
     _samples: Samples
 
@@ -114,7 +116,54 @@ class BaseDataset(RolloutMethods):
             batch_size, shuffle, seed, epoch, *rank_and_world_size(rank, world_size), start, remainder
         )
         prefetched = functools.partial(self._prefetched, threads=threads)
-        return to_torch(self._read, prefetched, planned, awaits_group, num_workers=num_workers, **options)
+        return to_torch(
+            self.__getitem__,
+            self._read,
+            prefetched,
+            planned,
+            awaits_group,
+            num_workers=num_workers,
+            **options,
+        )
+
+    def to_jax(
+        self,
+        batch_size: int,
+        sharding: Any = None,
+        *,
+        shuffle: bool = True,
+        seed: int = 0,
+        epoch: int = 0,
+        rank: int | None = None,
+        world_size: int | None = None,
+        start: int = 0,
+        remainder: Remainder | None = None,
+        threads: int | None = None,
+    ) -> JaxLoader:
+        """Like `batches`, but return a loader of JAX arrays. Each pass over it is the next epoch.
+
+        `time` stays a NumPy array, since JAX's int32 would wrap around in 2038.
+
+        Args:
+            batch_size: The samples of one process, for all its devices together.
+            rank, world_size: By default, `jax.process_index()` and `jax.process_count()`.
+            sharding: A `jax.sharding.Sharding` or a device. By default, JAX's default device.
+
+        Example:
+            mesh = jax.sharding.Mesh(jax.devices(), "data")
+            for batch in data.to_jax(32, sharding=NamedSharding(mesh, PartitionSpec("data"))):
+                state = step(state, batch["x"], batch["y"])
+        """
+        try:
+            from gridshard.loading.jax import JaxLoader, rank_and_world_size
+        except ImportError as error:
+            raise GridshardError(
+                f"`to_jax` needs gridshard's `jax` extra ({error}). Install it with `pip install jax`."
+            ) from None
+        planned = self._epoch(
+            batch_size, shuffle, seed, epoch, *rank_and_world_size(rank, world_size), start, remainder
+        )
+        return JaxLoader(functools.partial(self._prefetched, threads=threads), planned, sharding)
 
     def _forms(self, feature: str) -> list[Feature]:
         whole = super()._forms(feature)

@@ -22,7 +22,15 @@ from gridshard.predictions.advance import Advance
 from gridshard.predictions.batch_calendar import CALENDAR
 from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.methods import AnyBatch, dates_of, masked
-from gridshard.predictions.tensors import integers_of, to_numpy
+from gridshard.predictions.tensors import (
+    integers_of,
+    is_jax,
+    is_traced,
+    math_of,
+    to_numpy,
+    to_numpy_or_jax,
+    traceable,
+)
 from gridshard.sampling.offsets import seconds_of
 from gridshard.sampling.recipe import Field
 from gridshard.transforms.conform import Like, matched, mismatches
@@ -74,9 +82,9 @@ class Mixture(BaseDataset):
             return first
         raise _ask_one("area_weights")
 
-    def normalize(self, feature: str, values: ArrayLike, *, dataset: ArrayLike | None = None) -> np.ndarray:
+    def normalize(self, feature: str, values: ArrayLike, *, dataset: ArrayLike | None = None) -> Any:
         """`dataset` is that of each sample, as in a batch."""
-        return self._by_dataset(feature, to_numpy(values), dataset, Dataset.normalize, absent=0)
+        return self._by_dataset(feature, values, dataset, Dataset.normalize, absent=0)
 
     def denormalize(
         self,
@@ -85,9 +93,9 @@ class Mixture(BaseDataset):
         mask: ArrayLike | None = None,
         *,
         dataset: ArrayLike | None = None,
-    ) -> np.ndarray:
+    ) -> Any:
         """`dataset` is that of each sample, as in a batch."""
-        return masked(self._by_dataset(feature, to_numpy(values), dataset, Dataset.denormalize, np.nan), mask)
+        return masked(self._by_dataset(feature, values, dataset, Dataset.denormalize, np.nan), mask)
 
     def dates(self, batch: AnyBatch) -> Any:
         """Where the calendars differ, these are objects of different types."""
@@ -141,7 +149,7 @@ class Mixture(BaseDataset):
 
     def _own_channels(self, feature: str, values: ArrayLike, dataset: int) -> np.ndarray:
         """From the channels of the mix to those of one dataset. They differ only in a union."""
-        return to_numpy(values)
+        return to_numpy_or_jax(values)
 
     def _own_tile(
         self, feature: str, values: ArrayLike, batch: AnyBatch, dataset: int
@@ -172,24 +180,38 @@ class Mixture(BaseDataset):
     def _by_dataset(
         self,
         feature: str,
-        values: np.ndarray,
-        dataset: ArrayLike | None,
-        convert: Callable[[Dataset, str, np.ndarray], np.ndarray],
+        values: Any,
+        dataset: Any,
+        convert: Callable[[Dataset, str, Any], Any],
         absent: float,
-    ) -> np.ndarray:
+    ) -> Any:
         if dataset is None and not self._normalized_alike(feature):
             raise GridshardError(
                 f"each dataset normalizes '{feature}' in its own way. Add `dataset=batch['dataset']`."
             )
-        parts = to_numpy(0 if dataset is None else dataset)
-        if parts.shape != values.shape[: parts.ndim] or not np.isin(parts, range(len(self.datasets))).all():
+        values = traceable(to_numpy_or_jax(values), dataset)
+        parts = dataset if is_traced(dataset) else to_numpy(0 if dataset is None else dataset)
+        is_known = is_traced(parts) or np.isin(parts, range(len(self.datasets))).all()
+        if parts.shape != values.shape[: parts.ndim] or not is_known:
             raise GridshardError(
                 "`dataset` must have a position in the mix for each sample, as batch['dataset'] does."
             )
-        result = np.empty(values.shape, np.float32)
-        for n in np.unique(parts).astype(int).tolist():
-            own = convert(self.datasets[n], feature, self._own_channels(feature, values[parts == n], n))
-            result[parts == n] = self._all_channels(feature, own, n, absent)
+
+        def converted(samples: Any, n: int) -> Any:
+            own = convert(self.datasets[n], feature, self._own_channels(feature, samples, n))
+            return self._all_channels(feature, own, n, absent)
+
+        result = math_of(values).full_like(values, np.nan, np.float32)
+        for n in range(len(self.datasets)) if is_traced(parts) else np.unique(parts).astype(int).tolist():
+            if is_jax(values):
+                # Shapes must not depend on values. The others' samples go in as zeros, which cannot overflow.
+                where, is_own = (
+                    math_of(values).where,
+                    (parts == n)[(..., *[None] * (values.ndim - parts.ndim))],
+                )
+                result = where(is_own, converted(where(is_own, values, 0), n), result)
+            else:
+                result[parts == n] = converted(values[parts == n], n)
         return result
 
 

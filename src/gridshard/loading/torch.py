@@ -1,7 +1,7 @@
 """An epoch as a PyTorch `DataLoader`, which Lightning and Accelerate also take as it is."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import replace
+from collections.abc import Callable, Iterator, Mapping, Sequence, Sized
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -29,20 +29,51 @@ _WORKER_OPTIONS = (
 )
 
 
+@dataclass(frozen=True)
+class _Fetched(Sequence[Batch]):
+    """A batch that was read at once. To any `collate_fn` but ours, it is the list of its samples."""
+
+    batch: Batch
+
+    def __len__(self) -> int:
+        return len(next(iter(self.batch.values())))
+
+    def __getitem__(self, position: Any) -> Any:
+        return {name: values[position] for name, values in self.batch.items()}
+
+
+@dataclass(eq=False)
 class _Batches(Dataset[Batch]):
-    def __init__(
-        self, read: Callable[[np.ndarray], Batch], prefetched: Callable[[Epoch], Iterator[Batch]], length: int
-    ) -> None:
-        self._read, self.prefetched, self._length = read, prefetched, length
+    sample: Callable[[int], Batch]
+    read: Callable[[np.ndarray], Batch]
+    prefetched: Callable[[Epoch], Iterator[Batch]]
+    length: int
 
     def __len__(self) -> int:
         """The number of samples, not batches, as loops that divide by `len(loader.dataset)` expect."""
-        return self._length
+        return self.length
 
-    def __getitem__(self, positions: Sequence[int] | np.ndarray) -> Batch:
-        return self._read(np.asarray(positions))
+    def __getitem__(self, position: Any) -> Any:
+        """One sample. A worker's task has the positions of a whole batch."""
+        return self.__getitems__(position) if np.ndim(position) else self.sample(position)
 
-    __getitems__ = __getitem__  # a DataLoader with a batch sampler asks for a whole batch by this name
+    def __getitems__(self, positions: Sequence[int] | np.ndarray) -> _Fetched:
+        """A DataLoader with a batch sampler asks for a whole batch by this name."""
+        return _Fetched(self.read(np.asarray(positions)))
+
+
+@dataclass(frozen=True, eq=False)
+class _Pass(Iterator[Tensors]):
+    """A pass over a loader. Like a DataLoader's iterator, it has the loader's length."""
+
+    loader: Sized
+    batches: Iterator[Tensors]
+
+    def __len__(self) -> int:
+        return len(self.loader)
+
+    def __next__(self) -> Tensors:
+        return next(self.batches)
 
 
 class _WorkerTasks(Sampler[np.ndarray]):
@@ -73,7 +104,9 @@ class _Loader(DataLoader[Batch]):
         return len(self.sampler.order_of(self.sampler.epoch + (self.sampler.is_used and self._has_ended)))
 
     def __iter__(self) -> Iterator[Tensors]:  # type: ignore[override]
-        return self._serve(self.sampler) if isinstance(self.sampler, RankSampler) else super().__iter__()
+        if isinstance(self.sampler, RankSampler):
+            return _Pass(self, self._serve(self.sampler))
+        return super().__iter__()
 
     def state_dict(self) -> dict[str, int]:
         """The epoch, and the samples of it that all ranks together have been served."""
@@ -152,13 +185,15 @@ def _tensors(batch: Batch) -> Tensors:
     return {name: torch.from_numpy(values) for name, values in batch.items()}
 
 
-def _collate(batch: Any) -> dict[str, Any]:
+def _collate(fetched: Any) -> dict[str, Any]:
+    batch = fetched.batch
     if not get_worker_info():
         return _tensors(batch)
     return {name: SharedTensor(values.shape, values.dtype, [values]) for name, values in batch.items()}
 
 
 def to_torch(
+    sample: Callable[[int], Batch],
     read: Callable[[np.ndarray], Batch],
     prefetched: Callable[[Epoch], Iterator[Batch]],
     epoch: Epoch,
@@ -169,7 +204,7 @@ def to_torch(
         raise GridshardError(f"`to_torch` orders and batches the samples itself. Leave out `{taken[0]}`.")
     options = {"pin_memory": torch.cuda.is_available(), **options}
     loader = _Loader(
-        _Batches(read, prefetched, epoch.total),
+        _Batches(sample, read, prefetched, epoch.total),
         batch_size=epoch.batch_size,
         sampler=AllRanksSampler(epoch),
         drop_last=epoch.remainder == "drop",

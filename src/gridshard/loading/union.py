@@ -17,7 +17,7 @@ from gridshard.predictions.advance import Advance
 from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.methods import AnyBatch
 from gridshard.predictions.rollout import moving_fields
-from gridshard.predictions.tensors import like, to_numpy
+from gridshard.predictions.tensors import like, math_of, to_numpy_or_jax, traceable
 
 
 class UnionMixture(Mixture):
@@ -53,11 +53,11 @@ class UnionMixture(Mixture):
 
     def _own_channels(self, feature: str, values: ArrayLike, dataset: int) -> np.ndarray:
         self._metadata.values(feature)
-        return self._unions[feature].narrowed(to_numpy(values), dataset)
+        return self._unions[feature].narrowed(to_numpy_or_jax(values), dataset)
 
     def _all_channels(self, feature: str, values: np.ndarray, dataset: int, absent: float) -> np.ndarray:
         union = self._unions[feature]
-        return union.widened(values, dataset, np.full_like(values.take([0], union.axis), absent))
+        return union.widened(values, dataset, math_of(values).full_like(union.one(values, 0), absent))
 
     def _advance(self, state: str, target: str, steps: int, batch: AnyBatch) -> Advance:
         dataset = batch.get(DATASET)
@@ -96,6 +96,7 @@ class _UnionAdvance(Advance):
         }
 
     def __call__(self, state: Any, prediction: Any, mask: Any = None) -> Any:
+        state = traceable(state, prediction, mask, self._dataset)
         prediction = like(self.as_one_offset(prediction), state)
         if self._dataset is None:
             return self._parts[0](state, prediction, mask)

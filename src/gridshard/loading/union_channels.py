@@ -44,16 +44,16 @@ class ChannelUnion:
                 f"the mix has {len(self.names)} channels, on the axis {self.axis}, but the array has the "
                 f"shape {tuple(tensor.shape)}. Give it all of them."
             )
-        return concatenate([self._one(tensor, place) for place in self.places[dataset].tolist()], self.axis)
+        return concatenate([self.one(tensor, place) for place in self.places[dataset].tolist()], self.axis)
 
     def widened(self, tensor: Any, dataset: int, filler: Any) -> Any:
         """From one dataset's channels to all. `filler` is one channel, and stands for each that it lacks."""
         if self.is_shared:
             return tensor
-        own = {place: self._one(tensor, n) for n, place in enumerate(self.places[dataset].tolist())}
+        own = {place: self.one(tensor, n) for n, place in enumerate(self.places[dataset].tolist())}
         return concatenate([own.get(place, filler) for place in range(len(self.names))], self.axis)
 
-    def _one(self, tensor: Any, channel: int) -> Any:
+    def one(self, tensor: Any, channel: int) -> Any:
         return tensor[..., channel : channel + 1, *[slice(None)] * (-1 - self.axis)]
 
 

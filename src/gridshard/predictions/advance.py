@@ -1,7 +1,6 @@
 """From a model's prediction to its next input, without leaving the framework, so that gradients pass."""
 
 import itertools
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,10 @@ import numpy as np
 from gridshard.config.values import parse_offset
 from gridshard.errors import GridshardError, listing
 from gridshard.predictions.metadata import Leads, Metadata
-from gridshard.predictions.tensors import concatenate, like, math_of
+from gridshard.predictions.scale import Scale
+from gridshard.predictions.tensors import concatenate, like, math_of, traceable
 from gridshard.quantities.units import same_units
 from gridshard.sampling.offsets import seconds_of
-from gridshard.stats.normalization import Scaling, shift_and_scale
 from gridshard.units import duration_text
 
 
@@ -45,7 +44,7 @@ class Advance:
         bounds = metadata.bounds(state, target)
         self._bounds = np.array([bounds[each] for each in old.channels]).T[..., None, None]
         # Neighbouring channels with the same methods are computed together.
-        self._groups: list[tuple[slice, slice, _Scale, _Scale]] = []
+        self._groups: list[tuple[slice, slice, Scale, Scale]] = []
         kinds = [
             (place - n, ours[n].method, theirs[n].method, self.is_change[n].item())
             for n, place in enumerate(self.places)
@@ -54,7 +53,7 @@ class Advance:
             numbers = list(group)
             own = slice(numbers[0], numbers[-1] + 1)
             there = slice(own.start + shift, own.stop + shift)
-            self._groups.append((own, there, _Scale(ours[own]), _Scale(theirs[own])))
+            self._groups.append((own, there, Scale(ours[own]), Scale(theirs[own])))
 
     def as_one_offset(self, prediction: Any) -> Any:
         """(sample, 1, channel, y, x), from that or from a prediction without the axis of offsets."""
@@ -73,6 +72,7 @@ class Advance:
                 f"'{self.state}' has the shape {self.shapes[self.state]} per sample, "
                 f"but the batch has {tuple(state.shape)}."
             )
+        state = traceable(state, prediction, mask)
         prediction, parts = like(self.as_one_offset(prediction), state), []
         for ours, theirs, old, new in self._groups:
             # It does not go through physical units, where float32 would lose digits of a pressure.
@@ -136,35 +136,3 @@ def _check_channels(metadata: Metadata, state: str, target: str) -> None:
             f"'{name}' is in '{ours[name].units}' in '{state}', "
             f"and in '{theirs[name].units}' in '{target}'. Convert one."
         )
-
-
-@dataclass
-class _Scale:
-    """The normalization of some channels with one method, to and from `(x - shift) / scale`."""
-
-    scalings: list[Scaling]
-
-    def __post_init__(self) -> None:
-        self._method = self.scalings[0].method
-        self.shift, self.scale = np.array(list(map(shift_and_scale, self.scalings))).T[..., None, None]
-
-    def to_linear(self, values: Any) -> Any:
-        math = math_of(values)
-        if self._method == "log1p":
-            values = values * self._constant("std_log1p", values) + self._constant("mean_log1p", values)
-            return math.sign(values) * math.expm1(math.abs(values))
-        if self._method == "log_positive":
-            return math.expm1(values)
-        return values * 0 if self._method == "constant" else values
-
-    def from_linear(self, values: Any) -> Any:
-        math = math_of(values)
-        if self._method == "log1p":
-            values = math.sign(values) * math.log1p(math.abs(values))
-            return (values - self._constant("mean_log1p", values)) / self._constant("std_log1p", values)
-        if self._method == "log_positive":
-            return math.log1p((values + math.abs(values)) / 2)
-        return values * 0 if self._method == "constant" else values
-
-    def _constant(self, key: str, tensor: Any) -> Any:
-        return like(np.array([each.constants[key] for each in self.scalings])[:, None, None], tensor)

@@ -16,6 +16,8 @@ from gridshard.config.values import Duration
 from gridshard.errors import GridshardError, unknown
 from gridshard.grids.grid import Grid
 from gridshard.layouts.preparation import Preparation, SeriesEntry
+from gridshard.predictions.scale import denormalized, normalized
+from gridshard.predictions.tensors import is_jax, math_of, to_numpy
 from gridshard.quantities.periods import MONTH, same_length
 from gridshard.records.entries import FileEntry, ManifestModel, load_bytes
 from gridshard.remote.path import Location
@@ -185,32 +187,43 @@ class Metadata:
             values.max(keepdims=True) if field.reduce else values, in_seconds, is_monthly and not in_seconds
         )
 
-    def normalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
+    def normalize(self, name: str, array: Any, forms: list[Feature]) -> Any:
+        """Here and in `denormalize`, the array is NumPy's or JAX's, and so is the result."""
         field, scalings, kind = self.values(name)[1], self._scalings(name), kind_named(self.recipe.kind)
+        functions = math_of(array)
 
-        def forward(physical: np.ndarray) -> np.ndarray:
+        def forward(physical: Any) -> Any:
             values = physical.astype(np.float32) / self._divisors(field)
+            is_valid = functions.isfinite(values)
             if computes(kind):
-                normalized = kind.normalize(name, values, scalings).astype(np.float32)
+                result = kind.normalize(name, to_numpy(values), scalings).astype(np.float32)
+            elif is_jax(values):  # a NaN would reach the gradient, even though it is replaced below
+                result = normalized(functions.where(is_valid, values, 0), scalings)
             else:
-                normalized = Normalizer(scalings).forward(values)
-            return np.where(
-                np.isfinite(values), normalized, np.float32(0 if field.missing == "fill" else np.nan)
-            )
+                result = Normalizer(scalings).forward(values)
+            return functions.where(is_valid, result, np.float32(0 if field.missing == "fill" else np.nan))
 
         return self._by_channel(name, array, forms, forward)
 
-    def denormalize(self, name: str, array: np.ndarray, forms: list[Feature]) -> np.ndarray:
+    def denormalize(self, name: str, array: Any, forms: list[Feature]) -> Any:
         field, scalings, kind = self.values(name)[1], self._scalings(name), kind_named(self.recipe.kind)
         classes = {field.channels[n] for n, quantity in field.special.items() if quantity.kind == "class"}
-        is_class = np.isin(self.features[name].channels, list(classes))
+        is_class, functions = (
+            np.isin(self.features[name].channels, list(classes))[:, None, None],
+            math_of(array),
+        )
 
-        def inverse(values: np.ndarray) -> np.ndarray:
+        def inverse(values: Any) -> Any:
             if computes(kind):
-                return kind.denormalize(name, values, scalings).astype(np.float32) * self._divisors(field)
-            physical = Normalizer(scalings).inverse(values) * self._divisors(field)
-            physical[..., is_class, :, :] = np.rint(physical[..., is_class, :, :])
-            return physical
+                physical = kind.denormalize(name, to_numpy(values), scalings).astype(np.float32)
+                return functions.asarray(physical * self._divisors(field))
+            if is_jax(values):
+                physical = denormalized(values.astype(np.float32), scalings) * self._divisors(field)
+            else:
+                physical = Normalizer(scalings).inverse(values) * self._divisors(field)
+            return (
+                functions.where(is_class, functions.rint(physical), physical) if is_class.any() else physical
+            )
 
         return self._by_channel(name, array, forms, inverse)
 
@@ -220,9 +233,7 @@ class Metadata:
     def _divisors(self, field: Field) -> np.ndarray:
         return sum_divisors(field, self.normalization) if field.reduce == "sum" else np.ones(1, np.float32)
 
-    def _by_channel(
-        self, name: str, array: np.ndarray, forms: list[Feature], convert: Callable[[np.ndarray], np.ndarray]
-    ) -> np.ndarray:
+    def _by_channel(self, name: str, array: Any, forms: list[Feature], convert: Callable[[Any], Any]) -> Any:
         """`array` is taken to have the axes of the first of `forms` that fits it."""
         axes = next(filter(None, (_channel_axes(form, array.shape) for form in forms)), None)
         if axes is None:
@@ -230,12 +241,12 @@ class Metadata:
                 f"'{name}' has the axes {forms[0].axes} and the shape {forms[0].shape}, "
                 f"but the array has {array.shape}. Put its axes in that order."
             )
-        last = range(-len(axes), 0)
+        last, moveaxis = list(range(-len(axes), 0)), math_of(array).moveaxis
         if len(axes) == 1 and axes[0] == -3:  # as the Normalizer takes it, and much the fastest
             return convert(array)
-        moved = np.moveaxis(array, axes, last)
+        moved = moveaxis(array, axes, last)
         flat = moved.reshape(math.prod(moved.shape[: -len(axes)]), len(self.features[name].channels), 1, 1)
-        return np.moveaxis(convert(flat).reshape(moved.shape), last, axes)
+        return moveaxis(convert(flat).reshape(moved.shape), last, axes)
 
 
 def _channel_axes(form: Feature, shape: tuple[int, ...]) -> list[int] | None:

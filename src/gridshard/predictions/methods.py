@@ -1,4 +1,4 @@
-"""The methods that datasets, mixes and preprocessors share. All take NumPy, torch and TensorFlow arrays."""
+"""The methods that datasets, mixes and preprocessors share. They take any framework's arrays."""
 
 from __future__ import annotations
 
@@ -19,7 +19,15 @@ from gridshard.predictions.canvas import Canvas
 from gridshard.predictions.held_channels import held_channels
 from gridshard.predictions.metadata import Metadata
 from gridshard.predictions.rollout import roll_out
-from gridshard.predictions.tensors import concatenate, integers_of, to_numpy
+from gridshard.predictions.tensors import (
+    concatenate,
+    integers_of,
+    is_jax,
+    math_of,
+    to_numpy,
+    to_numpy_or_jax,
+    traceable,
+)
 from gridshard.sampling.patches import Placement, find_corners
 from gridshard.sampling.recipe import Feature
 from gridshard.sources.calendars import as_dates, time_text
@@ -27,7 +35,7 @@ from gridshard.sources.calendars import as_dates, time_text
 if TYPE_CHECKING:
     import xarray
 
-AnyBatch = Mapping[str, Any]  # of arrays, or of torch or TensorFlow tensors
+AnyBatch = Mapping[str, Any]  # of arrays of NumPy, torch, TensorFlow or JAX
 
 
 class RolloutMethods:
@@ -91,16 +99,21 @@ class FeatureMethods(RolloutMethods):
             if values is not None
         }
 
-    def normalize(self, feature: str, values: ArrayLike) -> np.ndarray:
-        """Convert physical values as the feature's were. A missing one becomes 0 under `missing: fill`."""
-        return self._metadata.normalize(feature, to_numpy(values), self._forms(feature))
+    def normalize(self, feature: str, values: ArrayLike) -> Any:
+        """Convert physical values as the feature's were. A missing one becomes 0 under `missing: fill`.
 
-    def denormalize(self, feature: str, values: ArrayLike, mask: ArrayLike | None = None) -> np.ndarray:
+        The result is a NumPy array, unless `values` is JAX's. Then it is too, under `jit` and `grad` as well.
+        """
+        return self._metadata.normalize(feature, to_numpy_or_jax(values), self._forms(feature))
+
+    def denormalize(self, feature: str, values: ArrayLike, mask: ArrayLike | None = None) -> Any:
         """Convert a sample or a batch back to physical units, with NaN where `mask` is 0.
 
-        Its grid may have another size than the feature's.
+        Its grid may have another size than the feature's. The result's type is as in `normalize`.
         """
-        return masked(self._metadata.denormalize(feature, to_numpy(values), self._forms(feature)), mask)
+        return masked(
+            self._metadata.denormalize(feature, to_numpy_or_jax(values), self._forms(feature)), mask
+        )
 
     def statistics(self, feature: str) -> dict[str, Any]:
         """Each number of the source's moments.json, as an array in the feature's channel order."""
@@ -217,16 +230,17 @@ def dates_of(times: np.ndarray, calendar: str | None) -> Any:
     return as_dates(times, calendar)[()]
 
 
-def masked(physical: np.ndarray, mask: ArrayLike | None) -> np.ndarray:
+def masked(physical: Any, mask: ArrayLike | None) -> Any:
     if mask is None:
         return physical
-    valid = to_numpy(mask) != 0
+    physical = traceable(physical, mask)
+    valid = (to_numpy_or_jax if is_jax(physical) else to_numpy)(mask) != 0
     sides = zip(valid.shape[::-1], physical.shape[::-1], strict=False)
     if valid.ndim > physical.ndim or any(ours not in (1, theirs) for ours, theirs in sides):
         raise GridshardError(
             f"the mask has the shape {valid.shape}, and the array {physical.shape}. Make them alike."
         )
-    return np.where(valid, physical, np.float32(np.nan))
+    return math_of(physical).where(valid, physical, np.float32(np.nan))
 
 
 def _by_key(entries: list[Mapping[str, Any]]) -> dict[str, Any]:
