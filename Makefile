@@ -49,5 +49,5 @@ $(BIN)/python:
 	touch $@
 
 .venv/installed-all: $(BUILT_FROM) | $(BIN)/python
-	$(INSTALL) --editable ".[grib,zarr,cloud,tensorflow,torch,test,lint]"
+	$(INSTALL) --editable ".[grib,zarr,cloud,tables,jax,tensorflow,torch,test,lint]"
 	touch $@ .venv/installed

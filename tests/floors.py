@@ -13,7 +13,7 @@ import venv
 from pathlib import Path
 
 ROOT = Path(__file__).parent.parent
-EXTRAS = ("grib", "zarr", "cloud")
+EXTRAS = ("grib", "zarr", "cloud", "tables")
 READING = [
     "tests/sources",
     "tests/remote",

@@ -34,7 +34,7 @@ def required(*extras):
 
 
 def test_they_are_in_step_with_pyproject():
-    assert set(environment("gridshard")["dependencies"]) == required("grib", "zarr", "cloud")
+    assert set(environment("gridshard")["dependencies"]) == required("grib", "zarr", "cloud", "tables")
     assert set(environment("probe")["dependencies"]) <= required() | {"tensorflow>=2.18"}
     assert environment("gridshard")["channels"] == environment("probe")["channels"] == ["conda-forge"]
 

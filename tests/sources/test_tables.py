@@ -2,6 +2,8 @@
 
 import csv
 import io
+import subprocess
+import sys
 from datetime import datetime, timedelta
 from pathlib import Path
 from unittest import mock
@@ -433,3 +435,11 @@ def test_inspect_and_init(header):
     assert command("init", "a.csv", "-o", "my.yaml").returncode == 0
     build(yaml.safe_load(Path("my.yaml").read_text()))
     assert gridshard.open("results/datasets/samples").coords("x")["station"].tolist() == ["007", "Zürich"]
+
+
+def test_a_table_without_pyarrow_names_the_extra():
+    path = saved("time,station,t\n2020-01-01,a,1\n")
+    program = "import sys; sys.modules['pyarrow'] = None; from gridshard.cli import main; main(sys.argv[1:])"
+    done = subprocess.run([sys.executable, "-c", program, "inspect", path], capture_output=True, text=True)
+    assert "`tables` extra" in done.stderr and "pip install pyarrow" in done.stderr
+    assert "Traceback" not in done.stderr

@@ -50,8 +50,8 @@ FORMATS = {  # by the name that a module gives to `read_cf` or `read_bare`
     "netcdf4": Format("hdf5", "NetCDF 4", thread_safe=True, from_urls=True),  # hdf5.py tells it from HDF5
     "grib": Format("grib", "GRIB", _GRIB, extra=("grib", "cfgrib eccodes")),
     "zarr": Format("zarr", "Zarr", thread_safe=True, from_urls=True, stamped=False, extra=("zarr", "zarr")),
-    "parquet": Format("table", "Parquet", rb"PAR1"),
-    "csv": Format("table", "CSV"),  # any text that has columns
+    "parquet": Format("table", "Parquet", rb"PAR1", extra=("tables", "pyarrow")),
+    "csv": Format("table", "CSV", extra=("tables", "pyarrow")),  # any text that has columns
     # No user's file has these formats.
     "npy": Format("npy", "a copy of the input", thread_safe=True, stamped=False),
     "xarray": Format("xarray_data", "an xarray.Dataset", stamped=False),
