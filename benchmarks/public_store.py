@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-from timing import Setting, gridshard, program
+from timing import Setting, gridshard, measure, program
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from arco import Arco, hours
@@ -14,7 +14,7 @@ from servers import GoogleStorage, serving
 
 STEPS = range(hours("2020-01-01"), hours("2020-01-02"))
 CHUNK = re.compile(r"(2m_temperature|geopotential)/\d")
-UNITS = {"kB": 1e3, "MB": 1e6, "GB": 1e9}
+UNITS = {"KB": 1e3, "MB": 1e6, "GB": 1e9}
 
 
 def settings(url: str) -> dict:
@@ -60,11 +60,18 @@ def arco_dry_run(setting: Setting) -> Iterator[str]:
         chunks = [(name, size) for name, size in server.sent if CHUNK.search(name)]
         shutil.rmtree(setting.folder / "results")
         memory = program("jobs_together_memory", setting.folder, "config.yaml").said * 1e6
+    idle = [sys.executable, "-c", "import snakemake.cli, snakemake.workflow, gridshard.runner.target_inputs"]
+    snakemake = measure(idle, setting.folder).megabytes
     decoded = sum(4 * 721 * 1440 * (37 if "geopotential" in name else 1) for name, _ in chunks)
     for work, planned, taken in (
         ("bytes of decoded chunks", planned_bytes, decoded),
         ("bytes as they were sent, with Blosc", planned_bytes, sum(size for _, size in chunks)),
         ("memory of the largest job, with all its processes", planned_memory, memory),
+        (
+            "the same, with two Snakemake processes, as start it under Slurm",
+            planned_memory,
+            memory + 2e6 * snakemake,
+        ),
     ):
         sizes = f"{taken / 1e9:.3g} GB | the dry run | {planned / 1e9:.3g} GB"
         yield f"| {work} | {sizes} | {planned / taken:.3g}x |"

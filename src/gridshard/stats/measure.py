@@ -54,12 +54,7 @@ def measure_with_riders(
     """
     area = area_weights(series.grid) if options.sketches else None
     area = np.ones((series.grid.shape[0], 1)) if area is None else area
-    groups = channel_groups(series)
-    tasks = [
-        (channels, part, steps)
-        for channels, part in ((group, series.with_channels(group)) for group in groups)
-        for steps in _stretches(part, first, -(-_WANTED_TASKS // len(groups)))
-    ]
+    tasks = tasks_of(series, first)
     _, parts, stretches = zip(*tasks, strict=True)
     measure_stretch = functools.partial(_measure_stretch, area=area, options=options, riders=riders)
     workers = min(workers, len(tasks))
@@ -77,6 +72,16 @@ def measure_with_riders(
             members = result.traces.shape[1]
             traces[steps.start : steps.stop, :members, channels.start : channels.stop] = result.traces
     return Measured(sketches, traces[first:]), taken
+
+
+def tasks_of(series: Series, first: int) -> list[tuple[range, Series, range]]:
+    """The pieces that processes can measure side by side: some channels, their series, and some steps."""
+    groups = channel_groups(series)
+    return [
+        (channels, part, steps)
+        for channels, part in ((group, series.with_channels(group)) for group in groups)
+        for steps in _stretches(part, first, -(-_WANTED_TASKS // len(groups)))
+    ]
 
 
 def slab_scale(series: Series) -> int:

@@ -1,7 +1,7 @@
 """What reading a series costs. Each stage builds its own estimate from these."""
 
 from gridshard.sources.series import Series
-from gridshard.sources.slabs import REMOTE_SLABS, SLAB_BYTES
+from gridshard.sources.slabs import SLAB_BYTES
 
 QUEUE_BYTES = 200_000_000  # the work that waits between a job's threads
 _BYTES_PER_PLANE = 80  # in the copies of a memmap block's tables
@@ -14,8 +14,9 @@ def decoded_bytes(series: Series, steps_left_out: int = 0) -> int:
 
 def reader_memory(series: Series, slab_scale: int = 1) -> int:
     """A reader holds a slab or a band of chunks as stored, as decoded, and in float64 to unpack it."""
-    slab = max(slab_scale * SLAB_BYTES, series.chunking.frames * series.frame_bytes)
-    return (4 * slab + series.chunking.working_bytes) * (REMOTE_SLABS if series.chunking.remote else 1)
+    # A slab is sized by the input that is decoded for it. What that takes is among the working bytes.
+    usual = slab_scale * SLAB_BYTES * series.frame_bytes // series.decoded_frame_bytes
+    return 4 * max(usual, series.chunking.frames * series.frame_bytes) + series.chunking.working_bytes
 
 
 def table_memory(series: Series, more_per_plane: int = 0) -> int:

@@ -127,7 +127,11 @@ class SelectSamples(Sample):
         return self.stored
 
     def cost(self) -> Cost:
-        return self._cost_of_cutting(0)
+        """Unless samples are chosen by their values, it reads only to name a value that is missing."""
+        cost, recipe = self._cost_of_cutting(0), self.block.recipe
+        if recipe.selects_by_value or any(field.channels_where("skip") for field in recipe.fields):
+            return cost
+        return replace(cost, reads=0)
 
     def run(self, job: RunningJob) -> Sampled:
         plan = make_plan(self.block)
