@@ -32,7 +32,8 @@ class JaxLoader:
                 f"`sharding` is a {type(sharding).__name__}. Give a device, or a sharding such as "
                 "`NamedSharding(mesh, PartitionSpec('data'))`."
             )
-        self._prefetched, self._epoch, self._sharding = prefetched, first, sharding
+        self._prefetched, self._epoch = prefetched, first
+        self._sharding: Any = sharding
         self._spans_processes = isinstance(sharding, Sharding) and not sharding.is_fully_addressable
         step = first.batch_size * (first.world_size if self._spans_processes else 1)
         if step % self._parts:

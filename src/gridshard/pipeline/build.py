@@ -22,9 +22,10 @@ from gridshard.sources.calendars import date_span
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
 from gridshard.sources.files.series import FileSeries
+from gridshard.sources.remote_files import as_last_seen
 from gridshard.sources.remote_stores import allowing_growth
 from gridshard.sources.series import Series
-from gridshard.sources.stamp import FileStamp, change_mark, is_watched, is_zarr
+from gridshard.sources.stamp import FileStamp, change_mark, is_zarr
 
 
 def make_catalog(target: Target, threads: int = 1) -> Catalog:
@@ -39,9 +40,8 @@ def make_catalog(target: Target, threads: int = 1) -> Catalog:
     # The snapshot comes before the scan, so that a file which changes in between shows as changed next time.
     snapshot = target.inputs.snapshot(target.key, target.patterns, target.given_files)
     files = _scan(target, snapshot, threads)
-    stored = {piece.stored.file: piece.stored for series in files.values() for piece in series.slices}
-    unwatched = [file for file, own in stored.items() if not own.zarr_metadata and not is_watched(file.path)]
-    if any(own.zarr_metadata for own in stored.values()):
+    unwatched = _unwatched(files.values())
+    if any(piece.stored.zarr_metadata for series in files.values() for piece in series.slices):
         files, chunks = _look_up_chunks(target, files, snapshot)
         unwatched += chunks
     graph = JobGraph(target.cache)
@@ -83,6 +83,17 @@ def _scan(target: Target, snapshot: Snapshot, threads: int) -> dict[str, FileSer
             _add_to_snapshot(snapshot, (part for piece in files[name].slices for part in piece.stored.parts))
             _add_to_snapshot(snapshot, (part for header in headers for part in header.scanned_parts))
     return files
+
+
+def _unwatched(sources: Iterable[FileSeries]) -> list[FileStamp]:
+    """Input whose changes a reader cannot see: local Zarr stores, and files without an ETag or a date."""
+    stored = (piece.stored for series in sources for piece in series.slices)
+    unwatched = (
+        own.file
+        for own in stored
+        if (as_last_seen(own.file.path).is_known_by_content if own.is_remote else own.format == "zarr")
+    )
+    return list(dict.fromkeys(unwatched))
 
 
 def _add_to_snapshot(snapshot: Snapshot, parts: Iterable[FileStamp]) -> None:

@@ -104,11 +104,6 @@ def is_zarr(path: str) -> bool:
     return any(os.path.exists(os.path.join(path, name)) for name in ("zarr.json", ".zgroup", ".zarray"))
 
 
-def is_watched(path: str) -> bool:
-    """Whether a reader can see a change to this input. A look at the others is slow, so it is done last."""
-    return not is_zarr(path) and not (is_url(path) and remote_files.as_last_seen(path).is_known_by_content)
-
-
 def find_files(patterns: Sequence[str]) -> list[str]:
     """Return each matching file once, in the order of the patterns."""
     found: dict[str, str] = {}

@@ -11,6 +11,7 @@ from gridshard.sources.files.packing import Packing
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.slabs import slabs
 from gridshard.stats.markers import markers_in
+from gridshard.stats.measure import channel_groups
 from gridshard.stats.sketch import Sketch, Sketcher, SketchOptions
 
 _MOST_READ_BYTES = 256_000_000
@@ -32,17 +33,21 @@ def measure_ranges(series: FileSeries) -> ChannelRanges:
     count = len(series)
     if count * series.decoded_step_bytes > _MOST_READ_BYTES:
         count = max(1, _MOST_READ_BYTES // (series.decoded_step_bytes * series.chunking.steps))
-    part = series.select(np.unique(np.linspace(0, len(series) - 1, count).round().astype(int)))
+    chosen = np.linspace(0, len(series) - 1, count).round() if count > 1 else [len(series) // 2]
+    part = series.select(np.unique(chosen).astype(int))
     sketchers = [
         Sketcher(np.ones((series.grid.shape[0], 1)), SketchOptions(), keeps_bins=False)
         for _ in series.channels
     ]
-    with closing(part.open()) as reader:
-        for steps, members in slabs(part):
-            values = reader.read(steps, members)[part.present[np.ix_(steps, members)]]
-            for sketcher, frames in zip(sketchers, values.swapaxes(0, 1), strict=True):
-                if len(frames):
-                    sketcher.add(frames)
+    # One step of all ERA5's variables takes gigabytes.
+    is_large = part.decoded_step_bytes > _MOST_READ_BYTES
+    for group in channel_groups(part) if is_large else [range(len(part.channels))]:
+        with closing((own := part.with_channels(group)).open()) as reader:
+            for steps, members in slabs(own):
+                values = reader.read(steps, members)[own.present[np.ix_(steps, members)]]
+                for channel, frames in zip(group, values.swapaxes(0, 1), strict=True):
+                    if len(frames):
+                        sketchers[channel].add(frames)
     sketches = [each.sketch() for each in sketchers]
     low, high, missing = np.array(
         [(each.low, each.high, 1 - each.plain.weight / each.cells) for each in sketches]

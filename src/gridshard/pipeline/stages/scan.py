@@ -59,7 +59,8 @@ def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Sca
         table = max(file.size for file in some) if format in ("csv", "parquet") else 0  # it is parsed whole
         return Cost(memory=_MEMORY_PER_FILE * len(some) + 4 * table, seconds=seconds(some))
 
-    if seconds(files) < LEAST_SECONDS:
+    # The header of a store on a server is not cached.
+    if seconds(files) < LEAST_SECONDS or (format == "zarr" and is_url(files[0].path)):
         return []
     settings, without_files = settings_key(source), source.model_copy(update={"files": []})
     return [

@@ -45,7 +45,8 @@ def scan(file: FileStamp, source: Source) -> Header:
     store.check_not_gone(loaded | asked_for)
 
     def with_metadata(variable: Variable) -> Variable:
-        node = store.nodes[variable.stored.path] | {"attributes": {}, "shape": None}
+        # The shape is kept apart, so that appending to the array leaves this text as it is.
+        node: dict[str, Any] = store.nodes[variable.stored.path] | {"attributes": {}, "shape": None}
         return replace(
             variable, stored=replace(variable.stored, zarr_metadata=json.dumps(node, sort_keys=True))
         )
