@@ -90,4 +90,11 @@ class JaxLoader:
             return jax.device_put(values, sharding)
         # With the whole shape given, JAX refuses a sharding that takes two ranks' samples for the same.
         whole = (len(values) * self._epoch.world_size, *values.shape[1:])
-        return jax.make_array_from_process_local_data(sharding, values, whole)
+        try:
+            return jax.make_array_from_process_local_data(sharding, values, whole)
+        except ValueError as error:
+            raise GridshardError(
+                f"the sharding does not give each of {self._epoch.world_size} ranks its own part of a batch. "
+                "Shard the first axis over the processes, or say with `rank` and `world_size` which of them "
+                "share their samples."
+            ) from error
