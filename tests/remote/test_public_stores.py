@@ -1,7 +1,9 @@
 """Large stores that are updated daily, and odd servers. Every server is the test's own."""
 
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
+from urllib.parse import unquote
 
 import numpy as np
 import pytest
@@ -141,6 +143,27 @@ def test_a_chunk_that_changes_during_a_run_never_becomes_a_number(web, fault):
     store.write([DAY[2]], 2)
     assert build(settings).count("moments") == 1
     close(built()[2], store.values(SURFACE, DAY[2], 2))
+
+
+@pytest.mark.parametrize("answer", ["empty", "refused", "without one"])
+def test_a_listing_that_lies_makes_no_chunk_absent(answer):
+    store = small_arco()
+
+    class Lying(GoogleStorage):
+        def answer(self, status, content=b"", headers=None):
+            if f"{SURFACE}/1" not in unquote(self.path).partition("prefix=")[2]:
+                return super().answer(status, content, headers)
+            content = content.replace(str(DAY[3]).encode(), b"other")
+            super().answer(
+                403 if answer == "refused" else status, content if answer == "without one" else b"{}"
+            )
+
+    with serving("data", Lying) as server:
+        options = {"anon": True, "endpoint_url": server.url}
+        server.page, server.keys = 1000, {"files": "gs://weather/era5.zarr-v3", "storage_options": options}
+        with refused("turned up") if answer == "without one" else nullcontext():
+            build(settings_for(server, missing="fill"))
+            close(built(), [store.values(SURFACE, hour) for hour in DAY])
 
 
 def test_changed_coordinates_and_attributes_are_noticed_without_consolidating(web):

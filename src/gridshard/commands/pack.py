@@ -30,7 +30,7 @@ def pack(dataset: Path, folder: Path) -> int:
         for _ in ordered_map(lambda entry: _copy(dataset, entry, partial), entries, _COPIES_AT_ONCE):
             pass
         packed = _with_paths_inside(stored)
-        for source in manifest.preparation.sources.keys() - manifest.packed_statistics.keys():
+        for source in sorted(manifest.preparation.sources.keys() - manifest.packed_statistics.keys()):
             if measured := statistics_beside(dataset.resolve(), manifest, source):
                 entry = write_file(partial, f"sources/{source}/statistics.json", json_bytes(measured))
                 packed.setdefault("packed_statistics", {})[source] = entry.model_dump()

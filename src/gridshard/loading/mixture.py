@@ -205,11 +205,9 @@ class Mixture(BaseDataset):
         for n in range(len(self.datasets)) if is_traced(parts) else np.unique(parts).astype(int).tolist():
             if is_jax(values):
                 # Shapes must not depend on values. The others' samples go in as zeros, which cannot overflow.
-                where, is_own = (
-                    math_of(values).where,
-                    (parts == n)[(..., *[None] * (values.ndim - parts.ndim))],
-                )
-                result = where(is_own, converted(where(is_own, values, 0), n), result)
+                is_own = (parts == n).reshape(parts.shape + (1,) * (values.ndim - parts.ndim))
+                own = converted(math_of(values).where(is_own, values, 0), n)
+                result = math_of(values).where(is_own, own, result)
             else:
                 result[parts == n] = converted(values[parts == n], n)
         return result

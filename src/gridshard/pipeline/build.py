@@ -6,25 +6,24 @@ from dataclasses import replace
 from pathlib import Path
 
 from gridshard import serial
-from gridshard.config.root import Config
-from gridshard.errors import about, collected_warnings
+from gridshard.errors import about
 from gridshard.layouts.manifest import Snapshot, check_given_constants
 from gridshard.pipeline.catalog import Catalog, notes_file
-from gridshard.pipeline.inputs import changed_while_read, check_stores_unchanged, stamps_digest
-from gridshard.pipeline.plan.chunk_versions import with_chunk_versions
+from gridshard.pipeline.inputs import (
+    add_to_snapshot,
+    changed_while_read,
+    check_stores_unchanged,
+)
+from gridshard.pipeline.plan.chunk_versions import look_up_chunks
 from gridshard.pipeline.plan.graph import JobGraph
 from gridshard.pipeline.plan.sources import PlannedSources
 from gridshard.pipeline.publish import publish
 from gridshard.pipeline.target import FORCED, Target
 from gridshard.remote.urls import is_url
-from gridshard.sampling.splits import SplitSource
-from gridshard.sources.calendars import date_span
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.remote_files import as_last_seen
-from gridshard.sources.remote_stores import allowing_growth
-from gridshard.sources.series import Series
 from gridshard.sources.stamp import FileStamp, change_mark, is_zarr
 
 
@@ -42,7 +41,7 @@ def make_catalog(target: Target, threads: int = 1) -> Catalog:
     files = _scan(target, snapshot, threads)
     unwatched = _unwatched(files.values())
     if any(piece.stored.zarr_metadata for series in files.values() for piece in series.slices):
-        files, chunks = _look_up_chunks(target, files, snapshot)
+        files, chunks = look_up_chunks(target, files, snapshot)
         unwatched += chunks
     graph = JobGraph(target.cache)
     sources = PlannedSources(target.config, files, snapshot, graph, tuple(unwatched))
@@ -80,8 +79,8 @@ def _scan(target: Target, snapshot: Snapshot, threads: int) -> dict[str, FileSer
             cache = None if any(is_zarr(file.path) for file in on_servers) else target.cache.headers
             with about(f"source '{name}'"):
                 files[name] = merge_headers(headers := scan_source(source, cache, threads), source)
-            _add_to_snapshot(snapshot, (part for piece in files[name].slices for part in piece.stored.parts))
-            _add_to_snapshot(snapshot, (part for header in headers for part in header.scanned_parts))
+            add_to_snapshot(snapshot, (part for piece in files[name].slices for part in piece.stored.parts))
+            add_to_snapshot(snapshot, (part for header in headers for part in header.scanned_parts))
     return files
 
 
@@ -94,44 +93,3 @@ def _unwatched(sources: Iterable[FileSeries]) -> list[FileStamp]:
         if (as_last_seen(own.file.path).is_known_by_content if own.is_remote else own.format == "zarr")
     )
     return list(dict.fromkeys(unwatched))
-
-
-def _add_to_snapshot(snapshot: Snapshot, parts: Iterable[FileStamp]) -> None:
-    """No pattern names the files that an HDF5 virtual dataset points to, or the parts of a store."""
-    for path, part in sorted({part.path: part for part in parts}.items()):
-        snapshot.inputs.setdefault(path, stamps_digest([part]))
-
-
-class _TrialSources(PlannedSources):
-    def check_files_for_markers(self, source: SplitSource, always: bool = False) -> None:
-        """That fetches chunks, and the real plan does it."""
-
-
-def _look_up_chunks(
-    target: Target, files: dict[str, FileSeries], snapshot: Snapshot
-) -> tuple[dict[str, FileSeries], list[FileStamp]]:
-    """Plan once on trial, since only the jobs' specs tell what the target reads of a store on a server."""
-    trial = _TrialSources(target.config, files, snapshot, JobGraph(target.cache), ())
-    with collected_warnings():  # the real plan gives them
-        target.plan(trial)
-        sources = [trial.build(name).series for name in target.sources]
-    for name in list(snapshot.inputs) if target.keeps_to_splits else ():
-        if (wider := allowing_growth(name)) and _outlasts_splits(name, sources, target.config):
-            del snapshot.inputs[name]
-            _add_to_snapshot(snapshot, [FileStamp(wider, 0, 1)])
-    files, chunks = with_chunk_versions(files, trial.graph.digested)
-    _add_to_snapshot(snapshot, chunks)
-    return files, chunks
-
-
-def _outlasts_splits(part: str, sources: list[Series], config: Config) -> bool:
-    """Whether all that is made from a part's store has a step after the last date of the splits."""
-    ends = [period.end for split in config.splits.values() if isinstance(split, list) for period in split]
-    if not ends or None in ends:
-        return False
-    return all(
-        series.calendar
-        and all(series.middles[-1] >= date_span(end, series.calendar)[1] for end in ends if end)
-        for series in sources
-        if any(part.startswith(file.path) for file in series.input_files())
-    )

@@ -59,6 +59,12 @@ def stamps_digest(stamps: list[FileStamp]) -> str:
     return digest(repr([(file.path, file.size, file.modified) for file in stamps])) if stamps else _ABSENT
 
 
+def add_to_snapshot(snapshot: Snapshot, parts: Iterable[FileStamp]) -> None:
+    """No pattern names the files that an HDF5 virtual dataset points to, or the parts of a store."""
+    for path, part in sorted({part.path: part for part in parts}.items()):
+        snapshot.inputs.setdefault(path, stamps_digest([part]))
+
+
 def is_glob(pattern: str) -> bool:
     return glob.escape(pattern) != pattern and not os.path.lexists(pattern)
 

@@ -93,13 +93,18 @@ class Chunks:
     def _listed(self, store: RemotePath) -> dict[str, ObjectInfo] | None:
         try:
             listings = together(store.listed, self._prefixes_to_list())
+        except FileNotFoundError:
+            return None
         except ServerFailure as failure:
-            if failure.status not in (401, 403):
+            if failure.status not in (400, 401, 403, 404, 405, 501):  # the ways in which a server declines
                 raise
             return None
         if None in listings:
             return None
-        return {name: info for listing in listings for name, info in (listing or {}).items()}
+        listed = {name: info for listing in listings for name, info in (listing or {}).items()}
+        # Some gateways answer with an empty listing, and serve the objects all the same.
+        first = None if listed else next(self.names(), None)
+        return None if first and _identity(store / first) else listed
 
     def _prefixes_to_list(self) -> Iterable[str]:
         """Few beginnings of names that cover these chunks, and not too many others with them."""

@@ -10,15 +10,63 @@ from dataclasses import replace
 
 import numpy as np
 
+from gridshard.config.root import Config
 from gridshard.digest import number_digest
+from gridshard.errors import collected_warnings
+from gridshard.layouts.manifest import Snapshot
+from gridshard.pipeline.inputs import add_to_snapshot
+from gridshard.pipeline.plan.graph import JobGraph
+from gridshard.pipeline.plan.sources import PlannedSources
+from gridshard.pipeline.target import Target
 from gridshard.remote.path import RemotePath, together
+from gridshard.sampling.splits import SplitSource
+from gridshard.sources.calendars import date_span
 from gridshard.sources.files.series import FileSeries, FileSlice
 from gridshard.sources.remote_chunks import Chunks
-from gridshard.sources.remote_stores import part_name
+from gridshard.sources.remote_stores import allowing_growth, part_name
+from gridshard.sources.series import Series
 from gridshard.sources.stamp import FileStamp
 
 
-def with_chunk_versions(
+class _TrialSources(PlannedSources):
+    def check_files_for_markers(self, source: SplitSource, always: bool = False) -> None:
+        """That fetches chunks, and the real plan does it."""
+
+
+def look_up_chunks(
+    target: Target, files: dict[str, FileSeries], snapshot: Snapshot
+) -> tuple[dict[str, FileSeries], list[FileStamp]]:
+    """Return the sources with the versions of their chunks, and stamps of those, which the snapshot gets too.
+
+    It plans once on trial, since only the jobs' specs tell what the target reads of a store.
+    """
+    trial = _TrialSources(target.config, files, snapshot, JobGraph(target.cache), ())
+    with collected_warnings():  # the real plan gives them
+        target.plan(trial)
+        sources = [trial.build(name).series for name in target.sources]
+    for name in list(snapshot.inputs) if target.keeps_to_splits else ():
+        if (wider := allowing_growth(name)) and _outlasts_splits(name, sources, target.config):
+            del snapshot.inputs[name]
+            add_to_snapshot(snapshot, [FileStamp(wider, 0, 1)])
+    files, chunks = _with_versions(files, trial.graph.digested)
+    add_to_snapshot(snapshot, chunks)
+    return files, chunks
+
+
+def _outlasts_splits(part: str, sources: list[Series], config: Config) -> bool:
+    """Whether all that is made from a part's store has a step after the last date of the splits."""
+    ends = [period.end for split in config.splits.values() if isinstance(split, list) for period in split]
+    if not ends or None in ends:
+        return False
+    return all(
+        series.calendar
+        and all(series.middles[-1] >= date_span(end, series.calendar)[1] for end in ends if end)
+        for series in sources
+        if any(part.startswith(file.path) for file in series.input_files())
+    )
+
+
+def _with_versions(
     files: Mapping[str, FileSeries], specs: list[object]
 ) -> tuple[dict[str, FileSeries], list[FileStamp]]:
     """Ask the servers about the chunks that these specs read. Also returns a stamp for each array's."""

@@ -58,6 +58,9 @@ class _Chunks(Store):  # type: ignore[misc]
         """A job's key stands for the chunks as they were planned, so it must not read anything else."""
         chunk, planned = self._root / key, self._sizes.get(key)
         if planned == ABSENT:
+            with suppress(FileNotFoundError):
+                chunk.info()
+                raise ServerFailure(f"{chunk} has turned up since the run was planned. Run again.")
             return None
         content = self._fetch(chunk, ends)
         if content is None and (planned is not None or len(ends) == 2):  # a shard's index gave that range
