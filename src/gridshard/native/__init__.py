@@ -54,6 +54,7 @@ def _load() -> ctypes.CDLL | None:
         "mark_keys": (None, u4, size, flags),
         "tally": (None, f4, size, *bins),
         "unshuffle": (None, u1, u1, size, size),
+        "unpack_codes": (None, u1, size, size, *[ctypes.c_double] * 3, f4),
         "accumulate": (None, f8, size, i8, size, size),
         "hypotenuse": (None, f4, f4, f4, size),
         "at_model_level": (None, i8, f4, f4, size, f4, size, ctypes.c_float, f4),

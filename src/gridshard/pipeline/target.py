@@ -35,7 +35,7 @@ if TYPE_CHECKING:
     from gridshard.pipeline.plan.sources import PlannedSources
 
 # Raise it when files are read or jobs are planned in another way. Every target is then planned again.
-CATALOG_VERSION = 6
+CATALOG_VERSION = 7
 FORCED = ".gridshard-outdated"  # --forceall leaves this empty file in the folder of each target to rebuild
 
 

@@ -53,7 +53,9 @@ def _default_variables(headers: Sequence[Header]) -> list[Variable]:
         chosen += main
         left_out |= {each.name: "on another grid" for each in usable if not any(each is one for one in main)}
         left_out |= {name: reason.partition(". ")[0] for name, reason in header.unusable.items()}
-        empty += [] if main else [f"{header.file.path}: {_why_empty(header)}"]
+        empty += [] if main or header.skipped else [f"{header.file.path}: {_why_empty(header)}"]
+    if not chosen and not empty:
+        empty = [f"{headers[0].file.path}: it has only totals at lead 0, which `duplicates` leaves out."]
     if empty:
         raise GridshardError("\n  ".join(empty[:20] + ["..."] * (len(empty) > 20)))
     used = {name for variable in chosen for name in (variable.name, variable.stored.path)}
@@ -145,6 +147,7 @@ def _named_variables(headers: Sequence[Header], names: list[str]) -> list[Variab
                     "Name the dimensions with `axes`, or describe a bare array with `array` and `axes`."
                 )
             known = list(dict.fromkeys(variable.name for variable in variables))
+            known += sorted({name for header in headers for name in header.skipped} - {name, *known})
             if alike := [each for each in known if each.endswith(f"/{name}")]:
                 raise GridshardError(f"'{name}' could be {listing(alike)}. Write one of those.")
             raise unknown("variable", name, known)

@@ -95,7 +95,7 @@ def _spans(wanted: np.ndarray, depth: int) -> list[_Span]:
 def _read(
     file: OpenFile, file_slice: FileSlice, spans: list[_Span], out: np.ndarray | None = None
 ) -> np.ndarray:
-    stored = file_slice.stored
+    stored = replace(file_slice.stored, is_rescaled=True) if file_slice.scale else file_slice.stored
     raw = read_box(file, stored, {role: span.read for role, span in zip(AXES, spans, strict=True)}, out)
     for axis, span in enumerate(spans, 1):
         raw = pick(raw, axis, span.within)

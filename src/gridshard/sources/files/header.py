@@ -95,12 +95,13 @@ class StoredVariable:
     only_chunk: OnlyChunk | None = field(default=None, repr=False)
     versions: tuple[int, ...] = (0,)  # positions along expver, the preferred first
     parts: tuple[FileStamp, ...] = ()  # other files that hold its values
-    # GRIB: (time, member, level, lead, 2), the offset of each message and the field within it.
+    # GRIB: (time, member, level, lead, n), with the `Place` of each field along the last axis.
     messages: np.ndarray | None = field(default=None, repr=False)
     zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
     table_settings: str = ""  # of a column: the source's `table` and `duplicates`, as JSON
     # The axes along which it is read as the mean of a cell's two faces. They are as in `Variable.faces`.
     centred: tuple[tuple[str, int], ...] = ()
+    is_rescaled: bool = False  # the config's `scale` or `offset` follows, so a read must not round to float32
 
     @cached_property
     def fingerprint(self) -> str:
@@ -215,6 +216,7 @@ class Header:
     # Why each of these gridded arrays cannot be read.
     unusable: Mapping[str, str] = field(default_factory=dict)
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
+    skipped: tuple[str, ...] = ()  # GRIB: variables that are left out, since the source has no use for them
     axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set
     advice: Mapping[str, Any] = field(default_factory=dict)  # source keys that the file is best read with
     # For each field of a reanalysis that is filed by valid time: (message, 2), that time and the start.

@@ -23,7 +23,7 @@ from gridshard.sources.conventions.coordinates import forget_shared_grids
 from gridshard.sources.files.columns import is_table
 from gridshard.sources.files.header import Header, Times
 from gridshard.sources.files.header_cache import HeaderCache
-from gridshard.sources.formats import detect, format_named
+from gridshard.sources.formats import detect, format_named, wanted_among
 from gridshard.sources.formats.failures import failure_text
 from gridshard.sources.stamp import FileStamp, change_mark, find_files, stamp
 
@@ -111,6 +111,8 @@ def _is_current(header: Header | None, file: FileStamp, source: Source) -> bool:
     if header is None or header.file != file:
         return False
     if header.unusable and not is_table(header):  # a lost file may have been restored
+        return False
+    if header.skipped and wanted_among(header.skipped, source):
         return False
     if {name.rpartition("/")[2] for name in source.variables or ()} & set(header.others):
         return False  # some arrays at points are read only if they are named

@@ -6,7 +6,7 @@ import json
 import os
 import re
 import stat
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import BinaryIO, Protocol
@@ -17,6 +17,7 @@ from gridshard.config.source import Source
 from gridshard.errors import GridshardError
 from gridshard.remote.path import RemotePath
 from gridshard.remote.urls import is_url
+from gridshard.sources.conventions.vectors import partner_names
 from gridshard.sources.files.header import Header, Listing, StoredVariable
 from gridshard.sources.formats.failures import failure_text
 from gridshard.sources.stamp import FileStamp, is_zarr, stamp
@@ -48,7 +49,7 @@ FORMATS = {  # by the name that a module gives to `read_cf` or `read_bare`
     "netcdf3": Format("netcdf3", "NetCDF 3", rb"CDF[\x01\x02\x05]"),
     "hdf5": Format("hdf5", "HDF5", _HDF5, thread_safe=True, from_urls=True),
     "netcdf4": Format("hdf5", "NetCDF 4", thread_safe=True, from_urls=True),  # hdf5.py tells it from HDF5
-    "grib": Format("grib", "GRIB", _GRIB, extra=("grib", "cfgrib eccodes")),
+    "grib": Format("grib", "GRIB", _GRIB, thread_safe=True, from_urls=True, extra=("grib", "cfgrib eccodes")),
     "zarr": Format("zarr", "Zarr", thread_safe=True, from_urls=True, stamped=False, extra=("zarr", "zarr")),
     "parquet": Format("table", "Parquet", rb"PAR1"),
     "csv": Format("table", "CSV"),  # any text that has columns
@@ -97,6 +98,18 @@ def format_named(name: str) -> FormatModule:
             f"it is {format.title}, which needs gridshard's `{extra}` extra ({error}). "
             f"Install it with `pip install {packages}`."
         ) from None
+
+
+def wanted_among(names: Iterable[str], source: Source) -> set[str]:
+    """Those of GRIB's names that a source may have a use for. On a server, no others are scanned."""
+    # `to_levels` may need a variable that the source does not name, such as the surface pressure.
+    if not source.variables or any(step.to_levels for step in source.transforms):
+        return set(names)
+    # `tp` may be asked for as `surface/accum/tp`, or as `tp_over1h`.
+    words = (name.rpartition("/")[2].split("_") for name in source.variables)
+    asked = {"_".join(own[: n + 1]) for own in words for n in range(len(own))}
+    partners = {other for name in asked for axis in "xy" for other in partner_names(name, axis)}
+    return (asked | partners).intersection(names)
 
 
 @contextmanager

@@ -1,7 +1,8 @@
-"""GRIB 1 and 2, through cfgrib's message layer.
+"""GRIB 1 and 2, from local files and from URLs.
 
-cfgrib's datasets would index the whole file again in every job, or write an index beside it. Here the
-scan notes where each message starts, and a job reads only its own.
+A scan notes which bytes hold each field, and a job reads only those of its own fields. gridshard finds the
+messages itself, since ecCodes reads all of a message to find the next, and only from a local file. ecCodes
+says what each field is.
 """
 
 from gridshard.sources.formats.grib.reader import GribFile as open_file

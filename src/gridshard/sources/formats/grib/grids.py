@@ -3,6 +3,7 @@
 Rows and columns run as the message scans them, so the first value is at row 0 and column 0.
 """
 
+import enum
 import json
 import math
 import re
@@ -20,6 +21,8 @@ from gridshard.grids.points import point_grid
 from gridshard.grids.projection import project
 from gridshard.grids.rings import with_rings
 from gridshard.sources.conventions.meshes import MESH_ID
+from gridshard.sources.formats.grib.library import opened
+from gridshard.sources.formats.grib.messages import without_values
 
 # Per projection, the keys of a cell's height and width in metres. On these grids, ecCodes' own latitudes and
 # longitudes ignore the scanning mode.
@@ -36,23 +39,35 @@ _MOST_KEPT = 8
 _grids: dict[str, Grid] = {}  # the files of an archive share a few grids, and placing a large one is slow
 
 
-def grid_of(message: Any) -> Grid:
-    section = message["md5GridSection"]
-    if section not in _grids:
-        if len(_grids) == _MOST_KEPT:
+class CellOrder(enum.IntFlag):
+    """How the order of a message's values differs from row by row."""
+
+    BY_COLUMN = 1
+    ALTERNATING = 2  # every second row, or column, runs backward
+
+
+def grid_of(header: bytes, section: str) -> Grid:
+    """`section` is ecCodes' digest of the header's grid section."""
+    if not (grid := _grids.get(section)):
+        if len(_grids) >= _MOST_KEPT:
             del _grids[next(iter(_grids))]
-        _grids[section] = _grid(message, section)
-    return _grids[section]
+        with opened(without_values(header)) as message:
+            grid = _grids[section] = _grid(message, section)
+    return grid
 
 
-def as_rows(message: Any, stored: np.ndarray) -> np.ndarray:
+def order_of(message: Any) -> CellOrder:
+    by_column, alternating = (
+        message.get(key, 0) for key in ("jPointsAreConsecutive", "alternativeRowScanning")
+    )
+    return CellOrder(by_column + 2 * alternating if _has_rows(message) else 0)
+
+
+def as_rows(stored: np.ndarray, shape: tuple[int, ...], order: CellOrder) -> np.ndarray:
     """Arrange a message's values as (row, column), with all rows running the same way."""
-    if not _has_rows(message):
-        return stored[None]
-    by_column = message.get("jPointsAreConsecutive")
-    shape = message["Nj"], message["Ni"]
+    by_column = CellOrder.BY_COLUMN in order
     lines = stored.reshape(shape[::-1] if by_column else shape)
-    if message.get("alternativeRowScanning"):
+    if CellOrder.ALTERNATING in order:
         lines[1::2] = lines[1::2, ::-1].copy()
     return lines.T if by_column else lines
 

@@ -1,49 +1,93 @@
-"""Reading the messages that a scan has placed."""
+"""Reading the fields that a scan has placed."""
 
-import os
-import threading
-from typing import Any
+import itertools
+import zlib
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Self
 
-import eccodes
 import numpy as np
-from cfgrib import messages
 
+from gridshard.errors import GridshardError
+from gridshard.remote.file import Span
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.formats import Box
-from gridshard.sources.formats.grib.grids import as_rows
+from gridshard.sources.formats.grib.content import Bytes, Content
+from gridshard.sources.formats.grib.grids import CellOrder, as_rows
+from gridshard.sources.formats.grib.messages import END, as_message
+from gridshard.sources.formats.grib.values import decode
 
-Place = tuple[int, int]  # a message's offset, and the field within the message
-LOCK = threading.Lock()  # cfgrib changes a global setting of eccodes for each message
-
-
-def message_at(stream: Any, place: Place) -> Any:
-    return stream[place if place[1] else place[0]]
+_FETCHED_AT_ONCE = 8_000_000  # bytes. A small crop of many steps would otherwise hold all their messages
 
 
-def values_of(message: Any) -> np.ndarray:
-    """A message's values as (row, column), with NaN where its bitmap has none."""
-    # The default marker of missing values, 9999, could be a real height.
-    message["missingValue"] = absent = float(np.finfo(np.float32).max)
-    values = eccodes.codes_get_array(message.codes_id, "values")
-    values[values == absent] = np.nan
-    return as_rows(message, values)
+class Place(NamedTuple):
+    """All that a job needs to read one field. `StoredVariable.messages` has a row of numbers for each."""
+
+    spans: tuple[Span, ...]
+    header_length: int
+    checksum: int  # of its header
+    order: int  # a CellOrder
+
+    @classmethod
+    def of_row(cls, row: Sequence[int]) -> Self:
+        spans = (span for span in zip(row[3::2], row[4::2], strict=True) if span[1])
+        return cls(tuple(spans), *row[:3])
+
+    @staticmethod
+    def table(places: Sequence["Place"]) -> np.ndarray:
+        rows = [[*place[1:], *itertools.chain(*place.spans)] for place in places]
+        width = max(map(len, rows))
+        return np.array([row + [0] * (width - len(row)) for row in rows], np.int64)
 
 
 class GribFile:
     def __init__(self, path: str) -> None:
-        self._stream = messages.FileStream(os.fspath(path), errors="raise")
+        self._path, self._content = path, Content(path)
 
     def read(self, stored: StoredVariable, box: Box, out: np.ndarray | None = None) -> np.ndarray:
         assert stored.messages is not None
-        places = stored.messages[box[:4]]
-        values = np.empty([each.stop - each.start for each in box])
-        for at in np.ndindex(places.shape[:4]):
-            with LOCK:
-                values[at] = values_of(message_at(self._stream, tuple(places[at].tolist())))[box[4:]]
-        # Decimal scaling leaves a marker such as -999 a rounding away from its number.
-        if stored.packing.fills:
+        shape, grid = [axis.stop - axis.start for axis in box], stored.shape[4:]
+        dtype = np.float64 if stored.is_rescaled else np.float32
+        values = np.empty(shape, dtype) if out is None or stored.is_rescaled else out.reshape(shape)
+        rows = stored.messages[box[:4]].reshape(-1, stored.messages.shape[-1])
+        places = list(map(Place.of_row, rows.tolist()))
+        frames = values.reshape(-1, *shape[4:])
+        for frame, place, message in zip(frames, places, self.messages(places), strict=True):
+            if frame.shape == grid and not place.order:
+                decode(message, frame.reshape(-1))
+            else:
+                decode(message, cells := np.empty(grid[0] * grid[1], dtype))
+                frame[:] = as_rows(cells, grid, CellOrder(place.order))[box[4:]]
+        # Decimal scaling leaves a marker such as -999 a rounding away from its number, except in float32.
+        if stored.packing.fills and stored.is_rescaled:
             values[np.isin(values.astype(np.float32), stored.packing.fills)] = np.nan
         return values
 
+    def messages(self, places: Sequence[Place]) -> Iterator[Bytes]:
+        """Each field as a message of its own. It must still be the field that the scan found there."""
+        for batch in _batches(places, _FETCHED_AT_ONCE if self._content.remote else 0):
+            pieces = iter(self._content.read([span for place in batch for span in place.spans]))
+            for place in batch:
+                parts = [next(pieces) for _ in place.spans]
+                is_whole = [len(part) for part in parts] == [end - start for start, end in place.spans]
+                header = b"".join(part[: place.header_length] for part in parts)[: place.header_length]
+                is_same = is_whole and zlib.crc32(header) == place.checksum
+                if not is_same or (message := as_message(parts))[-len(END) :] != END:
+                    raise GridshardError(
+                        f"{self._path} has changed since it was catalogued: byte {place.spans[0][0]} no "
+                        "longer starts the same message. Run again with --forceall."
+                    )
+                yield message
+
     def close(self) -> None:
-        """Nothing stays open: cfgrib opens the file for each message."""
+        self._content.close()
+
+
+def _batches(places: Sequence[Place], size: int) -> Iterator[list[Place]]:
+    batch, total = [], 0
+    for place in places:
+        batch.append(place)
+        if (total := total + sum(end - start for start, end in place.spans)) >= size:
+            yield batch
+            batch, total = [], 0
+    if batch:
+        yield batch

@@ -1,34 +1,40 @@
 """Grouping a file's messages into variables, and noting where each lies."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-import eccodes
 import numpy as np
-from cfgrib import messages
 
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError
 from gridshard.grids.grid import Grid
-from gridshard.quantities.quantity import Quantity
+from gridshard.remote.server import ServerFailure
 from gridshard.sources.calendars import time_text
-from gridshard.sources.conventions.mrms import mrms_markers
-from gridshard.sources.conventions.quantities import grib_quantity
 from gridshard.sources.files.header import ROLES, Header, Layers, StoredVariable, Times, Trait, Variable
 from gridshard.sources.files.packing import Packing
+from gridshard.sources.formats import wanted_among
 from gridshard.sources.formats.grib import fields
+from gridshard.sources.formats.grib.content import Content, Window
+from gridshard.sources.formats.grib.descriptions import Description, Meaning, describe, meaning_of
 from gridshard.sources.formats.grib.grids import grid_of
-from gridshard.sources.formats.grib.reader import LOCK, Place, message_at, values_of
+from gridshard.sources.formats.grib.library import opened
+from gridshard.sources.formats.grib.messages import Field, walk, without_values
+from gridshard.sources.formats.grib.reader import GribFile, Place
+from gridshard.sources.formats.grib.remote import wanted_fields
 from gridshard.sources.formats.grib.times import (
     AXIS_NAMES,
     CALENDAR,
     SEASONAL_AXES,
+    Clock,
     Timing,
+    is_empty_start,
     is_filed_by_valid_time,
     timing_of,
 )
+from gridshard.sources.formats.grib.values import decode
 from gridshard.sources.stamp import FileStamp
 
 _Key = tuple[int, int, float, int]  # time, member, level, lead
@@ -42,7 +48,7 @@ _ONE_PERIOD_NOTE = (
 
 
 @dataclass(frozen=True)
-class _Field:
+class _Shared:
     """What the messages of one variable have in common."""
 
     name: str
@@ -66,12 +72,10 @@ class _Messages:
     """The messages of one variable."""
 
     grid: Grid
-    quantity: Quantity
-    markers: tuple[float, ...]
+    meaning: Meaning
     notes: tuple[str, ...]
-    long_name: str
-    coefficients: np.ndarray  # of its hybrid levels, if it has those
-    places: dict[_Key, list[Place]] = field(default_factory=dict)
+    order: int
+    places: dict[_Key, list[Field]] = field(default_factory=dict)
     timings: dict[_Key, Timing] = field(default_factory=dict)
     # For each type of a reanalysis's messages, such as `fc`: their valid times, each with its start.
     forecast_times: dict[str, set[tuple[int, int]]] = field(default_factory=dict)
@@ -79,110 +83,113 @@ class _Messages:
 
 def scan(file: FileStamp, source: Source) -> Header:
     axes = source.axes if isinstance(source.axes, Axes) else Axes()
-    stream = messages.FileStream(file.path, errors="raise")
+    listed, skipped = _list_fields(file, source)
     refuse_duplicates = source.duplicates == "error"
-    with LOCK:
-        found, unusable = _group_messages(stream, axes, [] if refuse_duplicates else None)
-        if refuse_duplicates and (keys := _keys_that_differ_between_duplicates(stream, found)):
-            found, unusable = _group_messages(stream, axes, keys)
-        if not refuse_duplicates:
-            _keep_one_period(found, source.duplicates)
-        variables: list[Variable] = []
-        for each, own in found.items():
-            try:
-                variables += _variables(file, each, own, _one_place_each(stream, own, source), axes)
-            except GridshardError as error:
-                unusable[each.path] = str(error)
-    _check_end(file)
+    found, unusable = _group_messages(listed, axes, [] if refuse_duplicates else None)
+    if refuse_duplicates and (keys := _keys_that_differ_between_duplicates(found)):
+        found, unusable = _group_messages(listed, axes, keys)
+    if not refuse_duplicates:
+        skipped |= {f"{shared.name} at lead 0" for shared, own in found.items() if not own.places}
+        _keep_one_period(found, source.duplicates)
+    variables: list[Variable] = []
+    for shared, own in found.items():
+        try:
+            variables += _variables(file, shared, own, _one_place_each(file, own, source), axes)
+        except ServerFailure:
+            raise
+        except GridshardError as error:
+            unusable[shared.path] = str(error)
     seasonal = any(_SEASONAL_NOTE in own.notes for own in found.values())
     return Header(
         file,
-        tuple(each for each in variables if each.path not in unusable),
+        tuple(variable for variable in variables if variable.path not in unusable),
         unusable,
+        skipped=tuple(sorted(skipped)),
         axis_names=AXIS_NAMES,
         advice={"axes": SEASONAL_AXES} if seasonal else {},
         forecast_times={
-            (each.name, each.path, each.period, kind): np.array(sorted(times))
-            for each, own in found.items()
+            (shared.name, shared.path, shared.period, kind): np.array(sorted(times))
+            for shared, own in found.items()
             for kind, times in own.forecast_times.items()
         },
     )
 
 
+def _list_fields(file: FileStamp, source: Source) -> tuple[list[Field], set[str]]:
+    """Also return the names of the variables that were left out. A local file is listed whole."""
+    with closing(Content(file.path)) as content:
+        window = Window(content, file.size)
+        if not content.remote:
+            return [own for message in walk(window, {}) for own in message.fields], set()
+        return wanted_fields(window, lambda names: wanted_among(names, source))
+
+
 def _group_messages(
-    stream: Any, axes: Axes, origin_keys: list[str] | None
-) -> tuple[dict[_Field, _Messages], dict[str, str]]:
+    listed: Sequence[Field], axes: Axes, origin_keys: list[str] | None
+) -> tuple[dict[_Shared, _Messages], dict[str, str]]:
     """Return the messages of each variable, and why the other variables cannot be read.
 
-    If `origin_keys` is None, messages are not told apart by who produced them.
+    `origin_keys` is None if the source lets a message win over its duplicates, whoever produced them.
     """
-    found: dict[_Field, _Messages] = {}
+    found: dict[_Shared, _Messages] = {}
     unusable = {}
-    try:
-        for place, message in stream.items():
-            name = fields.name_of(message)
+    for place in listed:
+        said, clock = describe(place.header, origin_keys)
+        timing = timing_of(clock, axes)
+        shared = _Shared(
+            said.name,
+            said.level_type,
+            said.step_type,
+            said.grid_section,
+            said.member is not None,
+            said.traits,
+            timing.period,
+            timing.is_a_month,
+            said.layer_end,
+        )
+        if not (own := found.get(shared)):
             try:
-                grid = grid_of(message)
+                own = found[shared] = _first_message(place.header, said, clock, axes)
             except GridshardError as error:
-                unusable[name] = str(error)
+                unusable[said.name] = str(error)
                 continue
-            timing, member = timing_of(message, axes), fields.member_of(message)
-            traits = fields.field_traits(message)
-            traits += [] if origin_keys is None else fields.origin_traits(message, origin_keys)
-            shared = _Field(
-                name,
-                message.get("typeOfLevel", ""),
-                message.get("stepType", "instant"),
-                message["md5GridSection"],
-                member is not None,
-                (*traits, Trait("origin", "edition", str(message["edition"]))),
-                timing.period,
-                timing.is_a_month,
-                fields.layer_end(message),
-            )
-            if shared not in found:
-                found[shared] = _first_message(message, grid, axes)
-            key = timing.time, member or 0, fields.level_of(message), timing.lead
-            found[shared].places.setdefault(key, []).append(place if isinstance(place, tuple) else (place, 0))
-            found[shared].timings[key] = timing
-            if is_filed_by_valid_time(message, axes):
-                times = found[shared].forecast_times.setdefault(message.get("marsType", ""), set())
-                times.add((timing.time, timing.time - timing.forecast_lead))
-    except (eccodes.PrematureEndOfFileError, eccodes.WrongLengthError, EOFError):
-        raise GridshardError("it is truncated, or damaged within a message. Fetch it again.") from None
+        # Nothing has fallen yet at lead 0, and those zeros must not replace the rain of the forecast before.
+        if origin_keys is None and is_empty_start(clock, axes, own.meaning.quantity.kind == "amount"):
+            continue
+        key = timing.time, said.member or 0, said.level, timing.lead
+        own.places.setdefault(key, []).append(place)
+        own.timings[key] = timing
+        if is_filed_by_valid_time(clock, axes):
+            times = own.forecast_times.setdefault(clock.mars_type, set())
+            times.add((timing.time, timing.time - timing.forecast_lead))
     return found, unusable
 
 
-def _first_message(message: Any, grid: Grid, axes: Axes) -> _Messages:
-    codes = (message.message_get(key, int, 0) for key in ("centre", "discipline", "parameterCategory"))
-    is_seasonal = message.get("forecastMonth") and not (axes.time or axes.lead)
-    keys = {key: str(message.get(key, "")) for key in ("shortName", "name", "cfName", "units", "stepType")}
-    quantity = grib_quantity(keys, is_along_grid=bool(message.get("uvRelativeToGrid")))
-    long_name = keys["name"].removeprefix("unknown")
+def _first_message(header: bytes, said: Description, clock: Clock, axes: Axes) -> _Messages:
+    is_seasonal = clock.forecast_month and not (axes.time or axes.lead)
     notes = (_SEASONAL_NOTE,) * bool(is_seasonal)
-    return _Messages(
-        grid, quantity, mrms_markers(*codes), notes, long_name, fields.hybrid_coefficients(message)
-    )
+    return _Messages(grid_of(header, said.grid_section), meaning_of(header), notes, said.order)
 
 
-def _keys_that_differ_between_duplicates(stream: Any, found: dict[_Field, _Messages]) -> list[str]:
+def _keys_that_differ_between_duplicates(found: dict[_Shared, _Messages]) -> list[str]:
     keys: list[str] = []
     for own in found.values():
         first, *others = max(own.places.values(), key=len)
         for other in others:
-            keys += fields.differing_keys(message_at(stream, first), message_at(stream, other))
+            with opened(without_values(first.header)) as ours, opened(without_values(other.header)) as theirs:
+                keys += fields.differing_keys(ours, theirs)
     return list(dict.fromkeys(keys))
 
 
-def _keep_one_period(found: dict[_Field, _Messages], duplicates: str) -> None:
+def _keep_one_period(found: dict[_Shared, _Messages], duplicates: str) -> None:
     """`duplicates` also chooses between a file's totals over two periods up to the same time."""
-    rivals: dict[tuple[_Field, _Key], list[_Messages]] = {}
+    rivals: dict[tuple[_Shared, _Key], list[_Messages]] = {}
     for each, own in found.items():
         without_period = replace(each, period="", is_a_month=False)
         for key in own.places if each.period else ():
             rivals.setdefault((without_period, key), []).append(own)
     for (_, key), those in ((place, those) for place, those in rivals.items() if len(those) > 1):
-        chosen = (max if duplicates == "last" else min)(those, key=lambda own: own.places[key])
+        chosen = (max if duplicates == "last" else min)(those, key=lambda own: _positions(own.places[key]))
         chosen.notes = tuple(dict.fromkeys([*chosen.notes, _ONE_PERIOD_NOTE]))
         for own in (own for own in those if own is not chosen):
             del own.places[key], own.timings[key]
@@ -190,51 +197,59 @@ def _keep_one_period(found: dict[_Field, _Messages], duplicates: str) -> None:
         del found[each]
 
 
-def _one_place_each(stream: Any, own: _Messages, source: Source) -> dict[_Key, Place]:
+def _positions(places: Sequence[Field]) -> list[int]:
+    return [place.spans[-1][1] for place in places]
+
+
+def _one_place_each(file: FileStamp, own: _Messages, source: Source) -> dict[_Key, Place]:
     """Settle duplicates. Exact twins need no choice: in their first hours, GFS and HRRR write rain twice."""
-    for (time, _, level, _), (first, *others) in own.places.items() if source.duplicates == "error" else ():
-        for other in others:
-            ours, theirs = (values_of(message_at(stream, place)) for place in (first, other))
+    places = {
+        key: [Place(one.spans, len(one.header), one.checksum, own.order) for one in those]
+        for key, those in own.places.items()
+    }
+    for (time, _, level, _), those in places.items() if source.duplicates == "error" else ():
+        if len(those) > 1 and not _have_the_same_values(file, those, own.grid):
+            raise GridshardError(
+                f"it has two messages for {time_text(time, CALENDAR)} at level {level:g}. "
+                "Set `duplicates: first` or `last`."
+            )
+    return {key: those[-1 if source.duplicates == "last" else 0] for key, those in places.items()}
+
+
+def _have_the_same_values(file: FileStamp, places: Sequence[Place], grid: Grid) -> bool:
+    ours, theirs = np.empty((2, grid.shape[0] * grid.shape[1]))
+    with closing(GribFile(file.path)) as reader:
+        messages = reader.messages(places)
+        first = next(messages)
+        for other in (message for message in messages if bytes(message) != bytes(first)):
+            decode(first, ours)
+            decode(other, theirs)
             if not np.array_equal(ours, theirs, equal_nan=True):
-                raise GridshardError(
-                    f"it has two messages for {time_text(time, CALENDAR)} at level {level:g}. "
-                    "Set `duplicates: first` or `last`."
-                )
-    return {key: places[-1 if source.duplicates == "last" else 0] for key, places in own.places.items()}
-
-
-def _check_end(file: FileStamp) -> None:
-    """Refuse a file that ends within the "GRIB" that starts a message. eccodes would silently skip that.
-
-    A lone "G" is sound: HTTP's byte ranges include their end, so downloads often take one byte too many.
-    """
-    with open(file.path, "rb") as stream:
-        stream.seek(max(0, file.size - 3))
-        if stream.read().endswith((b"GR", b"GRI")):
-            raise GridshardError("it is truncated. Fetch it again.")
+                return False
+    return True
 
 
 def _variables(
-    file: FileStamp, shared: _Field, own: _Messages, places: dict[_Key, Place], axes: Axes
+    file: FileStamp, shared: _Shared, own: _Messages, places: dict[_Key, Place], axes: Axes
 ) -> Iterator[Variable]:
     level_units = {"isobaricInhPa": "hPa", "isobaricInPa": "Pa"}.get(shared.level_type, shared.level_type)
     layered = shared.level_type.startswith("isobaric" if own.grid.points else ("isobaric", "hybrid"))
     # The period of a mean of amounts is not that of the amounts.
-    has_period = shared.period and (shared.step_type == "accum" or own.quantity.kind != "amount")
+    has_period = shared.period and (shared.step_type == "accum" or own.meaning.quantity.kind != "amount")
     lead_units = "months" if axes.lead == "forecastMonth" else "s"
     for times, members, levels, leads in _full_tables(list(places)):
         shape = len(times), len(members), len(levels), len(leads)
         keys = list(itertools.product(times, members, levels, leads))
-        table = np.array([places[key] for key in keys])
+        table = Place.table([places[key] for key in keys])
         stored = StoredVariable(
             file,
             "grib",
             shared.path,
             ROLES[1:],
             (*shape, *own.grid.shape),
-            None,
-            Packing("f4", own.markers),
-            messages=table.reshape(*shape, 2),
+            (1, 1, 1, 1, *own.grid.shape),
+            Packing("f4", own.meaning.markers),
+            messages=table.reshape(*shape, -1),
         )
         spans = [
             Trait(
@@ -249,14 +264,14 @@ def _variables(
             name=shared.name,
             stored=stored,
             grid=own.grid,
-            quantity=own.quantity,
+            quantity=own.meaning.quantity,
             time=Times(np.array(times, np.int64), CALENDAR),
             members=tuple(members) if shared.has_members else None,
             levels=Layers(
                 tuple(levels),
                 level_units,
                 incidental=len(levels) == 1 and not layered,
-                model=fields.model_levels(shared.level_type, levels, own.coefficients),
+                model=fields.model_levels(shared.level_type, levels, own.meaning.coefficients),
             ),
             leads=Layers(tuple(map(float, leads)), lead_units, incidental=leads == [0]),
             intervals=_intervals(
@@ -266,7 +281,7 @@ def _variables(
             else None,
             may_skip_time=True,
             notes=own.notes,
-            long_name=own.long_name,
+            long_name=own.meaning.long_name,
             traits=(*shared.traits, *(each for each in spans if each.value)),
         )
 
