@@ -1,5 +1,7 @@
 """GRIB messages for the tests, as ecCodes writes them."""
 
+import tempfile
+
 import eccodes
 import numpy as np
 
@@ -15,11 +17,13 @@ SMALL_GRID = {
 }
 
 
-def encode(keys, values, sample="regular_ll_sfc_grib2"):
+def encode(keys, values, sample="regular_ll_sfc_grib2", packing=None):
     handle = eccodes.codes_grib_new_from_samples(sample)
     for key, value in ({"dataDate": 20210301, "dataTime": 0, "bitsPerValue": 16} | keys).items():
         (eccodes.codes_set_array if np.ndim(value) else eccodes.codes_set)(handle, key, value)
     eccodes.codes_set_values(handle, np.ravel(values).astype("f8"))
+    if packing:
+        eccodes.codes_set(handle, "packingType", packing)
     message = eccodes.codes_get_message(handle)
     eccodes.codes_release(handle)
     return message
@@ -58,3 +62,34 @@ GRIDS = {
 def product(template, category=0, code=0, **keys):
     parameter = {"parameterCategory": category, "parameterNumber": code}
     return {"productDefinitionTemplateNumber": template} | parameter | keys
+
+
+def in_one_message(*messages, from_section=4):
+    """Each later field repeats only the sections from this one on, as NOAA stores v after u."""
+    multi = eccodes.codes_grib_multi_new()
+    try:
+        for message in messages:
+            handle = eccodes.codes_new_from_message(message)
+            eccodes.codes_grib_multi_append(handle, from_section, multi)
+            eccodes.codes_release(handle)
+        with tempfile.TemporaryFile() as file:
+            eccodes.codes_grib_multi_write(multi, file)
+            file.seek(0)
+            return file.read()
+    finally:
+        eccodes.codes_grib_multi_release(multi)
+        eccodes.codes_grib_multi_support_off()
+
+
+def eccodes_values(message):
+    """In float64, with NaN where the message has no value."""
+    handle = eccodes.codes_new_from_message(message)
+    eccodes.codes_set(handle, "missingValue", 1e300)
+    values = eccodes.codes_get_values(handle)
+    eccodes.codes_release(handle)
+    return np.where(values == 1e300, np.nan, values)
+
+
+def surface(which, kind, value, factor=0):
+    names = (f"{key}Of{which}FixedSurface" for key in ("type", "scaleFactor", "scaledValue"))
+    return dict(zip(names, (kind, factor, value), strict=True))

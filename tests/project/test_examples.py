@@ -9,6 +9,9 @@ import h5py
 import numpy as np
 import pytest
 import xarray
+import yaml
+from grib_buckets import write_ecmwf, write_gfs, write_hrrr
+from servers import serving
 from support import ROOT, as_tensorflow_reads, build, close, log1p, patch_of, same, samples, zscore
 
 import gridshard
@@ -113,6 +116,53 @@ def test_a_reader_of_the_s2s_scripts_records_parses_ours():
     (found,) = records.map(lambda record: tf.io.parse_single_example(record, spec)).batch(1000)
     for name in spec:
         same(found[name].numpy(), expected[name])
+
+
+def from_a_look_alike(name):
+    """Build an example from the folder `bucket`, on a server of the test's own in place of the real one."""
+    with serving("bucket") as server:
+        text = re.sub(r"s3://[^/]+", server.url, (ROOT / "examples" / name / "config.yaml").read_text())
+        settings = yaml.safe_load(text)
+        (source,) = settings["sources"].values()
+        assert source.pop("storage_options") == {"anon": True}
+        assert set(re.findall(r"\w+://[^/]+", text)) == {server.url}
+        build(settings)
+
+
+def test_gfs():
+    starts = [2024010100 + 100 * day + hour for day in range(3) for hour in (0, 6, 12, 18)][:10]
+    written = {key: values for start in starts for key, values in write_gfs("bucket", start, 0).items()}
+    from_a_look_alike("gfs")
+    fields = [("TMP", "2 m above ground"), *((name, "10 m above ground") for name in ("UGRD", "VGRD"))]
+    fields += [("PRMSL", "mean sea level"), ("HGT", "500 mb"), ("TMP", "850 mb")]
+    values = np.array([[written[*field, start, 0] for field in fields] for start in starts])
+    (found,) = samples("eval", "next_step")
+    close(np.concatenate([found["x"], found["y"]]), zscore(values, values[:8])[8:])
+
+
+def test_hrrr():
+    starts = range(2024060100, 2024060115)
+    written = {key: values for start in starts for key, values in write_hrrr("bucket", start, 1).items()}
+    from_a_look_alike("hrrr")
+    values = np.array(
+        [[written["REFC", "entire atmosphere", n, 1], written["APCP", "surface", n, 1, 0]] for n in starts]
+    )
+    (found,) = samples("eval", "next_hour")
+    assert found["time"] == np.datetime64("2024-06-01T14:00:00").astype("i8")
+    close(found["y"], zscore(values, values[:12])[14:])
+
+
+def test_ecmwf_open_data():
+    starts, written = range(2024060100, 2024060600, 100), {}
+    for start in starts:
+        for lead in 0, 24, 240:
+            written |= write_ecmwf("bucket", start, lead)
+    from_a_look_alike("ecmwf_open_data")
+    fields = ("2t", None), ("msl", None), ("gh", 500)
+    (found,) = samples("eval", "day_ahead")
+    for feature, lead in ("x", 0), ("y", 24):
+        values = np.array([[written[*field, start, lead] for field in fields] for start in starts])
+        close(found[feature], zscore(values, values[:4])[4:])
 
 
 def test_the_readmes_config_is_valid():

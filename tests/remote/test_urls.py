@@ -266,13 +266,11 @@ def test_an_object_that_changes_while_it_is_read(web):
 def test_what_cannot_be_read_is_refused_with_the_reason(web, monkeypatch):
     Path("data").mkdir()
     write("data/a.nc", {"a": VALUES[:, 0]}, format="NETCDF3_CLASSIC")
-    Path("data/a.grib").write_bytes(b"GRIB\0\0\0\2" + bytes(99))
     Path("data/page.nc").write_text("<html>Log in</html>")
     with socket.socket() as unused:
         unused.bind(("127.0.0.1", 0))
         cases = {
             f"{web.url}/a.nc": "NetCDF 3",
-            f"{web.url}/a.grib": "GRIB",
             f"{web.url}/page.nc": "web page",
             f"{web.url}/lost.nc": "no file matches",
             "ftp://127.0.0.1/a.nc": "not ftp://",

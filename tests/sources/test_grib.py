@@ -14,6 +14,7 @@ from grib_messages import (
     encode,
     product,
     projected,
+    surface,
 )
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -142,11 +143,6 @@ def rain(period):
     return product(8, 1, 8, typeOfStatisticalProcessing=1, stepRange=period) | {"centre": 7}
 
 
-def surface(which, kind, value, factor=0):
-    names = (f"{key}Of{which}FixedSurface" for key in ("type", "scaleFactor", "scaledValue"))
-    return dict(zip(names, (kind, factor, value), strict=True))
-
-
 def sigma_layer(top, bottom):
     return product(0, 1, 1) | surface("First", 104, top, 2) | surface("Second", 104, bottom, 2)
 
@@ -196,6 +192,24 @@ def test_gfs_has_rain_since_its_start_beside_rain_in_buckets():
     assert held("a.grib", scale={"tp": 2})["tp_over6h_12h"] == [2]
     with warned("keeps one"):
         assert held("a.grib", duplicates="first") == {"tp_6h": [0], "tp_12h": [1]}
+
+
+@pytest.mark.parametrize("duplicates", ["first", "last"])
+@pytest.mark.parametrize("edition", [1, 2])
+def test_by_valid_time_the_zeros_at_lead_0_do_not_replace_rain(edition, duplicates):
+    def total(hour, lead):
+        ecmwf = {"localDefinitionNumber": 1, "marsType": "fc", "shortName": "tp", "step": lead}
+        return {"hour": hour} | (ecmwf if edition == 1 else rain(f"0-{lead}"))
+
+    forecasts = [total(hour, lead) for hour in (0, 6) for lead in (0, 3, 6)]
+    for n, keys in enumerate(forecasts):
+        write(f"{n}.grib", keys, edition=edition, first=n)
+    keys = {"axes": {"time": "valid_time"}, "duplicates": duplicates}
+    assert held("?.grib", **keys) == {"tp": [1, 2, 4, 5]}
+    assert held(write("all.grib", *forecasts, edition=edition), **keys) == {"tp": [1, 2, 4, 5]}
+    assert held("all.grib", duplicates=duplicates)["tp_0h"] == [0, 3]
+    write("a.grib", *({"hour": hour, "step": lead} for hour in (0, 6) for lead in (0, 6)), edition=edition)
+    assert list(held("a.grib", **keys).values()) == [[0, 1 + (duplicates == "last"), 3]]
 
 
 SAME_FIELD = {
@@ -269,6 +283,14 @@ def test_seconds_count(capfd):
     capfd.readouterr()
     assert dates("a.grib") == ["2021-03-01T00:00:10", "2021-03-01T00:00:40"]
     assert capfd.readouterr().err == ""
+
+
+def test_eccodes_prints_nothing_for_grib_1_in_minutes(capfd):
+    minutes = {"unitOfTimeRange": 0, "P1": 15}
+    write("a.grib", minutes, minutes | {"timeRangeIndicator": 4, "P2": 100}, edition=1)
+    capfd.readouterr()
+    assert dates("a.grib", axes={"time": "valid_time"}) == ["2021-03-01T00:15:00", "2021-03-01T01:40:00"]
+    assert capfd.readouterr() == ("", "")
 
 
 @pytest.mark.parametrize("mars_class", ["ea", "mc"])

@@ -29,6 +29,7 @@ Box = tuple[slice, ...]
 
 _HDF5 = b"\x89HDF\r\n\x1a\n"
 _GRIB = rb"GRIB...[\x01\x02]"
+_GRIB_INDEX = rb'1(\.1)?:\d+:d=\d|\{.*"_offset":'  # NOAA's and ECMWF's
 _CONTROL_CODE = rb"[\x01-\x08\x0e-\x19]"
 
 
@@ -166,6 +167,8 @@ def _format_of(file: BinaryIO) -> str:
     for magic, message in _NOT_DATA.items():
         if head.lstrip().startswith(magic):
             raise GridshardError(message)
+    if re.match(_GRIB_INDEX, head):
+        raise GridshardError("it is the index of a GRIB file. Narrow `files` to the GRIB files themselves.")
     if re.search(_GRIB, head, re.DOTALL):  # a bulletin's heading may come first
         return "grib"
     text = head.decode(json.detect_encoding(head), "ignore").encode(errors="ignore")

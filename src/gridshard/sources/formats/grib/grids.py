@@ -73,7 +73,7 @@ def as_rows(stored: np.ndarray, shape: tuple[int, ...], order: CellOrder) -> np.
 
 
 def _grid(message: Any, section: str) -> Grid:
-    kind = message["gridType"]
+    kind = "sh" if message.get("J") else message["gridType"]  # in GRIB 1, ecCodes tells that by the values
     if kind.startswith(_POINT_GRIDS):
         return _points(message, section)
     if not _has_rows(message):

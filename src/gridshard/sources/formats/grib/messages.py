@@ -15,7 +15,6 @@ from gridshard.sources.formats.grib.content import HEADER_BYTES, Bytes, Window
 START, END = b"GRIB", b"7777"
 HAS_GRID, HAS_BITMAP = 128, 64  # flags in GRIB 1's first section
 OWN_BITMAP, EARLIER_BITMAP, NO_BITMAP = 0, 254, 255  # what GRIB 2's section 6 may say
-_SPECTRAL, _SPECTRAL_GRIDS = 128, (50, 60, 70, 80)  # GRIB 1 says it twice: in the values' flags, and the grid
 _MAY_FOLLOW = {0: (1,), 1: (2, 3), 2: (3,), 3: (4,), 4: (5,), 5: (6,), 6: (7,), 7: (2, 3, 4)}
 _SHORT_MESSAGE = 2**15  # a request for each of these takes longer than fetching them all
 _MOST_AHEAD = 2**20
@@ -165,9 +164,7 @@ def as_message(parts: Sequence[Bytes]) -> Bytes:
 def without_values(header: bytes) -> bytearray:
     """A whole message with this header, whose values are all 0. Those take no room."""
     if header[7] == 1:
-        grid = sections_of(header).get(2)
-        flags = _SPECTRAL if grid and grid[5] in _SPECTRAL_GRIDS else 0
-        message = bytearray(header + (16).to_bytes(3) + bytes([flags, *bytes(12)]) + END)
+        message = bytearray(header + (12).to_bytes(3) + bytes([8, *bytes(8)]) + END)  # 8 bits are unused
         message[4:7], message[34:36] = len(message).to_bytes(3), bytes(2)  # no decimal scale
         message[15] &= ~HAS_BITMAP
         return message

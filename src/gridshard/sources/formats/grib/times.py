@@ -142,9 +142,10 @@ def _start_and_valid_time(message: Any, unit: int | None) -> tuple[int, int]:
         if any(message.get(key) for key in ("forecastTime", "P1", "P2", "lengthOfTimeRange")):
             raise GridshardError(f"a message's lead has no known unit (code {unit}). Correct the file.")
         return start, start
-    # ecCodes' valid time drops seconds, and in GRIB 1 it prints an error for a lead that is no whole hour.
-    if 0 < second < 60 or unit in _SECOND or (unit in _MINUTES and message["edition"] == 1):
+    if 0 < second < 60 or unit in _SECOND:
         return start, start + (_steps_in_seconds(message) or (0, 0))[1]
+    if unit in _MINUTES and message["edition"] == 1:  # or ecCodes prints that the lead is no whole hour
+        eccodes.codes_set(message.codes_id, "stepUnits", "m")
     return start, _moment(message["validityDate"], message["validityTime"])
 
 
