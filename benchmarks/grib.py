@@ -141,9 +141,10 @@ def by_index(setting: Setting) -> Iterator[str]:
                     file.seek(len(message) - 1004, 1)
                     file.write(message[-4:])
         (served / f"{hour:02}.index").write_text("\n".join(lines))
+    pairs = {"format": "tfrecord", "precision": 16, "fields": {"x": {"offsets": [0, 1]}}}
     builds = {
         "to a store": (STORE, 1),
-        "to records, in two passes": (STORE | {"format": "tfrecord", "compression": "none"}, 2),
+        "to records, in two passes": (STORE | pairs, 2),
     }
     for title, (dataset, passes) in builds.items():
         with serving(served) as server:

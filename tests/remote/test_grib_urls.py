@@ -11,7 +11,7 @@ from grib_messages import SMALL_GRID, encode
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from servers import serving
-from support import build, config, frames, refused, same, samples, series_of, windows
+from support import build, command, config, frames, refused, same, samples, series_of, windows
 
 from gridshard.sources.formats.grib import remote
 from gridshard.sources.formats.grib.indexes import Line, parse_index
@@ -96,6 +96,19 @@ def test_only_the_wanted_headers_and_messages_are_fetched(web):
     web.sent.clear()
     same(frames(f"{web.url}/0600.grib2", variables=["p200_0_17"]).ravel(), np.arange(1e4) + 17)
     assert [size for _, size in web.sent if size > 5000] == [length]
+
+
+def test_a_dry_run_tells_the_bytes_that_the_run_fetches(web):
+    for start in range(0, 2400, 600):
+        write_large(start)
+    source = {"variables": ["p200_0_3", "p200_0_17"], "crop": {"rows": [0, 5]}}
+    wanted = config(windows(format="memmap"), f"{web.url}/*.grib2", **source)
+    run = "run", "my.yaml", "results/datasets/d/manifest.json"
+    said = command(*run, "--dry-run", settings=wanted).stdout
+    web.sent.clear()
+    assert command(*run).returncode == 0
+    fetched = sum(size for _, size in web.sent if size > 5000)
+    assert f"fetch {fetched / 1000:.0f} KB of GRIB" in said
 
 
 def test_without_an_index_short_messages_are_fetched_many_at_once(web):

@@ -29,6 +29,7 @@ class Cost:
     memory: int = 0
     memory_per_thread: int = 0  # 0 if the job has no use for threads
     seconds: float = 0  # of work that is neither reading nor writing
+    fetches: int = 0  # bytes of GRIB from servers, as they are packed
 
     @property
     def traffic(self) -> int:

@@ -127,4 +127,6 @@ def _table(by_rule: dict[str, list[Cost]]) -> Iterator[str]:
             is_heavy = any(cost.memory for cost in costs)
             table.append([rule, f"{len(costs):,}", *(size_text(size) if is_heavy else "-" for size in sizes)])
     yield from ["", *(f"{row[0]:<11}{row[1]:>6}{row[2]:>10}{row[3]:>10}{row[4]:>16}" for row in table)]
+    if fetched := sum(cost.fetches for cost in total):
+        yield from ["", f"The jobs fetch {size_text(fetched)} of GRIB messages from servers."]
     yield from ["", "Sizes are estimates, before compression. Nothing was built."]

@@ -1,7 +1,9 @@
 """What reading a series costs. Each stage builds its own estimate from these."""
 
+from gridshard.sources.files.series import FileSeries
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import REMOTE_SLABS, SLAB_BYTES
+from gridshard.transforms.computed import origins
 
 QUEUE_BYTES = 200_000_000  # the work that waits between a job's threads
 _BYTES_PER_PLANE = 80  # in the copies of a memmap block's tables
@@ -9,6 +11,17 @@ _BYTES_PER_PLANE = 80  # in the copies of a memmap block's tables
 
 def decoded_bytes(series: Series, steps_left_out: int = 0) -> int:
     whole = int(series.present.sum()) * series.decoded_frame_bytes
+    return whole * (len(series) - steps_left_out) // len(series)
+
+
+def fetched_bytes(series: Series, steps_left_out: int = 0) -> int:
+    """Of GRIB on servers. No other format's scan tells the sizes of its chunks."""
+    if not series.chunking.remote:
+        return 0
+    whole = 0
+    for part in (part for own in origins(series) if isinstance(own, FileSeries) for part in own.slices):
+        if part.stored.is_remote:
+            whole += part.stored.message_bytes(part.take)
     return whole * (len(series) - steps_left_out) // len(series)
 
 

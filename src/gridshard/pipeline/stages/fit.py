@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.stage import Cost, Stage
-from gridshard.pipeline.stages.costs import decoded_bytes, reader_memory
+from gridshard.pipeline.stages.costs import decoded_bytes, fetched_bytes, reader_memory
 from gridshard.records.entries import measure_file
 from gridshard.sources.slabs import SLAB_BYTES
 from gridshard.transforms.fitted import Fit
@@ -23,7 +23,14 @@ class WriteFit(Stage):
         fit, series = self.fit, self.fit.reads
         if series is None:
             return Cost(fit.file_bytes, fit.file_bytes, 0, fit.memory_bytes, SLAB_BYTES)
-        return Cost(decoded_bytes(series), fit.file_bytes, 0, fit.memory_bytes, reader_memory(series))
+        return Cost(
+            decoded_bytes(series),
+            fit.file_bytes,
+            0,
+            fit.memory_bytes,
+            reader_memory(series),
+            fetches=fetched_bytes(series),
+        )
 
     def run(self, job: RunningJob) -> dict[str, int]:
         """Returns the file's checksum, by its name."""

@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.stage import Cost, Stage
-from gridshard.pipeline.stages.costs import QUEUE_BYTES, decoded_bytes, reader_memory, table_memory
+from gridshard.pipeline.stages.costs import (
+    QUEUE_BYTES,
+    decoded_bytes,
+    fetched_bytes,
+    reader_memory,
+    table_memory,
+)
 from gridshard.pipeline.stages.one_pass import measure_in_one_pass
 from gridshard.sources.series import Series
 from gridshard.stats.histogram import KEPT_BINS_BYTES
@@ -37,6 +43,7 @@ class Moments(Stage):
             + QUEUE_BYTES,
             memory_per_thread=reader_memory(series, slab_scale(series))
             + KEPT_BINS_BYTES * min(channels, MOST_KEPT_BINS),
+            fetches=fetched_bytes(series),
         )
 
     def run(self, job: RunningJob) -> Measured:

@@ -16,7 +16,7 @@ from gridshard.files import replacing
 from gridshard.grids.grid import Grid
 from gridshard.pipeline.cache import Cache, RunningJob
 from gridshard.pipeline.stage import Cost, JobId, Stage
-from gridshard.pipeline.stages.costs import QUEUE_BYTES, decoded_bytes, reader_memory
+from gridshard.pipeline.stages.costs import QUEUE_BYTES, decoded_bytes, fetched_bytes, reader_memory
 from gridshard.pipeline.stages.one_pass import early_work
 from gridshard.records.spool import write_spool
 from gridshard.sampling.coverage import coverage
@@ -87,11 +87,9 @@ class Sample(Stage):
         waiting = min(frames, 2 * patches * min(samples, span * samples // len(block.index)))
         readers = sum(map(reader_memory, block.series.values()))
         plan = _BYTES_PER_PLANNED_PATCH * samples * sum(field.slots for field in fields)
-        reads = sum(map(decoded_bytes, block.series.values()))
-        per_thread = readers + 4 * max(patches, record_bytes)
-        return Cost(
-            reads, samples * record_bytes, samples, waiting + readers + QUEUE_BYTES + plan, per_thread
-        )
+        reads, fetches = (sum(map(size, block.series.values())) for size in (decoded_bytes, fetched_bytes))
+        memory, per_thread = waiting + readers + QUEUE_BYTES + plan, readers + 4 * max(patches, record_bytes)
+        return Cost(reads, samples * record_bytes, samples, memory, per_thread, fetches=fetches)
 
     def _sampled(
         self, plan: np.ndarray, rows: np.ndarray, kept: np.ndarray, dropped: Mapping[str, int]
@@ -155,12 +153,15 @@ class SpoolPatches(Sample):
 
     def cost(self) -> Cost:
         all_series, samples = self.block.series, self._samples
-        reads = sum(
-            decoded_bytes(series, self.steps_cut_early.get(name, 0)) for name, series in all_series.items()
+        reads, fetches = (
+            sum(size(series, self.steps_cut_early.get(name, 0)) for name, series in all_series.items())
+            for size in (decoded_bytes, fetched_bytes)
         )
         reader = max(map(reader_memory, all_series.values()))
         memory = reader + _BYTES_PER_SPOOLED_PATCH * samples * self.patches_per_sample
-        return Cost(reads, samples * self.bytes_per_sample, samples, memory, reader if reads else 0)
+        return Cost(
+            reads, samples * self.bytes_per_sample, samples, memory, reader if reads else 0, fetches=fetches
+        )
 
     def run(self, job: RunningJob) -> Sampled:
         plan = make_plan(self.block)

@@ -4,7 +4,7 @@ from dataclasses import dataclass
 
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.stage import Cost, Stage
-from gridshard.pipeline.stages.costs import decoded_bytes, reader_memory
+from gridshard.pipeline.stages.costs import decoded_bytes, fetched_bytes, reader_memory
 from gridshard.scores.from_files import Scored, channel_groups, score_starts
 from gridshard.scores.pairing import Pairing
 from gridshard.scores.question import Question
@@ -36,7 +36,8 @@ class Score(Stage):
         )
         numbers = 32 + question.options.spectra * forecast.grid.shape[1]
         places = len(question.systems) * len(forecast.channels) * (1 + len(question.options.regions))
-        return Cost(sum(map(decoded_bytes, self._read)), 0, 0, 16 * places * numbers, per_thread)
+        reads, fetches = (sum(map(size, self._read)) for size in (decoded_bytes, fetched_bytes))
+        return Cost(reads, 0, 0, 16 * places * numbers, per_thread, fetches=fetches)
 
     def run(self, job: RunningJob) -> Scored:
         return score_starts(self.pairing, self.question, job.threads)

@@ -8,7 +8,7 @@ from gridshard.layouts.manifest import StoreOutline
 from gridshard.layouts.memmap.block_writer import block_shape, is_written
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.stage import Cost, JobId, Stage
-from gridshard.pipeline.stages.costs import decoded_bytes, reader_memory, table_memory
+from gridshard.pipeline.stages.costs import decoded_bytes, fetched_bytes, reader_memory, table_memory
 from gridshard.pipeline.stages.one_pass import early_work
 from gridshard.records.blocks import WrittenBlock, stored_slab, write_block, write_tables
 from gridshard.records.entries import file_entries
@@ -34,7 +34,11 @@ class StoreBlock(Stage):
         if self.is_written_early:
             return Cost(0, size, memory=reader + table_memory(series))
         return Cost(
-            decoded_bytes(series), size, memory=reader + table_memory(series), memory_per_thread=reader
+            decoded_bytes(series),
+            size,
+            memory=reader + table_memory(series),
+            memory_per_thread=reader,
+            fetches=fetched_bytes(series),
         )
 
     def run(self, job: RunningJob) -> WrittenBlock:

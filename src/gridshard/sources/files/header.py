@@ -95,7 +95,8 @@ class StoredVariable:
     only_chunk: OnlyChunk | None = field(default=None, repr=False)
     versions: tuple[int, ...] = (0,)  # positions along expver, the preferred first
     parts: tuple[FileStamp, ...] = ()  # other files that hold its values
-    # GRIB: (time, member, level, lead, n), with the `Place` of each field along the last axis.
+    # GRIB: (time, member, level, lead, n), with each field's `Place`: three numbers, and then the start
+    # and the end of each span of its bytes.
     messages: np.ndarray | None = field(default=None, repr=False)
     zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
     table_settings: str = ""  # of a column: the source's `table` and `duplicates`, as JSON
@@ -115,6 +116,13 @@ class StoredVariable:
     @property
     def is_remote(self) -> bool:
         return is_url(self.file.path)
+
+    def message_bytes(self, take: Mapping[str, np.ndarray]) -> int:
+        """The size of the GRIB fields at these positions along each axis. It is 0 in any other format."""
+        if self.messages is None:
+            return 0
+        places = self.messages[np.ix_(*(take[role] for role in ROLES[1:5]))]
+        return int(places[..., 4::2].sum() - places[..., 3::2].sum())
 
     def size(self, role: str) -> int:
         return self.shape[self.roles.index(role)] if role in self.roles else 1

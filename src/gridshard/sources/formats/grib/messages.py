@@ -99,7 +99,8 @@ def _edition_1(window: Window, offset: int, start: bytes) -> tuple[list[Field], 
 def _edition_2(window: Window, offset: int, start: bytes) -> tuple[list[Field], int]:
     end = offset + number(start, 8, 8)
     spans, header = {0: (offset, offset + 16)}, {0: start}  # the latest of each section
-    fields, position, section, last_bitmap = [], offset + 16, 0, None
+    fields: list[Field] = []
+    position, section, last_bitmap = offset + 16, 0, None
     while position < end - len(END):
         first = window.read(position, 6)
         length = number(first, 0, 4)
