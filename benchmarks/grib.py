@@ -97,12 +97,10 @@ def to_store(setting: Setting) -> Iterator[Row]:
         costs = setting.alternate(*programs, inputs=paths)
         ours, floor, peer = map(added, costs[3:], costs[:3])
         assert floor.said == FILES * hours * len(VARIABLES) * SHAPE[0] * SHAPE[1]
-        data = library.open(folder / "results/datasets/d")
+        sample = (data := library.open(folder / "results/datasets/d"))[0]
         with xarray.open_dataset(folder / "cdo.nc") as converted:
-            found, expected = (
-                data.denormalize("x", data[len(data) - 1]["x"])[0, 2],
-                converted["2t"][-1].squeeze(),
-            )
+            found = data.denormalize("x", sample["x"])[0, VARIABLES.index("2t")]
+            expected = converted["2t"][int(sample["index"])].squeeze()
             assert np.allclose(found, expected, atol=np.ptp(found) / 1000), "cdo's values differ"
         size = sum(path.stat().st_size for path in paths[FEW_FILES:]) / 1e9
         work = f"{size:.1f} GB more of {title}, to a 16-bit store with statistics"

@@ -155,6 +155,15 @@ def test_an_index_that_lies_changes_nothing(web, gfs, lie, liars):
     same(found, [[gfs[*field, start, 12] for field in fields] for start in STARTS])
 
 
+def test_a_lie_under_a_label_with_a_new_period_changes_nothing(web):
+    written = write_hrrr("data", STARTS[0], 2) | write_hrrr("data", STARTS[0], 3)
+    (index,) = Path("data").glob("*/*/*f03.grib2.idx")
+    labels = "GUST:surface:3 hour fcst", "APCP:surface:0-3 hour acc fcst"
+    index.write_text(relabelled(index.read_text(), *labels))
+    found = frames(f"{web.url}/*/*/*.grib2", variables=["tp_fromstart"], leads=["3h"])
+    same(found[0, 0], written["APCP", "surface", STARTS[0], 3, 0])
+
+
 def test_a_message_that_was_appended_after_the_index_is_found(web):
     for start in 0, 600:
         write_large(start)

@@ -62,6 +62,29 @@ def test_simple_and_ccsds_packing_give_eccodes_bits_without_it(
     assert opened.called != is_plain
 
 
+@given(
+    st.sampled_from([8, 16, 32, 64]), st.integers(1, 200), st.sampled_from([4, 8, 12, 14]), st.integers(3, 26)
+)
+def test_ccsds_with_other_settings(block, interval, flags, bits):
+    handle = eccodes.codes_new_from_message(message(packing="grid_ccsds"))
+    keys = {"ccsdsBlockSize": block, "ccsdsRsi": interval, "ccsdsFlags": flags, "bitsPerValue": bits}
+    eccodes.codes_set_key_vals(handle, keys)
+    eccodes.codes_set_values(handle, np.maximum(np.sin(CELLS / 20), 0))
+    encoded = eccodes.codes_get_message(handle)
+    eccodes.codes_release(handle)
+    unpacking.decode(encoded, found := np.empty(279, "f4"))
+    same(found, eccodes_values(encoded))
+
+
+@pytest.mark.parametrize("packing", ["grid_simple", "grid_ccsds"])
+def test_a_sound_frame_around_too_few_values_is_refused(packing):
+    whole = message(np.sin(CELLS), packing=packing)
+    start = whole.index((6).to_bytes(4) + b"\6\xff") + 6
+    short = whole[16:start] + (205).to_bytes(4) + whole[start + 4 : start + 205] + b"7777"
+    with refused("a.grib", "Fetch it again"):
+        read(whole[:8], (16 + len(short)).to_bytes(8), short)
+
+
 @pytest.mark.parametrize("has_bitmap", [0, 1])
 @pytest.mark.parametrize("edition, packing", [(1, "grid_simple"), (1, "grid_second_order"), *PACKINGS])
 def test_each_packing_whole_cropped_and_scaled(edition, packing, has_bitmap):

@@ -125,7 +125,11 @@ class SelectSamples(Sample):
         return self.stored
 
     def cost(self) -> Cost:
-        return self._cost_of_cutting(0)
+        recipe, cost = self.block.recipe, self._cost_of_cutting(0)
+        may_drop = recipe.selects_by_value or any(
+            own.missing == "skip" or own.stricter for own in recipe.fields
+        )
+        return cost if may_drop else replace(cost, fetches=0)
 
     def run(self, job: RunningJob) -> Sampled:
         plan = make_plan(self.block)

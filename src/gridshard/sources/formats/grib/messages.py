@@ -4,7 +4,6 @@ A message is a row of numbered sections, each of which starts with its length. I
 fields, such as u and v. A later field then shares the sections that it does not repeat.
 """
 
-import zlib
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
@@ -29,10 +28,6 @@ class Damaged(GridshardError):
 class Field:
     header: bytes  # the sections before its bitmap and its values
     spans: tuple[Span, ...]  # the parts of the file that hold all its sections, in their order
-
-    @property
-    def checksum(self) -> int:
-        return zlib.crc32(self.header)
 
 
 @dataclass(frozen=True)

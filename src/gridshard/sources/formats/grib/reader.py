@@ -7,13 +7,13 @@ from typing import NamedTuple, Self
 
 import numpy as np
 
-from gridshard.errors import GridshardError
+from gridshard.errors import GridshardError, about
 from gridshard.remote.file import Span
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.formats import Box
 from gridshard.sources.formats.grib.content import Bytes, Content
 from gridshard.sources.formats.grib.grids import CellOrder, as_rows
-from gridshard.sources.formats.grib.messages import END, as_message
+from gridshard.sources.formats.grib.messages import END, Field, as_message
 from gridshard.sources.formats.grib.values import decode
 
 _FETCHED_AT_ONCE = 8_000_000  # bytes. A small crop of many steps would otherwise hold all their messages
@@ -26,6 +26,10 @@ class Place(NamedTuple):
     header_length: int
     checksum: int  # of its header
     order: int  # a CellOrder
+
+    @classmethod
+    def of(cls, field: Field, order: int) -> Self:
+        return cls(field.spans, len(field.header), zlib.crc32(field.header), order)
 
     @classmethod
     def of_row(cls, row: Sequence[int]) -> Self:
@@ -52,11 +56,12 @@ class GribFile:
         places = list(map(Place.of_row, rows.tolist()))
         frames = values.reshape(-1, *shape[4:])
         for frame, place, message in zip(frames, places, self.messages(places), strict=True):
-            if frame.shape == grid and not place.order:
-                decode(message, frame.reshape(-1))
-            else:
-                decode(message, cells := np.empty(grid[0] * grid[1], dtype))
-                frame[:] = as_rows(cells, grid, CellOrder(place.order))[box[4:]]
+            with about(f"{self._path}: '{stored.path}'"):
+                if frame.shape == grid and not place.order:
+                    decode(message, frame.reshape(-1))
+                else:
+                    decode(message, cells := np.empty(grid[0] * grid[1], dtype))
+                    frame[:] = as_rows(cells, grid, CellOrder(place.order))[box[4:]]
         # Decimal scaling leaves a marker such as -999 a rounding away from its number, except in float32.
         if stored.packing.fills and stored.is_rescaled:
             values[np.isin(values.astype(np.float32), stored.packing.fills)] = np.nan

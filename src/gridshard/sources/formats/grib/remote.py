@@ -7,6 +7,7 @@ An index that is stale or wrong therefore costs requests, and changes no result.
 """
 
 import itertools
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 
 from gridshard.digest import digest
@@ -86,7 +87,10 @@ class _Index:
         if not all(offset in self.messages and self._fits(self.messages[offset]) for offset in checked):
             return None
         found = self._names(self.messages.values())
-        if any(expected[line] and name not in expected[line] for line, name in found):
+        at_any_period: dict[str, set[str]] = defaultdict(set)
+        for (field, _), own in names.items():
+            at_any_period[field] |= own
+        if any(name not in (expected[line] or at_any_period[line.field]) for line, name in found):
             return None
         self._learn(found)
         return {name for line, own in expected.items() if line.offset not in checked for name in own}

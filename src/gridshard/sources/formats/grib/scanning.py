@@ -11,7 +11,6 @@ import numpy as np
 from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError
 from gridshard.grids.grid import Grid
-from gridshard.remote.server import ServerFailure
 from gridshard.sources.calendars import time_text
 from gridshard.sources.files.header import ROLES, Header, Layers, StoredVariable, Times, Trait, Variable
 from gridshard.sources.files.packing import Packing
@@ -93,12 +92,10 @@ def scan(file: FileStamp, source: Source) -> Header:
         _keep_one_period(found, source.duplicates)
     variables: list[Variable] = []
     for shared, own in found.items():
-        try:
-            variables += _variables(file, shared, own, _one_place_each(file, own, source), axes)
-        except ServerFailure:
-            raise
-        except GridshardError as error:
-            unusable[shared.path] = str(error)
+        if refuse_duplicates and (conflict := _conflict(file, own)):
+            unusable[shared.path] = conflict
+        else:
+            variables += _variables(file, shared, own, -1 if source.duplicates == "last" else 0, axes)
     seasonal = any(_SEASONAL_NOTE in own.notes for own in found.values())
     return Header(
         file,
@@ -201,19 +198,17 @@ def _positions(places: Sequence[Field]) -> list[int]:
     return [place.spans[-1][1] for place in places]
 
 
-def _one_place_each(file: FileStamp, own: _Messages, source: Source) -> dict[_Key, Place]:
-    """Settle duplicates. Exact twins need no choice: in their first hours, GFS and HRRR write rain twice."""
-    places = {
-        key: [Place(one.spans, len(one.header), one.checksum, own.order) for one in those]
-        for key, those in own.places.items()
-    }
-    for (time, _, level, _), those in places.items() if source.duplicates == "error" else ():
-        if len(those) > 1 and not _have_the_same_values(file, those, own.grid):
-            raise GridshardError(
+def _conflict(file: FileStamp, own: _Messages) -> str:
+    """Why duplicates need a choice. Twins do not: in their first hours, GFS and HRRR write rain twice."""
+    for (time, _, level, _), those in own.places.items():
+        if len(those) > 1 and not _have_the_same_values(
+            file, [Place.of(one, own.order) for one in those], own.grid
+        ):
+            return (
                 f"it has two messages for {time_text(time, CALENDAR)} at level {level:g}. "
                 "Set `duplicates: first` or `last`."
             )
-    return {key: those[-1 if source.duplicates == "last" else 0] for key, those in places.items()}
+    return ""
 
 
 def _have_the_same_values(file: FileStamp, places: Sequence[Place], grid: Grid) -> bool:
@@ -230,17 +225,18 @@ def _have_the_same_values(file: FileStamp, places: Sequence[Place], grid: Grid) 
 
 
 def _variables(
-    file: FileStamp, shared: _Shared, own: _Messages, places: dict[_Key, Place], axes: Axes
+    file: FileStamp, shared: _Shared, own: _Messages, duplicate: int, axes: Axes
 ) -> Iterator[Variable]:
+    """`duplicate` is the position of the one to take, where several messages have one key."""
     level_units = {"isobaricInhPa": "hPa", "isobaricInPa": "Pa"}.get(shared.level_type, shared.level_type)
     layered = shared.level_type.startswith("isobaric" if own.grid.points else ("isobaric", "hybrid"))
     # The period of a mean of amounts is not that of the amounts.
     has_period = shared.period and (shared.step_type == "accum" or own.meaning.quantity.kind != "amount")
     lead_units = "months" if axes.lead == "forecastMonth" else "s"
-    for times, members, levels, leads in _full_tables(list(places)):
+    for times, members, levels, leads in _full_tables(list(own.places)):
         shape = len(times), len(members), len(levels), len(leads)
         keys = list(itertools.product(times, members, levels, leads))
-        table = Place.table([places[key] for key in keys])
+        table = Place.table([Place.of(own.places[key][duplicate], own.order) for key in keys])
         stored = StoredVariable(
             file,
             "grib",

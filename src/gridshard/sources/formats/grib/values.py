@@ -16,7 +16,7 @@ import numpy as np
 from gridshard import native
 from gridshard.sources.formats.grib.content import Bytes
 from gridshard.sources.formats.grib.library import opened
-from gridshard.sources.formats.grib.messages import NO_BITMAP, OWN_BITMAP, number, sections_of
+from gridshard.sources.formats.grib.messages import NO_BITMAP, OWN_BITMAP, Damaged, number, sections_of
 
 _SIMPLE, _CCSDS = 0, 42  # GRIB 2's templates
 _SIGNED, _THREE_BYTES, _HIGH_BYTE_FIRST = 1, 2, 4  # flags of CCSDS
@@ -93,7 +93,7 @@ def _codes_of_edition_2(sections: dict[int, memoryview], cells: int) -> _Codes |
 
 def _decompressed(codes: _Codes, packing: memoryview) -> _Codes | None:
     flags, block, interval = packing[21], packing[22], number(packing, 23, 2)
-    if flags & _SIGNED:
+    if flags & _SIGNED or block not in (8, 16, 32, 64) or not 0 < interval <= 4096:
         return None
     width = 1 if codes.bits <= 8 else 2 if codes.bits <= 16 else 4
     try:
@@ -107,6 +107,8 @@ def _decompressed(codes: _Codes, packing: memoryview) -> _Codes | None:
         )
     except (imagecodecs.AecError, ValueError):
         return None
+    if len(stream) < width * codes.count:  # ecCodes would not notice, and make up the rest
+        raise Damaged
     return replace(codes, stream=stream, bits=8 * width)
 
 
