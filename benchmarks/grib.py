@@ -61,12 +61,13 @@ def dated(handle: int, hour: int, **keys: object) -> bytes:
 
 def write_archive(folder: Path, edition: int, packing: str, hours: int) -> list[Path]:
     folder.mkdir()
-    fields = [template(edition, packing, frame(n, n, SHAPE)) for n in range(7)]
+    # Sums of noise are smooth, so that they pack as weather does.
+    fields = [template(edition, packing, frame(n, n, SHAPE).cumsum(0).cumsum(1)) for n in range(7)]
     for n in range(FILES):
         with (folder / f"{n}.grib").open("wb") as file:
             for hour in range(n * hours, (n + 1) * hours):
                 for m, name in enumerate(VARIABLES):
-                    file.write(dated(fields[(hour + m) % len(fields)], hour, shortName=name))
+                    file.write(dated(fields[(hour + m) % len(fields)], hour, level=0, shortName=name))
     for handle in fields:
         eccodes.codes_release(handle)
     return sorted(folder.iterdir())
