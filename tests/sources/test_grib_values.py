@@ -181,6 +181,14 @@ def test_headers_that_differ_only_in_their_date_are_each_dated(edition, days, is
     assert series_of("a.grib", axes={"time": "valid_time"}).times.tolist() == valid.astype("i8").tolist()
 
 
+@given(st.sampled_from([0, 1]), st.lists(st.integers(0, 2000), min_size=1, max_size=4), st.integers(0, 3))
+def test_headers_that_differ_only_in_their_lead_each_have_their_own(template, leads, unit):
+    keys = product(template, indicatorOfUnitOfTimeRange=(0, 1, 2, 11)[unit])
+    Path("a.grib").write_bytes(b"".join(message(**keys, forecastTime=lead) for lead in set(leads)))
+    valid = np.datetime64("2021-03-01T00:00:00") + np.unique(leads) * (60, 3600, 86400, 21600)[unit]
+    assert series_of("a.grib", axes={"time": "valid_time"}).times.tolist() == valid.astype("i8").tolist()
+
+
 @pytest.mark.parametrize("template", [8, 11, 12])
 def test_a_period_ends_on_the_date_that_its_message_states(template):
     keys = product(template, typeOfStatisticalProcessing=1, stepRange="0-6") | surface("First", 1, 0)

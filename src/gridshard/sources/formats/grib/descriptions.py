@@ -1,7 +1,7 @@
 """What ecCodes says of a field's header.
 
 Asking it takes over a millisecond, and an archive repeats a few thousand headers with nothing changed but the
-date. So it is asked once for each of those.
+date and the lead. So it is asked once for each of those.
 """
 
 import hashlib
@@ -23,8 +23,11 @@ from gridshard.sources.formats.grib.messages import number, sections_of, without
 from gridshard.sources.formats.grib.times import PERIOD_ENDS, Clock, clock_of
 
 Answer = TypeVar("Answer")
-_MOST_KEPT = 100_000  # GFS has 750 fields at each of 200 leads
-_answers: dict[Hashable, tuple[int, Any]] = {}  # each with the date of the header that was asked about
+_When = tuple[int, int]  # a date and a lead, in seconds
+_MOST_KEPT = 100_000
+_AT_AN_INSTANT = (0, 1)  # GRIB 2's product templates for a plain forecast and for a member
+_LEAD_UNITS = {0: 60, 1: 3600}  # in seconds, by their codes
+_answers: dict[Hashable, tuple[_When, Any]] = {}  # each with the times of the header that was asked about
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,10 +65,10 @@ def describe(header: bytes, origin_keys: Sequence[str] | None) -> tuple[Descript
     """If `origin_keys` is None, fields are not told apart by who produced them."""
     question = origin_keys if origin_keys is None else tuple(origin_keys)
     later, (description, clock) = _asked(header, question, lambda keys: _described(keys, origin_keys))
-    if later and not clock.moves_with_date:
+    if any(later) and not clock.is_movable:
         with opened(without_values(header)) as keys:
             return description, clock_of(keys)
-    return description, clock.later(later)
+    return description, clock.moved(*later)
 
 
 def _described(message: Any, origin_keys: Sequence[str] | None) -> tuple[Description, Clock]:
@@ -94,20 +97,24 @@ def _meaning(message: Any) -> Meaning:
     return Meaning(quantity, long_name, mrms_markers(*codes), fields.hybrid_coefficients(message))
 
 
-def _asked(header: bytes, question: Hashable, ask: Callable[[Any], Answer]) -> tuple[int, Answer]:
-    """The answer for a header like this one, and by how many seconds this one's date is later."""
-    date, rest = _split_off_date(without_values(header))
-    if not (known := _answers.get(key := (rest, question))):
+def _asked(header: bytes, question: Hashable, ask: Callable[[Any], Answer]) -> tuple[_When, Answer]:
+    """The answer for a header like this one, and by how much this one's date and lead are later."""
+    rest = without_values(header)
+    (date, span), lead = _take_out_date(rest), _take_out_lead(rest)
+    if not (known := _answers.get(key := (hashlib.sha256(rest).digest(), span, lead > 0, question))):
         if len(_answers) >= _MOST_KEPT:
             _answers.clear()
         with opened(without_values(header)) as keys:
-            known = _answers[key] = date, ask(keys)
-    return date - known[0], known[1]
+            known = _answers[key] = (date, lead), ask(keys)
+    return (date - known[0][0], lead - known[0][1]), known[1]
 
 
-def _split_off_date(message: bytearray) -> tuple[int, Hashable]:
-    """A message's date in seconds, to the minute, and a digest of all else, or of all if it is no date."""
-    sections, length = sections_of(memoryview(message)), None
+def _take_out_date(message: bytearray) -> tuple[int, timedelta | None]:
+    """Put zeros for a message's date, to the minute. Return it, and the time until its period ends.
+
+    What is no possible date stays in the message.
+    """
+    sections, span = sections_of(memoryview(message)), None
     first = sections[1]
     try:
         if message[7] == 1:
@@ -116,12 +123,23 @@ def _split_off_date(message: bytearray) -> tuple[int, Hashable]:
         else:
             start = _date(first[12:18])
             if at := PERIOD_ENDS.get(number(sections[4], 7, 2)):
-                length = _date(sections[4][at : at + 6]) - start
+                span = _date(sections[4][at : at + 6]) - start
                 sections[4][at : at + 6] = bytes(6)
             first[12:18] = bytes(6)
     except (ValueError, TypeError):
         start = datetime.min
-    return (start - datetime.min) // timedelta(seconds=1), (hashlib.sha256(message).digest(), length)
+    return (start - datetime.min) // timedelta(seconds=1), span
+
+
+def _take_out_lead(message: bytearray) -> int:
+    """Likewise, for the lead of a field at one instant. Any other lead stays in, and 0 is returned."""
+    product = sections_of(memoryview(message))[4]
+    if message[7] == 1 or len(product) < 22 or number(product, 7, 2) not in _AT_AN_INSTANT:
+        return 0
+    if product[17] not in _LEAD_UNITS or product[18]:  # the first bit marks a negative lead
+        return 0
+    lead, product[18:22] = number(product, 18, 4), bytes(4)
+    return lead * _LEAD_UNITS[product[17]]
 
 
 def _date(stored: memoryview) -> datetime:

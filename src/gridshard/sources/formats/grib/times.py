@@ -43,10 +43,10 @@ class Clock:
     mars_class: str
     mars_stream: str
     mars_type: str
-    moves_with_date: bool  # with another date, a message has its times moved by as much, and no other change
+    is_movable: bool  # another date or lead moves its times by as much, and changes nothing else
 
-    def later(self, seconds: int) -> Self:
-        return replace(self, start=self.start + seconds, valid=self.valid + seconds)
+    def moved(self, by_date: int, by_lead: int) -> Self:
+        return replace(self, start=self.start + by_date, valid=self.valid + by_date + by_lead)
 
 
 @dataclass(frozen=True)
@@ -78,7 +78,7 @@ def clock_of(message: Any) -> Clock:
         message.get("marsClass", ""),
         message.get("marsStream", ""),
         message.get("marsType", ""),
-        moves_with_date=not is_fixed and month is None and unit not in _CALENDAR_UNITS,
+        is_movable=not is_fixed and month is None and unit not in _CALENDAR_UNITS,
     )
 
 
