@@ -4,7 +4,13 @@ from dataclasses import dataclass
 
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.stage import Cost, Stage
-from gridshard.pipeline.stages.costs import QUEUE_BYTES, decoded_bytes, reader_memory, table_memory
+from gridshard.pipeline.stages.costs import (
+    QUEUE_BYTES,
+    decoded_bytes,
+    fetched_bytes,
+    reader_memory,
+    table_memory,
+)
 from gridshard.pipeline.stages.one_pass import measure_in_one_pass
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import REMOTE_SLABS
@@ -39,6 +45,7 @@ class Moments(Stage):
             + _BYTES_PER_SKETCH * channels
             + readers,
             memory_per_thread=per_thread + KEPT_BINS_BYTES * min(channels, MOST_KEPT_BINS),
+            fetches=fetched_bytes(series),
         )
 
     def _readers_memory(self) -> tuple[int, int]:

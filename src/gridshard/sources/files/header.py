@@ -97,13 +97,15 @@ class StoredVariable:
     only_chunk: OnlyChunk | None = field(default=None, repr=False)
     versions: tuple[int, ...] = (0,)  # positions along expver, the preferred first
     parts: tuple[FileStamp, ...] = ()  # other files that hold its values
-    # GRIB: (time, member, level, lead, 2), the offset of each message and the field within it.
+    # GRIB: (time, member, level, lead, n), with each field's `Place`: three numbers, and then the start
+    # and the end of each span of its bytes.
     messages: np.ndarray | None = field(default=None, repr=False)
     zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
     chunk_versions: ChunkVersions | None = field(default=None, repr=False)  # of those that a job reads of it
     table_settings: str = ""  # of a column: the source's `table` and `duplicates`, as JSON
     # The axes along which it is read as the mean of a cell's two faces. They are as in `Variable.faces`.
     centred: tuple[tuple[str, int], ...] = ()
+    is_rescaled: bool = False  # the config's `scale` or `offset` follows, so a read must not round to float32
 
     @cached_property
     def fingerprint(self) -> str:
@@ -131,6 +133,13 @@ class StoredVariable:
     @property
     def is_remote(self) -> bool:
         return is_url(self.file.path)
+
+    def message_bytes(self, take: Mapping[str, np.ndarray]) -> int:
+        """The size of the GRIB fields at these positions along each axis. It is 0 in any other format."""
+        if self.messages is None:
+            return 0
+        places = self.messages[np.ix_(*(take[role] for role in ROLES[1:5]))]
+        return int(places[..., 4::2].sum() - places[..., 3::2].sum())
 
     def size(self, role: str) -> int:
         return self.shape[self.roles.index(role)] if role in self.roles else 1
@@ -239,6 +248,7 @@ class Header:
     # Why each of these gridded arrays cannot be read.
     unusable: Mapping[str, str] = field(default_factory=dict)
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
+    skipped: tuple[str, ...] = ()  # GRIB: variables that are left out, since the source has no use for them
     axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set
     advice: Mapping[str, Any] = field(default_factory=dict)  # source keys that the file is best read with
     scanned_parts: tuple[FileStamp, ...] = ()  # of a store on a server: the metadata and coordinates read
