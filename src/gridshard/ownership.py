@@ -8,6 +8,7 @@ import os
 import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from pathlib import Path
 
 from gridshard.errors import GridshardError, listing
@@ -15,6 +16,7 @@ from gridshard.files import read_checked_json, write_bytes, write_checked_json
 
 KEY = "[0-9a-f]{20}"  # the pattern of a digest, such as a job's key
 DAMAGED = ".damaged"  # ends the name of a file that has been set aside
+ZARR_ROOT = ".zgroup", ".zmetadata"  # without these, no program opens a folder as a Zarr store
 _LIST = ".gridshard-files.json"
 _KEYED = re.compile(rf"{KEY}(\.((bands\.|ranges\.)?npy|log))?({re.escape(DAMAGED)})?")
 
@@ -96,9 +98,13 @@ class OwnFiles:
     def remove(self, keep: Iterable[str] = ()) -> None:
         """Removes the files that are not in `keep`, and all that were set aside."""
         kept = set(keep)
-        for name in [*(self._files.keys() - kept), *(name + DAMAGED for name in self._files)]:
-            if name in self:
-                (self.folder / name).unlink(missing_ok=True)
+        names = [*(self._files.keys() - kept), *(name + DAMAGED for name in self._files)]
+        removed = [self.folder / name for name in names if name in self]
+        for path in removed:
+            path.unlink(missing_ok=True)
+        for folder in {path.parent for path in removed} - {self.folder}:
+            with suppress(OSError):  # it is not empty
+                folder.rmdir()
         self._files = {name: checksums for name, checksums in self._files.items() if name in kept}
         self._save()
 

@@ -10,7 +10,7 @@ from gridshard.errors import GridshardError
 from gridshard.files import read_checked
 from gridshard.layouts.manifest import set_aside_if_broken
 from gridshard.layouts.verify import Measure
-from gridshard.ownership import DAMAGED, has_key, set_aside
+from gridshard.ownership import DAMAGED, ZARR_ROOT, has_key, set_aside
 from gridshard.pipeline.cache import JOB, RECEIPT, RESULT, SPEC, Cache
 from gridshard.pipeline.catalog import catalog_files
 from gridshard.pipeline.finding import Found, find_output, named_dataset, no_dataset, output_above
@@ -18,20 +18,20 @@ from gridshard.pipeline.lease import lease
 from gridshard.pipeline.target import Target
 from gridshard.pipeline.targets import KINDS, targets_of
 from gridshard.pipeline.targets.dataset import Dataset
+from gridshard.pipeline.targets.exports import Export
 from gridshard.records.entries import measure_file
 
 
 def verify(path: Path | None) -> int:
     measure = functools.cache(measure_file)  # datasets share the store's blocks
-    dataset = named_dataset(path)
-    found = None if dataset else find_output(path)
-    output = found.output if found else output_above(dataset or Path())
+    is_export = path and any((path / (Export.record_name + end)).is_file() for end in ("", DAMAGED))
+    kind, folder = (Export, path) if is_export else (Dataset, named_dataset(path))
+    found = None if folder else find_output(path)
+    output = found.output if found else output_above(folder or Path(), kind.kind)
     with ExitStack() as stack:
         if output and os.access(output.work, os.W_OK):
             stack.enter_context(lease(output))
-        sound = (
-            list(_verify_output(found, measure)) if found else [_verify(Dataset, dataset or Path(), measure)]
-        )
+        sound = list(_verify_output(found, measure)) if found else [_verify(kind, folder or Path(), measure)]
         if output and not sound:
             raise no_dataset(output)
         # A block of the store that was set aside may belong to other datasets too.
@@ -56,7 +56,7 @@ def _verify_output(found: Found, measure: Measure) -> Iterator[bool]:
                     "left over, since the config no longer has it; undamaged" if is_left_over else verdict
                 )
                 yield _verify(kind, folder, measure, verdict)
-            elif folder in asked or (kind is Dataset and own and not found.config):
+            elif folder in asked or (kind in (Dataset, Export) and own and not found.config):
                 print(f"{folder}: NOT FINISHED. It has no {kind.record_name}. Run the workflow.")
                 yield False
     _verify_cache(Cache(found.output))
@@ -68,8 +68,9 @@ def _verify(kind: type[Target], folder: Path, measure: Measure, verdict: str = "
         record = record.with_name(record.name + DAMAGED)
     examined = kind.examine(record, measure)
     if not (examined.faults or examined.strays):
-        if record.name != kind.record_name:  # what was damaged has been restored
-            record.rename(folder / kind.record_name)
+        for name in *ZARR_ROOT, kind.record_name:  # what was damaged has been restored
+            if (aside := folder / (name + DAMAGED)).exists() and not (folder / name).exists():
+                aside.rename(folder / name)
         print(f"{folder}: {verdict}.{examined.size}")
         return True
     print(f"{folder}: DAMAGED.")
@@ -83,12 +84,15 @@ def _verify(kind: type[Target], folder: Path, measure: Measure, verdict: str = "
 
 
 def _set_aside(kind: type[Target], record: Path, names: list[str]) -> str:
-    """Rename the record, and then the damaged files, to end in .damaged. Returns what to tell the user."""
+    """Rename the record, and then the damaged files, to end in .damaged. Returns what to tell the user.
+
+    Zarr would read a chunk that is set aside as NaN, so a store also loses the files by which it is opened.
+    """
     folder, own = record.parent, kind.own_files(record.parent)
     if record.name not in own:
         return "Nothing shows that gridshard wrote it, so it is left alone. Move the folder away."
     try:
-        for name in dict.fromkeys([record.name, *names]):
+        for name in dict.fromkeys([record.name, *ZARR_ROOT, *names]):
             # An edited record must not move files that are not the target's.
             path = Path(os.path.normpath(folder.resolve() / name))
             is_in_store = path.parent.name == "store" and has_key(path.name) and path.exists()

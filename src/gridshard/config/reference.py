@@ -4,6 +4,7 @@ from typing import Any, get_args
 
 from gridshard.config.base import Model
 from gridshard.config.datasets import KINDS, Common, Importance, Keep, OffsetRange, Patched, Window
+from gridshard.config.exports import Export
 from gridshard.config.normalize import Given, Normalize
 from gridshard.config.root import Config
 from gridshard.config.scores import Scores
@@ -45,6 +46,7 @@ _SECTIONS: dict[str, type[Model]] = {
     "datasets.NAME.fields.NAME": Window,
     "datasets.NAME.fields.NAME.offsets, as a range": OffsetRange,
     "scores.NAME": Scores,
+    "exports.NAME": Export,
 }
 
 _INTRODUCTION = """\

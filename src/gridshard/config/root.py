@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 from gridshard.config.base import Model, Name, PathText, Seed
 from gridshard.config.chains import check_chains
 from gridshard.config.datasets import Dataset
+from gridshard.config.exports import Export
 from gridshard.config.scores import Scores
 from gridshard.config.source import Source
 from gridshard.config.splits import Splits
@@ -33,14 +34,17 @@ class Config(Model):
     """The datasets to build, by name."""
     scores: dict[Name, Scores] = Field(default_factory=dict)
     """The forecasts to score, by name."""
+    exports: dict[Name, Export] = Field(default_factory=dict)
+    """The Zarr stores to write for other tools, by name."""
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
-        if not (self.datasets or self.scores) and not any(
+        if not (self.datasets or self.scores or self.exports) and not any(
             source.statistics for source in self.sources.values()
         ):
             raise ValueError(
-                "there is nothing to build. Add `datasets` or `scores`, or `statistics: {}` to a source."
+                "there is nothing to build. Add `datasets`, `scores` or `exports`, "
+                "or `statistics: {}` to a source."
             )
         check_chains(self.sources)
         self._check_servers()
@@ -60,6 +64,12 @@ class Config(Model):
                     raise unknown("source", source, self.sources)
                 if scores.split and scores.split not in self.splits:
                     raise unknown("split", scores.split, self.splits)
+        for name, export in self.exports.items():
+            with about(f"exports.{name}"):
+                if export.source is not None and export.source not in self.sources:
+                    raise unknown("source", export.source, self.sources)
+            if export.source is None and len(self.sources) > 1:
+                raise ValueError(f"exports.{name}: add `source`, one of: {listing(self.sources)}.")
         return self
 
     def _check_servers(self) -> None:

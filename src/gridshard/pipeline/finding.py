@@ -56,10 +56,10 @@ def named_dataset(path: Path | None) -> Path | None:
     return folder if folder and _has_manifest(folder) and not _has_been_run_in(folder) else None
 
 
-def output_above(dataset: Path) -> OutputFolder | None:
-    """The output folder that a dataset lies in. One that was copied elsewhere has none."""
-    above = dataset.resolve().parent
-    return OutputFolder(above.parent) if above.name == Dataset.kind else None
+def output_above(folder: Path, kind: str = Dataset.kind) -> OutputFolder | None:
+    """The output folder that a target of this kind lies in. One that was copied elsewhere has none."""
+    above = folder.resolve().parent
+    return OutputFolder(above.parent) if above.name == kind else None
 
 
 def no_dataset(output: OutputFolder) -> GridshardError:

@@ -1,4 +1,4 @@
-"""What `--dry-run` says: which datasets would be built, why, and at what cost."""
+"""What `--dry-run` says: which datasets and exports would be built, why, and at what cost."""
 
 import os
 from collections.abc import Callable, Collection, Iterable, Iterator
@@ -13,6 +13,7 @@ from gridshard.pipeline.stage import Cost, JobId
 from gridshard.pipeline.target import Target
 from gridshard.pipeline.targets import KINDS, STAGE_RULES, is_wanted, targets_of
 from gridshard.pipeline.targets.dataset import Dataset
+from gridshard.pipeline.targets.exports import Export
 from gridshard.runner.resources import cluster_threads, megabytes
 from gridshard.synthetic import write_demo_files
 from gridshard.threads import usable_cores
@@ -71,7 +72,7 @@ class DryRun:
                 jobs[rule, wildcards.get("name", "")] = Cost()
         for target in self._wanted():
             catalog = self._catalogs.get(str(target.path))
-            if isinstance(target, Dataset):
+            if isinstance(target, Dataset | Export):
                 yield from self._about(target, catalog, (target.rule, target.name) in jobs)
             if self._forced and catalog:  # Snakemake does not list the jobs behind a catalog that is forced
                 jobs |= {job.id: job.cost for job in catalog.jobs(cache)}

@@ -5,10 +5,11 @@ from collections.abc import Iterator
 from gridshard.config.root import Config
 from gridshard.errors import GridshardError, listing
 from gridshard.files import read_json
-from gridshard.layouts.manifest import MANIFEST, read_manifest
+from gridshard.layouts.manifest import read_manifest
 from gridshard.pipeline.output import OutputFolder
 from gridshard.pipeline.targets import targets_of
 from gridshard.pipeline.targets.dataset import Dataset
+from gridshard.pipeline.targets.exports import Export
 from gridshard.pipeline.targets.report import Report
 from gridshard.report.text import loading_lines
 from gridshard.units import size_text
@@ -27,10 +28,13 @@ def summary(config: Config, probed: bool, wanted_all: bool = False) -> Iterator[
     for target in finished:
         yield from target.summary()
         yield from (f"  Warning: {warning}" for warning in target.warnings())
-    others = (
-        folder for folder in sorted(output.path.glob("datasets/*")) if folder.name not in config.datasets
-    )
-    if left_over := [folder for folder in others if MANIFEST in Dataset.own_files(folder)]:
+    left_over = [
+        folder
+        for kind in (Dataset, Export)
+        for folder in sorted(output.path.glob(f"{kind.kind}/*"))
+        if folder.name not in kind.names(config) and kind.record_name in kind.own_files(folder)
+    ]
+    if left_over:
         yield f"Left over from another config, and not kept up to date: {listing(left_over)}"
     intermediates = (
         path for pattern in ("sample/*/*.spool", "copies/*") for path in output.cache.glob(pattern)

@@ -19,6 +19,10 @@ def check_job_count(jobs: int) -> None:
         raise GridshardError(f"the build would have more than {limits.JOBS:,} jobs. Raise `block_size`.")
 
 
+def id_of(stage: Stage) -> JobId:
+    return JobId(stage.rule, digest([type(stage).__name__, stage.version, stage]))
+
+
 class JobGraph:
     def __init__(self, cache: Cache) -> None:
         self.cache = cache
@@ -29,7 +33,7 @@ class JobGraph:
 
     def add(self, stage: Stage, after: Iterable[JobId] = ()) -> JobId:
         """Add a job, unless it is there already. It waits for `after` as well as for its upstream jobs."""
-        job = JobId(stage.rule, digest([type(stage).__name__, stage.version, stage]))
+        job = id_of(stage)
         if job not in self.jobs:
             check_job_count(len(self.jobs) + 1)
             opened = sorted(stage.opened_paths())

@@ -13,6 +13,7 @@ from gridshard.remote.access import grant
 _KINDS = [
     "dataset:Dataset",
     "scores:Scores",
+    "exports:Export",
     "statistics:Statistics",
 ]
 KINDS: list[type[Target]] = [pkgutil.resolve_name(f"{__name__}.{name}") for name in _KINDS]

@@ -9,6 +9,7 @@ from gridshard.config.source import Axes, Source
 from gridshard.errors import GridshardError, listing
 from gridshard.grids.grid import Grid
 from gridshard.remote.server import ServerFailure
+from gridshard.sources.conventions.anemoi import is_anemoi, read_anemoi
 from gridshard.sources.conventions.attribute_dates import attribute_date
 from gridshard.sources.conventions.coordinates import Coordinates
 from gridshard.sources.conventions.forecasts import (
@@ -22,6 +23,7 @@ from gridshard.sources.conventions.forecasts import (
 from gridshard.sources.conventions.meshes import Meshes
 from gridshard.sources.conventions.model_levels import model_levels
 from gridshard.sources.conventions.quantities import cf_quantity, time_methods
+from gridshard.sources.conventions.recorded import recorded_text
 from gridshard.sources.conventions.roles import geographic, holds_dates_as_text, is_mesh_dimension, role_of
 from gridshard.sources.conventions.times import counts_from_a_date, unit_seconds
 from gridshard.sources.files.header import (
@@ -42,6 +44,8 @@ FoundAxes = dict[str, tuple[str | None, Array | None]]
 
 
 def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> Header:
+    if is_anemoi(contents):
+        return read_anemoi(file, format, contents)
     coordinates = Coordinates(contents, source.stamps)
     axes = source.axes if isinstance(source.axes, Axes) else Axes()
     configured = axes.model_dump(exclude_none=True)
@@ -113,7 +117,8 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
         except GridshardError as error:
             unusable[array.path] = str(error)
     known = {VALID_TIME} | {name for array in contents.arrays for name in (array.name, *array.dims)}
-    return Header(file, tuple(variables), unusable, tuple(others), frozenset(known if configured else ()))
+    axis_names = frozenset(known if configured else ())
+    return Header(file, tuple(variables), unusable, tuple(others), axis_names, recorded_text(contents.attrs))
 
 
 def _has_time(array: Array, coordinates: Coordinates) -> bool:

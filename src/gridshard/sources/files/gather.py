@@ -109,6 +109,8 @@ def read_box(
     file: OpenFile, stored: StoredVariable, reads: Mapping[str, slice], out: np.ndarray | None = None
 ) -> np.ndarray:
     """Read a box of values as they are stored, not unpacked, with all of ROLES as axes in that order."""
+    if stored.plane:
+        return _read_rows(file, stored, reads)
     box = tuple(
         reads.get(role or "", slice(0, size)) for role, size in zip(stored.roles, stored.shape, strict=True)
     )
@@ -125,6 +127,16 @@ def read_box(
     held = [role for role in stored.roles if role]
     raw = raw.transpose([held.index(role) for role in ROLES if role in held])
     return raw[tuple(slice(None) if role in held else None for role in ROLES)]
+
+
+def _read_rows(file: OpenFile, stored: StoredVariable, reads: Mapping[str, slice]) -> np.ndarray:
+    """As `read_box`, where the rows lie one after another along one axis. Each is read whole."""
+    (outer, count), (inner, length) = stored.plane
+    rows = reads.get(outer, slice(0, count))
+    as_one_row = replace(stored, roles=(*stored.roles[:-1], "x"), plane=())
+    raw = read_box(file, as_one_row, {**reads, "x": slice(rows.start * length, rows.stop * length)})
+    raw = raw.reshape(*raw.shape[:-2], -1, length)[..., reads.get(inner, slice(None))]
+    return raw if outer == "y" else raw.swapaxes(-1, -2)
 
 
 def _physical(raw: np.ndarray, file_slice: FileSlice, spans: list[_Span]) -> np.ndarray:

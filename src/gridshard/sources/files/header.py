@@ -101,6 +101,8 @@ class StoredVariable:
     table_settings: str = ""  # of a column: the source's `table` and `duplicates`, as JSON
     # The axes along which it is read as the mean of a cell's two faces. They are as in `Variable.faces`.
     centred: tuple[tuple[str, int], ...] = ()
+    # If its last axis has the role `cell`: the sizes of y and x, which lie along that, the outer one first.
+    plane: tuple[tuple[str, int], ...] = field(default=(), repr=False)
 
     @cached_property
     def fingerprint(self) -> str:
@@ -116,12 +118,12 @@ class StoredVariable:
         return is_url(self.file.path)
 
     def size(self, role: str) -> int:
-        return self.shape[self.roles.index(role)] if role in self.roles else 1
+        return self.shape[self.roles.index(role)] if role in self.roles else dict(self.plane).get(role, 1)
 
     def chunk_length(self, role: str) -> int:
         """How many positions along an axis are read, wanted or not, to get one of them."""
         if role not in self.roles:
-            return 1
+            return self.size(role)
         axis = self.roles.index(role)
         if self.chunks:
             return min(self.chunks[axis], self.shape[axis])
@@ -216,6 +218,8 @@ class Header:
     unusable: Mapping[str, str] = field(default_factory=dict)
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
     axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set
+    recorded: str = ""  # what an export of gridshard's says of its channels, as JSON
+    gaps: tuple[int, ...] = ()  # the times on its axis for which it holds no values
     advice: Mapping[str, Any] = field(default_factory=dict)  # source keys that the file is best read with
     # For each field of a reanalysis that is filed by valid time: (message, 2), that time and the start.
     forecast_times: Mapping[tuple[str, ...], np.ndarray] = field(default_factory=dict)

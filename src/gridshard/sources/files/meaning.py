@@ -8,6 +8,7 @@ from gridshard.errors import GridshardError
 from gridshard.quantities.arithmetic import scaled_direction
 from gridshard.quantities.units import rescaled, same_dimension
 from gridshard.sources.conventions.vectors import with_partner
+from gridshard.sources.files.as_recorded import as_recorded, common_record, in_recorded_order
 from gridshard.sources.files.channels import ChannelChoice
 from gridshard.sources.files.flags import flags_mark_missing, with_flags_missing, with_whole_classes
 from gridshard.sources.files.header import Header, Variable
@@ -32,11 +33,13 @@ def with_meaning(
         series = series.described_as(replace(each, varies="never") for each in series.channels)
     series = _with_flags(series, variables, source, {each.variable: each for each in trained})
     series = series.described_as(_with_partners(series, variables, headers, source))
+    recorded = common_record(headers)
+    series, complete = as_recorded(series, recorded, source) if recorded else (series, set())
     series = series.described_as(
         as_stated(tuple(_rescaled(each, source) for each in series.channels), source)
     )
     settled = {each.name for each in series.channels if each.setting(source.treat_as, None)}
-    series = with_periods(series, choices, settled)
+    series = with_periods(series, choices, settled, complete - settled)
     is_real = {name for name, markers in source.fill_values.items() if not markers}
     series = series.described_as(
         each
@@ -44,9 +47,10 @@ def with_meaning(
         else replace(each, unchecked=each.variable)
         for each in series.channels
     )
-    return with_whole_classes(
+    series = with_whole_classes(
         series, {each.name for each in trained or series.channels if each.quantity.kind == "class"}
     )
+    return in_recorded_order(series, recorded, source) if recorded else series
 
 
 def _with_flags(

@@ -24,6 +24,7 @@ from gridshard.sources.files.meaning import with_meaning
 from gridshard.sources.files.mesh_file import on_mesh
 from gridshard.sources.files.periods import step_span
 from gridshard.sources.files.series import FileSeries, FileSlice
+from gridshard.sources.files.shared_arrays import united
 from gridshard.sources.files.stations import united_stations
 from gridshard.sources.files.timeline import AxisPlacement, Timeline, merge_members, merge_times
 from gridshard.sources.series import Channel
@@ -56,7 +57,7 @@ def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[C
             choices, variables, time_placements, member_placements, strict=True
         )
     ]
-    slices = with_fill_values(slices, channels, source.fill_values)
+    slices = united(with_fill_values(slices, channels, source.fill_values))
     slices = [part for part in slices if len(part.take["x"])]  # `crop` may leave none of a file's stations
     constant = _is_constant(variables, len(timeline.times), source)
     series = FileSeries(
@@ -79,10 +80,21 @@ def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[C
             f"one step is {size_text(series.frame_bytes)}, and the limit is {size_text(limits.FRAME_BYTES)}. "
             "Choose fewer `variables` or `levels`, or `crop`."
         )
+    if any(header.gaps for header in headers):
+        series = with_steps(series, _steps_with_values(series, headers))
     if source.exclude:
         series = with_steps(series, remaining_steps(series, source.exclude))
     _check_coverage(series, source.duplicates == "error" and not stations)
     return with_meaning(series, choices, headers, source, trained)
+
+
+def _steps_with_values(series: FileSeries, headers: Sequence[Header]) -> np.ndarray:
+    """A time that one file has as a gap is a step if another file has values for it."""
+    axes = {id(own.time): (own.time, header) for header in headers for own in header.variables if own.time}
+    held = [np.setdiff1d(times.values, header.gaps) for times, header in axes.values()]
+    if not len(steps := np.flatnonzero(np.isin(series.times, np.concatenate(held)))):
+        raise GridshardError("its files list all their dates as missing. Name other `files`.")
+    return steps
 
 
 def _with_own_names(source: Source, variables: Sequence[Variable]) -> Source:

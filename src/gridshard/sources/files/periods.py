@@ -40,9 +40,12 @@ def step_span(variables: Sequence[Variable], times: np.ndarray) -> Span | None:
 
 
 def with_periods(
-    series: FileSeries, choices: Sequence[ChannelChoice], settled: Collection[str]
+    series: FileSeries, choices: Sequence[ChannelChoice], settled: Collection[str], complete: Collection[str]
 ) -> FileSeries:
-    """`settled` names the channels whose kind `treat_as` states. Their values are not looked at."""
+    """`settled` names the channels whose kind `treat_as` states. Their values are not looked at.
+
+    The `complete` channels have their periods already.
+    """
     by_name: dict[str, list[ChannelChoice]] = defaultdict(list)
     for choice in choices:
         by_name[choice.variable.name].append(choice)
@@ -50,6 +53,8 @@ def with_periods(
     found: dict[tuple[str, Quantity], list[Quantity]] = {}  # a variable's levels have the same periods
     for own in _by_lead(series):
         first = series.channels[own[0]]
+        if all(series.channels[n].name in complete for n in own):
+            continue
         if (key := (first.variable, first.quantity)) not in found:
             # The channels of a bare array are not named after it.
             holding = by_name.get(first.variable, choices)
