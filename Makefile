@@ -3,13 +3,17 @@ BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 BUILT_FROM := pyproject.toml constraints.txt $(wildcard src/gridshard/native/*.[ch])
 
-.PHONY: run setup test floors lint format docs bench
+.PHONY: run setup anemoi test floors lint format docs bench
 
 # Build config.yaml. Preparing data needs neither TensorFlow nor torch, so this installs neither.
 run: .venv/installed
 	$(BIN)/gridshard run config.yaml
 
 setup: .venv/installed-all
+
+# anemoi-datasets needs Zarr 2, so it gets an environment of its own. Without it, its tests are skipped.
+anemoi: | $(BIN)/python
+	$(BIN)/python benchmarks/peers.py anemoi
 
 # The tests start hundreds of processes, which would each compile the library where bytecode is not written.
 # There are more workers than two cores, since the Slurm tests mostly wait.

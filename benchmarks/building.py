@@ -82,7 +82,12 @@ def memmap(setting: Setting) -> Iterator[Row]:
         datasets = {"d": dataset | {"precision": precision}}
         return gridshard({"sources": {"s": {"files": path.name}}, "datasets": datasets}, folder)
 
-    full, half, theirs, least = setting.alternate(
+    def exported() -> Cost:
+        settings = {"sources": {"s": {"files": path.name}}, "exports": {"e": {"format": "anemoi"}}}
+        return gridshard(settings | {"output": "exported"}, folder)
+
+    export, full, half, theirs, least = setting.alternate(
+        exported,
         lambda: built(32),
         lambda: built(16),
         anemoi,
@@ -96,6 +101,10 @@ def memmap(setting: Setting) -> Iterator[Row]:
     _check_statistics(folder, made["channels"])
     total = np.abs(data.denormalize("x", data[5]["x"])).sum(dtype=float)
     assert made["steps"] == len(data) and math.isclose(made["total"], total, rel_tol=1e-5)
+    ours = program("anemoi_summary", folder, "exported/exports/e.zarr", python=python).said
+    _check_statistics(folder, ours["channels"])
+    assert (ours["steps"], ours["total"]) == (made["steps"], made["total"])
+    yield Row("3 GB of NetCDF to anemoi's format, with statistics", "anemoi-datasets", export, theirs)
     yield Row("3 GB of NetCDF to a 16-bit store, with statistics", "anemoi-datasets", half, theirs)
     yield Row("3 GB of NetCDF to a 32-bit store, with statistics", "anemoi-datasets", full, theirs)
     yield Row("3 GB of NetCDF to a 32-bit store, with statistics", FLOOR, full, least)

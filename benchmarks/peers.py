@@ -1,4 +1,7 @@
-"""Other tools, each in an environment of its own beside gridshard's."""
+"""Other tools, each in an environment of its own beside gridshard's, for the benchmarks and the tests.
+
+As a program, it makes the environments that its arguments name.
+"""
 
 import subprocess
 import sys
@@ -11,11 +14,28 @@ REQUIREMENTS = {
 }
 
 
+def installed_python(peer: str) -> Path | None:
+    """The Python of the peer's environment, or None if that has not been made."""
+    done = _folder(peer) / "installed"
+    is_made = done.exists() and done.read_text().split() == REQUIREMENTS[peer]
+    return _folder(peer) / "bin/python" if is_made else None
+
+
 def python_of(peer: str) -> Path:
-    folder = Path(sys.prefix, "peers", peer)
-    python, done = folder / "bin/python", folder / "installed"
-    if not done.exists() or done.read_text().split() != REQUIREMENTS[peer]:
+    folder = _folder(peer)
+    if not installed_python(peer):
         subprocess.run([sys.executable, "-m", "venv", "--clear", folder], check=True)
-        subprocess.run([python, "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]], check=True)
-        done.write_text(" ".join(REQUIREMENTS[peer]))
-    return python
+        subprocess.run(
+            [folder / "bin/python", "-m", "pip", "install", "--quiet", *REQUIREMENTS[peer]], check=True
+        )
+        (folder / "installed").write_text(" ".join(REQUIREMENTS[peer]))
+    return folder / "bin/python"
+
+
+def _folder(peer: str) -> Path:
+    return Path(sys.prefix, "peers", peer)
+
+
+if __name__ == "__main__":
+    for name in sys.argv[1:]:
+        python_of(name)

@@ -132,6 +132,16 @@ def test_scores_of_finer_steps_on_other_levels():
     )
 
 
+def test_exports_in_blocks():
+    exports = {"cube": {"format": "zarr"}, "graph": {"format": "anemoi"}}
+    prepared({"sources": {"s": {"files": "a.nc"}}, "exports": exports, "block_size": "3KB"})
+    finish(start("gridshard", "run", "my.yaml", "--profile", "slurm"))
+    assert [each["state"] for each in jobs("export")] == 4 * ["COMPLETED"]
+    for name in exports:
+        ours, local = (Path(output, f"exports/{name}.zarr/export.json") for output in ("results", "local"))
+        assert ours.read_text() == local.read_text()  # it has each file's checksum
+
+
 def test_the_probe_lands_on_the_gpu_partition():
     output = "a $(touch hit) 'b' `c`"
     expected = prepared(config(pairs(format="memmap", normalize={"method": "none"})) | {"output": output})

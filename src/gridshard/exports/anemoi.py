@@ -15,7 +15,7 @@ from gridshard.exports.chunks import StoreLayout, chunk_shape, chunks_of
 from gridshard.exports.measuring import Measured, Summary
 from gridshard.exports.zarr_files import declare_array, finish_group, write_vector
 from gridshard.grids.grid import Grid, wrap_degrees
-from gridshard.quantities.periods import CALENDAR_PERIODS, median_length
+from gridshard.quantities.periods import CALENDAR_PERIODS, DAY, median_length
 from gridshard.quantities.units import same_dimension
 from gridshard.sampling.splits import SplitSource
 from gridshard.sources.calendars import same_dates
@@ -110,11 +110,15 @@ def _rows(series: Series) -> np.ndarray:
             f"{series.when(0)} to {series.when(-1)}. Use `format: zarr`, which keeps any calendar."
         )
     rows, rests = np.divmod(series.times - first, _step(series))
-    for uneven in np.flatnonzero(rests)[:1]:
+    if rests.any() and _step(series) >= 28 * DAY:
         raise GridshardError(
-            f"anemoi's dates are evenly spaced, but {series.when(uneven)} is no whole number of steps of "
-            f"{duration_text(_step(series))} after {series.when(0)}. Months and years cannot be. `resample` "
-            f"to a step such as `6h` or `1d`, `exclude` the odd dates, {_INSTEAD}."
+            "anemoi's dates are evenly spaced, and months and years differ in length. Use `format: zarr`."
+        )
+    if rests.any():
+        raise GridshardError(
+            f"anemoi's dates are evenly spaced, but {series.when(np.flatnonzero(rests)[0])} is no whole "
+            f"number of steps of {duration_text(_step(series))} after {series.when(0)}. `resample` the "
+            f"source, `exclude` the odd dates, {_INSTEAD}."
         )
     if rows[-1] >= limits.STEPS:
         raise GridshardError(
@@ -141,10 +145,9 @@ def _variables_per_chunk(series: Series) -> tuple[int, ...]:
 
 
 def _write_statistics(folder: Path, prefix: str, summary: Summary) -> None:
-    stdev = np.sqrt(summary.m2 / summary.count.clip(1))
-    statistics = {"mean": summary.mean, "stdev": stdev, "minimum": summary.low, "maximum": summary.high}
+    statistics = {"mean": summary.mean, "stdev": summary.std, "minimum": summary.low, "maximum": summary.high}
     for name, values in statistics.items():
-        write_vector(folder / f"{prefix}{name}", "variable", np.where(summary.count > 0, values, np.nan))
+        write_vector(folder / f"{prefix}{name}", "variable", values)
 
 
 def _resolution(grid: Grid) -> float | str:

@@ -1,34 +1,71 @@
 """The statistics of an export, which are taken from each frame while it is written."""
 
+import operator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Self
 
 import numpy as np
 
 from gridshard.digest import digest
-from gridshard.stats.moments import moments_of
+from gridshard.stats.moments import FrameMoments, moments_of
+
+_BITS = 256  # after the binary point, which leaves room below the least float32
 
 
 @dataclass(frozen=True)
 class Summary:
-    """Of each channel's values that are not missing. Every cell counts alike. Summaries add up."""
+    """Of each channel's values that are not missing. Every cell counts alike.
+
+    The sums are whole numbers, which add up exactly. So the statistics do not depend on how the steps were
+    divided into blocks, and a store that was appended to equals one that was written at once.
+    """
 
     count: np.ndarray
-    mean: np.ndarray  # 0 where there are no values
-    m2: np.ndarray  # the sum of squares about the mean
+    totals: list[int]  # in units of 2 ** -_BITS
+    squares: list[int]  # in the square of those units
     low: np.ndarray  # NaN where there are no values
     high: np.ndarray
 
     @classmethod
     def empty(cls, channels: int) -> Self:
-        return cls(*np.zeros((3, channels)), *np.full((2, channels), np.nan))
+        nothing = np.full(channels, np.nan)
+        return cls(np.zeros(channels, np.int64), [0] * channels, [0] * channels, nothing, nothing)
+
+    @classmethod
+    def of(cls, moments: FrameMoments) -> Self:
+        """From moments in which each channel is a frame."""
+        count, low, high = moments.by_frame[0].astype(np.int64), *moments.by_frame[3:]
+        means, stds = np.ldexp(np.nan_to_num(moments.by_frame[1:3]), _BITS).tolist()
+        rows = list(zip(count.tolist(), map(int, means), map(int, stds), strict=True))
+        squares = [n * (mean**2 + std**2) for n, mean, std in rows]
+        return cls(count, [n * mean for n, mean, _ in rows], squares, low, high)
 
     def __add__(self, other: Self) -> Self:
-        count, apart = self.count + other.count, other.mean - self.mean
-        share = other.count / count.clip(1)
-        m2 = self.m2 + other.m2 + apart * apart * self.count * share
-        extremes = np.fmin(self.low, other.low), np.fmax(self.high, other.high)
-        return type(self)(count, self.mean + apart * share, m2, *extremes)
+        return type(self)(
+            self.count + other.count,
+            list(map(operator.add, self.totals, other.totals)),
+            list(map(operator.add, self.squares, other.squares)),
+            np.fmin(self.low, other.low),
+            np.fmax(self.high, other.high),
+        )
+
+    @property
+    def mean(self) -> np.ndarray:
+        return np.array([total / (n << _BITS) if n else np.nan for n, total, _ in self._sums()])
+
+    @property
+    def std(self) -> np.ndarray:
+        """The population standard deviation."""
+        return np.sqrt(
+            [
+                (n * squares - total**2) / (n << _BITS) ** 2 if n else np.nan
+                for n, total, squares in self._sums()
+            ]
+        )
+
+    def _sums(self) -> Iterator[tuple[int, int, int]]:
+        return zip(self.count.tolist(), self.totals, self.squares, strict=True)
 
 
 @dataclass(frozen=True)
@@ -50,17 +87,9 @@ class Measured:
 
 def summaries_of(frame: np.ndarray, before: np.ndarray | None) -> list[Summary]:
     """That of a (channel, y, x) frame and, with `before`, that of its change."""
-    rows, earlier = (
-        None if values is None else np.ascontiguousarray(values).reshape(-1, frame.shape[-1])
-        for values in (frame, before)
-    )
-    assert rows is not None
-    summaries = []
-    for moments in moments_of(rows, np.ones((frame.shape[1], 1)), earlier):
-        count, mean, std, low, high = moments.by_frame
-        mean, m2 = np.where(count > 0, [mean, count * std**2], 0)
-        summaries.append(Summary(count, mean, m2, low, high))
-    return summaries
+    rows = np.ascontiguousarray(frame).reshape(-1, frame.shape[-1])
+    earlier = None if before is None else np.ascontiguousarray(before).reshape(rows.shape)
+    return list(map(Summary.of, moments_of(rows, np.ones((frame.shape[1], 1)), earlier)))
 
 
 class Meter:
@@ -73,7 +102,8 @@ class Meter:
 
     def add(self, frame: np.ndarray, summaries: list[Summary], is_in_train: bool) -> None:
         values, *tendencies = summaries
-        self._values += values if is_in_train else Summary.empty(len(frame))
+        if is_in_train:
+            self._values += values
         self._tendencies = sum(tendencies, self._tendencies)
         self._has_missing |= values.count < frame[0].size
         bits = frame.view(np.uint32)  # so that NaN equals NaN

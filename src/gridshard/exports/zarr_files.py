@@ -11,22 +11,22 @@ from typing import Any
 import imagecodecs
 import numpy as np
 
-from gridshard.files import read_json, write_bytes, write_json
+from gridshard.files import read_json, write_json
 
-_BLOSC = {"id": "blosc", "cname": "lz4", "clevel": 5, "shuffle": 1, "blocksize": 0}  # Zarr 2's own default
+# Zarr 2's default codec. In blocks of this size, its fastest level packs a field as well as its default one.
+_LEVEL, _BLOCK, _HEADER_BYTES = 1, 2**18, 16
+_BLOSC = {"id": "blosc", "cname": "lz4", "clevel": _LEVEL, "shuffle": 1, "blocksize": _BLOCK}
 
 
-def compressed(values: np.ndarray) -> bytes:
+def compressed(values: np.ndarray) -> memoryview:
     """The content of a chunk's file. Blosc takes at most 2 GB."""
-    content = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).reshape(-1).view(np.uint8)
-    return imagecodecs.blosc_encode(
-        content.data,
-        _BLOSC["clevel"],
-        compressor=_BLOSC["cname"],
-        shuffle=_BLOSC["shuffle"],
-        typesize=values.itemsize,
-        numthreads=1,
+    # Blosc shuffles by the buffer's item size, and dates offer no buffer.
+    words = np.ascontiguousarray(values, values.dtype.newbyteorder("<")).view(f"<u{values.itemsize}")
+    room: Any = np.empty(words.nbytes + _HEADER_BYTES, np.uint8)  # which spares a copy of the result
+    content = imagecodecs.blosc_encode(
+        words.data, _LEVEL, compressor="lz4", shuffle="shuffle", blocksize=_BLOCK, numthreads=1, out=room
     )
+    return memoryview(content)
 
 
 def declare_array(
@@ -55,7 +55,7 @@ def declare_array(
 def write_vector(folder: Path, dim: str, values: np.ndarray) -> None:
     """Write an array of one dimension, as one chunk."""
     declare_array(folder, {dim: len(values)}, values.shape, {}, values.dtype)
-    write_bytes(folder / "0", compressed(values))
+    (folder / "0").write_bytes(compressed(values))
 
 
 def finish_group(folder: Path, attributes: Mapping[str, Any]) -> None:

@@ -41,7 +41,7 @@ def summary(config: Config, probed: bool, wanted_all: bool = False) -> Iterator[
     )
     if (spare := sum(path.stat().st_size for path in intermediates)) > _WORTH_CLEANING:
         yield f"`gridshard clean` would free {size_text(spare)} of intermediates."
-    if not report.why_stale():
+    if not report.why_stale() and not all(isinstance(target, Export) for target in finished):
         yield f"Pictures are in {output.report}"
     if folder := next((target.path.parent for target in finished if isinstance(target, Dataset)), None):
         yield from [
