@@ -236,6 +236,23 @@ def test_a_step_that_is_too_large_for_one_chunk(format):
     assert chunk_shape([7, 37], 100, 10) == (1, 1) and chunk_shape([6, 37], 1, 4 * 37 * 4) == (3, 37)
 
 
+@both_formats
+def test_two_exports_that_disagree_on_a_period_are_refused(format):
+    for name, hours in ("a", 0), ("b", 36):
+        write("a.nc", {"tp": RAIN, "soil": RAIN.round()}, hours + 6 * np.arange(6))
+        stated = {"tp": {"amount": "6h" if hours else "1h"}, "soil": "class"}
+        Path(exported(format, treat_as=stated)).rename(f"{name}.zarr")
+    with refused("'tp' is an amount over 6h in one export, but an amount over 1h", "`treat_as`"):
+        quantities("*.zarr")
+    found = quantities("*.zarr", treat_as={"tp": {"amount": "3h"}})
+    assert (found["tp"].period, found["soil"].kind) == (3 * 3600, "class")
+
+
+def test_a_coordinate_of_zeros_is_written():
+    write("a.nc", {"t": T[:, :1]}, extra={"lead": ([0], {"units": "hours"})})
+    assert (Path(exported("zarr")) / "lead/0").exists()
+
+
 def test_the_record_does_not_outlive_what_xarray_makes_of_it():
     treat_as = {"tp": {"amount": "6h"}, "wd": "direction", "soil": "class"}
     write("a.nc", dict.fromkeys(treat_as, abs(noise(8, 6, 12))))

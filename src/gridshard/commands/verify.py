@@ -50,6 +50,7 @@ def _verify_output(found: Found, measure: Measure) -> Iterator[bool]:
         for folder in sorted({*asked, *found.output.path.glob(f"{kind.kind}/*")}):
             target, own = targets.get((kind.kind, folder.name)), kind.own_files(folder)
             is_left_over = kind is Dataset and found.is_left_over(folder)
+            is_left_over |= kind is Export and bool(found.config) and not target
             if kind.record_name in own or kind.record_name + DAMAGED in own or folder in found.datasets():
                 verdict = "sound, but a run would rebuild it" if target and target.why_stale() else "sound"
                 verdict = (

@@ -168,7 +168,7 @@ def _metadata(channel: Channel) -> dict[str, Any]:
         process, seconds = "accumulation", quantity.period
     else:
         process = {method: word for word, method in PROCESSES.items()}.get(quantity.time_method, "")
-        seconds = (span := quantity.span or quantity.lead_span) and span.seconds
+        seconds = span.seconds if (span := quantity.span or quantity.lead_span) else None
     # A running total covers another period at each date, which anemoi cannot state.
     if process and not quantity.is_running:
         metadata["process"] = process

@@ -39,7 +39,8 @@ class _Cube:
     def __init__(self, series: Series) -> None:
         grid, grouped = series.grid, by_variable(series.channels)
         layers, span = Layers(grouped, "lead"), common_span(series.channels) or series.span
-        members = series.members or tuple(range(series.present.shape[1]))
+        count = series.present.shape[1]
+        members = series.members[:count] or tuple(range(count))
         axes = OuterAxes(series.times, series.calendar, members if len(members) > 1 else (), None)
         self.outer = dict(zip(axes.dims, axes.shape, strict=True))
         self.plane, placed = _grid_coordinates(grid)
@@ -97,7 +98,8 @@ def describe(folder: Path, source: SplitSource, measured: Measured | None) -> li
     coordinates = xarray.Dataset(cube.coordinates)
     for values in coordinates.variables.values():
         values.encoding["_FillValue"] = None  # CF allows a coordinate none
-    coordinates.to_zarr(folder, zarr_format=2, consolidated=False)
+    # Without a fill value, a chunk of zeros that was left out would hold anything.
+    coordinates.to_zarr(folder, zarr_format=2, consolidated=False, write_empty_chunks=True)
     for name, variable in cube.variables.items():
         chunks = *[1] * len(cube.outer), *variable.layers_per_chunk, *cube.plane.values()
         declare_array(folder / name, cube.outer | variable.layers | cube.plane, chunks, variable.attributes)

@@ -6,6 +6,7 @@ from dataclasses import replace
 import numpy as np
 
 from gridshard.config.source import Source
+from gridshard.errors import GridshardError
 from gridshard.quantities.periods import same_length
 from gridshard.quantities.units import cf_spelling
 from gridshard.sources.conventions.recorded import Recorded, parse_recorded
@@ -14,35 +15,33 @@ from gridshard.sources.files.series import FileSeries
 from gridshard.sources.series import Channel, Varies, grouped
 
 
-def common_record(headers: Sequence[Header]) -> Recorded | None:
-    """What all the files record. Each may have some of the channels. None if one lacks it or they differ."""
+def records_of(headers: Sequence[Header]) -> list[Recorded]:
+    """The files' distinct records, each of which may have some of the channels. Empty if a file lacks one."""
     paths = {header.recorded: header.file.path for header in headers}
-    if "" in paths:
-        return None
-    records = [parse_recorded(text, path) for text, path in paths.items()]
-    channels = {channel.name: channel for record in records for channel in record.channels}
-    if len({record.span for record in records}) > 1 or any(
-        channels[channel.name] != channel for record in records for channel in record.channels
-    ):
-        return None
-    steps = tuple({step for record in records for step in record.steps})
-    return Recorded(tuple(channels.values()), steps, records[0].span, records[0].breaks * (len(headers) == 1))
+    records = [] if "" in paths else [parse_recorded(text, path) for text, path in paths.items()]
+    return records if len(headers) == 1 else [replace(record, breaks=()) for record in records]
 
 
-def as_recorded(series: FileSeries, recorded: Recorded, source: Source) -> tuple[FileSeries, set[str]]:
+def as_recorded(
+    series: FileSeries, records: Sequence[Recorded], source: Source
+) -> tuple[FileSeries, set[str]]:
     """Also returns the names of the channels whose periods are known, so that none need be worked out."""
-    has_same_times = source.stamps == "stored" and (
-        not (series.step and recorded.steps) or any(same_length(series.step, step) for step in recorded.steps)
+    has_same_times = source.stamps == "stored" and all(
+        record.span == records[0].span and _has_step(record, series.step) for record in records
     )
-    by_name, by_variable = {own.name: own for own in recorded.channels}, _by_variable(recorded.channels)
+    recorded = _channels(records)
+    by_name, by_variable = {own.name: own for own in recorded}, _by_variable(recorded)
+    disputed = {own.name: own for record in records for own in record.channels if own != by_name[own.name]}
     read, channels, complete = _by_variable(series.channels), [], set()
     for channel in series.channels:
         layers = by_variable.get(channel.variable, [])
         own = by_name.get(channel.name) or next(iter(layers), None)
         if own and channel.units in (own.units, cf_spelling(own.units)):
+            _check_agree(own, disputed.get(own.name, own), source)
             # A lone height, such as that of u_100, is left out of the name when it is read.
             is_lone = len(layers) == len(read[channel.variable]) == 1 and own.lead == channel.lead
-            if has_same_times and (own.name == channel.name or (is_lone and channel.lone_level == own.level)):
+            is_same = own.name == channel.name or (is_lone and channel.lone_level == own.level)
+            if has_same_times and is_same and own.name not in disputed:
                 varies: Varies = "never" if "never" in (own.varies, channel.varies) else channel.varies
                 channel = replace(own, varies=varies, is_for_levels=channel.is_for_levels)
                 complete.add(channel.name)
@@ -50,23 +49,21 @@ def as_recorded(series: FileSeries, recorded: Recorded, source: Source) -> tuple
                 channel = _apart_from_time(own, channel)
         channels.append(channel)
     if complete:
-        is_break = np.isin(series.times, recorded.breaks) & (series.calendar is None)
-        series = replace(series, span=recorded.span, follows=series.follows & ~is_break)
+        is_break = np.isin(series.times, records[0].breaks) & (series.calendar is None)
+        series = replace(series, span=records[0].span, follows=series.follows & ~is_break)
     return series.described_as(channels), complete
 
 
-def in_recorded_order(series: FileSeries, recorded: Recorded, source: Source) -> FileSeries:
+def in_recorded_order(series: FileSeries, records: Sequence[Recorded], source: Source) -> FileSeries:
     """The channels that were exported, in their order, as far as the config does not choose.
 
     Variables share their axes of levels and leads, and have maps of NaN where they lack one.
     """
     if source.levels or source.leads:
         return series
-    order, by_variable = (
-        {own.name: n for n, own in enumerate(recorded.channels)},
-        _by_variable(recorded.channels),
-    )
-    levels, leads = {own.level for own in recorded.channels}, {own.lead for own in recorded.channels}
+    recorded = _channels(records)
+    order, by_variable = {own.name: n for n, own in enumerate(recorded)}, _by_variable(recorded)
+    levels, leads = {own.level for own in recorded}, {own.lead for own in recorded}
 
     def is_padding(channel: Channel) -> bool:
         if channel.name in order or not (layers := by_variable.get(channel.variable)):
@@ -81,6 +78,22 @@ def in_recorded_order(series: FileSeries, recorded: Recorded, source: Source) ->
     if not source.variables:
         kept.sort(key=lambda n: order.get(series.channels[n].name, len(order)))
     return series.with_channels(kept) if kept else series
+
+
+def _check_agree(one: Channel, other: Channel, source: Source) -> None:
+    if str(one.quantity) != str(other.quantity) and not one.setting(source.treat_as, None):
+        raise GridshardError(
+            f"'{one.name}' is {one.quantity} in one export, but {other.quantity} in another. "
+            "Make a source of each, or say which is right with `treat_as`."
+        )
+
+
+def _has_step(record: Recorded, step: int | None) -> bool:
+    return not (step and record.steps) or any(same_length(step, own) for own in record.steps)
+
+
+def _channels(records: Sequence[Recorded]) -> list[Channel]:
+    return list({channel.name: channel for record in records for channel in record.channels}.values())
 
 
 def _by_variable(channels: Sequence[Channel]) -> dict[str, list[Channel]]:

@@ -8,7 +8,7 @@ from gridshard.errors import GridshardError
 from gridshard.quantities.arithmetic import scaled_direction
 from gridshard.quantities.units import rescaled, same_dimension
 from gridshard.sources.conventions.vectors import with_partner
-from gridshard.sources.files.as_recorded import as_recorded, common_record, in_recorded_order
+from gridshard.sources.files.as_recorded import as_recorded, in_recorded_order, records_of
 from gridshard.sources.files.channels import ChannelChoice
 from gridshard.sources.files.flags import flags_mark_missing, with_flags_missing, with_whole_classes
 from gridshard.sources.files.header import Header, Variable
@@ -33,8 +33,8 @@ def with_meaning(
         series = series.described_as(replace(each, varies="never") for each in series.channels)
     series = _with_flags(series, variables, source, {each.variable: each for each in trained})
     series = series.described_as(_with_partners(series, variables, headers, source))
-    recorded = common_record(headers)
-    series, complete = as_recorded(series, recorded, source) if recorded else (series, set())
+    records = records_of(headers)
+    series, complete = as_recorded(series, records, source) if records else (series, set())
     series = series.described_as(
         as_stated(tuple(_rescaled(each, source) for each in series.channels), source)
     )
@@ -50,7 +50,7 @@ def with_meaning(
     series = with_whole_classes(
         series, {each.name for each in trained or series.channels if each.quantity.kind == "class"}
     )
-    return in_recorded_order(series, recorded, source) if recorded else series
+    return in_recorded_order(series, records, source) if records else series
 
 
 def _with_flags(
