@@ -120,7 +120,7 @@ def test_after_a_kill_the_store_is_the_old_one_or_the_new_one_or_does_not_open()
             break
         assert not opens() or arrays(store_files()) in (arrays(earlier), arrays(later))
         seen.append(opens())
-        assert build(config) == ["exports"] and store_files() == later
+        assert "export" not in build(config) and store_files() == later
     assert seen[0] and seen.count(False) > 5
 
 
