@@ -117,8 +117,8 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
         except GridshardError as error:
             unusable[array.path] = str(error)
     known = {VALID_TIME} | {name for array in contents.arrays for name in (array.name, *array.dims)}
-    axis_names = frozenset(known if configured else ())
-    return Header(file, tuple(variables), unusable, tuple(others), axis_names, recorded_text(contents.attrs))
+    names, recorded = frozenset(known if configured else ()), recorded_text(contents.attrs)
+    return Header(file, tuple(variables), unusable, tuple(others), axis_names=names, recorded=recorded)
 
 
 def _has_time(array: Array, coordinates: Coordinates) -> bool:

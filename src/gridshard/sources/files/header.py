@@ -99,10 +99,10 @@ class StoredVariable:
     messages: np.ndarray | None = field(default=None, repr=False)
     zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
     table_settings: str = ""  # of a column: the source's `table` and `duplicates`, as JSON
-    # The axes along which it is read as the mean of a cell's two faces. They are as in `Variable.faces`.
-    centred: tuple[tuple[str, int], ...] = ()
     # If its last axis has the role `cell`: the sizes of y and x, which lie along that, the outer one first.
     plane: tuple[tuple[str, int], ...] = field(default=(), repr=False)
+    # The axes along which it is read as the mean of a cell's two faces. They are as in `Variable.faces`.
+    centred: tuple[tuple[str, int], ...] = ()
 
     @cached_property
     def fingerprint(self) -> str:
