@@ -111,7 +111,7 @@ def _names_and_levels(names: Sequence[str], metadata: Sequence[Metadata]) -> lis
 
 def _split(name: str, mars: Metadata, position: int) -> tuple[str, Layers]:
     variable, _, text = name.rpartition("_")
-    is_number = re.fullmatch(r"\d+(\.\d+)?", text) and f"{float(text):g}" == text
+    is_number = re.fullmatch(r"-?\d+(\.\d+)?(e[-+]\d+)?", text) and f"{float(text):g}" == text
     if not is_number or variable != mars.get("param") or not isinstance(mars.get("levelist"), int | float):
         return name, _no_level(position)
     levels = Layers((float(text),), first=position)
