@@ -102,14 +102,16 @@ def write_block(block: Block, folder: Path, threads: int = 1) -> Written:
         (folder / chunk.array).mkdir(parents=True, exist_ok=True)
 
     def write(frame: _Frame) -> tuple[_Frame, Files, list[Summary]]:
-        files = {}
+        summaries = [] if layout.in_train is None else summaries_of(frame.values, frame.before)
+        is_complete = summaries and summaries[0].count.sum() == frame.values.size
+        values, files = frame.values if is_complete else _without_infinities(frame.values), {}
         for chunk in layout.chunks:
             name = f"{chunk.array}/{chunk.index.format(row=layout.rows[frame.step], member=frame.member)}"
-            content = compressed(_maps(frame.values, chunk.channels))
+            content = compressed(_maps(values, chunk.channels))
             with (folder / name).open("xb") as file:  # on some disks, `T` and `t` are one folder
                 file.write(content)
             files[name] = len(content), isal_zlib.crc32(content)
-        return frame, files, [] if layout.in_train is None else summaries_of(frame.values, frame.before)
+        return frame, files, summaries
 
     files: Files = {}
     meter = Meter(len(block.series.channels))
@@ -143,10 +145,12 @@ def _frames(block: Block, threads: int) -> Generator[_Frame, None, None]:
                         yield _Frame(step, member, slab[i, j], before)
 
 
+def _without_infinities(frame: np.ndarray) -> np.ndarray:
+    """A Series may mark a missing cell with an infinity, and other tools know only NaN."""
+    is_infinite = np.isinf(frame)
+    return np.where(is_infinite, np.float32(np.nan), frame) if is_infinite.any() else frame
+
+
 def _maps(frame: np.ndarray, channels: np.ndarray) -> np.ndarray:
-    """Other tools know only NaN as missing, where a Series may also have an infinity."""
-    maps = pick(frame, 0, channels.clip(0))
-    is_lacking = channels < 0
-    if is_lacking.any() or np.isinf(maps).any():
-        return np.where(np.isinf(maps) | is_lacking[:, None, None], np.float32(np.nan), maps)
-    return maps
+    maps, is_lacking = pick(frame, 0, channels.clip(0)), channels[:, None, None] < 0
+    return np.where(is_lacking, np.float32(np.nan), maps) if is_lacking.any() else maps
