@@ -103,6 +103,8 @@ class StoredVariable:
     zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
     chunk_versions: ChunkVersions | None = field(default=None, repr=False)  # of those that a job reads of it
     table_settings: str = ""  # of a column: the source's `table` and `duplicates`, as JSON
+    # If its last axis has the role `cell`: the sizes of y and x, which lie along that, the outer one first.
+    plane: tuple[tuple[str, int], ...] = field(default=(), repr=False)
     # The axes along which it is read as the mean of a cell's two faces. They are as in `Variable.faces`.
     centred: tuple[tuple[str, int], ...] = ()
     is_rescaled: bool = False  # the config's `scale` or `offset` follows, so a read must not round to float32
@@ -142,12 +144,12 @@ class StoredVariable:
         return int(places[..., 4::2].sum() - places[..., 3::2].sum())
 
     def size(self, role: str) -> int:
-        return self.shape[self.roles.index(role)] if role in self.roles else 1
+        return self.shape[self.roles.index(role)] if role in self.roles else dict(self.plane).get(role, 1)
 
     def chunk_length(self, role: str) -> int:
         """How many positions along an axis are read, wanted or not, to get one of them."""
         if role not in self.roles:
-            return 1
+            return self.size(role)
         axis = self.roles.index(role)
         if self.chunks:
             return min(self.chunks[axis], self.shape[axis])
@@ -250,6 +252,8 @@ class Header:
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
     skipped: tuple[str, ...] = ()  # GRIB: variables that are left out, since the source has no use for them
     axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set
+    recorded: str = ""  # what an export of gridshard's says of its channels, as JSON
+    gaps: tuple[int, ...] = ()  # the times on its axis for which it holds no values
     advice: Mapping[str, Any] = field(default_factory=dict)  # source keys that the file is best read with
     scanned_parts: tuple[FileStamp, ...] = ()  # of a store on a server: the metadata and coordinates read
     # For each field of a reanalysis that is filed by valid time: (message, 2), that time and the start.
