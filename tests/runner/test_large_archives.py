@@ -14,7 +14,7 @@ import yaml
 from forked import run_module
 from hypothesis import given
 from hypothesis import strategies as st
-from support import CACHE, build, config, manifest, noise, same, whole, windows, write
+from support import CACHE, build, config, loaded, manifest, noise, run_job, same, whole, windows, write
 
 import gridshard
 from gridshard.cli import main
@@ -116,3 +116,20 @@ def test_a_long_list_of_inputs_lies_beside_the_manifest(monkeypatch, capsys):
     os.remove(name_of(4)), os.remove(name_of(3)), os.remove(name_of(2))
     build(config(windows(), "*.nc"))
     assert not path.exists()
+
+
+def test_a_dry_run_leaves_a_long_scan_to_jobs(monkeypatch):
+    def dry_run():
+        planned = DryRun(loaded(config(windows(), "*.nc")), [], False)
+        planned.plan(print)
+        return "\n".join(planned.lines([]))
+
+    write_archive(range(3))
+    monkeypatch.setattr(scan_stage, "_SECONDS_PER_FILE", 300)
+    assert (
+        re.search(r"--until catalog.*\nscan +1 ", dry_run(), re.DOTALL) and not (CACHE / "headers").exists()
+    )
+    target = targets_of(loaded(config(windows(), "*.nc")))["datasets", "d"]
+    run_job(target, *scan_jobs(target, is_wanted=True))
+    monkeypatch.setattr(scan, "detect", pytest.fail)
+    assert "not built yet" in dry_run()

@@ -11,6 +11,7 @@ from gridshard.pipeline.finding import find_output
 from gridshard.pipeline.housekeeping import jobs_of, other_catalogs, partial_files, unfinished, unused_blocks
 from gridshard.pipeline.lease import lease
 from gridshard.pipeline.stage import JobId
+from gridshard.pipeline.stages.scan import Scan
 from gridshard.pipeline.targets import targets_of
 from gridshard.runner.slurm import end_earlier_jobs
 from gridshard.units import size_text
@@ -29,7 +30,9 @@ def clean(path: Path | None, dry_run: bool) -> int:
             spare.update(_spare_files(cache, job, job in planned))
         spare.update(partial_files(output), unused_blocks(output, needed))
         if not needed:
-            spare.update(cache.copies.glob("*"), () if catalogs else cache.headers.glob("*"))
+            spare.update(cache.copies.glob("*"))
+        if not catalogs:
+            spare.update(cache.headers.glob("*"), output.cache.glob(f"{Scan.rule}/*/*"))
         freed = sum(file.lstat().st_size for file in spare)
         if not dry_run:
             for file in spare:

@@ -9,7 +9,8 @@ from gridshard.errors import GridshardError, collected_warnings, listing
 from gridshard.pipeline.build import make_catalog
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.lease import lease
-from gridshard.pipeline.stage import Cost, JobId
+from gridshard.pipeline.plan.scans import due_scans
+from gridshard.pipeline.stage import Cost, Job, JobId
 from gridshard.pipeline.target import Target
 from gridshard.pipeline.targets import KINDS, STAGE_RULES, is_wanted, targets_of
 from gridshard.pipeline.targets.dataset import Dataset
@@ -20,7 +21,8 @@ from gridshard.threads import usable_cores
 from gridshard.units import size_text
 
 _MOST_REASONS = 6
-_RULES = [*STAGE_RULES, *(kind.rule for kind in KINDS), "report"]  # in the order of the table
+_MOST_SCAN_SECONDS = 600  # of one core
+_RULES = ["scan", *STAGE_RULES, *(kind.rule for kind in KINDS), "report"]  # in the order of the table
 
 
 class DryRun:
@@ -31,6 +33,7 @@ class DryRun:
         self._wants_all = len(self._named) < len(asked) or not asked
         self._reasons: dict[str, list[str]] = {}  # by each target's path
         self._catalogs: dict[str, Catalog] = {}  # likewise, for those that are due and planned
+        self._scans: dict[str, list[Job]] = {}  # likewise, for those whose headers are left to these jobs
 
     def plan(self, say: Callable[[str], None]) -> None:
         """Make the catalogs, without which Snakemake does not know the other jobs.
@@ -50,6 +53,8 @@ class DryRun:
             for target in filter(self._needs_catalog, self._wanted()):
                 if refusal and not target.has_current_catalog():
                     raise refusal
+                if not refusal and self._leaves_scan_to_jobs(target):
+                    continue
                 with collected_warnings() as warnings:
                     catalog = (
                         target.cache.load(target.catalog_path)
@@ -72,7 +77,13 @@ class DryRun:
                 jobs[rule, wildcards.get("name", "")] = Cost()
         for target in self._wanted():
             catalog = self._catalogs.get(str(target.path))
-            if isinstance(target, Dataset | Export):
+            if scans := self._scans.get(str(target.path)):
+                jobs |= {job.id: job.cost for job in scans}
+                yield (
+                    f"{target.name}: its jobs are not known until the headers of its files have been read. "
+                    "To run only that, use `--until catalog` in place of `--dry-run`."
+                )
+            elif isinstance(target, Dataset | Export):
                 yield from self._about(target, catalog, (target.rule, target.name) in jobs)
             if self._forced and catalog:  # Snakemake does not list the jobs behind a catalog that is forced
                 jobs |= {job.id: job.cost for job in catalog.jobs(cache)}
@@ -99,6 +110,12 @@ class DryRun:
         for target in self._targets:
             if target in named or (self._wants_all and is_wanted(target, self._targets, statistics_of)):
                 yield target
+
+    def _leaves_scan_to_jobs(self, target: Target) -> bool:
+        """A dry run is to be quick, and may be on a login node."""
+        if sum(job.cost.seconds for job in (due := due_scans(target))) > _MOST_SCAN_SECONDS:
+            self._scans[str(target.path)] = due
+        return str(target.path) in self._scans
 
     def _is_due(self, target: Target) -> bool:
         return self._forced or bool(self._reasons[str(target.path)])

@@ -11,6 +11,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 
 from gridshard.config.source import Source
+from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.inputs import stamps_digest
@@ -19,7 +20,7 @@ from gridshard.remote.urls import is_url
 from gridshard.sources.files.header_cache import batches, settings_key
 from gridshard.sources.files.scan import headers_of
 from gridshard.sources.formats import detect
-from gridshard.sources.stamp import FileStamp, stamp
+from gridshard.sources.stamp import FileStamp, for_each, stamp
 
 LEAST_SECONDS = 60  # of one core. `catalog` scans a smaller archive by itself
 _SECONDS_PER_JOB = 30  # on average
@@ -42,7 +43,8 @@ class Scan(Stage):
         return self.estimate
 
     def run(self, job: RunningJob) -> None:
-        headers_of([stamp(file.path) for file in self.files], self.source, job.cache.headers, job.threads)
+        files = for_each(stamp, (file.path for file in self.files))
+        headers_of(list(files.values()), self.source, job.cache.headers, job.threads)
 
 
 def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Scan]:
@@ -62,7 +64,9 @@ def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Sca
     # The header of a store on a server is not cached.
     if seconds(files) < LEAST_SECONDS or (format == "zarr" and is_url(files[0].path)):
         return []
-    settings, without_files = settings_key(source), source.model_copy(update={"files": []})
+    # Of GRIB on a server, only the wanted messages are scanned.
+    wanted = [source.variables, source.levels, source.leads] if is_url(files[0].path) else None
+    settings, without_files = digest([settings_key(source), wanted]), source.model_copy(update={"files": []})
     return [
         Scan(
             (stamps_digest(own), settings),

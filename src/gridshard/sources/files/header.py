@@ -249,6 +249,7 @@ class Header:
     variables: tuple[Variable, ...]
     # Why each of these gridded arrays cannot be read.
     unusable: Mapping[str, str] = field(default_factory=dict)
+    lacks_parts: bool = False  # some are unusable for want of another file or a filter, which may yet come
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
     skipped: tuple[str, ...] = ()  # GRIB: variables that are left out, since the source has no use for them
     axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set

@@ -20,7 +20,6 @@ from gridshard.processes import process_pool
 from gridshard.remote.access import grant
 from gridshard.remote.urls import is_url
 from gridshard.sources.conventions.coordinates import forget_shared_grids
-from gridshard.sources.files.columns import is_table
 from gridshard.sources.files.header import Header, Times
 from gridshard.sources.files.header_cache import HeaderCache
 from gridshard.sources.formats import detect, format_named, wanted_among
@@ -108,9 +107,7 @@ def _cache_lock(cache: Path | None) -> Iterator[None]:
 
 
 def _is_current(header: Header | None, file: FileStamp, source: Source) -> bool:
-    if header is None or header.file != file:
-        return False
-    if header.unusable and not is_table(header):  # a lost file may have been restored
+    if header is None or header.file != file or header.lacks_parts:
         return False
     if header.skipped and wanted_among(header.skipped, source):
         return False
@@ -122,7 +119,7 @@ def _is_current(header: Header | None, file: FileStamp, source: Source) -> bool:
 def _scan_all(files: Sequence[FileStamp], source: Source, workers: int) -> Iterator[Header | str]:
     # The workers do not need the list of files, which would be sent along with every batch.
     scan = partial(_scan_some, source=source.model_copy(update={"files": []}))
-    urls = sum(is_url(each.path) for each in files)
+    urls = sum(is_url(file.path) for file in files)
     workers = max(
         min(workers, len(files) // _FILES_PER_WORKER), min(_WORKERS_FOR_URLS * (workers > 1), urls // 4)
     )

@@ -51,7 +51,8 @@ def scan(file: FileStamp, source: Source) -> Header:
                 if source.array:
                     raise
                 unusable[variable.path] = str(error)
-        return replace(header, variables=tuple(variables), unusable=unusable)
+        lacks_parts = len(variables) < len(header.variables)
+        return replace(header, variables=tuple(variables), unusable=unusable, lacks_parts=lacks_parts)
 
 
 def list_arrays(path: str) -> list[Array]:
