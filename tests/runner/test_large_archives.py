@@ -20,7 +20,10 @@ import gridshard
 from gridshard.cli import main
 from gridshard.config.source import Source
 from gridshard.layouts import input_list
+from gridshard.pipeline.plan.scans import scan_jobs
 from gridshard.pipeline.stages import scan as scan_stage
+from gridshard.pipeline.targets import targets_of
+from gridshard.runner.dry_run import DryRun
 from gridshard.sources.files import header_cache, scan
 from gridshard.sources.stamp import FileStamp
 

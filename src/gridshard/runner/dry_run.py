@@ -113,7 +113,8 @@ class DryRun:
 
     def _leaves_scan_to_jobs(self, target: Target) -> bool:
         """A dry run is to be quick, and may be on a login node."""
-        if sum(job.cost.seconds for job in (due := due_scans(target))) > _MOST_SCAN_SECONDS:
+        due = due_scans(target)
+        if sum(job.cost.seconds for job in due) > _MOST_SCAN_SECONDS:
             self._scans[str(target.path)] = due
         return str(target.path) in self._scans
 

@@ -9,7 +9,9 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import Any
 
+from gridshard.config.load import validate
 from gridshard.config.source import Source
 from gridshard.digest import digest
 from gridshard.errors import GridshardError
@@ -36,7 +38,7 @@ class Scan(Stage):
 
     content: tuple[str, str]  # digests of the files' stamps, and of the settings that can change a header
     files: list[FileStamp] = field(compare=False)
-    source: Source = field(compare=False)
+    source: dict[str, Any] = field(compare=False)  # its keys, as in a config
     estimate: Cost = field(compare=False)
 
     def cost(self) -> Cost:
@@ -44,7 +46,7 @@ class Scan(Stage):
 
     def run(self, job: RunningJob) -> None:
         files = for_each(stamp, (file.path for file in self.files))
-        headers_of(list(files.values()), self.source, job.cache.headers, job.threads)
+        headers_of(list(files.values()), validate(Source, self.source), job.cache.headers, job.threads)
 
 
 def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Scan]:
@@ -64,14 +66,14 @@ def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Sca
     # The header of a store on a server is not cached.
     if seconds(files) < LEAST_SECONDS or (format == "zarr" and is_url(files[0].path)):
         return []
-    # Of GRIB on a server, only the wanted messages are scanned.
-    wanted = [source.variables, source.levels, source.leads] if is_url(files[0].path) else None
-    settings, without_files = digest([settings_key(source), wanted]), source.model_copy(update={"files": []})
+    keys = source.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"files": [files[0].path]}
+    # Of GRIB on a server, only the wanted variables are scanned.
+    settings = digest([settings_key(source), source.variables if is_url(files[0].path) else None])
     return [
         Scan(
             (stamps_digest(own), settings),
             own,
-            without_files,
+            keys,
             cost(own),
             label=f"{name}, {len(own):,} files from {own[0].path}",
         )
