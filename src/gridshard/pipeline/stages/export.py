@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from gridshard.exports.chunks import Block, Written, write_block
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.stage import Cost, Stage
-from gridshard.pipeline.stages.costs import decoded_bytes, reader_memory
+from gridshard.pipeline.stages.costs import decoded_bytes, fetched_bytes, reader_memory
 
 _BYTES_PER_FILE = 2000  # of its lines in the result and the receipt, while those are written
 
@@ -32,6 +32,7 @@ class ExportBlock(Stage):
             samples=frames * len(layout.chunks),
             memory=kept + _BYTES_PER_FILE * frames * len(layout.chunks),
             memory_per_thread=reader_memory(series) + 3 * series.frame_bytes,
+            fetches=fetched_bytes(series),
         )
 
     def run(self, job: RunningJob) -> Written:
