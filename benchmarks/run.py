@@ -8,6 +8,7 @@ import auditing
 import building
 import computing
 import forecasting
+import grib
 import levels
 import precision
 import reach
@@ -39,6 +40,9 @@ BENCHMARKS = [
     reach.served_statistics,
     reach.mesh_weights,
     regridding.conservative_weights,
+    grib.to_store,
+    grib.scan,
+    grib.by_index,
     real_archives.small_files,
     real_archives.whole_frames,
     real_archives.many_files,

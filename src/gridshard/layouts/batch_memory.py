@@ -7,6 +7,7 @@ import ctypes
 import math
 import weakref
 from collections import defaultdict, deque
+from typing import Any
 
 import numpy as np
 
@@ -31,7 +32,7 @@ class BatchMemory:
         except IndexError:
             block = np.empty(size, np.uint8)
         # The array refers to `loan`, and so does every view and tensor of it. It ends with the last of them.
-        loan = (ctypes.c_char * size).from_buffer(block.data)
+        loan: Any = (ctypes.c_char * size).from_buffer(block.data)
         weakref.finalize(loan, _give_back, weakref.ref(self), block).atexit = False
         return np.ndarray(shape, dtype, loan, -block.ctypes.data % _ALIGNMENT)
 

@@ -24,14 +24,16 @@ class Inputs:
 
     def __init__(self) -> None:
         self._stamps: dict[str, list[FileStamp]] = {}
+        self._digests: dict[str, str] = {}  # of those
 
     def stamps(self, pattern: str) -> list[FileStamp]:
         if pattern not in self._stamps:
             self._stamps[pattern] = [lasting_stamp(path) for path in matching_files(pattern)]
+            self._digests[pattern] = stamps_digest(self._stamps[pattern])
         return self._stamps[pattern]
 
     def snapshot(self, settings: str, patterns: Iterable[str], given: Iterable[str]) -> Snapshot:
-        inputs = {pattern: stamps_digest(found) for pattern, found in for_each(self.stamps, patterns).items()}
+        inputs = {pattern: self._digests[pattern] for pattern in for_each(self.stamps, patterns)}
         return Snapshot(
             settings=settings, inputs=inputs, given={path: _content_digest(path) for path in given}
         )
@@ -51,7 +53,7 @@ class Inputs:
     def forget_what_differs(self, later: Snapshot) -> None:
         """Forget the stamps that a later snapshot contradicts, as when a user's rule has remade a file."""
         for pattern in self._stamps.keys() & later.inputs.keys():
-            if stamps_digest(self._stamps[pattern]) != later.inputs[pattern]:
+            if self._digests[pattern] != later.inputs[pattern]:
                 del self._stamps[pattern]
 
 

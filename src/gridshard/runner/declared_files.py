@@ -1,6 +1,7 @@
 """Which of the user's files the rules name as their inputs."""
 
 import functools
+import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
@@ -13,9 +14,7 @@ class UsersFiles:
         self._workflow = workflow
 
     def is_made_by_a_rule(self, path: str) -> bool:
-        path = str(Path(path))
-        may_match = any(path.endswith(end) and path.startswith(start) for start, end in self._fixed_parts)
-        return may_match and any(rule.is_producer(path) for rule in self._workflow.rules)
+        return bool(self._made_by_rules([path]))
 
     def worth_declaring(self, files: Sequence[str]) -> Sequence[str]:
         """Snakemake needs a millisecond and kilobytes for each input, and an archive may have a million.
@@ -23,10 +22,16 @@ class UsersFiles:
         Of many files, it is told only those that a rule makes, which it has to wait for and to keep.
         gridshard sees a change to any of them by itself.
         """
-        return files if len(files) <= _MOST_DECLARED else list(filter(self.is_made_by_a_rule, files))
+        return files if len(files) <= _MOST_DECLARED else self._made_by_rules(files)
+
+    def _made_by_rules(self, files: Sequence[str]) -> list[str]:
+        # Path would take longer than all the rest, and changes only these.
+        paths = [
+            str(Path(file)) if "./" in file or "//" in file or file[-1] in "/." else file for file in files
+        ]
+        made = {path for pattern in self._output_patterns for path in filter(pattern.match, paths)}
+        return [file for file, path in zip(files, paths, strict=True) if path in made]
 
     @functools.cached_property
-    def _fixed_parts(self) -> set[tuple[str, str]]:
-        """Each output's text before and after its wildcards, which rules most files out quickly."""
-        outputs = (str(output) for rule in self._workflow.rules for output in rule.products())
-        return {(output.partition("{")[0], output.rpartition("}")[2]) for output in outputs}
+    def _output_patterns(self) -> set[re.Pattern[str]]:
+        return {output.regex() for rule in self._workflow.rules for output in rule.products()}

@@ -61,7 +61,7 @@ class TargetInputs:
     @must_not_fail
     def source_files(self, wildcards: Any) -> list[str]:
         """Each listed file, and what each glob or folder holds now. A rule's output folder is one input."""
-        target, files = self._target(wildcards), []
+        target, files = self._target(wildcards), list[str]()
         for pattern in itertools.filterfalse(is_url, target.patterns):
             holds_files = is_glob(pattern) or (
                 os.path.isdir(pattern) and not self._is_made_by_a_rule(pattern)

@@ -26,7 +26,7 @@ def ensemble_maps(quantity: Quantity, members: np.ndarray, truth: np.ndarray) ->
     if native.kernels and quantity.averages_plainly and count <= _MOST_PAIRED:
         found = EnsembleMaps(*np.empty((3, *truth.shape), np.float32))
         for start, observed in enumerate(np.ascontiguousarray(truth, np.float32)):
-            planes = [np.require(plane, np.float32, "CA") for plane in members[start]]
+            planes = [np.require(plane, np.float32, ["C", "A"]) for plane in members[start]]
             addresses = np.array([plane.ctypes.data for plane in planes])
             results = (maps[start] for maps in found)
             native.kernels.ensemble_maps(addresses, count, observed, observed.size, *results)

@@ -71,6 +71,7 @@ class Encoder:
             is_small = first.ndim and first.nbytes <= _MOST_STACKED_BYTES
             stack = np.array(values, first.dtype) if is_alike and is_small else None
             return None if stack is None else {TYPE: "stacked", **self._array(stack)}
+        columns: list[Sequence[Any]]
         if kind is tuple and len(set(map(len, values))) == 1:
             name, keys, columns = "tuple", [], list(zip(*values, strict=True))
         elif kind is dict and len(set(map(tuple, values))) == 1 and set(map(type, first)) <= {str}:

@@ -20,7 +20,7 @@ def due_scans(target: Target) -> list[Job]:
 
 
 def _planned(target: Target) -> dict[JobId, tuple[Job, Stage]]:
-    graph, specs = JobGraph(target.cache), {}
+    graph, specs = JobGraph(target.cache), dict[JobId, Stage]()
     for name in target.needed_sources:
         source = target.config.sources[name]
         files = {file.path: file for pattern in source.files for file in target.inputs.stamps(pattern)}

@@ -27,7 +27,7 @@ from gridshard.sources.stamp import FileStamp, for_each, stamp
 LEAST_SECONDS = 60  # of one core. `catalog` scans a smaller archive by itself
 _SECONDS_PER_JOB = 30  # on average
 _SECONDS_PER_FILE, _SECONDS_PER_URL = 0.003, 0.3
-# These formats have no header, so a scan goes through the whole file.
+# These formats have no single header, so a scan goes through the whole file. GRIB's is for messages of 1 MB.
 _BYTES_PER_SECOND = {"grib": 2e9, "csv": 5e7, "parquet": 5e7}
 _MEMORY_PER_FILE = 20_000
 

@@ -249,7 +249,6 @@ class Header:
     variables: tuple[Variable, ...]
     # Why each of these gridded arrays cannot be read.
     unusable: Mapping[str, str] = field(default_factory=dict)
-    lacks_parts: bool = False  # some are unusable for want of another file or a filter, which may yet come
     others: tuple[str, ...] = ()  # the arrays that lie on no grid
     skipped: tuple[str, ...] = ()  # GRIB: variables that are left out, since the source has no use for them
     axis_names: frozenset[str] = frozenset()  # the names that `axes` may use; needed only if it is set
@@ -259,3 +258,4 @@ class Header:
     scanned_parts: tuple[FileStamp, ...] = ()  # of a store on a server: the metadata and coordinates read
     # For each field of a reanalysis that is filed by valid time: (message, 2), that time and the start.
     forecast_times: Mapping[tuple[str, ...], np.ndarray] = field(default_factory=dict)
+    lacks_parts: bool = False  # an array is unusable for want of a file or a filter, which may yet come
