@@ -112,6 +112,21 @@ def test_a_valid_period_that_grows_into_a_split_or_shrinks(web, splits):
         assert build(settings).count("moments") == blocks and len(built()) == steps
 
 
+def test_an_export_follows_a_rewritten_chunk_and_a_longer_period(web):
+    web.keys = {"files": f"{web.url}/era5.zarr-v3"}
+    store = small_arco()
+    store.update(valid_time_start="2020-01-01", valid_time_stop="2019", valid_time_stop_era5t="2020-01-01T17")
+    settings = settings_for(web) | {"datasets": {}, "exports": {"cube": {"source": "s", "format": "zarr"}}}
+    settings["splits"] = {"train": {"to": "2020-01-01T05"}}
+    assert build(settings) and not build(settings)
+    expected = np.stack([store.values(SURFACE, hour, int(hour == DAY[8])) for hour in DAY])
+    store.write([DAY[8]], 1)
+    for stop, steps in ("2020-01-01T17", 18), ("2020-01-01", 24):
+        store.update(valid_time_stop_era5t=stop)
+        build(settings)
+        same(xarray.open_zarr("results/exports/cube.zarr")[SURFACE].values, expected[:steps])
+
+
 def test_a_chunk_that_comes_back_after_a_404(server):
     store, settings = small_arco(), settings_for(server, missing="fill")
     (store.folder / store.key(SURFACE, DAY[20])).unlink()
