@@ -11,6 +11,7 @@ import forecasting
 import grib
 import levels
 import precision
+import public_store
 import reach
 import reading
 import real_archives
@@ -38,6 +39,8 @@ BENCHMARKS = [
     auditing.million_steps,
     reach.fetched_bytes,
     reach.served_statistics,
+    public_store.arco_requests,
+    public_store.arco_dry_run,
     reach.mesh_weights,
     regridding.conservative_weights,
     grib.to_store,

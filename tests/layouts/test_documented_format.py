@@ -63,7 +63,11 @@ def cells_of(field, row, manifest, load, constants):
         slots.append(np.roll(frame, -left, -1)[:, top:][:, : field["size"][0], : field["size"][1]])
     cells = np.array(slots, float)
     if field.get("difference"):
-        cells = np.subtract(*np.split(cells, 2))
+        cells, earlier = np.split(cells, 2)
+        for n in set(range(len(channels))) - set(field.get("as_values", ())):
+            cells[:, n] -= earlier[:, n]
+            if turn := field.get("special", {}).get(str(n), {}).get("turn"):
+                cells[:, n] = (cells[:, n] + turn / 2) % turn - turn / 2
     if field["reduce"] == "sum":
         divisors = [1 if each["method"] == "none" else field["slots"] for each in constants]
         cells = cells.sum(0, keepdims=True) / np.reshape(divisors, (-1, 1, 1))

@@ -36,7 +36,7 @@ from gridshard.pipeline.stages.shard import Shard
 from gridshard.pipeline.targets import targets_of
 from gridshard.pipeline.targets.dataset import Dataset
 from gridshard.pipeline.targets.statistics import Statistics
-from gridshard.sources.files import scan
+from gridshard.sources.files import header_cache
 
 PUBLISHING = {"describe", "manifest"}
 PUBLISHED = dict.fromkeys(PUBLISHING, 1)
@@ -153,7 +153,7 @@ def test_a_new_way_of_planning(monkeypatch):
 
 def test_a_reinstall_and_a_comment(monkeypatch):
     monkeypatch.setattr(gridshard, "__version__", "99")
-    monkeypatch.setattr(scan, "code_digest", lambda: "other code")
+    monkeypatch.setattr(header_cache, "code_digest", lambda: "other code")
     Path("my.yaml").write_text(f"# a comment\n{yaml.safe_dump(settings(), sort_keys=False)}")
     assert build(Path("my.yaml")) == []
 
