@@ -100,6 +100,8 @@ def test_hypot_neither_overflows_nor_vanishes(scale):
     "text, words",
     [
         ("__import__('os').mkdir('made')", "no arithmetic"),
+        ("a + 0x" + "f" * 3900, "too large"),
+        ("a[0x" + "f" * 3900 + "]", "too large"),
         ("a.real", "no arithmetic"),
         ("a[0]", "no arithmetic"),
         ("'a'", "no arithmetic"),

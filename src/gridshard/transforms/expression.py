@@ -2,6 +2,7 @@
 
 import ast
 import re
+import sys
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -20,8 +21,8 @@ def _strictly(function: Callable[..., Any]) -> Callable[..., Any]:
 
     def strict(*arguments: Any) -> Any:
         result = np.asarray(function(*arguments), np.result_type(*arguments))
-        for each in arguments:
-            if not (finite := np.isfinite(each)).all():
+        for argument in arguments:
+            if not (finite := np.isfinite(argument)).all():
                 result = np.where(finite, result, np.nan)
         return result
 
@@ -119,13 +120,22 @@ def parse(text: str) -> Program:
         raise GridshardError(
             f"'{text[:80]}' cannot be read ({why}). A name such as 10u or t_0.5 goes in backticks."
         ) from None
+    _check_numbers(tree)
     _check_brackets(tree, plain.encode())
     return tuple(_instructions(tree.body, quoted, 0))
 
 
+def _check_numbers(tree: ast.AST) -> None:
+    for value in (node.value for node in ast.walk(tree) if isinstance(node, ast.Constant)):
+        if isinstance(value, int) and value > sys.float_info.max:
+            raise GridshardError(
+                "it has a number above 1e308, which is too large to compute with. Correct it."
+            )
+
+
 def _check_brackets(tree: ast.AST, text: bytes) -> None:
     """As in NumPy, `t > u & v` would mean `t > (u & v)`."""
-    for node in (each for each in ast.walk(tree) if isinstance(each, ast.Compare)):
+    for node in (node for node in ast.walk(tree) if isinstance(node, ast.Compare)):
         for side in node.left, *node.comparators:
             if isinstance(side, ast.BinOp) and isinstance(side.op, ast.BitAnd | ast.BitOr):
                 before, after = (
@@ -141,7 +151,7 @@ def _instructions(node: ast.expr, quoted: Mapping[str, str], depth: int) -> Iter
     if depth > limits.EXPRESSION_DEPTH:
         raise GridshardError(f"it is nested over {limits.EXPRESSION_DEPTH} deep. Derive it in parts.")
     if isinstance(node, ast.Constant) and type(node.value) in (int, float):
-        yield Instruction("number", float(str(node.value)))
+        yield Instruction("number", float(node.value))  # type: ignore[arg-type]
     elif isinstance(node, ast.Name):
         yield Instruction("name", quoted.get(node.id, node.id))
     else:
@@ -180,12 +190,12 @@ def _call(node: ast.expr) -> tuple[str, list[ast.expr]]:
 
 def _run(program: Program, leaf: Callable[[Instruction], Any], call: Callable[[str, list[Any]], Any]) -> Any:
     stack: list[Any] = []
-    for each in program:
-        if each.kind == "call":
-            count = _CALLS[each.value][1]
-            stack[-count:] = [call(each.value, stack[-count:])]
+    for instruction in program:
+        if instruction.kind == "call":
+            count = _CALLS[instruction.value][1]
+            stack[-count:] = [call(instruction.value, stack[-count:])]
         else:
-            stack.append(leaf(each))
+            stack.append(leaf(instruction))
     return stack[0]
 
 
@@ -196,17 +206,17 @@ def evaluate(program: Program, values: Mapping[str, Any]) -> Any:
         result = _CALLS[name][0](*arguments)
         return result if np.ndim(result) else float(result)  # NumPy's scalars would make arrays float64
 
-    return _run(program, lambda each: each.value if each.kind == "number" else values[each.value], call)
+    return _run(program, lambda leaf: leaf.value if leaf.kind == "number" else values[leaf.value], call)
 
 
 def quantity_of(program: Program, operands: Mapping[str, Operand]) -> Quantity:
     """`operands` has each name's quantity, or its number if it is a constant."""
 
     def call(name: str, arguments: list[Operand]) -> Operand:
-        if any(isinstance(each, Quantity) for each in arguments):
+        if any(isinstance(argument, Quantity) for argument in arguments):
             return result_of(name, arguments)
         with np.errstate(all="ignore"):
             return float(_CALLS[name][0](*arguments))
 
-    result = _run(program, lambda each: each.value if each.kind == "number" else operands[each.value], call)
+    result = _run(program, lambda leaf: leaf.value if leaf.kind == "number" else operands[leaf.value], call)
     return replace(result, standard_name="") if isinstance(result, Quantity) else Quantity()
