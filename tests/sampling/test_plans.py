@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import build, config, manifest, noise, pairs, samples, shard_bytes, windows, write
+from support import build, config, manifest, noise, pairs, refused, samples, shard_bytes, windows, write
 
 from gridshard import GridshardError
 from gridshard.sampling.draws import LAG, PLACE, draw, random_below
@@ -176,3 +176,5 @@ def test_the_shuffle_is_global():
     assert abs(np.corrcoef(steps, np.arange(len(steps)))[0, 1]) < 0.1
     assert abs(np.corrcoef(steps[1:], steps[:-1])[0, 1]) < 0.1
     assert [shard["records"] for shard in manifest()["splits"]["train"]["shards"]] == [299, 299, 298, 298]
+    with refused("`shards: 99999`", "only 1,194 samples"):
+        build(config(pairs(shards=99999)))

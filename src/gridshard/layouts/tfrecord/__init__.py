@@ -6,7 +6,7 @@ from pathlib import Path
 
 from gridshard import limits
 from gridshard.config.datasets import AnyKind
-from gridshard.errors import warn
+from gridshard.errors import GridshardError, warn
 from gridshard.layouts.first_offsets import FirstOffsets
 from gridshard.layouts.layout import DatasetToBuild, JobPlanner, KeptSamples, Layout, SampleCount, Staging
 from gridshard.layouts.manifest import Manifest, Split, SplitFiles
@@ -44,6 +44,13 @@ class TFRecordLayout(Layout):
 
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         config, total = dataset.config, 0
+        # A small split may have empty shards, since one `shards` serves all splits.
+        most = max(outline.planned for outline in dataset.splits.values())
+        if config.shards and config.shards > most:
+            raise GridshardError(
+                f"`shards: {config.shards}` would leave shards empty, since the largest split has only "
+                f"{most:,} sample{'s' * (most != 1)}. Lower it, or leave it out for one shard per 256 MB."
+            )
         for split, outline in dataset.splits.items():
             record = record_bytes(dataset.schema.features, outline.members or 1)
             check_record_size(record)
