@@ -70,7 +70,10 @@ def test_a_dataset_and_its_preprocessor(format):
     ensemble({"t": T})
     prep = preprocessor(config(windows(format=format), transforms=[{"summarize_members": ALL}]))
     close([sample["x"][0] for sample in samples()], statistics_of(T))
-    fewer = ensemble({"t": T[:, :3]}, "b.nc", range(3))
-    close(prep.inputs(fewer, time="latest")["x"][:, 0], statistics_of(T[-1:, :3]))
-    with refused("no members"):
+    more = np.concatenate([T, T[:, :2] + 1], 1)
+    batch = prep.inputs(ensemble({"t": more}, "b.nc", range(7)), time="latest")
+    close(batch["x"][:, 0], statistics_of(more[-1:]))
+    with refused("have 3 members", "trained on 5", "all members"):
+        prep.inputs(ensemble({"t": T[:, :3]}, "b.nc", range(3)), time="latest")
+    with refused("have 1 member,"):
         prep.inputs(write("c.nc", {"t": T[:, 0]}), time="latest")

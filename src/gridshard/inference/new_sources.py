@@ -27,33 +27,33 @@ class NewSources:
 
     def __init__(self, metadata: Metadata, files: Any, fields: Sequence[Field]) -> None:
         self._metadata, self._fields, self._replay = metadata, fields, Replay(metadata)
-        needed = (name for each in fields for name in self._replay.dated_files(each.source, each.channels))
+        needed = (name for field in fields for name in self._replay.dated_files(field.source, field.channels))
         self._needed = list(dict.fromkeys(needed))
         given = self._by_source(files)
         self._new = {name: new for name in self._replay.trained_files if (new := self._read(name, given))}
-        dated = [each.series for each in self._new.values() if not each.series.constant]
+        dated = [new.series for new in self._new.values() if not new.series.constant]
         self.calendar = _common_calendar(dated) or metadata.calendar
-        ends = [time for each in dated for time in each.times[[0, -1]].tolist()]
+        ends = [time for series in dated for time in series.times[[0, -1]].tolist()]
         self._spans: dict[Span, Span] = {}  # from training's to those of the new files' values
         self.period = (min(ends), max(ends)) if ends else None
 
     def covering(self, first: int, last: int) -> dict[str, NewSource]:
         """Every source of the dataset, on a timeline that covers these times."""
-        new = {name: each.series for name, each in self._new.items()}
+        new = {name: files.series for name, files in self._new.items()}
         blank = stand_ins(self._metadata, new, self.calendar, first, last)
-        constants = {name: each for name, each in new.items() if each.constant}
+        constants = {name: series for name, series in new.items() if series.constant}
         sources = {}
         for name, timeline in self._replay.without_values(blank | constants).items():
             asked = dict.fromkeys(
-                each for field in self._fields if field.source == name for each in field.channels
+                channel for field in self._fields if field.source == name for channel in field.channels
             )
-            read = [each for each in asked if self._replay.dated_files(name, [each])]
+            read = [channel for channel in asked if self._replay.dated_files(name, [channel])]
             series = self._from_files(blank | new, name, read) if read else None
             statistics = self._metadata.source_statistics(name) or {}
             unchanging = [
-                each.name
-                for each in (series.channels if series else ())
-                if each.varies == "never" or _never_changed(statistics.get(each.name, {}))
+                channel.name
+                for channel in (series.channels if series else ())
+                if channel.varies == "never" or _never_changed(statistics.get(channel.name, {}))
             ]
             sources[name] = NewSource(timeline, series, unchanging)
         return sources
@@ -73,13 +73,13 @@ class NewSources:
         trained = self._replay.trained_files
         is_one_source = not isinstance(files, Mapping) or isinstance(files, xarray.Dataset)
         if is_one_source or ("files" in files and "files" not in trained):
-            dated = self._needed or [name for name, each in trained.items() if not each.constant]
+            dated = self._needed or [name for name, series in trained.items() if not series.constant]
             if len(dated) != 1:
                 raise GridshardError(f"give the files of each source, as in {dict.fromkeys(dated, '*.nc')}.")
             return {dated[0]: files}
-        for name in (each for each in files if each not in trained):
+        for name in (key for key in files if key not in trained):
             if name in self._metadata.preparation.learned or name in self._metadata.preparation.sources:
-                behind = (each for each in made_from(self._metadata.config.sources, name) if each in trained)
+                behind = (key for key in made_from(self._metadata.config.sources, name) if key in trained)
                 raise GridshardError(f"'{name}' is computed. Give the files of {listing(behind)}.")
             raise unknown("source", str(name), trained)
         return files
@@ -87,7 +87,7 @@ class NewSources:
     def _read(self, name: str, given: Mapping[str, Any]) -> AsTrained | None:
         trained, source = self._replay.trained_files[name], self._metadata.config.sources[name]
         by_field = {
-            each.name: self._replay.needs(each.source, each.channels).get(name) for each in self._fields
+            field.name: self._replay.needs(field.source, field.channels).get(name) for field in self._fields
         }
         if name in self._needed and name not in given:
             raise GridshardError(
@@ -100,7 +100,7 @@ class NewSources:
         if name not in given or (self._needed and not needs):
             return None
         needs = needs or {trained.channels[0].name: ""}  # forcings alone take their times from the files
-        wanted = [each for each in trained.channels if each.name in needs]
+        wanted = [channel for channel in trained.channels if channel.name in needs]
         with _about_new_files(name):
             read = read_new_files(given[name], name, source, self._replay.trained_files, wanted)
             return as_trained(read, source, trained, needs, self._metadata.preparation.took_plain_numbers)
@@ -109,6 +109,8 @@ class NewSources:
         """Files with another step are refused here, unless training's transforms make up for it."""
         names, step = self._replay.dated_files(source, channels), self._metadata.source(source).step
         others = {name: other for name in names if (other := self._new[name].other_step)}
+        for name in filter(self._new.__contains__, self._replay.summarized_files(source, channels)):
+            self._check_members(name)
         try:
             series = self._replay.with_values(files, source, channels)
         except GridshardError as error:
@@ -124,6 +126,19 @@ class NewSources:
         with _about_new_files(names[0]):
             self._spans |= moved_spans(series.channels, self._metadata.source(source).channels)
         return series
+
+    def _check_members(self, name: str) -> None:
+        """Fewer members have a noisier mean and milder extremes than those that the model has learnt from."""
+        found, trained = (
+            self._new[name].series.present.shape[1],
+            self._metadata.preparation.files[name].members,
+        )
+        if found < trained:
+            raise GridshardError(
+                f"the new files of '{name}' have {found} member{'s' * (found > 1)}, and `summarize_members` "
+                f"was trained on {trained}, so its results would not compare. Give the files of all members, "
+                "or build the dataset from as few."
+            )
 
 
 @contextmanager

@@ -25,11 +25,11 @@ class Replay:
     def __init__(self, metadata: Metadata) -> None:
         self._metadata, preparation = metadata, metadata.preparation
         learned = {
-            name: {n: self._learned(each) for n, each in own.items()}
+            name: {n: self._learned(entry) for n, entry in own.items()}
             for name, own in preparation.learned.items()
         }
         self._training = Training(learned, preparation.took_plain_numbers)
-        last = min((each.last_time for each in preparation.files.values() if not each.constant), default=0)
+        last = min((entry.last_time for entry in preparation.files.values() if not entry.constant), default=0)
         self.trained_files = stand_ins(metadata, {}, metadata.calendar, last, last)
         self._trained_sources = self.without_values(self.trained_files)
 
@@ -45,7 +45,7 @@ class Replay:
 
     def with_values(self, files: Mapping[str, Any], source: str, channels: Sequence[str]) -> Series:
         """Some channels of a source, in the units and the way up that its fields had."""
-        wanted = [each for each in self._metadata.source(source).channels if each.name in channels]
+        wanted = [channel for channel in self._metadata.source(source).channels if channel.name in channels]
         series = only_channels(self._builder(files, has_values=True).build(source).series, wanted)
         return conform(series, Like.of_grid(self._metadata.source_grid(source), wanted))
 
@@ -54,18 +54,23 @@ class Replay:
         series, needs = self._trained_sources[source].series, Needs()
         for files, statistic in _origins(series.with_channels(series.channels_named(channels)), ""):
             own = needs.setdefault(files.source, {})
-            own |= {each.name: own.get(each.name) or statistic for each in files.channels}
+            own |= {channel.name: own.get(channel.name) or statistic for channel in files.channels}
         return needs
 
     def dated_files(self, source: str, channels: Sequence[str]) -> list[str]:
         """The sources whose files they need. Constants are in the preprocessor."""
         return [name for name in self.needs(source, channels) if not self.trained_files[name].constant]
 
+    def summarized_files(self, source: str, channels: Sequence[str]) -> list[str]:
+        """The sources with files whose members `summarize_members` turns into some of these channels."""
+        series = self._trained_sources[source].series
+        return list(dict.fromkeys(_summarized(series.with_channels(series.channels_named(channels)))))
+
     def _builder(self, files: Mapping[str, Any], has_values: bool) -> SourceBuilder:
         # What was damaged in training's files says nothing of these.
         sources = {
-            name: each.model_copy(update={"exclude": None})
-            for name, each in self._metadata.config.sources.items()
+            name: source.model_copy(update={"exclude": None})
+            for name, source in self._metadata.config.sources.items()
         }
         return SourceBuilder(sources, {SPLIT: 1.0}, files, is_preview=not has_values, training=self._training)
 
@@ -79,6 +84,14 @@ class Replay:
         exceptions = {method: fitted(stored) for method, stored in entry.exceptions.items()}
         calendar = self._metadata.calendar
         return Learned(entry.grid.load(folder), file, entry.dates, entry.signs, calendar, exceptions)
+
+
+def _summarized(series: Series) -> Iterator[str]:
+    for parent in series.parents if isinstance(series, Computed) else ():
+        if parent.members == "all":
+            yield from (files.source for files, _ in _origins(parent.series, ""))
+        else:
+            yield from _summarized(parent.series)
 
 
 def _origins(series: Series, statistic: str) -> Iterator[tuple[StandIn, str]]:
