@@ -174,6 +174,16 @@ SOUND = {
     ],
     "snow": lambda seed: snow(seed, SMALL),
     "sea ice": lambda seed: (0.5 + seasons(SMALL, 100) + 0.2 * drifting(seed, SMALL)).clip(0, 1),
+    "a sea that thaws": lambda seed: (
+        (0.6 + seasons(SMALL, 240) + 0.1 * drifting(seed, (1, 7, 10))).clip(0, 1)
+        * np.linspace(0, 1, 10)
+        * (0.9 + 0.02 * drifting(seed + 1, SMALL))
+    ),
+    "snow that falls once and stays": lambda seed: (
+        (np.arange(240) > 9 + seed)[:, None, None]
+        * (0.3 + drifting(seed, (1, 7, 10)) + 0.02 * drifting(seed, SMALL)).clip(0)
+    ),
+    "a rare dry day": lambda seed: rain(seed, SMALL, -2, 0),
     "cloud cover": lambda seed: (0.5 + drifting(seed, SMALL, 1, 6)).clip(0, 1),
     "strong seasons": lambda seed: (
         260 + 25 * seasons(SMALL, 12) * np.linspace(1, -1, 7)[:, None] + drifting(seed, SMALL, 0)
@@ -199,6 +209,41 @@ def test_a_marker_is_found_in_any_kind_of_field(name):
     values = SOUND[name](0)
     values[100, 2, 3] = -9999
     assert audited(values) == [("outlier", 100)]
+
+
+def global_ice(seed, steps=120, year=365):
+    latitude = np.linspace(85, -85, 24)[:, None]
+    edge = 64 - 7 * seasons((steps, 24, 48), year) * np.sign(latitude) + 2 * drifting(seed, (steps, 24, 48))
+    return ((np.abs(latitude) - edge) / 8).clip(0, 1)
+
+
+NEVER_GONE = {
+    "daily global ice": global_ice,
+    "monthly global ice": lambda seed: global_ice(seed, year=12),
+    "daily Arctic ice": lambda seed: global_ice(seed, year=200)[:, :6],
+    "global rain": lambda seed: (drifting(seed, (120, 48, 96), 0, 1) - 0.5).clip(0),
+    "the share of open water": lambda seed: 1 - global_ice(seed),
+}
+
+
+@pytest.mark.parametrize("name", NEVER_GONE)
+def test_zeros_are_damage_in_a_field_that_never_comes_near_them(name):
+    for seed, steps in enumerate([[], [0], [119], [50], [50, 52], range(30, 45)]):
+        values = NEVER_GONE[name](seed)
+        values[list(steps)] = 0
+        assert audited(values) == [("blank", step) for step in steps]
+
+
+def test_two_summers_without_ice_in_monthly_means_are_sound():
+    months = np.tile([0.6, 0.7, 0.8, 0.8, 0.8, 0.75, 0.65, 0, 0, 0, 0, 0], 2)[:, None, None]
+    assert audited(months * (drifting(0, (1, 7, 10)) + 0.01 * drifting(1, (24, 7, 10))).clip(0)) == []
+
+
+def test_a_sea_may_thaw_in_summer_but_not_for_a_day_in_winter():
+    values = SOUND["a sea that thaws"](0)
+    assert not values[110:130].any() and values[200:].any((1, 2)).all()
+    values[225] = 0
+    assert audited(values) == [("blank", 225)]
 
 
 def test_traces_are_each_frames_own_numbers_with_and_without_the_kernels():
