@@ -170,10 +170,11 @@ def build(settings, threads=1):
 
 
 def build_and_count(wanted):
-    """The stages that ran, and the steps that they read, apart from the maps and the look for markers."""
+    """The stages that ran, and the steps that they read, apart from the report's and the look for markers."""
     with (
         mock.patch.object(FileReader, "read", autospec=True, side_effect=FileReader.read) as read,
         mock.patch("gridshard.audit.overview._frames", return_value=[]),
+        mock.patch("gridshard.audit.spot_checks._steps_to_read", return_value=np.zeros(0, int)),
         mock.patch("gridshard.pipeline.plan.sources.refuse_markers_in_sample"),
     ):
         ran = build(wanted)

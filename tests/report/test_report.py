@@ -2,6 +2,7 @@
 
 import base64
 import io
+import json
 import re
 import shutil
 import sys
@@ -15,9 +16,12 @@ from PIL import Image
 from support import build, config, loaded, manifest, noise, pairs, samples, windows, write
 
 import gridshard
+from gridshard.audit.choice import channels_to_show
 from gridshard.audit.maps import MISSING, Ground, Scale
+from gridshard.audit.overview import Overview
 from gridshard.cli import main
 from gridshard.config.source import Source
+from gridshard.grids.grid import Grid
 from gridshard.layouts.manifest import read_manifest
 from gridshard.report import probe
 from gridshard.report.coastlines import coastlines
@@ -28,6 +32,7 @@ from gridshard.runner.scripts import run_script, script_command
 from gridshard.runner.summary import summary
 from gridshard.sources.files.merge import merge_headers
 from gridshard.sources.files.scan import scan_source
+from gridshard.sources.series import Channel
 
 FOLDER = Path("results/datasets/d")
 HOSTILE = "<script>x('\"&')<b>"
@@ -160,6 +165,62 @@ def test_a_map_has_each_cell_where_it_lies(north_first, first_longitude):
         240, abs=2
     )
     assert (drawn(draw_maps([own])) == 175).all(-1).sum() > 500
+
+
+@pytest.mark.parametrize("width", [0.004, 0.9, 40])
+@pytest.mark.parametrize("count, level, spread", [(2, 101325, 0.01), (3, -1.2345e-5, 1e-9)])
+def test_no_label_of_a_map_is_cut_off(width, count, level, spread):
+    latitude, longitude = (
+        np.linspace(0, width / 2, 6)[:, None] + 52.7,
+        np.linspace(0, width, 12)[None] - 179.9,
+    )
+    values = level + spread * noise(6, 12).astype("f8")
+    title, units = "a_very_long_name_" * 9, "kg m**-2 s**-1 " * 9
+    geo_map = Ground(Grid((6, 12), latitude, longitude)).map(values, title, units, Scale.of([values]))
+    picture = drawn(draw_maps([geo_map] * count, share_scale=count == 3))
+    assert (picture[:, [0, -1]] == 255).all() and (picture[[0, -1]] == 255).all()
+
+
+@pytest.mark.parametrize("pole", [1, -1])
+def test_a_polar_grid_is_seen_from_above_its_pole(pole):
+    rows, cols = np.mgrid[-30:30:60j, -30:30:60j]
+    latitude, longitude = pole * (90 - np.hypot(rows, cols)), np.degrees(np.arctan2(rows, cols))
+    values = np.where((abs(longitude - 90) < 10) & (abs(abs(latitude) - 70) < 3), np.nan, 1)
+    geo_map = Ground(Grid((60, 60), latitude, longitude)).map(values, "ice", "", Scale.of([values]))
+    # 70 degrees at 90 E is to the right of either pole, two thirds of the way to the edge.
+    place = np.argwhere(geo_map.shades == MISSING).mean(0) / geo_map.shades.shape
+    assert geo_map.pole == pole and place == pytest.approx([0.5, 0.5 + 20 / 60], abs=0.02)
+    assert (drawn(draw_maps([geo_map])) == 175).all(-1).sum() > 300
+
+
+def test_upper_air_is_shown_beside_the_surface():
+    channels = [Channel(f"s{n}", f"s{n}") for n in range(9)]
+    channels += [Channel(f"z_{level}", "z", level=str(level)) for level in (500, 700, 850)]
+    channels += [Channel(f"q_{level}", "q", level=str(level)) for level in range(1, 138)]
+    assert [channels[n].name for n in channels_to_show(channels, 5)] == ["s0", "z_500", "s1", "q_69", "s2"]
+
+
+def test_the_page_says_what_was_not_audited_and_which_offset_it_shows():
+    values = noise(40, 6, 12)
+    values[30:] += 100
+    write("a.nc", {"a": values})
+    fields = {"x": {"offsets": ["-12h", "0h"]}, "y": {"offsets": [1, 2], "reduce": "sum"}}
+    splits = {"train": 0.75, "eval": 0.25}
+    build(config(windows(fields), splits=splits))
+    page = Path("results/report.html").read_text()
+    assert "<b>Not audited:</b> s." in page and "<code>statistics: {}</code>" in page
+    assert "x: a</tspan>, offset -12h (1 of 2)" in page and "y: a</tspan>, sum up to offset +12h" in page
+
+    build(config(windows(fields), splits=splits, statistics={}))
+    page = Path("results/report.html").read_text()
+    assert "Not audited:" not in page and "30 of 40 steps audited" in page and "audit: all" in page
+    overview = Overview.model_validate(*json.loads(Path("results/sources/s/overview.json").read_text()))
+    assert ((overview.spot_times - 946684800) / 21600).tolist() == list(range(30, 40))
+    expected = [statistic(values[30:], (1, 2)) for statistic in (np.mean, np.min, np.max)]
+    np.testing.assert_allclose(overview.curves[0].spot_values, expected, 1e-6)
+
+    build(config(windows(fields), splits=splits, statistics={"audit": "all"}))
+    assert "not audited" not in Path("results/report.html").read_text().lower()
 
 
 def test_only_a_signed_field_has_colours_that_diverge_from_zero():

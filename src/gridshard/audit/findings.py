@@ -15,13 +15,13 @@ from gridshard.sources.calendars import to_dates
 from gridshard.sources.series import Series
 from gridshard.transforms.computed import NO_FILE, input_period
 
-KINDS = ("blank", "repeated", "outlier", "flipped", "jump")  # a step has the first that fits
-MOST_FINDINGS = 100_000  # that audit.json lists one by one
+KINDS = ("blank", "repeated", "outlier", "flipped", "jump")  # a step is reported as the first that fits
+MOST_FINDINGS = 100_000  # audit.json lists no more than this
 _MOST_STRETCHES = 100  # of one channel and member
 _MOST_LINES = 50
 _ADVICE = {
     "outlier": "If that marks missing cells, list it in `fill_values`. Otherwise fetch the file again",
-    "flipped": "Turn the file's values, or fetch it again",
+    "flipped": "Turn its values back, or fetch the file again",
     "jump": "If the units differ, convert those files",
 }
 
@@ -46,7 +46,9 @@ def find_damage(series: Series, table: TraceTable) -> list[Damage]:
         if len(steps) > 2:
             own = _in_channel(series, table.of(channel, member)[steps], steps, channel, member)
             found += itertools.islice(own, _MOST_STRETCHES)
-    return sorted(found, key=lambda each: (each.steps[0], each.channel, KINDS.index(each.kind), each.member))
+    return sorted(
+        found, key=lambda damage: (damage.steps[0], damage.channel, KINDS.index(damage.kind), damage.member)
+    )
 
 
 def _in_channel(
@@ -58,7 +60,7 @@ def _in_channel(
     follows = series.follows[steps] & np.r_[False, np.diff(steps) == 1]
     history = History(traces, follows, lambda n: n > 0 and file_at(n) != file_at(n - 1))
     if file_at(0) == NO_FILE:
-        return  # a forcing
+        return  # a forcing is computed, so it cannot be damaged
     for stretch in _stretches(history):
         first, end = stretch.spoiled or (stretch.first, stretch.end)
         around = [n for n in (stretch.first - 1, stretch.end) if 0 <= n < len(steps)]
@@ -67,22 +69,28 @@ def _in_channel(
 
 
 def _stretches(history: History) -> list[Stretch]:
-    """Each rule sees only the steps that those before it have left as sound."""
+    """Apply the rules in turn. A step that one rule reports is hidden from the rules after it."""
     found: list[Stretch] = []
 
     def keep(stretches: Sequence[Stretch]) -> None:
-        for each in stretches:
-            for first, end in runs_of(history.sound[each.first : each.end]):
+        for stretch in stretches:
+            for first, end in runs_of(history.sound[stretch.first : stretch.end]):
                 found.append(
-                    Stretch(each.kind, each.first + first, each.first + end, each.text, each.spoiled)
+                    Stretch(
+                        stretch.kind,
+                        stretch.first + first,
+                        stretch.first + end,
+                        stretch.text,
+                        stretch.spoiled,
+                    )
                 )
-            history.sound[each.first : each.end] = False
+            history.sound[stretch.first : stretch.end] = False
 
     with np.errstate(invalid="ignore", over="ignore", divide="ignore"):
         keep(list(blank.find(history)))
         keep(list(repeated.find(history)))
         jumps = list(jump.find(history))
-        keep(list(outlier.find(history, [each.first for each in jumps])))
+        keep(list(outlier.find(history, [stretch.first for stretch in jumps])))
         keep(list(flipped.find(history)))
     keep(jumps)
     return found
@@ -97,17 +105,17 @@ def _time_text(time: int, calendar: str | None) -> str:
 
 
 def as_findings(series: Series, damage: Sequence[Damage]) -> Iterator[dict[str, Any]]:
-    """One for each step and channel, however many members have the fault."""
+    """The entries of audit.json: one for each step and channel, however many members have the fault."""
     taken: set[tuple[int, int]] = set()
-    for each in sorted(damage, key=lambda each: KINDS.index(each.kind)):
-        name = series.channels[each.channel].name
-        text = f"{name}{_of_members(series, [each])} {each.text}. {advice(series, each)}"
-        for step in each.steps.tolist():
-            if (step, each.channel) not in taken:
-                taken.add((step, each.channel))
-                file = series.file_holding(step, each.member, each.channel)
+    for found in sorted(damage, key=lambda found: KINDS.index(found.kind)):
+        name = series.channels[found.channel].name
+        text = f"{name}{_of_members(series, [found])} {found.text}. {advice(series, found)}"
+        for step in found.steps.tolist():
+            if (step, found.channel) not in taken:
+                taken.add((step, found.channel))
+                file = series.file_holding(step, found.member, found.channel)
                 yield {
-                    "kind": each.kind,
+                    "kind": found.kind,
                     "channel": name,
                     "time": time_of(series, step),
                     "file": file,
@@ -118,27 +126,27 @@ def as_findings(series: Series, damage: Sequence[Damage]) -> Iterator[dict[str, 
 def alike(damage: Sequence[Damage]) -> list[list[Damage]]:
     """Group the damage of one kind at the same steps, in whichever channels and members."""
     groups: dict[tuple[str, int, int], list[Damage]] = {}
-    for each in damage:
-        groups.setdefault((each.kind, int(each.steps[0]), int(each.steps[-1])), []).append(each)
+    for found in damage:
+        groups.setdefault((found.kind, int(found.steps[0]), int(found.steps[-1])), []).append(found)
     return list(groups.values())
 
 
 def summary_lines(series: Series, damage: Sequence[Damage]) -> list[str]:
     groups = alike(damage)
     rest = [f"and {len(groups) - _MOST_LINES:,} more stretches of steps"] * (len(groups) > _MOST_LINES)
-    return [*(summary_line(series, each) for each in groups[:_MOST_LINES]), *rest]
+    return [*(summary_line(series, group) for group in groups[:_MOST_LINES]), *rest]
 
 
 def summary_line(series: Series, group: Sequence[Damage]) -> str:
     first, *_ = group
-    name, *others = dict.fromkeys(series.channels[each.channel].name for each in group)
+    name, *others = dict.fromkeys(series.channels[damage.channel].name for damage in group)
     ends = dict.fromkeys(first.steps[[0, -1]].tolist())
-    when = " to ".join(time_of(series, each) for each in ends)
+    when = " to ".join(time_of(series, step) for step in ends)
     when += f" ({len(first.steps):,} steps)" if len(ends) > 1 else ""
     files = dict.fromkeys(
-        series.file_holding(each, first.member, first.channel) or "no file" for each in ends
+        series.file_holding(step, first.member, first.channel) or "no file" for step in ends
     )
-    also = f" So too {listing(others, 5)}." if others else ""
+    also = f" The same is found in {listing(others, 5)}." if others else ""
     subject = f"{name}{_of_members(series, group)}"
     return (
         f"{first.kind} at {when}, in {' to '.join(files)}: "
@@ -147,7 +155,7 @@ def summary_line(series: Series, group: Sequence[Damage]) -> str:
 
 
 def _of_members(series: Series, group: Sequence[Damage]) -> str:
-    members = sorted({each.member for each in group})
+    members = sorted({damage.member for damage in group})
     return (
         f" of member{'s' * (len(members) > 1)} {listing(members, 5)}" if series.present.shape[1] > 1 else ""
     )

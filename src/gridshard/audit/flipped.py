@@ -1,6 +1,8 @@
 """Steps that fit their neighbours far better upside down, or rolled by half the globe.
 
-Only the two ends of a turned stretch show it. Within it, each step fits the one before.
+The statistics pass compares a thumbnail of each step with that of the step before, as it is and turned.
+A step's gain is how many times better the turned thumbnail fits. If several steps in a row are turned, only
+the first and the one after the last gain, since the others fit the step before them.
 """
 
 from collections.abc import Iterator
@@ -10,10 +12,10 @@ import numpy as np
 from gridshard.audit.history import History, Stretch, runs_of
 from gridshard.stats.traces import TURNS
 
-_BETTER = 2  # how many times closer the turned thumbnail must be
-_APART = 1.25  # the same, as a multiple of the best gain of any other edge, in a field with a fixed pattern
-_LEAST_CELLS = 288  # for that rule; on fewer, steps stand apart by chance
-_BY_CHANCE = 0.001  # how many steps of a sound channel may be expected to gain enough
+_BETTER = 2  # the least gain that marks a step as turned
+_APART = 1.25  # a lesser gain also counts, if it is this many times that of any other step
+_LEAST_CELLS = 288  # for the lesser gain to count; on fewer cells, it happens by chance
+_BY_CHANCE = 0.001  # the expected number of false alarms in a sound channel
 
 
 def find(history: History) -> Iterator[Stretch]:
@@ -31,15 +33,15 @@ def find(history: History) -> Iterator[Stretch]:
         return
     usual = np.quantile(ordinary, 0.98, method="lower")
     edges = paired | (fits_turned & (plain > 1.3 * usual) & (turned.min(1) <= 1.5 * usual))
-    # Each of TURNS is a set of two moves, and doing a move twice undoes it.
+    # One bit means upside down and another rolled. Doing either twice undoes it, so XOR adds them up.
     moves = np.where(edges, turned.argmin(1) + 1, 0)
-    # Nothing is known of how the steps on the two sides of a damaged one lie to each other.
+    # Steps cannot be compared across a gap or a damaged step, so each unbroken run is judged alone.
     for first, end in runs_of(np.ones(len(history), bool), usable) if edges.any() else ():
-        lie = np.bitwise_xor.accumulate(moves[first:end])
-        lie ^= np.bincount(lie).argmax()
+        orientations = np.bitwise_xor.accumulate(moves[first:end])
+        orientations ^= np.bincount(orientations).argmax()  # the most common one is taken as right
         is_lone = np.count_nonzero(moves[first:end]) == 1
-        for turn, text in enumerate(TURNS, 1) if lie.any() else ():
-            for start, stop in runs_of(lie == turn):
+        for turn, text in enumerate(TURNS, 1) if orientations.any() else ():
+            for start, stop in runs_of(orientations == turn):
                 edge = first + (start or stop)
                 if not is_lone or plain[edge] > 2.5 * usual or history.starts_file(edge):
                     yield Stretch(
@@ -48,7 +50,7 @@ def find(history: History) -> Iterator[Stretch]:
 
 
 def _paired(gains: np.ndarray, turns: np.ndarray, usable: np.ndarray) -> np.ndarray:
-    """Both ends of stretches, where they gain by the same turn and hardly any other step gains at all."""
+    """Mark pairs of steps that gain by the same turn, if hardly any other step gains at all."""
     paired, others = np.zeros(len(gains), bool), gains[usable & (gains <= _APART)]
     if len(others) >= 8 and np.quantile(others, 0.9) < 0.9:
         ends = np.flatnonzero(gains > _APART * max(1, others.max()))
@@ -58,10 +60,10 @@ def _paired(gains: np.ndarray, turns: np.ndarray, usable: np.ndarray) -> np.ndar
 
 
 def _least_gain(gains: np.ndarray) -> float:
-    """On a few cells, some steps fit better turned by chance. The lesser gains tell how far that goes."""
+    """The gain that chance will not reach, extrapolated from how often the small gains occur."""
     slight, clear = np.histogram(gains, [1, _BETTER**0.5, _BETTER])[0].tolist()
     if clear < 3:
         return _BETTER
-    decay = min(clear / (slight + 1), 0.8)  # of their number, from one such band of gains to the next
+    decay = min(clear / (slight + 1), 0.8)  # how much rarer each band of gains is than the last
     bands = np.log(_BY_CHANCE * (1 - decay) / clear) / np.log(decay) - 1
     return float(_BETTER ** (1 + max(bands, 0) / 2))

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 
 NEIGHBOURS = 8  # steps on each side that count as near
-_TIE = 2e-5  # of a channel's range; 16-bit packing moves a 0 by less
-_LEAST_TOUCHING = 0.02  # the share of the steps that must reach a bound
+_TIE = 2e-5  # values this close, as a share of the channel's range, are equal: 16-bit packing moves a 0
+_LEAST_TOUCHING = 0.02  # a value is a floor or a ceiling if this share of the steps reaches it
 
 
 @dataclass(frozen=True)
@@ -18,8 +18,8 @@ class Stretch:
     kind: str
     first: int
     end: int
-    text: str  # what is wrong, to follow the channel's name
-    spoiled: tuple[int, int] | None = None  # the steps to leave out, if they are others
+    text: str  # what is wrong, as in "has no value"; the channel's name goes before it
+    spoiled: tuple[int, int] | None = None  # the steps to exclude, if not these: a jump spoils a whole file
 
 
 class History:
@@ -41,7 +41,7 @@ class History:
         return len(self.count)
 
     def touches(self, value: float, side: int) -> bool:
-        """Whether the steps that vary have this as their floor, for side -1, or as their ceiling, for 1."""
+        """Whether this is the field's floor (side -1) or its ceiling (side 1), as 0 is for rain."""
         extremes = side * (self.high if side > 0 else self.low)[self.varies]
         beyond = extremes - side * value
         # Rounding in a model leaves rain a little below 0.
@@ -49,11 +49,12 @@ class History:
         return bool(len(beyond) and at_bound.mean() >= _LEAST_TOUCHING and self.is_outermost(value, side))
 
     def is_outermost(self, value: float, side: int) -> bool:
+        """Whether the field hardly goes below this value (side -1), or above it (side 1)."""
         return side * (self.bounds[side > 0] - value) <= 0.01 * self.span
 
     @cached_property
     def bounds(self) -> tuple[float, float]:
-        """Of the steps that vary, without the few that may be damaged."""
+        """The usual least and greatest value. The most extreme steps are left out: they may be damaged."""
         if not self.varies.any():
             return 0, 0
         low = np.quantile(self.low[self.varies], 0.1, method="higher")
@@ -69,14 +70,14 @@ class History:
 
     @cached_property
     def is_intermittent(self) -> bool:
-        """Whether it rests on a floor, as rain, snow and sunshine do, and may rise to any size."""
+        """Whether the field rests on a floor, as rain, snow and sunshine do, and may rise to any size."""
         floor = self.bounds[0]
         is_flat = (self.low == self.high) & (self.low <= floor + 0.01 * self.span)
         return bool(np.count_nonzero(is_flat) >= max(3, 0.15 * len(self)) or self.touches(0, -1))
 
     @cached_property
     def only_grows(self) -> bool:
-        """As a running total does."""
+        """Whether no cell falls from most steps to the next, as in a running total."""
         least = self.least_change[self.change > 0]
         return bool(len(least) and np.mean(least >= 0) > 0.8)
 

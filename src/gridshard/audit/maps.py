@@ -15,10 +15,10 @@ from gridshard.records.entries import ManifestModel, array_bytes
 from gridshard.transforms.regrid import methods
 
 MISSING = 255  # the shade of a cell without a value
-OUTSIDE = 254  # and that of ground that the grid does not cover
+OUTSIDE = 254  # the shade of a pixel outside the grid
 _PIXELS = 400  # along a picture's longer side
 _MOST_DOTS = 2000  # more points than this are drawn as cells
-_MOST_SEARCHED = 100_000
+_MOST_SEARCHED = 100_000  # a larger irregular grid is thinned before pixels are matched to its cells
 
 
 def _to_array(value: Any) -> np.ndarray:
@@ -41,8 +41,8 @@ class Scale(ManifestModel):
 
     @classmethod
     def of(cls, frames: Sequence[np.ndarray]) -> "Scale":
-        """It leaves out the extremes, or one storm would have all the colours."""
-        some = np.concatenate([each.ravel()[:: max(1, each.size // 50_000) | 1] for each in frames])
+        """A colour scale for these frames. It leaves out the extremes, or one storm would take it all."""
+        some = np.concatenate([frame.ravel()[:: max(1, frame.size // 50_000) | 1] for frame in frames])
         finite = some[np.isfinite(some)].astype(np.float64)
         low, high = np.percentile(finite, [0.5, 99.5]) if len(finite) else (0, 1)
         if low == high:
@@ -60,14 +60,21 @@ class Map(ManifestModel):
     extent: tuple[float, float, float, float]  # west, east, south and north; or in columns and rows
     in_degrees: bool
     dots: StoredArray | None = None  # (2, point): longitudes and latitudes
-    mark: tuple[float, float] | None = None
+    mark: tuple[float, float] | None = None  # a place to circle
+    pole: int = 0  # 1 or -1 for a view from above the North or the South Pole, as in `around_pole`
+
+
+def around_pole(pole: int, latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """x and y as seen from above a pole, in degrees from it. Greenwich is below the North Pole."""
+    distance, angle = 90 - pole * latitude, np.radians(longitude)
+    return distance * np.sin(angle), -pole * distance * np.cos(angle)
 
 
 class Ground:
     """Which of a grid's cells each pixel of its pictures shows."""
 
     def __init__(self, grid: Grid) -> None:
-        self._grid, self._dots = grid, None
+        self._grid, self._dots, self._pole = grid, None, 0
         (ny, nx), cells = grid.shape, np.arange(grid.shape[0] * grid.shape[1]).reshape(grid.shape)
         self._in_degrees = grid.latitude is not None and not grid.moving
         if not self._in_degrees:
@@ -84,16 +91,24 @@ class Ground:
                 cols = np.sort(np.random.default_rng(0).choice(nx, _MOST_SEARCHED, replace=False))
             grid, cells = grid.take(rows, cols), cells[np.ix_(rows, cols)]
         self._extent = west, east, south, north = _extent(grid, has_cells)
+        if has_cells and not grid.is_regular and east - west == 360 and south * north > 0:
+            # In latitude and longitude, a polar grid would be a thin strip.
+            self._pole = 1 if north > 0 else -1
+            x, y = around_pole(self._pole, *np.broadcast_arrays(*grid.coordinates("a map")))
+            west, east, south, north = (
+                float(end(along)) for along in (x, y) for end in (np.nanmin, np.nanmax)
+            )
+            self._extent = west, east, south, north
         if has_cells:
             shape = np.rint(
                 np.array([north - south, east - west]) * _PIXELS / max(north - south, east - west)
             )
             height, width = shape.clip(1).astype(int).tolist()
-            latitude = north - (np.arange(height) + 0.5) * (north - south) / height
-            longitude = west + (np.arange(width) + 0.5) * (east - west) / width
-            found, inside = methods.nearest_cells(
-                grid, Grid((height, width), latitude[:, None], longitude[None])
-            )
+            y = north - (np.arange(height)[:, None] + 0.5) * (north - south) / height
+            x = west + (np.arange(width)[None] + 0.5) * (east - west) / width
+            if self._pole:  # back to latitude and longitude
+                y, x = self._pole * (90 - np.hypot(x, y)), np.degrees(np.arctan2(x, -self._pole * y))
+            found, inside = methods.nearest_cells(grid, Grid((height, width), y, x))
             self._cells = np.where(inside, cells.ravel()[found], -1).reshape(height, width)
         else:
             self._cells = cells.ravel()
@@ -104,7 +119,7 @@ class Ground:
         return not grid.points or grid.latitude is not None
 
     def map(self, frame: np.ndarray, title: str, units: str, scale: Scale, cell: int | None = None) -> Map:
-        """`cell` is one to point out, counted row by row."""
+        """The picture of a frame. `cell` is the flat index of a cell to circle."""
         values = frame.ravel()[self._cells].astype(np.float64)
         shades = ((values - scale.low) / (scale.high - scale.low)).clip(0, 1) * (OUTSIDE - 1)
         shades = np.where(self._cells < 0, OUTSIDE, np.where(np.isfinite(values), np.rint(shades), MISSING))
@@ -115,7 +130,8 @@ class Ground:
             scale=scale,
             shades=shades.astype(np.uint8),
             extent=self._extent,
-            in_degrees=self._in_degrees,
+            in_degrees=self._in_degrees and not self._pole,
+            pole=self._pole,
             dots=self._dots,
             mark=None if cell is None or np.isnan(x + y).any() else (x[0], y[0]),
         )
@@ -125,6 +141,8 @@ class Ground:
         if not self._in_degrees:
             return cols, rows
         latitude, longitude = np.broadcast_arrays(*self._grid.coordinates("a map"))
+        if self._pole:
+            return around_pole(self._pole, latitude[rows, cols], longitude[rows, cols])
         middle = (self._extent[0] + self._extent[1]) / 2
         return middle + wrap_degrees(longitude[rows, cols] - middle), latitude[rows, cols]
 

@@ -12,10 +12,10 @@ import numpy as np
 from gridshard.audit.history import History, Stretch, runs_of
 
 LEAST_STEPS = 5
-_MANY_STEPS = 16  # from so many on, their spread can be trusted
-_WIDE = 5  # a gap is so many times a frame's range
-_WIDE_IN_A_TAIL = 20  # and so many times the spread of a statistic that has a heavy tail
-_UNHEARD_OF = 1000  # a gap so wide is damage however often it recurs
+_MANY_STEPS = 16  # the spread of this many steps or more can be trusted
+_WIDE = 5  # a gap is wide if it is this many times the range of values within one step
+_WIDE_IN_A_TAIL = 20  # for a heavy tail, as of rain, it must also be this many times the steps' spread
+_UNHEARD_OF = 1000  # a gap of this many spreads is damage, however many steps lie beyond it
 
 
 def find(history: History, jumps: Sequence[int]) -> Iterator[Stretch]:
@@ -57,7 +57,8 @@ def find(history: History, jumps: Sequence[int]) -> Iterator[Stretch]:
 def _beyond_a_gap(values: np.ndarray, is_intermittent: bool, wide: float, narrow: float) -> np.ndarray:
     """Which of the highest values are cut off from the rest.
 
-    A gap of `wide` is enough if it also exceeds the spread of the rest, and one of `narrow` if by far.
+    A gap of at least `wide` cuts them off if it also exceeds the spread of the other values. A gap of at
+    least `narrow` does so only if it is many times that spread.
     """
     ascending, none = np.sort(values), np.zeros(len(values), bool)
     if len(values) < LEAST_STEPS:

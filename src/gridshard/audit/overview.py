@@ -6,9 +6,11 @@ from contextlib import closing
 
 import numpy as np
 
+from gridshard.audit.choice import channels_to_show
 from gridshard.audit.findings import Damage, alike, summary_line, time_of
 from gridshard.audit.history import runs_of
 from gridshard.audit.maps import Ground, Map, Scale, StoredArray
+from gridshard.audit.spot_checks import spot_checks
 from gridshard.audit.table import TraceTable
 from gridshard.errors import GridshardError, listing
 from gridshard.records.entries import ManifestModel
@@ -30,9 +32,12 @@ class Curve(ManifestModel):
     units: str
     values: StoredArray  # (3, bin): the mean, the least and the greatest
     marks: list[tuple[str, Span]]  # findings, with their kind
+    spot_values: StoredArray | None = None  # (3, step): as `values`, at the overview's `spot_times`
 
 
 class Exhibit(ManifestModel):
+    """A finding, with maps of the damaged step and of its neighbours."""
+
     line: str
     maps: list[Map]  # none if the frames could not be read again
 
@@ -44,7 +49,7 @@ class Overview(ManifestModel):
     calendar: str | None
     channels: int
     steps: int
-    traced: int  # steps
+    traced: int  # how many of the steps were audited
     period: Span
     period_text: str
     splits: dict[str, list[Span]]
@@ -53,6 +58,8 @@ class Overview(ManifestModel):
     curves: list[Curve]
     maps: list[Map]
     exhibits: list[Exhibit]
+    unaudited: Sequence[Span] = ()
+    spot_times: StoredArray | None = None  # of the few unaudited steps that were read for the curves
 
 
 def make_overview(source: SplitSource, table: TraceTable, damage: Sequence[Damage]) -> Overview:
@@ -65,19 +72,24 @@ def make_overview(source: SplitSource, table: TraceTable, damage: Sequence[Damag
     is_apart = ~follows[steps[starts]] | ~table.traced[steps[starts] - 1]
     breaks = np.flatnonzero(is_apart[1:] & (np.diff(bins[steps[starts]]) > 1)) + 1
 
+    spot_steps, spot_values = spot_checks(series, table.traced)
+
     def spans(runs: Sequence[tuple[float, float]]) -> list[Span]:
-        """Of those that start in one bin, the first stands for them all."""
+        """Of the runs that start in the same pixel, keep only the longest."""
         by_bin = {
             int((start - period[0]) / (period[1] - period[0]) * _BINS): (start, end)
-            for start, end in runs[::-1]
+            for start, end in sorted(runs, key=lambda run: run[1] - run[0])
         }
         return sorted(by_bin.values())
 
+    def spans_where(marked: np.ndarray) -> list[Span]:
+        return spans([(times[first] - half, times[end - 1] + half) for first, end in runs_of(marked)])
+
     def curve(channel: int) -> Curve:
         marks = [
-            (each.kind, (times[each.steps[0]], times[each.steps[-1]]))
-            for each in damage
-            if each.channel == channel
+            (found.kind, (times[found.steps[0]], times[found.steps[-1]]))
+            for found in damage
+            if found.channel == channel
         ]
         values = np.insert(_binned(table, channel, series.present, steps, starts), breaks, np.nan, 1)
         own = series.channels[channel]
@@ -87,26 +99,24 @@ def make_overview(source: SplitSource, table: TraceTable, damage: Sequence[Damag
             units=own.units,
             values=values,
             marks=list(dict.fromkeys(marks))[:_BINS],
+            spot_values=spot_values[channel],
         )
 
-    shown = dict.fromkeys([*(each.channel for each in damage), *range(len(series.channels))])
+    shown = dict.fromkeys([*(found.channel for found in damage), *range(len(series.channels))])
     ground = functools.cache(lambda: Ground(series.grid))
     return Overview(
         source=source.name,
         grid=str(series.grid),
-        files=listing((each.path for each in series.input_files()), 2) or "no file",
+        files=listing((file.path for file in series.input_files()), 2) or "no file",
         calendar=series.calendar,
         channels=len(series.channels),
         steps=len(series),
         traced=len(steps),
         period=period,
         period_text="constant" if series.constant else source.period(),
-        splits={
-            name: spans(
-                [(times[first] - half, times[end - 1] + half) for first, end in runs_of(source.labels == n)]
-            )
-            for n, name in enumerate(source.splits)
-        },
+        splits={name: spans_where(source.labels == n) for n, name in enumerate(source.splits)},
+        unaudited=spans_where(~table.traced),
+        spot_times=times[spot_steps],
         gaps=spans(
             [
                 (times[n - 1] + half, max(times[n] - half, times[n - 1] + half))
@@ -114,15 +124,16 @@ def make_overview(source: SplitSource, table: TraceTable, damage: Sequence[Damag
             ]
         ),
         times=np.insert(times[steps[starts]], breaks, np.nan),
-        curves=[curve(each) for each in sorted(list(shown)[:_MOST_CURVES])] if len(steps) > 1 else [],
+        curves=[curve(channel) for channel in sorted(list(shown)[:_MOST_CURVES])] if len(steps) > 1 else [],
         maps=list(_typical_maps(series, table, damage, ground)),
-        exhibits=[_exhibit(series, each, ground) for each in alike(damage)[:_MOST_EXHIBITS]],
+        exhibits=[_exhibit(series, group, ground) for group in alike(damage)[:_MOST_EXHIBITS]],
     )
 
 
 def _binned(
     table: TraceTable, channel: int, present: np.ndarray, steps: np.ndarray, starts: np.ndarray
 ) -> np.ndarray:
+    """(3, bin): the mean, the least and the greatest value of the steps in each bin, over all members."""
     total, count = np.zeros((2, len(starts)))
     low, high = np.full((2, len(starts)), np.nan)
     for member in range(present.shape[1]):
@@ -138,20 +149,19 @@ def _binned(
 def _typical_maps(
     series: Series, table: TraceTable, damage: Sequence[Damage], ground: Callable[[], Ground]
 ) -> Iterator[Map]:
-    """A channel of each variable first, at a sound step with a good deal to see."""
-    firsts = {each.variable: n for n, each in reversed(list(enumerate(series.channels)))}
-    others = range(0, len(series.channels), max(1, len(series.channels) // _MOST_MAPS))
-    for channel in sorted(list(dict.fromkeys([*sorted(firsts.values()), *others]))[:_MOST_MAPS]):
-        member = int(series.present[table.traced].any(0).argmax())
+    """Maps of a few channels, each at an undamaged step whose values vary more than at most others."""
+    member = int(series.present[table.traced].any(0).argmax())
+    for channel in channels_to_show(series.channels, _MOST_MAPS):
         spread = np.where(table.traced & series.present[:, member], table.of(channel, member)["std"], np.nan)
-        for each in (each for each in damage if each.channel == channel):
-            spread[each.spoiled[0] : each.spoiled[1] + 1] = np.nan
+        for first, last in (found.spoiled for found in damage if found.channel == channel):
+            spread[first : last + 1] = np.nan
         if len(usable := np.flatnonzero(np.isfinite(spread))):
             step = int(usable[np.argsort(spread[usable], kind="stable")[len(usable) * 9 // 10]])
             for frame in _frames(series, [step], member, channel):
-                own = series.channels[channel]
-                title = own.name if series.constant else f"{own.name[:36]}, {series.when(step)}"
-                yield ground().map(frame, title, own.units, Scale.of([frame]))
+                name, units = series.channels[channel].name, series.channels[channel].units
+                title = name if series.constant else f"{name}\n{series.when(step)}"
+                title += f", member {member}" * (series.present.shape[1] > 1)
+                yield ground().map(frame, title, units, Scale.of([frame]))
 
 
 def _exhibit(series: Series, group: Sequence[Damage], ground: Callable[[], Ground]) -> Exhibit:
@@ -161,7 +171,7 @@ def _exhibit(series: Series, group: Sequence[Damage], ground: Callable[[], Groun
     if not frames:
         return Exhibit(line=line, maps=[])
     scale = Scale.of(
-        [frames[each] for each in damage.neighbours[: 1 if damage.kind == "jump" else 2] or steps]
+        [frames[step] for step in damage.neighbours[: 1 if damage.kind == "jump" else 2] or steps]
     )
     maps = []
     for step, frame in frames.items():
@@ -177,7 +187,7 @@ def _exhibit(series: Series, group: Sequence[Damage], ground: Callable[[], Groun
 
 
 def _frames(series: Series, steps: Sequence[int], member: int, channel: int) -> list[np.ndarray]:
-    """Read again, and none if that would take long or the input has gone, as a temp() download may have."""
+    """Read these steps again. Returns no frame if that would take long, or if the input has been deleted."""
     part = series.select(np.array(steps)).with_channels([channel])
     decoded = part.decoded_frame_bytes * max(part.chunking.frames, part.chunking.steps)
     if decoded > _MOST_DECODED_BYTES or not Ground.can_show(series.grid):

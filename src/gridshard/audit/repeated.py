@@ -6,7 +6,7 @@ import numpy as np
 
 from gridshard.audit.history import History, Stretch, near, runs_of
 
-_LEAST_CELLS = 8  # fewer rounded values may well stay the same
+_LEAST_CELLS = 8  # with fewer cells, rounded values may stay the same by chance
 
 
 def find(history: History) -> Iterator[Stretch]:
@@ -31,14 +31,14 @@ def find(history: History) -> Iterator[Stretch]:
 
 
 def _only_some_cells_move(history: History, changing: np.ndarray) -> bool:
-    """As in a running total or a snow pack: changes go one way, and leave other cells as they were."""
+    """Whether some cells change one way and the rest stay, as in a snow pack. Such a field may rest."""
     ends = np.abs([history.least_change[changing], history.most_change[changing]])
     one_way = ends.min(0) <= 0.01 * ends.max(0)
     return bool((one_way.mean() > 0.5 and not _is_forgetful(history, changing)) or history.only_grows)
 
 
 def _is_forgetful(history: History, changing: np.ndarray) -> bool:
-    """Showers change one way too, but by as much as they are large."""
+    """Whether each step is nearly unrelated to the last, as with showers. Those never repeat exactly."""
     return bool(
         np.median(history.change[changing] / history.std[changing].clip(1e-300)) > 0.8
         and history.is_intermittent

@@ -27,7 +27,7 @@ class Audit:
         return {"findings": self.findings, "unlisted": self.unlisted, "summary": self.summary}
 
     def overview_bytes(self) -> bytes:
-        return json.dumps([each.model_dump(mode="json") for each in self.overviews]).encode()
+        return json.dumps([overview.model_dump(mode="json") for overview in self.overviews]).encode()
 
 
 def audit_source(
@@ -41,8 +41,8 @@ def audit_source(
         damage = find_damage(series, table)
         overview = make_overview(source, table, damage)
     findings = list(itertools.islice(as_findings(series, damage), MOST_FINDINGS))
-    findings.sort(key=lambda each: (len(each["time"]), each["time"]))
-    unlisted = max(0, sum(len(each.steps) for each in damage) - MOST_FINDINGS) * (
+    findings.sort(key=lambda finding: (len(finding["time"]), finding["time"]))
+    unlisted = max(0, sum(len(found.steps) for found in damage) - MOST_FINDINGS) * (
         len(findings) == MOST_FINDINGS
     )
     return Audit(findings, summary_lines(series, damage), unlisted, [overview])
@@ -50,8 +50,8 @@ def audit_source(
 
 def joined(audits: Sequence[Audit]) -> Audit:
     return Audit(
-        [finding for each in audits for finding in each.findings],
-        [line for each in audits for line in each.summary],
-        sum(each.unlisted for each in audits),
-        [overview for each in audits for overview in each.overviews],
+        [finding for audit in audits for finding in audit.findings],
+        [line for audit in audits for line in audit.summary],
+        sum(audit.unlisted for audit in audits),
+        [overview for audit in audits for overview in audit.overviews],
     )

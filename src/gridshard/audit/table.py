@@ -1,4 +1,4 @@
-"""The traces of a whole source. They wait in a temporary file, and are read back a channel at a time."""
+"""The traces (see stats/traces.py) of a whole source, in a temporary file that is read by channel."""
 
 import tempfile
 from pathlib import Path
@@ -17,7 +17,7 @@ class TraceTable:
         self.traced = np.zeros(len(series), bool)
 
     def add(self, steps: np.ndarray, traces: np.ndarray) -> None:
-        """`traces` is (time, member, channel). Those at the step -1 are left out."""
+        """`traces` is (time, member, channel). A trace whose entry in `steps` is -1 is ignored."""
         used = steps >= 0
         # Mapped anew each time, or every page ever touched would count towards the job's memory.
         table = np.memmap(self._file, TRACE, "r+", shape=self._shape)
@@ -32,6 +32,9 @@ class TraceTable:
 
 
 def with_steps_before(series: Series, steps: np.ndarray) -> tuple[Series, np.ndarray]:
-    """The part of a series that it takes to trace these steps, and each of its steps' number, or -1."""
+    """Select these steps, and the step before each, with which it is compared.
+
+    Also returns the position of each selected step in `series`, or -1 if it is there only for comparison.
+    """
     needed = np.union1d(steps, steps[series.follows[steps]] - 1)
     return series.select(needed), np.where(np.isin(needed, steps), needed, -1)

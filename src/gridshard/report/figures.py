@@ -14,10 +14,9 @@ from gridshard.layouts.manifest import Manifest
 from gridshard.loading.dataset import Dataset
 from gridshard.records.entries import load_array
 from gridshard.report.pictures import image_uri
-from gridshard.report.plots import Picture, draw_maps, two_to_a_row
+from gridshard.report.plots import Picture, draw_maps, time_labels, two_to_a_row
 from gridshard.report.preview import Preview, previews
 from gridshard.sampling.coverage import counted_cells
-from gridshard.sources.calendars import time_text
 
 _BINS = 48
 _MOST_MAPS = 4
@@ -30,24 +29,33 @@ def templates() -> jinja2.Environment:
     environment = jinja2.Environment(
         loader=loader, autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
-    environment.filters |= {"count": "{:,}".format, "number": "{:.4g}".format}
+    environment.filters |= {"count": "{:,}".format, "number": _number}
     return environment
+
+
+def _number(value: float) -> str:
+    """Four digits are enough, but a pressure reads better as 101325 than as 1.013e+05."""
+    return f"{value:.0f}" if 1e3 <= abs(value) < 1e7 else f"{value:.4g}"
 
 
 def draw_figures(folder: Path, manifest: Manifest, mapped_sources: Container[str] = ()) -> dict[str, str]:
     """Return each figure's SVG, by name. A figure that has nothing to show is left out.
 
-    `mapped_sources` are those that the page has maps of already.
+    `mapped_sources` already have maps in their own part of the page, so their samples get none.
     """
     split, data = manifest.usual_split(), Dataset(folder, manifest.usual_split(), records=True)
     seen, count = previews(data, manifest)
-    grids = {each.name: data._metadata.source_grid(each.source) for each in manifest.recipe.fields}
-    in_rows = [each for each in seen if not grids[each.field].points]
-    sources = {each.name: each.source for each in manifest.recipe.fields}
+    grids = {field.name: data._metadata.source_grid(field.source) for field in manifest.recipe.fields}
+    in_rows = [preview for preview in seen if not grids[preview.field].points]
+    sources = {field.name: field.source for field in manifest.recipe.fields}
     contents = {
         "samples": _samples(in_rows),
         "maps": _maps(
-            [each for each in seen if sources[each.field] not in mapped_sources or grids[each.field].points],
+            [
+                preview
+                for preview in seen
+                if sources[preview.field] not in mapped_sources or grids[preview.field].points
+            ],
             grids,
         ),
         "histograms": _histograms(seen),
@@ -63,21 +71,21 @@ def draw_figures(folder: Path, manifest: Manifest, mapped_sources: Container[str
 
 def _samples(seen: list[Preview]) -> list[dict[str, Any]]:
     rows = []
-    for each in seen:
+    for preview in seen:
         # One scale for all the features of a channel, so that a pair's two patches can be compared.
-        first = next(other for other in seen if other.channel == each.channel)
-        low, high = _range((first if each.repeats else each).pictures, 1)
-        height, width = each.pictures.shape[1:]
-        images = [image_uri(picture, low, high) for picture in each.pictures]
-        rows.append({"of": each, "low": low, "high": high, "images": images, "aspect": height / width})
+        first = next(other for other in seen if other.channel == preview.channel)
+        low, high = _range((first if preview.repeats else preview).pictures, 1)
+        height, width = preview.pictures.shape[1:]
+        images = [image_uri(picture, low, high) for picture in preview.pictures]
+        rows.append({"of": preview, "low": low, "high": high, "images": images, "aspect": height / width})
     return rows
 
 
 def _histograms(seen: list[Preview]) -> list[dict[str, Any]]:
     return [
-        {"of": each, "before": _histogram(each.before), "after": _histogram(each.after)}
-        for each in seen
-        if not each.repeats
+        {"of": preview, "before": _histogram(preview.before), "after": _histogram(preview.after)}
+        for preview in seen
+        if not preview.repeats
     ]
 
 
@@ -98,13 +106,11 @@ def _range(values: np.ndarray, percent: float) -> tuple[float, float]:
 
 def _maps(seen: list[Preview], grids: Mapping[str, Grid]) -> list[Picture]:
     maps = []
-    for each in [each for each in seen if not each.repeats and Ground.can_show(grids[each.field])][
-        :_MOST_MAPS
-    ]:
-        ground = Ground(grids[each.field].take(*each.cells))
-        maps.append(
-            ground.map(each.frame, f"{each.feature}: {each.channel}", each.units, Scale.of([each.frame]))
-        )
+    showable = [preview for preview in seen if not preview.repeats and Ground.can_show(grids[preview.field])]
+    for preview in showable[:_MOST_MAPS]:
+        ground = Ground(grids[preview.field].take(*preview.cells))
+        title = f"{preview.feature}: {preview.channel}\n{preview.slot}".strip()
+        maps.append(ground.map(preview.frame, title, preview.units, Scale.of([preview.frame])))
     return list(map(draw_maps, two_to_a_row(maps)))
 
 
@@ -122,19 +128,18 @@ def _coverage(folder: Path, manifest: Manifest, grid: Grid) -> list[Picture]:
 def _timeline(folder: Path, manifest: Manifest) -> dict[str, Any]:
     source = manifest.sources[manifest.recipe.fields[0].source]
     runs = {name: load_array(folder, split.run_times) for name, split in manifest.splits.items()}
-    first, last = min(each.min() for each in runs.values()), max(each.max() for each in runs.values())
+    first, last = min(times.min() for times in runs.values()), max(times.max() for times in runs.values())
     step = source.step_seconds or 1
     lanes = []
-    for name, own in runs.items():
-        starts, ends = ((own + np.array([0, step]) - first) / (last + step - first) * _TIMELINE_WIDTH).T
+    for name, run_times in runs.items():
+        starts, ends = ((run_times + np.array([0, step]) - first) / (last + step - first) * _TIMELINE_WIDTH).T
         # Runs that share a pixel are drawn as one.
         drawn = np.unique(np.floor(2 * starts), return_index=True)[1]
         widths = np.maximum(np.maximum.reduceat(ends, drawn) - starts[drawn] - 0.8, 0.4)
         bars = np.column_stack([starts[drawn], widths]).round(2).tolist()
-        lanes.append({"name": name, "runs": len(own), "bars": bars})
-    times = np.unique(first + np.linspace(0, (last - first) // step, 5).round().astype(np.int64) * step)
+        lanes.append({"name": name, "runs": len(run_times), "bars": bars})
+    labels = time_labels((float(first), float(last + step)), source.calendar)
     ticks = [
-        ((time - first) / (last + step - first) * _TIMELINE_WIDTH, time_text(time, source.calendar))
-        for time in times
+        ((time - first) / (last + step - first) * _TIMELINE_WIDTH, text) for time, text in labels.items()
     ]
     return {"lanes": lanes, "ticks": ticks, "width": _TIMELINE_WIDTH}

@@ -2,7 +2,7 @@
 
 import itertools
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,11 +16,19 @@ from gridshard.layouts.manifest import Manifest
 from gridshard.layouts.stored import load_normalization
 from gridshard.report import text
 from gridshard.report.figures import templates
-from gridshard.report.plots import SPLIT_COLOURS, Picture, draw_curves, draw_maps, two_to_a_row
+from gridshard.report.plots import (
+    SPLIT_COLOURS,
+    UNAUDITED_COLOUR,
+    Picture,
+    draw_curves,
+    draw_maps,
+    two_to_a_row,
+)
+from gridshard.sampling.recipe import Feature
 
 _MOST_INPUTS = 20  # files listed per source
 _MOST_CHANNELS = 200  # channels listed per dataset
-# With these, a page stays under 10 MB.
+# With these limits, a page stays under 10 MB.
 _MOST_CURVES = 300
 _MOST_MAP_ROWS = 12
 _CURVES_AT_ONCE = 40
@@ -31,10 +39,12 @@ Audits = Mapping[str, tuple[Sequence[str], Sequence[Overview]]]  # by source: it
 
 
 def draw_sources(audits: Audits, mapper: Mapper = map) -> list[dict[str, Any]]:
-    """`mapper` may be the `map` of a pool."""
-    # Two sources that are made from the same files may both have had those audited.
-    overviews = {(each.source, each.traced): each for _, own in audits.values() for each in own}.values()
-    return [_source_section(each, 1 / len(overviews), mapper) for each in overviews]
+    """Draw each source's part of the page. To draw in parallel, give the `map` of a pool as `mapper`."""
+    # Two sources that are computed from the same files both carry the audit of those. Draw it once.
+    overviews = {
+        (overview.source, overview.traced): overview for _, own in audits.values() for overview in own
+    }.values()
+    return [_source_section(overview, 1 / len(overviews), mapper) for overview in overviews]
 
 
 def render_page(
@@ -51,7 +61,9 @@ def render_page(
     """
     datasets = [_section(folder, manifests[folder]) | {"figures": own} for folder, own in figures.items()]
     warnings = [(f"source '{name}'", line) for name, (summary, _) in audits.items() for line in summary]
-    warnings += [(f"dataset '{each.name}'", line) for each in manifests.values() for line in each.warnings]
+    warnings += [
+        (f"dataset '{manifest.name}'", line) for manifest in manifests.values() for line in manifest.warnings
+    ]
     return (
         templates()
         .get_template("page.html")
@@ -60,12 +72,19 @@ def render_page(
             **_scores(scored),
             datasets=datasets,
             sources=drawn_sources,
+            unaudited=_unaudited_sources(manifests.values(), audits),
             warnings=warnings,
             build=build,
             version=gridshard.__version__,
             most_inputs=_MOST_INPUTS,
         )
     )
+
+
+def _unaudited_sources(manifests: Iterable[Manifest], audits: Audits) -> list[str]:
+    """The audit is part of the statistics pass, which is skipped where no normalization is fitted."""
+    read = (field.source for manifest in manifests for field in manifest.recipe.fields)
+    return [name for name in dict.fromkeys(read) if name not in audits]
 
 
 def _scores(scored: Mapping[Path, str]) -> dict[str, Any]:
@@ -78,16 +97,16 @@ def _scores(scored: Mapping[Path, str]) -> dict[str, Any]:
 
 
 def _source_section(overview: Overview, share: float, mapper: Mapper) -> dict[str, Any]:
-    """`share` is its part of what a page may hold."""
-    with_findings_first = sorted(overview.curves, key=lambda each: not each.marks)
-    chosen = {each.channel for each in with_findings_first[: math.ceil(share * _MOST_CURVES)]}
-    curves = [each for each in overview.curves if each.channel in chosen]
+    """`share` is the fraction of the page's curves and maps that this source may take."""
+    with_findings_first = sorted(overview.curves, key=lambda curve: not curve.marks)
+    chosen = {curve.channel for curve in with_findings_first[: math.ceil(share * _MOST_CURVES)]}
+    curves = [curve for curve in overview.curves if curve.channel in chosen]
     most = math.ceil(share * _MOST_MAP_ROWS)
     exhibits = overview.exhibits[:most]
     in_turns = [curves[n : n + _CURVES_AT_ONCE] for n in range(0, len(curves), _CURVES_AT_ONCE)]
     drawn_curves = mapper(partial(draw_curves, overview.model_copy(update={"curves": []})), in_turns)
     drawn_exhibits = mapper(
-        partial(draw_maps, share_scale=True), [each.maps for each in exhibits if each.maps]
+        partial(draw_maps, share_scale=True), [exhibit.maps for exhibit in exhibits if exhibit.maps]
     )
     drawn_maps = mapper(draw_maps, two_to_a_row(overview.maps[:most]))
     by_variable: dict[str, list[tuple[Curve, Picture]]] = {}
@@ -96,24 +115,38 @@ def _source_section(overview: Overview, share: float, mapper: Mapper) -> dict[st
     return {
         "overview": overview,
         "splits": list(zip(overview.splits, itertools.cycle(SPLIT_COLOURS))),
-        "exhibits": [(each.line, each.maps and next(drawn_exhibits)) for each in exhibits],
+        "unaudited_colour": UNAUDITED_COLOUR,
+        "has_spot_checks": overview.spot_times is not None and len(overview.spot_times) > 0,
+        "exhibits": [(exhibit.line, exhibit.maps and next(drawn_exhibits)) for exhibit in exhibits],
         "maps": list(drawn_maps),
         "curves": by_variable,
         "undrawn": overview.channels - len(curves) if curves else 0,
     }
 
 
+def _named_shape(feature: Feature) -> str:
+    """Such as "(y 32, x 32, channel 3)". An axis whose length differs between splits has none."""
+    axes = (
+        f"{axis} {length or ''}".strip() for axis, length in zip(feature.axes, feature.shape, strict=True)
+    )
+    return f"({', '.join(axes)})"
+
+
 def _section(folder: Path, manifest: Manifest) -> dict[str, Any]:
     features = load_normalization(folder, manifest)
     scalings = [
-        (feature, name, each) for feature, channels in features.items() for name, each in channels.items()
+        (feature, name, scaling)
+        for feature, channels in features.items()
+        for name, scaling in channels.items()
     ]
     return {
         "manifest": manifest,
         "size": text.dataset_size(manifest),
         "layout": layout_named(manifest.format).label(manifest),
         "counted": text.counted(manifest),
-        "arrays": {name: text.shape_text(each) for name, each in manifest.features.items() if each.shape},
+        "arrays": {
+            name: _named_shape(feature) for name, feature in manifest.features.items() if feature.shape
+        },
         "chain": text.chain_lines(manifest.sources),
         "loading": "\n".join(text.loading_lines(folder, manifest)),
         "tensorflow": "\n".join(layout_named(manifest.format).plain_reader(folder, manifest)),

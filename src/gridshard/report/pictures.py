@@ -1,4 +1,4 @@
-"""Thumbnails of samples. A page has a hundred or more, and Matplotlib's axes for each would take seconds."""
+"""Thumbnails of samples. A page has a hundred or more, which Matplotlib would take seconds to draw."""
 
 import base64
 import io
@@ -10,7 +10,7 @@ from PIL import Image
 _STOPS = np.array([[24, 28, 72], [38, 92, 142], [42, 156, 150], [150, 206, 110], [252, 240, 170]])
 _MISSING = [190, 190, 190]
 _PALETTE = np.array(
-    [*np.array([np.interp(np.linspace(0, 4, 255), range(5), each) for each in _STOPS.T]).T, _MISSING],
+    [*np.array([np.interp(np.linspace(0, 4, 255), range(5), stops) for stops in _STOPS.T]).T, _MISSING],
     np.uint8,
 )
 

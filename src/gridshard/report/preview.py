@@ -6,9 +6,13 @@ from typing import Any
 
 import numpy as np
 
+from gridshard.audit.choice import channels_to_show
 from gridshard.layouts.manifest import Manifest
 from gridshard.loading.dataset import Dataset
 from gridshard.sampling.draws import PLACE, draw, random_below
+from gridshard.sampling.recipe import Field
+from gridshard.sources.series import Channel
+from gridshard.units import duration_text
 
 _READ_BYTES = 8_000_000  # at least one record is read, even if it is larger
 _LARGEST_RECORD = 400_000_000  # larger records are not read: the page is made on a login node
@@ -28,6 +32,7 @@ class Preview:
     field: str
     channel: str
     units: str
+    slot: str  # which of the feature's offsets or members the pictures show, such as "offset -12h (1 of 3)"
     pictures: np.ndarray  # (sample, y, x), physical, with north at the top
     before: np.ndarray  # random values in physical units, for a histogram
     after: np.ndarray  # the same values, normalized
@@ -39,17 +44,17 @@ class Preview:
 def previews(data: Dataset, manifest: Manifest) -> tuple[list[Preview], int]:
     """Return previews of a few channels of each feature, and the number of samples that they come from."""
     described = manifest.features_of(data.split)
-    size = sum(each.nbytes() for each in described.values())
+    size = sum(feature.nbytes() for feature in described.values())
     if size > _LARGEST_RECORD:
         return [], 0
     count = max(1, min(_READ_BYTES // size, _MOST_SAMPLES, len(data)))
     batch = next(data.batches(count, threads=1, start=len(data) - count))
-    arrays = [name for name, each in described.items() if each.shape and each.dtype == "float32"]
+    arrays = [name for name, feature in described.items() if feature.shape and feature.dtype == "float32"]
     most = max(1, _MOST_CHANNELS // len(arrays))
     return [
-        each
+        preview
         for name in arrays[:_MOST_CHANNELS]
-        for each in _feature_previews(data, manifest, batch, name, most)
+        for preview in _feature_previews(data, manifest, batch, name, most)
     ], count
 
 
@@ -58,11 +63,29 @@ def north_up(latitude: np.ndarray | None) -> int:
     return -1 if latitude is not None and latitude[0].mean() < latitude[-1].mean() else 1
 
 
+def _slot_text(data: Dataset, name: str, field: Field, slots: int) -> str:
+    """Say which time or member a picture shows. It is always the feature's first."""
+    leads = data._metadata.leads(name)
+    if field.lagged:
+        return "after the sample's lag"
+    if leads is None:
+        return f"{'member' if field.all_members else 'frame'} 1 of {slots}" if slots > 1 else ""
+    if data._metadata.source(field.source).constant:
+        return "constant"
+    lead = int(leads.values[0])
+    unit = "month" if leads.in_months else "step"
+    length = duration_text(abs(lead)) if leads.in_seconds else f"{abs(lead)} {unit}{'s' * (abs(lead) > 1)}"
+    offset = f"{'+' if lead > 0 else '-'}{length}" if lead else "0"
+    if field.reduce:
+        return f"{field.reduce} up to offset {offset}"
+    return f"{'change at ' * bool(field.difference)}offset {offset}" + f" (1 of {slots})" * (slots > 1)
+
+
 def _feature_previews(
     data: Dataset, manifest: Manifest, batch: dict[str, Any], name: str, most: int
 ) -> Iterator[Preview]:
     feature = manifest.features[name]
-    field = next(each for each in manifest.recipe.fields if each.name == feature.field)
+    field = next(field for field in manifest.recipe.fields if field.name == feature.field)
     units = manifest.sources[field.source].channels
     y, x = (feature.axes.index(axis) + 1 for axis in "yx")
 
@@ -87,8 +110,10 @@ def _feature_previews(
     chosen = np.unravel_index(
         random_below(draw(0, PLACE, np.arange(_HISTOGRAM_VALUES)), after[:, :, 0].size), after[:, :, 0].shape
     )
-    channels = list(dict.fromkeys(feature.channels))
-    for channel in channels[:: max(1, len(channels) // most)][:most]:
+    known = {channel.name: channel for channel in data._metadata.source(field.source).channels}
+    channels = [known.get(key) or Channel(key, key) for key in dict.fromkeys(feature.channels)]
+    slot = _slot_text(data, name, field, after.shape[1])
+    for channel in (channels[n].name for n in channels_to_show(channels, most)):
         n = feature.channels.index(channel)
         values = before[:, :, n][chosen], after[:, :, n][chosen]
         repeats = field.lagged or (manifest.kind == "superres" and name != field.name)
@@ -97,6 +122,7 @@ def _feature_previews(
             field.name,
             channel,
             units.get(channel, ""),
+            slot,
             before[:_PICTURES_PER_CHANNEL, 0, n, ::up],
             *values,
             repeats,

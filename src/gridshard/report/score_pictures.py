@@ -1,4 +1,4 @@
-"""The report's part on scores: each by lead, the spectra, and a scorecard of forecasts with one truth."""
+"""The report's part on scores: curves by lead, spectra, and a scorecard of forecasts that share a truth."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
@@ -23,7 +23,7 @@ _MOST_LEADS, _MOST_CHANNELS = 10, 40  # in a scorecard
 
 
 def score_sections(paths: Sequence[Path]) -> list[dict[str, Any]]:
-    """One for each scores.nc."""
+    """The page's section for each scores.nc."""
     sections = []
     for path in paths:
         scores, details = xarray.load_dataset(path, decode_timedelta=True), stored.read_details(path) or {}

@@ -17,7 +17,7 @@ _MOST_CHARACTERS = 140  # of a transform's settings
 
 
 def dataset_size(manifest: Manifest) -> str:
-    return size_text(sum(each.bytes for each in file_entries(manifest)))
+    return size_text(sum(entry.bytes for entry in file_entries(manifest)))
 
 
 def shape_text(feature: Feature) -> str:
@@ -25,7 +25,7 @@ def shape_text(feature: Feature) -> str:
 
 
 def dataset_lines(folder: Path, manifest: Manifest) -> list[str]:
-    arrays = (f"{name} {shape_text(each)}" for name, each in manifest.features.items() if each.shape)
+    arrays = (f"{name} {shape_text(feature)}" for name, feature in manifest.features.items() if feature.shape)
     lines = [f"{folder}: {manifest.kind}, {dataset_size(manifest)}; {', '.join(arrays)}"]
     for name, split in manifest.splits.items():
         line = f"  {name}: {split.samples:,} {counted(manifest)} from {' to '.join(split.period)}"
@@ -39,17 +39,17 @@ def dataset_lines(folder: Path, manifest: Manifest) -> list[str]:
 
 
 def audit_lines(summary: Sequence[str], where: object) -> list[str]:
-    """For a terminal. A file's text may hold escapes."""
+    """The findings for a terminal. Control characters, which a file's names may hold, become "?"."""
     rest = [f"{where} has more findings."] * (len(summary) > _MOST_AUDIT_LINES)
     return [
-        "".join(each if each.isprintable() else "?" for each in line) for line in summary[:_MOST_AUDIT_LINES]
+        "".join(char if char.isprintable() else "?" for char in line) for line in summary[:_MOST_AUDIT_LINES]
     ] + rest
 
 
 def chain_lines(sources: Mapping[str, SourceEntry]) -> list[str]:
     """A line for each transform behind these sources, with the steps that it left out."""
     lines = []
-    for link in (each for source in sources.values() for each in source.transforms):
+    for link in (link for source in sources.values() for link in source.transforms):
         settings = yaml.safe_dump(
             link.transform, default_flow_style=True, sort_keys=False, allow_unicode=True, width=1e9
         )

@@ -56,10 +56,10 @@ def probe(folder: Path, framework: Framework) -> ProbeResult:
     data = Dataset(folder, manifest.usual_split())
     arrays = {name: value for name, value in data[0].items() if value.ndim and value.dtype == "float32"}
     usual = _COLUMNS_BATCH if manifest.kind == "columns" else _BATCH
-    size = max(1, min(usual, len(data), _BATCH_BYTES // sum(each.nbytes for each in arrays.values())))
+    size = max(1, min(usual, len(data), _BATCH_BYTES // sum(array.nbytes for array in arrays.values())))
     inputs = {
-        name: dict(zip(manifest.features[name].axes, each.shape, strict=False))
-        for name, each in arrays.items()
+        name: dict(zip(manifest.features[name].axes, array.shape, strict=False))
+        for name, array in arrays.items()
     }
     batches, step = framework.training(data, size, inputs)
     for _ in range(_WARM_STEPS):

@@ -36,7 +36,7 @@ def _model(inputs: Inputs) -> Any:
     for axes in inputs.values():
         entries.append(hidden := keras.Input(tuple(axes.values())))
         if "y" in axes:
-            hidden = keras.ops.moveaxis(hidden, [list(axes).index(each) + 1 for each in "yx"], (1, 2))
+            hidden = keras.ops.moveaxis(hidden, [list(axes).index(axis) + 1 for axis in "yx"], (1, 2))
             planes = math.prod(axes.values()) // (axes["y"] * axes["x"])
             hidden = keras.layers.Reshape((axes["y"], axes["x"], planes))(hidden)
             for filters in 16, 32:

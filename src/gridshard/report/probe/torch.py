@@ -25,7 +25,7 @@ def training(data: Dataset, batch_size: int, inputs: Inputs) -> Training:
         for (name, axes), layers in zip(inputs.items(), model, strict=True):
             values = batch[name].to(device, non_blocking=True)
             if "y" in axes:
-                values = values.movedim([list(axes).index(each) + 1 for each in "yx"], [-2, -1]).flatten(
+                values = values.movedim([list(axes).index(axis) + 1 for axis in "yx"], [-2, -1]).flatten(
                     1, -3
                 )
             outputs.append(layers(values))
