@@ -369,5 +369,6 @@ def test_a_dataset_and_its_preprocessor(format):
 
 
 def test_inspect_says_what_kind_of_levels_a_file_has():
-    assert "(hybrid or sigma levels, which `to_levels` places by" in command("inspect", cmip()).stdout
+    variables, notes = command("inspect", cmip()).stdout.split("Worth a look:")
+    assert "(hybrid or sigma levels, which `to_levels` places by" in variables and "on model levels" in notes
     assert "30000 (pressures, in Pa)" in command("inspect", write("b.nc", {"t": T[:, :3]}, extra=PLEV)).stdout

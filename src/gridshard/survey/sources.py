@@ -151,12 +151,12 @@ def _dated_constants(headers: Sequence[Header]) -> set[str]:
     for variable in (variable for header in headers for variable in header.variables):
         if variable.time and variable.time.calendar:
             dates.setdefault(name_of(variable), set()).update(variable.time.values[:2].tolist())
-    if all(len(own) == 1 for own in dates.values()):  # own date's are then a source
+    if all(len(own) == 1 for own in dates.values()):  # every field has one date, so each date is a source
         first = next(iter(dates.values()), None)
         later = {
-            h.file.path
-            for h in headers
-            for variable in h.variables
+            header.file.path
+            for header in headers
+            for variable in header.variables
             if dates.get(name_of(variable), first) != first
         }
         return later if len(later) < len(headers) else set()
@@ -188,6 +188,15 @@ def _about_amounts(series: FileSeries) -> list[str]:
     return [f"{listing(names)}: {note.replace('NAME', next(iter(names)))}" for note, names in notes.items()]
 
 
+def _about_model_levels(series: FileSeries) -> list[str]:
+    names = dict.fromkeys(channel.variable for channel in series.channels if channel.model_level)
+    note = (
+        f"{listing(names)}: on model levels, whose pressure and height differ from cell to cell, whatever "
+        "their numbers suggest. The transform `to_levels` interpolates to fixed levels."
+    )
+    return [note] if names else []
+
+
 def _merge(found: Survey) -> None:
     try:
         try:
@@ -210,7 +219,7 @@ def _merge(found: Survey) -> None:
     except GridshardError as error:
         found.problems.append(str(error))
         return
-    found.notes += _about_amounts(series)
+    found.notes += _about_amounts(series) + _about_model_levels(series)
     if series.span and series.span.position == 1:
         found.notes.append(
             "each step is stamped at the end of its interval, and belongs to the split, day and month of "
