@@ -71,7 +71,7 @@ def audited(values, per_file=None, **options):
     series = series_of(values, per_file, **options)
     table = TraceTable(series, Path())
     table.add(np.arange(len(series)), measure(series, 0, SketchOptions(sketches=False), 1).traces)
-    return [(each.kind, step) for each in find_damage(series, table) for step in each.steps.tolist()]
+    return [(damage.kind, step) for damage in find_damage(series, table) for step in damage.steps.tolist()]
 
 
 def plant(values, fault, steps):
@@ -270,7 +270,7 @@ def findings(source="s"):
 
 
 def where(source="s"):
-    return [(each["kind"], each["channel"], each["time"], each["file"]) for each in findings(source)]
+    return [(found["kind"], found["channel"], found["time"], found["file"]) for found in findings(source)]
 
 
 def test_findings_do_not_depend_on_blocks_or_threads_and_their_advice_works():
@@ -283,10 +283,10 @@ def test_findings_do_not_depend_on_blocks_or_threads_and_their_advice_works():
     assert found[0] == found[1] == found[2] and len(found[0]) == 14
     assert where()[0] == ("repeated", "a", "2000-01-06T00:00:00", "a.nc")
     lines = [
-        each for each in summary(loaded(config(ZSCORE) | {"block_size": "400KB"}), False) if "Warning" in each
+        line for line in summary(loaded(config(ZSCORE) | {"block_size": "400KB"}), False) if "Warning" in line
     ]
     assert len(lines) == 2 and "(13 steps)" in lines[1]
-    excluded = ", ".join(re.search(r"`exclude: \[(.*)\]`", each)[1] for each in lines)
+    excluded = ", ".join(re.search(r"`exclude: \[(.*)\]`", line)[1] for line in lines)
     Path("my.yaml").write_text(f"sources: {{s: {{files: a.nc, exclude: [{excluded}], statistics: {{}}}}}}")
     build(Path("my.yaml"))
     assert findings() == [] and moments()["a"]["count"] == 46 * 24 * 48
@@ -331,7 +331,7 @@ def test_exclude():
     whole = config(dataset, splits={"train": 0.8, "eval": 0.2}, exclude=periods)
     whole["sources"]["t"] = {"source": "s", "exclude": "2000-01-01T00"}
     build(whole)
-    same([each["x"][0, 0] for each in gridshard.open("results/datasets/d")], values[[1, 2, 10]])
+    same([sample["x"][0, 0] for sample in gridshard.open("results/datasets/d")], values[[1, 2, 10]])
     with warned("2001, where there is no step"):
         frames("a.nc", exclude=[2001])
     for periods, words in ("2000", "leaves no step"), ("01/02/2000", "not a date"):
@@ -353,14 +353,14 @@ def test_the_command(capsys):
     series_of(plant(temperature(), "zeros", slice(20, 24)), 20, chunksizes=(20, 6, 6))
     done = command("audit", "*.nc", "--json")
     assert done.returncode == 3 and done.stderr == ""
-    assert [each["file"] for each in json.loads(done.stdout)["findings"]] == ["00020.nc"] * 4
+    assert [found["file"] for found in json.loads(done.stdout)["findings"]] == ["00020.nc"] * 4
     assert "blank at 2000-01-06T00:00:00 to 2000-01-06T18:00:00" in Path("audit.html").read_text()
     Path("00040.nc").write_bytes(Path("00040.nc").read_bytes()[:999])
     assert main(["audit", "*.nc"]) == 1
     said = capsys.readouterr()
     assert "4 findings" in said.out and "00040.nc" in said.err
     assert main(["audit", "*.nc", "-o", "00000.nc"]) == 1 and "did not write" in capsys.readouterr().err
-    assert sorted(each.name for each in Path().iterdir() if each.suffix != ".nc") == ["audit.html"]
+    assert sorted(path.name for path in Path().iterdir() if path.suffix != ".nc") == ["audit.html"]
 
 
 @pytest.mark.parametrize("memory", [0, 1])

@@ -49,9 +49,9 @@ def pictures(svg):
     import tensorflow as tf
 
     links = (
-        each.get("href") for each in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}image")
+        link.get("href") for link in ElementTree.fromstring(svg).iter("{http://www.w3.org/2000/svg}image")
     )
-    return [tf.io.decode_png(base64.b64decode(each.partition(",")[2])).numpy() for each in links]
+    return [tf.io.decode_png(base64.b64decode(link.partition(",")[2])).numpy() for link in links]
 
 
 def test_the_page_is_offline_and_escapes_text():
@@ -62,7 +62,11 @@ def test_the_page_is_offline_and_escapes_text():
     page = Path("results/report.html").read_text()
     found = tags(page)
     assert not {"script", "i", "u", "link"} & {tag for tag, _ in found} and "&lt;script&gt;" in page
-    assert all(each.get(key, "#").startswith(("#", "data:")) for _, each in found for key in ("href", "src"))
+    assert all(
+        attributes.get(key, "#").startswith(("#", "data:"))
+        for _, attributes in found
+        for key in ("href", "src")
+    )
     assert f'<td class="n">{manifest()["splits"]["train"]["dropped"]["missing"]}</td>' in page
     Path("results/report.html").unlink()
     assert build(config(pairs(patch=[6, 12]), f"{HOSTILE}.nc", missing="skip")) == []
@@ -85,8 +89,8 @@ def test_coverage_and_runs_are_those_of_the_samples(format):
         config(pairs(per_step=9, format=format, keep={"above": 0, "fraction": 0.5})) | {"block_size": "30KB"}
     )
     expected = np.zeros((100, 12), int)
-    for each in samples():
-        expected[each["row"] : each["row"] + 4, (each["col"] + np.arange(6)) % 12] += 1
+    for sample in samples():
+        expected[sample["row"] : sample["row"] + 4, (sample["col"] + np.arange(6)) % 12] += 1
     split = manifest()["splits"]["train"]
     assert np.load(FOLDER / split["coverage"]["file"]).tolist() == expected[::2].tolist()
     runs = (np.load(FOLDER / split["run_times"]["file"]) - 946684800) // 21600

@@ -102,7 +102,8 @@ def two_to_a_row(maps: Sequence[Map]) -> list[Sequence[Map]]:
 def _text_width(texts: Iterable[str]) -> float:
     """That of the widest, in pixels. Margins are made to fit their labels, so that none is cut off."""
     renderer, font = RendererAgg(1, 1, 100), FontProperties()  # type: ignore[no-untyped-call]
-    return max((renderer.get_text_width_height_descent(text, font, False)[0] for text in texts), default=0)
+    size_of: Any = renderer.get_text_width_height_descent
+    return max((float(size_of(text, font, False)[0]) for text in texts), default=0)
 
 
 def _shortened(text: str, width: float) -> str:
@@ -167,7 +168,7 @@ def _ticks(geo_map: Map, axis: Literal["x", "y"], most: int) -> dict[float, str]
     degrees = _round_numbers(low, high, most, [1, 3, 6, 9, 10] if high - low > 100 else [1, 2, 5, 10])
     if axis == "y":
         return {at: _compass(at, "NS") for at in degrees}
-    return {at: _compass(float(wrap_degrees(at)), "EW") for at in degrees}
+    return {at: _compass(float(wrap_degrees(np.array(at))), "EW") for at in degrees}
 
 
 def _round_numbers(
