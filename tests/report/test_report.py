@@ -209,11 +209,13 @@ def test_the_page_says_what_was_not_audited_and_which_offset_it_shows():
     values[30:] += 100
     write("a.nc", {"a": values})
     fields = {"x": {"offsets": ["-12h", "0h"]}, "y": {"offsets": [1, 2], "reduce": "sum"}}
+    fields["d"] = {"offsets": [1], "difference": "6h"}
     splits = {"train": 0.75, "eval": 0.25}
     build(config(windows(fields), splits=splits))
     page = Path("results/report.html").read_text()
     assert "<b>Not audited:</b> s." in page and "<code>statistics: {}</code>" in page
     assert "x: a</tspan>, offset -12h (1 of 2)" in page and "y: a</tspan>, sum up to offset +12h" in page
+    assert "d: a</tspan>, offset +6h, change over 6h" in page
 
     build(config(windows(fields), splits=splits, statistics={}))
     page = Path("results/report.html").read_text()

@@ -63,7 +63,7 @@ def north_up(latitude: np.ndarray | None) -> int:
     return -1 if latitude is not None and latitude[0].mean() < latitude[-1].mean() else 1
 
 
-def _slot_text(data: Dataset, name: str, field: Field, slots: int) -> str:
+def _slot_text(data: Dataset, name: str, field: Field, channel: str, slots: int) -> str:
     """Say which time or member a picture shows. It is always the feature's first."""
     leads = data._metadata.leads(name)
     if field.lagged:
@@ -76,9 +76,10 @@ def _slot_text(data: Dataset, name: str, field: Field, slots: int) -> str:
     unit = "month" if leads.in_months else "step"
     length = duration_text(abs(lead)) if leads.in_seconds else f"{abs(lead)} {unit}{'s' * (abs(lead) > 1)}"
     offset = f"{'+' if lead > 0 else '-'}{length}" if lead else "0"
+    change = f", change over {field.difference}" if field.difference and channel not in field.values else ""
     if field.reduce:
-        return f"{field.reduce} up to offset {offset}"
-    return f"{'change at ' * bool(field.difference)}offset {offset}" + f" (1 of {slots})" * (slots > 1)
+        return f"{field.reduce} up to offset {offset}{change}"
+    return f"offset {offset}" + f" (1 of {slots})" * (slots > 1) + change
 
 
 def _feature_previews(
@@ -112,7 +113,6 @@ def _feature_previews(
     )
     known = {channel.name: channel for channel in data._metadata.source(field.source).channels}
     channels = [known.get(key) or Channel(key, key) for key in dict.fromkeys(feature.channels)]
-    slot = _slot_text(data, name, field, after.shape[1])
     for channel in (channels[n].name for n in channels_to_show(channels, most)):
         n = feature.channels.index(channel)
         values = before[:, :, n][chosen], after[:, :, n][chosen]
@@ -122,7 +122,7 @@ def _feature_previews(
             field.name,
             channel,
             units.get(channel, ""),
-            slot,
+            _slot_text(data, name, field, channel, after.shape[1]),
             before[:_PICTURES_PER_CHANNEL, 0, n, ::up],
             *values,
             repeats,
