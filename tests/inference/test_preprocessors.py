@@ -1,11 +1,13 @@
 """Preprocessors: new files get the values that training would have had, or a short error."""
 
+import errno
 import json
 import pickle
 import shutil
 import subprocess
 import sys
 import zipfile
+import zlib
 from pathlib import Path
 from unittest import mock
 
@@ -265,6 +267,59 @@ def test_any_damage_to_the_file_is_noticed():
             gridshard.load_preprocessor("bad")
     with refused("cannot be opened"):
         gridshard.load_preprocessor("absent")
+
+
+def test_an_edited_file_with_a_right_checksum_is_refused():
+    simple({"x": {"channels": ["u"]}})
+    with zipfile.ZipFile("model.gridshard") as saved:
+        members = {name: saved.read(name) for name in saved.namelist()}
+    described = json.loads(members["preprocessor.json"])
+
+    def load_with(name, content):
+        with zipfile.ZipFile("edited", "w") as edited:
+            for member, data in (members | {name: content}).items():
+                edited.writestr(member, data)
+            edited.comment = bytes(8)
+        body = Path("edited").read_bytes()[:-8]
+        Path("edited").write_bytes(body + b"%08x" % zlib.crc32(body))
+        return gridshard.load_preprocessor("edited")
+
+    load_with("preprocessor.json", json.dumps(described))
+    changes = [
+        {"format_version": "2"},
+        {"name": "other"},
+        {"config": {}},
+        {"recipe": described["recipe"] | {"kind": "other"}},
+        {"preparation": described["preparation"] | {"sources": {}}},
+        {"preparation": described["preparation"] | {"files": {}}},
+    ]
+    edits = [("preprocessor.json", json.dumps(described | change)) for change in changes]
+    edits += [
+        ("preprocessor.json", "[]"),
+        ("preprocessor.json", "[" * 100_000),
+        ("preparation/grid-0.npz", ""),
+    ]
+    for name, content in edits:
+        with refused("edited is damaged"):
+            load_with(name, content)
+
+
+def test_a_full_disk_is_named_and_leaves_the_earlier_file():
+    archive("a.nc", slice(3))
+    build(config(windows()))
+    data, full = gridshard.open("results/datasets/d"), OSError(errno.ENOSPC, "No space left on device")
+    data.save_preprocessor("out/model")
+    with (
+        mock.patch.object(zipfile.ZipFile, "write", side_effect=full),
+        refused("out/model", "No space", "Free"),
+    ):
+        data.save_preprocessor("out/model")
+    assert [path.name for path in Path("out").iterdir()] == ["model"]
+    gridshard.load_preprocessor("out/model")
+    with mock.patch.object(zipfile.ZipFile, "extract", side_effect=full), refused("TMPDIR"):
+        gridshard.load_preprocessor("out/model")
+    with refused("a.nc/model cannot be written"):
+        data.save_preprocessor("a.nc/model")
 
 
 def test_a_newer_format_asks_for_an_upgrade():
