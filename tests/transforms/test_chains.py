@@ -301,3 +301,11 @@ def test_through_snakemake_with_a_dry_run_that_shows_the_chain():
     shutil.rmtree("results")
     build(whole)
     same(found, served("eval"))
+
+
+def test_open_source_takes_a_config_that_has_only_sources():
+    write("a.nc", {"a": (values := noise(4, 2, 3))})
+    Path("my.yaml").write_text("sources: {s: {files: a.nc}}")
+    same(gridshard.open_source(source="s", config="my.yaml")[:, 0, 0], values)
+    with refused("nothing to build"):
+        build(Path("my.yaml"))

@@ -34,7 +34,9 @@ _PLAIN_MESSAGES = {
 }
 
 
-def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Config:
+def load_config(
+    path: Path, overrides: Mapping[str, Any] | None = None, model: type[Config] = Config
+) -> Config:
     """Read and validate a config file. `overrides` are merged over its keys, as by `overlay`."""
     with about(str(path)):
         document = read_document(path)
@@ -42,7 +44,7 @@ def load_config(path: Path, overrides: Mapping[str, Any] | None = None) -> Confi
             raise GridshardError(
                 "a config needs `sources` and `datasets`. `gridshard init FILES` writes one."
             )
-        return validate(Config, overlay(document.value, overrides or {}), document.lines)
+        return validate(model, overlay(document.value, overrides or {}), document.lines)
 
 
 def config_from_values(values: object) -> Config:

@@ -39,13 +39,7 @@ class Config(Model):
 
     @model_validator(mode="after")
     def _names_exist(self) -> Self:
-        if not (self.datasets or self.scores or self.exports) and not any(
-            source.statistics for source in self.sources.values()
-        ):
-            raise ValueError(
-                "there is nothing to build. Add `datasets`, `scores` or `exports`, "
-                "or `statistics: {}` to a source."
-            )
+        self._check_targets()
         check_chains(self.sources)
         self._check_servers()
         for name, dataset in self.datasets.items():
@@ -71,6 +65,15 @@ class Config(Model):
             if export.source is None and len(self.sources) > 1:
                 raise ValueError(f"exports.{name}: add `source`, one of: {listing(self.sources)}.")
         return self
+
+    def _check_targets(self) -> None:
+        if not (self.datasets or self.scores or self.exports) and not any(
+            source.statistics for source in self.sources.values()
+        ):
+            raise ValueError(
+                "there is nothing to build. Add `datasets`, `scores` or `exports`, "
+                "or `statistics: {}` to a source."
+            )
 
     def _check_servers(self) -> None:
         """A URL without its secrets names an object, so it must mean only one."""
@@ -108,3 +111,10 @@ class Config(Model):
     def sources_of(self, dataset: str) -> list[str]:
         """The sources that a dataset reads, in the order of its `source_names`."""
         return [name or next(iter(self.sources)) for name in self.datasets[dataset].source_names()]
+
+
+class ConfigToRead(Config):
+    """A config whose sources are only read, as by `open_source`. It need not have anything to build."""
+
+    def _check_targets(self) -> None:
+        pass
