@@ -277,6 +277,10 @@ def test_through_snakemake_and_after_damage():
     assert f"t at 12h, rmse: forecast {rmse:.4g}, persistence" in done.stdout + done.stderr
     assert "rmse: root-mean-square error" in Path("results/report.html").read_text()
     assert command("verify", "my.yaml").returncode == 0
+    assert command("verify", "results/scores/mine").stdout.startswith("results/scores/mine: sound")
     flip(Path("results/scores/mine/scores.nc"))
+    assert command("verify", "results/scores/mine/scores.nc").stdout.startswith(
+        "results/scores/mine: DAMAGED"
+    )
     assert command("verify", "my.yaml").returncode == 1
     assert build(settings()) == ["scores"]

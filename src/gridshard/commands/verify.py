@@ -13,7 +13,7 @@ from gridshard.layouts.verify import Measure
 from gridshard.ownership import DAMAGED, ZARR_ROOT, has_key, set_aside
 from gridshard.pipeline.cache import JOB, RECEIPT, RESULT, SPEC, Cache
 from gridshard.pipeline.catalog import catalog_files
-from gridshard.pipeline.finding import Found, find_output, named_dataset, no_dataset, output_above
+from gridshard.pipeline.finding import Found, find_output, named_target, no_dataset, output_above
 from gridshard.pipeline.lease import lease
 from gridshard.pipeline.target import Target
 from gridshard.pipeline.targets import KINDS, targets_of
@@ -24,8 +24,7 @@ from gridshard.records.entries import measure_file
 
 def verify(path: Path | None) -> int:
     measure = functools.cache(measure_file)  # datasets share the store's blocks
-    is_export = path and any((path / (Export.record_name + end)).is_file() for end in ("", DAMAGED))
-    kind, folder = (Export, path) if is_export else (Dataset, named_dataset(path))
+    kind, folder = (named_target(path) if path else None) or (Dataset, None)
     found = None if folder else find_output(path)
     output = found.output if found else output_above(folder or Path(), kind.kind)
     with ExitStack() as stack:

@@ -9,7 +9,10 @@ from gridshard.config.root import Config
 from gridshard.errors import GridshardError
 from gridshard.files import read_json
 from gridshard.layouts.manifest import MANIFEST, SET_ASIDE_MANIFEST
+from gridshard.ownership import DAMAGED
 from gridshard.pipeline.output import OutputFolder
+from gridshard.pipeline.target import Target
+from gridshard.pipeline.targets import KINDS
 from gridshard.pipeline.targets.dataset import Dataset
 
 _USUAL = "results", "gridshard.yaml", "config.yaml"
@@ -54,6 +57,16 @@ def named_dataset(path: Path | None) -> Path | None:
     """The dataset's folder, if the path is that of a dataset or of its manifest."""
     folder = path.parent if path and path.name == MANIFEST else path
     return folder if folder and _has_manifest(folder) and not _has_been_run_in(folder) else None
+
+
+def named_target(path: Path) -> tuple[type[Target], Path] | None:
+    """The kind and the folder of the target, if the path is a target's folder or its record, as scores.nc."""
+    for kind in KINDS:
+        folder = path.parent if path.name == kind.record_name else path
+        has_record = any((folder / (kind.record_name + end)).is_file() for end in ("", DAMAGED))
+        if has_record and not _has_been_run_in(folder):
+            return kind, folder
+    return None
 
 
 def output_above(folder: Path, kind: str = Dataset.kind) -> OutputFolder | None:
