@@ -48,7 +48,7 @@ class Notes:
 
 class Statistics(Target):
     kind, record_name = "sources", MOMENTS
-    rule, version = "merge", 5
+    rule, version = "merge", 6
     stages = (Moments,)
 
     @classmethod
