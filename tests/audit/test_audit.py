@@ -71,7 +71,7 @@ def audited(values, per_file=None, **options):
     series = series_of(values, per_file, **options)
     table = TraceTable(series, Path())
     table.add(np.arange(len(series)), measure(series, 0, SketchOptions(sketches=False), 1).traces)
-    return [(each.kind, step) for each in find_damage(series, table) for step in each.steps.tolist()]
+    return [(damage.kind, step) for damage in find_damage(series, table) for step in damage.steps.tolist()]
 
 
 def plant(values, fault, steps):
@@ -174,6 +174,16 @@ SOUND = {
     ],
     "snow": lambda seed: snow(seed, SMALL),
     "sea ice": lambda seed: (0.5 + seasons(SMALL, 100) + 0.2 * drifting(seed, SMALL)).clip(0, 1),
+    "a sea that thaws": lambda seed: (
+        (0.6 + seasons(SMALL, 240) + 0.1 * drifting(seed, (1, 7, 10))).clip(0, 1)
+        * np.linspace(0, 1, 10)
+        * (0.9 + 0.02 * drifting(seed + 1, SMALL))
+    ),
+    "snow that falls once and stays": lambda seed: (
+        (np.arange(240) > 9 + seed)[:, None, None]
+        * (0.3 + drifting(seed, (1, 7, 10)) + 0.02 * drifting(seed, SMALL)).clip(0)
+    ),
+    "a rare dry day": lambda seed: rain(seed, SMALL, -2, 0),
     "cloud cover": lambda seed: (0.5 + drifting(seed, SMALL, 1, 6)).clip(0, 1),
     "strong seasons": lambda seed: (
         260 + 25 * seasons(SMALL, 12) * np.linspace(1, -1, 7)[:, None] + drifting(seed, SMALL, 0)
@@ -201,6 +211,41 @@ def test_a_marker_is_found_in_any_kind_of_field(name):
     assert audited(values) == [("outlier", 100)]
 
 
+def global_ice(seed, steps=120, year=365):
+    latitude = np.linspace(85, -85, 24)[:, None]
+    edge = 64 - 7 * seasons((steps, 24, 48), year) * np.sign(latitude) + 2 * drifting(seed, (steps, 24, 48))
+    return ((np.abs(latitude) - edge) / 8).clip(0, 1)
+
+
+NEVER_GONE = {
+    "daily global ice": global_ice,
+    "monthly global ice": lambda seed: global_ice(seed, year=12),
+    "daily Arctic ice": lambda seed: global_ice(seed, year=200)[:, :6],
+    "global rain": lambda seed: (drifting(seed, (120, 48, 96), 0, 1) - 0.5).clip(0),
+    "the share of open water": lambda seed: 1 - global_ice(seed),
+}
+
+
+@pytest.mark.parametrize("name", NEVER_GONE)
+def test_zeros_are_damage_in_a_field_that_never_comes_near_them(name):
+    for seed, steps in enumerate([[], [0], [119], [50], [50, 52], range(30, 45)]):
+        values = NEVER_GONE[name](seed)
+        values[list(steps)] = 0
+        assert audited(values) == [("blank", step) for step in steps]
+
+
+def test_two_summers_without_ice_in_monthly_means_are_sound():
+    months = np.tile([0.6, 0.7, 0.8, 0.8, 0.8, 0.75, 0.65, 0, 0, 0, 0, 0], 2)[:, None, None]
+    assert audited(months * (drifting(0, (1, 7, 10)) + 0.01 * drifting(1, (24, 7, 10))).clip(0)) == []
+
+
+def test_a_sea_may_thaw_in_summer_but_not_for_a_day_in_winter():
+    values = SOUND["a sea that thaws"](0)
+    assert not values[110:130].any() and values[200:].any((1, 2)).all()
+    values[225] = 0
+    assert audited(values) == [("blank", 225)]
+
+
 def test_traces_are_each_frames_own_numbers_with_and_without_the_kernels():
     values = temperature(steps=9)
     values[3, :5], values[5] = np.nan, np.nan
@@ -225,7 +270,7 @@ def findings(source="s"):
 
 
 def where(source="s"):
-    return [(each["kind"], each["channel"], each["time"], each["file"]) for each in findings(source)]
+    return [(found["kind"], found["channel"], found["time"], found["file"]) for found in findings(source)]
 
 
 def test_findings_do_not_depend_on_blocks_or_threads_and_their_advice_works():
@@ -238,10 +283,10 @@ def test_findings_do_not_depend_on_blocks_or_threads_and_their_advice_works():
     assert found[0] == found[1] == found[2] and len(found[0]) == 14
     assert where()[0] == ("repeated", "a", "2000-01-06T00:00:00", "a.nc")
     lines = [
-        each for each in summary(loaded(config(ZSCORE) | {"block_size": "400KB"}), False) if "Warning" in each
+        line for line in summary(loaded(config(ZSCORE) | {"block_size": "400KB"}), False) if "Warning" in line
     ]
     assert len(lines) == 2 and "(13 steps)" in lines[1]
-    excluded = ", ".join(re.search(r"`exclude: \[(.*)\]`", each)[1] for each in lines)
+    excluded = ", ".join(re.search(r"`exclude: \[(.*)\]`", line)[1] for line in lines)
     Path("my.yaml").write_text(f"sources: {{s: {{files: a.nc, exclude: [{excluded}], statistics: {{}}}}}}")
     build(Path("my.yaml"))
     assert findings() == [] and moments()["a"]["count"] == 46 * 24 * 48
@@ -286,7 +331,7 @@ def test_exclude():
     whole = config(dataset, splits={"train": 0.8, "eval": 0.2}, exclude=periods)
     whole["sources"]["t"] = {"source": "s", "exclude": "2000-01-01T00"}
     build(whole)
-    same([each["x"][0, 0] for each in gridshard.open("results/datasets/d")], values[[1, 2, 10]])
+    same([sample["x"][0, 0] for sample in gridshard.open("results/datasets/d")], values[[1, 2, 10]])
     with warned("2001, where there is no step"):
         frames("a.nc", exclude=[2001])
     for periods, words in ("2000", "leaves no step"), ("01/02/2000", "not a date"):
@@ -308,14 +353,14 @@ def test_the_command(capsys):
     series_of(plant(temperature(), "zeros", slice(20, 24)), 20, chunksizes=(20, 6, 6))
     done = command("audit", "*.nc", "--json")
     assert done.returncode == 3 and done.stderr == ""
-    assert [each["file"] for each in json.loads(done.stdout)["findings"]] == ["00020.nc"] * 4
+    assert [found["file"] for found in json.loads(done.stdout)["findings"]] == ["00020.nc"] * 4
     assert "blank at 2000-01-06T00:00:00 to 2000-01-06T18:00:00" in Path("audit.html").read_text()
     Path("00040.nc").write_bytes(Path("00040.nc").read_bytes()[:999])
     assert main(["audit", "*.nc"]) == 1
     said = capsys.readouterr()
     assert "4 findings" in said.out and "00040.nc" in said.err
     assert main(["audit", "*.nc", "-o", "00000.nc"]) == 1 and "did not write" in capsys.readouterr().err
-    assert sorted(each.name for each in Path().iterdir() if each.suffix != ".nc") == ["audit.html"]
+    assert sorted(path.name for path in Path().iterdir() if path.suffix != ".nc") == ["audit.html"]
 
 
 @pytest.mark.parametrize("memory", [0, 1])
