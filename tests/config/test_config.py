@@ -79,7 +79,7 @@ def test_text_stays_text(monkeypatch):
         ("[4, 6]", "4", ["line 8", "patch", "two numbers"]),
         ("[4, 6]", "[4, 0]", ["greater than 0"]),
         ("[4, 6]", "[4, 6]\n    stride: [2, 2]\n    per_step: 2", ["stride", "per_step"]),
-        ("patch: [4, 6]", "latitude: [0, 10]", ["Add `patch`"]),
+        ("patch: [4, 6]", "latitude: [0, 10]", ["there is no `patch`"]),
         ("[4, 6]", "[4, 6]\n    latitude: [30, 150]", ["colatitude"]),
         ("-6h", "6m", ["minutes or months"]),
         ("-6h", "1 month", ["no fixed length"]),

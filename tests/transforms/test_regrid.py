@@ -263,7 +263,7 @@ def test_orient_flips_and_rolls_and_changes_no_value():
         ("alps", {"regrid": {"weights": "b.nc"}}, ["no SCRIP or ESMF"]),
         ("alps", {"regrid": 1.5}, ["regrid: {resolution: 1.5}"]),
         ("alps", {"derive": {"ws": "hypot(a", "a)": None}}, ["'ws'", "quotes"]),
-        ("alps", {"regrid": {}}, ["needs a grid"]),
+        ("alps", {"regrid": {}}, ["needs a target grid"]),
         ("alps", {"regrid": {"resolution": 1, "variables": {"aa": "nearest"}}}, ["'aa'", "'a'"]),
     ],
 )

@@ -19,7 +19,10 @@ def check_chains(sources: Mapping[str, Source]) -> None:
         order = list(TopologicalSorter(needs).static_order())
     except CycleError as error:
         circle = " needs ".join(f"'{name}'" for name in reversed(error.args[1]))
-        raise GridshardError(f"sources need each other: {circle}. Break that circle.") from None
+        raise GridshardError(
+            f"sources need each other: {circle}. Change the `source` or the transforms of one, so that none "
+            "is made from itself."
+        ) from None
     longest: dict[str, int] = {}  # by source: the links of its longest chain
     total: dict[str, int] = {}  # and those of all its chains
     for name in order:
@@ -29,7 +32,7 @@ def check_chains(sources: Mapping[str, Source]) -> None:
         if longest[name] > limits.CHAIN_LENGTH or total[name] > limits.CHAIN_LINKS:
             raise GridshardError(
                 f"source '{name}' is made by over {limits.CHAIN_LENGTH} transforms in a row, or over "
-                f"{limits.CHAIN_LINKS:,} in all. One `derive` may hold many variables."
+                f"{limits.CHAIN_LINKS:,} in all. Use fewer: one `derive` can compute many variables."
             )
 
 

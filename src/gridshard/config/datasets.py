@@ -86,7 +86,9 @@ class Keep(Model):
         if (self.above is None) != (self.fraction is None):
             raise ValueError(f"`{'above' if self.above is None else 'fraction'}` is missing. Add it.")
         if self.above is None and self.valid is None:
-            raise ValueError("it has no condition. Add `valid`, or `above` and `fraction`.")
+            raise ValueError(
+                "this rule has no condition. Add `valid`, as in `valid: 0.9`, or both `above` and `fraction`."
+            )
         return self
 
 
@@ -135,13 +137,22 @@ class Patched(Common):
     @model_validator(mode="after")
     def _patch_keys_fit_together(self) -> Self:
         if self.stride and self.per_step != 1:
-            raise ValueError("`stride` tiles the grid and `per_step` draws from it. Keep one of the two.")
+            raise ValueError(
+                "`stride` cuts patches at regular intervals, and `per_step` draws them at random. Keep one "
+                "of the two."
+            )
         if self.patch is None:
             for key in "stride", "latitude", "longitude":
                 if getattr(self, key):
-                    raise ValueError(f"`{key}` places patches. Add `patch`, or use the source's `crop`.")
+                    raise ValueError(
+                        f"`{key}` says where patches lie, but there is no `patch`. Add one, as in "
+                        "`patch: [64, 64]`, or use the source's `crop` instead."
+                    )
             if self.per_step != 1 and not isinstance(self, Pairs):
-                raise ValueError("`per_step` would repeat whole frames. Add `patch`, or remove it.")
+                raise ValueError(
+                    "without `patch`, `per_step` would repeat the same whole frames. Add `patch`, or remove "
+                    "`per_step`."
+                )
         return self
 
 

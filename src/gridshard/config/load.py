@@ -51,7 +51,10 @@ def config_from_values(values: object) -> Config:
     """Validate a config that another YAML parser, such as Snakemake's, has read or a program has built."""
     with about("gridshard's config"):
         if not isinstance(values, Mapping) or not values:
-            raise GridshardError("it is empty. Give the module one, as in `config: config['data']`.")
+            raise GridshardError(
+                "it is empty. Pass a config in the Snakefile's `module` block, as in "
+                "`config: config['data']`."
+            )
         return validate(Config, _as_text(values, ()))
 
 

@@ -23,13 +23,13 @@ def spell_out_periods(split: Any) -> Any:
         if len(split) == 2 and all(map(_is_date, split)) and not _are_consecutive_years(*split):
             first, last = split
             raise ValueError(
-                f"[{first}, {last}] could be one period or two. "
-                f"Write {first}..{last}, or [{first}..{first}, {last}..{last}]."
+                f"[{first}, {last}] could be one period or two. Write {first}..{last} for one, or "
+                f"[{first}..{first}, {last}..{last}] for two."
             )
         return [{"from": each, "to": each} if _is_year(each) else _spelled_out(each) for each in split]
     if _is_year(split):
         raise ValueError(
-            f"{split} is no fraction between 0 and 1. For that year, write {{from: {split}, to: {split}}}."
+            f"{split} is not a fraction between 0 and 1. For that year, write {{from: {split}, to: {split}}}."
         )
     holds_a_year = re.search(r"\d{4}", str(split)) and not _is_number(split)
     return _spelled_out(split) if holds_a_year else split
@@ -51,8 +51,8 @@ def _spelled_out(period: Any) -> Any:
     if ends := _ends(period):
         return {key: end for key, end in zip(("from", "to"), ends, strict=True) if end}
     raise ValueError(
-        f"'{period[:60]}' is not a period that can be read one way only. "
-        "Give both ends in full, as in 1979..1998 or {from: 1979-01, to: 1998-06}."
+        f"'{period[:60]}' is not a period, or is ambiguous. Give both ends in full, as in 1979..1998 or "
+        "{from: 1979-01, to: 1998-06}."
     )
 
 

@@ -51,5 +51,5 @@ class Vectors(Model):
     def _each_name_once(self) -> Self:
         names = [name for pair in (*self.grid, *self.earth) for name in pair]
         for name in (name for name in names if names.count(name) > 1):
-            raise ValueError(f"'{name}' is listed twice. A variable is one component of one vector.")
+            raise ValueError(f"'{name}' is listed twice. Put each variable into only one pair of `vectors`.")
         return self

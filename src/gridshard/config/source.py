@@ -260,9 +260,13 @@ class Source(Model):
                 raise ValueError(f"`{key}` does not go with `source`. {advice}")
         if self.array is None:
             if isinstance(self.axes, list):
-                raise ValueError("a list of axes describes a bare array. Add `array: NAME`.")
+                raise ValueError(
+                    "a list in `axes` is for a bare array, one without coordinates. Add `array: NAME`, or "
+                    "name dimensions as in `axes: {time: valid_time}`."
+                )
             self._refuse_any(
-                ["start", "step", "calendar", "extent"], "is for a bare array. Add `array`, or remove it."
+                ["start", "step", "calendar", "extent"],
+                "is only for a bare array, one without coordinates. Add `array: NAME`, or remove this key.",
             )
             return self
         if not isinstance(self.axes, list):

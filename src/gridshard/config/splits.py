@@ -115,7 +115,8 @@ def exact(fraction: float) -> Fraction:
 def _disjoint(splits: dict[str, Split]) -> dict[str, Split]:
     if len({type(split) for split in splits.values()}) > 1:
         raise ValueError(
-            "the splits mix forms. Give all by date, all by fraction, all by cycle or all by files."
+            "the splits are given in different ways. Give all by date, all by fraction, all by cycle or all "
+            "by files."
         )
     total = sum(exact(split) for split in splits.values() if isinstance(split, float))
     if total > 1:

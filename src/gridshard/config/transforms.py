@@ -99,11 +99,14 @@ class Resample(Model):
                 "as in ERA5, and `label: start` if it holds the amount from then on."
             )
         if self.method == "linear" and isinstance(self.step, str):
-            raise ValueError("`method: linear` needs a `step` of one length, such as `1d`.")
+            raise ValueError(
+                "`method: linear` needs a `step` of fixed length, such as `1d`, and not months or years."
+            )
         if self.method == "linear" and self.variables:
             raise ValueError(
-                "`method: linear` goes by each variable's kind: it shares amounts out, and interpolates the "
-                "rest. Remove `variables`. To mark an amount, use the source's `treat_as`."
+                "`method: linear` takes no `variables`: it divides amounts such as rain among the finer "
+                "steps, and interpolates the rest. Remove `variables`. To mark an amount, use the source's "
+                "`treat_as`."
             )
         return self
 
@@ -150,11 +153,17 @@ class Regrid(Model):
     @model_validator(mode="after")
     def _has_one_grid_and_one_method(self) -> Self:
         if self.resolution and (self.to or self.factor):
-            raise ValueError("`resolution` is a grid of its own. Remove it, or `to` and `factor`.")
+            raise ValueError(
+                "`resolution` defines the new grid by itself. Remove either `resolution`, or `to` and "
+                "`factor`."
+            )
         if not (self.to or self.factor or self.resolution or self.weights):
-            raise ValueError("it needs a grid. Add `to`, `factor`, `resolution` or `weights`.")
+            raise ValueError(
+                "`regrid` needs a target grid. Add `to`, `factor`, `resolution` or `weights`, as in "
+                "`resolution: 1`."
+            )
         if self.weights and (self.method or self.variables):
-            raise ValueError("the file of `weights` has its own method. Remove `method` and `variables`.")
+            raise ValueError("the `weights` file already fixes the method. Remove `method` and `variables`.")
         return self
 
 
@@ -176,7 +185,7 @@ class Climatology(Model):
     @model_validator(mode="after")
     def _only_days_are_smoothed(self) -> Self:
         if self.smooth > 1 and self.by != "day":
-            raise ValueError("`smooth` counts days. Add `by: day`, or remove it.")
+            raise ValueError("`smooth` counts days. Add `by: day`, or remove `smooth`.")
         return self
 
 

@@ -72,8 +72,8 @@ class Date:
         match = _DATE.fullmatch(text) or _PACKED_DATE.fullmatch(text)
         if not match:
             raise ValueError(
-                f"'{value}' is not a date that can be read one way only. "
-                "Put a four-digit year first, as in 1979, 1979-01-31 or 1979-01-31T06:00."
+                f"'{value}' is not a date, or is ambiguous. Put a four-digit year first, as in 1979, "
+                "1979-01-31 or 1979-01-31T06:00."
             )
         parts = tuple(int(part) for part in match.groups() if part is not None)
         if not all(low <= part <= high for low, part, high in zip(_FIRST, parts, _LAST, strict=False)):
