@@ -52,7 +52,7 @@ def test_a_cubed_sphere_is_refused(mark):
     }
     with refused("'t'", "6 faces", "Regrid"):
         frames(write_any("a.nc", cube))
-    with warned("no fixed place"):
+    with warned("not always the same place"):
         assert "latitude" not in gridshard.open_source("a.nc", axes={"member": "nf"}).coords
 
 
@@ -250,7 +250,7 @@ def test_init_makes_a_second_source_of_the_geopotential_at_the_surface(steps, ca
     write("era5/levels.nc", {"z": aloft}, extra=levels)
     write("era5/surface.nc", {"z": ground}, [-600.0] if steps == 1 else None)
     assert main(["init", "era5", "-o", "my.yaml"]) == 0
-    assert "needs `missing" not in capsys.readouterr().err
+    assert "Set `missing" not in capsys.readouterr().err
     written = yaml.safe_load(Path("my.yaml").read_text())
     assert list(written["sources"]) == ["input", "static" if steps == 1 else "input2"]
     written["datasets"]["samples"] |= {"normalize": {"method": "none"}, "shuffle": False}

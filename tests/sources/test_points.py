@@ -204,7 +204,7 @@ def test_stations_that_differ_or_move_are_refused():
     with refused("b.nc", "lie elsewhere"):
         frames(["a.nc", "b.nc"])
     drifting = {"lat": ("time ncol", LAT * np.linspace(1, 0.5, 4)[:, None], NORTH)}
-    with refused("move with time"):
+    with refused("its points move"):
         frames(save("c.nc", MESHES["cam"] | drifting))
     track = {"time": ("ncol", LAT, {"units": "days since 2000-01-01"}), "t": ("ncol", LAT)}
     with refused("track"):

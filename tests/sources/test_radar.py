@@ -155,7 +155,7 @@ def test_no_echo_is_never_read_as_its_marker():
         frames(write_odim("a.h5", [(np.tile([-888.8, -999.9, 2, 3], (3, 1)), markers)]))[0, 0, 0],
         [0, np.nan, 2, 3],
     )
-    with warned("names no quantity"):
+    with warned("has no `quantity` attribute"):
         same(frames(write_odim("a.h5", [(values, {"undetect": -1})]))[0, 0, 0], [np.nan, np.nan, 2, 3])
 
 

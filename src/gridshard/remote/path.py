@@ -81,8 +81,9 @@ class RemotePath:
             return info
         if info.size > MOST_WHOLE_BYTES:
             raise GridshardError(
-                f"the server gives no ETag or date for {self}, so only fetching all of it shows a change. "
-                f"That is done up to {size_text(MOST_WHOLE_BYTES)}. Download it first."
+                f"the server gives no ETag or date for {self}, so gridshard would have to fetch the whole "
+                "file to see whether it has changed. It does that only for files up to "
+                f"{size_text(MOST_WHOLE_BYTES)}. Download the file first."
             )
         return replace(info, etag=hashlib.sha256(self.read_bytes()).hexdigest())
 

@@ -51,7 +51,8 @@ def split_url(url: str) -> SplitUrl:
         rest, _, query = rest.partition("#")[0].partition("?")
         if "@" in rest and re.match(r"[^/]*@[^/]*:(?!\d+/)", parts["rest"]):
             raise ValueError(
-                "a URL's login cannot be told from its server. Write @ as %40 and / as %2F in it."
+                "it is not clear where a URL's login ends and its server's name begins. In the login, write "
+                "@ as %40 and / as %2F."
             )
     elif re.search(r"\?[\w-]+=", rest):
         raise ValueError(

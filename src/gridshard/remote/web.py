@@ -84,8 +84,8 @@ class Web(Server):
                 return await answer.read()
             if (answer.content_length or 0) > MOST_WHOLE_BYTES:
                 raise GridshardError(
-                    f"the server sends no ranges of {url}, and only files up to "
-                    f"{size_text(MOST_WHOLE_BYTES)} are fetched whole. Download it first."
+                    f"the server does not support range requests for {url}, and only files up to "
+                    f"{size_text(MOST_WHOLE_BYTES)} are fetched whole. Download the file first."
                 )
             version = [url, query, *map(answer.headers.get, ("ETag", "Last-Modified", "Content-Length"))]
             known, whole = self._whole

@@ -22,7 +22,7 @@ def remaining_steps(series: Series, periods: Sequence[Dates]) -> np.ndarray:
         if not len(series.times[within]):
             warn(f"`exclude` names {period}, where there is no step. Check the date.")
     if not kept.any():
-        raise GridshardError("`exclude` leaves no step. Narrow it.")
+        raise GridshardError("`exclude` leaves no step. Exclude less.")
     return np.flatnonzero(kept)
 
 

@@ -212,7 +212,7 @@ class Series(Protocol):
     def dated(self, purpose: str) -> str:
         """Return the calendar. If there is none, raise an error that says that `purpose` needs dates."""
         if self.calendar is None:
-            raise GridshardError(f"{purpose} needs dates, but {self.why_undated}.")
+            raise GridshardError(f"{purpose} needs dates, but the source has none: {self.why_undated}.")
         return self.calendar
 
     def channels_named(self, names: Sequence[str]) -> list[int]:

@@ -66,7 +66,12 @@ def _markers(series: FileSeries, sketches: Sequence[Sketch]) -> dict[str, list[f
 
 def missing_values_note(series: FileSeries, values: ChannelRanges) -> list[str]:
     partly = (values.missing > 0) & (values.missing < 1)
-    return _about(series, partly, "missing values. A source needs `missing: skip` or `fill` for those.")
+    return _about(
+        series,
+        partly,
+        "missing values. Set `missing: skip` on the source to drop such samples, or `missing: fill` to write "
+        "0 and add a mask.",
+    )
 
 
 def suspicious_values(series: FileSeries, values: ChannelRanges) -> list[str]:

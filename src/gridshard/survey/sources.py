@@ -173,7 +173,8 @@ def _about_amounts(series: FileSeries) -> list[str]:
         quantity = channel.quantity
         if quantity.is_running:
             note = (
-                "each value includes the steps before it. The transform `deaccumulate` gives each step's own."
+                "each value includes the steps before it. The transform `deaccumulate` gives a value for "
+                "each step alone."
             )
         elif quantity.kind == "amount" and quantity.period is None:
             note = (
@@ -181,7 +182,10 @@ def _about_amounts(series: FileSeries) -> list[str]:
                 "`treat_as: {NAME: {amount: 1h}}`; ERA5's is one hour, whichever hours were downloaded."
             )
         elif quantity.kind == "amount" and channel.lead is None:
-            note = "amounts, which `resample` must add up and not pick: `variables: {NAME: sum}`."
+            note = (
+                "these are amounts per step. If you `resample` them, add them up with "
+                "`variables: {NAME: sum}`."
+            )
         else:
             continue
         notes.setdefault(note, {})[channel.variable] = None
@@ -222,7 +226,7 @@ def _merge(found: Survey) -> None:
     found.notes += _about_amounts(series) + _about_model_levels(series)
     if series.span and series.span.position == 1:
         found.notes.append(
-            "each step is stamped at the end of its interval, and belongs to the split, day and month of "
-            "that interval. `stamps: start` dates it by the start."
+            "each step is dated by the end of its interval, and belongs to the split, day and month of that "
+            "interval. `stamps: start` dates it by the start."
         )
     found.notes += suspicious_values(series, found.values)

@@ -276,7 +276,7 @@ def _variable(
     if "expver" in found:
         stored = replace(stored, versions=coordinates.versions(found["expver"][1], stored.size("expver")))
     if grid.moving:
-        notes.append("its grid moves with time, so a row and column is no fixed place.")
+        notes.append("its grid moves with time, so a given row and column is not always the same place.")
     return Variable(
         name=array.name,
         stored=stored,

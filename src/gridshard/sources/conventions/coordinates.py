@@ -158,7 +158,8 @@ class Coordinates:
         if bounds is None or bounds.shape != (*coordinate.shape, 2) or values.dtype.kind not in "iuf":
             if self._stamps != "stored":
                 raise GridshardError(
-                    f"'{coordinate.name}' has no bounds for `stamps: {self._stamps}`. Set `stamps: stored`."
+                    f"'{coordinate.name}' has no time bounds, which `stamps: {self._stamps}` needs. Set "
+                    "`stamps: stored`."
                 )
             return times
         units = bounds.text("units") if counts_from_a_date(bounds.text("units")) else coordinate.text("units")

@@ -45,10 +45,15 @@ def by_start(variable: Variable, time_name: str) -> list[Variable]:
     """Split a variable that is dated by valid time into one per lead, each dated by its start."""
     times, leads = variable.time, variable.leads
     assert times is not None and leads is not None
-    keep = f"`axes: {{time: {time_name}}}` keeps it as the time."
+    keep = f"To date it by the valid time instead, set `axes: {{time: {time_name}}}`."
     if times.calendar is None or leads.units != "s":
-        raise GridshardError(f"'{time_name}' is its valid time, but its starts cannot be worked out. {keep}")
-    note = f"'{time_name}' is its valid time, so each lead is dated by its own start. {keep}"
+        raise GridshardError(
+            f"'{time_name}' is its valid time, but the forecasts' start times cannot be worked out. {keep}"
+        )
+    note = (
+        f"'{time_name}' is its valid time, so each value is dated by its forecast's start, which is the "
+        f"valid time minus the lead. {keep}"
+    )
     return [
         replace(
             variable,

@@ -224,7 +224,8 @@ class Meshes:
         cells = stored - int(np.ravel(tables[0].attrs.get("start_index", 0))[0])
         if np.count_nonzero(cells == len(degrees[0])):
             raise GridshardError(
-                f"'{tables[0].name}' names a node beyond the last. If it counts from 1, set its start_index."
+                f"'{tables[0].name}' refers to a node beyond the mesh's last. If it counts nodes from 1, set "
+                "its attribute start_index to 1."
             )
         cells = np.where((cells >= 0) & (cells < len(degrees[0])), cells, -1)
         return *degrees, cells.astype(np.intp)
@@ -292,7 +293,10 @@ def _checked_degrees(latitude: Array, longitude: Array) -> tuple[np.ndarray, np.
     """None if they are no degrees after all, or all in one place, as in an idealized model."""
     for each in latitude, longitude:
         if len(each.dims) > 1 and not np.allclose(_first_row(each), values_of(each, -1), equal_nan=True):
-            raise GridshardError(f"its points move with time, by '{each.name}'. Keep fixed ones.")
+            raise GridshardError(
+                f"its points move, since '{each.name}' changes with time. Keep only points with fixed "
+                "positions in the file."
+            )
     lat, lon = (_in_degrees(each, _first_row(each)) for each in (latitude, longitude))
     if not 0 <= np.nanmax(np.abs(lat), initial=-1) <= 90.001 or not (lat.any() or lon.any()):
         return None

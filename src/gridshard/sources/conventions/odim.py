@@ -99,7 +99,15 @@ def _field(
     packing, units = _packing(array, what, quantity), _UNITS.get(quantity.partition("_")[0], "")
     image = image_variable(file, array, quantity or array.path, units, packing, grid, time)
     if not quantity and "undetect" in what:
-        image = replace(image, notes=("its file names no quantity, so cells without an echo are missing.",))
+        image = replace(
+            image,
+            notes=(
+                (
+                    "its file has no `quantity` attribute, so cells without an echo (`undetect`) are read as "
+                    "missing."
+                ),
+            ),
+        )
     traits = [Trait("field", "product", product)] if product else []
     setting = number(what, "prodpar")
     if setting is not None and product in ("CAPPI", "PCAPPI"):

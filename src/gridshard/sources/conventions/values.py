@@ -16,7 +16,8 @@ def values_of(array: Array, index: Any = ...) -> np.ndarray:
         values = np.ascontiguousarray(values).view(f"S{values.shape[-1]}")[..., 0]
     if values.dtype.kind in "mM":  # Zarr can store NumPy's own times
         raise GridshardError(
-            f"'{array.name}' holds NumPy times. Save the store with xarray, which writes CF's."
+            f"'{array.name}' holds NumPy datetimes, which are not read. Save the store with xarray, which "
+            "writes times as the CF conventions ask."
         )
     if values.dtype.kind not in "iuf":
         texts = (

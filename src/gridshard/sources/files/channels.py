@@ -115,7 +115,10 @@ def _check_levels_by_variable(by_name: dict[str, list[Variable]], source: Source
         if not named:
             raise unknown("variable in `levels`,", name, by_name)
         if not any(each.levels for each in named):
-            raise GridshardError(f"`levels` names '{name}', which has none. Remove it, or set `axes`.")
+            raise GridshardError(
+                f"`levels` names '{name}', which has no levels. Remove it from `levels`, or name its level "
+                "dimension with `axes`."
+            )
 
 
 def _bare_channels(
@@ -145,8 +148,8 @@ def _common_quantity(name: str, occurrences: Sequence[Variable], has_stated_unit
         and (bare := next((each for each in occurrences if not each.units), None))
     ):
         raise GridshardError(
-            f"{bare.stored.file.path} gives no units for {name}, and other files give '{units}'. "
-            f"If it has the same, say so: `units: {{{name}: {units}}}`."
+            f"{bare.stored.file.path} gives no units for {name}, and other files give '{units}'. If its "
+            f"units are the same, say so: `units: {{{name}: {units}}}`."
         )
     telling = next((each for each in occurrences if each.quantity.kind != "scalar"), occurrences[0])
     return replace(telling.quantity, units=units)
@@ -284,7 +287,7 @@ class _LayerAxis:
         here = {self._text(value): n for n, value in enumerate(layers.values, layers.first)}
         if len(here) < len(layers.values):
             raise GridshardError(
-                f"{variable.stored.file.path}: '{variable.name}' has two {self._key}s of one value. "
+                f"{variable.stored.file.path}: '{variable.name}' has two {self._key}s with the same value. "
                 "Correct the file."
             )
         pairs = [(here[text], n) for n, text in enumerate(self.values) if text in here]

@@ -64,7 +64,7 @@ def _default_variables(headers: Sequence[Header]) -> list[Variable]:
             raise GridshardError(f"{header.file.path}: '{name}': {header.unusable[name]}")
     for reason in dict.fromkeys(left_out.values()):
         names = listing(name for name, why in left_out.items() if why == reason)
-        warn(f"left out {names}: {reason}. Choose with `variables`.")
+        warn(f"left out {names}: {reason}. To choose what is read, set `variables`.")
     return chosen
 
 

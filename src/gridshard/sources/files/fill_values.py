@@ -35,7 +35,7 @@ def with_fill_values(
             marked.append(replace(part, stored=replace(part.stored, packing=with_fills(packing, markers))))
     for name, marker in sorted(unheld):
         raise GridshardError(
-            f"`fill_values` has {marker:g} for '{name}', which its stored type cannot hold. "
-            "Give the number as it is stored, before unpacking."
+            f"`fill_values` has {marker:g} for '{name}', which the variable's data type in the files cannot "
+            "hold. Give the number as it is stored, before scale_factor and add_offset are applied."
         )
     return marked

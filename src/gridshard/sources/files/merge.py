@@ -170,7 +170,7 @@ def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, d
             except ValueError as error:
                 problems[each.stored.file.path] = f"'{each.name}' in {each.stored.file.path}: {error}"
     if problems:
-        heading = f"the grid of '{first.name}' in {first.stored.file.path} is not that of"
+        heading = f"the grid of '{first.name}' in {first.stored.file.path} differs from that of"
         fix = "Name the mesh's file with `grid`" if reference.points else "Regrid"
         ending = f"{fix}, narrow `files` or `variables`, or make a source of each grid."
         raise GridshardError("\n  ".join([heading, *list(problems.values())[:12], ending]))
@@ -223,7 +223,9 @@ def _file_slice(
 
 def _is_constant(variables: Sequence[Variable], steps: int, source: Source) -> bool:
     if source.constant and steps > 1:
-        raise GridshardError(f"`constant` is for a source of one step, and this has {steps}. Remove it.")
+        raise GridshardError(
+            f"`constant` is for a source of one time step, and this has {steps}. Remove `constant`."
+        )
     return source.constant or (steps == 1 and not any("time" in each.stored.roles for each in variables))
 
 
@@ -273,7 +275,10 @@ def _duplicate(
     if one.steps is None:
         when, other_fix = "", " If each file is a step, give them a time coordinate."
     elif series.calendar is None:
-        fix, other_fix = {"contiguous": True}, " If the files follow on, set `contiguous: true`."
+        fix, other_fix = (
+            {"contiguous": True},
+            " If each file continues the one before, set `contiguous: true`.",
+        )
     elif "time" not in one.stored.roles:
         fix = None  # dropping these would lose most of the data
         other_fix = (

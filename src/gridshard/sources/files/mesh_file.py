@@ -27,12 +27,15 @@ def on_mesh(variables: Sequence[Variable], path: str) -> list[Variable]:
 def _placed(variable: Variable, meshes: Meshes) -> Grid:
     own, subject = variable.grid, f"'{variable.name}' in {variable.stored.file.path}"
     if not own.points:
-        raise GridshardError(f"it is for points, and {subject} has {own}. Remove it.")
+        raise GridshardError(
+            f"`grid` is only for values at points, such as an unstructured mesh, and {subject} has {own}. "
+            "Remove `grid`."
+        )
     mesh = max(meshes.of_size(own.shape[1]), key=_detail, default=None)
     if mesh is None:
         raise GridshardError(
-            f"{subject} has {own.shape[1]} points, and this file has latitudes and longitudes for "
-            f"{listing(meshes.sizes())}. Name the mesh that the values were made on."
+            f"{subject} has {own.shape[1]} points, and this file has latitudes and longitudes for these "
+            f"numbers of points: {listing(meshes.sizes())}. Name the mesh that the values were made on."
         )
     ours, theirs = (dict(each.place).get(MESH_ID) for each in (own, mesh))
     try:
@@ -41,7 +44,9 @@ def _placed(variable: Variable, meshes: Meshes) -> Grid:
         if own.latitude is not None or (own.labels is not None and mesh.labels is not None):
             mesh = replace(mesh.take(np.arange(1), match_points(own, mesh)), x=own.x)
     except ValueError as error:
-        raise GridshardError(f"it is not the mesh of {subject}: {error}. Name that one.") from None
+        raise GridshardError(
+            f"it is not the mesh of {subject}: {error}. Name the mesh that the values were made on."
+        ) from None
     areas = own.areas if mesh.areas is None else mesh.areas
     corners = own.corners if mesh.corners is None else mesh.corners
     return replace(mesh, areas=areas, corners=corners, labels=own.labels)

@@ -53,8 +53,9 @@ def _on_centres(variable: Variable, faces: dict[str, int], others: Iterable[Vari
             stored = replace(variable.stored, centred=tuple(faces.items()))
             return replace(variable, stored=stored, grid=grid, levels=levels)
     raise GridshardError(
-        f"{variable.stored.file.path}: '{variable.name}' lies on the faces of cells, and no variable lies on "
-        "the centres between those. Add one, such as XLAT or T, or make a source of it alone."
+        f"{variable.stored.file.path}: '{variable.name}' is staggered: it lies on the faces of cells, and no "
+        "variable gives the cells' centres to average it to. Add one that lies at the centres, such as XLAT "
+        f"or T, or put '{variable.name}' into a source of its own."
     )
 
 

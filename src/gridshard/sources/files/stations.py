@@ -45,8 +45,8 @@ def united_stations(
     for key, variable in by_grid.items():
         if variable.grid.labels is None:
             raise GridshardError(
-                f"'{variable.name}' in {variable.stored.file.path} lies at no named stations, as other "
-                "files' values do. Narrow `files`, or make a source of each."
+                f"'{variable.name}' in {variable.stored.file.path} has no station names, but the other files "
+                "have them. Narrow `files`, or make a source of each."
             )
         own = _names(variable.grid)
         own_names[key] = in_one_spelling(own.tolist(), spellings) if variable.stored.table_settings else own

@@ -137,7 +137,9 @@ def merge_members(
     placements: list[AxisPlacement | None] = []
     for each in variables:
         if each.members and len(set(each.members)) < len(each.members):
-            raise GridshardError(f"{each.stored.file.path} has two members of one number. Correct the file.")
+            raise GridshardError(
+                f"{each.stored.file.path} has two members with the same number. Correct the file."
+            )
         positions = np.array([order[label] for label in each.members or ()], np.intp)
         placements.append((np.argsort(positions), np.sort(positions)) if each.members else None)
     return ordered, placements

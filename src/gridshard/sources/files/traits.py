@@ -74,7 +74,10 @@ def _by_ensemble(namesakes: Namesakes) -> Namesakes:
     members = {member for each in namesakes for member in each.members or ()}
     if len(members) < 2 or all(each.members for each in namesakes):
         return namesakes
-    note = f"its messages without a member number are no member, but '{namesakes[0].name}_deterministic'."
+    note = (
+        "its messages without a member number are not part of the ensemble, and are read as "
+        f"'{namesakes[0].name}_deterministic'."
+    )
     return [
         replace(each, notes=(*each.notes, note)) if each.members else _with_suffix(each, "deterministic")
         for each in namesakes

@@ -58,7 +58,7 @@ def inspect_storage(dataset: h5py.Dataset, depth: int = 0) -> Storage:
         used = min(size, remaining)
         if used and stamp(name).size < offset + used:
             raise GridshardError(
-                f"its values are stored in {name}, which is lost or truncated. Restore that file."
+                f"its values are stored in {name}, which is missing or truncated. Restore that file."
             )
         remaining -= used
     return Storage([name for name, _, _ in external], dataset.chunks, _own_fill(dataset))
@@ -79,7 +79,10 @@ def _own_fill(dataset: h5py.Dataset) -> list[float]:
 def _inspect_virtual(dataset: h5py.Dataset, depth: int) -> Storage:
     """Check every part of a virtual dataset, since HDF5 silently reads a lost part as fill values."""
     if depth > 4:
-        raise GridshardError("its virtual datasets refer to each other too deeply. Name the real files.")
+        raise GridshardError(
+            "its virtual datasets refer to each other too deeply. List the files that hold the values in "
+            "`files` instead."
+        )
     plist, home = dataset.id.get_create_plist(), dataset.file.filename
     storage, lost, covered = Storage(fills=_own_fill(dataset)), [], 0
     for n in range(plist.get_virtual_count()):
@@ -104,12 +107,12 @@ def _inspect_virtual(dataset: h5py.Dataset, depth: int) -> Storage:
             storage.chunks = (1,) * (dataset.ndim - len(deeper.chunks)) + deeper.chunks
     if lost:
         raise GridshardError(
-            f"it is a virtual dataset that has lost {', '.join(lost[:12])}. Restore what is lost."
+            f"it is a virtual dataset whose parts are missing: {', '.join(lost[:12])}. Restore them."
         )
     if covered < dataset.size and dataset.fillvalue == 0:
         raise GridshardError(
-            "it is a virtual dataset that its parts do not fill, so the rest would read as 0. "
-            "Name the real files."
+            "it is a virtual dataset whose parts cover only some of it, so the rest would read as 0. List "
+            "the files of its parts in `files` instead."
         )
     return storage
 

@@ -69,7 +69,10 @@ def _arrays(group: Any) -> Iterator[Array]:
 
 def check_self_contained(dataset: h5py.Dataset) -> None:
     if dataset.is_virtual or dataset.external:
-        raise GridshardError("its values lie in other files, which a URL does not lead to. Name those.")
+        raise GridshardError(
+            "its values lie in other files, and links to those cannot be followed on a server. List the URLs "
+            "of those files in `files` instead."
+        )
 
 
 class RemoteHdf5Reader:

@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from gridshard.config.source import Table
 from gridshard.errors import GridshardError, listing, unknown
 
-NEEDS_KEYS = "a table needs a column of times, and one of stations or two of degrees"
+NEEDS_KEYS = (
+    "a table needs a column of times, and either a column of stations or columns of latitude and longitude"
+)
 # Customary names in lower case, with only their letters and digits. An earlier pattern wins.
 _DATE, _TIME = "(obs|observation|mess|valid)?dat(e|um)(utc)?", "(obs|observation|valid)?time(utc)?"
 _TIMES = (
@@ -72,8 +74,8 @@ def find_keys(names: Sequence[str], settings: Table) -> Keys | None:
     if bool(latitude) != bool(longitude) and time and station:
         lacking = "longitude" if latitude else "latitude"
         raise GridshardError(
-            f"it has the column '{latitude or longitude}', and no {lacking}. "
-            f"Name that one, as in `table: {{{lacking}: NAME}}`."
+            f"it has the column '{latitude or longitude}', but no column of {lacking} was recognized. Name "
+            f"that column, as in `table: {{{lacking}: NAME}}`."
         )
     place = (latitude, longitude) if latitude and longitude else ()
     return Keys(time, station, place) if time and (station or place) else None
@@ -84,8 +86,8 @@ def no_keys_error(names: Sequence[str], settings: Table) -> GridshardError:
         if wanted.strip().casefold() not in map(str.casefold, names):
             return unknown("column in `table`,", wanted, names)
     return GridshardError(
-        f"{NEEDS_KEYS}. It has {listing(name[:30] for name in names)}. "
-        "Name them, as in `table: {time: date, station: id}`, or narrow `files`."
+        f"{NEEDS_KEYS}. Its columns are {listing(name[:30] for name in names)}. Say which is which, as in "
+        "`table: {time: date, station: id}`, or narrow `files`."
     )
 
 

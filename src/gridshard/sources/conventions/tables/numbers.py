@@ -125,10 +125,10 @@ class _Texts:
         mark = self._mark(marks_in_file)
         is_word = ~self._fits["."] & ~self._fits[","] & ~self._is_missing
         if self._is_text:
-            return f"{HOLDS_TEXT}. It is no variable, since {example(is_word)}."
+            return f"{HOLDS_TEXT}. It cannot be a variable, since {example(is_word)}."
         if is_word.any():
             return (
-                f"{example(is_word)}, which is no number. Correct it, or leave the column out with "
+                f"{example(is_word)}, which is not a number. Correct it, or leave the column out with "
                 "`variables`. If it marks a missing value, list it, as in `table: {missing_words: [broken]}`."
             )
         if mark and (has_other := ~self._fits[mark] & ~self._is_missing).any():
@@ -140,8 +140,8 @@ class _Texts:
             is_open &= self._is_grouped[mark] & (not shows_groups)
         if is_open.any():
             return (
-                f"{example(is_open)}, whose mark could be a decimal one or stand between thousands. "
-                "Name the decimal mark, with `table: {decimal: '.'}` or `table: {decimal: ','}`."
+                f"{example(is_open)}, in which the '.' or ',' could be a decimal mark or a thousands "
+                "separator. Name the decimal mark, with `table: {decimal: '.'}` or `table: {decimal: ','}`."
             )
         return ""
 

@@ -51,7 +51,7 @@ def station_rows(cells: Cells, settings: Table, duplicates: str) -> StationRows:
         raise GridshardError(f"'{name}': {unusable[name]}")
     grid, stations = _stations(cells, [values.pop(name) for name in keys.place])
     if not values:
-        raise GridshardError(f"it has no column beside {listing(keys.all)}. Narrow `files`.")
+        raise GridshardError(f"it has no column of values, only {listing(keys.all)}. Narrow `files`.")
     if len(times) * grid.shape[1] > max(_MOST_SPARSE_CELLS, _MOST_CELLS_PER_ROW * len(steps)):
         raise GridshardError(
             f"its {len(steps):,} rows have {len(times):,} times and {grid.shape[1]:,} stations, so "

@@ -58,9 +58,9 @@ def read_times(cells: Cells, settings: Table) -> tuple[np.ndarray, np.ndarray]:
         row = first_row(is_unknown, codes)
         text = distinct[codes[row]].as_py()
         raise GridshardError(
-            f"{cells.where(row)} has '{text[:40]}' in '{' and '.join(cells.keys.time)}', "
-            "which is no time, or could be several. Correct it. If all times are written so, give their "
-            "form, as in `table: {time_format: '%d/%m/%y %H:%M'}`."
+            f"{cells.where(row)} has '{text[:40]}' in '{' and '.join(cells.keys.time)}', which is not a "
+            "time, or is ambiguous. Correct it. If all times are written that way, give their form, as in "
+            "`table: {time_format: '%d/%m/%y %H:%M'}`."
         )
     times, positions = np.unique(np.rint(seconds).astype(np.int64), return_inverse=True)
     return times, positions.astype(np.int32)[codes]
