@@ -64,7 +64,7 @@ def test_differences_get_no_offset():
     [
         ("K", "m/s", {}, ["'K'", "'m/s'", "different things"]),
         ("", "K", {}, ["no units", "`units: {a: K}`"]),
-        ("K", "kelvinn", {}, ["no known unit"]),
+        ("K", "kelvinn", {}, ["not a known unit"]),
         ("kg kg-1", "mol mol-1", {}, ["different things"]),
         ("kg kg-1", "ppm", {}, ["different things"]),
         ("%", "degree", {}, ["different things"]),

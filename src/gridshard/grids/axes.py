@@ -99,7 +99,8 @@ def at_resolution(grid: Grid, degrees: float) -> Grid:
     shape = last_row - first_row + 1, last_col - first_col + 1
     if min(shape) < 1:
         raise GridshardError(
-            f"no multiple of {degrees:g} degrees lies within its grid ({grid}). Choose a finer one."
+            f"no multiple of {degrees:g} degrees lies within the source's grid ({grid}). Choose a finer "
+            "`resolution`."
         )
     check_frame(shape)
     rows, cols = (

@@ -51,7 +51,7 @@ def _outermost(edges: np.ndarray, factor: int) -> np.ndarray:
 def _check_divides(shape: tuple[int, int], factors: tuple[int, int]) -> None:
     blocks = f"its {shape[0]} x {shape[1]} cells do not divide into blocks of {factors[0]} x {factors[1]}."
     if shape[0] < factors[0] or shape[1] < factors[1]:
-        raise GridshardError(f"{blocks} Take smaller blocks.")
+        raise GridshardError(f"{blocks} Choose a smaller factor.")
     sides = zip(("rows", "cols"), shape, factors, strict=True)
     if crops := [f"{key}: [0, {size - size % factor}]" for key, size, factor in sides if size % factor]:
         raise GridshardError(f"{blocks} They would with `crop: {{{', '.join(crops)}}}`.")

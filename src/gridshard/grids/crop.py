@@ -67,8 +67,8 @@ def _index_range(bounds: tuple[int, int] | None, size: int, key: str, wraps: boo
         end += size
     if not first < min(end, size) or end > (first + size if wraps else size):
         raise GridshardError(
-            f"`crop` {key} {list(bounds or ())} do not fit the grid's {size}. "
-            f"Give a first and an excluded end, from 0 to {size}."
+            f"`crop` {key} {list(bounds or ())} do not fit the grid's {size} {key}. Give [start, stop] "
+            f"between 0 and {size}. As in a Python slice, stop is excluded."
         )
     return np.arange(first, end) % size
 

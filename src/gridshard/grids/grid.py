@@ -78,8 +78,8 @@ class Grid:
     def why_no_areas(self, purpose: str) -> GridshardError:
         if self.points:
             return GridshardError(
-                f"{purpose} needs areas, and the files give these points neither areas nor corners. "
-                "Name a mesh that has them with `grid`."
+                f"{purpose} needs cell areas, and the files give neither areas nor corners for their points. "
+                "Set the source's `grid` to a mesh file that has them."
             )
         return GridshardError(f"{purpose} needs a fixed latitude and longitude for every cell. Remove it.")
 
@@ -90,7 +90,11 @@ class Grid:
                 f"{purpose} needs fixed coordinates, but this grid moves with time. Remove it."
             )
         if self.latitude is None or self.longitude is None:
-            fix = "name the mesh's file with `grid`" if self.points else "give a bare array its `extent`"
+            fix = (
+                "name the mesh's file with `grid`"
+                if self.points
+                else "give the source an `extent` if it is a bare array"
+            )
             raise GridshardError(
                 f"{purpose} needs latitudes and longitudes, which this grid lacks. Remove it, or {fix}."
             )

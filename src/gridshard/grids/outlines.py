@@ -48,8 +48,8 @@ def check_has_outlines(grid: Grid, name: str) -> None:
     latitude, longitude = grid.coordinates("regridding")
     if not (grid.healpix_side and is_healpix(grid.healpix_side, latitude[0], longitude[0])):
         raise GridshardError(
-            f"`conservative` needs cells, and {name} has {grid.shape[1]} points without corners. "
-            "Name a mesh file that has their corners with `grid`, or set `method: nearest`."
+            f"`conservative` needs cells, and {name} has {grid.shape[1]} points without corners. Set `grid` "
+            "to a mesh file that has their corners, or set `method: nearest`."
         )
 
 

@@ -18,7 +18,10 @@ def x_axis_angle(grid: Grid) -> np.ndarray:
     if grid.is_regular or grid.points:
         return np.zeros((1, 1))
     if grid.shape[1] < 2:
-        raise GridshardError("a grid of one column does not show which way its x axis points. Widen it.")
+        raise GridshardError(
+            "a grid of one column does not show which way its x axis points. Widen `crop` to two columns or "
+            "more."
+        )
     runs_backwards = grid.columns_reversed if grid.x is None else grid.x[-1] < grid.x[0]
     x, y, z = np.moveaxis(cell_sides(grid, 1), -1, 0) * (-1 if runs_backwards else 1)
     eastward = y * np.cos(longitude) - x * np.sin(longitude)

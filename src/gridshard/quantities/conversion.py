@@ -101,7 +101,7 @@ def _unit(units: str, name: str, is_own: bool) -> Any:
         return unit
     if not is_own:
         raise GridshardError(
-            f"'{name}' cannot be converted to '{units}', which is no known unit. Check its spelling."
+            f"'{name}' cannot be converted to '{units}', which is not a known unit. Check its spelling."
         )
     have = f"the units '{units}', which are not known" if units else "no units"
     raise GridshardError(f"'{name}' has {have}. State them with `units`, as in `units: {{{name}: K}}`.")
@@ -125,19 +125,21 @@ def _with_period(result: Quantity, power: int, name: str, step: int | None) -> Q
         period = result.period or (result.span.seconds if result.span else step)
         if result.kind != "scalar" or not period:
             raise GridshardError(
-                f"'{name}' is {result} with no one period, so it makes no amount in '{result.units}'. "
-                "It must be a rate with steps; `deaccumulate` makes one of a running mean."
+                f"'{name}' is {result}, and cannot be converted to an amount in '{result.units}'. That takes "
+                "a rate with a known time step. If it is a running mean, put the transform `deaccumulate` "
+                "first."
             )
         return replace(result, kind="amount", period=period)
     if result.is_running:
         raise GridshardError(
             f"'{name}' is {result}, and a rate needs each step's own amount. Put the transform "
-            f"`deaccumulate` first. If each value is one step's alone, set `treat_as: {{{name}: amount}}`."
+            "`deaccumulate` first. If each value already covers only its own step, set "
+            f"`treat_as: {{{name}: amount}}`."
         )
     if result.kind != "amount" or not is_rate(result.units):
         raise GridshardError(
-            f"'{name}' is not known to be an amount, so it has no rate in '{result.units}'. "
-            f"If it is one, set `treat_as: {{{name}: amount}}` on its source."
+            f"'{name}' is not known to be an amount, so it cannot be converted to a rate in "
+            f"'{result.units}'. If it is an amount, set `treat_as: {{{name}: amount}}` on its source."
         )
     result.check_is_not_running(name, "rate")
     return replace(result, kind="scalar", period=result.known_period(name, "a rate"))

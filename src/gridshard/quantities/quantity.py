@@ -128,8 +128,8 @@ class Quantity:
         """Among finer steps. That takes the amount of all the time from one step to the next."""
         if self.is_running:
             raise GridshardError(
-                f"'{name}' is {self}: each value includes the steps before it, so it cannot be shared out "
-                f"among finer steps. Put the transform `deaccumulate: {{variables: [{name}]}}` first."
+                f"'{name}' is {self}: each value includes the steps before it, so it cannot be divided among "
+                f"finer steps. Put the transform `deaccumulate: {{variables: [{name}]}}` first."
             )
         self.check_is_not_running(name, "share")
         self._check_covers(name, step, "shares")
@@ -137,7 +137,7 @@ class Quantity:
     def known_period(self, name: str, purpose: str) -> int:
         if self.period is None:
             raise GridshardError(
-                f"{purpose} needs the period of the amount '{name}', and the files do not state one period. "
+                f"{purpose} needs the period of the amount '{name}', and the files state none, or several. "
                 f"Give it on their source, as in `treat_as: {{{name}: {{amount: 1h}}}}`. ERA5 holds one "
                 "hour's amount, even in a download of every sixth hour."
             )
@@ -152,8 +152,9 @@ class Quantity:
             raise GridshardError(
                 f"each value of '{name}' covers {period_text(period)}, and the values are "
                 f"{period_text(step)} apart, so their {result} would {outcome}. Take steps that are "
-                f"{period_text(period)} apart, before any `resample` or join leaves some out. If each does "
-                f"cover {period_text(step)}, say so: `treat_as: {{{name}: {{amount: {_setting(step)}}}}}`."
+                f"{period_text(period)} apart, before any `resample` or join leaves some out. If each value "
+                f"does cover {period_text(step)}, say so: "
+                f"`treat_as: {{{name}: {{amount: {_setting(step)}}}}}`."
             )
 
     def difference_from(self, other: Self) -> str | None:
@@ -164,12 +165,15 @@ class Quantity:
         kinds = {self.kind, other.kind}
         frames = {each.component.frame for each in (self, other) if each.component}
         if frames == {"grid", "earth"}:
-            fix = "Turn it with the transform `rotate`, or correct it with `vectors`."
+            fix = "Turn it with the transform `rotate`. If the files describe it wrongly, set `vectors`."
         elif len(kinds) == 2 and "scalar" not in kinds:
             fix = "Use `deaccumulate`" if self.is_running else "Take the same variable"
             fix += ", or correct its kind with `treat_as`."
         elif kinds == {"amount"} and not same_length(self.period or 0, other.period or 0):
-            fix = "Sum the shorter with `resample`, or state each one's period with `treat_as`."
+            fix = (
+                "Sum the one with the shorter period with `resample`, or state each one's period with "
+                "`treat_as`."
+            )
         elif self.statistic and other.statistic and self.statistic != other.statistic:
             return f"is a {self.statistic} over time, and not a {other.statistic}. Take the same variable."
         elif (
@@ -179,7 +183,10 @@ class Quantity:
             and not same_length(self.span.seconds, other.span.seconds)
         ):
             ours, theirs = period_text(self.span.seconds), period_text(other.span.seconds)
-            return f"is a {self.statistic} over {ours}, and not over {theirs}. `resample` the shorter."
+            return (
+                f"is a {self.statistic} over {ours}, and not over {theirs}. `resample` the one with the "
+                "shorter period."
+            )
         else:
             return None
         return f"is {self}, and not {other}. {fix}"
@@ -199,7 +206,7 @@ def running_error(kind: Kind, name: str, method: str) -> GridshardError:
     return GridshardError(
         f"'{name}' is a {kind.replace('_', ' ')}: each value includes the steps before it, so a {method} "
         "over time would count those several times. Put the transform "
-        f"`deaccumulate: {{variables: [{name}]}}` first. If each value is one step's alone, set "
+        f"`deaccumulate: {{variables: [{name}]}}` first. If each value already covers only its own step, set "
         f"`treat_as: {{{name}: {'amount' if kind == 'running_total' else 'scalar'}}}`."
     )
 
