@@ -99,7 +99,7 @@ def test_rain_that_no_field_needs_does_not_stand_in_the_way():
 @pytest.mark.parametrize("method", ["mean", "max"])
 def test_a_statistic_of_fewer_steps_is_another(method):
     pre = trained(variables=["t"], transforms=[{"resample": {"step": "1d", "method": method}}])
-    with refused("6h apart", "t would not be"):
+    with refused("6h apart", "t would not cover"):
         pre.inputs(era5("new.nc", slice(None, None, 6)))
 
 

@@ -73,7 +73,7 @@ def test_a_dataset_and_its_preprocessor(format):
     more = np.concatenate([T, T[:, :2] + 1], 1)
     batch = prep.inputs(ensemble({"t": more}, "b.nc", range(7)), time="latest")
     close(batch["x"][:, 0], statistics_of(more[-1:]))
-    with refused("have 3 members", "trained on 5", "all members"):
+    with refused("have 3 members", "had 5 in training", "all members"):
         prep.inputs(ensemble({"t": T[:, :3]}, "b.nc", range(3)), time="latest")
     with refused("have 1 member,"):
         prep.inputs(write("c.nc", {"t": T[:, 0]}), time="latest")

@@ -97,7 +97,10 @@ def _already_deaccumulated(pairs: Pairs, settings: Source, step: int | None) -> 
 
 def _with_dates_like(series: Series, trained: Series) -> Series:
     if trained.constant and len(series) > 1:
-        raise GridshardError(f"they have {len(series)} steps, and the source is a constant. Give one step.")
+        raise GridshardError(
+            f"they have {len(series)} time steps, but in training this source was a constant. Give a file "
+            "with one step."
+        )
     if trained.calendar and not trained.constant and not series.calendar:
         series.dated("the model was trained on dated files, so it")
     if trained.constant or not trained.calendar:

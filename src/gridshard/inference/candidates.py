@@ -109,8 +109,9 @@ class Candidates:
         anchors = kind_named(config.kind).anchors(config, listed, SPLIT)
         if not len(anchors.steps):
             raise GridshardError(
-                "the new files of the different sources have no time in common, as when one stamps its days "
-                "at 00:00 and another at 12:00. Give the one with the later stamps `stamps: start`."
+                "the new files of the different sources have no time in common, as when one dates its daily "
+                "means at 00:00 and another at 12:00. In that case, set `stamps: start` on the source with "
+                "the later times."
             )
         return anchors
 

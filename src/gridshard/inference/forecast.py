@@ -90,9 +90,9 @@ def _check_changes_have_a_state(metadata: Metadata, advance: Advance) -> None:
     if lacking := list(dict.fromkeys(each.variable for each in changes if each.name not in state)):
         raise GridshardError(
             f"'{advance.target}' holds the change of {listing(lacking)}, and '{advance.state}' has no value "
-            "to add that to. Train with "
-            f"`difference: {{step: {field.difference}, except: [{listing(lacking)}]}}`, or put it into the "
-            "state. `predict` gives the changes as they are."
+            "to which that change could be added. Train with "
+            f"`difference: {{step: {field.difference}, except: [{listing(lacking)}]}}`, or add what is "
+            f"lacking to '{advance.state}'. `predict` gives the changes as they are."
         )
 
 

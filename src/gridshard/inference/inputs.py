@@ -72,9 +72,7 @@ class Inputs:
                 with_holes |= {name for name in holed if not np.isfinite(batch[name]).all()}
                 yield (plan := plan[[why is None for why in reasons]]), batch | self._labels(plan)
         if left_out:
-            warn(
-                f"{len(left_out)} sample(s) are left out, the first being that of {self._text(*left_out[0])}."
-            )
+            warn(f"{len(left_out)} sample(s) are left out. The first is at {self._text(*left_out[0])}.")
         if with_holes:
             warn(
                 f"{listing(sorted(with_holes))} has NaN where values are missing, as over land for "

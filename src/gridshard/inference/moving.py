@@ -76,7 +76,11 @@ class MovingFields:
             else:
                 lacking = ~candidates.are_held(field, taken)
             for n in np.flatnonzero(lacking.any(1))[:1]:
-                keep = f"To keep its last value, pass `hold=['{field.name}']`. Or add" if dated else "Add"
+                keep = (
+                    f"To go on using the field's last value, pass `hold=['{field.name}']`. Or add"
+                    if dated
+                    else "Add"
+                )
                 raise GridshardError(
                     f"in step {step + 1} of the forecast from {time_text(starts[n], candidates.calendar)}, "
                     f"{candidates.what_lacks(field, taken[n])}. "

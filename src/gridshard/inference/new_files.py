@@ -112,8 +112,8 @@ def _inherited(keys: Mapping[str, Any], trained: Source) -> dict[str, Any]:
         return {}
     if is_bare and isinstance(trained.start, Date) and "start" not in keys:
         raise GridshardError(
-            f"a bare array has no dates, and `start: {trained.start}` was that of training's files. Give "
-            "these their own `start`: a date, or `from_name`."
+            f"a bare array has no dates of its own, and `start: {trained.start}` was for the training files. "
+            "Give the new files their own `start`: a date, or `from_name`."
         )
     return {key: getattr(trained, key) for key in _READING_KEYS + _BARE_KEYS * is_bare}
 

@@ -75,12 +75,17 @@ class NewSources:
         if is_one_source or ("files" in files and "files" not in trained):
             dated = self._needed or [name for name, series in trained.items() if not series.constant]
             if len(dated) != 1:
-                raise GridshardError(f"give the files of each source, as in {dict.fromkeys(dated, '*.nc')}.")
+                raise GridshardError(
+                    f"say which files belong to which source, as in {dict.fromkeys(dated, '*.nc')}."
+                )
             return {dated[0]: files}
         for name in (key for key in files if key not in trained):
             if name in self._metadata.preparation.learned or name in self._metadata.preparation.sources:
                 behind = (key for key in made_from(self._metadata.config.sources, name) if key in trained)
-                raise GridshardError(f"'{name}' is computed. Give the files of {listing(behind)}.")
+                raise GridshardError(
+                    f"the source '{name}' is computed from others. Give the files of {listing(behind)} "
+                    "instead."
+                )
             raise unknown("source", str(name), trained)
         return files
 
@@ -92,7 +97,7 @@ class NewSources:
         if name in self._needed and name not in given:
             raise GridshardError(
                 f"{listing(field for field, own in by_field.items() if own)} needs files of the source "
-                f"'{name}'. Give them, or leave it out of `fields`."
+                f"'{name}'. Give them, or leave out of `fields` whatever needs them."
             )
         needs: dict[str, str] = {}
         for own in filter(None, by_field.values()):
@@ -116,7 +121,9 @@ class NewSources:
         except GridshardError as error:
             for name, other in others.items():
                 with _about_new_files(name):
-                    raise GridshardError(f"{other.refusal}\n  With their own step: {error}") from None
+                    raise GridshardError(
+                        f"{other.refusal}\n  At the new files' own time step: {error}"
+                    ) from None
             raise
         for name, other in others.items():
             if series.step and step and not same_length(series.step, step):
@@ -135,9 +142,9 @@ class NewSources:
         )
         if found < trained:
             raise GridshardError(
-                f"the new files of '{name}' have {found} member{'s' * (found > 1)}, and `summarize_members` "
-                f"was trained on {trained}, so its results would not compare. Give the files of all members, "
-                "or build the dataset from as few."
+                f"the new files of '{name}' have {found} member{'s' * (found > 1)}, but `summarize_members` "
+                f"had {trained} in training, so its results would not be comparable. Give the files of all "
+                "members, or build the dataset from equally few members."
             )
 
 
@@ -149,7 +156,9 @@ def _about_new_files(name: str) -> Iterator[None]:
             yield
     except GridshardError as error:
         form = f"{{'{name}': {{'files': ..., 'transforms': [...]}}}}"
-        where = f"\n  Keys and transforms go beside the files, as in {form}." * ("`" in str(error))
+        where = (
+            f"\n  For new files, pass such settings and transforms together with the files, as in {form}."
+        ) * ("`" in str(error))
         raise GridshardError(f"{error}{where}") from None
 
 

@@ -45,7 +45,9 @@ def at_training_step(
     is_alike = not changed and step < DAY and max(step, own) % min(step, own) == 0
     if is_alike and own < step:
         if not len(kept := np.flatnonzero((series.times - trained.times[0]) % step == 0)):
-            raise GridshardError(f"{steps}, and none lies at a time of day of training's. Add files.")
+            raise GridshardError(
+                f"{steps}, and none is at a time of day that training had. Add files for those times of day."
+            )
         warn(f"{steps}. Only the steps at the same times of day as training's are used.")
         return _with_step(series, kept, step), None
     unfit = [
@@ -84,7 +86,7 @@ def moved_spans(channels: Sequence[Channel], trained: Sequence[Channel]) -> dict
             keys += f"variables: {{{channel.variable}: {method}}}"
             fix = f"Add the transform `resample: {{{keys}, label: {'end' if old.position else 'start'}}}`."
             raise GridshardError(
-                f"'{channel.variable}' is stamped {_place(new)} of its interval, and training's was stamped "
+                f"'{channel.variable}' is dated {_place(new)} of its interval, but in training it was dated "
                 f"{_place(old)}. {'Set `stamps: middle`.' if 0 < old.position < 1 else fix}"
             )
         moved[old] = new
@@ -139,10 +141,13 @@ def _gives(statistic: str, new: Channel, old: Channel, is_finer: bool) -> bool:
 
 def _refusal(steps: str, pairs: Pairs, own: int, step: int) -> str:
     names = list(dict.fromkeys(old.variable for _, old in pairs))
-    text = f"{steps}, so {listing(names)} would not be over the same stretch of time as in training."
+    text = f"{steps}, so {listing(names)} would not cover the same length of time as in training."
     if own > step or step % own:
         covering = f"{{amount: {period_text(step)}}}" if pairs[0][1].quantity.kind == "amount" else "scalar"
-        fix = f" If they only have gaps, say what each value is: `treat_as: {{{names[0]}: {covering}}}`."
+        fix = (
+            " If the files only skip steps, and each value is as in training, say so: "
+            f"`treat_as: {{{names[0]}: {covering}}}`."
+        )
         return f"{text} Give files with training's step." + fix * (step < DAY and own % step == 0)
     methods = {
         old.variable: "sum" if "amount" in (old.quantity.kind, new.quantity.kind) else old.quantity.statistic

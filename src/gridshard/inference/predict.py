@@ -46,7 +46,7 @@ def predict(
     features = [each for each in names if each not in metadata.features or metadata.features[each].field]
     if not features:
         raise GridshardError(
-            f"the model would get no field to predict '{target}' from. Name one in `fields`."
+            f"the model would get no field to predict '{target}' from. Name an input field in `fields`."
         )
     if "member" in metadata.features[target].axes:
         raise GridshardError(

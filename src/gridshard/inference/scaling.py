@@ -29,10 +29,10 @@ def is_unscaled(new: Channel, old: Channel, settings: Source, trained: Source) -
         name, (scale, offset) = new.variable, scaling_of(old, trained)
         raise GridshardError(
             f"training's '{name}' was in '{old.file_units}', and became '{old.units}' by a `scale` of "
-            f"{scale:g} and an `offset` of {offset:g}, which is more than a change of units. These are in "
-            f"'{new.units}' already. If they still need that, add the transform "
-            f"`convert: {{{name}: {old.file_units}}}`. If they have had it, undo it with `scale`, `offset` "
-            "and `units`."
+            f"{scale:g} and an `offset` of {offset:g}, which is more than a change of units. The new files "
+            f"are in '{new.units}' already. If they still need that correction, add the transform "
+            f"`convert: {{{name}: {old.file_units}}}`. If it has been applied to them, undo it with `scale`, "
+            "`offset` and `units`."
         )
     return True
 

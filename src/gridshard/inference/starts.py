@@ -54,7 +54,7 @@ def choose_starts(
     starts = np.flatnonzero(allowed & fits)
     if is_for_a_model and len(lost := starts[0] + np.flatnonzero((allowed & ~fits)[starts[0] : starts[-1]])):
         warn(
-            f"{len(lost)} start(s) are left out for gaps in the files, the first being "
+            f"{len(lost)} start(s) are left out because of gaps in the files. The first is "
             f"{candidates.when(lost[0])}."
         )
     return starts
@@ -88,7 +88,7 @@ def _cannot_start(
     why = (
         candidates.what_lacks(field, candidates.steps(field)[anchor])
         if field
-        else "no member has all its steps"
+        else "no member has all the time steps that are needed"
     )
     return GridshardError(f"cannot start at {candidates.when(anchor)}: {why}. {advice}")
 
@@ -119,8 +119,8 @@ def _newest(
     if found is None:
         ends = " to ".join(time_text(each, candidates.calendar) for each in candidates.period)
         raise GridshardError(
-            f"the files run from {ends}, and no step that `time` and `every` allow has values of all the "
-            "channels that are needed. Check those two, and the files."
+            f"the files run from {ends}, and none of the starts that `time` and `every` allow has values for "
+            "all the channels that are needed. Check `time`, `every` and the files."
         )
     return int(anchors[found])
 

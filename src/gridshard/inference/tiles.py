@@ -28,7 +28,10 @@ class Tiles:
     ) -> None:
         metadata, dataset = candidates.metadata, candidates.metadata.dataset_config
         if not isinstance(dataset, Patched):
-            raise GridshardError(f"the kind {dataset.kind} has no patches. Leave out `tile`.")
+            raise GridshardError(
+                f"a dataset of `kind: {dataset.kind}` has no patches, so it cannot be tiled. Leave out "
+                "`tile`."
+            )
         self._metadata, first = metadata, metadata.recipe.fields[0].source
         self._grid, self._size = metadata.source_grid(first), size
         self._shapes = {name: metadata.grid(name)[0].shape for name in features}
