@@ -25,8 +25,6 @@ SHARDS = 99_999  # their names have five digits
 JOBS = 100_000
 
 
-def check_size(size: int, limit: int, what: str) -> None:
+def check_size(size: int, limit: int, what: str, fix: str = "Split it into smaller files") -> None:
     if size > limit:
-        raise GridshardError(
-            f"it has {size:,} {what}, and the limit is {limit:,}. Split it into smaller files."
-        )
+        raise GridshardError(f"it has {size:,} {what}, and the limit is {limit:,}. {fix}.")

@@ -241,7 +241,7 @@ def test_stated_periods_decide_where_totals_and_means_start(cycle, process, name
     )
     with refused("`reset: 3h` contradicts", "Remove `reset`"):
         frames(path, axes=axes, transforms=[{"deaccumulate": {"variables": [name], "reset": "3h"}}])
-    with refused(f"'{name}' is a running", "deaccumulate") if axes else refused("one step"):
+    with refused(f"'{name}' is a running", "deaccumulate") if axes else refused("only one time"):
         frames(path, axes=axes, transforms=[{"resample": {"step": "6h"}}])
 
 

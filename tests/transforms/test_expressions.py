@@ -99,12 +99,12 @@ def test_hypot_neither_overflows_nor_vanishes(scale):
 @pytest.mark.parametrize(
     "text, words",
     [
-        ("__import__('os').mkdir('made')", "no arithmetic"),
+        ("__import__('os').mkdir('made')", "not allowed in an expression"),
         ("a + 0x" + "f" * 3900, "too large"),
         ("a[0x" + "f" * 3900 + "]", "too large"),
-        ("a.real", "no arithmetic"),
-        ("a[0]", "no arithmetic"),
-        ("'a'", "no arithmetic"),
+        ("a.real", "not allowed in an expression"),
+        ("a[0]", "not allowed in an expression"),
+        ("'a'", "not allowed in an expression"),
         ("a ^ 2", "`**`"),
         ("a > 0 and a < 1", "`&`"),
         ("a > 0 & a < 1", "brackets"),

@@ -207,7 +207,7 @@ def test_a_sum_of_running_totals_is_refused():
         ("1d", ["resample: {step: 1d}"]),
         ({"step": "3h"}, ["shorter", "6h"]),
         ({"step": "9h"}, ["whole number"]),
-        ({"step": "30d"}, ["no step is left", "with steps missing"]),
+        ({"step": "30d"}, ["every time step is left out", "with steps missing"]),
         ({"step": "1d", "variables": {"aa": "max"}}, ["'aa'", "'a'"]),
     ],
 )

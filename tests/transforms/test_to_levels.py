@@ -352,7 +352,7 @@ def test_files_that_differ_in_their_coefficients_are_refused():
     with netCDF4.Dataset(cmip(path="b.nc"), "a") as file:
         file["time"][:] += 24
         file["ap"][:] *= 1.1
-    with refused("'t'", "not all the same"):
+    with refused("'t'", "different formulas"):
         on_levels("*.nc")
 
 
@@ -364,7 +364,7 @@ def test_a_dataset_and_its_preprocessor(format):
     close(prep.inputs("*.grib", time="latest")["x"][0, 0], 2 * EXPECTED[-1, 1:], 1e-4)
     for path in Path().glob("*.grib"):
         path.unlink()
-    with refused("another model's"):
+    with refused("belongs to another model"):
         prep.inputs(era5(HALF_A * 1.1), time="latest")
 
 

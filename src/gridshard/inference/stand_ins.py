@@ -110,7 +110,12 @@ def _times_around(trained: SeriesEntry, known: np.ndarray | None, first: int, la
     step, phase = trained.step, trained.last_time
     if not step or not trained.calendar:
         return np.array([phase]) if known is None else known
-    check_size((last - first) // step, limits.STEPS, "steps in the period of the new files")
+    check_size(
+        (last - first) // step,
+        limits.STEPS,
+        "steps in the period of the new files",
+        "Give files of a shorter period",
+    )
     if step in _MONTHS and not trained.even:
         counts = np.arange((first - phase) // MONTH - 1, (last - phase) // MONTH + 2)
         regular = months_later(phase, counts, trained.calendar)

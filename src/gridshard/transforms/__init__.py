@@ -61,7 +61,7 @@ def keep_whole_steps(lost: Mapping[str, np.ndarray]) -> tuple[np.ndarray, dict[s
         gone |= mask
     if gone.all():
         raise GridshardError(
-            f"no step is left: {left_out_text(counts)}. Check the source's steps and `splits`."
+            f"every time step is left out: {left_out_text(counts)}. Check the source's steps and `splits`."
         )
     return np.flatnonzero(~gone), counts
 

@@ -70,8 +70,8 @@ class Normal(Operation):
         if table.is_for_new_files and lacking.any():
             raise GridshardError(
                 "training had no step at the time of year and day of "
-                f"{steps.when(int(lacking[order].argmax()))}, so its climatology lacks that. "
-                "Choose another `time`."
+                f"{steps.when(int(lacking[order].argmax()))}, so the climatology has no value for it. Choose "
+                "another `time`."
             )
         means[lacking] = np.nan  # only at steps that are in no split
         normal = means[order][:, None]
@@ -150,7 +150,8 @@ def _fit(settings: Climatology, source: Labelled, context: Context) -> Table:
     train = np.flatnonzero(source.labels == context.train)
     if not len(train):
         raise GridshardError(
-            "it is fitted on the split named train, which has no step here. Change `splits`."
+            "the climatology is computed from the split named train, which covers no time step of this "
+            "source. Change `splits`."
         )
     dates = year.of(series.middles)
     measured = np.unique(dates[train])

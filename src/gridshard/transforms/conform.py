@@ -102,18 +102,19 @@ def only_channels(series: Series, wanted: Sequence[Channel]) -> Series:
         units = own.level_units, other.level_units
         if None not in map(parsed, units) and not same_dimension(*units):
             raise GridshardError(
-                f"the levels of '{own.variable}' are in '{units[0]}', and not in '{units[1]}'. Give those."
+                f"the levels of '{own.variable}' are in '{units[0]}', and not in '{units[1]}'. Give files "
+                f"with levels in '{units[1]}'."
             )
         if own.model_level and other.model_level and own.model_level.contradicts(other.model_level):
             raise GridshardError(
-                f"level {own.level} of '{own.variable}' is another model's: its coefficients differ. "
-                "Give files of the same model, or bring both to pressures with `to_levels`."
+                f"level {own.level} of '{own.variable}' belongs to another model, since its coefficients "
+                "differ. Give files of the same model, or bring both to pressures with `to_levels`."
             )
         heights = {own.lone_level, other.lone_level} - {""}
         if len(heights) > 1 and heights != _SCREEN_HEIGHTS:
             raise GridshardError(
-                f"'{own.name}' is at the level {own.lone_level}, and not at {other.lone_level}. To take it "
-                f"all the same, add the transform `derive: {{{own.variable}: {own.variable}}}`."
+                f"'{own.name}' is at the level {own.lone_level}, and not at {other.lone_level}. To use it "
+                f"anyway, add the transform `derive: {{{own.variable}: {own.variable}}}`."
             )
     return series.with_channels(series.channels_named([own.name for own, _ in pairs]))
 
@@ -121,7 +122,7 @@ def only_channels(series: Series, wanted: Sequence[Channel]) -> Series:
 def lacking_error(lacking: Sequence[Channel], found: Iterable[str]) -> GridshardError:
     return GridshardError(
         f"they lack {listing(each.name for each in lacking)}, and have {listing(found, 24)}. Add files that "
-        "hold it. If it has another name there, add the transform "
+        "hold what is lacking. If it only has another name in these files, add the transform "
         f"`rename: {{THEIRS: {lacking[0].variable}}}`."
     )
 

@@ -155,7 +155,8 @@ def _at(
         if layer in own:
             return own[layer]
     raise GridshardError(
-        f"'{name}' lacks the lead {lead} at the level {level}. `select` it, or derive this first."
+        f"'{name}' lacks the lead {lead} at the level {level}. Keep that channel in any `select` before "
+        "this, or put `derive` ahead of the `select`."
     )
 
 
@@ -165,7 +166,8 @@ def _with_new(made: _Made, name: str, new: _Made) -> _Made:
     if not old and (old := [n for n, (each, _) in enumerate(made) if each.name == name]):
         if new[0][0].name != name:
             raise GridshardError(
-                "it is one channel, but its expression has levels or leads. Name channels in it."
+                "this is the name of one channel, but its expression gives several levels or leads. Use "
+                "single channels in the expression, such as `t_850` in place of `t`."
             )
         channel, key = new[0]
         changes = {name: getattr(channel, name) for name in ("quantity", "varies", "missing")}

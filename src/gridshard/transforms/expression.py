@@ -100,7 +100,10 @@ Program = tuple[Instruction, ...]
 
 def parse(text: str) -> Program:
     if len(text) > limits.EXPRESSION_LENGTH:
-        raise GridshardError(f"it has over {limits.EXPRESSION_LENGTH:,} characters. Derive it in parts.")
+        raise GridshardError(
+            f"the expression has over {limits.EXPRESSION_LENGTH:,} characters. Split it into several derived "
+            "variables."
+        )
     quoted: dict[str, str] = {}
 
     def placeholder(match: re.Match[str]) -> str:
@@ -113,7 +116,7 @@ def parse(text: str) -> Program:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")
             if "#" in plain:  # Python would drop the rest as a comment
-                raise SyntaxError("'#' is no operator")
+                raise SyntaxError("'#' is not an operator")
             tree = ast.parse(plain, mode="eval")
     except (SyntaxError, ValueError, RecursionError, MemoryError) as error:
         why = getattr(error, "msg", "it is too deeply nested")
@@ -149,7 +152,10 @@ def _check_brackets(tree: ast.AST, text: bytes) -> None:
 
 def _instructions(node: ast.expr, quoted: Mapping[str, str], depth: int) -> Iterator[Instruction]:
     if depth > limits.EXPRESSION_DEPTH:
-        raise GridshardError(f"it is nested over {limits.EXPRESSION_DEPTH} deep. Derive it in parts.")
+        raise GridshardError(
+            f"the expression is nested over {limits.EXPRESSION_DEPTH} deep. Split it into several derived "
+            "variables."
+        )
     if isinstance(node, ast.Constant) and type(node.value) in (int, float):
         yield Instruction("number", float(node.value))  # type: ignore[arg-type]
     elif isinstance(node, ast.Name):
@@ -184,7 +190,7 @@ def _call(node: ast.expr) -> tuple[str, list[ast.expr]]:
         raise GridshardError(f"'{ast.unparse(node)[:80]}' would not mean what it seems to. {_BRACKETS}")
     if name not in _OPERATORS:
         advice = _ADVICE.get(name, "Use numbers, names, + - * / **, comparisons, & | ~ and plain functions.")
-        raise GridshardError(f"'{ast.unparse(node)[:80]}' is no arithmetic. {advice}")
+        raise GridshardError(f"'{ast.unparse(node)[:80]}' is not allowed in an expression. {advice}")
     return name, arguments
 
 

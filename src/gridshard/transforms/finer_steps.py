@@ -82,7 +82,9 @@ def finer_steps(source: Labelled, step: int, label: str | None) -> Labelled:
     )
     # A time in a gap, or beyond the ends, is no lost step.
     if not (inside := is_there.all(0)).any():
-        raise GridshardError(f"no multiple of {period_text(step)} lies between two of its steps. Add files.")
+        raise GridshardError(
+            f"no multiple of {period_text(step)} lies between two steps of the source. Add files."
+        )
     times, windows = times[inside], windows[:, inside]
     taken = np.concatenate([windows[..., 0], windows[..., 1] - 1])
     present, labels = np.logical_and.reduce([series.present[own] for own in taken]), source.labels[taken]
@@ -120,11 +122,12 @@ def _fold_for(channel: Channel, series: Series, step: int, label: str | None) ->
     if channel.lead is not None or (quantity.kind != "amount" and not quantity.is_running):
         return Interpolated(quantity.for_averaging, None if channel.varies == "never" else quantity.span)
     quantity.check_can_be_shared_out(name, series.step)
-    period, span = quantity.known_period(name, "sharing it out"), quantity.span
+    period, span = quantity.known_period(name, "dividing it among finer steps"), quantity.span
     if span is None and label is None:
         raise GridshardError(
-            f"'{name}' is {quantity}, and the files do not say where that lies. Write `label: end` if each "
-            "step holds the amount up to its time, as in ERA5, and `label: start` if from then on."
+            f"'{name}' is {quantity}, and the files do not say whether that period ends or starts at the "
+            "step's time. Write `label: end` if each step holds the amount up to its time, as in ERA5, and "
+            "`label: start` if it holds the amount from then on."
         )
     if span is None:
         # A month's stamp may lie anywhere in it, and a day's at its noon. Gauges' days run from 06 or 09 UTC.
@@ -138,7 +141,7 @@ def _new_times(series: Series, step: int) -> np.ndarray:
     """The multiples of the step, as far as the intervals of the first and the last step could reach."""
     reach = 2 * (series.step or 0)
     first, last = (int(series.times[0]) - reach) // step, (int(series.times[-1]) + reach) // step
-    check_size(last - first, limits.STEPS, "steps in its period")
+    check_size(last - first, limits.STEPS, "new steps", "Choose a longer `step`")
     return np.arange(first, last + 1) * step
 
 

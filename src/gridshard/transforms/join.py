@@ -104,13 +104,17 @@ def _check_fit(first_name: str, first: Series, name: str, other: Series, with_me
     if other.present.shape[1] > 1 and other.members != with_members.members:
         raise GridshardError(
             f"'{name}' has the members {listing(other.members, 6)}, and another source "
-            f"{listing(with_members.members, 6)}. They need the same, in one order, or none."
+            f"{listing(with_members.members, 6)}. They need the same members in the same order, or no "
+            "members."
         )
     if other.constant:
         return
     if first.calendar is None and other.calendar is None:
         if not np.array_equal(first.times, other.times) or not np.array_equal(first.follows, other.follows):
-            raise GridshardError(f"{both} have no dates, and differ in their steps. Give both dates.")
+            raise GridshardError(
+                f"{both} have no dates, and differ in their steps. Give both sources dates, as with `start` "
+                "and `step` for a bare array."
+            )
         return
     calendars = [each.dated(f"joining {both}") for each in (first, other)]
     ends = [*first.times[[0, -1]], *other.times[[0, -1]]]

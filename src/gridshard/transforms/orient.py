@@ -17,13 +17,16 @@ def apply(settings: Orient, source: Labelled, context: Context) -> Labelled:
     )
     for name, each in ("it", grid), (f"'{settings.like}'", like):
         if each.latitude is None and (each.y is None or each.x is None):
-            raise GridshardError(f"{name} has no coordinates to go by. Give a bare array its `extent`.")
+            raise GridshardError(
+                f"{name} has no coordinates to go by. If it is a bare array, give its source an `extent`."
+            )
     try:
         rows, cols = match_cells(like, grid)
     except ValueError as error:  # they are different grids
         if grid.points or like.points:
             raise GridshardError(
-                f"it cannot take the order of '{settings.like}': {error}. Use `regrid`."
+                f"its cells cannot be put in the same order as those of '{settings.like}': {error}. Use "
+                "`regrid`."
             ) from None
         first = None if like.longitude is None else float(like.longitude[len(like.longitude) // 2, 0])
         rows, cols = turned_like(grid, Orientation.of(like), first)

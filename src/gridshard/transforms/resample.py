@@ -150,7 +150,7 @@ def _lacking_steps(series: Series, windows: _Windows, step: Duration | str) -> d
     return {
         "without the step at their end, which holds the amount of their last interval": cut_short,
         "with steps missing": incomplete,
-        "without a step at their label": no_point,
+        "without a step at the exact time that `method: point` picks": no_point,
     }
 
 
@@ -159,8 +159,9 @@ def _resampled(channel: Channel, method: str, settings: Resample, series: Series
     assert series.step is not None
     if quantity.is_running and method in ("min", "max") and settings.label != "end" and channel.lead is None:
         raise GridshardError(
-            f"'{name}' is {quantity}, so its value at a window's start belongs to the window before: "
-            f"ERA5-Land's at 00:00 is yesterday's rain. For its {method}, set `label: end`."
+            f"'{name}' is {quantity}, so its value at the start of a new step's period belongs to the period "
+            f"before. In ERA5-Land, for example, the value at 00:00 is yesterday's rain. For its {method}, "
+            "set `label: end`."
         )
     if method != "point":
         quantity = quantity.over_time(method, name, series.step, span.seconds)
@@ -182,7 +183,7 @@ def _edges(calendar: str, times: list[np.ndarray], step: Duration | str, by_end:
     """The edges of windows that cover all these times."""
     first, last = int(min(each[0] for each in times)) - by_end, int(max(each[-1] for each in times)) - by_end
     if isinstance(step, Duration):
-        check_size((last - first) // step.seconds, 10 * limits.STEPS, "windows in its period")
+        check_size((last - first) // step.seconds, 10 * limits.STEPS, "new steps", "Choose a longer `step`")
         return np.arange(first // step.seconds, last // step.seconds + 2) * step.seconds
     count = CALENDAR_PERIODS[step] // MONTH
     numbers = [
@@ -193,7 +194,9 @@ def _edges(calendar: str, times: list[np.ndarray], step: Duration | str, by_end:
 
 def _check_step(series: Series, step: Duration | str, only_points: bool) -> None:
     if series.step is None:
-        raise GridshardError("the source has one step, of unknown length. Add files, or remove `resample`.")
+        raise GridshardError(
+            "the source has only one time, so its time step is unknown. Add files, or remove `resample`."
+        )
     own = duration_text(series.step)
     seconds = step.seconds if isinstance(step, Duration) else CALENDAR_PERIODS[step]
     if isinstance(step, str) and same_length(series.step, seconds):
@@ -206,7 +209,8 @@ def _check_step(series: Series, step: Duration | str, only_points: bool) -> None
     needs_whole_steps = not only_points and not _has_months(series, step)
     if needs_whole_steps and (seconds if isinstance(step, Duration) else DAY) % series.step:
         raise GridshardError(
-            f"`step: {step}` is no whole number of the source's steps of {own}. Choose another."
+            f"`step: {step}` is not a whole number of the source's steps of {own}. Choose a multiple of "
+            f"{own}."
         )
 
 

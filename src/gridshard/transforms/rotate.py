@@ -82,10 +82,10 @@ def _partner(channel: Channel, found: Channel | None) -> Channel:
         partner = f", '{component.partner}'," if component.partner else ""
         raise GridshardError(
             f"'{channel.name}' is {channel.quantity}, and the grid is turned against north. To turn it, the "
-            f"other component{partner} is needed on the same cells and levels. Read that too, and `select` "
-            f"or `derive` afterwards. `vectors` names another partner, and `treat_as: {{{name}: scalar}}` "
-            "leaves the numbers as they are. For a derived variable, put `treat_as: scalar` beside "
-            "`expression`."
+            f"other component{partner} is needed on the same cells and levels. Read that component too, and "
+            "`select` or `derive` afterwards. If its partner has another name, set `vectors`. To leave the "
+            f"numbers as they are, set `treat_as: {{{name}: scalar}}`. For a derived variable, put "
+            "`treat_as: scalar` beside `expression`."
         )
     if not same_units(channel.units, found.units):
         raise GridshardError(

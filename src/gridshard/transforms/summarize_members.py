@@ -72,9 +72,9 @@ def _summary(channel: Channel, statistic: str) -> Channel:
         )
     if statistic != "mean" and quantity.is_running:
         raise GridshardError(
-            f"'{name}' is {quantity}, and its {statistic} could not be taken apart into steps later. "
-            f"Put `deaccumulate: {{variables: [{name}]}}` first. For the {statistic} of the totals, "
-            f"set `treat_as: {{{name}: scalar}}`."
+            f"'{name}' is {quantity}, and its {statistic} over the members could not be deaccumulated "
+            f"afterwards. Put `deaccumulate: {{variables: [{name}]}}` first. For the {statistic} of the "
+            f"totals, set `treat_as: {{{name}: scalar}}`."
         )
     component = quantity.component
     if statistic == "mean":

@@ -22,7 +22,8 @@ def apply(settings: Deaccumulate, source: Labelled, context: Context) -> Labelle
     series, reset = source.series, settings.reset.seconds if settings.reset else None
     if series.grid.moving:
         raise GridshardError(
-            "the grid moves with time, so a cell's totals are of different places. Use a fixed domain."
+            "the grid moves with time, so a cell's running totals come from different places. Use a fixed "
+            "domain."
         )
     chosen = series.channels_named(settings.variables)
     for channel in (series.channels[n] for n in chosen if not context.is_replay):
@@ -53,7 +54,8 @@ def _check_kind(channel: Channel, reset: int | None) -> None:
         )
     if quantity.kind == "running_mean" and not (channel.lead_text or quantity.restarts or reset):
         raise GridshardError(
-            f"'{name}' is a running mean whose starts are not stated. Give them with `reset`."
+            f"'{name}' is a running mean, but the files do not say when it starts again. Set `reset`, as in "
+            "`reset: 6h`."
         )
 
 

@@ -41,7 +41,7 @@ def along_leads(
     for channel in (series.channels[n] for n in chosen):
         if channel.lead is None or (reset and channel.lead_units != "s"):
             raise GridshardError(
-                f"the leads of '{channel.variable}' are no durations. Give them units in the files."
+                f"the leads of '{channel.variable}' are not lengths of time. Give them units in the files."
             )
         own = sorted(leads[channel.variable, channel.level], key=lambda each: each.lead or 0)
         last = own[own.index(channel) - 1] if channel != own[0] else None
@@ -94,14 +94,16 @@ def _goes_on(channel: Channel, last: Channel | None, reset: int | None) -> bool:
         return True
     cause = "its period" if channel.quantity.period_is_stated else f"`reset: {period_text(reset or 0)}`"
     raise GridshardError(
-        f"by {cause}, '{channel.name}' starts neither at the lead before it nor together with that one, "
-        "so the amount between them is unknown. Read the lead at its start too."
+        f"going by {cause}, the total '{channel.name}' does not start at the lead before it, nor where that "
+        "lead's total starts. So the amount between the two leads is unknown. Add the lead at which it "
+        "starts to `leads` or the files."
     )
 
 
 def _warn_of_long_first_lead(first: Channel, leads: Sequence[float]) -> None:
     if len(leads) > 1 and leads[0] - _start(first, None) > 1.5 * (leads[1] - leads[0]):
         warn(
-            f"'{first.name}' is the first lead, so it holds the amount since its total started, over a "
-            "longer time than the next. Read the lead before it too, and `select` afterwards."
+            f"'{first.name}' is the first lead, so it holds the whole amount since the total started, and "
+            "covers a longer time than the next lead does. Read the lead before it too, and drop that one "
+            "with `select` afterwards."
         )

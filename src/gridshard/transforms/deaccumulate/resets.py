@@ -54,7 +54,7 @@ class ResetGuard:
         return bool(emptied.any() or fallen.sum() > _FEW_CELLS * has_total.sum())
 
     def error(self, when: str) -> GridshardError:
-        advice = "Set `reset` to how often it does, such as `1d` for ERA5-Land"
+        advice = "Set `reset` to how often it starts again, such as `1d` for ERA5-Land"
         if self.reset:
             advice = f"`reset: {duration_text(self.reset)}` does not explain that. Correct it"
         return GridshardError(
@@ -146,7 +146,10 @@ class ResetSearch:
             return strict
         fix = f"Remove `deaccumulate`, or set `reset` to how often it starts again. {_MAY_FALL}"
         if not self.judges_config:
-            fix = f"Training's was a total. If these are amounts, set `treat_as: {{{name}: amount}}`."
+            fix = (
+                "In training it was a running total. If the new files hold amounts per step, set "
+                f"`treat_as: {{{name}: amount}}`."
+            )
         no_total = GridshardError(
             f"'{name}' rises and falls, first at {falls[0]}, so it seems to hold amounts per step already. "
             f"{fix}"
@@ -202,8 +205,8 @@ def _refuse_absent_resets(guard: ResetGuard, pairs: Sequence[_Pair], are_all_ste
     if guard.reset and len(absent) >= enough:
         raise GridshardError(
             f"'{guard.channel}' goes on growing at {absent[0]} and {absent[1]}, where "
-            f"`reset: {duration_text(guard.reset)}` has it start again. Correct `reset`, or remove it. "
-            "If it is right, `may_fall: true` turns this check off."
+            f"`reset: {duration_text(guard.reset)}` says that it starts again. Correct `reset`, or remove "
+            "it. If `reset` is right, `may_fall: true` turns this check off."
         )
 
 

@@ -124,7 +124,8 @@ def _after_a_reset(series: Series, restarts: Restarts | None) -> np.ndarray:
     elapsed = restarts.elapsed(series.times - slack) + slack
     if restarts.every and len(within := np.flatnonzero(elapsed < series.step - slack)):
         raise GridshardError(
-            f"a reset, every {period_text(restarts.every)}, falls within the {period_text(series.step)} up "
-            f"to {series.when(within[0])}, so the amount is unknown. Read the steps at the resets too."
+            f"the total is reset every {period_text(restarts.every)}, and a reset falls within the "
+            f"{period_text(series.step)} up to {series.when(within[0])}, so that step's amount is unknown. "
+            "Add files with the steps at the times of the resets."
         )
     return np.abs(elapsed - series.step) <= slack

@@ -62,7 +62,9 @@ def target_of(path: str, source: Grid, target: Grid | None) -> Grid:
         _check_method(arrays, attrs)
         target = target or _grid(arrays, new)
         if target is None:
-            raise GridshardError("it does not say which grid it leads to. Name that with `to`.")
+            raise GridshardError(
+                "the weights file does not describe its target grid. Name that grid with `to`."
+            )
         _positions(arrays, old, source, "the source's")
         places = _positions(arrays, new, target, "the new")
         if _grid(arrays, old) is None:
@@ -100,8 +102,8 @@ def _check_method(arrays: Mapping[str, Array], attrs: Mapping[str, str]) -> None
         )
     if ("conserv" in method and attrs.get("normalization") == "none") or "largest" in method:
         raise GridshardError(
-            f"its method, '{method}', is no weighted mean of the values. "
-            "Make weights with `cdo gencon` or `genbil`."
+            f"its method, '{method}', is not a weighted mean of the values. Make weights with `cdo gencon` "
+            "or `genbil`."
         )
 
 

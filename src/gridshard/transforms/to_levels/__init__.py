@@ -43,8 +43,8 @@ def apply(settings: ToLevels, source: Labelled, context: Context) -> Labelled:
     if not has_moved:
         found = dict.fromkeys(each.level_units or "no units" for each in series.channels if each.level)
         raise GridshardError(
-            f"no variable has levels in {settings.units}; theirs have {listing(found)}. Set `units`. Or: "
-            f"{_ALONG_ADVICE}"
+            f"no variable has levels in {settings.units}; their levels have {listing(found)}. Set `units`. "
+            f"Or: {_ALONG_ADVICE}"
             if found
             else "no variable has levels. Remove `to_levels`, or name their dimension with `axes`."
         )
@@ -65,7 +65,7 @@ class _Plan:
         ]
         if settings.along and len({channel.level for channel in self._along}) < 2:
             raise GridshardError(
-                f"`along` needs a variable with several levels, and '{settings.along}' is none."
+                f"`along` needs a variable with several levels, and '{settings.along}' has one or none."
             )
         self._along_at = {(channel.level, channel.lead_text): channel for channel in self._along}
         self._meant = _heights_or_depths(series.channels) if same_dimension(settings.units, "m") else set()
@@ -85,12 +85,14 @@ class _Plan:
             if model or common:
                 raise GridshardError(
                     f"'{name}' has levels that '{self._settings.along}' lacks. Choose the same `levels` for "
-                    "both, or leave it out. Half levels become full ones if `variables` names both."
+                    f"both, or leave '{name}' out. A variable on half levels is averaged to full levels if "
+                    "`variables` also names one on full levels."
                 )
         if model and not all(channel.model_level and channel.model_level.terms for channel in own):
             raise GridshardError(
-                f"'{name}' lies on model levels, and its files give no formula for them, or not all the "
-                f"same. CF's `formula_terms`, `hyam` and `hybm`, and GRIB's `pv` are read. {_ALONG_ADVICE}"
+                f"'{name}' lies on model levels, and its files give no formula for them, or different "
+                "formulas. CF's `formula_terms`, `hyam` and `hybm`, and GRIB's `pv` are read. "
+                f"{_ALONG_ADVICE}"
             )
         if model and not same_dimension(model.units, units):
             raise GridshardError(
@@ -178,8 +180,9 @@ class _Plan:
                 wanted = "the surface pressure, as `ps`, `sp` or `lnsp`"
                 raise GridshardError(
                     f"the levels of '{of.variable}' need "
-                    f"{wanted if level.form == 'pressure' else level.fields[n]}. Add its files, keep it "
-                    "through the sources and transforms before this one, or `rename` it."
+                    f"{wanted if level.form == 'pressure' else level.fields[n]}. Add the files that hold it, "
+                    "and check that no `variables` or `select` leaves it out. If it has another name, "
+                    "`rename` it."
                 )
             field, is_log = flat[name], is_log_of_pressure(name)
             scale = (
@@ -200,7 +203,8 @@ class _Plan:
         positions = [channel.name for channel in found if channel]
         if len(positions) < len(column):
             raise GridshardError(
-                f"'{self._settings.along}' lacks the lead of '{column[0].name}'. Set `leads`."
+                f"'{self._settings.along}' lacks the lead of '{column[0].name}'. Choose `leads` that both "
+                "variables have."
             )
         self.shared.update(positions)
         target = self._target(level, self._along[0].units, self._along[0].variable)
