@@ -207,7 +207,7 @@ def test_a_dataset_that_does_not_fit_its_source(dataset, words):
         ({"calendar": "noleap"}, {}, None, ["standard", "noleap"]),
         ({"time": np.arange(12, 36) * 6}, {}, {"train": 0.5, "eval": 0.5}, ["different times", "2000-01-04"]),
         ({"lat": np.linspace(-45, 45, 10)}, {"patch": [2, 2]}, None, ["one grid", "regrid: {to: s}"]),
-        ({"time": np.arange(24) * 6 + 1}, {}, None, ["never meet"]),
+        ({"time": np.arange(24) * 6 + 1}, {}, None, ["never line up"]),
     ],
 )
 def test_sources_that_do_not_fit_each_other(other, keys, splits, words):

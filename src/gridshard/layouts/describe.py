@@ -30,7 +30,7 @@ from gridshard.records.entries import FileEntry, ManifestModel, write_array
 _LIBRARIES = "numpy h5py hdf5plugin netCDF4 cftime dask imagecodecs isal snakemake eccodes zarr"
 _ADVICE = {
     "keep": "Lower `keep`'s `above`, `fraction` or `valid`",
-    "importance": "Raise its `floor` or `multiplier`, or lower its `scale`",
+    "importance": "Raise the `floor` or `multiplier` of `importance`, or lower its `scale`",
     "missing": "Use `missing: fill`, a smaller `patch`, or `crop`",
 }
 

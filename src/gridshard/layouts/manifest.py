@@ -147,7 +147,7 @@ def read_manifest(folder: Location, name: str = MANIFEST) -> Manifest:
         return manifest_from(read_manifest_json(folder, name))
     except ValidationError:
         raise GridshardError(
-            f"{folder / name} is no manifest that this gridshard can read. Run the workflow again."
+            f"{folder / name} is not a manifest that this gridshard can read. Run the workflow again."
         ) from None
 
 

@@ -51,20 +51,19 @@ def _find_anchors(
     found, empty, first = {}, {}, listed[0]
     for split in splits:
         if not len(first.steps(split)):
-            empty[split] = f"it has no step of '{first.name}' ({first.period()})"
+            empty[split] = f"it covers no time step of '{first.name}' ({first.period()})"
             continue
         anchors = kind_named(dataset.kind).anchors(dataset, listed, split)
         if not len(anchors.steps):
             empty[split] = anchors.why_none
         elif not sampled_members(recipe, {each.name: each for each in listed}, anchors).any():
-            empty[split] = "no member is there at all the steps of a sample"
+            empty[split] = "no member has all the time steps of a sample"
         else:
             found[split] = anchors
     if not found:
         reasons = [f"{split}: {why}." for split, why in empty.items()]
-        raise GridshardError(
-            "\n  ".join(["no sample fits. Shorten the sample, or change `splits` or `files`.", *reasons])
-        )
+        heading = "no sample fits. Make the samples span less time, or change `splits` or `files`."
+        raise GridshardError("\n  ".join([heading, *reasons]))
     for split, why in empty.items():
         warn(f"the split '{split}' is skipped: {why}.")
     return found
@@ -81,8 +80,8 @@ def _outline(
     planned = int(sampled_members(recipe, sources, anchors).sum()) * draws
     if planned > limits.SAMPLES:
         raise GridshardError(
-            f"'{split}' would have {planned:,} samples, and the limit is {limits.SAMPLES:,}. "
-            "Take fewer per step."
+            f"'{split}' would have {planned:,} samples, and the limit is {limits.SAMPLES:,}. Take fewer per "
+            "time step, as with a lower `per_step` or a wider `stride`."
         )
     first = sources[recipe.fields[0].source]
     steps, members = first.steps(split), members_per_record(recipe, sources, anchors)

@@ -41,7 +41,7 @@ def conformed(config: AnyKind, listed: Sequence[SplitSource], given: GivenFiles)
         series = sources[name].series
         with about(f"source '{name}'"):
             for feature in reversed(trained[name]):
-                with about(f"to be like the data of {feature.path}"):
+                with about(f"matching it to the data of {feature.path}"):
                     series = conform(series, Like(feature.channels, feature.orientation))
             if earlier and not any(each.orientation.to_json() for each in trained[name]):
                 series = conform(series, _like_all(earlier, series))
@@ -49,7 +49,7 @@ def conformed(config: AnyKind, listed: Sequence[SplitSource], given: GivenFiles)
         sources[name] = replace(sources[name], series=series)
     if isinstance(config, Ensemble):
         forecast, truth = (sources[each.name] for each in listed)
-        with about(f"the truth, '{truth.name}', to be like the forecasts"):
+        with about(f"matching the truth, '{truth.name}', to the forecasts"):
             sources[truth.name] = replace(truth, series=_in_units_of(truth.series, forecast.series))
     return Conformed(config, sources)
 

@@ -27,8 +27,9 @@ def check_joinable(first: SplitSource, others: Sequence[SplitSource], slack: int
         if ours.calendar is None and theirs.calendar is None:
             if not np.array_equal(ours.follows, theirs.follows):
                 raise GridshardError(
-                    f"'{first.name}' and '{other.name}' have no dates, and differ in their steps "
-                    f"({len(ours)} and {len(theirs)}) or in their runs. Give both dates."
+                    f"'{first.name}' and '{other.name}' have no dates, and differ in their number of steps "
+                    f"({len(ours)} and {len(theirs)}) or in where their gaps lie. Give both sources dates, "
+                    "as with `start` and `step` for a bare array."
                 )
         else:
             calendars = [
@@ -57,8 +58,8 @@ def check_members(sources: Sequence[SplitSource]) -> None:
         if one.series.members != other.series.members:
             raise GridshardError(
                 f"'{one.name}' has the members {listing(one.series.members, 6)} and '{other.name}' has "
-                f"{listing(other.series.members, 6)}. "
-                "Sources of one dataset need the same, in one order, or none."
+                f"{listing(other.series.members, 6)}. Sources of one dataset need the same members in the "
+                "same order, or no members."
             )
 
 
@@ -76,8 +77,8 @@ def check_same_grid(first: SplitSource, other: SplitSource, purpose: str) -> Non
     except ValueError as error:
         raise GridshardError(
             f"{purpose} needs one grid, but that of '{other.name}' is not that of '{first.name}': {error}. "
-            f"Give it `regrid: {{to: {first.name}}}`, or bring them into line with `crop`, "
-            "or a bare array's `extent`."
+            f"Give '{other.name}' the transform `regrid: {{to: {first.name}}}`, or make the grids match with "
+            "`crop`, or with a bare array's `extent`."
         ) from None
 
 

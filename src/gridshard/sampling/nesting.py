@@ -46,18 +46,21 @@ def _coarsening(finest: SplitSource, source: SplitSource) -> Pair:
         check_same_grid(finest, source, "`patch`")
         return 1, 1
     factors = fine.shape[0] // grid.shape[0], fine.shape[1] // grid.shape[1]
-    advice = f"Give it `regrid: {{to: {finest.name}, factor: {max(1, *factors)}}}`, or `crop` them to match."
+    advice = (
+        f"Give '{source.name}' the transform `regrid: {{to: {finest.name}, factor: {max(1, *factors)}}}`, or "
+        "`crop` the two sources to match."
+    )
     try:
         if (factors[0] * grid.shape[0], factors[1] * grid.shape[1]) != fine.shape:
             raise ValueError(f"it has {grid}, against {fine}")
         if only_one_is_placed(fine, grid):
             return factors  # only the shapes can be compared
         if any((np.diff(each) != 1).any() for each in match_cells(coarser_grid(fine, factors), grid)):
-            advice = f"Give it the transform `orient: {{like: {finest.name}}}`."
+            advice = f"Give '{source.name}' the transform `orient: {{like: {finest.name}}}`."
             raise ValueError("its cells are in another order")
     except ValueError as error:
         raise GridshardError(
-            f"`patch` needs one grid or nested ones, but each cell of '{source.name}' is not a block of "
-            f"cells of '{finest.name}': {error}. {advice}"
+            f"`patch` needs one grid or nested ones, but the cells of '{source.name}' are not whole blocks "
+            f"of cells of '{finest.name}': {error}. {advice}"
         ) from None
     return factors

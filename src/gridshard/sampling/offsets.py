@@ -18,8 +18,8 @@ def offsets_of(window: Window, step: int | None) -> Offsets:
     ends = given.start, given.end, given.step or 1
     if step is None and any(isinstance(each, int) and each for each in ends):
         raise GridshardError(
-            "its source has no step in time, so the range of `offsets` needs one. "
-            "Add a `step` such as 6h, or count in steps, as in {from: 1, to: 4}."
+            "its source has no time step, so the range of `offsets` needs a step of its own. Add a `step` "
+            "such as 6h, or count in steps, as in {from: 1, to: 4}."
         )
     return list(map(Duration, _numbers(given, *(seconds_of(each, step) for each in ends))))
 
@@ -33,7 +33,7 @@ def _numbers(given: OffsetRange, start: int, end: int, step: int) -> range:
     if end < start:
         raise GridshardError(f"{text} run backwards. Swap `from` and `to`.")
     if (end - start) % step:
-        raise GridshardError(f"{text} are no whole number of steps apart. Change `to`, or set `step`.")
+        raise GridshardError(f"{text} are not a whole number of steps apart. Change `to`, or set `step`.")
     if (end - start) // step >= limits.OFFSETS:
-        raise GridshardError(f"{text} are more than {limits.OFFSETS:,}. Set a longer `step`.")
+        raise GridshardError(f"{text} would be more than {limits.OFFSETS:,} offsets. Set a longer `step`.")
     return range(start, end + 1, step)

@@ -72,8 +72,8 @@ def find_corners(grid: Grid, placement: Placement) -> Corners:
     rows, cols = _between(rows, placement.rows), _between(cols, placement.cols)
     if not len(rows) or not len(cols):
         raise GridshardError(
-            f"no {height} x {width} patch fits the {ny} x {nx} grid there. "
-            "Widen the ranges, or shrink the patch."
+            f"no {height} x {width} patch fits the {ny} x {nx} grid within the given ranges of rows and "
+            "columns. Widen the ranges, or shrink the patch."
         )
     if not placement.latitude and not placement.longitude:
         return Corners(rows, cols)

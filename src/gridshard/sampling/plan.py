@@ -38,7 +38,8 @@ def draws_per_step(source: SplitSource, placement: Placement) -> int:
     corners = find_corners(source.series.grid, placement)
     if placement.stride and len(corners) > limits.DRAWS:
         raise GridshardError(
-            f"`stride` makes {len(corners):,} tiles per step, and the limit is {limits.DRAWS:,}. Widen it."
+            f"`stride` makes {len(corners):,} tiles per step, and the limit is {limits.DRAWS:,}. Choose a "
+            "larger `stride`."
         )
     return len(corners) if placement.stride else placement.per_step
 

@@ -18,9 +18,11 @@ from gridshard.stats.normalization import Normalizer, Scaling
 _MOST_LOST = 0.1  # of a channel's spread; a normalized float16 loses 0.0002
 _LARGEST_CLASS = 1000  # float16 tells whole numbers apart up to 2,048, and a z-score may double them
 _ADVICE = {
-    "samples": "for want of a normalization. Set a `method` in `normalize`, or `precision: 32`.",
-    "frames": "which is small beside a frame's range. Look for a marker to list in `fill_values`, "
-    "or set `format: tfrecord` or `precision: 32`.",
+    "samples": "since the values are not normalized. Set a `method` in `normalize`, or `precision: 32`.",
+    "frames": (
+        "since the extremes of a frame lie far outside that spread. If they mark missing cells, list them "
+        "in `fill_values`. Otherwise set `format: tfrecord` or `precision: 32`."
+    ),
 }
 _SAMPLES = 3
 _MOST_BYTES = 500_000_000  # decoded per field; this runs on a login node

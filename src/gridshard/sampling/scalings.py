@@ -76,7 +76,7 @@ def _checked_or_fitted(
         cause = (
             "there is none"
             if "train" not in source.splits
-            else f"it has no step of '{source.name}' ({source.period()})"
+            else f"it covers no time step of '{source.name}' ({source.period()})"
         )
         raise GridshardError(
             f"normalization is fitted on the split named train, but {cause}. "

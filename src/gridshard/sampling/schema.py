@@ -41,7 +41,9 @@ def dataset_schema(config: AnyKind, sources: Sequence[SplitSource]) -> SampleSch
         if config.importance:
             recipe, added[WEIGHT] = replace(recipe, importance=_importance(config.importance, recipe)), FLOAT
     if taken := [name for name in added if name in schema.features]:
-        raise GridshardError(f"every record has its own feature '{taken[0]}'. Give the field another name.")
+        raise GridshardError(
+            f"gridshard adds a feature named '{taken[0]}' to every sample. Give the field another name."
+        )
     features = schema.features | added
     if config.precision == 16 and not config.stores_frames:
         arrays = [name for name, feature in features.items() if feature.shape and feature.dtype == "float32"]

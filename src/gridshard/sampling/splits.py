@@ -119,8 +119,8 @@ def _by_files(series: Series, patterns: Mapping[str, list[str]]) -> np.ndarray:
     if (labels < 0).all() and not series.constant:
         seen = listing(dict.fromkeys(os.path.relpath(path, common) for path, _ in timed), 4)
         raise GridshardError(
-            f"no split's `files` match. They are matched below {common}, where the files are {seen}. "
-            "Change the patterns, or split by date."
+            f"no file matches the `files` of any split. The patterns are relative to {common}, where the "
+            f"files are {seen}. Change the patterns, or split by date."
         )
     return labels
 

@@ -39,7 +39,7 @@ def export_statistics(measured: Path, time_mean: Path, folder: Path, by_area: bo
     for name in sorted({"time_means", "time_diff_means_dt1", "time_diff_stds_dt1"} - set(arrays)):
         if (folder / f"{name}.npy").exists():
             raise GridshardError(
-                f"{folder / name}.npy is there from before, and would not match the new files. "
+                f"{folder / name}.npy is left from an earlier export, and would not match the new files. "
                 "Delete it, or use --time-mean."
             )
     contents = {f"{name}.npy": array_bytes(array.astype("<f4")) for name, array in arrays.items()}

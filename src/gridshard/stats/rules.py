@@ -73,7 +73,10 @@ class ScalingResolver:
         method = rule.method or default
         if method == "none":
             if rule.given is not None and rule.method is None:
-                raise GridshardError("`given` needs a `method`, since this kind's default is none. Add one.")
+                raise GridshardError(
+                    "`given` needs a `method`, since this kind of dataset is not normalized by default. Add "
+                    "one, as in `method: zscore`."
+                )
             return Scaling(method, channel.units)
         if subject.difference_of(channel.name):
             return self._of_difference(subject, channel, rule, scopes)
@@ -156,9 +159,9 @@ class ScalingResolver:
         names = [each.name for each in scope]
         if self._orders.setdefault((id(given), key), names) != names:
             raise GridshardError(
-                f"the given `{key}` would serve both "
-                f"{listing(self._orders[id(given), key])} and {listing(names)}. "
-                "Give constants for each field, or under `variables`."
+                f"the given `{key}` is one list, but would be used for two sets of channels: "
+                f"{listing(self._orders[id(given), key])} and {listing(names)}. Give constants for each "
+                "field, or under `variables`."
             )
         return numbers[scope.index(channel)]
 
@@ -190,7 +193,7 @@ class ScalingResolver:
             if key in keys and brought.get(key, keys[key]) != keys[key]:
                 raise GridshardError(
                     f"{path} has {key} {brought[key]} for '{channel.name}', but the config has {keys[key]}. "
-                    f"The file brings its own: remove `{key}`."
+                    f"The file's value must be used, so remove `{key}` from the config."
                 )
         return _checked(scaling, channel.name, path)
 
@@ -207,8 +210,8 @@ class ScalingResolver:
             changes = set(subject.differences.values())
             what = f"the change over {changes.pop()}" if changes else "the values themselves"
             raise GridshardError(
-                f"'{subject.feature}' holds {what}, and {path} has no constants of that for it. "
-                "Give both the same `difference`, or remove `given` to fit anew."
+                f"'{subject.feature}' holds {what}, and {path} has no normalization constants for that. Give "
+                "both the same `difference`, or remove `given` to fit anew."
             )
         # Features that have the channels in this very order come before the others.
         fitting = [each for each in fitting if list(given[each]) == names] or fitting
@@ -220,8 +223,8 @@ class ScalingResolver:
             )
         if any(given[each] != given[fitting[0]] for each in fitting):
             raise GridshardError(
-                f"{path} has no feature '{subject.feature}', and its own ({listing(given)}) differ. "
-                "Use one of those names."
+                f"{path} has no feature '{subject.feature}', and its features ({listing(given)}) have "
+                "different constants, so it is not clear which to use. Give the field one of those names."
             )
         if list(given[fitting[0]]) != names:
             raise GridshardError(

@@ -33,8 +33,8 @@ class Blocks:
         within = steps - self._firsts[numbers]
         if ((numbers < 0) | (within >= self._lengths[numbers])).any():
             raise GridshardError(
-                f"{self._folder} uses no sample from that time, so the store of '{self._source}' lacks it. "
-                "Widen the dataset's splits, and run the workflow again."
+                f"{self._folder} has no sample at that time, so it did not store that step of "
+                f"'{self._source}'. Widen the dataset's splits, and run the workflow again."
             )
         return numbers, within
 

@@ -57,15 +57,15 @@ def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
     for name, levels in found.items():
         if set(levels) != set(found[str(first)]):
             raise GridshardError(
-                f"'{first}' has the levels {listing(found[str(first)], 6)}, "
-                f"but '{name}' has {listing(levels, 6)}. "
-                "A column needs the same: choose them with `levels`, or leave one variable out."
+                f"'{first}' has the levels {listing(found[str(first)], 6)}, but '{name}' has "
+                f"{listing(levels, 6)}. The variables of a column need the same levels: choose them with "
+                "`levels`, or leave one variable out."
             )
     for name, (channel, *others) in variables.items():
         if first and not others and channel.name != name and str(channel.level) in found[first]:
             raise GridshardError(
-                f"'{name}' has the level {channel.level} alone, which would be repeated over all of a "
-                "column's levels. Give it the others too, or make it a surface field: "
+                f"'{name}' has only the level {channel.level}, which would be repeated over all of a "
+                "column's levels. Read its other levels too, or make it a surface field: "
                 f"`derive: {{{name}: {channel.name}}}`."
             )
     return found[first] if first else [""]

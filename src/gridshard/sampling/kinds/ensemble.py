@@ -21,7 +21,10 @@ def schema(config: Ensemble, sources: Sequence[SplitSource]) -> SampleSchema:
     forecast, truth = sources
     leads, observed = _one_variable(forecast), _one_variable(truth)
     if leads[0].variable == "obs":
-        raise GridshardError("the forecast's variable is named 'obs', as the truth's feature is. Rename it.")
+        raise GridshardError(
+            "the forecast's variable is named 'obs', which is the name of the feature that holds the truth. "
+            "Change it with the transform `rename`."
+        )
     if truth.series.present.shape[1] > 1 or (truth.series.constant and not truth.series.calendar):
         raise GridshardError(
             f"the truth, '{truth.name}', must have a time axis and no members. Check `truth`."
@@ -96,9 +99,9 @@ def _lead_seconds(forecast: SplitSource) -> np.ndarray:
     channels = forecast.series.channels
     if any(each.lead and each.lead_units != "s" for each in channels):
         raise GridshardError(
-            "the truth has no leads, "
-            f"and those of '{forecast.name}' ({listing(map(_lead_text, channels), 3)}) are no "
-            "fixed lengths of time, so they give no valid times. Give the lead coordinate units such as days."
+            f"the truth has no leads, and those of '{forecast.name}' "
+            f"({listing(map(_lead_text, channels), 3)}) are not fixed lengths of time, so they give no valid "
+            "times. Give the lead coordinate units such as days."
         )
     delays = np.array([each.lead or 0 for each in channels], np.int64)
     if delays.any():
@@ -118,7 +121,7 @@ def _check_valid_times(forecast: SplitSource, truth: SplitSource) -> None:
         step = f", every {duration_text(truth.series.step)}" if truth.series.step else ""
         raise GridshardError(
             f"the truth, '{truth.name}' ({truth.period()}{step}), has no step at any valid time of the lead "
-            f"{listing(absent)}. Choose the forecasts' `leads`, or check the truth's stamps."
+            f"{listing(absent)}. Choose the forecasts' `leads`, or check the times in the truth's files."
         )
 
 
@@ -139,7 +142,10 @@ def anchors(config: Ensemble, sources: Sequence[SplitSource], split: str) -> Anc
         np.maximum(times, truth.series.times[high]),
     )
     slot_steps = {forecast.series.channels[0].variable: steps[fits, None], "obs": observed[fits]}
-    why = f"no forecast ({forecast.period()}) has all its truth ({truth.period()}) within the split"
+    why = (
+        f"no forecast ({forecast.period()}) has the truth ({truth.period()}) for all its leads within the "
+        "split"
+    )
     return Anchors(steps[fits], slot_steps, why)
 
 

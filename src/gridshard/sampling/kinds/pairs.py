@@ -33,8 +33,8 @@ def anchors(config: Pairs, sources: Sequence[SplitSource], split: str) -> Anchor
     steps = steps[steps + config.max_lag < len(source.series)]
     steps = steps[source.runs[steps] == source.runs[steps + config.max_lag]]
     why = (
-        f"`max_lag` {config.max_lag} needs a run of {config.max_lag + 1} steps, "
-        f"and the longest has {source.longest_run(split)}"
+        f"`max_lag` {config.max_lag} needs {config.max_lag + 1} steps in a row, and the longest unbroken "
+        f"stretch has {source.longest_run(split)}"
     )
     return Anchors(steps, dict.fromkeys(["patch1", "patch2"], steps[:, None]), why)
 

@@ -25,8 +25,8 @@ def schema(config: Windows, sources: Sequence[SplitSource]) -> SampleSchema:
     first = sources[0]
     if first.series.constant and not all(each.series.constant for each in sources):
         raise GridshardError(
-            f"the first field gives the anchors, but its source, '{first.name}', is a constant. "
-            "Put another first."
+            f"the first field sets the times of the samples, but its source, '{first.name}', is a constant. "
+            "List a field that changes with time first."
         )
     if config.every:
         first.series.dated("`every`")
@@ -94,8 +94,8 @@ def _check_offsets(offsets: Offsets, align: str, source: SplitSource) -> None:
             raise GridshardError(f"{error} Count offsets in steps, as in [0, 1].") from None
         if align == "exact" and step and offset.seconds % step:
             raise GridshardError(
-                f"the offset {offset} is no multiple of the step of '{source.name}', {duration_text(step)}. "
-                "Change it, or set `align: past` or `future`."
+                f"the offset {offset} is not a multiple of the time step of '{source.name}', "
+                f"{duration_text(step)}. Change the offset, or set `align: past` or `future`."
             )
         if (
             align == "exact"
@@ -104,8 +104,8 @@ def _check_offsets(offsets: Offsets, align: str, source: SplitSource) -> None:
             and np.ptp(np.diff(source.series.times)[source.series.follows[1:]])
         ):
             raise GridshardError(
-                f"the steps of '{source.name}' differ in length, so {offset} would seldom meet one. "
-                "Count offsets in steps."
+                f"the steps of '{source.name}' differ in length, as months do, so the offset {offset} would "
+                "seldom fall on a step. Count offsets in steps, as in [0, 1]."
             )
 
 
@@ -184,10 +184,13 @@ def _why_none(config: Windows, sources: Sequence[SplitSource], split: str) -> st
             offsets = " to ".join(dict.fromkeys(map(str, ends)))
             offsets += f", less {window.difference_step}," if window.difference_step else ""
             parts.append(
-                f"'{name}' is at {offsets} in '{source.name}', "
-                f"whose longest run has {source.longest_run(split)} steps{step}"
+                f"'{name}' is at {offsets} in '{source.name}', whose longest unbroken stretch has "
+                f"{source.longest_run(split)} steps{step}"
             )
-    return f"the window fits no run, or the sources' steps never meet ({'; '.join(parts)})"
+    return (
+        "the `offsets` span more time than any unbroken stretch of steps, or the sources' times never line "
+        f"up ({'; '.join(parts)})"
+    )
 
 
 def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
