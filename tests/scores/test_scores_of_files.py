@@ -246,7 +246,7 @@ def test_rain_at_a_threshold_is_an_event_in_any_units():
         (lambda: forecast(starts=STARTS + 0.5), {}, ["valid times", "2000-01-01 03:00"]),
         (lambda: forecast(MEMBERS[..., ::2]), {}, ["grid", "`regrid`"]),
         (lambda: forecast(calendar="noleap"), {}, ["noleap"]),
-        (lambda: forecast(path="o.nc"), {}, ["the truth has leads"]),
+        (lambda: forecast(path="o.nc"), {}, ["the truth has lead times"]),
         (forecast, {"regions": {"pole": {"latitude": [80, 90]}}}, ["'pole'", "no cell"]),
         (forecast, {"thresholds": {"tp": 1}}, ["`thresholds`", "'tp'"]),
         (forecast, {"windows": 3}, ["`thresholds`"]),

@@ -65,7 +65,7 @@ def pair(
             f"the truth has none of the forecast's valid times{'' if is_wanted.all() else ' in the split'}. "
             f"The forecast starts from {forecast.when(0)} to {forecast.when(-1)}, and the truth runs from "
             f"{truth.when(0)} to {truth.when(-1)}. Add files, check `split`, or `resample` both to the same "
-            "stamps."
+            "times."
         )
     climate_steps = np.full_like(valid_steps, -1)
     if climate:
@@ -90,9 +90,12 @@ def _used(steps: np.ndarray) -> np.ndarray:
 def _check_truth(truth: Series) -> None:
     truth.dated("the truth")
     if any(channel.lead is not None for channel in truth.channels):
-        raise GridshardError("the truth has leads. Give its source `axes: {time: valid_time}`.")
+        raise GridshardError(
+            "the truth has lead times, and must be dated by valid time. Give its source "
+            "`axes: {time: valid_time}`."
+        )
     if truth.present.shape[1] > 1:
-        raise GridshardError("the truth has members. Give its source the files of one.")
+        raise GridshardError("the truth has several ensemble members. Give its source the files of only one.")
 
 
 def _channel_pairs(forecast: Series, truth: Series) -> list[tuple[Channel, Channel]]:
@@ -134,8 +137,9 @@ def _check_times_agree(own: Channel, observed: Channel, truth_step: int | None) 
         )
     if own.quantity.is_running or observed.quantity.is_running:
         raise GridshardError(
-            f"'{own.variable}' is a running total or mean, and those count from different starts. Give its "
-            f"source the transform `deaccumulate: {{variables: [{own.variable}]}}`."
+            f"'{own.variable}' is a running total or mean, and the forecast and the truth would accumulate "
+            "it from different starts. Give its source the transform "
+            f"`deaccumulate: {{variables: [{own.variable}]}}`."
         )
     ours, theirs, name = own.quantity, observed.quantity, own.variable
     span = (
@@ -149,9 +153,9 @@ def _check_times_agree(own: Channel, observed: Channel, truth_step: int | None) 
         their_length = their_length or truth_step  # rain without attributes passes for a scalar
     if length and their_length and not same_length(length, their_length):
         raise GridshardError(
-            f"'{own.name}' is over {period_text(length)}, and the truth's over {period_text(their_length)}. "
-            "`resample` the truth, choose other `leads`, or state a period as in "
-            f"`treat_as: {{{name}: {{amount: 6h}}}}`."
+            f"'{own.name}' is taken over {period_text(length)} in the forecast, but over "
+            f"{period_text(their_length)}. `resample` the truth, choose other `leads`, or state a period as "
+            f"in `treat_as: {{{name}: {{amount: 6h}}}}`."
         )
     if span and theirs.span and span.position != theirs.span.position:
         label = {0.0: "start", 1.0: "end"}.get(span.position)
@@ -188,13 +192,14 @@ def _climate_at(
     if not wanted or climate.present.shape[1] > 1:
         names = listing(channel.name for channel in truth.channels)
         raise GridshardError(
-            f"it needs some of the channels {names}, and no members. Make it from the truth."
+            f"it must have at least one of the channels {names}, and no ensemble members. Make it from the "
+            "truth's source with the transform `climatology`."
         )
     climate = _like(climate, truth, wanted)
     steps = np.zeros_like(valid_times) if climate.constant else positions_in(climate.times, valid_times)
     if (steps[is_scored] < 0).any():
         raise GridshardError(
             "it lacks some of the valid times. Make it from the truth's source with the transform "
-            "`climatology`, or give a single map `constant: true`."
+            "`climatology`, or, if it is a single map, set `constant: true` on its source."
         )
     return climate, np.where(is_scored, steps, -1)

@@ -83,9 +83,9 @@ class States:
         found = self._places(fields, [int(leads.values[0]) - step])
         if (np.diff(leads.values) != step).any() or self._field.reduce or set(self._changes) - set(found):
             raise GridshardError(
-                f"'{self._target}' holds changes over {difference}, and is scored as the states that those "
-                f"lead to. So its offsets must be {difference} apart, and another field of its source must "
-                f"have its channels {difference} before the first."
+                f"'{self._target}' holds changes over {difference}, which are added to the state before them "
+                f"to be scored. So its offsets must be {difference} apart, and another field of the same "
+                f"source must hold the same channels {difference} before the first offset."
             )
         return found
 
@@ -136,7 +136,8 @@ class States:
             ]  # a loader may serve fewer offsets
             if not held:
                 raise GridshardError(
-                    f"the scorer needs an offset of '{name}' that the batch lacks. Serve them all."
+                    f"the scorer needs an offset of '{name}' that the batch lacks. Open the dataset without "
+                    "`offsets`, so that the batch has them all."
                 )
             result[:, : len(held), n] = arrays[name][:, held, channel]
         return result
