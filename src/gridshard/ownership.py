@@ -73,8 +73,9 @@ class OwnFiles:
         taken = [self.folder / name for name in names if name not in self]
         if taken := [path for path in taken if os.path.lexists(path)]:
             raise GridshardError(
-                f"{listing(taken, 3)}: gridshard did not write this, or it has been edited, "
-                f"and it is in the way. Move it, or {self._advice}."
+                f"{listing(taken, 3)}: this is in the way of a file that gridshard must write. It is not "
+                "overwritten, since gridshard did not write it, or it has been edited. Move it, or "
+                f"{self._advice}."
             )
 
     def add(self, names: Iterable[str] = ()) -> None:

@@ -21,7 +21,7 @@ _MOST_STRETCHES = 100  # of one channel and member
 _MOST_LINES = 50
 _ADVICE = {
     "outlier": "If that marks missing cells, list it in `fill_values`. Otherwise fetch the file again",
-    "flipped": "Turn its values back, or fetch the file again",
+    "flipped": "Correct the orientation of its values, or fetch the file again",
     "jump": "If the units differ, convert those files",
 }
 

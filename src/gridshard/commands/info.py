@@ -35,7 +35,10 @@ def info(path: Path | None, tensorflow: bool) -> int:
                 status = 1
         return status
     if len(folders) > 1:
-        raise GridshardError(f"a reader is for one dataset. Name one of: {listing(folders)}.")
+        raise GridshardError(
+            "--tensorflow prints the reader of one dataset, and there are several. Name one of: "
+            f"{listing(folders)}."
+        )
     manifest = read_manifest(folders[0])
     layout = layout_named(manifest.format)
     layout.record_features(manifest, manifest.usual_split())  # refuses a layout that has no records
@@ -47,7 +50,9 @@ def _described(folder: Path) -> str:
     manifest = read_manifest(folder)
     lines = dataset_lines(folder, manifest)
     if lost := lost_files(folder, manifest):
-        raise GridshardError(f"{folder} is not whole: {listing(lost, 3)}. Run the workflow again.")
+        raise GridshardError(
+            f"{folder} has missing or damaged files: {listing(lost, 3)}. Run the workflow again."
+        )
     scalings = load_normalization(folder, manifest)
     for name, channels in scalings.items():
         feature, methods = (

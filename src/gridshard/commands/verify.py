@@ -101,8 +101,8 @@ def _set_aside(kind: type[Target], record: Path, names: list[str]) -> str:
     except OSError as error:
         return f"It cannot be marked for rebuilding ({error.strerror}). Do not train on it."
     return (
-        f"That and {kind.record_name} now end in {DAMAGED}, and the next run rebuilds just what is missing.\n"
-        "  Or restore it from a copy, and verify again."
+        f"The damaged files and {kind.record_name} were renamed to end in {DAMAGED}, and the next run "
+        "rebuilds just what is missing.\n  Or restore them from a copy, and verify again."
     )
 
 

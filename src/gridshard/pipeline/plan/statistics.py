@@ -38,8 +38,8 @@ class StatisticsPass:
         """One for each block of train. They are added to the graph when this is first asked."""
         if not self._specs:
             raise GridshardError(
-                f"statistics are of the split named train, which has no step ({self.source.period()}). "
-                "Change `splits`."
+                "statistics are computed from the split named train, which covers no time step of the source "
+                f"({self.source.period()}). Change `splits`."
             )
         name = self.source.name
         options = SketchOptions(self._config.wants_time_mean(name), self._config.wants_area_weights(name))
@@ -64,8 +64,9 @@ class StatisticsPass:
             return []
         if not pairs.size:
             raise GridshardError(
-                f"no run of train in '{source.name}' is as long as `difference: {difference}`, so it cannot "
-                "be normalized. Shorten it, or change `splits`."
+                f"the train split of '{source.name}' has no unbroken stretch as long as "
+                f"`difference: {difference}`, so that change cannot be normalized. Shorten `difference`, or "
+                "change `splits`."
             )
         (earlier, later), series = pairs, source.series.with_channels(source.series.channels_named(channels))
         jobs = []
