@@ -10,8 +10,9 @@ import pytest
 import xarray
 from exporting import LEVELS, STORE, assert_reads_back, exported
 from grib_messages import GRIDS, SMALL_GRID, encode, product
-from support import close, frames, noise, quantities, refused, same, series_of, with_bounds, write
+from support import build, close, frames, noise, quantities, refused, same, series_of, with_bounds, write
 
+import gridshard
 from gridshard.exports.chunks import chunk_shape
 
 both_formats = pytest.mark.parametrize("format", ["zarr", "anemoi"])
@@ -265,3 +266,53 @@ def test_the_record_does_not_outlive_what_xarray_makes_of_it():
     daily.assign_attrs(gridshard_channels="[]").to_netcdf("damaged.nc")
     with refused("damaged.nc", "remove the attribute"):
         quantities("damaged.nc")
+
+
+def exported_join(format, *files):
+    sources = {Path(file).stem: {"files": file} for file in files}
+    build(
+        {
+            "sources": sources | {"all": {"source": list(sources)}},
+            "exports": {"e": {"source": "all", "format": format}},
+        }
+    )
+    return str(STORE)
+
+
+def test_heights_are_not_filed_as_pressures():
+    wind = {"u": {"units": "m s-1"}}
+    write("a.nc", {"u": T}, extra=LEVELS, attrs=wind)
+    write("b.nc", {"t": T}, extra={"level": ([50, 100], {"units": "hPa"})})
+    write("c.nc", {"u": -T}, extra={"height": ([50, 100], {"units": "m", "positive": "up"})}, attrs=wind)
+    cube = xarray.open_zarr(exported_join("zarr", "a.nc", "b.nc", "c.nc"))
+    same(cube.u_50.values, -T[:, 0])
+    same(cube.u_500.values, T[:, 0])
+
+
+@both_formats
+def test_orography_beside_geopotential_on_levels(format):
+    write("a.nc", {"z": T}, extra=LEVELS)
+    write("b.nc", {"z": RAIN})
+    view = gridshard.open_source(store := exported_join(format, "a.nc", "b.nc"))
+    same(view.sel(channel=["z_500", "z"]).values[:, 0], np.stack([T[:, 0], RAIN], 1))
+    if format == "anemoi":
+        same(frames(store, variables=["z"], levels=[500])[:, 0], T[:, 0])
+
+
+def test_anemoi_is_not_given_the_rain_after_a_date():
+    write("a.nc", {"tp": RAIN}, hours := 6.0 * np.arange(6), attrs={"tp": {"cell_methods": "time: sum"}})
+    with_bounds("a.nc", np.column_stack([hours, hours + 6]))
+    with refused("tp", "label: end"):
+        exported("anemoi")
+    store = exported("anemoi", transforms=[{"resample": {"step": "6h", "method": "sum", "label": "end"}}])
+    view = gridshard.open_source(str(store))
+    assert str(view.time.values[0]).startswith("2000-01-01T06") and np.array_equal(view.values[:, 0, 0], RAIN)
+
+
+def test_one_store_fills_the_missing_dates_of_another():
+    write("a.nc", {"t": RAIN[[0, 1, 4, 5]]}, [0, 6, 24, 30])
+    write("b.nc", {"t": RAIN[2:4]}, [12, 18])
+    exports = {name: {"source": name, "format": "anemoi"} for name in "ab"}
+    build({"sources": {name: {"files": f"{name}.nc"} for name in "ab"}, "exports": exports})
+    for duplicates in "error", "first":
+        same(frames("results/exports/*.zarr", duplicates=duplicates)[:, 0], RAIN)

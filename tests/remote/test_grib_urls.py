@@ -62,7 +62,7 @@ def test_the_second_field_of_a_message_is_its_own(web, gfs):
     )
 
 
-@pytest.mark.filterwarnings("ignore:no file holds", "ignore:.*keeps one")
+@pytest.mark.filterwarnings("ignore:no file holds", "ignore:.*keeps only one")
 @pytest.mark.parametrize("write, pattern", [(write_hrrr, "*/*/*.grib2"), (write_ecmwf, "*/*/*/*/*/*.grib2")])
 def test_forecasts_with_a_file_for_each_lead(web, write, pattern):
     for start in STARTS[:2]:

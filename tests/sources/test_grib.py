@@ -190,7 +190,7 @@ def test_gfs_has_rain_since_its_start_beside_rain_in_buckets():
     expected = {"tp_fromstart_6h": [0], "tp_fromstart_12h": [2], "tp_over6h_6h": [0], "tp_over6h_12h": [1]}
     assert held("a.grib") == held("a.grib", variables=["surface/accum/tp"], leads=["6h", "12h"]) == expected
     assert held("a.grib", scale={"tp": 2})["tp_over6h_12h"] == [2]
-    with warned("keeps one"):
+    with warned("keeps only one"):
         assert held("a.grib", duplicates="first") == {"tp_6h": [0], "tp_12h": [1]}
 
 

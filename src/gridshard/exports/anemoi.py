@@ -33,11 +33,12 @@ def lay_out(source: SplitSource) -> StoreLayout:
     series = source.series
     rows = _rows(series)
     _check_places(series.grid)
+    _check_amounts(series)
     in_train = np.isin(np.arange(len(series)), source.fitted_steps())
     if not in_train.any():
         raise GridshardError(
-            f"its statistics are of the split named train, which has no step ({source.period()}). "
-            "Change `splits`."
+            "anemoi's statistics are computed from the split named train, which has no step of the source "
+            f"({source.period()}). Change `splits`."
         )
     channels = np.arange(len(series.channels))
     chunks = chunks_of("data", channels, _variables_per_chunk(series), ["{row}"], ["{member}", "0"])
@@ -128,6 +129,20 @@ def _rows(series: Series) -> np.ndarray:
     return rows
 
 
+def _check_amounts(series: Series) -> None:
+    """anemoi would take the rain after a date for that before it, and a model would be given the future."""
+    amounts = (channel for channel in series.channels if channel.quantity.kind == "amount")
+    if early := [channel.name for channel in amounts if not _ends_at_its_date(channel)]:
+        raise GridshardError(
+            f"anemoi dates an amount by the end of its period, and {listing(early, 3)} is dated earlier. "
+            f"Give the source the transform `resample` with `label: end`, {_INSTEAD}."
+        )
+
+
+def _ends_at_its_date(channel: Channel) -> bool:
+    return channel.quantity.span is None or channel.quantity.span.position == 1
+
+
 def _check_places(grid: Grid) -> None:
     if grid.moving:
         raise GridshardError(
@@ -172,7 +187,7 @@ def _metadata(channel: Channel) -> dict[str, Any]:
     # A running total covers another period at each date, which anemoi cannot state.
     if process and not quantity.is_running:
         metadata["process"] = process
-        if seconds and seconds not in CALENDAR_PERIODS.values():
+        if seconds and seconds not in CALENDAR_PERIODS.values() and _ends_at_its_date(channel):
             metadata["period"] = ["0h", duration_text(seconds)]
     return metadata
 

@@ -13,7 +13,6 @@ from typing import Any
 
 from gridshard.config.load import validate
 from gridshard.config.source import Source
-from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.inputs import stamps_digest
@@ -22,7 +21,7 @@ from gridshard.remote.urls import is_url
 from gridshard.sources.files.header_cache import batches, settings_key
 from gridshard.sources.files.scan import headers_of
 from gridshard.sources.formats import detect
-from gridshard.sources.stamp import FileStamp, for_each, stamp
+from gridshard.sources.stamp import FileStamp, for_each, is_zarr, stamp
 
 LEAST_SECONDS = 60  # of one core. `catalog` scans a smaller archive by itself
 _SECONDS_PER_JOB = 30  # on average
@@ -64,11 +63,10 @@ def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Sca
         return Cost(memory=_MEMORY_PER_FILE * len(some) + 4 * table, seconds=seconds(some))
 
     # The header of a store on a server is not cached.
-    if seconds(files) < LEAST_SECONDS or (format == "zarr" and is_url(files[0].path)):
+    if seconds(files) < LEAST_SECONDS or (is_url(files[0].path) and is_zarr(files[0].path)):
         return []
     keys = source.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"files": [files[0].path]}
-    # Of GRIB on a server, only the wanted variables are scanned.
-    settings = digest([settings_key(source), source.variables if is_url(files[0].path) else None])
+    settings = settings_key(source)
     return [
         Scan(
             (stamps_digest(own), settings),

@@ -22,10 +22,10 @@ _GRIB_LEVELS = {
 
 
 def by_variable(channels: Sequence[Channel | None]) -> dict[str, dict[int, Channel]]:
-    """Each variable's channels by their position. One whose channels differ in units is split up."""
-    kinds: dict[str, set[tuple[str, str]]] = {}
-    for each in filter(None, channels):
-        kinds.setdefault(each.variable, set()).add((each.units, each.quantity.standard_name))
+    """Each variable's channels by their position. One whose channels differ in units or axes is split up."""
+    kinds: dict[str, set[tuple[object, ...]]] = {}
+    for own in filter(None, channels):
+        kinds.setdefault(own.variable, set()).add((own.units, own.quantity.standard_name, *_layers_of(own)))
     found: dict[str, dict[int, Channel]] = {}
     for n, channel in enumerate(channels):
         if channel and len(kinds[channel.variable]) > 1:

@@ -94,17 +94,21 @@ def _grid(
 
 
 def _names_and_levels(names: Sequence[str], metadata: Sequence[Metadata]) -> list[tuple[str, Layers]]:
-    """`t_850` is the level 850 of `t`, unless the variables of that parameter differ in more than level."""
+    """`t_850` is the level 850 of `t`, unless the levels of that parameter differ in more than that.
+
+    A field without a level keeps its name, as the orography `z` does beside `z_500`.
+    """
     parts = [
         _split(name, own.get("mars", {}), n)
         for n, (name, own) in enumerate(zip(names, metadata, strict=True))
     ]
     kinds: dict[str, set[str]] = {}
     for (variable, levels), own in zip(parts, metadata, strict=True):
-        stated = [levels.incidental, levels.units, *map(own.get, ("units", "process", "period"))]
-        kinds.setdefault(variable, set()).add(repr(stated))
+        if not levels.incidental:
+            stated = [levels.units, *map(own.get, ("units", "process", "period"))]
+            kinds.setdefault(variable, set()).add(repr(stated))
     return [
-        part if len(kinds[part[0]]) == 1 else (name, _no_level(n))
+        part if len(kinds.get(part[0], ())) == 1 else (name, _no_level(n))
         for n, (name, part) in enumerate(zip(names, parts, strict=True))
     ]
 
@@ -118,9 +122,9 @@ def _split(name: str, mars: Metadata, position: int) -> tuple[str, Layers]:
     if mars.get("levtype") == "ml":
         return variable, replace(levels, units="hybrid", model=(ModelLevel(),))
     is_in_pa = float(text) > _HIGHEST_HPA or float(text) != mars["levelist"]
-    return variable, replace(levels, units="Pa" if is_in_pa else "hPa") if mars.get(
-        "levtype"
-    ) == "pl" else levels
+    if mars.get("levtype") == "pl":
+        return variable, replace(levels, units="Pa" if is_in_pa else "hPa")
+    return variable, levels
 
 
 def _no_level(position: int) -> Layers:

@@ -53,7 +53,11 @@ def _default_variables(headers: Sequence[Header]) -> list[Variable]:
         chosen += main
         left_out |= {each.name: "on another grid" for each in usable if not any(each is one for one in main)}
         left_out |= {name: reason.partition(". ")[0] for name, reason in header.unusable.items()}
-        empty += [] if main or header.skipped else [f"{header.file.path}: {_why_empty(header)}"]
+        empty += (
+            []
+            if main or header.skipped or header.has_empty_totals
+            else [f"{header.file.path}: {_why_empty(header)}"]
+        )
     if not chosen and not empty:
         empty = [f"{headers[0].file.path}: it has only totals at lead 0, which `duplicates` leaves out."]
     if empty:

@@ -259,3 +259,4 @@ class Header:
     # For each field of a reanalysis that is filed by valid time: (message, 2), that time and the start.
     forecast_times: Mapping[tuple[str, ...], np.ndarray] = field(default_factory=dict)
     lacks_parts: bool = False  # an array is unusable for want of a file or a filter, which may yet come
+    has_empty_totals: bool = False  # GRIB: totals at lead 0 were left out, so it may have no variable

@@ -9,6 +9,7 @@ from gridshard import serial
 from gridshard.config.source import Source
 from gridshard.digest import code_digest, digest
 from gridshard.grids.grid import Grid
+from gridshard.remote.urls import is_url
 from gridshard.sources.files.header import Header
 from gridshard.sources.stamp import FileStamp
 
@@ -34,6 +35,7 @@ def settings_key(source: Source) -> str:
     """Digest all that can change a header, so that other variables or another crop need no new scan."""
     keys = {"axes", "stamps", "duplicates", "array", "start", "step", "calendar", "extent", "table"}
     keys |= {"variables", "periodic", "scale", "offset"} if source.array else set()
+    keys |= {"variables"} if any(map(is_url, source.files)) else set()  # of GRIB there, no others are scanned
     return digest([code_digest(), source.model_dump(mode="json", include=keys)])
 
 

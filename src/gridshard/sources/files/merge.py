@@ -49,6 +49,11 @@ def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[C
     members, member_placements = merge_members(variables)
     _check_frames(len(timeline.times), len(members))
     time_placements = _place_timeless_variables(variables, timeline)
+    if gaps := {header.file.path: header.gaps for header in headers if header.gaps}:
+        time_placements = [
+            _without_gaps(placement, timeline, gaps.get(variable.stored.file.path, ()))
+            for variable, placement in zip(variables, time_placements, strict=True)
+        ]
     slices = [
         _file_slice(
             choice, time, member, cells[id(variable.grid)], stations.get(id(variable.grid)), channels, source
@@ -56,6 +61,7 @@ def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[C
         for choice, variable, time, member in zip(
             choices, variables, time_placements, member_placements, strict=True
         )
+        if time is None or len(time[0])
     ]
     slices = united(with_fill_values(slices, channels, source.fill_values))
     slices = [part for part in slices if len(part.take["x"])]  # `crop` may leave none of a file's stations
@@ -80,21 +86,28 @@ def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[C
             f"one step is {size_text(series.frame_bytes)}, and the limit is {size_text(limits.FRAME_BYTES)}. "
             "Choose fewer `variables` or `levels`, or `crop`."
         )
-    if any(header.gaps for header in headers):
-        series = with_steps(series, _steps_with_values(series, headers))
+    if gaps:
+        series = with_steps(series, _steps_with_values(series))
     if source.exclude:
         series = with_steps(series, remaining_steps(series, source.exclude))
     _check_coverage(series, source.duplicates == "error" and not stations)
     return with_meaning(series, choices, headers, source, trained)
 
 
-def _steps_with_values(series: FileSeries, headers: Sequence[Header]) -> np.ndarray:
-    """A time that one file has as a gap is a step if another file has values for it."""
-    axes = {id(own.time): (own.time, header) for header in headers for own in header.variables if own.time}
-    held = [np.setdiff1d(times.values, header.gaps) for times, header in axes.values()]
-    if not len(steps := np.flatnonzero(np.isin(series.times, np.concatenate(held)))):
+def _without_gaps(
+    placement: AxisPlacement | None, timeline: Timeline, gaps: Sequence[int]
+) -> AxisPlacement | None:
+    """A file does not hold the times that it lists as missing, and another file may."""
+    if placement is None:
+        return None
+    is_held = ~np.isin(timeline.times[placement[1]], gaps)
+    return placement[0][is_held], placement[1][is_held]
+
+
+def _steps_with_values(series: FileSeries) -> np.ndarray:
+    if not (held := [part.steps for part in series.slices if part.steps is not None]):
         raise GridshardError("its files list all their dates as missing. Name other `files`.")
-    return steps
+    return np.unique(np.concatenate(held))
 
 
 def _with_own_names(source: Source, variables: Sequence[Variable]) -> Source:

@@ -42,7 +42,7 @@ _SEASONAL_NOTE = (
     "Set `axes: {time: indexing_time, lead: forecastMonth}`."
 )
 _ONE_PERIOD_NOTE = (
-    "it has totals over several periods, of which `duplicates` keeps one. Without that, all are read."
+    "it has totals over several periods, and `duplicates` keeps only one. Remove it to read them all."
 )
 
 
@@ -87,8 +87,8 @@ def scan(file: FileStamp, source: Source) -> Header:
     found, unusable = _group_messages(listed, axes, [] if refuse_duplicates else None)
     if refuse_duplicates and (keys := _keys_that_differ_between_duplicates(found)):
         found, unusable = _group_messages(listed, axes, keys)
+    has_empty_totals = not all(own.places for own in found.values())
     if not refuse_duplicates:
-        skipped |= {f"{shared.name} at lead 0" for shared, own in found.items() if not own.places}
         _keep_one_period(found, source.duplicates)
     variables: list[Variable] = []
     for shared, own in found.items():
@@ -102,6 +102,7 @@ def scan(file: FileStamp, source: Source) -> Header:
         tuple(variable for variable in variables if variable.path not in unusable),
         unusable,
         skipped=tuple(sorted(skipped)),
+        has_empty_totals=has_empty_totals,
         axis_names=AXIS_NAMES,
         advice={"axes": SEASONAL_AXES} if seasonal else {},
         forecast_times={

@@ -64,7 +64,7 @@ def clock_of(message: Any) -> Clock:
     start, valid = _start_and_valid_time(message, unit)
     step_type, indexing_date = message.get("stepType", "instant"), message.get("indexingDate")
     # ecCodes takes the valid time from the period's last date. descriptions.py moves that in two templates.
-    states_end = message.get("yearOfEndOfOverallTimeInterval") is not None
+    states_end = message["edition"] == 2 and message.get("yearOfEndOfOverallTimeInterval") is not None
     is_fixed = states_end and message.message_get("productDefinitionTemplateNumber", int) not in PERIOD_ENDS
     month = message.get("forecastMonth")
     return Clock(
