@@ -1,5 +1,5 @@
 # Builds config.yaml, or the config given with --configfile. The rules are in workflow/, which your own
-# Snakefile can import just as this one does: see docs/workflow.md.
+# Snakefile can import just as this one does: see docs/guides/workflow.md.
 
 import gridshard
 from gridshard.runner import standalone

@@ -1,5 +1,5 @@
 # The demo: three datasets from two years of SYNTHETIC weather, which a rule writes first.
-# For your own files, start with `gridshard init FILES`. docs/config.md lists every key.
+# For your own files, start with `gridshard init FILES`. docs/reference/config.md lists every key.
 
 sources:
   synthetic:

@@ -1,6 +1,6 @@
 """`python -m MODULE`, in a fork of a process that has done the imports, which take longer than most runs.
 
-The tests of kills, of the wheel, of the tutorial and of Slurm start their commands afresh.
+The tests of kills, of the wheel and of Slurm start their commands afresh.
 """
 
 import atexit

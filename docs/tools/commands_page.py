@@ -8,7 +8,7 @@ INTRODUCTION = """\
 # Commands
 
 `gridshard COMMAND --help` prints the same in a terminal, and `gridshard --version` prints the release.
-After bad input, a command prints a few lines with the cause and the fix, and exits with a status other than 0.
+After bad input, a command prints a few lines with the cause and the fix, and its exit status is not 0.
 """
 
 

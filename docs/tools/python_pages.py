@@ -14,9 +14,9 @@ ADAPTERS = "atmodist", "cbrain", "nersc", "rainbench"
 INTRODUCTION = """\
 # Python interface
 
-Everything on this page is public, and keeps working in later releases. The examples use the files and names of
-[your first forecast](../getting-started/first-forecast.md): `data` is its dataset, `batch` one of its batches,
-`model` its model, `pre` its preprocessor, and `scorer` its scorer.
+Everything on this page keeps working in later releases. The examples use the files and names of
+[your first forecast](../getting-started/first-forecast.md): `data` is its dataset, `model` its model, and
+`pre` its preprocessor. `batch` is a batch from `data.to_torch`, `scorer` a scorer, and `mixed` a mix.
 """
 ADAPTERS_INTRODUCTION = """\
 # Adapters

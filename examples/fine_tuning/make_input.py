@@ -24,7 +24,11 @@ height = np.stack([1430 + 50 * waves(2), 5500 + 90 * waves(3)], 1)
 Path("centre").mkdir(exist_ok=True)
 xarray.Dataset(
     {
-        "zg": (("time", "plev", "lat", "lon"), height, {"units": "m", "standard_name": "geopotential_height"}),
+        "zg": (
+            ("time", "plev", "lat", "lon"),
+            height,
+            {"units": "m", "standard_name": "geopotential_height"},
+        ),
         "tas": (AXES, celsius, {"units": "degC"}),
         "rain": (AXES, rain, {"units": "mm", "cell_methods": "time: sum"}),
         "time_bounds": (("time", "ends"), np.stack([HOURS - 6, HOURS], 1)),

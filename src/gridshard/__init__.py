@@ -52,10 +52,18 @@ def open(
     redraw: bool = False,
     storage_options: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Open one split of a finished dataset, such as `results/datasets/NAME`, or a URL with `storage_options`.
+    """Open one split of a finished dataset.
 
-    A sample of a `columns` dataset is one column, or with `records` a whole step. `offsets={"y": 4}` serves
-    only the first four offsets of that field. With `redraw`, each epoch draws its patches anew.
+    Args:
+        folder: The dataset's folder, such as `results/datasets/NAME`, or its URL.
+        split: The name of the split.
+        records: For a `columns` dataset: serve whole time steps, and not single columns.
+        offsets: Serve only the first offsets of some fields. `{"y": 2}` gives the first two of `y`.
+        redraw: Draw new random patches in each epoch. The dataset must have `format: memmap`.
+        storage_options: For a URL: options for fsspec, such as `{"anon": True}`.
+
+    Example:
+        data = gridshard.open("results/datasets/weather", split="eval")
     """
     from gridshard.loading.dataset import Dataset
 
@@ -73,11 +81,16 @@ def mix(
 ) -> Mixture:
     """Serve several datasets as one. An epoch has as many samples as they have together.
 
-    `weights` are their shares of it. By default, each sample comes once. Datasets that differ in their
-    units, their way up or their offsets are refused, unless `check` is False.
+    Args:
+        datasets: Datasets from `gridshard.open`, with the same features.
+        weights: Each dataset's share of an epoch. By default, every sample comes once.
+        check: Refuse datasets that differ in their units, orientation, offsets or `difference`.
+        channels: With "union", the datasets may have different variables and levels. A sample then has 0 in
+            the channels that it lacks, and a feature such as `x_channels` is 1 for those that it has.
 
-    With `channels="union"` they may have other variables and levels. A sample has 0 in the channels that it
-    lacks, and `FEATURE_channels` has 1 for those that it has.
+    Example:
+        parts = [gridshard.open("results/datasets/weather", split) for split in ("train", "eval")]
+        mixed = gridshard.mix(parts, weights=[3, 1])
     """
     from gridshard.loading.mixture import Mixture
     from gridshard.loading.union import UnionMixture
@@ -88,14 +101,25 @@ def mix(
 
 
 def load_preprocessor(path: str | os.PathLike[str]) -> Preprocessor:
-    """Open a file that a dataset's `save_preprocessor` wrote, to prepare new files as training's were."""
+    """Open a preprocessor, to run a trained model on new files.
+
+    Args:
+        path: A local file that a dataset's `save_preprocessor` wrote.
+
+    Example:
+        pre = gridshard.load_preprocessor("model.gridshard")
+    """
     from gridshard.inference.preprocessor import Preprocessor
 
     return Preprocessor(path)
 
 
 def snakefile() -> str:
-    """The path of gridshard's workflow, for the `module` statement of your own Snakefile."""
+    """Return the path of gridshard's workflow, for the `module` statement of your own Snakefile.
+
+    Example:
+        print(gridshard.snakefile())
+    """
     package = os.path.dirname(os.path.abspath(__file__))
     shipped = os.path.join(package, "project")  # a wheel has the workflow there, and a clone at its root
     project = shipped if os.path.isdir(shipped) else os.path.dirname(os.path.dirname(package))
@@ -108,10 +132,19 @@ def open_source(
     config: str | os.PathLike[str] | None = None,
     **keys: Any,
 ) -> xarray.DataArray:
-    """Open files as the workflow reads them: a lazy (time, member, channel, y, x) array.
+    """Open files exactly as a run would read them, as a lazy `xarray.DataArray`.
 
-    `keys` are those of a source in a config, such as `variables`, `crop` and `transforms`. With the path of a
-    `config`, they may name its sources, as in `source="era5"`, and its splits apply.
+    Its axes are (time, member, channel, y, x). Values are in physical units, and NaN where missing.
+
+    Args:
+        files: A path, a glob, a URL, or a list of them.
+        config: The path of a config. `keys` may then name its sources, and its splits apply. Without it, all
+            steps count as train.
+        **keys: Any other keys of a source, such as `variables`, `crop` and `transforms`.
+
+    Example:
+        view = gridshard.open_source("data/levels_*.nc", variables=["z"], levels=[500])
+        era5 = gridshard.open_source(source="era5", config="gridshard.yaml")
     """
     from gridshard.loading.source import open_view
 

@@ -11,7 +11,14 @@ NO_ROOM = "there is no room left on the disk. Free some, perhaps with `gridshard
 
 
 class GridshardError(ValueError):
-    """Bad input. The message names the cause and the fix, and is shown without a traceback."""
+    """The error for bad input. Its message names the cause and the fix.
+
+    Example:
+        try:
+            gridshard.open("results/datasets/misspelt")
+        except gridshard.GridshardError as error:
+            print(error)
+    """
 
 
 class Duplicates(GridshardError):
@@ -34,7 +41,13 @@ class UnlikeFiles(GridshardError):
 
 
 class GridshardWarning(UserWarning):
-    """Input that can be used, but may not mean what the user thinks."""
+    """The warning for input that can be used, but may not mean what you think.
+
+    Example:
+        import warnings
+
+        warnings.simplefilter("error", gridshard.GridshardWarning)  # stop at any of them
+    """
 
 
 def is_disk_full(error: OSError) -> bool:

@@ -1,4 +1,4 @@
-"""Readers written from docs/format.md alone, which call nothing of gridshard's."""
+"""Readers written from docs/reference/format.md alone, which call nothing of gridshard's."""
 
 import json
 import zlib

@@ -1,30 +1,27 @@
 """The examples whose inputs are unlike: a grid and stations, and models with other variables and levels."""
 
 import re
-import runpy
 
 import numpy as np
 import pandas
 import pytest
 import xarray
-from support import ROOT, build, close, whole
+from manual import commands_of
+from support import close, whole
 
 import gridshard
 
 pytestmark = pytest.mark.filterwarnings("error::gridshard.GridshardWarning")
 
 
-def errors_after_training(name, capsys):
+def errors_after_training(guide, block, capsys):
     """Each printed pair of the model's error and a baseline's."""
-    folder = ROOT / "examples" / name
-    runpy.run_path(str(folder / "make_input.py"))
-    build(folder / "config.yaml")
-    runpy.run_path(str(folder / "train.py"))
+    commands_of(guide, block)
     return np.array(re.findall(r"\d+\.\d+", capsys.readouterr().out), float).reshape(-1, 2)
 
 
 def test_an_ensemble_at_stations(capsys):
-    ((model, ensemble),) = errors_after_training("stations", capsys)
+    ((model, ensemble),) = errors_after_training("stations", 0, capsys)
     assert model < 0.3 * ensemble
     assert xarray.load_dataset("at_stations.nc").t2m.dims == ("time", "lead", "station")
 
@@ -43,7 +40,7 @@ def test_an_ensemble_at_stations(capsys):
 
 
 def test_pretraining_on_two_climate_models(capsys):
-    errors = errors_after_training("pretraining", capsys)
+    errors = errors_after_training("climate-models", 1, capsys)
     assert len(errors) == 2 and (errors[:, 0] < 0.3 * errors[:, 1]).all()
 
     mixed = gridshard.mix([gridshard.open(f"results/datasets/{name}") for name in "ab"], channels="union")

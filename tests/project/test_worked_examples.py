@@ -1,28 +1,19 @@
-"""The examples that go from raw files to a model and its output, and the tutorial."""
+"""The guides that go from raw files to a model and its output, each with its example."""
 
-import os
 import re
 import runpy
 import shutil
-import subprocess
-import sys
 from pathlib import Path
 
 import numpy as np
 import pytest
 import xarray
-from support import ROOT, build, cdo, close, refused
+from manual import commands_of
+from support import cdo, close, refused
 
 import gridshard
 
-EXAMPLES = ROOT / "examples"
 pytestmark = pytest.mark.filterwarnings("error::gridshard.GridshardWarning")
-
-
-def trained(name):
-    runpy.run_path(str(EXAMPLES / name / "make_input.py"))
-    build(EXAMPLES / name / "config.yaml")
-    runpy.run_path(str(EXAMPLES / name / "train.py"))
 
 
 def scores(capsys):
@@ -45,9 +36,8 @@ def on_the_models_grid(fields):
     return xarray.load_dataset("coarse.nc")
 
 
-def test_forecast_and_inference(capsys, monkeypatch):
-    monkeypatch.syspath_prepend(EXAMPLES / "forecast")
-    trained("forecast")
+def test_a_global_forecast(capsys):
+    commands_of("global-forecast")
     ((model, no_change),) = scores(capsys)
     assert model < 0.5 * no_change
 
@@ -64,7 +54,7 @@ def test_forecast_and_inference(capsys, monkeypatch):
     truth = on_the_models_grid(hourly("new/surface_*.nc")[["t2m"]]).t2m
     for path in Path("new").glob("*-02-11.nc"):  # the second day is then what is forecast
         path.unlink()
-    runpy.run_path(str(EXAMPLES / "inference/predict.py"))
+    commands_of("global-forecast", 1)
     forecast = xarray.load_dataset("forecast.nc")
     assert forecast.z.dims == ("time", "level", "latitude", "longitude") and len(forecast.time) == 8
     assert forecast.time[0] == np.datetime64("2020-02-11T00")
@@ -74,7 +64,7 @@ def test_forecast_and_inference(capsys, monkeypatch):
 
 
 def test_downscaling():
-    trained("downscaling")
+    commands_of("downscaling")
     found, truth = (
         xarray.load_dataset("downscaled.nc").tas,
         xarray.load_dataset("data/fine.nc").tas.sel(time="2020-02"),
@@ -83,14 +73,11 @@ def test_downscaling():
     assert np.sqrt(np.mean((found.values - truth.values) ** 2)) < 0.2 * truth.std()
 
 
-def test_downscaling_a_climate_model(monkeypatch):
-    monkeypatch.syspath_prepend(folder := EXAMPLES / "climate_downscaling")
-    monkeypatch.delitem(sys.modules, "model", raising=False)  # another example has one too
-    trained("climate_downscaling")
-    made = runpy.run_path(str(folder / "make_input.py"))
+def test_downscaling_a_climate_model():
+    commands_of("downscaling", 1)
+    made = runpy.run_path("make_input.py")
     shutil.rmtree("data"), shutil.rmtree("results")
-    runpy.run_path(str(folder / "downscale.py"))
-    del sys.modules["model"]
+    commands_of("downscaling", 2)
     found, (warmth, rain) = xarray.load_dataset("fine_2095.nc"), made["weather"](made["FINE"], np.arange(40))
     assert str(found.time.values[29]) == "2095-02-30 00:00:00" and found.tp.min() == 0
     for ours, truth in (
@@ -100,14 +87,11 @@ def test_downscaling_a_climate_model(monkeypatch):
         assert np.sqrt(np.mean((ours.values - truth) ** 2)) < 0.25 * truth.std()
 
 
-def test_a_limited_area_with_its_driver_s_forecast(monkeypatch):
-    monkeypatch.syspath_prepend(folder := EXAMPLES / "limited_area")
-    monkeypatch.delitem(sys.modules, "model", raising=False)
-    trained("limited_area")
-    made = runpy.run_path(str(folder / "make_input.py"))
+def test_a_limited_area_with_its_driver_s_forecast():
+    commands_of("limited-area")
+    made = runpy.run_path("make_input.py")
     shutil.rmtree("data"), shutil.rmtree("results")
-    ran = runpy.run_path(str(folder / "forecast.py"))
-    del sys.modules["model"]
+    ran = commands_of("limited-area", 1)
     truth = made["temperature"](made["REGION"], made["START"] + np.arange(25))
     found = xarray.load_dataset("forecast.nc").t.values[0]
     assert np.std(found - truth[1:]) < 0.25 * np.std(truth[0] - truth[1:])
@@ -116,7 +100,7 @@ def test_a_limited_area_with_its_driver_s_forecast(monkeypatch):
 
 
 def test_nowcasting(capsys):
-    trained("nowcasting")
+    commands_of("nowcasting")
     csi, fss = scores(capsys)
     assert csi[0] > csi[1] and fss[0] > fss[1]
     found, radar = xarray.load_dataset("nowcast.nc"), xarray.load_dataset("data/radar_2020-06-04.nc")
@@ -125,7 +109,7 @@ def test_nowcasting(capsys):
 
 
 def test_several_climate_models(capsys):
-    trained("climate")
+    commands_of("climate-models")
     errors = scores(capsys)
     assert len(errors) == 3 and (errors[:, 0] < 0.75 * errors[:, 1]).all()
     found = xarray.load_dataset("next_month_a.nc")
@@ -133,27 +117,3 @@ def test_several_climate_models(capsys):
         "units": "K",
         "long_name": "tas anomaly",
     }
-
-
-def test_the_tutorial():
-    path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
-    environment, names = os.environ | {"GRIDSHARD": str(ROOT), "PATH": path}, {}
-    for language, text in re.findall(
-        r"```(\w+)\n(.*?)```", (ROOT / "docs/tutorial.md").read_text(), re.DOTALL
-    ):
-        if language == "yaml":
-            Path("gridshard.yaml").write_text(text)
-        elif language == "sh":
-            subprocess.run(["sh", "-ec", text], env=environment, check=True, capture_output=True)
-        else:
-            exec(text, names)
-    forecast, start = (
-        xarray.load_dataset("forecast.nc"),
-        hourly("new/levels_*.nc").z.sel(time="2020-02-11T18"),
-    )
-    model, *baselines = names["scores"].rmse.sel(region="all", channel="z_500").values[:, -1]
-    assert len(baselines) == 2 and model < min(baselines)
-    assert forecast.time == start.time and forecast.lead[-1] == np.timedelta64(48, "h")
-    # The synthetic weather drifts 2 degrees an hour, which in 30 hours is 8 columns.
-    found, truth = forecast.z.sel(lead=np.timedelta64(30, "h")).values[0], np.roll(start.values, 8, -1)
-    assert np.std(found - truth) < 0.75 * np.std(start.values - truth)

@@ -363,8 +363,3 @@ def test_the_example(monkeypatch):
     # A wave that advances by 0.7 radians a day obeys x(t + 1) = 2 cos(0.7) x(t) - x(t - 1).
     np.testing.assert_allclose(model["weights"], [-1, 2 * np.cos(0.7)], atol=0.12)
     assert model["relative_error"] < 0.3 and Path("results/report.html").exists()
-    (shown,) = re.findall(
-        r"```python\n(import gridshard\n.*?)```", (ROOT / "docs/workflow.md").read_text(), re.DOTALL
-    )
-    Path("Snakefile").write_text(shown)
-    assert "train" in snakemake("--list-rules")

@@ -16,6 +16,7 @@ import numpy as np
 import pytest
 import yaml
 from forked import run_module
+from manual import blocks
 from snakemake.io import is_flagged
 from support import (
     CACHE,
@@ -66,9 +67,6 @@ def test_the_default_config_builds_and_its_summary_runs():
     names = {}
     exec(textwrap.dedent(done.stdout.partition("To read one:\n")[2]), names)
     assert names["batch"]["patch1"].shape == (32, 24, 24, 3)
-    for page in "README.md", "docs/training.md":
-        text = re.split("## Lightning|## Forecast with it", (ROOT / page).read_text())[0]  # no model here
-        exec("".join(re.findall(r"```python\n(.*?)```", text, re.DOTALL)), {})
     assert "Nothing to be done" in snakemake().stderr
 
     assert snakemake("--report", "dag.html").returncode == 0
@@ -81,7 +79,7 @@ def test_the_default_config_builds_and_its_summary_runs():
 
 
 def test_the_readmes_commands():
-    write("data/a.nc", {"a": noise(40, 18, 36)})
+    write("data/a.nc", {"a": noise(48, 18, 36)})
     lines = re.findall(
         r"^gridshard (.*)", (ROOT / "README.md").read_text().partition("## Your own files")[2], re.MULTILINE
     )
@@ -89,6 +87,9 @@ def test_the_readmes_commands():
         done = command(*shlex.split(line, comments=True))
         assert done.returncode == 0, done.stderr
     assert len(lines) >= 4 and "sound" in done.stdout
+    (code,), names = re.findall(r"```python\n(.*?)```", (ROOT / "README.md").read_text(), re.DOTALL), {}
+    exec(code, names)
+    assert names["next_step"].shape == (32, 1, 1, 18, 36)
 
 
 def test_odd_paths_a_given_config_and_any_cores():
@@ -226,10 +227,7 @@ def test_a_large_archive_makes_hundreds_of_jobs():
     runpy.run_path(str(ROOT / "examples/large/make_input.py"))
     done = command("run", str(ROOT / "examples/large/config.yaml"), "--dry-run", "--profile", "slurm")
     assert done.returncode == 0, done.stderr
-    assert (
-        done.stdout.splitlines()[1:]
-        == re.findall(r"```text\n(.*?)```", (ROOT / "docs/cluster.md").read_text(), re.DOTALL)[0].splitlines()
-    )
+    assert done.stdout.splitlines()[1:] == dict(blocks("guides/cluster.md"))["text"].splitlines()
     assert 100 < int(re.search(r"total +(\d+) ", done.stdout)[1]) < 1000
 
 

@@ -1,1 +1,1 @@
-"""The interfaces of the scripts that gridshard replaces. docs/coming-from.md lists every difference."""
+"""The interfaces of the scripts that gridshard replaces. docs/guides/coming-from.md has the differences."""

@@ -30,7 +30,15 @@ def get_data_loader(
 ) -> tuple[Any, ...]:
     """Return (loader, dataset, sampler) for training, and otherwise (loader, dataset).
 
-    `files_pattern` is a folder.
+    Args:
+        params: As for `ERA5Dataset`, with `local_batch_size` and `num_data_workers`. It may also have
+            `data_num_shards` and `data_shard_id`.
+        files_pattern: The folder of a split's `.h5` files.
+        distributed: Give each process its own share.
+        train: Shuffle, and drop the last batch if it is short.
+
+    Example:
+        loader, dataset, sampler = get_data_loader(params, "data/train", distributed=False, train=True)
     """
     dataset = ERA5Dataset(params, files_pattern, train)
     sampler: DistributedSampler[Any] | None = None
@@ -56,7 +64,14 @@ def get_data_loader(
 class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
     """Pairs of normalized (channel, y, x) frames, `dt` steps apart, from a folder of yearly files.
 
-    With `params.legacy_indexing`, every step of a file counts as a sample, and some pairs repeat.
+    Args:
+        params: An object with `dt`, `n_in_channels`, `n_out_channels`, `img_size`, `global_means_path` and
+            `global_stds_path`. With `legacy_indexing`, every step counts as a sample, and some pairs repeat.
+        location: The folder of a split's `.h5` files.
+        train: Whether `params.limit_nsamples` applies, or `params.limit_nsamples_val`.
+
+    Example:
+        before, after = ERA5Dataset(params, "data/train", train=True)[0]
     """
 
     def __init__(self, params: Any, location: str | os.PathLike[str], train: bool) -> None:

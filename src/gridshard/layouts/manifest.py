@@ -1,4 +1,4 @@
-"""The manifest, which exists only while all that it describes is whole. docs/format.md explains its keys."""
+"""The manifest, which exists only while all that it describes is whole. See docs/reference/format.md."""
 
 from dataclasses import replace
 from pathlib import Path

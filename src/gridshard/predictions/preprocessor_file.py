@@ -1,6 +1,6 @@
 """A preprocessor's file: a ZIP archive of its description and the files that this lists.
 
-The archive's comment is the CRC-32 of all the bytes before it. docs/format.md has the details.
+The archive's comment is the CRC-32 of all the bytes before it. docs/reference/format.md has the details.
 """
 
 import json

@@ -22,7 +22,13 @@ if TYPE_CHECKING:
 
 
 class Scorer:
-    """Holds running sums. It can be pickled, and those of several ranks can be added with `+` or `sum`."""
+    """Adds up scores, one batch at a time. A dataset's `scorer` makes one.
+
+    It can be pickled. The scorers of several ranks can be added with `+` or `sum`.
+
+    Example:
+        scorer = data.scorer("y")
+    """
 
     def __init__(
         self, metadata: Metadata, target: str, climatology: str | None, options: ScoreOptions
@@ -39,9 +45,16 @@ class Scorer:
         self._times_added: Counter[tuple[int, ...]] = Counter()  # by time, member, row and column
 
     def add(self, prediction: Any, batch: Mapping[str, Any], member_axis: int | None = None) -> None:
-        """Score a normalized prediction, which has the shape of the batch's target, or fewer offsets.
+        """Score one batch. Each sample may be added only once.
 
-        An ensemble has one more axis, whose position is `member_axis`.
+        Args:
+            prediction: Normalized values, shaped like the batch's target. It may have fewer offsets.
+            batch: The batch from which it was made.
+            member_axis: For an ensemble: the position of its extra axis, which holds the members.
+
+        Example:
+            scorer = data.scorer("y")
+            scorer.add(data.rollout(model, batch), batch)
         """
         truth, at_start, climate = self._states.observed(batch)
         members = self._states.predicted(self._fitted(to_numpy(prediction), truth.shape, member_axis), batch)
@@ -65,7 +78,11 @@ class Scorer:
                 self._sums.add(self._sums.question.shares(maps, areas), weights[own])
 
     def result(self) -> "xarray.Dataset":
-        """A variable for each score, in physical units, on (system, region, channel, lead)."""
+        """Return the scores in physical units, as an `xarray.Dataset` on (system, region, channel, lead).
+
+        Example:
+            print(scorer.result().rmse.sel(region="all", channel="z_500"))
+        """
         if not self._sums.totals:
             raise GridshardError("the scorer has no batch yet. Call `add` first.")
         if repeats := self._times_added.total() - len(self._times_added):

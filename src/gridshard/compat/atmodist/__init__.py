@@ -10,6 +10,15 @@ rplearn_features: dict[str, Any]  # made when it is asked for, so that writing s
 
 
 def parse_samples(serialized: Any) -> dict[str, Any]:
+    """Parse a batch of `rplearn` records with `rplearn_features`. The patches stay bytes.
+
+    Args:
+        serialized: A tensor of serialized records.
+
+    Example:
+        records = tf.data.TFRecordDataset(shards, compression_type="ZLIB")
+        batches = records.batch(32).map(parse_samples)
+    """
     import tensorflow as tf
 
     return tf.io.parse_example(serialized, __getattr__("rplearn_features"))

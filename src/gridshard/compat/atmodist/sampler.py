@@ -35,10 +35,30 @@ _ALPHA = 0.2
 
 
 class DataSampler:
-    """Cuts `/data`, a (channel, time, y, x) array, into TFRecord shards.
+    """Cuts an HDF5 array into TFRecord shards.
 
-    `lat_range` is in colatitude and bounds a patch's centre; `long_range` bounds its left edge.
-    `gzip` means ZLIB. Set a statistic to None to have it fitted.
+    The attributes `mean`, `std`, `mean_log1p` and `std_log1p` start as AtmoDist's own statistics. Set one to
+    None to have it fitted.
+
+    Args:
+        mode: "rplearn" for pairs of patches, or "stengel-train" or "stengel-eval" for super-resolution.
+        infile: An HDF5 file whose array `data` has the axes (channel, time, y, x).
+        outfile: The shards' path, with `{}` for their number. None gives AtmoDist's own names.
+        patch_size: The height and width of a patch.
+        n_patches: Patches for each time step. With 0, samples are whole frames.
+        T_max: The largest number of steps between the two patches of a pair.
+        lat_range: The range of a patch's centre, in degrees from the North Pole.
+        long_range: The range of a patch's left edge, in degrees east.
+        n_files: The number of shards.
+        gzip: Compress the shards. As in AtmoDist, that means ZLIB.
+        shuffle: Shuffle the samples across all shards.
+        K: For "stengel-train": how many times coarser the coarse patch is.
+        seed: The seed of the random draws.
+        periodic: Let patches wrap around the globe.
+
+    Example:
+        sampler = DataSampler("rplearn", "train.hdf5", "train.{}.tfrecords", (160, 160), 20, T_max=31)
+        sampler.run()
     """
 
     def __init__(
@@ -75,7 +95,12 @@ class DataSampler:
         self._paths()
 
     def calc_moments(self) -> None:
-        """Fit the statistics that are None and those that depend on them, in one pass. All become float32."""
+        """Fit the statistics that are None and those that depend on them, in one pass. All become float32.
+
+        Example:
+            sampler.mean = None
+            sampler.calc_moments()
+        """
         series = self._series()
         used = list(_BUILT_IN)[: 4 if self.log1p_norm else 2 if self.z_norm else 0]
         if self.mean is None or (self.std is None and self._is_built_in("mean")):
@@ -103,7 +128,14 @@ class DataSampler:
             )
 
     def preprocess(self, arr: np.ndarray) -> np.ndarray:
-        """Normalize an array whose last axis is the channel, in float32."""
+        """Return an array normalized, in float32. A subclass may override this.
+
+        Args:
+            arr: Physical values, with the channel as the last axis.
+
+        Example:
+            normalized = sampler.preprocess(patch)
+        """
         values = np.asarray(arr, np.float32)
         if not (self.log1p_norm or self.z_norm):
             return values
@@ -114,7 +146,11 @@ class DataSampler:
         return (squashed - self._constant("mean_log1p", values)) / self._constant("std_log1p", values)
 
     def run(self) -> None:
-        """Write the shards and, if any statistic was fitted, `NAME.moments.json` beside them."""
+        """Write the shards and, if any statistic was fitted, `NAME.moments.json` beside them.
+
+        Example:
+            sampler.run()
+        """
         dataset, paths, series = self._dataset(), self._paths(), self._series()
         self.N, placement = len(series), Placement()
         rows = self._cells("lat_range", series.grid.shape[0], 180)
@@ -134,11 +170,26 @@ class DataSampler:
             self.save_moments(paths[0].with_name(f"{stem}.moments.json"))
 
     def save_moments(self, path: str | os.PathLike[str]) -> None:
+        """Save `alpha` and the four statistics as JSON.
+
+        Args:
+            path: The file to write.
+
+        Example:
+            sampler.save_moments("train.moments.json")
+        """
         values = {name: getattr(self, name) for name in ("alpha", *_BUILT_IN)}
         write_json(Path(path), {name: np.asarray(each).tolist() for name, each in values.items()})
 
     def load_moments(self, path: str | os.PathLike[str]) -> None:
-        """Load the statistics that another run saved, so that evaluation data uses those of training."""
+        """Load the statistics that another run saved, so that evaluation data uses those of training.
+
+        Args:
+            path: A file that `run` or `save_moments` wrote.
+
+        Example:
+            sampler.load_moments("train.moments.json")
+        """
         try:
             saved = read_json(Path(path))
             vars(self).update({name: saved[name] for name in ("alpha", *_BUILT_IN)})

@@ -30,11 +30,22 @@ _MISSING_POLICIES = get_args(Missing)
 
 
 class DataLoader:
-    """CBRAIN's loader. `config` has the attributes of CBRAIN's config, like `input_names` and `batch_size`.
+    """CBRAIN's loader, which turns history files into records, and records into batches of columns.
 
-    The history files are in `folderPath` and the records in `records`. Where a module `folderDefs` can be
-    imported, it supplies the default `records`, and a `folderPath` equal to its `trainingDataDir` is
-    replaced by its `trainingDataDirRaw`.
+    If a module `folderDefs` can be imported, it supplies the default `records`. A `folderPath` that equals
+    its `trainingDataDir` is then replaced by its `trainingDataDirRaw`.
+
+    Args:
+        folderPath: The folder of the history files.
+        config: An object with the attributes of CBRAIN's config, such as `input_names` and `batch_size`.
+        rawFileBase: It has no effect, and is only kept as an attribute.
+        records: The folder of the records.
+        missing: What to do about a missing value: "error", "skip" its step, or "fill" it with 0.
+
+    Example:
+        loader = DataLoader("history/", config, records="records/")
+        loader.makeTfRecords()
+        batches = loader.get_inputs()
     """
 
     def __init__(
@@ -67,6 +78,12 @@ class DataLoader:
         """No file stays open."""
 
     def reload(self) -> None:
+        """Look for history files and records again, and update the shapes and counts.
+
+        Example:
+            loader.reload()
+            print(loader.NumBatch)
+        """
         self.rawFiles = _by_date(sorted(glob.glob(glob.escape(self._raw) + "*.nc")))
         self.rawDates = list(self.rawFiles)
         folders = sorted(filter(os.path.isdir, glob.glob(glob.escape(self._records) + "*")))
@@ -94,14 +111,37 @@ class DataLoader:
         self.NumBatch = self.Nsamples // whole_number("batch_size", self.config.batch_size, 1)
 
     def convertUnits(self, varname: str, arr: np.ndarray) -> np.ndarray:
-        """Convert moistening to heating. It takes two float32 steps, since one gives other last digits."""
+        """Convert moistening to heating. It takes two float32 steps, since one gives other last digits.
+
+        Args:
+            varname: The variable's name. Only SPDQ and PHQ are converted.
+            arr: Its values.
+
+        Example:
+            heating = loader.convertUnits("SPDQ", moistening)
+        """
         return arr * np.float32(2.5e6) / np.float32(1000) if varname in ("SPDQ", "PHQ") else arr
 
     def recordFileName(self, filename: str) -> str:
+        """Return the name of a record's file.
+
+        Args:
+            filename: The path without its ending.
+
+        Example:
+            assert loader.recordFileName("t00") == "t00_c.tfrecords"
+        """
         return f"{filename}_c.tfrecords"
 
     def makeTfRecords(self, n_threads: int = 4) -> None:
-        """Write every day's records. `n_threads` is ignored: the disk and netCDF's lock limit the speed."""
+        """Write every day's records.
+
+        Args:
+            n_threads: Ignored, since the disk and netCDF's lock limit the speed.
+
+        Example:
+            loader.makeTfRecords()
+        """
         if not self.rawDates:
             raise GridshardError(f"no file matches {self._raw}*.nc. Name the folder of the history files.")
         for date in self.rawDates:
@@ -109,6 +149,14 @@ class DataLoader:
         self.reload()
 
     def makeTfRecordsDate(self, date: str) -> None:
+        """Write one day's records.
+
+        Args:
+            date: One of `rawDates`.
+
+        Example:
+            loader.makeTfRecordsDate(loader.rawDates[0])
+        """
         if date not in self.rawFiles:
             raise unknown("date", date, self.rawFiles)
         folder, written = Path(self._records + date), []
@@ -131,12 +179,26 @@ class DataLoader:
         write_day_contents(folder, self._days[date])
 
     def get_inputs(self) -> Any:
+        """Call `get_record_inputs` with the config's `is_train`, `batch_size` and `epoch`.
+
+        Example:
+            for X, Y in loader.get_inputs():
+                print(X.shape)
+        """
         return self.get_record_inputs(self.config.is_train, self.config.batch_size, self.config.epoch)
 
     def get_record_inputs(self, train: bool, batch_size: int, num_epochs: int | None) -> Any:
-        """A `tf.data.Dataset` of (X, Y), each (batch, variable, level, 1), with the surface at level 0.
+        """Return a `tf.data.Dataset` of (X, Y), each (batch, variable, level, 1), with the surface first.
 
-        In TensorFlow 1's graph mode, the two tensors of its iterator. Without `num_epochs` it never ends.
+        In TensorFlow 1's graph mode, return the two tensors of its iterator.
+
+        Args:
+            train: Serve the training days, and not the validation days.
+            batch_size: The columns in a batch.
+            num_epochs: How many epochs to serve. With None, it never ends.
+
+        Example:
+            validation = loader.get_record_inputs(False, 256, 1)
         """
         import tensorflow as tf
 

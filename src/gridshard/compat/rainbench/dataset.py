@@ -16,11 +16,23 @@ _AGGREGATES = ("sum", "mean", "max", "min")
 
 
 class Dataset(torch.utils.data.Dataset[Any]):
-    """`ds[i]` is a list of one sample, and `ds[[i, j]]` of two. A name or a tuple goes to `ds.dataset`.
+    """RainBench's dataset. `ds[i]` is a list of one sample, and `ds[[i, j]]` a list of two.
 
-    `datapath` is one or several of a `.dill`, an `_info.json` and the folder of a gridshard memmap dataset.
-    `legacy_order` numbers the samples as the original script does, where neighbouring partitions of type
-    `repeat` share a frame.
+    A variable's name or a tuple as the index reads stored values, from `ds.dataset`.
+
+    Args:
+        datapath: One or several of: a `.dill` file, an `_info.json` file, or the folder of a gridshard memmap
+            dataset.
+        partition_conf: The partitions' times, in RainBench's form.
+        partition_type: "range" or "repeat".
+        sample_conf: For each mode, the sections and variables of a sample, in RainBench's form.
+        partition_selected: The partition to serve.
+        legacy_order: Number the samples as the original script does, where neighbouring `repeat` partitions
+            share a frame.
+
+    Example:
+        ds = Dataset("results/datasets/rain", partition_conf, "range", sample_conf)
+        (sample,) = ds[0]
     """
 
     def __init__(
@@ -47,6 +59,14 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self.select_partition(partition_selected)
 
     def select_partition(self, partition_selected: str) -> None:
+        """Serve another partition from now on.
+
+        Args:
+            partition_selected: The partition's name.
+
+        Example:
+            ds.select_partition("test")
+        """
         partition = find_partition(self.partition_conf, self.partition_type, partition_selected)
         partition = replace(partition, closed=partition.closed or self._legacy)
         windows, counts = {}, {}
@@ -67,6 +87,14 @@ class Dataset(torch.utils.data.Dataset[Any]):
         self._ends = np.cumsum([counts[mode] for mode in self.sample_mode_order])
 
     def get_partition_ts_segments(self, partition_selected: str) -> list[tuple[float, float]]:
+        """Return the start and end of each of a partition's segments, in seconds since 1970.
+
+        Args:
+            partition_selected: The partition's name.
+
+        Example:
+            start, end = ds.get_partition_ts_segments("train")[0]
+        """
         own = find_partition(self.partition_conf, self.partition_type, partition_selected)
         starts = (own.start + n * own.period for n in range(own.segments))
         return [(start, start + own.length) for start in starts]
@@ -74,7 +102,17 @@ class Dataset(torch.utils.data.Dataset[Any]):
     def get_file_indices_from_ts_range(
         self, ts_range: tuple[float, float], vbl_type: str, tfreq: float | None = None, expand: bool = True
     ) -> np.ndarray | slice:
-        """Return the steps in a range of times, without its end. Times between steps are masked."""
+        """Return the positions of a variable's steps in a range of times. Times between steps are masked.
+
+        Args:
+            ts_range: The start and the end, in seconds since 1970. The end is excluded.
+            vbl_type: The variable's name.
+            tfreq: The seconds between the wanted times. Default: the variable's own step.
+            expand: Always return an array. With False, evenly spaced steps are returned as a slice.
+
+        Example:
+            steps = ds.get_file_indices_from_ts_range((start, end), "era5/t2m")
+        """
         steps, found = self.dataset.steps(vbl_type, (*ts_range, tfreq))
         if not found.all():
             return np.ma.array(steps, mask=~found)
@@ -86,6 +124,16 @@ class Dataset(torch.utils.data.Dataset[Any]):
     def get_sample_at(
         self, sample_mode_id: str | int, sample_ts: float, sample_idx: Any = None
     ) -> dict[str, Any]:
+        """Return the sample at any time, as a dict of sections.
+
+        Args:
+            sample_mode_id: The name of a mode, or its position among the sorted names.
+            sample_ts: The time, in seconds since 1970.
+            sample_idx: It is passed on to each `t` that is a function.
+
+        Example:
+            sample = ds.get_sample_at(0, start + 86400)
+        """
         mode = sample_mode_id if isinstance(sample_mode_id, str) else self.sample_mode_order[sample_mode_id]
         if mode not in self.sample_conf:
             raise unknown("sample mode", mode, self.sample_conf)
