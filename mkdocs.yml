@@ -2,7 +2,7 @@
 site_name: gridshard
 hooks: [docs/tools/site_hooks.py]
 strict: true
-use_directory_urls: false  # so that it can be read without a server
+use_directory_urls: false  # so that the pages open without a server; search needs `mkdocs serve`
 validation:
   omitted_files: warn
   absolute_links: warn
@@ -11,17 +11,13 @@ validation:
 not_in_nav: /examples/*/README.md
 
 theme:
-  name: material
-  font: false
-  features: [content.code.copy, navigation.footer, search.highlight]
+  name: readthedocs
+  highlightjs: false  # it would be fetched from the web; Pygments colours the code instead
+  navigation_depth: 3
 plugins: [search]
 markdown_extensions:
-  - toc: {permalink: true, toc_depth: 3}
-  - pymdownx.highlight:
-      extend_pygments_lang: [{name: snakemake, lang: python}]
-  - pymdownx.superfences:
-      custom_fences:
-        - {name: mermaid, class: mermaid, format: !!python/name:pymdownx.superfences.fence_code_format ""}
+  - toc: {permalink: true}
+  - codehilite: {guess_lang: false, noclasses: true, nobackground: true}
 
 nav:
   - Home: README.md

@@ -100,7 +100,7 @@ def check_scoring(names):
     """The loop and the files have the same starts, so they agree."""
     in_loop, from_files = names["scorer"].result(), names["from_files"]
     where = {"region": "all", "channel": "z_500"}
-    close(from_files.rmse.sel(where).values / in_loop.rmse.sel(where).values, np.ones((3, 4)), 1e-3)
+    close(from_files.rmse.sel(where).values / in_loop.rmse.sel(where).values, np.ones((3, 4)), 1e-4)
 
 
 def check_fine_tuning(names):
