@@ -14,6 +14,7 @@ theme:
   name: readthedocs
   highlightjs: false  # it would be fetched from the web; Pygments colours the code instead
   navigation_depth: 3
+extra_css: [docs/tools/site.css]
 plugins: [search]
 markdown_extensions:
   - toc: {permalink: true}

@@ -14,14 +14,14 @@ from mkdocs.structure.pages import Page
 
 ROOT = Path(__file__).resolve().parents[2]
 PAGES = "README.md", "CHANGELOG.md", "docs/**/*.md", "examples/README.md", "examples/*/README.md"
-PICTURES = "docs/*.png", "docs/*.svg"
+ASSETS = "docs/*.png", "docs/*.svg", "docs/tools/*.css"
 LANGUAGES = {".py": "python", ".yaml": "yaml", ".c": "c", ".smk": "python", "": "python"}  # "" is a Snakefile
 LINK = re.compile(r"(?<=\]\()[^):#\s]+(?=\))")  # to a local path, without an anchor
 
 
 def on_files(files: Files, config: MkDocsConfig) -> Files:
     theme = [file for file in files if file.src_dir != config.docs_dir]
-    own = [path for pattern in (*PAGES, *PICTURES) for path in sorted(ROOT.glob(pattern))]
+    own = [path for pattern in (*PAGES, *ASSETS) for path in sorted(ROOT.glob(pattern))]
     pages = [path for path in own if path.suffix == ".md"]
     linked = {(page.parent / link).resolve() for page in pages for link in LINK.findall(page.read_text())}
     listings = [

@@ -1,4 +1,4 @@
-"""Learn next month's anomalies from three climate models, of which the shortest run counts the most."""
+"""Learn next month's anomalies from three climate models, with most weight on the shortest run."""
 
 import torch
 
@@ -20,7 +20,7 @@ for name in "abc":
     held_out = gridshard.open(f"results/datasets/{name}", "eval")
     (batch,) = held_out.to_torch(len(held_out), shuffle=False)
     arrays = layer(batch["x"][:, 0]), batch["x"], batch["y"]
-    model, persistence, truth = (held_out.to_xarray("y", each, batch) for each in arrays)
+    model, persistence, truth = (held_out.to_xarray("y", values, batch) for values in arrays)
     model.to_netcdf(f"next_month_{name}.nc")  # in that model's calendar
-    errors = [float(((each.tas - truth.tas) ** 2).mean() ** 0.5) for each in (model, persistence)]
+    errors = [float(((guess.tas - truth.tas) ** 2).mean() ** 0.5) for guess in (model, persistence)]
     print("{}: RMSE in K: model {:.3f}, persistence {:.3f}".format(name, *errors))

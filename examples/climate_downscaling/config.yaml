@@ -1,7 +1,7 @@
 sources:
   era5:
     files: data/reanalysis.nc
-    treat_as: {tp: {amount: 3h}}  # ECMWF's NetCDF does not state it
+    treat_as: {tp: {amount: 3h}}  # the file does not say which period its rain covers
     transforms:
       - resample: {step: 1d, method: mean, variables: {tp: sum}, label: start}
   coarse:

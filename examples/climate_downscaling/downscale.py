@@ -13,8 +13,7 @@ cmip = {
     "transforms": [{"rename": {"tas": "t2m", "pr": "tp"}}, {"regrid": {"method": "bilinear"}}],
 }
 pre = gridshard.load_preprocessor("downscaler.gridshard")
-print(
-    pre.predict(
-        model, {"era5": cmip}, target="hr", tile=[16, 16], blend="hann", valid_times=True, to="fine_2095.nc"
-    )
+fine = pre.predict(
+    model, {"era5": cmip}, target="hr", tile=[16, 16], blend="hann", valid_times=True, to="fine_2095.nc"
 )
+print(fine)

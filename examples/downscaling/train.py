@@ -9,7 +9,7 @@ train, held_out = (gridshard.open("results/datasets/downscaling", split) for spl
 
 # A field is (offset, channel, y, x), and these have one offset and one channel.
 lr, height = (keras.Input(train[0][name].shape) for name in ("lr", "height"))
-planes = [keras.layers.Reshape((*each.shape[-2:], 1))(each) for each in (lr, height)]
+planes = [keras.layers.Reshape((*field.shape[-2:], 1))(field) for field in (lr, height)]
 planes[0] = keras.layers.UpSampling2D(4, interpolation="bilinear")(planes[0])
 hidden = keras.layers.Conv2D(8, 3, padding="same", activation="gelu")(keras.layers.concatenate(planes))
 model = keras.Model(

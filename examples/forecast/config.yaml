@@ -4,7 +4,7 @@ sources:
     variables: [t2m, u10, v10, tp, z]
     transforms:
       - derive: {ws10: "hypot(u10, v10)"}
-      # ERA5's tp is the rain of the hour before, so six of them end at the label.
+      # ERA5's tp is the rain of the hour before, so a sum of six is stamped with its end.
       - resample: {step: 6h, method: point, variables: {tp: sum}, label: end}
       - regrid: {resolution: 15}
       - forcings: [tisr, sin_day, cos_day]

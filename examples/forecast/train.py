@@ -26,5 +26,6 @@ train.save_preprocessor("forecast.gridshard")
 
 with torch.no_grad():
     (batch,) = held_out.to_torch(len(held_out), shuffle=False)
-    losses = [(area * (each - batch["y"]) ** 2).mean() for each in (held_out.rollout(model, batch), 0)]
+    predicted, no_change = held_out.rollout(model, batch), 0
+    losses = [(area * (change - batch["y"]) ** 2).mean() for change in (predicted, no_change)]
 print("eval loss over four steps: model {:.3f}, no change {:.3f}".format(*losses))

@@ -9,6 +9,5 @@ model = LimitedArea()
 model.load_state_dict(torch.load("limited_area.pt"))
 
 files = {"region": "new/region.nc", "driver": {"files": "new/driver.nc", "axes": {"time": "valid_time"}}}
-print(
-    gridshard.load_preprocessor("limited_area.gridshard").forecast(model, files, steps=24, to="forecast.nc")
-)
+pre = gridshard.load_preprocessor("limited_area.gridshard")
+print(pre.forecast(model, files, steps=24, to="forecast.nc"))

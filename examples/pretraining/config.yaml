@@ -7,7 +7,7 @@ sources:
       - regrid: {resolution: 15}
   b:
     files: data/b.nc
-    variables: [ta, hus]         # the surface pressure of its hybrid levels is found by itself
+    variables: [ta, hus]         # to_levels also reads the surface pressure
     transforms: *on_common_levels_and_cells
 
 splits: {train: 0.8, eval: 0.2}

@@ -63,7 +63,7 @@ def evaluate():
     sums = torch.zeros(3, dtype=torch.float64)
     for batch in held_out.to_torch(32, shuffle=False):  # the ranks together see each sample once
         fields = model(batch["past"]), batch["past"][:, -1:, :1], batch["temperature"]
-        forecast, persistence, truth = (held_out.denormalize("temperature", each) for each in fields)
+        forecast, persistence, truth = (held_out.denormalize("temperature", field) for field in fields)
         sums += torch.tensor(
             [((forecast - truth) ** 2).sum(), ((persistence - truth) ** 2).sum(), truth.size]
         )
