@@ -37,8 +37,10 @@ format: setup
 	$(BIN)/ruff format .
 	PATH="$(CURDIR)/$(BIN):$$PATH" snakefmt Snakefile workflow
 
-docs: .venv/installed
-	$(BIN)/gridshard schema --markdown > docs/config.md
+# Writes the generated pages, and builds the site into site/. A broken link is an error.
+docs: .venv/installed-docs
+	$(BIN)/python docs/tools/generate.py
+	$(BIN)/mkdocs build
 
 # ORIGINALS=folder adds the comparisons with the original scripts.
 bench: setup
@@ -52,6 +54,10 @@ $(BIN)/python:
 	$(INSTALL) --editable .
 	touch $@
 
-.venv/installed-all: $(BUILT_FROM) | $(BIN)/python
-	$(INSTALL) --editable ".[grib,zarr,cloud,tables,jax,tensorflow,torch,test,lint]"
+.venv/installed-docs: $(BUILT_FROM) | $(BIN)/python
+	$(INSTALL) --editable ".[docs]"
 	touch $@ .venv/installed
+
+.venv/installed-all: $(BUILT_FROM) | $(BIN)/python
+	$(INSTALL) --editable ".[grib,zarr,cloud,tables,jax,tensorflow,torch,test,lint,docs]"
+	touch $@ .venv/installed .venv/installed-docs

@@ -61,26 +61,45 @@ def make_parser() -> argparse.ArgumentParser:
         subparser.set_defaults(function=f"gridshard.commands.{function}")
         return subparser
 
-    files_help = "paths, URLs, folders or quoted globs"
-    inspect = command("inspect", "inspect:inspect", "show what gridshard sees in some files")
+    files_help = "paths, folders, URLs, or globs in quotes"
+    inspect = command(
+        "inspect",
+        "inspect:inspect",
+        "show what gridshard sees in some files",
+        "It lists the variables with their units, levels and ranges, the grid, the period, gaps, chunking, "
+        "and anything suspicious. It reads up to 256 MB of values, spread over the period.",
+    )
     inspect.add_argument("files", nargs="+", metavar="FILE", help=files_help)
 
-    init = command("init", "init:init", "write a short config for some files")
+    init = command(
+        "init",
+        "init:init",
+        "write a short config for some files",
+        "It sets the `fill_values` and `missing` that each variable needs. It reads the same values as "
+        "`inspect`, so a missing value elsewhere in a large archive is found only by the run.",
+    )
     init.add_argument("files", nargs="+", metavar="FILE", help=files_help)
     init.add_argument(
-        "-o", "--output", default="gridshard.yaml", help="default: %(default)s; - only prints it"
+        "-o",
+        "--output",
+        default="gridshard.yaml",
+        help="the config to write, or - to only print it; default: %(default)s",
     )
-    init.add_argument("--force", action="store_true", help="replace a config that exists")
+    init.add_argument("--force", action="store_true", help="replace the config if it exists")
 
     audit = command(
         "audit",
         "audit:audit",
         "look for damaged steps in some files",
-        "The exit status is 0 if all is sound, 3 if there are findings, and 1 if a file cannot be read.",
+        "The exit status is 0 if nothing is found, 3 if there are findings, and 1 if a file cannot be read.",
     )
     audit.add_argument("files", nargs="+", metavar="FILE", help=files_help)
     audit.add_argument(
-        "-o", "--output", type=Path, default=Path("audit.html"), help="the page; default: %(default)s"
+        "-o",
+        "--output",
+        type=Path,
+        default=Path("audit.html"),
+        help="the page of pictures to write; default: %(default)s",
     )
     audit.add_argument("--json", action="store_true", dest="as_json", help="print the findings as JSON")
 
@@ -91,27 +110,31 @@ def make_parser() -> argparse.ArgumentParser:
             default=[],
             dest="storage_options",
             metavar="KEY=VALUE",
-            help="for URLs, as in anon=true",
+            help="for URLs: an option for fsspec, such as anon=true; may be repeated",
         )
 
     run = command(
         "run",
         "run:run",
         "build what a config describes",
-        "Options after CONFIG go to Snakemake, such as --cores 4, --dry-run, "
-        "--profile slurm or the target `probe`. --verbose shows its output.",
+        "It uses all cores, and redoes only what has changed. Anything after CONFIG goes to Snakemake: "
+        "options such as `--dry-run`, `--cores 4`, `--profile slurm` or `--config seed=1`, and targets such "
+        "as `results/datasets/NAME/manifest.json` or `probe`. `--verbose` shows Snakemake's own output.",
     )
-    run.add_argument("config", type=Path, metavar="CONFIG")
+    run.add_argument("config", type=Path, metavar="CONFIG", help="the config's YAML file")
 
     info = command("info", "info:info", "summarize finished datasets")
     verify = command(
         "verify",
         "verify:verify",
         "check every checksum and count",
-        "What is damaged is set aside, and the next run rebuilds just that.",
+        "It names what is damaged, unfinished or left over. The next run rebuilds just the damaged files.",
     )
     clean = command(
-        "clean", "clean:clean", "free the space of intermediates", "Finished datasets are not rebuilt."
+        "clean",
+        "clean:clean",
+        "delete intermediate files to free disk space",
+        "Finished datasets stay as they are.",
     )
     for subparser in info, verify, clean:
         subparser.add_argument(
@@ -122,7 +145,7 @@ def make_parser() -> argparse.ArgumentParser:
             help="a config, its output folder or a dataset; default: results",
         )
     info.add_argument("--tensorflow", action="store_true", help="print a reader that needs only TensorFlow")
-    clean.add_argument("-n", "--dry-run", action="store_true", help="only say how much")
+    clean.add_argument("-n", "--dry-run", action="store_true", help="only say how much it would free")
 
     pack = command(
         "pack",
@@ -130,13 +153,17 @@ def make_parser() -> argparse.ArgumentParser:
         "copy a dataset into a folder that needs nothing beside it",
         "Every file is checked as it is copied. The folder appears whole or not at all.",
     )
-    pack.add_argument("dataset", type=Path, metavar="DATASET", help="such as results/datasets/NAME")
-    pack.add_argument("folder", type=Path, metavar="FOLDER", help="a new or an empty folder")
+    pack.add_argument(
+        "dataset", type=Path, metavar="DATASET", help="the dataset's folder, such as results/datasets/NAME"
+    )
+    pack.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="where to put the copy: a new or an empty folder"
+    )
 
     profile = command(
         "profile",
         "profile:copy_profile",
-        "copy a cluster profile here, to set your account and partitions in it",
+        "copy a cluster profile into this folder, so that you can set your account in it",
     )
     profile.add_argument("name", metavar="NAME", help="slurm or slurm-gpu")
 
@@ -146,17 +173,27 @@ def make_parser() -> argparse.ArgumentParser:
         "write a source's statistics as .npy files for FourCastNet and makani",
         "They are measured first if need be. Other options go to Snakemake.",
     )
-    export.add_argument("config", type=Path, metavar="CONFIG")
+    export.add_argument("config", type=Path, metavar="CONFIG", help="the config's YAML file")
     export.add_argument(
-        "folder", type=Path, nargs="?", default=Path("stats"), metavar="FOLDER", help="default: stats"
+        "folder",
+        type=Path,
+        nargs="?",
+        default=Path("stats"),
+        metavar="FOLDER",
+        help="where to write them; default: stats",
     )
-    export.add_argument("--source", help="may be left out where there is only one")
-    export.add_argument("--weights", choices=["none", "area"], default="none", help="makani uses area")
+    export.add_argument("--source", help="the source, if the config has several")
+    export.add_argument(
+        "--weights",
+        choices=["none", "area"],
+        default="none",
+        help="weight cells by area, as makani expects; default: none",
+    )
     export.add_argument("--time-mean", action="store_true", help="also write time_means.npy")
 
     for subparser in run, export:
         subparser.set_defaults(options=[])  # those that this parser does not know, for Snakemake
 
-    schema = command("schema", "schema:schema", "print the config's JSON schema")
-    schema.add_argument("--markdown", action="store_true", help="print the reference instead")
+    schema = command("schema", "schema:schema", "print the config's JSON schema, for editors")
+    schema.add_argument("--markdown", action="store_true", help="print the config reference instead")
     return parser

@@ -9,7 +9,6 @@ from hypothesis import strategies as st
 from support import ROOT, loaded, refused
 
 from gridshard.config.load import config_from_values, load_config
-from gridshard.config.reference import reference
 from gridshard.config.root import Config
 from gridshard.config.text import parse_document
 from gridshard.config.values import Date, Duration, parse_size
@@ -238,10 +237,6 @@ def test_the_guesses_of_snakemakes_yaml_are_undone():
 def test_a_guess_that_lost_what_was_typed_is_refused(keys):
     with pytest.raises(GridshardError, match="in quotes"):
         foreign(**keys)
-
-
-def test_the_reference_is_that_of_the_models():
-    assert (ROOT / "docs/config.md").read_text() == reference(), "run `make docs`"
 
 
 def test_the_schema_takes_the_shipped_configs_and_refuses_a_typo():

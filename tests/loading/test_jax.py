@@ -149,7 +149,8 @@ def test_the_manuals_examples_run():
             "splits": {"train": 1.0},
         }
     )
-    section = (ROOT / "docs/training.md").read_text().partition("## JAX")[2].partition("## Lightning")[0]
+    page = (ROOT / "docs/reference/loaders.md").read_text()
+    section = page.partition("## JAX")[2].partition("## Lightning")[0]
     names = {"gridshard": gridshard}
     for code in re.findall(r"```python\n(.*?)```", section, re.DOTALL):
         exec(code, names)

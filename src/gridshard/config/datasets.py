@@ -103,11 +103,11 @@ class Importance(Model):
     scale: Annotated[float, Field(gt=0)] = 1
     """The value, in physical units, from which a cell counts nearly in full."""
     multiplier: Annotated[float, Field(ge=0)] = 0.1
-    """What a sample that is high everywhere gains in chance."""
+    """The chance that is added to `floor` for a sample whose values are all far above `scale`."""
     floor: Annotated[float, Field(ge=1e-12, le=1)] = 2e-4
     """The chance of a sample that is 0 everywhere."""
     splits: Many[str] = Field(default=["train"])
-    """The splits that are sampled so. In the others every sample stays, with the weight 1."""
+    """The splits to which this applies. In the others every sample stays, with the weight 1."""
 
 
 class Patched(Common):
@@ -216,7 +216,7 @@ class Window(Model):
     offsets: OffsetsKey = Field(default=cast(OffsetsKey, [0]))
     """The times to take, relative to the anchor: durations such as `-6h`, or steps of this field's source."""
     difference: DifferenceKey | None = None
-    """Hold the change over this time, or so many steps, up to each offset. It is divided by its own std."""
+    """With `6h`, each offset holds the change over the six hours before it. A number counts steps."""
     reduce: Reduce | None = None
     """How to combine the values at all the offsets into one. This is done in physical units."""
     align: Align = "exact"

@@ -3,18 +3,28 @@
 from typing import Any, get_args
 
 from gridshard.config.base import Model
-from gridshard.config.datasets import KINDS, Common, Importance, Keep, OffsetRange, Patched, Window
+from gridshard.config.datasets import (
+    KINDS,
+    Common,
+    Difference,
+    Importance,
+    Keep,
+    OffsetRange,
+    Patched,
+    Window,
+)
 from gridshard.config.exports import Export
 from gridshard.config.normalize import Given, Normalize
+from gridshard.config.quantities import Amount, Vectors
 from gridshard.config.root import Config
 from gridshard.config.scores import Scores
-from gridshard.config.source import Axes, Crop, Extent, Source, Statistics
+from gridshard.config.source import Axes, Crop, Extent, Source, Statistics, Table
 from gridshard.config.splits import Cycle, Dates, Files
 from gridshard.config.transforms import Derived, Transform
 
 
 def _transform_sections() -> dict[str, type[Model]]:
-    """A section for choice model of settings, titled by the transforms that take it."""
+    """A section for each model of settings, titled by the transforms that take it."""
     keys: dict[type[Model], list[str]] = {}
     for name, field in Transform.model_fields.items():
         for option in get_args(field.annotation):
@@ -30,6 +40,9 @@ _SECTIONS: dict[str, type[Model]] = {
     "sources.NAME.crop": Crop,
     "sources.NAME.extent": Extent,
     "sources.NAME.statistics": Statistics,
+    "sources.NAME.table": Table,
+    "sources.NAME.treat_as, with a period": Amount,
+    "sources.NAME.vectors": Vectors,
     "sources.NAME.transforms": Transform,
     "transforms.derive.NAME": Derived,
     **_transform_sections(),
@@ -45,6 +58,7 @@ _SECTIONS: dict[str, type[Model]] = {
     **{f"datasets.NAME, kind: {kind}": model for kind, model in KINDS.items()},
     "datasets.NAME.fields.NAME": Window,
     "datasets.NAME.fields.NAME.offsets, as a range": OffsetRange,
+    "datasets.NAME.fields.NAME.difference, with exceptions": Difference,
     "scores.NAME": Scores,
     "exports.NAME": Export,
 }
@@ -52,9 +66,11 @@ _SECTIONS: dict[str, type[Model]] = {
 _INTRODUCTION = """\
 # Config reference
 
-`gridshard schema --markdown` writes this page from the models; `gridshard schema` gives a JSON schema
-for editors. Unknown and repeated keys are errors. Paths are relative to the working directory.
-[Inputs](inputs.md#how-a-config-is-read) shows how sizes, durations and dates may be written.
+These are all the keys of a config. NAME stands for a name that you choose. An unknown or repeated key is
+an error. Paths are relative to the folder in which you run gridshard.
+
+[The data model](../concepts/data-model.md) explains the words, and [Values and limits](limits.md) shows how
+to write sizes, durations and dates. `gridshard schema` prints a JSON schema for your editor.
 """
 
 
@@ -79,7 +95,8 @@ def _section(title: str, model: type[Model]) -> str:
             continue
         default = "" if entry.get("default") is None else f"`{_yaml(entry['default'])}`"
         default = "required" if key in schema.get("required", ()) else default
-        rows.append(f"| `{key}` | {_type(entry)} | {default} | {entry['description']} |")
+        meaning = " ".join(entry["description"].split())  # a cell of a table has one line
+        rows.append(f"| `{key}` | {_type(entry)} | {default} | {meaning} |")
     return "\n".join(rows) + "\n"
 
 

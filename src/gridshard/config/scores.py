@@ -12,9 +12,9 @@ class ScoreOptions(Model):
     """What to score beside the errors over the whole map."""
 
     regions: dict[Name, Crop] = Field(default_factory=dict)
-    """Boxes to score apart, by name, written as `crop` is. Each has the cells whose centres are in it."""
+    """Regions to score separately, as in `{tropics: {latitude: [-20, 20]}}`. Each is written like `crop`."""
     thresholds: dict[str, Many[Annotated[float, Field(allow_inf_nan=False)]]] = Field(default_factory=dict)
-    """For `csi` and `fss`: by variable or channel, the values from which on a cell is an event."""
+    """For `csi` and `fss`: the lowest values that count as an event, as in `{tp: [0.001, 0.01]}`."""
     windows: Many[Count] | None = None
     """For `fss`: the widths of its neighbourhoods, in cells."""
     spectra: bool = False

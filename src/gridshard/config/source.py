@@ -169,13 +169,13 @@ class Source(Model):
     crop: Crop | None = None
     """The part of the grid to keep. Statistics and row and column numbers all refer to the cropped grid."""
     exclude: Periods | None = None
-    """Steps to leave out, as gaps: dates, or periods with `from` and `to`. A date is whole, as in splits."""
+    """Steps to leave out: dates, or periods with `from` and `to`. `2003-07-14` means that whole day."""
     duplicates: Literal["error", "first", "last"] = "error"
     """What to do when files hold the same variable, level, member and time."""
     missing: MissingKey | None = None
-    """What a sample does about a missing value: for all variables, or by variable. Default: `error`."""
+    """What happens to a sample with a missing value, as in `fill` or `{sst: fill}`. Default: `error`."""
     fill_values: dict[str, Annotated[list[float], OneOrList()]] = Field(default_factory=dict)
-    """Numbers per variable that mark a value as missing, as stored. `[]` says that none does."""
+    """Stored numbers that mean a missing value, as in `{rain: [-999]}`. `[]` says that all are real."""
     treat_as: dict[str, TreatAs] = Field(default_factory=dict)
     """What each variable is, where its files do not say or are wrong, as in `{wdir: direction}`."""
     vectors: Vectors = Field(default_factory=Vectors)

@@ -76,20 +76,20 @@ class Deaccumulate(Model):
     clip: bool = False
     """Set to 0 the small amounts that go against the total's own sign, which packing leaves."""
     may_fall: bool = False
-    """The totals may rise and fall, as a heat flux's do, so do not take a fall for a reset."""
+    """Set this if the total can fall, as that of a heat flux can. A fall is then not taken for a reset."""
 
 
 class Resample(Model):
     """Makes longer steps, or with `method: linear` finer ones."""
 
     step: CalendarPeriod
-    """The new step: a duration, on its multiples since 1970, or `month` or `year`."""
+    """The new time step: a duration such as `6h`, counted from 1970-01-01, or `month` or `year`."""
     method: Literal[Method, "linear"] = "mean"
     """How the steps are combined. `point` takes the value at the label, and `linear` interpolates."""
     variables: dict[str, Method] = Field(default_factory=dict)
     """The method of each variable that has another."""
     label: Literal["start", "end"] | None = None
-    """`start`, the default, dates [t, t + step) by t, and `end` (t - step, t]. A sum must say which."""
+    """Which end of its window a new step is stamped with. Default: `start`, but a sum must state it."""
 
     @model_validator(mode="after")
     def _sums_have_a_label(self) -> Self:
@@ -120,7 +120,7 @@ class ToLevels(Model):
     along: str | None = None
     """A variable that holds each level's pressure or height. Default: what the files say of their levels."""
     outside: Literal["missing", "nearest"] = "missing"
-    """What a level gets that lies beyond a column's ends, as below the ground: no value, or the end's."""
+    """What a level below the ground or above the top gets: no value, or that of the nearest level."""
 
     @model_validator(mode="after")
     def _logarithms_exist(self) -> Self:
@@ -135,11 +135,11 @@ class Regrid(Model):
     to: Name | None = None
     """The source whose grid to take."""
     factor: Factors | None = None
-    """Makes that grid, or without `to` the source's own, so many times coarser."""
+    """Makes the grid of `to`, or else the source's own grid, this many times coarser."""
     resolution: Annotated[float, Field(ge=1e-4, le=90)] | None = None
-    """Instead of `to`: the multiples of so many degrees within the source's extent."""
+    """Instead of `to`: the spacing, in degrees, of a latitude-longitude grid over the source's extent."""
     method: RegridMethod | None = None
-    """Default: `conservative`, unless `weights` is set."""
+    """How the new values are computed. Default: `conservative`, unless `weights` is set."""
     variables: dict[str, RegridMethod] = Field(default_factory=dict)
     """The method of each variable that has another, as in `{tp: conservative}`."""
     min_valid: Annotated[float, Field(ge=0, le=1)] = 0.5
@@ -169,9 +169,9 @@ class Climatology(Model):
     """Each cell's mean over train, for the step's time of year."""
 
     by: Literal["month", "day"] = "month"
-    """`day` goes by month, day and time of day."""
+    """`month` has one mean for each month, and `day` one for each date and time of day."""
     smooth: Annotated[int, Field(ge=1, le=180)] = 1
-    """With `by: day`, the dates k days away also count, with the weight `1 - |k| / smooth`."""
+    """With `by: day`, the dates k days away also count, with the weight `1 - abs(k) / smooth`."""
 
     @model_validator(mode="after")
     def _only_days_are_smoothed(self) -> Self:
@@ -235,7 +235,7 @@ class Transform(Model):
     climatology: Climatology | None = None
     """Replaces each value by the mean over train for its time of year."""
     anomaly: Climatology | None = None
-    """Subtracts that mean."""
+    """Subtracts from each value the mean over train for its time of year."""
     forcings: Many[Annotated[Forcing, BeforeValidator(_with_nearest_forcing)]] | None = None
     """Appends channels that depend only on place and time."""
 

@@ -52,11 +52,24 @@ class BaseDataset(RolloutMethods):
         *,
         threads: int | None = None,
     ) -> Iterator[Batch]:
-        """One rank's share of one epoch, as dicts of NumPy arrays.
+        """Iterate over one epoch, in batches that are dicts of NumPy arrays.
 
-        The order is a pure function of `seed` and `epoch`. `start` counts the samples that all ranks
-        together have consumed. With `remainder` "drop" (the default when shuffling) or "pad", every rank gets
-        the same number of full batches; "keep" serves every sample once.
+        Args:
+            batch_size: The samples in a batch of this process.
+            shuffle: Shuffle the whole split. False serves the samples as they were written.
+            seed: With `epoch`, it decides the order.
+            epoch: The number of the epoch.
+            rank: The number of this process, from 0.
+            world_size: How many processes share the epoch.
+            start: To resume: how many samples of this epoch all processes together have used.
+            remainder: What to do with the last samples, which fill no batch. "drop" leaves them out, "pad"
+                fills the batch with repeats, and "keep" serves a short batch. Default: "drop" when shuffling,
+                and otherwise "keep".
+            threads: How many threads read ahead. Default: the cores, up to 8. Raise it on slow storage.
+
+        Example:
+            for batch in data.batches(8, epoch=0):
+                state, target = batch["x"], batch["y"]
         """
         planned = self._epoch(batch_size, shuffle, seed, epoch, rank, world_size, start, remainder)
         return self._prefetched(planned, threads)
@@ -75,9 +88,22 @@ class BaseDataset(RolloutMethods):
         threads: int | None = None,
         epochs: int | None = 1,
     ) -> Any:
-        """Like `batches`, but return a `tf.data.Dataset`.
+        """Return the batches as a `tf.data.Dataset`. Each pass over it is the next epoch.
 
-        Each pass over it is the next `epochs` epochs, each in its own order. With None, it runs forever.
+        Args:
+            batch_size: The samples in a batch of this process.
+            shuffle: As in `batches`.
+            seed: As in `batches`.
+            epoch: The epoch of the first pass.
+            rank: As in `batches`.
+            world_size: As in `batches`.
+            start: As in `batches`.
+            remainder: As in `batches`.
+            threads: As in `batches`.
+            epochs: How many epochs one pass goes through, each in its own order. With None, it never ends.
+
+        Example:
+            pairs = data.to_tensorflow(8).map(lambda batch: (batch["x"], batch["y"]))
         """
         from gridshard.loading.tensorflow import to_tensorflow
 
@@ -102,11 +128,26 @@ class BaseDataset(RolloutMethods):
         num_workers: int = 0,
         **options: Any,
     ) -> DataLoader[Any]:
-        """Like `batches`, but return a `DataLoader`, to which `options` are passed on.
+        """Return the batches as a PyTorch `DataLoader`. Each pass over it is the next epoch.
 
-        Each pass over it is the next epoch, unless `loader.sampler.set_epoch` names one.
-        `rank` and `world_size` default to those of `torch.distributed`, even if it is started later.
-        Without workers, it reads on threads.
+        Args:
+            batch_size: The samples in a batch of this process.
+            shuffle: As in `batches`.
+            seed: As in `batches`.
+            epoch: The epoch of the first pass.
+            rank: Default: that of `torch.distributed`, even if it is started later.
+            world_size: Default: that of `torch.distributed`.
+            start: As in `batches`.
+            remainder: As in `batches`.
+            threads: As in `batches`.
+            num_workers: Worker processes. Without any, it reads on threads, which is usually faster.
+            **options: They are passed on to the `DataLoader`.
+
+        Example:
+            loader = data.to_torch(8)
+            for epoch in range(2):
+                for batch in loader:
+                    prediction = model(batch)
         """
         from gridshard.loading.torch import to_torch
         from gridshard.loading.torch_samplers import in_process_group, rank_and_world_size
@@ -140,19 +181,25 @@ class BaseDataset(RolloutMethods):
         remainder: Remainder | None = None,
         threads: int | None = None,
     ) -> JaxLoader:
-        """Like `batches`, but return a loader of JAX arrays. Each pass over it is the next epoch.
+        """Return a loader of JAX arrays. Each pass over it is the next epoch.
 
-        `time` stays a NumPy array, since JAX's int32 would wrap around in 2038.
+        `time` stays a NumPy array, since JAX's int32 would overflow in 2038.
 
         Args:
-            batch_size: The samples of one process, for all its devices together.
-            rank, world_size: By default, `jax.process_index()` and `jax.process_count()`.
-            sharding: A `jax.sharding.Sharding` or a device. By default, JAX's default device.
+            batch_size: The samples in a batch of this process, for all its devices together.
+            sharding: A `jax.sharding.Sharding` or a device. Default: JAX's default device.
+            shuffle: As in `batches`.
+            seed: As in `batches`.
+            epoch: The epoch of the first pass.
+            rank: Default: `jax.process_index()`.
+            world_size: Default: `jax.process_count()`.
+            start: As in `batches`.
+            remainder: As in `batches`.
+            threads: As in `batches`.
 
         Example:
-            mesh = jax.sharding.Mesh(jax.devices(), "data")
-            for batch in data.to_jax(32, sharding=NamedSharding(mesh, PartitionSpec("data"))):
-                state = step(state, batch["x"], batch["y"])
+            for batch in data.to_jax(8):
+                state, target = batch["x"], batch["y"]
         """
         try:
             from gridshard.loading.jax import JaxLoader, rank_and_world_size

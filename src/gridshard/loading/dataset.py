@@ -20,9 +20,14 @@ from gridshard.scores.scorer import Scorer
 
 
 class Dataset(BaseDataset, FeatureMethods):
-    """One split of a dataset. `data[i]` is a dict of shaped arrays and scalars, in stored order.
+    """One split of a dataset. `gridshard.open` makes one.
 
-    `gridshard.open` makes one.
+    `len(data)` is its number of samples. `data[i]` is one sample, as a dict of arrays and scalars. They are
+    in the order in which they were written.
+
+    Example:
+        data = gridshard.open("results/datasets/weather")
+        print(len(data), data[0]["x"].shape)
     """
 
     _metadata: DatasetMetadata
@@ -42,10 +47,20 @@ class Dataset(BaseDataset, FeatureMethods):
 
     @property
     def manifest(self) -> dict[str, Any]:
+        """The dataset's `manifest.json`, as a dict.
+
+        Example:
+            print(data.manifest["splits"]["train"]["samples"])
+        """
         return self._metadata.manifest_json
 
     @property
     def split(self) -> str:
+        """The name of the split that was opened.
+
+        Example:
+            assert data.split == "train"
+        """
         return self._metadata.split
 
     def __repr__(self) -> str:
@@ -53,9 +68,13 @@ class Dataset(BaseDataset, FeatureMethods):
         return f"<gridshard {kind} dataset {folder}, {self.split}: {len(self):,} samples>"
 
     def feature_spec(self) -> dict[str, Any]:
-        """Return the `features` argument of `tf.io.parse_example` for these records.
+        """Return the `features` argument of `tf.io.parse_example`, to read the TFRecords yourself.
 
-        Arrays that are stored as bytes stay strings.
+        Arrays stay strings of bytes. They hold float32, or float16 under `precision: 16`.
+
+        Example:
+            if data.manifest["format"] == "tfrecord":
+                spec = data.feature_spec()
         """
         from gridshard.loading.tensorflow import feature_spec
 
@@ -63,14 +82,27 @@ class Dataset(BaseDataset, FeatureMethods):
         return feature_spec(layout_named(manifest.format).record_features(manifest, self.split))
 
     def scorer(self, target: str = "y", *, climatology: str | None = None, **options: Any) -> Scorer:
-        """Start scoring predictions of the field `target`. `climatology` names a field with its climate.
+        """Return a new `Scorer`, which scores predictions one batch at a time.
 
-        The `options` are `regions`, `thresholds`, `windows` and `spectra`, as under `scores` in a config.
+        Args:
+            target: The field that the model predicts.
+            climatology: A field that holds the climatology at the target's offsets. `acc` needs it.
+            **options: `regions`, `thresholds`, `windows` and `spectra`, as under `scores` in a config.
+
+        Example:
+            scorer = data.scorer("y", climatology="normal", thresholds={"tp": [0.001]})
         """
         return Scorer(self._metadata, target, climatology, validate(ScoreOptions, options))
 
     def save_preprocessor(self, path: str | os.PathLike[str]) -> None:
-        """Write one file with all that `gridshard.load_preprocessor` needs to prepare new files alike."""
+        """Write one file that holds all that is needed to prepare new files as this dataset's were.
+
+        Args:
+            path: Where to write it. `gridshard.load_preprocessor` opens it.
+
+        Example:
+            data.save_preprocessor("model.gridshard")
+        """
         write_preprocessor(Path(path).expanduser(), self._metadata)
 
     def _may_be_all_tiles(self, count: int) -> bool:

@@ -40,10 +40,14 @@ if TYPE_CHECKING:
 
 
 class Mixture(BaseDataset):
-    """Several datasets as one. `datasets` has them, and each sample's `dataset` is a position among those.
+    """Several datasets, served as one. `gridshard.mix` makes one.
 
-    Each keeps its own normalization, grid and calendar. Ask one of them for a manifest, statistics or a
-    preprocessor.
+    `mixed.datasets` lists them, and a sample's feature `dataset` is a position in that list. Each keeps its
+    own normalization, grid and calendar. Ask one of them for a manifest, statistics or a preprocessor.
+
+    Example:
+        mixed = gridshard.mix([data, data])
+        print(len(mixed), mixed[0]["dataset"], mixed.datasets[0].split)
     """
 
     def __init__(
@@ -69,6 +73,14 @@ class Mixture(BaseDataset):
         return f"<gridshard mix of {len(self.datasets)} datasets: {len(self):,} samples>"
 
     def coords(self, feature: str) -> dict[str, np.ndarray]:
+        """Like `Dataset.coords`. The datasets must have the same grid.
+
+        Args:
+            feature: The name of a field, such as "x".
+
+        Example:
+            latitude = mixed.coords("x")["latitude"]
+        """
         first, *others = (part.coords(feature) for part in self.datasets)
         if all(
             own.keys() == first.keys() and all(_close(own[key], first[key]) for key in own) for own in others
@@ -77,13 +89,33 @@ class Mixture(BaseDataset):
         raise _ask_one("coords")
 
     def area_weights(self, feature: str) -> np.ndarray:
+        """Like `Dataset.area_weights`. The datasets must have the same cell areas.
+
+        Args:
+            feature: The name of a field, such as "x".
+
+        Example:
+            area = mixed.area_weights("y")
+        """
         first, *others = (part.area_weights(feature) for part in self.datasets)
         if all(_close(weights, first) for weights in others):
             return first
         raise _ask_one("area_weights")
 
     def normalize(self, feature: str, values: ArrayLike, *, dataset: ArrayLike | None = None) -> Any:
-        """`dataset` is that of each sample, as in a batch."""
+        """Normalize each sample as its own dataset does.
+
+        Args:
+            feature: The name of a field, such as "x".
+            values: A sample or a batch, in physical units.
+            dataset: The dataset of each sample: `batch["dataset"]`. It is needed unless all have the same
+                normalization and channels.
+
+        Example:
+            batch = next(mixed.batches(8))
+            physical = mixed.denormalize("x", batch["x"], dataset=batch["dataset"])
+            again = mixed.normalize("x", physical, dataset=batch["dataset"])
+        """
         return self._by_dataset(feature, values, dataset, Dataset.normalize, absent=0)
 
     def denormalize(
@@ -94,11 +126,30 @@ class Mixture(BaseDataset):
         *,
         dataset: ArrayLike | None = None,
     ) -> Any:
-        """`dataset` is that of each sample, as in a batch."""
+        """Convert each sample back to physical units, with its own dataset's constants.
+
+        Args:
+            feature: The name of a field, such as "x".
+            values: A normalized sample or batch.
+            mask: The result is NaN where this is 0.
+            dataset: The dataset of each sample: `batch["dataset"]`. It is needed unless all have the same
+                normalization and channels.
+
+        Example:
+            batch = next(mixed.batches(8))
+            physical = mixed.denormalize("x", batch["x"], dataset=batch["dataset"])
+        """
         return masked(self._by_dataset(feature, values, dataset, Dataset.denormalize, np.nan), mask)
 
     def dates(self, batch: AnyBatch) -> Any:
-        """Where the calendars differ, these are objects of different types."""
+        """Return each sample's anchor in its own calendar. Their types differ if the calendars do.
+
+        Args:
+            batch: A whole batch, or one sample.
+
+        Example:
+            starts = mixed.dates(next(mixed.batches(8)))
+        """
         parts, times = integers_of(batch, DATASET), integers_of(batch, "time")
         found = {
             n: dates_of(times[parts == n], self.datasets[n]._metadata.calendar)
@@ -112,6 +163,19 @@ class Mixture(BaseDataset):
     def to_xarray(
         self, feature: str, values: ArrayLike, batch: AnyBatch, *, valid_times: bool = False
     ) -> xarray.Dataset:
+        """Like `Dataset.to_xarray`. All the samples must come from one dataset.
+
+        Args:
+            feature: The field that the values stand for.
+            values: Normalized values, shaped like that field in the batch.
+            batch: The batch from which they were made. It gives the times and members.
+            valid_times: Put start plus lead on one axis, `time`, as cdo expects. That needs one start, or one
+                lead.
+
+        Example:
+            batch = next(mixed.batches(1))
+            maps = mixed.to_xarray("x", batch["x"], batch)
+        """
         n = _dataset_of(batch, "to_xarray")
         return self.datasets[n].to_xarray(
             feature, *self._own_tile(feature, values, batch, n), valid_times=valid_times
@@ -126,6 +190,20 @@ class Mixture(BaseDataset):
         valid_times: bool = False,
         partial: bool = False,
     ) -> xarray.Dataset:
+        """Like `Dataset.stitch`. All the tiles must come from one dataset.
+
+        Args:
+            feature: The field that the values stand for.
+            tiles: Pairs of normalized values and their batch. A generator saves memory.
+            blend: Where tiles overlap, "mean" averages them, and "hann" gives most weight to their middles.
+            valid_times: Put start plus lead on one axis, `time`, as cdo expects. That needs one start, or one
+                lead.
+            partial: Accept a map that lacks some of the dataset's tiles.
+
+        Example:
+            batch = next(mixed.batches(1))
+            maps = mixed.stitch("x", [(batch["x"], batch)], partial=True)
+        """
         head = list(itertools.islice(tiles := iter(tiles), 1))
         n = _dataset_of(head[0][1], "stitch") if head else 0
 

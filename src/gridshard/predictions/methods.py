@@ -44,13 +44,30 @@ class RolloutMethods:
     _metadata: Metadata
 
     def channels(self, feature: str) -> list[str]:
-        """The names along a feature's channel axis. For `columns`, by variable and then level."""
+        """Return the names of a field's channels. For `columns`, they go by variable and then by level.
+
+        Args:
+            feature: The name of a field, such as "x".
+
+        Example:
+            assert data.channels("x") == ["t2m", "tp", "z_500", "z_850"]
+        """
         return list(self._metadata.array(feature)[0].channels)
 
     def advance(self, values: Any, prediction: Any, *, state: str = "x", target: str = "y") -> Any:
-        """The next `values` of `state`, from one predicted step of `target`, which may be a difference.
+        """Return the next state: drop its oldest offset, and append one predicted step.
 
-        The oldest offset goes. The result is normalized and of the type of `values`, and gradients pass.
+        If the target is a `difference`, it is first added to the newest state. The result is normalized, has
+        the type and device of `values`, and lets gradients pass.
+
+        Args:
+            values: The normalized state, as in a batch.
+            prediction: One normalized step of the target.
+            state: The field that the model steps forward.
+            target: The field that the model predicts.
+
+        Example:
+            next_x = data.advance(batch["x"], model(batch))
         """
         return self._advance(state, target, 2, {})(values, prediction)
 
@@ -63,9 +80,19 @@ class RolloutMethods:
         state: str = "x",
         target: str = "y",
     ) -> Any:
-        """Call `model` on a dict once for each offset of `target`, and stack what it predicts like that.
+        """Run a model for several steps, and return its normalized predictions, shaped like the target.
 
-        Between steps, `state` is advanced, and fields of forcings move on by one offset.
+        Between the steps, the state is advanced, and fields such as forcings move on by one offset.
+
+        Args:
+            model: Takes a dict of normalized fields, and returns one step of the target.
+            batch: The batch to start from.
+            steps: How many steps to take. Default: one for each offset of the target.
+            state: The field that the model steps forward.
+            target: The field that the model predicts.
+
+        Example:
+            loss = ((data.rollout(model, batch) - batch["y"]) ** 2).mean()
         """
         stored = batch[target].shape[1] if target in batch else self._forms(target)[0].shape[0]
         steps = whole_number("steps", stored if steps is None else steps, 1)
@@ -84,10 +111,16 @@ class FeatureMethods(RolloutMethods):
     """What also needs one grid, calendar and normalization, as a dataset and a preprocessor have."""
 
     def coords(self, feature: str) -> dict[str, np.ndarray]:
-        """The `latitude` and `longitude` of the feature's whole grid, and a projected one's `y` and `x`.
+        """Return the `latitude` and `longitude` of a field's whole grid, in a dict.
 
-        Degrees are (y,) and (x,) on a latitude-longitude grid, (y, x) on any other, and absent if unknown.
-        Named stations also have `station`, with their names in the order of x.
+        They have the shapes (y,) and (x,) on a latitude-longitude grid, and (y, x) on any other. They are
+        absent if they are unknown. A projected grid also has `y` and `x`, and named stations have `station`.
+
+        Args:
+            feature: The name of a field, such as "x".
+
+        Example:
+            latitude = data.coords("x")["latitude"]
         """
         grid = self._metadata.source_grid(self._metadata.array(feature)[1].source)
         found = {} if grid.moving else {"latitude": grid.latitude, "longitude": grid.longitude}
@@ -100,23 +133,47 @@ class FeatureMethods(RolloutMethods):
         }
 
     def normalize(self, feature: str, values: ArrayLike) -> Any:
-        """Convert physical values as the feature's were. A missing one becomes 0 under `missing: fill`.
+        """Normalize physical values as the field's were. Under `missing: fill`, NaN becomes 0.
 
-        The result is a NumPy array, unless `values` is JAX's. Then it is too, under `jit` and `grad` as well.
+        The result is a NumPy array. For a JAX array it is a JAX array, also under `jit` and `grad`.
+
+        Args:
+            feature: The name of a field, such as "x".
+            values: A sample or a batch, in physical units.
+
+        Example:
+            physical = data.denormalize("x", batch["x"])
+            physical[:, :, 0] += 2  # two kelvin warmer
+            warmer = data.normalize("x", physical)
         """
         return self._metadata.normalize(feature, to_numpy_or_jax(values), self._forms(feature))
 
     def denormalize(self, feature: str, values: ArrayLike, mask: ArrayLike | None = None) -> Any:
-        """Convert a sample or a batch back to physical units, with NaN where `mask` is 0.
+        """Convert normalized values back to physical units.
 
-        Its grid may have another size than the feature's. The result's type is as in `normalize`.
+        The result is a NumPy array. For a JAX array it is a JAX array, also under `jit` and `grad`.
+
+        Args:
+            feature: The name of a field, such as "x".
+            values: A sample or a batch. Its grid may have another size than the field's.
+            mask: The result is NaN where this is 0. Pass `batch["x_mask"]`, if the field has one.
+
+        Example:
+            kelvin = data.denormalize("x", batch["x"])[:, :, 0]
         """
         return masked(
             self._metadata.denormalize(feature, to_numpy_or_jax(values), self._forms(feature)), mask
         )
 
     def statistics(self, feature: str) -> dict[str, Any]:
-        """Each number of the source's moments.json, as an array in the feature's channel order."""
+        """Return each statistic of the source's `moments.json`, as an array with a value for each channel.
+
+        Args:
+            feature: The name of a field, such as "x".
+
+        Example:
+            std_of_changes = data.statistics("x")["diff_std"]
+        """
         source = self._metadata.array(feature)[1].source
         if (measured := self._metadata.source_statistics(source)) is None:
             raise GridshardError(
@@ -127,7 +184,15 @@ class FeatureMethods(RolloutMethods):
         return _by_key([measured[channel.name] if channel else {} for channel in channels])
 
     def area_weights(self, feature: str) -> np.ndarray:
-        """Each cell's area as float32 (y, x), over the feature's whole grid and with a mean of 1."""
+        """Return the cell areas of a field's whole grid, as float32 (y, x) with a mean of 1.
+
+        Args:
+            feature: The name of a field, such as "x".
+
+        Example:
+            area = torch.from_numpy(data.area_weights("y"))
+            loss = (area * (data.rollout(model, batch) - batch["y"]) ** 2).mean()
+        """
         grid = self._metadata.grid(feature)[0]
         if (weights := area_weights(grid)) is None:
             raise grid.why_no_areas(f"`area_weights` of '{feature}'")
@@ -135,15 +200,30 @@ class FeatureMethods(RolloutMethods):
         return (weights / weights.mean()).astype(np.float32)
 
     def dates(self, batch: AnyBatch) -> Any:
-        """The anchor of each sample: datetime64, or cftime dates in a model calendar."""
+        """Return each sample's anchor, as `datetime64`, or as a cftime date in a model calendar.
+
+        Args:
+            batch: A whole batch, or one sample.
+
+        Example:
+            starts = data.dates(batch)
+        """
         return dates_of(integers_of(batch, "time"), calendar_of(batch, self._metadata.calendar))
 
     def to_xarray(
         self, feature: str, values: ArrayLike, batch: AnyBatch, *, valid_times: bool = False
     ) -> xarray.Dataset:
-        """Turn a batch of normalized whole frames into a CF dataset in physical units.
+        """Turn a batch of whole maps into a CF `xarray.Dataset` in physical units.
 
-        `valid_times` puts anchor plus lead on one axis, `time`, as cdo needs it.
+        Args:
+            feature: The field that the values stand for.
+            values: Normalized values, shaped like that field in the batch.
+            batch: The batch from which they were made. It gives the times and members.
+            valid_times: Put start plus lead on one axis, `time`, as cdo expects. That needs one start, or one
+                lead.
+
+        Example:
+            data.to_xarray("y", data.rollout(model, batch), batch).to_netcdf("changes.nc")
         """
         canvas = Canvas(self._metadata, feature, self._forms(feature), "mean")
         canvas.add(values, batch, only_whole_frames=True)
@@ -158,10 +238,19 @@ class FeatureMethods(RolloutMethods):
         valid_times: bool = False,
         partial: bool = False,
     ) -> xarray.Dataset:
-        """Like `to_xarray`, for patches. `tiles` yields each array with its batch, and none is kept.
+        """Join patches into whole maps, as a CF `xarray.Dataset` in physical units.
 
-        Where patches overlap, `blend="hann"` weighs their middles more than their edges. A map that lacks
-        some of the dataset's tiles is refused, unless `partial` is True.
+        Args:
+            feature: The field that the values stand for.
+            tiles: Pairs of normalized values and their batch. A generator saves memory.
+            blend: Where tiles overlap, "mean" averages them, and "hann" gives most weight to their middles.
+            valid_times: Put start plus lead on one axis, `time`, as cdo expects. That needs one start, or one
+                lead.
+            partial: Accept a map that lacks some of the dataset's tiles.
+
+        Example:
+            loader = data.to_torch(8, shuffle=False)
+            maps = data.stitch("y", ((data.rollout(model, batch), batch) for batch in loader), blend="hann")
         """
         canvas = Canvas(self._metadata, feature, self._forms(feature), blend)
         for values, batch in tiles:
