@@ -128,7 +128,8 @@ def make_parser() -> argparse.ArgumentParser:
         "verify",
         "verify:verify",
         "check every checksum and count",
-        "It names what is damaged, unfinished or left over. The next run rebuilds just the damaged files.",
+        "It names what is damaged, unfinished or left over. The next run rebuilds just the damaged files. "
+        "PATH may also be the folder of one export, one set of scores or one source.",
     )
     clean = command(
         "clean",

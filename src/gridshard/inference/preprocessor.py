@@ -31,7 +31,13 @@ Model = Callable[[dict[str, Any]], Any]
 
 
 class Preprocessor(FeatureMethods):
-    """Prepares new files as a dataset's were, and turns predictions into maps. A pickle of it is its path."""
+    """Prepares new files as a dataset's input was prepared, and runs a trained model on them.
+
+    `gridshard.load_preprocessor` makes one. A pickle of it holds only its path.
+
+    Example:
+        pre = gridshard.load_preprocessor("model.gridshard")
+    """
 
     def __init__(self, path: str | os.PathLike[str]) -> None:
         check_local(path, "a preprocessor must be a local file, and not a URL. Download it first.")
@@ -54,15 +60,15 @@ class Preprocessor(FeatureMethods):
         every: str | None = None,
         check: bool = True,
     ) -> Batch:
-        """Prepare new files as training's were, and return one batch of whole frames.
+        """Prepare new files for the model, and return them as one batch of whole maps.
 
         Args:
             files: For each source that the fields need: a path, a glob, a list of them, an `xarray.Dataset`,
-                or the keys of a source, such as `{"files": "*.nc", "transforms": [...]}`.
-            fields: The features to make. Default: all. Forcings and constants need no file.
-            time: "latest", "all", a date, a list of dates, or a slice of two. Default: "all".
-            every: Keeps the anchors on the multiples of a duration, such as "12h".
-            check: Refuses values that lie far from all of training's, as degrees Celsius labelled K do.
+                or the keys of a source. Give several as `{"era5": ..., "sea": ...}`.
+            fields: The fields to make. Default: all. Forcings and constants need no files.
+            time: "latest", "all", a date, a list of dates, or a slice of two dates. Default: "all".
+            every: Keep only the times at multiples of this duration, such as "12h".
+            check: Refuse values that lie far from all of training's, as degrees Celsius labelled K do.
 
         Example:
             batch = pre.inputs({"era5": "new/*.nc"}, fields=["x", "sun"], time="latest")
@@ -90,23 +96,31 @@ class Preprocessor(FeatureMethods):
         device: Any = None,
         check: bool = True,
     ) -> xarray.Dataset:
-        """Roll a model out from new files, and return its states in physical units.
-
-        `files`, `time`, `every` and `check` are as for `inputs`.
+        """Step a model forward from new files, and return its states as a CF `xarray.Dataset`.
 
         Args:
-            model: Takes a dict of normalized fields, and returns one step of `target`.
-            steps: How many steps to take. Default: the offsets of `target`.
-            members: How many times to run the model from each start.
-            fields: The model's inputs. Default: all but the target.
-            hold: Dated fields that keep their last value, such as the sea's temperature.
+            model: Takes a dict of normalized fields, and returns one step of the target.
+            files: For each source that the fields need: a path, a glob, a list of them, an `xarray.Dataset`,
+                or the keys of a source. Give several as `{"era5": ..., "sea": ...}`.
+            steps: How many steps to take. Default: one for each offset of the target.
+            time: When to start: "latest", "all", a date, a list of dates, or a slice of two dates.
+            every: Keep only the times at multiples of this duration, such as "12h".
+            members: How many times to run the model from each start, if it draws noise.
+            fields: The fields that the model takes. Default: all but the target.
+            hold: Fields that keep their last known value, such as the sea surface temperature.
+            state: The field that the model steps forward.
+            target: The field that the model predicts.
             batch_size: The samples in one call of the model. Default: one start, with all the files' members.
-            to: A NetCDF file, or a Zarr store if it ends in `.zarr`, to write as the results come.
-            valid_times: Puts start plus lead on one axis, `time`, as cdo needs it.
-            framework: "torch", "tensorflow" or "jax", for a function that wants such tensors, on `device`.
+            to: A NetCDF file to write as the results come, or a Zarr store if it ends in `.zarr`.
+            valid_times: Put start plus lead on one axis, `time`, as cdo expects. That needs one start, or one
+                lead.
+            framework: "torch", "tensorflow" or "jax", if the model is a plain function that wants such
+                arrays.
+            device: The device for those arrays.
+            check: Refuse values that lie far from all of training's, as degrees Celsius labelled K do.
 
         Example:
-            pre.forecast(model, "era5/*.nc", steps=40, time=slice("2020", "2021"), every="12h", to="f.zarr")
+            forecast = pre.forecast(model, "new/*.nc", steps=8, fields=["x", "sun"])
         """
         advance = Advance(self._metadata, state, target)
         numbers = [name for name, each in self._metadata.features.items() if not each.field]  # always given
@@ -147,19 +161,38 @@ class Preprocessor(FeatureMethods):
         device: Any = None,
         check: bool = True,
     ) -> xarray.Dataset:
-        """Run a model that takes no steps on new files, and return its predictions in physical units.
+        """Run a model once for each time in new files, and return its output as a CF `xarray.Dataset`.
 
-        The other arguments are as for `forecast`.
+        Use it for a model that needs no rollout, such as a downscaler.
 
         Args:
-            model: Takes a dict of the other fields, normalized, and returns `target` at all its offsets.
-            tile: Calls the model on tiles of so many rows and columns, counted as `patch` is.
-            stride: The tiles' distance. Default: the dataset's if `tile` is its patch, or half a tile.
-            blend: How tiles are joined where they overlap: "mean", or "hann" to weigh their middles most.
+            model: Takes a dict of normalized fields, and returns the target at all its offsets.
+            files: For each source that the fields need: a path, a glob, a list of them, an `xarray.Dataset`,
+                or the keys of a source. Give several as `{"era5": ..., "sea": ...}`.
+            target: The field that the model predicts.
+            time: "latest", "all", a date, a list of dates, or a slice of two dates.
+            every: Keep only the times at multiples of this duration, such as "12h".
+            members: How many times to run the model for each time, if it draws noise.
+            fields: The fields that the model takes. Default: all but the target.
+            tile: Call the model on tiles of this height and width, in cells of the first field.
+            stride: The distance between tiles. Default: half a tile, or the dataset's `stride` if `tile`
+                equals its `patch`.
+            blend: Where tiles overlap, "mean" averages them, and "hann" gives most weight to their middles.
             batch_size: The samples, tiles or columns in one call of the model.
+            to: A NetCDF file to write as the results come, or a Zarr store if it ends in `.zarr`.
+            valid_times: Put start plus lead on one axis, `time`, as cdo expects. That needs one start, or one
+                lead.
+            framework: "torch", "tensorflow" or "jax", if the model is a plain function that wants such
+                arrays.
+            device: The device for those arrays.
+            check: Refuse values that lie far from all of training's, as degrees Celsius labelled K do.
 
         Example:
-            pre.predict(downscaler, {"coarse": "cmip/*.nc"}, target="hr", tile=[256, 256], to="fine.nc")
+            def all_leads(inputs):
+                return pre.rollout(model, inputs)
+
+
+            changes = pre.predict(all_leads, "new/*.nc", fields=["x", "sun"], framework="torch")
         """
         with calling(model, framework, device) as call:
             return predict(
