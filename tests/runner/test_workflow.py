@@ -299,7 +299,7 @@ def test_options_and_constants_that_cannot_work():
     write("a.nc", {"a": noise(8, 6, 12)})
     for rule in "moments", "manifest":
         assert "--omit-from" in command("run", "my.yaml", "--until", rule, settings=config(pairs())).stderr
-    assert "shards is no target or rule" in command("run", "my.yaml", "--forcerun", "shards").stderr
+    assert "shards is not a target or a rule" in command("run", "my.yaml", "--forcerun", "shards").stderr
     circle = {
         name: pairs(normalize={"given": f"results/datasets/{other}/normalization.json"})
         for name, other in ("de", "ed")

@@ -25,7 +25,7 @@ def spot_checks(series: Series, audited: np.ndarray) -> tuple[np.ndarray, np.nda
             traces = measure(series.select(steps), 0, SketchOptions(sketches=False), 1).traces
     except (GridshardError, OSError):  # the input may have been deleted, as a temp() download is
         return steps[:0], nothing
-    used = series.present[steps, :, None] & (traces["count"] > 0)  # (step, member, channel)
+    used = series.select(steps).present[..., None] & (traces["count"] > 0)  # (step, member, channel)
     with np.errstate(invalid="ignore"):
         mean = np.where(used, traces["mean"], 0).sum(1, np.float64) / used.sum(1)
     low = np.fmin.reduce(np.where(used, traces["low"], np.nan), 1)

@@ -139,7 +139,7 @@ def _why_it_stopped(errors: Sequence[Any], arguments: Namespace) -> str:
     if exception == "MissingRuleException":
         named = sorted({*arguments.targets, *(arguments.forcerun or ()), *(arguments.until or ())})
         return (
-            f"{' or '.join(named)} is no target or rule. Name a manifest.json, a moments.json or the "
+            f"{' or '.join(named)} is not a target or a rule. Name a manifest.json, a moments.json or the "
             "report.html, with its folder spelled as the config's `output` is."
         )
     if exception == "CycleError":
