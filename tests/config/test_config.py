@@ -95,7 +95,7 @@ def test_text_stays_text(monkeypatch):
         ("{to: 1979-01-31}", "1998-1979", ["after"]),
         ("{to: 1979-01-31}", "1979-1990\n  eval: 1990-1998", ["overlap"]),
         ("{to: 1979-01-31}", "0.8\n  eval: 0.3", ["1.1"]),
-        ("{to: 1979-01-31}", "0.8\n  eval: {from: 1990}", ["mix"]),
+        ("{to: 1979-01-31}", "0.8\n  eval: {from: 1990}", ["different ways"]),
         ("0.00001", "nan", ["finite"]),
         ("0.00001", "'1,5'", ["number"]),
         ("files: a.nc", "files: *.nc", ["line 2", "quotes"]),

@@ -81,10 +81,12 @@ def test_jobs_scan_the_headers_and_new_files_cost_one_more(warm_jobs):
     assert run().count("scan") == 1
 
 
-@given(st.sets(st.integers(0, 5000), min_size=1), st.integers(0, 3000))
-def test_a_new_file_changes_at_most_two_jobs(absent, new):
+@given(absent=st.sets(st.integers(0, 5000), min_size=1), new=st.integers(0, 3000))
+def test_a_new_file_changes_at_most_two_jobs(monkeypatch, absent, new):
+    monkeypatch.setattr(scan_stage, "_SECONDS_PER_FILE", 0.3)
+
     def jobs(numbers):
-        files = [FileStamp(f"https://server/{number:04}.nc", 1, 1) for number in sorted(numbers)]
+        files = [FileStamp(f"{number:04}.nc", 1, 1) for number in sorted(numbers)]
         stages = scan_stage.plan_scan("s", Source(files=["*.nc"]), files)
         assert [file for stage in stages for file in stage.files] == files
         return {stage.content for stage in stages}

@@ -174,7 +174,7 @@ def test_only_what_a_target_needs_is_built():
     assert "train: 18 samples" in done.stdout and os.listdir("datasets") == ["d"]
     assert "no file matches absent.nc" in command("run", "my.yaml", "report.html").stderr
     assert (
-        "datasets/e/manifest.json is no target"
+        "datasets/e/manifest.json is not a target"
         in command("run", "my.yaml", "datasets/e/manifest.json").stderr
     )
 

@@ -121,7 +121,7 @@ def test_days_meet_their_month_however_long_it_is_and_imergs_calendar():
 def test_one_given_list_does_not_serve_unrelated_channels():
     write("a.nc", {"tp": noise(2, 2, 3)})
     write("b.nc", {"sst": noise(2, 2, 3)})
-    with refused("both tp and sst"):
+    with refused("two sets of channels: tp and sst"):
         build(
             two_sources(
                 {"x": {"source": "s"}, "y": {"source": "t"}}, normalize={"given": {"mean": [1], "std": [2]}}

@@ -159,7 +159,11 @@ def test_another_mesh_is_refused():
     save("a.nc", {"t": ("time ncells", VALUES)}, uuidOfHGrid="aa-01")
     save("other.nc", icon_mesh("cell"), uuidOfHGrid="bb-02")
     save("small.nc", {"lat": ("n", LAT[:9], NORTH), "lon": ("n", LON[:9], EAST)})
-    for mesh, words in ("other.nc", "uuidOfHGrid"), ("small.nc", "for 9"), ("lost.nc", "lost.nc"):
+    for mesh, words in (
+        ("other.nc", "uuidOfHGrid"),
+        ("small.nc", "numbers of points: 9"),
+        ("lost.nc", "lost.nc"),
+    ):
         with refused(words):
             frames("a.nc", grid=mesh)
     save("b.nc", {"t": ("time ncells", VALUES)}, TIMES + np.timedelta64(1, "D"), uuidOfHGrid="bb-02")

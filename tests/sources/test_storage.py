@@ -150,7 +150,7 @@ def test_levels_by_variable():
     same(view.values[0, 0, :3], [values[0, 1], 2 * values[0, 2], 2 * values[0, 0]])
     for levels, words in (
         ({"zz": 500}, "Did you mean 'z'"),
-        ({"sp": 500}, "has none"),
+        ({"sp": 500}, "has no levels"),
         ({"z": 1}, "no level 1"),
     ):
         with refused(words):

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+import eccodes
 import netCDF4
 import numpy as np
 import pytest
@@ -153,13 +154,14 @@ def test_fields_of_the_surface_pass_and_come_only_if_asked_for():
 
 
 def test_only_the_levels_around_a_pressure_are_read(monkeypatch):
-    view, read, values_of = on_levels(era5(), [30]), set(), grib_reader.values_of
+    view, read, decode = on_levels(era5(), [30]), set(), grib_reader.decode
 
-    def noting(message):
-        read.add((message["shortName"], message["level"]))
-        return values_of(message)
+    def noting(message, out):
+        handle = eccodes.codes_new_from_message(bytes(message))
+        read.add((eccodes.codes_get(handle, "shortName"), eccodes.codes_get(handle, "level")))
+        decode(message, out)
 
-    monkeypatch.setattr(grib_reader, "values_of", noting)
+    monkeypatch.setattr(grib_reader, "decode", noting)
     close(view[:, 0], by_column(T, PRESSURE, [3000]), 1e-4)
     assert read == {("t", 1), ("t", 2), ("lnsp", 1)}
 
