@@ -1,6 +1,7 @@
 """Servers of the tests' own, on 127.0.0.1: for the web, and for Google Cloud Storage's JSON interface."""
 
 import email.utils
+import glob
 import json
 import re
 import threading
@@ -76,7 +77,9 @@ class GoogleStorage(Web):
         if name.startswith("/download"):
             return super().serve(key) if (self.server.root / key).is_file() else self.answer(404)
         folder = self.server.root / (key or query.get("prefix", "")).rpartition("/")[0]
-        files = {str(each.relative_to(self.server.root)): each for each in folder.rglob("*")}
+        start = glob.escape((key or query.get("prefix", "")).rpartition("/")[2])
+        paths = (path for top in folder.glob(f"{start}*") for path in (top, *top.rglob("*")))
+        files = {str(path.relative_to(self.server.root)): path for path in paths}
         items = {
             name: {"name": name, "size": str(each.stat().st_size), "md5Hash": str(each.stat().st_mtime_ns)}
             for name, each in sorted(files.items())

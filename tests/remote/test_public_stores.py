@@ -169,9 +169,9 @@ def test_a_listing_that_lies_makes_no_chunk_absent(answer):
             if f"{SURFACE}/1" not in unquote(self.path).partition("prefix=")[2]:
                 return super().answer(status, content, headers)
             content = content.replace(str(DAY[3]).encode(), b"other")
-            super().answer(
-                403 if answer == "refused" else status, content if answer == "without one" else b"{}"
-            )
+            if answer == "refused":
+                return super().answer(403, b'{"error": {"code": 403, "message": "No access to list."}}')
+            super().answer(status, content if answer == "without one" else b"{}")
 
     with serving("data", Lying) as server:
         options = {"anon": True, "endpoint_url": server.url}
