@@ -2,7 +2,6 @@
 
 import json
 import shutil
-import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -13,7 +12,7 @@ import eccodes
 import numpy as np
 import xarray
 from archives import frame
-from timing import Cost, Row, Setting, gridshard, measure, program
+from timing import Cost, Row, Setting, added, gridshard, measure, program
 
 import gridshard as library
 
@@ -71,12 +70,6 @@ def write_archive(folder: Path, edition: int, packing: str, hours: int) -> list[
     for handle in fields:
         eccodes.codes_release(handle)
     return sorted(folder.iterdir())
-
-
-def added(whole: Cost, few: Cost) -> Cost:
-    """The time that the further files add, so that no program's start counts."""
-    runs = tuple(more - less for more, less in zip(whole.runs, few.runs, strict=True))
-    return replace(whole, seconds=statistics.median(runs), runs=runs)
 
 
 def to_store(setting: Setting) -> Iterator[Row]:

@@ -14,17 +14,11 @@ import netCDF4
 import numpy as np
 from archives import write_netcdf
 from peers import python_of
-from timing import Cost, Row, Setting, gridshard, measure, program
+from timing import Cost, Row, Setting, added, gridshard, measure, program
 
 from gridshard.threads import usable_cores
 
 STORE = {"kind": "windows", "fields": {"x": {}}, "format": "memmap", "precision": 16}
-
-
-def added(large: Cost, small: Cost) -> Cost:
-    """The time that more input adds, which leaves out the start."""
-    runs = tuple(more - less for more, less in zip(large.runs, small.runs, strict=True))
-    return Cost(float(np.median(runs)), large.megabytes, large.output, runs)
 
 
 def small_files(setting: Setting) -> Iterator[Row]:

@@ -8,7 +8,7 @@ import statistics
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -44,6 +44,12 @@ class Cost:
     def said(self) -> Any:
         """The program's last line, as JSON."""
         return json.loads(self.output.splitlines()[-1])
+
+
+def added(large: Cost, small: Cost) -> Cost:
+    """The time that more input adds, which leaves out the program's start."""
+    runs = tuple(more - less for more, less in zip(large.runs, small.runs, strict=True))
+    return replace(large, seconds=statistics.median(runs), runs=runs)
 
 
 @dataclass(frozen=True)

@@ -1,9 +1,12 @@
 """Writing input, building without Snakemake, and right answers worked out apart from the library."""
 
+import itertools
 import json
 import os
 import shutil
+import signal
 import subprocess
+import sys
 from contextlib import contextmanager
 from graphlib import TopologicalSorter
 from pathlib import Path
@@ -301,3 +304,27 @@ def persistence(inputs):
 
 def without_kernels():
     return mock.patch.object(native, "kernels", None)
+
+
+def killed_before_change(number, settings, counts=lambda path: True):
+    """Builds in a child that dies just before it moves or removes its n-th file. False if it got to the end.
+
+    `counts` says which files those are, by the path that is moved to or removed.
+    """
+    if not (child := os.fork()):
+        count = itertools.count()
+
+        def die(event, paths):
+            is_change = event in ("os.rename", "os.remove") and counts(str(paths[event == "os.rename"]))
+            if is_change and next(count) == number:
+                os.kill(os.getpid(), signal.SIGKILL)
+
+        try:
+            sys.addaudithook(die)
+            build(settings)
+            os._exit(0)
+        finally:
+            os._exit(1)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    assert status in (0, -signal.SIGKILL)
+    return status != 0

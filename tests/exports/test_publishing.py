@@ -1,10 +1,7 @@
 """An export as a target: reruns, kills, damage, and the user's own files."""
 
 import itertools
-import os
 import shutil
-import signal
-import sys
 from pathlib import Path
 
 import numpy as np
@@ -12,7 +9,19 @@ import pytest
 import xarray
 import zarr
 from exporting import STORE, settings, store_files
-from support import CACHE, build, build_and_count, command, flip, noise, plan, refused, same, write
+from support import (
+    CACHE,
+    build,
+    build_and_count,
+    command,
+    flip,
+    killed_before_change,
+    noise,
+    plan,
+    refused,
+    same,
+    write,
+)
 
 from gridshard.cli import main
 
@@ -82,27 +91,6 @@ def test_other_splits_rewrite_only_the_blocks_whose_statistics_change():
         build(wanted("anemoi", splits={"train": {"from": "2001"}}))
 
 
-def killed_at(number, config):
-    """Builds in a child that dies just before its n-th change to the store. False if it got to the end."""
-    if not (child := os.fork()):
-        count = itertools.count()
-
-        def die(event, paths):
-            changed = paths[event == "os.rename"] if event in ("os.rename", "os.remove") else ""
-            if str(changed).startswith(str(STORE)) and next(count) == number:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        try:
-            sys.addaudithook(die)
-            build(config)
-            os._exit(0)
-        finally:
-            os._exit(1)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert status in (0, -signal.SIGKILL)
-    return status != 0
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_after_a_kill_the_store_is_the_old_one_or_the_new_one_or_does_not_open():
     def arrays(files):
@@ -116,7 +104,7 @@ def test_after_a_kill_the_store_is_the_old_one_or_the_new_one_or_does_not_open()
     for number in itertools.count(0, 5):
         shutil.rmtree("results")
         shutil.copytree("earlier", "results")
-        if not killed_at(number, config):
+        if not killed_before_change(number, config, lambda path: path.startswith(str(STORE))):
             break
         assert not opens() or arrays(store_files()) in (arrays(earlier), arrays(later))
         seen.append(opens())

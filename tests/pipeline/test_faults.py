@@ -1,7 +1,6 @@
 """Kills, full disks and damage. After each, the next run must give the bytes of a clean build."""
 
 import errno
-import itertools
 import os
 import random
 import shutil
@@ -23,6 +22,7 @@ from support import (
     dataset_files,
     due_jobs,
     flip,
+    killed_before_change,
     manifest,
     noise,
     pairs,
@@ -58,26 +58,6 @@ def clean_build(wanted):
     return dataset_files("clean")
 
 
-def killed_at(number, wanted):
-    """Builds in a child that dies just before its n-th change to the output. False if it got to the end."""
-    if not (child := os.fork()):
-        count = itertools.count()
-
-        def die(event, _):
-            if event in ("os.rename", "os.remove") and next(count) == number:
-                os.kill(os.getpid(), signal.SIGKILL)
-
-        try:
-            sys.addaudithook(die)
-            build(wanted)
-            os._exit(0)
-        finally:
-            os._exit(1)
-    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
-    assert status in (0, -signal.SIGKILL)
-    return status != 0
-
-
 @pytest.mark.filterwarnings("ignore:.*fork")
 @pytest.mark.parametrize("format", ["tfrecord", "memmap"])
 def test_a_rebuild_killed_at_seeded_points(format):
@@ -88,7 +68,7 @@ def test_a_rebuild_killed_at_seeded_points(format):
     while True:
         shutil.rmtree("results")
         shutil.copytree("earlier", "results")
-        if not killed_at(number := number + draws.randint(1, 13), settings(format=format)):
+        if not killed_before_change(number := number + draws.randint(1, 13), settings(format=format)):
             break
         if (FOLDER / "manifest.json").exists():
             assert main(["verify"]) == 0
