@@ -25,7 +25,7 @@ class UsersFiles:
         return files if len(files) <= _MOST_DECLARED else self._made_by_rules(files)
 
     def _made_by_rules(self, files: Sequence[str]) -> list[str]:
-        # Path would take longer than all the rest, and changes only these.
+        # Snakemake spells "./a//b.nc" as "a/b.nc". Path does that, but is too slow to call for every file.
         paths = [
             str(Path(file)) if "./" in file or "//" in file or file[-1] in "/." else file for file in files
         ]

@@ -4,6 +4,7 @@ These jobs run before `catalog`, and only fill the cache of headers. `catalog` s
 there, and says which files are bad.
 """
 
+import math
 import os
 import zlib
 from collections.abc import Callable, Iterator, Sequence
@@ -26,7 +27,8 @@ from gridshard.sources.stamp import FileStamp, for_each, is_zarr, stamp
 LEAST_SECONDS = 60  # of one core. `catalog` scans a smaller archive by itself
 _SECONDS_PER_JOB = 30  # on average
 _SECONDS_PER_FILE, _SECONDS_PER_URL = 0.003, 0.3
-# These formats have no single header, so a scan goes through the whole file. GRIB's is for messages of 1 MB.
+# These formats have no single header, so a scan takes longer for a larger file. The speed for GRIB assumes
+# messages of about 1 MB.
 _BYTES_PER_SECOND = {"grib": 2e9, "csv": 5e7, "parquet": 5e7}
 _MEMORY_PER_FILE = 20_000
 
@@ -56,7 +58,9 @@ def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Sca
 
     def seconds(some: Sequence[FileStamp]) -> float:
         per_file = _SECONDS_PER_URL if is_url(files[0].path) else _SECONDS_PER_FILE
-        return per_file * len(some) + sum(file.size for file in some) / _BYTES_PER_SECOND.get(format, 1e99)
+        return per_file * len(some) + sum(file.size for file in some) / _BYTES_PER_SECOND.get(
+            format, math.inf
+        )
 
     def cost(some: Sequence[FileStamp]) -> Cost:
         table = max(file.size for file in some) if format in ("csv", "parquet") else 0  # it is parsed whole
@@ -88,7 +92,10 @@ def _format_of(file: FileStamp) -> str:
 def _in_jobs(
     files: Sequence[FileStamp], seconds: Callable[[Sequence[FileStamp]], float]
 ) -> Iterator[list[FileStamp]]:
-    """A job has whole batches. A batch's name says whether it ends a job, so new files change few jobs."""
+    """Group the batches into jobs, by a checksum of each batch's name, as `batches` groups the files.
+
+    A batch that takes 3 s ends its job with a chance of 3 in 30, so a job takes 30 s on average.
+    """
     own: list[FileStamp] = []
     for name, batch in batches(files):
         own += batch

@@ -21,7 +21,8 @@ _LEAST_SHARED_CELLS = 10_000  # a grid that has more is saved once, and not in e
 def batches(files: Sequence[FileStamp]) -> Iterator[tuple[str, Sequence[FileStamp]]]:
     """Split the files into batches, each named by its last file.
 
-    A file's own name says whether it ends a batch, so adding or removing files changes no other batch.
+    A batch ends at each file whose path has a checksum that divides by 256. Counting the files instead would
+    shift every later batch when one file is added.
     """
     first = 0
     for end, file in enumerate(files, 1):
@@ -35,7 +36,8 @@ def settings_key(source: Source) -> str:
     """Digest all that can change a header, so that other variables or another crop need no new scan."""
     keys = {"axes", "stamps", "duplicates", "array", "start", "step", "calendar", "extent", "table"}
     keys |= {"variables", "periodic", "scale", "offset"} if source.array else set()
-    keys |= {"variables"} if any(map(is_url, source.files)) else set()  # of GRIB there, no others are scanned
+    if any(map(is_url, source.files)):  # of GRIB on a server, only the wanted variables are scanned
+        keys.add("variables")
     return digest([code_digest(), source.model_dump(mode="json", include=keys)])
 
 

@@ -30,7 +30,7 @@ Shared = TypeVar("Shared")
 _FILES_PER_WORKER = 32  # fewer are not worth starting a process for
 _WORKERS_FOR_URLS = 8  # they mostly wait
 _MOST_AT_ONCE = 128  # files that a worker is given
-_SHORT_AXIS = 32  # steps, which take less memory than it is worth to look for their like
+_SHORT_AXIS = 32  # steps. A time axis this short is not worth sharing between files
 _MOST_LISTED = 50
 
 

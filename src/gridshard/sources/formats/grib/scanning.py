@@ -42,7 +42,8 @@ _SEASONAL_NOTE = (
     "Set `axes: {time: indexing_time, lead: forecastMonth}`."
 )
 _ONE_PERIOD_NOTE = (
-    "it has totals over several periods, and `duplicates` keeps only one. Remove it to read them all."
+    "it has totals over several periods, such as 0 to 12 h and 6 to 12 h, and `duplicates` keeps only one. "
+    "Remove `duplicates` to read them all."
 )
 
 
