@@ -5,6 +5,8 @@ import json
 import os
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import h5py
@@ -20,7 +22,8 @@ import gridshard
 from gridshard.cli import main
 from gridshard.config.source import Source
 from gridshard.layouts import input_list
-from gridshard.pipeline.plan.scans import scan_jobs
+from gridshard.pipeline.build import make_catalog
+from gridshard.pipeline.plan.scans import Scans
 from gridshard.pipeline.stages import scan as scan_stage
 from gridshard.pipeline.targets import targets_of
 from gridshard.runner.dry_run import DryRun
@@ -44,6 +47,15 @@ module prepare:
     config: config["data"]
 
 use rule * from prepare as prepare_*
+"""
+COUNTED_RUN = """
+import os
+from gridshard.cli import main
+
+looked, stat = [], os.stat
+os.stat = lambda path, **options: looked.append(path) or stat(path, **options)
+assert main(["run", "my.yaml"]) == 0
+print("looks:", looked.count("daj_007.nc"))
 """
 VALUES = noise(120, 3, 4)
 
@@ -82,18 +94,21 @@ def test_jobs_scan_the_headers_and_new_files_cost_one_more(warm_jobs):
 
 
 @given(absent=st.sets(st.integers(0, 5000), min_size=1), new=st.integers(0, 3000))
-def test_a_new_file_changes_at_most_two_jobs(monkeypatch, absent, new):
-    monkeypatch.setattr(scan_stage, "_SECONDS_PER_FILE", 0.3)
+def test_jobs_are_short_and_a_new_file_changes_only_those_near_it(monkeypatch, absent, new):
+    monkeypatch.setattr(scan_stage, "_SECONDS_PER_FILE", 0.05)
 
     def jobs(numbers):
         files = [FileStamp(f"{number:04}.nc", 1, 1) for number in sorted(numbers)]
         stages = scan_stage.plan_scan("s", Source(files=["*.nc"]), files)
         assert [file for stage in stages for file in stage.files] == files
+        for stage in stages:
+            batches = [own for _, own in header_cache.batches(stage.files) if own]
+            assert stage.cost().seconds <= 40 or len(batches) == 1
         return {stage.content for stage in stages}
 
     numbers = set(range(3000)) - absent - {new}
     before, after = jobs(numbers), jobs(numbers | {new})
-    assert len(before) > 5 and len(after - before) in (1, 2) and len(before - after) <= 1
+    assert len(before) > 3 and 1 <= len(after - before) <= 3 and len(before - after) <= 2
 
 
 def test_headers_from_several_batches_share_their_grid(monkeypatch):
@@ -135,6 +150,26 @@ def test_a_dry_run_leaves_a_long_scan_to_jobs(monkeypatch):
         re.search(r"--until catalog.*\nscan +1 ", dry_run(), re.DOTALL) and not (CACHE / "headers").exists()
     )
     target = targets_of(loaded(config(windows(), "*.nc")))["datasets", "d"]
-    run_job(target, *scan_jobs(target, is_wanted=True))
+    run_job(target, *Scans().save(target))
     monkeypatch.setattr(scan, "detect", pytest.fail)
     assert "not built yet" in dry_run()
+
+
+def test_a_job_asks_for_memory_and_time_for_each_of_its_files():
+    def cost(pattern):
+        target = targets_of(loaded(config(windows(format="memmap"), pattern)))["datasets", "d"]
+        return next(job.cost for job in make_catalog(target).jobs(target.cache) if job.id.rule == "store")
+
+    write_archive(range(50))
+    write("one.nc", {"a": VALUES[:50]})
+    one, many = cost("one.nc"), cost("daj_*.nc")
+    assert many.reads == one.reads and many.memory > one.memory + 49 * 10_000 and many.seconds > one.seconds
+
+
+def test_a_rerun_with_nothing_to_do_looks_at_each_file_once():
+    write_archive(range(70))
+    Path("my.yaml").write_text(yaml.safe_dump(config(windows(format="memmap"), "*.nc")))
+    assert run_module("gridshard", "run", "my.yaml").returncode == 0
+    done = subprocess.run([sys.executable, "-c", COUNTED_RUN], capture_output=True, text=True)
+    assert done.returncode == 0 and "70 samples" in done.stdout, done.stderr
+    assert done.stdout.endswith("looks: 1\n")

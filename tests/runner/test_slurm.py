@@ -13,7 +13,7 @@ from pathlib import Path
 
 import pytest
 import yaml
-from support import CACHE, ROOT, build, config, dataset_files, noise, pairs, write
+from support import CACHE, ROOT, build, config, dataset_files, noise, pairs, windows, write
 
 CLUSTER = ROOT / "tests/local-slurm.sh"
 QUICK = ["--slurm-init-seconds-before-status-checks", "2", "--seconds-between-status-checks", "2"]
@@ -30,6 +30,17 @@ pytestmark = [
     pytest.mark.xdist_group("slurm"),
 ]
 
+MODULE = """
+import gridshard
+
+configfile: "my.yaml"
+
+module prepare:
+    snakefile: gridshard.snakefile()
+    config: config["data"]
+
+use rule * from prepare as prepare_*
+"""
 # Python runs this as it starts. It makes a `sample` job misbehave.
 HOOK = """
 import os, sys, time
@@ -156,11 +167,7 @@ def test_a_users_workflow_whose_config_is_edited_while_its_jobs_are_queued():
     settings = config(pairs(normalize={"method": "none"}))
     expected = prepared(settings)
     Path("my.yaml").write_text(yaml.safe_dump({"data": settings}))
-    Path("Snakefile").write_text(
-        'import gridshard\nconfigfile: "my.yaml"\n'
-        'module prepare:\n    snakefile: gridshard.snakefile()\n    config: config["data"]\n'
-        "use rule * from prepare as prepare_*\n"
-    )
+    Path("Snakefile").write_text(MODULE)
     process = start("snakemake", "--profile", str(ROOT / "profiles/slurm"))
     while not any(CACHE.glob("catalog/*/*/*.notes")):
         assert process.poll() is None, process.stdout.read()
@@ -187,4 +194,26 @@ def test_scancel_and_a_killed_run_that_leaves_its_job_behind():
     process.wait()
     assert "Cancelling 1 Slurm job" in finish(start(*run))
     assert [each["state"] for each in jobs("sample")] == ["CANCELLED", "CANCELLED", "COMPLETED"]
+    assert dataset_files() == expected
+
+
+def test_the_headers_of_a_large_archive_are_scanned_in_the_queue():
+    for step in 85, 86, 87:  # the name of 86 ends a batch
+        write(f"daj_{step:03}.nc", {"a": noise(1, 6, 12) + step}, [6.0 * step])
+    settings = config(windows(normalize={"method": "none"}), "daj_*.nc")
+    expected = prepared(settings)
+    Path("my.yaml").write_text(yaml.safe_dump({"data": settings}))
+    Path("Snakefile").write_text(
+        "from gridshard.pipeline.stages import scan\nscan.LEAST_SECONDS = scan._SECONDS_PER_JOB = 0\n"
+        + MODULE
+    )
+    finish(start("snakemake", "--profile", str(ROOT / "profiles/slurm"), "--until", "prepare_catalog"))
+    assert (
+        [job["state"] for job in jobs()]
+        == [job["state"] for job in jobs("prepare_scan")]
+        == 2 * ["COMPLETED"]
+    )
+    scanned = max(path.stat().st_mtime for path in CACHE.glob("scan/*/receipt"))
+    assert max(path.stat().st_mtime for path in CACHE.glob("headers/??????????*")) <= scanned
+    build(settings)
     assert dataset_files() == expected

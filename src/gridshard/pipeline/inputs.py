@@ -10,11 +10,11 @@ import os
 from collections.abc import Container, Iterable
 from pathlib import Path
 
-from gridshard.digest import digest
+from gridshard.digest import flat_digest
 from gridshard.errors import GridshardError, listing
 from gridshard.layouts.manifest import Snapshot
 from gridshard.remote.urls import is_url
-from gridshard.sources.stamp import FileStamp, for_each, lasting_stamp, matching_files, stamp
+from gridshard.sources.stamp import FileStamp, for_each, lasting_stamps, matching_files, stamp
 
 _ABSENT = ""  # in place of a digest
 
@@ -28,7 +28,7 @@ class Inputs:
 
     def stamps(self, pattern: str) -> list[FileStamp]:
         if pattern not in self._stamps:
-            self._stamps[pattern] = [lasting_stamp(path) for path in matching_files(pattern)]
+            self._stamps[pattern] = lasting_stamps(pattern)
             self._digests[pattern] = stamps_digest(self._stamps[pattern])
         return self._stamps[pattern]
 
@@ -58,7 +58,8 @@ class Inputs:
 
 
 def stamps_digest(stamps: list[FileStamp]) -> str:
-    return digest(repr([(file.path, file.size, file.modified) for file in stamps])) if stamps else _ABSENT
+    lines = "\0".join([f"{file.path} {file.size} {file.modified}" for file in stamps])
+    return flat_digest(lines, ()) if stamps else _ABSENT
 
 
 def add_to_snapshot(snapshot: Snapshot, parts: Iterable[FileStamp]) -> None:

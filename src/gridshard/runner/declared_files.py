@@ -29,9 +29,15 @@ class UsersFiles:
         paths = [
             str(Path(file)) if "./" in file or "//" in file or file[-1] in "/." else file for file in files
         ]
-        made = {path for pattern in self._output_patterns for path in filter(pattern.match, paths)}
-        return [file for file, path in zip(files, paths, strict=True) if path in made]
+        lines, made = "\n".join(["", *paths, ""]), set[str]()
+        for start, end, pattern in self._outputs:
+            # One search of all the names rules out most rules, much sooner than matching each name would.
+            if f"\n{start}" in lines and f"{end}\n" in lines:
+                made.update(filter(pattern.match, paths))
+        return [file for file, path in zip(files, paths, strict=True) if path in made] if made else []
 
     @functools.cached_property
-    def _output_patterns(self) -> set[re.Pattern[str]]:
-        return {output.regex() for rule in self._workflow.rules for output in rule.products()}
+    def _outputs(self) -> set[tuple[str, str, re.Pattern[str]]]:
+        """Each output of each rule: the text before and after its wildcards, and its pattern."""
+        outputs = (output for rule in self._workflow.rules for output in rule.products())
+        return {(output.constant_prefix(), output.constant_suffix(), output.regex()) for output in outputs}

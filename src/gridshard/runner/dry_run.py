@@ -9,7 +9,7 @@ from gridshard.errors import GridshardError, collected_warnings, listing
 from gridshard.pipeline.build import make_catalog
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.lease import lease
-from gridshard.pipeline.plan.scans import due_scans
+from gridshard.pipeline.plan.scans import Scans
 from gridshard.pipeline.stage import Cost, Job, JobId
 from gridshard.pipeline.target import Target
 from gridshard.pipeline.targets import KINDS, STAGE_RULES, is_wanted, targets_of
@@ -33,6 +33,7 @@ class DryRun:
         self._wants_all = len(self._named) < len(asked) or not asked
         self._reasons: dict[str, list[str]] = {}  # by each target's path
         self._catalogs: dict[str, Catalog] = {}  # likewise, for those that are due and planned
+        self._planned_scans = Scans()
         self._scans: dict[str, list[Job]] = {}  # likewise, for those whose headers are left to these jobs
 
     def plan(self, say: Callable[[str], None]) -> None:
@@ -113,7 +114,7 @@ class DryRun:
 
     def _leaves_scan_to_jobs(self, target: Target) -> bool:
         """A dry run is to be quick, and may be on a login node."""
-        due = due_scans(target)
+        due = self._planned_scans.due(target)
         if sum(job.cost.seconds for job in due) > _MOST_SCAN_SECONDS:
             self._scans[str(target.path)] = due
         return str(target.path) in self._scans

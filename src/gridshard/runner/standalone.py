@@ -4,7 +4,7 @@ import os
 import sys
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import yaml
 
@@ -13,9 +13,13 @@ from gridshard.config.root import Config
 from gridshard.errors import GridshardError
 from gridshard.runner.scripts import STANDALONE_OUTPUT
 
+if TYPE_CHECKING:  # a cluster node has no use for it
+    from gridshard.pipeline.inputs import Inputs
+
 
 class Command(NamedTuple):
     config: Config
+    inputs: "Inputs"
     on_start: Callable[[], None]
 
 

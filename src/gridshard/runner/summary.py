@@ -6,6 +6,7 @@ from gridshard.config.root import Config
 from gridshard.errors import GridshardError, listing
 from gridshard.files import read_json
 from gridshard.layouts.manifest import read_manifest
+from gridshard.pipeline.inputs import Inputs
 from gridshard.pipeline.output import OutputFolder
 from gridshard.pipeline.targets import targets_of
 from gridshard.pipeline.targets.dataset import Dataset
@@ -17,9 +18,11 @@ from gridshard.units import size_text
 _WORTH_CLEANING = 1_000_000_000
 
 
-def summary(config: Config, probed: bool, wanted_all: bool = False) -> Iterator[str]:
+def summary(
+    config: Config, probed: bool, wanted_all: bool = False, inputs: Inputs | None = None
+) -> Iterator[str]:
     """Describe the targets that are up to date. With `wanted_all`, it is an error if a dataset is not."""
-    targets, report = targets_of(config).values(), Report(config)
+    targets, report = targets_of(config, inputs).values(), Report(config)
     finished, output = [target for target in targets if not target.why_stale()], report.output
     if wanted_all and (
         stale := [target.name for target in targets if target.is_asked_for and target not in finished]

@@ -22,13 +22,13 @@ from gridshard.config.root import Config
 from gridshard.errors import GridshardError
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.inputs import is_glob
-from gridshard.pipeline.plan.scans import scan_jobs
+from gridshard.pipeline.plan.scans import Scans
 from gridshard.pipeline.target import Target
 from gridshard.pipeline.targets import is_wanted, targets_of
 from gridshard.pipeline.targets.report import Report
 from gridshard.remote.access import pass_on_to_jobs
 from gridshard.remote.urls import is_url
-from gridshard.runner import paths
+from gridshard.runner import paths, standalone
 from gridshard.runner.job_inputs import InputFunction, JobInputs, must_not_fail
 from gridshard.runner.run import run_until_exit
 
@@ -41,11 +41,12 @@ class TargetInputs:
         except GridshardError as error:
             raise WorkflowError(str(error)) from None
         self._workflow, self._rules, self._checkpoints = workflow, rules, checkpoints
-        self._targets, self._prefix = targets_of(self.config), paths.output_prefix(self.config.output)
+        self._targets = targets_of(self.config, standalone.command.inputs if standalone.command else None)
+        self._prefix = paths.output_prefix(self.config.output)
         pass_on_to_jobs()
         self.jobs = JobInputs(workflow, self.config.output)
         self._is_made_by_a_rule = self.jobs.users_files.is_made_by_a_rule
-        self._scan_jobs = functools.cache(lambda key, is_wanted: scan_jobs(self._targets[key], is_wanted))
+        self._scans = Scans()
         self.jobs.is_forced = functools.cache(lambda: any(map(self._is_forced, self._targets.values())))
         self.jobs.folders_made_by_rules = functools.cache(self._folders_made_by_rules)
 
@@ -83,9 +84,11 @@ class TargetInputs:
     @must_not_fail
     def scanned_headers(self, wildcards: Any) -> list[str]:
         """The receipts of the jobs that scan a large archive. They run only if the target is to be built."""
-        if is_wanted := self._is_building and self._must_be_built(self._target(wildcards)):
-            self._begin_run(may_write=True)
-        return self.jobs.receipts(self._scan_jobs((wildcards.kind, wildcards.name), is_wanted))
+        target = self._target(wildcards)
+        if not (self._is_building and self._must_be_built(target)):
+            return self.jobs.receipts(self._scans.finished(target))
+        self._begin_run(may_write=True)
+        return self.jobs.receipts(self._scans.save(target))
 
     @must_not_fail
     def catalog_trigger(self, wildcards: Any) -> str:

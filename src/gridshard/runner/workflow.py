@@ -13,6 +13,7 @@ import snakemake.cli
 
 from gridshard.config.load import load_config, overlay
 from gridshard.errors import NO_ROOM, GridshardError
+from gridshard.pipeline.inputs import Inputs
 from gridshard.runner import standalone
 from gridshard.runner.dry_run import DryRun
 from gridshard.runner.events import events
@@ -40,6 +41,7 @@ class Workflow:
         self.verbose = "--verbose" in options
         self._parser, self.arguments = parse_options([option for option in options if option != "--verbose"])
         self.config = load_config(path, overlay(take_config_changes(self.arguments), overrides))
+        self._inputs = Inputs()
         if directory := self.arguments.directory:
             os.makedirs(directory, exist_ok=True)
             os.chdir(directory)
@@ -62,7 +64,9 @@ class Workflow:
         else:
             self.build()
             wanted_all = not (given.targets or given.until or given.omit_from or given.touch)
-            print(*summary(self.config, "probe" in given.targets, wanted_all), sep="\n")
+            # The input may have changed while jobs ran. If none did, it need not be listed again.
+            inputs = None if events().started else self._inputs
+            print(*summary(self.config, "probe" in given.targets, wanted_all, inputs), sep="\n")
 
     def build(self) -> None:
         """Run the jobs, while holding the output folder."""
@@ -82,7 +86,7 @@ class Workflow:
         """If jobs fail, this raises their own errors."""
         arguments, listener, ended_well = self.arguments, events(), False
         with _stopping_on_signals() as stop, ExitStack() as stack:
-            standalone.command = standalone.Command(self.config, stop.listen)
+            standalone.command = standalone.Command(self.config, self._inputs, stop.listen)
             if not shows_output:
                 nowhere = stack.enter_context(open(os.devnull, "w"))
                 stack.enter_context(redirect_stdout(nowhere))

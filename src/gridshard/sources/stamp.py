@@ -1,6 +1,7 @@
 """Finding input files, and telling whether they have changed."""
 
 import glob
+import itertools
 import os
 import stat
 import zlib
@@ -84,7 +85,7 @@ def _store_contents(store: str) -> Iterator[tuple[str, os.stat_result]]:
                 if stat.S_ISDIR(status.st_mode):
                     real = os.path.join(trail[-1], entry.name)
                     real = os.path.realpath(real) if entry.is_symlink() else real
-                    if any(f"{each}/".startswith(os.path.join(real, "")) for each in trail):
+                    if any(f"{above}/".startswith(os.path.join(real, "")) for above in trail):
                         continue
                     pending.append((entry.path, [*trail, real]))
                 yield entry.path, status
@@ -101,7 +102,8 @@ def for_each(look: Callable[[str], Result], paths: Iterable[str]) -> dict[str, R
 def is_zarr(path: str) -> bool:
     if is_url(path):
         return remote_files.as_last_seen(path).kind == "store"
-    return any(os.path.exists(os.path.join(path, name)) for name in ("zarr.json", ".zgroup", ".zarray"))
+    markers = (os.path.join(path, name) for name in ("zarr.json", ".zgroup", ".zarray"))
+    return os.path.isdir(path) and any(map(os.path.exists, markers))
 
 
 def find_files(patterns: Sequence[str]) -> list[str]:
@@ -122,20 +124,38 @@ def find_files(patterns: Sequence[str]) -> list[str]:
 def matching_files(pattern: str) -> list[str]:
     if is_url(pattern):
         return remote_files.matching_urls(pattern)
+    found = (list(filter(_is_file_or_store, paths)) for paths in _readings(pattern))
+    return next(filter(None, found), [])
+
+
+def lasting_stamps(pattern: str) -> list[FileStamp]:
+    """The lasting stamp of each matching file. It asks the file system once for each."""
+    if is_url(pattern):
+        return list(map(lasting_stamp, matching_files(pattern)))
+    found = (
+        # A plain folder has size 0, so only such paths need a second look.
+        [file for file in map(lasting_stamp, paths) if file.size or _is_file_or_store(file.path)]
+        for paths in _readings(pattern)
+    )
+    return next(filter(None, found), [])
+
+
+def _readings(pattern: str) -> Iterator[list[str]]:
+    """The sorted paths for each way to read a local pattern, the likeliest first. They include folders."""
     if os.path.lexists(pattern):  # a real name may hold brackets or stars
-        if not os.path.isdir(pattern) or is_zarr(pattern):
-            return [pattern]
+        if _is_file_or_store(pattern):
+            yield [pattern]
+            return
         pattern = os.path.join(glob.escape(pattern), "*")
-    for attempt in pattern, pattern.replace("[", "[[]"):
-        paths = []
-        for path in glob.iglob(attempt, recursive=True):
-            if not os.path.isdir(path) or is_zarr(path):
-                paths.append(path)
-            if len(paths) > limits.FILES:
-                raise _too_many()
-        if paths:
-            return sorted(paths)
-    return []
+    for reading in pattern, pattern.replace("[", "[[]"):
+        paths = list(itertools.islice(glob.iglob(reading, recursive=True), limits.FILES + 1))
+        if len(paths) > limits.FILES:
+            raise _too_many()
+        yield sorted(paths)
+
+
+def _is_file_or_store(path: str) -> bool:
+    return not os.path.isdir(path) or is_zarr(path)
 
 
 def _too_many() -> GridshardError:

@@ -10,8 +10,11 @@ from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.pipeline.cache import RECEIPT, Cache
 from gridshard.pipeline.catalog import jobs_behind
-from gridshard.pipeline.stage import Job, JobId, Stage
+from gridshard.pipeline.stage import Cost, Job, JobId, Stage
 from gridshard.pipeline.stages.one_pass import Request, save_requests
+
+# Each input file costs a job this much, however small it is. The time is that of a shared disk.
+_MEMORY_PER_FILE, _SECONDS_PER_FILE = 12_000, 0.005
 
 
 def check_job_count(jobs: int) -> None:
@@ -21,6 +24,11 @@ def check_job_count(jobs: int) -> None:
 
 def id_of(stage: Stage) -> JobId:
     return JobId(stage.rule, digest([type(stage).__name__, stage.version, stage]))
+
+
+def _with_files(cost: Cost, files: int) -> Cost:
+    memory, seconds = cost.memory + _MEMORY_PER_FILE * files, cost.seconds + _SECONDS_PER_FILE * files
+    return replace(cost, memory=memory, seconds=seconds)
 
 
 class JobGraph:
@@ -42,7 +50,8 @@ class JobGraph:
             writers = [self.writers[path] for path in opened if path in self.writers]
             upstream = tuple(dict.fromkeys([*writers, *stage.upstream(), *after]))
             files = tuple(path for path in opened if path not in self.writers)
-            self.jobs[job], self._specs[job] = Job(job, stage.label, upstream, files, stage.cost()), stage
+            cost = _with_files(stage.cost(), len(files))
+            self.jobs[job], self._specs[job] = Job(job, stage.label, upstream, files, cost), stage
         return job
 
     def save(self, last_jobs: Iterable[JobId], catalog_path: Path) -> None:

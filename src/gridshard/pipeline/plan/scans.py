@@ -1,28 +1,37 @@
-"""The jobs that scan a target's headers. They are planned from a listing alone, before its catalog."""
+"""The jobs that scan a source's headers. They are planned from a listing alone, before any catalog."""
 
 from gridshard.pipeline.plan.graph import JobGraph
-from gridshard.pipeline.stage import Job, JobId, Stage
-from gridshard.pipeline.stages.scan import plan_scan
+from gridshard.pipeline.stage import Job, JobId
+from gridshard.pipeline.stages.scan import Scan, plan_scan
 from gridshard.pipeline.target import Target
 
 
-def scan_jobs(target: Target, is_wanted: bool) -> list[JobId]:
-    """If they are wanted, this saves their specs. Otherwise it returns only those that are finished."""
-    jobs, cache = _planned(target), target.cache
-    due = [job for job in jobs if not cache.is_done(job)]
-    if is_wanted:
-        cache.add(jobs[job] for job in due)
-    return [job for job in jobs if is_wanted or job not in due]
+class Scans:
+    """Plans each source's jobs once, however many targets of a config read that source."""
 
+    def __init__(self) -> None:
+        self._by_source: dict[str, list[tuple[Job, Scan]]] = {}
 
-def due_scans(target: Target) -> list[Job]:
-    return [job for job, _ in _planned(target).values() if not target.cache.is_done(job.id)]
+    def due(self, target: Target) -> list[Job]:
+        return [job for job, _ in self._planned(target) if not target.cache.is_done(job.id)]
 
+    def finished(self, target: Target) -> list[JobId]:
+        return [job.id for job, _ in self._planned(target) if target.cache.is_done(job.id)]
 
-def _planned(target: Target) -> dict[JobId, tuple[Job, Stage]]:
-    graph, specs = JobGraph(target.cache), dict[JobId, Stage]()
-    for name in target.needed_sources:
-        source = target.config.sources[name]
-        files = {file.path: file for pattern in source.files for file in target.inputs.stamps(pattern)}
-        specs |= {graph.add(stage): stage for stage in plan_scan(name, source, list(files.values()))}
-    return {job: (graph.jobs[job], stage) for job, stage in specs.items()}
+    def save(self, target: Target) -> list[JobId]:
+        """Put the specs of those that are due into the cache, and return them all."""
+        planned = self._planned(target)
+        target.cache.add((job, spec) for job, spec in planned if not target.cache.is_done(job.id))
+        return [job.id for job, _ in planned]
+
+    def _planned(self, target: Target) -> list[tuple[Job, Scan]]:
+        for name in target.needed_sources:
+            if name not in self._by_source:
+                source, graph = target.config.sources[name], JobGraph(target.cache)
+                files = {
+                    file.path: file for pattern in source.files for file in target.inputs.stamps(pattern)
+                }
+                specs = plan_scan(name, source, list(files.values()))
+                self._by_source[name] = [(graph.jobs[graph.add(spec)], spec) for spec in specs]
+        planned = (pair for name in target.needed_sources for pair in self._by_source[name])
+        return list({job.id: (job, spec) for job, spec in planned}.values())  # two sources may share files

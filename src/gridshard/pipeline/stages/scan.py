@@ -5,15 +5,14 @@ there, and says which files are bad.
 """
 
 import math
-import os
-import zlib
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, NamedTuple
 
 from gridshard.config.load import validate
 from gridshard.config.source import Source
+from gridshard.digest import digest
 from gridshard.errors import GridshardError
 from gridshard.pipeline.cache import RunningJob
 from gridshard.pipeline.inputs import stamps_digest
@@ -25,7 +24,7 @@ from gridshard.sources.formats import detect
 from gridshard.sources.stamp import FileStamp, for_each, is_zarr, stamp
 
 LEAST_SECONDS = 60  # of one core. `catalog` scans a smaller archive by itself
-_SECONDS_PER_JOB = 30  # on average
+_SECONDS_PER_JOB = 40  # at most, unless one batch takes longer
 _SECONDS_PER_FILE, _SECONDS_PER_URL = 0.003, 0.3
 # These formats have no single header, so a scan takes longer for a larger file. The speed for GRIB assumes
 # messages of about 1 MB.
@@ -50,6 +49,12 @@ class Scan(Stage):
         headers_of(list(files.values()), validate(Source, self.source), job.cache.headers, job.threads)
 
 
+class _Batch(NamedTuple):
+    checksum: str  # of its name
+    files: Sequence[FileStamp]
+    seconds: float
+
+
 def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Scan]:
     """The jobs that scan a source's files. A small archive gets none."""
     if not files:
@@ -71,6 +76,7 @@ def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Sca
         return []
     keys = source.model_dump(mode="json", by_alias=True, exclude_unset=True) | {"files": [files[0].path]}
     settings = settings_key(source)
+    parts = [_Batch(digest(last), own, seconds(own)) for last, own in batches(files) if own]
     return [
         Scan(
             (stamps_digest(own), settings),
@@ -79,7 +85,7 @@ def plan_scan(name: str, source: Source, files: Sequence[FileStamp]) -> list[Sca
             cost(own),
             label=f"{name}, {len(own):,} files from {own[0].path}",
         )
-        for own in _in_jobs(files, seconds)
+        for own in _in_jobs(parts)
     ]
 
 
@@ -89,18 +95,15 @@ def _format_of(file: FileStamp) -> str:
     return ""
 
 
-def _in_jobs(
-    files: Sequence[FileStamp], seconds: Callable[[Sequence[FileStamp]], float]
-) -> Iterator[list[FileStamp]]:
-    """Group the batches into jobs, by a checksum of each batch's name, as `batches` groups the files.
+def _in_jobs(parts: Sequence[_Batch]) -> Iterator[list[FileStamp]]:
+    """Split a run of batches in two, again and again, until no part takes too long.
 
-    A batch that takes 3 s ends its job with a chance of 3 in 30, so a job takes 30 s on average.
+    Each split is after the batch whose name has the lowest checksum. A split in the middle would move with
+    every new file, and so change every job.
     """
-    own: list[FileStamp] = []
-    for name, batch in batches(files):
-        own += batch
-        if name and zlib.crc32(os.fsencode(name)) / 2**32 < seconds(batch) / _SECONDS_PER_JOB:
-            yield own
-            own = []
-    if own:
-        yield own
+    if len(parts) == 1 or sum(batch.seconds for batch in parts) <= _SECONDS_PER_JOB:
+        yield [file for batch in parts for file in batch.files]
+        return
+    end = 1 + min(range(len(parts) - 1), key=lambda n: parts[n].checksum)
+    yield from _in_jobs(parts[:end])
+    yield from _in_jobs(parts[end:])

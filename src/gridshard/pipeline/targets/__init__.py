@@ -20,10 +20,10 @@ KINDS: list[type[Target]] = [pkgutil.resolve_name(f"{__name__}.{name}") for name
 STAGE_RULES = list(dict.fromkeys(stage.rule for kind in KINDS for stage in kind.all_stages()))
 
 
-def targets_of(config: Config) -> dict[tuple[str, str], Target]:
-    """Every target of a config, by kind and name. They look at each input file once, and remember it."""
+def targets_of(config: Config, inputs: Inputs | None = None) -> dict[tuple[str, str], Target]:
+    """Every target of a config, by kind and name. They look at each input file once, through `inputs`."""
     grant(config.access)
-    inputs = Inputs()
+    inputs = inputs or Inputs()
     return {(kind.kind, name): kind(name, config, inputs) for kind in KINDS for name in kind.names(config)}
 
 

@@ -62,7 +62,8 @@ def list_arrays(path: str) -> list[Array]:
 
 
 def _read_radar(file: FileStamp, opened: h5py.File, source: Source) -> Header | None:
-    if not any(name in opened and isinstance(opened.get(name), h5py.Group) for name in ("what", "overview")):
+    named = (name for name in (b"what", b"overview") if opened.id.links.exists(name))
+    if not any(isinstance(opened.get(name), h5py.Group) for name in named):
         return None
     contents = _listing(opened)
     if odim.is_odim(contents):

@@ -16,7 +16,7 @@ def find_dataset(opened: h5py.File, path: str) -> h5py.Dataset:
     """Find a variable's dataset. NetCDF stores it under another name if a dimension has the same name."""
     group, _, name = path.rpartition("/")
     renamed = f"{group}/_nc4_non_coord_{name}"
-    return opened[renamed if renamed in opened else path]
+    return opened[renamed if opened.id.links.exists(renamed.encode()) else path]
 
 
 class Hdf5Reader:
