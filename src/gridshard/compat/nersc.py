@@ -92,16 +92,16 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
         source = {"files": self.files_paths, "array": "fields", "axes": ["time", "channel", "y", "x"]}
         self._stored = [header.variables[0].stored for header in scan_source(validate(Source, source))]
         wanted = max(self.n_in_channels, self.n_out_channels), self.img_shape_x, self.img_shape_y
-        for each in self._stored:
-            if any(np.greater(wanted, each.shape[1:])):
+        for stored in self._stored:
+            if any(np.greater(wanted, stored.shape[1:])):
                 raise GridshardError(
-                    f"{each.file.path} has frames of {each.shape[1:]}, and {wanted} are asked for. "
+                    f"{stored.file.path} has frames of {stored.shape[1:]}, and {wanted} are asked for. "
                     "Lower `n_in_channels`, `n_out_channels` or `img_size`."
                 )
         self.means = _load_statistic(params.global_means_path, wanted[0], above=-np.inf)
         self.stds = _load_statistic(params.global_stds_path, wanted[0], above=0)
 
-        lengths = np.array([each.shape[0] for each in self._stored])
+        lengths = np.array([stored.shape[0] for stored in self._stored])
         if self._legacy and lengths.min() < max(3 * self.dt, 1):
             raise GridshardError(f"`legacy_indexing` needs {3 * self.dt} steps in every file. Turn it off.")
         counts = lengths if self._legacy else (lengths - self.dt).clip(0)
@@ -124,7 +124,7 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
 
     def __getitem__(self, index: int) -> Any:
         frames = self._frames(index)
-        return frames if self._lazy else tuple(torch.from_numpy(np.stack(list(each))) for each in frames)
+        return frames if self._lazy else tuple(torch.from_numpy(np.stack(list(planes))) for planes in frames)
 
     def _frames(self, index: int) -> list[Iterator[np.ndarray]]:
         """The input's and the target's planes, each read when it is asked for."""
@@ -172,7 +172,7 @@ def _collate(samples: list[Any]) -> Any:
     if type(data) is not ERA5Dataset:
         return default_collate(samples)
     if not data._lazy:  # the first call shows that this worker's samples come here, so they can be lazy
-        data._lazy, samples = True, [[each.numpy() for each in sample] for sample in samples]
+        data._lazy, samples = True, [[frame.numpy() for frame in sample] for sample in samples]
     return [
         SharedTensor(
             (len(samples), channels, data.img_shape_x, data.img_shape_y), np.dtype("f4"), chain(*frames)

@@ -32,5 +32,5 @@ def __getattr__(name: str) -> Any:
     from gridshard.compat.atmodist.records import FEATURES
 
     dtypes = {"int64": tf.int64, "bytes": tf.string, "float": tf.float32}
-    spec = {key: tf.io.FixedLenFeature([], dtypes[each]) for key, each in FEATURES["rplearn"].items()}
+    spec = {key: tf.io.FixedLenFeature([], dtypes[encoding]) for key, encoding in FEATURES["rplearn"].items()}
     return globals().setdefault(name, spec)

@@ -52,7 +52,7 @@ def write_shards(
 
     def normalized(cells: np.ndarray) -> np.ndarray:
         # A view with the channel last, as `preprocess` takes it. NumPy still loops along the rows.
-        patches = [preprocess(each[0].transpose(1, 2, 0)).transpose(2, 0, 1) for each in cells]
+        patches = [preprocess(patch[0].transpose(1, 2, 0)).transpose(2, 0, 1) for patch in cells]
         return np.array(patches, np.float32)[:, None]
 
     def encode(plan: np.ndarray, raw: Cells) -> list[bytes]:

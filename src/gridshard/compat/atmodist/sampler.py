@@ -179,7 +179,7 @@ class DataSampler:
             sampler.save_moments("train.moments.json")
         """
         values = {name: getattr(self, name) for name in ("alpha", *_BUILT_IN)}
-        write_json(Path(path), {name: np.asarray(each).tolist() for name, each in values.items()})
+        write_json(Path(path), {name: np.asarray(constant).tolist() for name, constant in values.items()})
 
     def load_moments(self, path: str | os.PathLike[str]) -> None:
         """Load the statistics that another run saved, so that evaluation data uses those of training.
@@ -201,14 +201,17 @@ class DataSampler:
     def _fit(self, sketches: list[Sketch], names: list[str]) -> None:
         if re.search("eval|valid|test", Path(self.infile).name):
             warn(f"fitting statistics on {self.infile}. To use the training data's, call `load_moments`.")
-        if not all(each.plain.std for each in sketches):
+        if not all(sketch.plain.std for sketch in sketches):
             raise GridshardError(f"a channel of {self.infile} is constant or empty. Give its statistics.")
         for name in {"mean", "std"}.intersection(names):
-            setattr(self, name, [getattr(each.plain, name) for each in sketches])
+            setattr(self, name, [getattr(sketch.plain, name) for sketch in sketches])
         if "mean_log1p" in names:  # these two are only ever fitted together
             means, stds = (self._constant(name, np.empty(len(sketches))).tolist() for name in ("mean", "std"))
-            after = [after_log1p(*each, self.alpha) for each in zip(sketches, means, stds, strict=True)]
-            self.mean_log1p, self.std_log1p = [each.mean for each in after], [each.std for each in after]
+            after = [after_log1p(*fitted, self.alpha) for fitted in zip(sketches, means, stds, strict=True)]
+            self.mean_log1p, self.std_log1p = (
+                [moments.mean for moments in after],
+                [moments.std for moments in after],
+            )
         self._fitted = True
 
     def _constant(self, name: str, values: np.ndarray) -> np.ndarray:
@@ -247,7 +250,7 @@ class DataSampler:
 
     def _cells(self, name: str, size: int, degrees: int) -> tuple[int, int]:
         bounds = getattr(self, name)
-        first, end = (round(size / degrees * each) for each in bounds)
+        first, end = (round(size / degrees * bound) for bound in bounds)
         if not 0 <= first < end <= size:
             raise GridshardError(
                 f"`{name}` is {bounds}, and must rise within 0 to {degrees}, by a cell at least."

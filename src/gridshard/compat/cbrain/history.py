@@ -27,11 +27,11 @@ class History:
                     f"'{name}' lies on {known[name].dims}. Name variables on time, lev, lat and lon."
                 )
         self._arrays = [known[name] for name in names]
-        self._packings = [read_packing(each.attrs, each.dtype, netcdf=True)[0] for each in self._arrays]
-        sizes = {dim: size for each in arrays for dim, size in zip(each.dims, each.shape, strict=True)}
+        self._packings = [read_packing(array.attrs, array.dtype, netcdf=True)[0] for array in self._arrays]
+        sizes = {dim: size for array in arrays for dim, size in zip(array.dims, array.shape, strict=True)}
         if absent := {"time", "lat", "lon"} - set(sizes):
             raise GridshardError(f"it has no dimension {absent.pop()}. Name SPCAM history files.")
-        layered = any("lev" in each.dims for each in self._arrays)
+        layered = any("lev" in array.dims for array in self._arrays)
         self.steps, self.levels = sizes["time"], sizes.get("lev", 1)
         self.shape = self.levels if layered else 1, sizes["lat"], sizes["lon"]
 

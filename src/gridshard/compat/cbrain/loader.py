@@ -90,10 +90,10 @@ class DataLoader:
         days = sorted(self.rawDates) or [folder.removeprefix(self._records) for folder in folders]
         if not days:
             raise GridshardError(f"no file matches {self._raw}*.nc. Name the folder of the history files.")
-        if unused := [each for each in folders if each.removeprefix(self._records) not in days]:
+        if unused := [folder for folder in folders if folder.removeprefix(self._records) not in days]:
             warn(f"{listing(unused, 2)}: not used, since the days are those of the history files.")
         self._days = {date: self._day_contents(date) for date in days}
-        shapes = {tuple(each.shape): date for date, each in self._days.items()}
+        shapes = {tuple(day.shape): date for date, day in self._days.items()}
         if len(shapes) > 1:
             raise GridshardError(
                 f"the days have different grids, {listing(shapes.items())}. Use one run's files."
@@ -210,10 +210,10 @@ class DataLoader:
                 f"`frac_train` {self.config.frac_train} of {len(self._days)} day(s) leaves none for "
                 f"{'training' if train else 'validation'}. Change it, or add days."
             )
-        unfinished = [self._records + date for date, each in self._days.items() if not each.whole]
+        unfinished = [self._records + date for date, day in self._days.items() if not day.whole]
         if absent := unfinished or [path for path in paths if not os.path.exists(path)]:
             raise GridshardError(f"{listing(absent, 2)} is missing or unfinished. Call `makeTfRecords`.")
-        if self._missing != "fill" and any(each.filled for each in self._days.values()):
+        if self._missing != "fill" and any(day.filled for day in self._days.values()):
             raise GridshardError(
                 "these records have 0 for missing values. Pass missing='fill', or make them again."
             )

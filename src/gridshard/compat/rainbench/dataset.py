@@ -154,11 +154,11 @@ class Dataset(torch.utils.data.Dataset[Any]):
             return self.dataset[index]
         if isinstance(index, slice):
             index = range(len(self))[index]
-        indices = [operator.index(each) for each in (index if np.ndim(index) else [index])]
-        places = [self._place(each) for each in indices]
+        indices = [operator.index(number) for number in (index if np.ndim(index) else [index])]
+        places = [self._place(number) for number in indices]
         if self.debug_mode:
             return {mode: tuple(time + end for end in self._windows[mode]) for mode, _, time in places}
-        return [self._sample(*place, each) for place, each in zip(places, indices, strict=True)]
+        return [self._sample(*place, number) for place, number in zip(places, indices, strict=True)]
 
     def _place(self, index: int) -> tuple[str, int, float]:
         """A sample's mode, segment and time."""

@@ -31,7 +31,7 @@ class Partition:
 def find_partition(conf: Mapping[str, Any], kind: str, name: str) -> Partition:
     if kind not in ("range", "repeat"):
         raise unknown("partition type", kind, ["range", "repeat"])
-    parts = conf if kind == "range" else {each["name"]: each for each in conf["partitions"]}
+    parts = conf if kind == "range" else {part["name"]: part for part in conf["partitions"]}
     if name not in parts:
         raise unknown("partition", name, parts)
     increment = parts[name]["increment_s"]
@@ -41,8 +41,8 @@ def find_partition(conf: Mapping[str, Any], kind: str, name: str) -> Partition:
         start, end = parts[name]["timerange"]
         return Partition(start, end - start, increment)
     start, end = conf["timerange"]
-    lengths = [each["len_s"] for each in conf["partitions"]]
-    position, period = [each["name"] for each in conf["partitions"]].index(name), sum(lengths)
+    lengths = [part["len_s"] for part in conf["partitions"]]
+    position, period = [part["name"] for part in conf["partitions"]].index(name), sum(lengths)
     if end - start < period:
         raise GridshardError(
             f"`timerange` is shorter than one cycle of the partitions, {period} s. Widen it."

@@ -63,20 +63,20 @@ def open_store(path: Path) -> OpenedStore:
 
 
 def _open_rainbench(path: Path, content: Mapping[str, Any]) -> OpenedStore:
-    files = {str(path.parent / name): each for name, each in content["memmap"].items()}
-    frames = {name: _RawFrames(Path(name), each) for name, each in files.items()}
+    files = {str(path.parent / name): file for name, file in content["memmap"].items()}
+    frames = {name: _RawFrames(Path(name), file) for name, file in files.items()}
     described = {
-        name: each | {"mmap_name": str(path.parent / each["mmap_name"])}
-        for name, each in content["variables"].items()
+        name: entry | {"mmap_name": str(path.parent / entry["mmap_name"])}
+        for name, entry in content["variables"].items()
     }
     variables = {}
-    for name, each in described.items():
-        own, levels = frames[each["mmap_name"]], 1 if each["levels"] is None else len(each["levels"])
-        if not 0 <= each["offset"] <= own.shape[-3] - levels:
+    for name, entry in described.items():
+        own, levels = frames[entry["mmap_name"]], 1 if entry["levels"] is None else len(entry["levels"])
+        if not 0 <= entry["offset"] <= own.shape[-3] - levels:
             raise ValueError(f"{name} lies outside its file's channels")
-        pressures = {int(index): value for index, value in (each.get("index2pressure") or {}).items()}
-        period = {key: each[f"{key}_ts"] for key in ("first", "last") if each.get(f"{key}_ts") is not None}
-        variables[name] = Variable(own, each["offset"] + np.arange(levels), pressures, **period)
+        pressures = {int(index): value for index, value in (entry.get("index2pressure") or {}).items()}
+        period = {key: entry[f"{key}_ts"] for key in ("first", "last") if entry.get(f"{key}_ts") is not None}
+        variables[name] = Variable(own, entry["offset"] + np.arange(levels), pressures, **period)
     return OpenedStore(variables, {"variables": described, "memmap": files})
 
 
@@ -143,7 +143,9 @@ def _open_dataset(folder: Path) -> OpenedStore:
             "tfreq_s": frames.step,
         }
         levels = list(map(_level, store.channels, store.variables))
-        hectopascals = [_hectopascals(*each) for each in zip(levels, store.level_units, strict=True)]
+        hectopascals = [
+            _hectopascals(*level_and_units) for level_and_units in zip(levels, store.level_units, strict=True)
+        ]
         groups: dict[str, list[int]] = {}
         for n, (variable, channel) in enumerate(zip(store.variables, store.channels, strict=True)):
             for name in dict.fromkeys(
