@@ -27,7 +27,7 @@ def flat_digest(text: str, arrays: Iterable[np.ndarray | None]) -> str:
     It is for objects of which a large archive has a hundred thousand, such as file slices.
     """
     parts = (
-        b"-" if each is None else b"%d:%b" % (each.size, each.astype("<i8").tobytes()) for each in arrays
+        b"-" if array is None else b"%d:%b" % (array.size, array.astype("<i8").tobytes()) for array in arrays
     )
     return hashlib.sha256(text.encode(errors="backslashreplace") + b"".join(parts)).hexdigest()[:20]
 

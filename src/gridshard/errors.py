@@ -93,7 +93,7 @@ def listing(items: Iterable[object], most: int = 12) -> str:
 def unknown(what: str, name: str, known: Iterable[str]) -> GridshardError:
     """Return the error for a name that does not exist, suggesting the nearest known name."""
     names = list(known)
-    folded = {each.lower(): each for each in names}
+    folded = {candidate.lower(): candidate for candidate in names}
     near = difflib.get_close_matches(name[:100].lower(), folded, n=1)
     hint = f"Did you mean '{folded[near[0]]}'?" if near else f"Choose from: {listing(names, 24)}."
     return GridshardError(f"unknown {what} '{name[:100]}'. {hint}")

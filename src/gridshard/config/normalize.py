@@ -64,7 +64,7 @@ class Rule(Model):
 
     def given_files(self) -> list[str]:
         values = vars(self.given).values() if isinstance(self.given, Given) else [self.given]
-        return [each for each in values if isinstance(each, str)]
+        return [value for value in values if isinstance(value, str)]
 
 
 class Normalize(Rule):

@@ -26,7 +26,9 @@ def spell_out_periods(split: Any) -> Any:
                 f"[{first}, {last}] could be one period or two. Write {first}..{last} for one, or "
                 f"[{first}..{first}, {last}..{last}] for two."
             )
-        return [{"from": each, "to": each} if _is_year(each) else _spelled_out(each) for each in split]
+        return [
+            {"from": period, "to": period} if _is_year(period) else _spelled_out(period) for period in split
+        ]
     if _is_year(split):
         raise ValueError(
             f"{split} is not a fraction between 0 and 1. For that year, write {{from: {split}, to: {split}}}."
@@ -60,7 +62,7 @@ def _ends(text: str) -> tuple[str, str] | None:
     """Return the first and the last date. Only `..` may leave one out."""
     for mark in _BETWEEN.finditer(text):
         ends = text[: mark.start()].strip(), text[mark.end() :].strip()
-        stated = [each for each in ends if each or mark[0].strip() != _OPEN_END]
+        stated = [end for end in ends if end or mark[0].strip() != _OPEN_END]
         if stated and all(map(_is_date, stated)):
             return ends
     return None

@@ -261,7 +261,7 @@ class Transform(Model):
         for key, settings in given.items() if isinstance(given, dict) else ():
             _check_form(key, settings)
         return (
-            {key: {} if each is None else each for key, each in given.items()}
+            {key: {} if options is None else options for key, options in given.items()}
             if isinstance(given, dict)
             else given
         )
