@@ -94,8 +94,8 @@ def at_resolution(grid: Grid, degrees: float) -> Grid:
     # It holds a pole, or its points go all round.
     if east - west > 360 - max(degrees, widest_gap_in_longitude(grid) if grid.points else 0):
         west, east = 0, 360 - degrees / 2
-    first_row, first_col = (int(np.ceil((each - SAME_PLACE) / degrees)) for each in (south, west))
-    last_row, last_col = (int(np.floor((each + SAME_PLACE) / degrees)) for each in (north, east))
+    first_row, first_col = (int(np.ceil((edge - SAME_PLACE) / degrees)) for edge in (south, west))
+    last_row, last_col = (int(np.floor((edge + SAME_PLACE) / degrees)) for edge in (north, east))
     shape = last_row - first_row + 1, last_col - first_col + 1
     if min(shape) < 1:
         raise GridshardError(

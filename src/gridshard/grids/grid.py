@@ -211,7 +211,7 @@ def circles_the_globe(grid: Grid) -> bool:
         return bool(
             np.allclose(steps, np.sign(steps[0, 0]) * 360 / grid.shape[1], rtol=2 * TOLERANCE, atol=0)
         )
-    points = unit_vectors(*(each[:, [0, 1, -1]] for each in np.broadcast_arrays(grid.latitude, lon)))
+    points = unit_vectors(*(degrees[:, [0, 1, -1]] for degrees in np.broadcast_arrays(grid.latitude, lon)))
     cell, seam = (np.linalg.norm(points[:, 0] - points[:, n], axis=-1) for n in (1, 2))
     placed = np.isfinite(seam + cell)  # an ocean model gives its land no coordinates
     return bool(placed.any() and np.mean((np.abs(seam - cell) <= 0.25 * cell)[placed]) > 0.9)

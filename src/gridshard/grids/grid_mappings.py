@@ -53,7 +53,9 @@ def crs_of(mapping: Mapping[str, Any], units: str) -> Any:
     import pyproj
 
     if not {"grid_mapping_name", "crs_wkt", "spatial_ref"} & set(mapping):
-        return pyproj.CRS(next((each for key, each in mapping.items() if re.match("proj4|epsg", key)), ""))
+        return pyproj.CRS(
+            next((definition for key, definition in mapping.items() if re.match("proj4|epsg", key)), "")
+        )
     if {"crs_wkt", "spatial_ref"} & set(mapping) or mapping["grid_mapping_name"] not in _PROJECTIONS:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")

@@ -34,7 +34,7 @@ def is_placed(grid: Grid) -> bool:
 def _locate_points(wanted: Grid, grid: Grid) -> np.ndarray:
     """Files may lack the mesh that placed the wanted points. Their points then go by position."""
     ours, theirs = dict(wanted.place), dict(grid.place)
-    by_position = any(each.latitude is None for each in (grid, wanted))
+    by_position = any(side.latitude is None for side in (grid, wanted))
     by_position &= grid.labels is None or wanted.labels is None
     for key in ours.keys() & theirs.keys() if by_position else ours.keys() & theirs.keys() - {COUNT}:
         if ours[key] != theirs[key]:
@@ -65,4 +65,7 @@ def _places(grid: Grid, by_degrees: bool) -> list[np.ndarray] | None:
     down, across = (grid.latitude, grid.longitude) if by_degrees else (grid.y, grid.x)
     if down is None or across is None:
         return None
-    return [np.broadcast_to(each, grid.shape) for each in (down if by_degrees else down[:, None], across)]
+    return [
+        np.broadcast_to(coordinate, grid.shape)
+        for coordinate in (down if by_degrees else down[:, None], across)
+    ]

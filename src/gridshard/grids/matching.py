@@ -62,7 +62,7 @@ def _match_by_axes(reference: Grid, other: Grid) -> RowsAndCols:
 
 
 def _check_place(reference: Grid, other: Grid) -> None:
-    ours, theirs = (dict(each.place) | {"the projection": each.projection} for each in (reference, other))
+    ours, theirs = (dict(grid.place) | {"the projection": grid.projection} for grid in (reference, other))
     for key in ours:
         if theirs.get(key, ours[key]) != ours[key]:
             raise ValueError(
@@ -85,7 +85,7 @@ def _match_axis(ours: np.ndarray | None, theirs: np.ndarray | None, size: int, n
         else np.full(1, 1e-4)
     )
     if name == "longitude":  # count from a meridian that no cell is near
-        mine, yours = ((each - ours[0] + 2 * allowed[0]) % 360 for each in (ours, theirs))
+        mine, yours = ((longitudes - ours[0] + 2 * allowed[0]) % 360 for longitudes in (ours, theirs))
     found = np.empty(size, np.intp)
     found[np.argsort(mine, kind="stable")] = np.argsort(yours, kind="stable")
     wrong = np.flatnonzero(~(np.abs(yours[found] - mine) <= allowed))

@@ -63,7 +63,7 @@ def match_points(reference: Grid, other: Grid) -> np.ndarray:
         if by_label is None and reference.labels is not None and other.labels is not None:
             raise ValueError("its stations have other names")
         return np.arange(reference.shape[1]) if by_label is None else by_label
-    ours, theirs = (unit_vectors(*each.coordinates("matching"))[0] for each in (reference, other))
+    ours, theirs = (unit_vectors(*grid.coordinates("matching"))[0] for grid in (reference, other))
     if by_label is not None and not (np.linalg.norm(ours - theirs[by_label], axis=1) > _SAME_STATION).any():
         return by_label
     found, moved = np.arange(len(ours)), np.ones(len(ours), bool)

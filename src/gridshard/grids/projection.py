@@ -50,7 +50,7 @@ def _with_degrees_of_mapping(grid: Grid, y: np.ndarray, x: np.ndarray) -> Grid:
     units = [described[axis].get("units", "").lower() for axis in "xy"]
     try:
         crs = crs_of(described["mapping"], units[0])
-        across, down = (axis_scale(each, crs, described["mapping"]) for each in units)
+        across, down = (axis_scale(axis_units, crs, described["mapping"]) for axis_units in units)
         degrees = crs.geodetic_crs if crs.is_projected and crs.prime_meridian.longitude == 0 else "EPSG:4326"
         inverse = pyproj.Transformer.from_crs(crs, degrees, always_xy=True)
         longitude, latitude = _on_earth(*inverse.transform(*np.meshgrid(x * across, y * down)))

@@ -13,7 +13,7 @@ _PROBES = 20_000
 class ScatteredPoints:
     def __init__(self, grid: Grid, most: int | None = None) -> None:
         """With `most`, it holds a random choice of so many."""
-        latitude, longitude = (each[0] for each in grid.coordinates("regridding"))
+        latitude, longitude = (degrees[0] for degrees in grid.coordinates("regridding"))
         self._numbers = np.flatnonzero(np.isfinite(latitude + longitude))
         if most and len(self._numbers) > most:
             self._numbers = np.random.default_rng(0).choice(self._numbers, most, replace=False)
@@ -46,7 +46,7 @@ def cover_the_globe(grid: Grid) -> bool:
     probes = unit_vectors(np.degrees(np.arcsin(1 - 2 * turns / _PROBES)), turns * 180 * (3 - 5**0.5))
     points = ScatteredPoints(grid, _MOST_SURVEYED)
     # A search from far outside a region is slow, so a few probes come first.
-    return all(points.nearest(each, slack=2)[1].all() for each in (probes[::499], probes))
+    return all(points.nearest(tried, slack=2)[1].all() for tried in (probes[::499], probes))
 
 
 def nearest_points(grid: Grid, places: np.ndarray, threads: int) -> tuple[np.ndarray, np.ndarray]:

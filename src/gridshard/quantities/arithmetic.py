@@ -16,13 +16,15 @@ _SUMS = ("Add", "Sub", "USub")
 
 def result_of(operation: str, arguments: Sequence[Operand]) -> Quantity:
     """`operation` is a function's name, or that of an operator's class in `ast`."""
-    span = next((each.span for each in arguments if isinstance(each, Quantity) and each.span), None)
+    span = next(
+        (argument.span for argument in arguments if isinstance(argument, Quantity) and argument.span), None
+    )
     if operation in _TRUE_OR_FALSE:
         return Quantity("1", span=span)
     if operation == "arctan2":
         return Quantity(kind="direction", turn=2 * math.pi, span=span)
     arguments = arguments[operation == "where" :]
-    fields = [each for each in arguments if isinstance(each, Quantity)]
+    fields = [argument for argument in arguments if isinstance(argument, Quantity)]
     if operation in ("Mult", "Div"):
         result = _product(arguments, divides=operation == "Div")
     elif operation in (*_CHOICES, *_SUMS) and fields:
@@ -37,44 +39,50 @@ def result_of(operation: str, arguments: Sequence[Operand]) -> Quantity:
 def _units(operation: str, arguments: Sequence[Operand]) -> str:
     if operation not in (*_CHOICES, *_SUMS, "abs", "hypot"):
         return ""
-    if operation in ("Add", "Sub", "hypot") and any(isinstance(each, float) and each for each in arguments):
+    if operation in ("Add", "Sub", "hypot") and any(
+        isinstance(argument, float) and argument for argument in arguments
+    ):
         return ""  # `t - 273.15` is not in kelvin
-    units = [each.units for each in arguments if isinstance(each, Quantity)]
-    return units[0] if units and all(each and same_units(each, units[0]) for each in units) else ""
+    units = [argument.units for argument in arguments if isinstance(argument, Quantity)]
+    return (
+        units[0]
+        if units and all(other_units and same_units(other_units, units[0]) for other_units in units)
+        else ""
+    )
 
 
 def _deciding(fields: Sequence[Quantity]) -> Sequence[Quantity]:
     """The operands that decide the result's kind. In `tp * land_mask` that is the amount, `tp`."""
-    return [each for each in fields if each.kind != "scalar" or each.component] or fields
+    return [field for field in fields if field.kind != "scalar" or field.component] or fields
 
 
 def _sum_or_choice(operation: str, fields: Sequence[Quantity]) -> Quantity:
     deciding = _deciding(fields)
-    result = next((each for each in deciding if each.is_running), deciding[0])
+    result = next((field for field in deciding if field.is_running), deciding[0])
     if result.kind == "class" and operation in _SUMS:
         return Quantity()
-    if len({each.period for each in deciding}) > 1:
+    if len({field.period for field in deciding}) > 1:
         result = replace(result, period=None, period_is_stated=False)
-    if len({each.component and each.component.axis for each in deciding}) > 1:
+    if len({field.component and field.component.axis for field in deciding}) > 1:
         result = replace(result, component=None)
     # In `t - 0.0065 * height`, what is subtracted is a correction, and not another temperature.
     if operation == "Sub" and len(fields) == 2 and (fields[1].units or not fields[0].units):
-        first, second = (each.is_difference for each in fields)
-        is_guess = not (first or second) or any(each.is_subtraction for each in fields)
+        first, second = (field.is_difference for field in fields)
+        is_guess = not (first or second) or any(field.is_subtraction for field in fields)
         return replace(result, is_difference=first == second, is_subtraction=is_guess)
-    return replace(result, is_difference=all(each.is_difference for each in fields))
+    return replace(result, is_difference=all(field.is_difference for field in fields))
 
 
 def _product(factors: Sequence[Operand], divides: bool) -> Quantity:
     """Twice an amount is an amount, and a wind's component times the humidity is a component."""
-    fields = [each for each in factors if isinstance(each, Quantity)]
+    fields = [factor for factor in factors if isinstance(factor, Quantity)]
     deciding = _deciding(fields)
     if len(deciding) != 1 or (divides and deciding[0] is not factors[0]) or deciding[0].kind == "class":
         return Quantity()
     result = deciding[0]
     if result.kind != "direction":
         return result
-    number = next((abs(each) for each in factors if isinstance(each, float)), 0)
+    number = next((abs(factor) for factor in factors if isinstance(factor, float)), 0)
     return (
         scaled_direction(result, 1 / number if divides else number) if 0 < number < math.inf else Quantity()
     )
@@ -83,5 +91,7 @@ def _product(factors: Sequence[Operand], divides: bool) -> Quantity:
 def scaled_direction(direction: Quantity, factor: float) -> Quantity:
     """People write 180 / pi as 57.3, and still mean degrees."""
     turn = direction.turn * abs(factor)
-    exact = (each for each in (360.0, 2 * math.pi) if math.isclose(turn, each, rel_tol=1e-3))
+    exact = (
+        full_circle for full_circle in (360.0, 2 * math.pi) if math.isclose(turn, full_circle, rel_tol=1e-3)
+    )
     return replace(direction, turn=next(exact, turn))

@@ -38,8 +38,8 @@ def parts_of(quantity: Quantity, values: np.ndarray) -> Iterator[Part]:
         yield from ((0, np.sin(radians)), (1, np.cos(radians)))
         return
     classes = np.rint(values)
-    for each in np.unique(classes[valid]).tolist() or [0]:
-        yield each, np.where(valid, classes == each, np.float32(np.nan))
+    for label in np.unique(classes[valid]).tolist() or [0]:
+        yield label, np.where(valid, classes == label, np.float32(np.nan))
 
 
 def joined(quantity: Quantity, means: Iterable[Part]) -> np.ndarray:
@@ -51,8 +51,8 @@ def joined(quantity: Quantity, means: Iterable[Part]) -> np.ndarray:
         (_, sine), (_, cosine) = means
         return within_circle(quantity, np.arctan2(sine, cosine) * (quantity.turn / (2 * np.pi)))
     commonest, largest = np.zeros(()), np.full((), -np.inf)
-    for each, share in means:
-        commonest = np.where(share > largest + _TIE, each, commonest)
+    for label, share in means:
+        commonest = np.where(share > largest + _TIE, label, commonest)
         largest = np.maximum(largest, share)
     return np.where(np.isnan(largest), np.nan, commonest)
 

@@ -38,7 +38,7 @@ def conversion(quantity: Quantity, units: str, name: str, step: int | None) -> C
     if quantity.kind == "direction" and not quantity.units:
         quantity = replace(quantity, units=f"{360 / quantity.turn:.17g} degree")
     old, new = _unit(quantity.units, name, is_own=True), _unit(units, name, is_own=False)
-    ratios = {ratio_of(each) for each in (quantity.units, units)}
+    ratios = {ratio_of(text) for text in (quantity.units, units)}
     are_unlike = len(ratios - {None}) == 2 or ratios == {"angles", None}
     for power, factor, way in itertools.product((0, -1, 1), ("1", _WATER, _GRAVITY), (1, -1)):
         if are_unlike or not _applies(factor, quantity, units, name) or (power and factor == _GRAVITY):
@@ -84,7 +84,7 @@ def _applies(factor: str, quantity: Quantity, units: str, name: str) -> bool:
 
 def _of_monthly_amounts(quantity: Quantity, units: str, name: str, step: int | None) -> Conversion:
     """A value in mm/month is that month's own amount, whatever its length."""
-    old, new = (_PER_MONTH.sub("", each) for each in (quantity.units, units))
+    old, new = (_PER_MONTH.sub("", text) for text in (quantity.units, units))
     if not same_length(step or 0, MONTH) and (old == quantity.units or new == units):
         raise GridshardError(
             f"'{name}' cannot be converted from '{quantity.units}' to '{units}': a month has no one length, "
@@ -111,7 +111,7 @@ def _straight_line(old: Any, new: Any) -> tuple[float, float] | None:
     """The scale and the offset between two units. UDUNITS also converts to reciprocals and logarithms."""
     if not old.is_convertible(new):
         return None
-    offset, one, many = (float(old.convert(each, new)) for each in (0.0, 1.0, 1000.0))
+    offset, one, many = (float(old.convert(value, new)) for value in (0.0, 1.0, 1000.0))
     scale = (many - offset) / 1000
     return (_rounded(scale), _rounded(offset)) if math.isclose(offset + scale, one, rel_tol=1e-6) else None
 

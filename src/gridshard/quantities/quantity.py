@@ -163,7 +163,7 @@ class Quantity:
         A scalar may be anything that its file does not say, so it fits every kind.
         """
         kinds = {self.kind, other.kind}
-        frames = {each.component.frame for each in (self, other) if each.component}
+        frames = {quantity.component.frame for quantity in (self, other) if quantity.component}
         if frames == {"grid", "earth"}:
             fix = "Turn it with the transform `rotate`. If the files describe it wrongly, set `vectors`."
         elif len(kinds) == 2 and "scalar" not in kinds:
