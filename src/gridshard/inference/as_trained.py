@@ -32,11 +32,11 @@ def as_trained(
     read: AsRead, source: Source, trained: Series, needs: Mapping[str, str], took_plain_numbers: bool
 ) -> AsTrained:
     """`needs` has the channels that are needed, each with the statistic that training takes of it, if any."""
-    wanted = [each for each in trained.channels if each.name in needs]
+    wanted = [channel for channel in trained.channels if channel.name in needs]
     series = _with_dates_like(only_channels(read.series, wanted), trained)
     pairs = list(zip(series.channels, wanted, strict=True))
     series, other_step = at_training_step(series, trained, pairs, needs, took_plain_numbers)
-    channels = {each.name: each for each in trained.channels}
+    channels = {channel.name: channel for channel in trained.channels}
     if other_step:
         channels = _at_new_step(channels, pairs, trained.step, series.step)
     channels |= _already_deaccumulated(pairs, read.settings, series.step)
@@ -57,7 +57,7 @@ def as_trained(
             series.described_as(new for new, _ in pairs), Like(like, grid=trained.grid, is_exact=True)
         )
 
-    found = {each.name: each for each in series.channels}
+    found = {channel.name: channel for channel in series.channels}
     made: list[tuple[Channel, str | Formula]] = []
     for old in channels.values():
         if old.name not in found:
@@ -145,7 +145,7 @@ def _with_own_periods(old: Channel, new: Channel, series: Series, trained: Serie
             span = replace(span, seconds=MONTH)
         # Without bounds, only the stamps tell: a day that is stamped at noon lies around that.
         own, usual = (
-            usual_span(span.seconds, int(each.times[-1]), str(each.calendar)) for each in (series, trained)
+            usual_span(span.seconds, int(side.times[-1]), str(side.calendar)) for side in (series, trained)
         )
         span = span if own == usual else own
     return replace(old, varies="never" if new.varies == "never" else old.varies).having(

@@ -39,18 +39,21 @@ class BatchReader:
 
     def __init__(self, candidates: Candidates, fields: Sequence[Field], check: bool) -> None:
         metadata, self._sources, self._check = candidates.metadata, candidates.sources, check
-        self._recipe, names = replace(candidates.recipe, fields=tuple(fields)), {each.name for each in fields}
+        self._recipe, names = (
+            replace(candidates.recipe, fields=tuple(fields)),
+            {field.name for field in fields},
+        )
         asked = {name + ending for name in candidates.features for ending in ("", "_mask")}
         features = {
-            name: each
-            for name, each in metadata.features.items()
-            if (name in asked and each.field in names) or not (each.field or name == WEIGHT)
+            name: feature
+            for name, feature in metadata.features.items()
+            if (name in asked and feature.field in names) or not (feature.field or name == WEIGHT)
         }
         grid = metadata.source_grid(fields[0].source)
         degrees = {"lat": grid.latitude, "lon": grid.longitude}
-        known = {name: each for name, each in degrees.items() if each is not None}
+        known = {name: values for name, values in degrees.items() if values is not None}
         self._builder = FeatureBuilder(self._recipe, features, metadata.normalization, known)
-        self._plausible = {each.source: plausible_by_channel(metadata, each.source) for each in fields}
+        self._plausible = {field.source: plausible_by_channel(metadata, field.source) for field in fields}
         self._frames: dict[tuple[str, bool], Frames] = {}  # by source, and whether they come from its files
 
     def close(self) -> None:
@@ -72,7 +75,7 @@ class BatchReader:
         """Return the samples that can be made, and for each line of the plan why it gives none, or None."""
         parts = {field.name: self._parts(field, slots[field.name]) for field in self._recipe.fields}
         for frames in self._frames.values():
-            own = (part for each in parts.values() for part in each if part.frames is frames)
+            own = (part for field_parts in parts.values() for part in field_parts if part.frames is frames)
             frames.load(place for part in own for sample in part.places for place in sample)
         reasons: list[str | None] = [None] * len(plan)
         for field in self._recipe.fields:
@@ -81,7 +84,7 @@ class BatchReader:
                     reasons[sample] = reasons[sample] or self._why_blank(field, part, sample)
                 if self._check:
                     self._check_means(field, part, sample)
-        kept = np.flatnonzero([each is None for each in reasons])
+        kept = np.flatnonzero([reason is None for reason in reasons])
         if not len(kept):
             return {}, reasons
         cells = {field.name: _cells(field, parts[field.name], kept) for field in self._recipe.fields}
@@ -92,13 +95,13 @@ class BatchReader:
         for sample in kept[is_skipped]:
             reasons[sample] = "it holds a missing value, and training left such samples out"
         if is_skipped.any():
-            kept, cells = kept[~is_skipped], {name: each[~is_skipped] for name, each in cells.items()}
+            kept, cells = kept[~is_skipped], {name: values[~is_skipped] for name, values in cells.items()}
         return self._builder.features(plan[kept], cells) if len(kept) else {}, reasons
 
     def _parts(self, field: Field, slots: Slots) -> list[_Part]:
         source, parts = self._sources[field.source], []
-        computed = [each for each in field.channels if not source.is_from_files(each)]
-        unchanging = [each for each in field.channels if each in source.unchanging]
+        computed = [channel for channel in field.channels if not source.is_from_files(channel)]
+        unchanging = [channel for channel in field.channels if channel in source.unchanging]
         for channels in filter(None, [computed, unchanging, source.dated(field.channels)]):
             steps = slots.steps
             if channels is not computed:
@@ -106,15 +109,19 @@ class BatchReader:
                 steps = source.in_files(source.latest_held(channels, steps))
             places = np.stack([steps, slots.members], -1).tolist()
             frames = self._frames_of(field.source, channels is not computed)
-            parts.append(_Part(frames, channels, [list(map(tuple, each)) for each in places]))
+            parts.append(
+                _Part(frames, channels, [list(map(tuple, sample_places)) for sample_places in places])
+            )
         return parts
 
     def _frames_of(self, name: str, from_files: bool) -> Frames:
         if (name, from_files) not in self._frames:
             source = self._sources[name]
             series = source.from_files if from_files and source.from_files else source.computed
-            used = (each for field in self._recipe.fields if field.source == name for each in field.channels)
-            own = [each for each in used if source.is_from_files(each) == from_files]
+            used = (
+                channel for field in self._recipe.fields if field.source == name for channel in field.channels
+            )
+            own = [channel for channel in used if source.is_from_files(channel) == from_files]
             self._frames[name, from_files] = Frames(series.with_channels(sorted(series.channels_named(own))))
         return self._frames[name, from_files]
 
@@ -152,7 +159,7 @@ def _cells(field: Field, parts: Sequence[_Part], samples: np.ndarray) -> np.ndar
 
 def _missing_value_error(found: MissingValue, parts: Sequence[_Part], sample: int) -> GridshardError:
     name = found.field.channels[found.channel]
-    part = next(each for each in parts if name in each.channels)
+    part = next(part for part in parts if name in part.channels)
     place, series = part.places[sample][found.slot], part.frames.series
     return GridshardError(
         f"{series.file_holding(*place, part.frames.numbers[name])}: '{name}' has a missing or infinite value "

@@ -43,7 +43,7 @@ def forecast(
         raise GridshardError(f"`steps` is {steps:,}, and the limit is {limits.OFFSETS:,}.")
     _check_changes_have_a_state(metadata, advance)
     others = [name for name in features if name != advance.state]
-    for name in (each for each in hold if each not in others):
+    for name in (name for name in hold if name not in others):
         raise unknown("field in `hold`,", str(name), others)
     # A step sees as many of a field's offsets as it did in training's rollouts.
     widths = {
@@ -62,8 +62,10 @@ def forecast(
     assert trained is not None
     # Training's months of 30 days are counted as calendar months if the new files have another calendar.
     step = advance.step if trained.in_seconds == advance.leads.in_seconds else advance.step // (30 * DAY)
-    moving = [each for each in candidates.recipe.fields if each.name in others and moves(candidates, each)]
-    at_start = [each for each in candidates.recipe.fields if each not in moving]
+    moving = [
+        field for field in candidates.recipe.fields if field.name in others and moves(candidates, field)
+    ]
+    at_start = [field for field in candidates.recipe.fields if field not in moving]
     with (
         closing(Inputs(candidates, at_start, check, is_for_a_model=True)) as inputs,
         closing(
@@ -86,8 +88,12 @@ def forecast(
 
 def _check_changes_have_a_state(metadata: Metadata, advance: Advance) -> None:
     field, state = metadata.array(advance.target)[1], metadata.features[advance.state].channels
-    changes = (each for each in metadata.channels(advance.target) if each and each.name not in field.values)
-    if lacking := list(dict.fromkeys(each.variable for each in changes if each.name not in state)):
+    changes = (
+        channel
+        for channel in metadata.channels(advance.target)
+        if channel and channel.name not in field.values
+    )
+    if lacking := list(dict.fromkeys(channel.variable for channel in changes if channel.name not in state)):
         raise GridshardError(
             f"'{advance.target}' holds the change of {listing(lacking)}, and '{advance.state}' has no value "
             "to which that change could be added. Train with "
@@ -105,10 +111,12 @@ def _in_physical_units(
     latest = masked(latest, None if mask is None else mask[:, -1]).astype("f8")
     bounds = metadata.bounds(state, target)
     for name in (
-        name for name, each in metadata.normalization[state].items() if each.method == "log_positive"
+        name for name, scaling in metadata.normalization[state].items() if scaling.method == "log_positive"
     ):
         bounds[name] = max(bounds[name][0], 0), bounds[name][1]
-    low, high = np.array([bounds[each] for each in metadata.features[target].channels]).T[..., None, None]
+    low, high = np.array([bounds[channel] for channel in metadata.features[target].channels]).T[
+        ..., None, None
+    ]
     has_bounds = np.isfinite([low, high]).any()
     for prediction in predicted:
         if prediction.shape[:1] + prediction.shape[-2:] != latest.shape[:1] + latest.shape[-2:]:

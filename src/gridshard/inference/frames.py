@@ -19,16 +19,16 @@ class Frame:
 class Frames:
     def __init__(self, series: Series) -> None:
         self.series, self._reader = series, series.open()
-        self.numbers = {each.name: n for n, each in enumerate(series.channels)}
+        self.numbers = {channel.name: n for n, channel in enumerate(series.channels)}
         self._kept: dict[Place, Frame] = {}
 
     def load(self, places: Iterable[Place]) -> None:
         """Read those that are not at hand. Only frames that lie between them are kept for the next call."""
         wanted = sorted(set(map(self._own, places)))
         self._kept = {
-            key: each for key, each in self._kept.items() if wanted[0][0] <= key[0] <= wanted[-1][0]
+            key: frame for key, frame in self._kept.items() if wanted[0][0] <= key[0] <= wanted[-1][0]
         }
-        for step, member in (each for each in wanted if each not in self._kept):
+        for step, member in (place for place in wanted if place not in self._kept):
             values = self._reader.read(range(step, step + 1), range(member, member + 1))[0, 0]
             self._kept[step, member] = Frame(values, list(map(_mean, values)))
 

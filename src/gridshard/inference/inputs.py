@@ -30,7 +30,7 @@ class Inputs:
         self.candidates, self._fields = candidates, fields
         self._reader = BatchReader(candidates, fields, check)
         self._refuses_blanks = check and (is_for_a_model or candidates.wanted.is_latest)
-        deciding = [each for each in candidates.dated_fields() if each in fields]
+        deciding = [field for field in candidates.dated_fields() if field in fields]
         try:
             starts = choose_starts(candidates, deciding, self._reader.has_values, is_for_a_model, check)
         except GridshardError:
@@ -42,10 +42,10 @@ class Inputs:
 
     def _member_labels(self) -> tuple[float | str, ...]:
         """As in the new files. A lone member has a label only if training had an ensemble."""
-        sources = {each.source for each in self._fields if not each.all_members}
+        sources = {field.source for field in self._fields if not field.all_members}
         had_ensemble = any(self.candidates.metadata.source(name).members > 1 for name in sources)
-        fields = (each for each in self.candidates.recipe.fields if not each.all_members)
-        labels = max((self._block.series[each.source].members for each in fields), key=len, default=())
+        fields = (field for field in self.candidates.recipe.fields if not field.all_members)
+        labels = max((self._block.series[field.source].members for field in fields), key=len, default=())
         if len(labels) <= 1 and not had_ensemble:
             return ()
         return (labels or (0,))[: self._block.members.shape[1]]
@@ -58,7 +58,7 @@ class Inputs:
         left_out, with_holes = [], set[str]()
         for first in range(0, len(self.plan), size):
             plan = self.plan[first : first + size]
-            slots = {each.name: Slots(*frames_of(self._block, each, plan)) for each in self._fields}
+            slots = {field.name: Slots(*frames_of(self._block, field, plan)) for field in self._fields}
             batch, reasons = self._reader.read(plan, slots, self._refuses_blanks)
             left_out += [(line, why) for line, why in zip(plan, reasons, strict=True) if why]
             if left_out and (not self.candidates.wanted.is_period or len(left_out) == len(self.plan)):
@@ -88,7 +88,9 @@ class Inputs:
         if calendar in MODEL_CALENDARS or calendar != self.candidates.metadata.calendar:
             labels[CALENDAR] = np.full(len(plan), CALENDARS.index(calendar))
         if self.members:
-            are_numbers = all(not isinstance(each, str) and each == int(each) for each in self.members)
+            are_numbers = all(
+                not isinstance(member, str) and member == int(member) for member in self.members
+            )
             numbers = np.array(self.members if are_numbers else range(len(self.members)), np.int64)
             labels[MEMBER_NUMBER] = numbers[plan["member"]]
         return labels
@@ -97,4 +99,4 @@ class Inputs:
 def whole_batch(candidates: Candidates, check: bool) -> Batch:
     with closing(Inputs(candidates, candidates.recipe.fields, check, is_for_a_model=False)) as inputs:
         samples = [batch for _, batch in inputs.batches(1)]
-    return {name: np.concatenate([each.pop(name) for each in samples]) for name in list(samples[0])}
+    return {name: np.concatenate([sample.pop(name) for sample in samples]) for name in list(samples[0])}

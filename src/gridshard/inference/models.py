@@ -61,8 +61,15 @@ def _of_torch(model: Any, device: Any, stack: ExitStack) -> Call:
     torch, dtype = importlib.import_module("torch"), None
     if isinstance(model, torch.nn.Module):
         own = list(itertools.chain(model.parameters(), model.buffers()))
-        device = device or next((each.device for each in own), None)
-        if len(dtypes := {each.dtype for each in model.parameters() if each.is_floating_point()}) == 1:
+        device = device or next((weights.device for weights in own), None)
+        if (
+            len(
+                dtypes := {
+                    parameter.dtype for parameter in model.parameters() if parameter.is_floating_point()
+                }
+            )
+            == 1
+        ):
             dtype = dtypes.pop()
         if model.training:  # batch normalization would mix the samples, and learn from them
             for module in reversed(list(model.modules())):
@@ -73,7 +80,7 @@ def _of_torch(model: Any, device: Any, stack: ExitStack) -> Call:
         # A copy, since the same inputs serve the next member too.
         return torch.tensor(array, device=device, dtype=dtype if array.dtype.kind == "f" else None)
 
-    return lambda inputs: _as_array(model({name: tensor(each) for name, each in inputs.items()}))
+    return lambda inputs: _as_array(model({name: tensor(values) for name, values in inputs.items()}))
 
 
 def _of_tensorflow(model: Any, device: Any) -> Call:
@@ -81,7 +88,7 @@ def _of_tensorflow(model: Any, device: Any) -> Call:
 
     def call(inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         with tensorflow.device(device):
-            return _as_array(model({name: tensorflow.constant(each) for name, each in inputs.items()}))
+            return _as_array(model({name: tensorflow.constant(values) for name, values in inputs.items()}))
 
     return call
 
@@ -105,11 +112,11 @@ def _of_keras(model: Any, keras: Any) -> Call:
         names = (
             list(declared)
             if isinstance(declared, Mapping)
-            else [each.name for each in keras.tree.flatten(declared)]
+            else [model_input.name for model_input in keras.tree.flatten(declared)]
         )
-        fields = [name for name, each in inputs.items() if each.ndim > 1]
+        fields = [name for name, values in inputs.items() if values.ndim > 1]
         names = fields if len(names) == len(fields) == 1 else names
-        for name in (each for each in names if each not in inputs):
+        for name in (name for name in names if name not in inputs):
             raise GridshardError(
                 f"the model has an input '{name}', and the fields are {listing(fields)}. Name its inputs "
                 "after those, as in `keras.Input(shape, name='x')`, or pass a function that calls it."
@@ -130,7 +137,7 @@ def _of_keras(model: Any, keras: Any) -> Call:
 def _of_arrays(model: Any, is_stated: bool) -> Call:
     def call(inputs: Mapping[str, np.ndarray]) -> np.ndarray:
         try:
-            return _as_array(model({name: each.copy() for name, each in inputs.items()}))
+            return _as_array(model({name: values.copy() for name, values in inputs.items()}))
         except (TypeError, AttributeError) as error:
             has_framework = "torch" in sys.modules or "tensorflow" in sys.modules
             if is_stated or not has_framework or not _WANTS_TENSORS.search(str(error)):

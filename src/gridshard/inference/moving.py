@@ -20,7 +20,8 @@ from gridshard.sources.calendars import time_text
 def moves(candidates: Candidates, field: Field) -> bool:
     source = candidates.sources[field.source]
     has_forcing = any(
-        each.varies == "with_time" and each.name in field.channels for each in source.computed.channels
+        channel.varies == "with_time" and channel.name in field.channels
+        for channel in source.computed.channels
     )
     return has_forcing or bool(source.dated(field.channels))
 
@@ -44,12 +45,12 @@ class MovingFields:
         self._candidates, self._fields, self._check = candidates, fields, check
         self._target, self._step = target, step
         self._last_moves = {
-            each.name: candidates.metadata.array(each.name)[1].offsets - each.offsets
-            for each in fields
-            if each.name in hold
+            field.name: candidates.metadata.array(field.name)[1].offsets - field.offsets
+            for field in fields
+            if field.name in hold
         }
         self._reader = BatchReader(candidates, fields, check) if fields else None
-        self._newest = {each.name: self._newest_with_values(each) for each in fields if each.name in hold}
+        self._newest = {field.name: self._newest_with_values(field) for field in fields if field.name in hold}
 
     def _newest_with_values(self, field: Field) -> int:
         source, reader = self._candidates.sources[field.source], self._reader
@@ -90,14 +91,14 @@ class MovingFields:
     def at(self, plan: np.ndarray, step: int) -> Batch:
         if self._reader is None:
             return {}
-        slots = {each.name: self._slots(each, plan["time"], step, plan["member"]) for each in self._fields}
+        slots = {field.name: self._slots(field, plan["time"], step, plan["member"]) for field in self._fields}
         batch, reasons = self._reader.read(plan, slots, refuses_blanks=self._check)
         for line, why in ((line, why) for line, why in zip(plan, reasons, strict=True) if why):
             start = time_text(line["time"], self._candidates.calendar)
             raise GridshardError(
                 f"step {step + 1} of the forecast from {start} cannot be made: {why}. Mend the files."
             )
-        return {name: each for name, each in batch.items() if each.ndim > 1}
+        return {name: values for name, values in batch.items() if values.ndim > 1}
 
     def _slots(self, field: Field, starts: np.ndarray, step: int, members: np.ndarray | None = None) -> Slots:
         steps = self._steps(field, starts, step)

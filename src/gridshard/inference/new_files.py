@@ -67,7 +67,7 @@ def read_new_files(
         keys["files"] = xarray_data.path_of(keys["files"])
     if "transforms" in keys:
         listed = keys["transforms"] if isinstance(keys["transforms"], list | tuple) else [keys["transforms"]]
-        keys["transforms"] = [_with_target_grid(each, name) for each in listed]
+        keys["transforms"] = [_with_target_grid(transform, name) for transform in listed]
     settings = validate(Source, _inherited(keys, trained) | keys)
     if is_in_memory:
         forget_shared_grids()
@@ -78,7 +78,7 @@ def read_new_files(
         headers = _with_training_names(headers, wanted)
         headers = respelled(headers, settings, [channel.variable for channel in wanted])
     defaults = _defaults(settings, trained, headers, stand_ins[name], wanted)
-    defaults = {key: each for key, each in defaults.items() if key not in keys}
+    defaults = {key: value for key, value in defaults.items() if key not in keys}
     kinds = _kinds_of_training(settings, headers, wanted) | settings.treat_as
     settings = settings.model_copy(update=defaults | {"treat_as": kinds})
     # `missing` stays as in training, since that decided whether the model takes a mask.
@@ -126,28 +126,32 @@ def _defaults(
     wanted: Sequence[Channel],
 ) -> dict[str, Any]:
     """The keys that depend on what the files hold. Levels and placed cells are chosen later, by `conform`."""
-    variables = [each for header in headers for each in header.variables]
+    variables = [variable for header in headers for variable in header.variables]
     found = {
-        name for each in variables for name in (each.name, each.path, each.shared_name, *(each.names or ()))
+        name
+        for variable in variables
+        for name in (variable.name, variable.path, variable.shared_name, *(variable.names or ()))
     }
     defaults: dict[str, Any] = {}
-    if not is_placed(stand_in.grid) and any(each.grid.shape != stand_in.grid.shape for each in variables):
+    if not is_placed(stand_in.grid) and any(
+        variable.grid.shape != stand_in.grid.shape for variable in variables
+    ):
         defaults["crop"] = trained.crop
     if isinstance(settings.axes, Axes):
-        named = frozenset().union(*(each.axis_names for each in headers))
-        defaults["axes"] = Axes(**{role: each for role, each in settings.axes if each in named})
-    names = list(dict.fromkeys(each.variable for each in wanted))
+        named = frozenset().union(*(header.axis_names for header in headers))
+        defaults["axes"] = Axes(**{role: dim for role, dim in settings.axes if dim in named})
+    names = list(dict.fromkeys(channel.variable for channel in wanted))
     if not (settings.transforms or settings.variables):
         found |= {name for header in headers for name in header.unusable}
         # GRIB's fields get their full names only once they are told apart.
-        lacking = [each for each in wanted if each.variable not in found]
-        if lacking and not any(each.traits for each in variables):
-            raise lacking_error(lacking, dict.fromkeys(each.name for each in variables))
+        lacking = [channel for channel in wanted if channel.variable not in found]
+        if lacking and not any(variable.traits for variable in variables):
+            raise lacking_error(lacking, dict.fromkeys(variable.name for variable in variables))
         defaults["variables"] = names
     read = set(settings.variables or found) & set(names)
-    defaults["fill_values"] = {name: each for name, each in trained.fill_values.items() if name in read}
+    defaults["fill_values"] = {name: fills for name, fills in trained.fill_values.items() if name in read}
     pairs = (
-        [each for each in own if read.issuperset(each)]
+        [pair for pair in own if read.issuperset(pair)]
         for own in (trained.vectors.grid, trained.vectors.earth)
     )
     return defaults | {"vectors": Vectors(**dict(zip(("grid", "earth"), pairs, strict=True)))}
@@ -158,23 +162,24 @@ def _kinds_of_training(
 ) -> dict[str, Any]:
     """Training's directions and classes by the files' names, so that a `regrid` takes them for that too."""
     kinds: dict[str, Any] = {
-        each.variable: each.quantity.kind for each in wanted if not each.quantity.averages_plainly
+        channel.variable: channel.quantity.kind for channel in wanted if not channel.quantity.averages_plainly
     }
-    for renamed in reversed([each.rename for each in settings.transforms if each.rename]):
+    for renamed in reversed([transform.rename for transform in settings.transforms if transform.rename]):
         others = {name: kind for name, kind in kinds.items() if name not in renamed.values()}
         kinds = others | {theirs: kinds[ours] for theirs, ours in renamed.items() if ours in kinds}
-    found = settings.variables or [each.name for header in headers for each in header.variables]
+    found = settings.variables or [variable.name for header in headers for variable in header.variables]
     return {name: kind for name, kind in kinds.items() if name in found}
 
 
 def _with_training_names(headers: Sequence[Header], wanted: Sequence[Channel]) -> list[Header]:
     """Training named a variable by its path if its files had another of that name, which these may lack."""
-    names = {each.variable for each in wanted}
+    names = {channel.variable for channel in wanted}
     return [
         replace(
             header,
             variables=tuple(
-                replace(each, name=each.path) if each.path in names else each for each in header.variables
+                replace(variable, name=variable.path) if variable.path in names else variable
+                for variable in header.variables
             ),
         )
         for header in headers

@@ -21,7 +21,9 @@ class NewSource:
     def __init__(self, timeline: SplitSource, from_files: Series | None, unchanging: Collection[str]) -> None:
         self.computed, self.from_files = timeline.series, from_files
         self.unchanging = set(unchanging)  # channels such as a land mask, of which any step will do
-        self._numbers = {each.name: n for n, each in enumerate(from_files.channels)} if from_files else {}
+        self._numbers = (
+            {channel.name: n for n, channel in enumerate(from_files.channels)} if from_files else {}
+        )
         # By channels. Every batch asks, and the timeline may have decades of steps.
         self._holds: dict[tuple[str, ...], np.ndarray] = {}
         self._held_steps: dict[tuple[str, ...], np.ndarray] = {}
@@ -40,12 +42,14 @@ class NewSource:
 
     def dated(self, channels: Sequence[str]) -> list[str]:
         """Those that the files must hold at each step that a sample takes."""
-        return [each for each in channels if each in self._numbers and each not in self.unchanging]
+        return [
+            channel for channel in channels if channel in self._numbers and channel not in self.unchanging
+        ]
 
     def holds(self, channels: Sequence[str]) -> np.ndarray:
         """(step,): whether the files hold all these channels. One more at the end is False, for ABSENT."""
         if (key := tuple(channels)) not in self._holds:
-            numbers = [self._numbers[each] for each in channels]
+            numbers = [self._numbers[channel] for channel in channels]
             held = self._held[:, numbers].all(1) if numbers else np.ones(len(self.computed), bool)
             self._holds[key] = np.append(held, False)
         return self._holds[key]

@@ -75,7 +75,7 @@ def moved_spans(channels: Sequence[Channel], trained: Sequence[Channel]) -> dict
     A daily mean may be stamped at 12:00 where training's was at 00:00. Six hours' rain that is stamped at its
     start and not at its end is refused: it would lie six hours off against the other fields.
     """
-    moved, olds = {}, {each.name: each.quantity.span for each in trained}
+    moved, olds = {}, {channel.name: channel.quantity.span for channel in trained}
     for channel in channels:
         old, new = olds[channel.name], channel.quantity.span
         if not old or not new or old == new or channel.varies != "with_weather":
@@ -99,7 +99,7 @@ def _place(span: Span) -> str:
 
 def _step_of_one(pairs: Pairs, step: int) -> int | None:
     """A single step has no spacing, so go by its interval: one monthly mean is no step of a daily series."""
-    for new, old in (each for each in pairs if each[0].lead is None):
+    for new, old in (pair for pair in pairs if pair[0].lead is None):
         if (length := _length(new)) and not same_length(length, _length(old) or step):
             return length
     return None
@@ -125,8 +125,8 @@ def _means_the_same_at_any_step(new: Channel, old: Channel) -> bool:
         return ours.period is not None and ours.period == theirs.period
     if ours.covers_time or theirs.covers_time:
         return False
-    is_known = any(each.standard_name or each.time_method == "point" for each in (ours, theirs))
-    may_be_amount = not ours.units or any(same_dimension(ours.units, each) for each in _UNITS_OF_AMOUNTS)
+    is_known = any(quantity.standard_name or quantity.time_method == "point" for quantity in (ours, theirs))
+    may_be_amount = not ours.units or any(same_dimension(ours.units, units) for units in _UNITS_OF_AMOUNTS)
     return is_known or not may_be_amount
 
 

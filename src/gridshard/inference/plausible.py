@@ -36,8 +36,10 @@ def plausible_by_channel(metadata: Metadata, source: str) -> dict[str, Plausible
     statistics = metadata.source_statistics(source) or _given_constants(metadata, source)
     return {
         # A forcing is right by construction, even in a season that training never saw.
-        each.name: Plausible() if each.varies == "with_time" else Plausible.of(statistics.get(each.name, {}))
-        for each in metadata.source(source).channels
+        channel.name: Plausible()
+        if channel.varies == "with_time"
+        else Plausible.of(statistics.get(channel.name, {}))
+        for channel in metadata.source(source).channels
     }
 
 

@@ -43,7 +43,7 @@ def predict(
     """`names` are the model's inputs: array features, and any numbers of a record, such as `time`."""
     check_blend(blend)
     check_has_one_time(metadata, target)
-    features = [each for each in names if each not in metadata.features or metadata.features[each].field]
+    features = [name for name in names if name not in metadata.features or metadata.features[name].field]
     if not features:
         raise GridshardError(
             f"the model would get no field to predict '{target}' from. Name an input field in `fields`."
@@ -61,7 +61,9 @@ def predict(
 
     def produce(plan: np.ndarray, batch: Batch) -> Iterator[np.ndarray]:
         given = {
-            name: each for name, each in batch.items() if name.removesuffix("_mask") in names or name in names
+            name: array
+            for name, array in batch.items()
+            if name.removesuffix("_mask") in names or name in names
         }
         if tiles:
             values = np.array([predictor.by_tiles(given, n, tiles, blend) for n in range(len(plan))])
@@ -104,14 +106,14 @@ class _Predictor:
         )
         for corners in (tiles.corners[n : n + count] for n in range(0, len(tiles.corners), count)):
             batch = {
-                name: tiles.cut(name, each[sample], corners)
-                if each.ndim > 1
-                else each[[sample] * len(corners)]
-                for name, each in inputs.items()
+                name: tiles.cut(name, array[sample], corners)
+                if array.ndim > 1
+                else array[[sample] * len(corners)]
+                for name, array in inputs.items()
             }
             batch |= {
-                name: each
-                for name, each in zip(("row", "col"), np.transpose(corners), strict=True)
+                name: positions
+                for name, positions in zip(("row", "col"), np.transpose(corners), strict=True)
                 if name in batch
             }
             values = self._physical(self._called(batch, tiles.size_of(self.target)))
@@ -124,19 +126,19 @@ class _Predictor:
         shape = self.metadata.grid(self.target)[0].shape
         cells = np.arange(shape[0] * shape[1])
         columns = {
-            name: np.moveaxis(each[0].reshape(*each.shape[1:3], -1), -1, 0)
-            if each.ndim > 1
-            else each[cells * 0]
-            for name, each in inputs.items()
+            name: np.moveaxis(array[0].reshape(*array.shape[1:3], -1), -1, 0)
+            if array.ndim > 1
+            else array[cells * 0]
+            for name, array in inputs.items()
         }
         columns |= {
-            name: each
-            for name, each in zip(("row", "col"), np.divmod(cells, shape[1]), strict=True)
+            name: positions
+            for name, positions in zip(("row", "col"), np.divmod(cells, shape[1]), strict=True)
             if name in columns
         }
         count = self.batch_size or len(cells)
         parts = [
-            self._called({name: each[n : n + count] for name, each in columns.items()}, None)
+            self._called({name: array[n : n + count] for name, array in columns.items()}, None)
             for n in cells[::count]
         ]
         values = np.moveaxis(np.concatenate(parts), 0, -1)

@@ -123,7 +123,8 @@ class Preprocessor(FeatureMethods):
             forecast = pre.forecast(model, "new/*.nc", steps=8, fields=["x", "sun"])
         """
         advance = Advance(self._metadata, state, target)
-        numbers = [name for name, each in self._metadata.features.items() if not each.field]  # always given
+        # The model always gets a record's numbers, such as `time`.
+        numbers = [name for name, feature in self._metadata.features.items() if not feature.field]
         names = dict.fromkeys([state, *self._features(fields)])
         features = [name for name in names if name != target and name not in numbers]
         with calling(model, framework, device) as call:

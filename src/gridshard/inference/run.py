@@ -57,7 +57,7 @@ def run(
     axes = OuterAxes(inputs.times, candidates.calendar, members, leads, output.valid_times)
     maps = Maps(
         candidates.metadata.grid(target)[0],
-        [each and candidates.new.as_stamped(each) for each in channels],
+        [channel and candidates.new.as_stamped(channel) for channel in channels],
         axes,
     )
     _check_destination(output.to, maps, inputs)
@@ -91,10 +91,10 @@ def _check_destination(to: Path | None, maps: Maps, inputs: Inputs) -> None:
                 "Pass `to='forecast.zarr'`, and it is written as it comes."
             )
     elif to.exists():
-        read = (each.from_files for each in inputs.candidates.sources.values() if each.from_files)
+        read = (source.from_files for source in inputs.candidates.sources.values() if source.from_files)
         if any(
             os.path.exists(file.path) and to.samefile(file.path)
-            for each in read
-            for file in each.input_files()
+            for series in read
+            for file in series.input_files()
         ):
             raise GridshardError(f"{to} is one of the new files, and would be lost. Give `to` another name.")

@@ -38,9 +38,9 @@ def stand_ins(
 ) -> dict[str, StandIn]:
     """One for each source with files. Its steps cover these times, and fall on those of the `new` files."""
     preparation, found = metadata.preparation, {}
-    longest = max(each.step or 0 for each in (*preparation.files.values(), *preparation.sources.values()))
+    longest = max(entry.step or 0 for entry in (*preparation.files.values(), *preparation.sources.values()))
     first, last = first - _SPARE_STEPS * longest, last + _SPARE_STEPS * longest
-    dated = [each for each in new.values() if not each.constant]
+    dated = [series for series in new.values() if not series.constant]
     for name, entry in preparation.files.items():
         own = new.get(name)
         if entry.constant or not entry.calendar:
@@ -50,7 +50,9 @@ def stand_ins(
             continue
         changes: dict[str, Any] = {"calendar": calendar, "even": entry.even and calendar == entry.calendar}
         # A climate model's days may be stamped at noon, where training's were at midnight.
-        alike = [each for each in (own, *dated) if each and same_length(each.step or 0, entry.step or 0)]
+        alike = [
+            series for series in (own, *dated) if series and same_length(series.step or 0, entry.step or 0)
+        ]
         if leader := own if own and (own.step or 0) > (entry.step or 0) else next(iter(alike), None):
             changes["last_time"] = int(leader.times[-1])
         known = None

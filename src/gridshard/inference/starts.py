@@ -83,7 +83,9 @@ def _at_dates(candidates: Candidates, fields: Sequence[Field], fits: np.ndarray)
 def _cannot_start(
     candidates: Candidates, fields: Sequence[Field], anchor: int, advice: str
 ) -> GridshardError:
-    lacking = (each for each in fields if not candidates.are_held(each, candidates.steps(each)[anchor]).all())
+    lacking = (
+        field for field in fields if not candidates.are_held(field, candidates.steps(field)[anchor]).all()
+    )
     field = next(lacking, None)
     why = (
         candidates.what_lacks(field, candidates.steps(field)[anchor])
@@ -117,7 +119,7 @@ def _newest(
         len(anchors), lambda n: all(has_values(field, steps[anchors[n]]) for field, steps in newest)
     )
     if found is None:
-        ends = " to ".join(time_text(each, candidates.calendar) for each in candidates.period)
+        ends = " to ".join(time_text(time, candidates.calendar) for time in candidates.period)
         raise GridshardError(
             f"the files run from {ends}, and none of the starts that `time` and `every` allow has values for "
             "all the channels that are needed. Check `time`, `every` and the files."

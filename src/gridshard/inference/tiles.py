@@ -60,7 +60,7 @@ class Tiles:
         with about(_AS_PATCHES):
             corners = find_corners(self._grid, Placement(size, stride=stride))
         self.corners: list[Pair] = list(
-            zip(*(each.tolist() for each in corners.numbered(np.arange(len(corners)))), strict=True)
+            zip(*(positions.tolist() for positions in corners.numbered(np.arange(len(corners)))), strict=True)
         )
 
     def in_cells_of(self, feature: str, sides: Pair) -> Pair:
@@ -75,5 +75,5 @@ class Tiles:
         axes = self._metadata.features[feature].axes
         plane = axes.index("y"), axes.index("x")
         frame, size = np.moveaxis(sample, plane, (-2, -1)), self.size_of(feature)
-        tiles = (cut_patch(frame, *self.in_cells_of(feature, each), size) for each in corners)
-        return np.array([np.moveaxis(each, (-2, -1), plane) for each in tiles])
+        tiles = (cut_patch(frame, *self.in_cells_of(feature, corner), size) for corner in corners)
+        return np.array([np.moveaxis(tile, (-2, -1), plane) for tile in tiles])

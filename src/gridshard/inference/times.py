@@ -37,7 +37,7 @@ class WantedTimes:
         if isinstance(time, slice):
             if time.step is not None:
                 raise GridshardError("a slice for `time` takes no step. Pass `every`, as in every='12h'.")
-            first, last = (None if each is None else _date(each) for each in (time.start, time.stop))
+            first, last = (None if end is None else _date(end) for end in (time.start, time.stop))
             return cls(ends=(first, last), every=spacing)
         dates = tuple(map(_date, time if isinstance(time, Iterable) and np.ndim(time) else [time]))  # type: ignore[arg-type]
         if not dates:
@@ -55,10 +55,10 @@ class WantedTimes:
             raise GridshardError(
                 "the source has no dates, so `time` can only be 'latest' or 'all', without `every`."
             )
-        return [date_span(each, str(calendar)) for each in given]
+        return [date_span(date, str(calendar)) for date in given]
 
     def within_ends(self, times: np.ndarray, calendar: str | None) -> np.ndarray:
-        first, last = (each and date_span(each, str(calendar)) for each in self.ends)
+        first, last = (end and date_span(end, str(calendar)) for end in self.ends)
         return (times >= (first[0] if first else -np.inf)) & (times < (last[1] if last else np.inf))
 
 
