@@ -24,12 +24,12 @@ class Columns(Samples):
 
     def __init__(self, records: Samples) -> None:
         self._records = records
-        height, width = next(each.shape[2:] for each in records.features.values() if each.shape)
+        height, width = next(feature.shape[2:] for feature in records.features.values() if feature.shape)
         assert height and width
         self._width, self._per_record = width, height * width
         self.features = {
-            name: replace(each, shape=each.shape[:2], axes=each.axes[:2])
-            for name, each in records.features.items()
+            name: replace(feature, shape=feature.shape[:2], axes=feature.axes[:2])
+            for name, feature in records.features.items()
         }
         most = min(_POOL_BYTES // sample_bytes(records), _POOL_COLUMNS // self._per_record, _POOL_RECORDS)
         self._pool = max(1, most)  # records whose columns are shuffled together
@@ -53,7 +53,7 @@ class Columns(Samples):
         order = np.argsort(records, kind="stable")
         groups = np.split(order, np.flatnonzero(np.diff(records[order])) + 1)
         # Take records in the order of their first use, so that threads start a pool at different ones.
-        for group in sorted(groups, key=lambda each: each[0]):
+        for group in sorted(groups, key=lambda group: group[0]):
             for name, values in self._record(int(records[group[0]])).items():
                 batch[name][group] = values[cells[group]] if values.ndim > 1 else values
         if "row" in batch:

@@ -20,9 +20,9 @@ _STRETCH = 1024  # It fixes the order of an epoch, so changing it would break th
 
 def shares_of(total: int, weights: Sequence[float]) -> tuple[int, ...]:
     """Whole numbers that add up to `total`. The largest remainders are rounded up."""
-    exact = [total * Fraction(each) / sum(map(Fraction, weights)) for each in weights]
+    exact = [total * Fraction(weight) / sum(map(Fraction, weights)) for weight in weights]
     rounded_up = sorted(range(len(exact)), key=lambda n: -(exact[n] % 1))[: total - sum(map(int, exact))]
-    return tuple(int(each) + (n in rounded_up) for n, each in enumerate(exact))
+    return tuple(int(share) + (n in rounded_up) for n, share in enumerate(exact))
 
 
 @dataclass(frozen=True)
@@ -93,29 +93,29 @@ class MixedSamples(Samples):
     """A position below `len(self)` is a place in the unshuffled epoch 0. The others are MixedOrder's."""
 
     def __init__(self, parts: Sequence[Samples], shares: tuple[int, ...]) -> None:
-        self._parts, self._order = parts, MixedOrder(tuple(each.order for each in parts), shares)
+        self._parts, self._order = parts, MixedOrder(tuple(part.order for part in parts), shares)
         self.features = {**parts[0].features, DATASET: INTEGER}
-        self.threaded_bytes = max(each.threaded_bytes for each in parts)
+        self.threaded_bytes = max(part.threaded_bytes for part in parts)
         # So that each part gets enough samples at a time to divide them as it likes.
-        self.part_bytes = 4 * sum(each.part_bytes for each in parts)
+        self.part_bytes = 4 * sum(part.part_bytes for part in parts)
 
     def __len__(self) -> int:
         return len(self._order)
 
     @property
     def order(self) -> Order:
-        return MixedOrder(tuple(each.order for each in self._parts), self._order.shares)
+        return MixedOrder(tuple(part.order for part in self._parts), self._order.shares)
 
     def check_files(self) -> None:
-        for each in self._parts:
-            each.check_files()
+        for part in self._parts:
+            part.check_files()
 
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
         if (plain := positions < len(self)).any():
             positions = positions.copy()
             positions[plain] = self._order.positions(positions[plain], False, 0, 0)
         own, batch[DATASET][:] = np.divmod(positions - len(self), len(self._parts))
-        features = {name: each for name, each in batch.items() if name != DATASET}
+        features = {name: values for name, values in batch.items() if name != DATASET}
         for part in set(batch[DATASET].tolist()):
             rows = np.flatnonzero(batch[DATASET] == part)
             at_once = max(1, self._parts[part].part_bytes // sample_bytes(self))

@@ -67,7 +67,7 @@ def to_tensorflow(samples: Samples, first: Epoch, prefetch: Prefetch, epochs: in
 def _called(function: Callable[[np.ndarray], Any], number: Any) -> Any:
     """A dataset of one int64: what `function` makes of `number` at the moment when that is asked for."""
     return tf.data.Dataset.from_tensors(number).map(
-        lambda each: tf.ensure_shape(tf.numpy_function(function, [each], tf.int64), ())
+        lambda tensor: tf.ensure_shape(tf.numpy_function(function, [tensor], tf.int64), ())
     )
 
 
@@ -77,7 +77,7 @@ def _batches(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any, num
     It maps over batch numbers, not a generator, so it runs on several threads and can be iterated again.
     """
     features, size = samples.features, epoch.batch_size
-    dtypes = [tf.as_dtype(each.dtype) for each in features.values()]
+    dtypes = [tf.as_dtype(feature.dtype) for feature in features.values()]
 
     def grouped(first: int, end: int, group: int, length: int) -> Any:
         """Batches `first` to `end`, of `length` samples each, read `group` at a time."""
@@ -86,7 +86,8 @@ def _batches(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any, num
             own = replace(epoch, epoch=epoch.epoch + int(later)) if later else epoch
             batch = prefetch.read(samples, own.positions(int(start), min(group, end - int(start))))
             return [
-                each.reshape(-1, length, *each.shape[1:]) if group > 1 else each for each in batch.values()
+                values.reshape(-1, length, *values.shape[1:]) if group > 1 else values
+                for values in batch.values()
             ]
 
         def tensors(start: Any) -> dict[str, Any]:
@@ -111,7 +112,7 @@ def _batches(samples: Samples, epoch: Epoch, prefetch: Prefetch, later: Any, num
 def feature_spec(features: Mapping[str, Feature]) -> dict[str, Any]:
     return {
         name: tf.io.FixedLenFeature([], tf.string)
-        if each.encoding == "bytes"
-        else tf.io.FixedLenFeature(each.shape, tf.as_dtype(each.dtype))
-        for name, each in features.items()
+        if feature.encoding == "bytes"
+        else tf.io.FixedLenFeature(feature.shape, tf.as_dtype(feature.dtype))
+        for name, feature in features.items()
     }

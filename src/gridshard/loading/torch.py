@@ -145,7 +145,7 @@ class _Loader(DataLoader[Batch]):
         assert isinstance(self.dataset, _Batches)
         tensors = map(_tensors, self.dataset.prefetched(order))
         if self.pin_memory and torch.cuda.is_available():
-            return ({name: each.pin_memory() for name, each in batch.items()} for batch in tensors)
+            return ({name: tensor.pin_memory() for name, tensor in batch.items()} for batch in tensors)
         return tensors
 
     def _by_workers(self, order: Epoch) -> Iterator[Tensors]:

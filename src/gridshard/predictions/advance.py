@@ -28,12 +28,14 @@ class Advance:
         old, (new, new_field) = metadata.features[state], metadata.array(target)
         self.state, self.target = state, target
         self.shapes = {state: old.shape, target: new.shape}
-        self.places = [new.channels.index(each) for each in old.channels]  # in the target
+        self.places = [new.channels.index(channel) for channel in old.channels]  # in the target
         ours, theirs = (
-            [metadata.normalization[name][each] for each in old.channels] for name in (state, target)
+            [metadata.normalization[name][channel] for channel in old.channels] for name in (state, target)
         )
         # These are (channel, 1, 1), for the state's channels.
-        self.is_change = np.array([each not in new_field.values for each in old.channels])[:, None, None]
+        self.is_change = np.array([channel not in new_field.values for channel in old.channels])[
+            :, None, None
+        ]
         special = metadata.array(state)[1].special
         turns = [
             special[n].turn * (special[n].kind == "direction") if n in special else 0
@@ -42,7 +44,7 @@ class Advance:
         # The full circle of each direction that a change is added to, such as 360. Other channels have 0.
         self.turns = np.array(turns)[:, None, None] * self.is_change
         bounds = metadata.bounds(state, target)
-        self._bounds = np.array([bounds[each] for each in old.channels]).T[..., None, None]
+        self._bounds = np.array([bounds[channel] for channel in old.channels]).T[..., None, None]
         # Neighbouring channels with the same methods are computed together.
         self._groups: list[tuple[slice, slice, Scale, Scale]] = []
         kinds = [
@@ -86,7 +88,7 @@ class Advance:
                 circles = linear * like(old.scale * per_turn, state) + like(old.shift * per_turn, state)
                 linear = linear - math_of(linear).floor(circles) * like(turns / old.scale, state)
             if np.isfinite(bounds := self._bounds[:, ours]).any():
-                low, high = (like((each - old.shift) / old.scale, state) for each in bounds)
+                low, high = (like((bound - old.shift) / old.scale, state) for bound in bounds)
                 linear = math_of(linear).minimum(math_of(linear).maximum(linear, low), high)
             parts.append(old.from_linear(linear))
         latest = concatenate(parts, 2)
@@ -127,11 +129,11 @@ def _check_channels(metadata: Metadata, state: str, target: str) -> None:
             f"'{state}' and '{target}' lie on different grids, so one cannot become the other."
         )
     ours, theirs = metadata.normalization[state], metadata.normalization[target]
-    if lacking := [each for each in ours if each not in theirs]:
+    if lacking := [name for name in ours if name not in theirs]:
         raise GridshardError(
             f"'{target}' does not predict {listing(lacking)} of '{state}'. Give those a field of their own."
         )
-    for name in (each for each in ours if not same_units(ours[each].units, theirs[each].units)):
+    for name in (name for name in ours if not same_units(ours[name].units, theirs[name].units)):
         raise GridshardError(
             f"'{name}' is in '{ours[name].units}' in '{state}', "
             f"and in '{theirs[name].units}' in '{target}'. Convert one."

@@ -53,7 +53,7 @@ class Canvas:
         self.tile_size = tiles.shape[-2:]
         rows, cols = self._corners(rows, cols, tiles.shape[-2:])
         for own, time, member, row, col in zip(
-            tiles, *(each.tolist() for each in (times, members, rows, cols)), strict=True
+            tiles, *(column.tolist() for column in (times, members, rows, cols)), strict=True
         ):
             for n, tile in enumerate(own):
                 self._place(tile, (time, n if "member" in form.axes else member), row, col)
@@ -102,7 +102,7 @@ class Canvas:
         )
 
     def _fits(self, array: np.ndarray, form: Feature) -> bool:
-        found, stored = (dict(zip(form.axes, each, strict=True)) for each in (array.shape[1:], form.shape))
+        found, stored = (dict(zip(form.axes, shape, strict=True)) for shape in (array.shape[1:], form.shape))
         size = found.get("y"), found.get("x")
         return (
             all(found[axis] == stored[axis] for axis in form.axes if axis in CHANNEL_AXES)

@@ -18,9 +18,11 @@ def held_channels(metadata: Metadata, feature: str) -> list[Channel | None]:
         return channels
     source = metadata.source(field.source)
     seconds = sorted(
-        seconds_of(each, source.step) for each in offsets_of(dataset.fields[feature], source.step)
+        seconds_of(offset, source.step) for offset in offsets_of(dataset.fields[feature], source.step)
     )
-    return [each and _reduced(_as_change(each, field), field, seconds, source.even) for each in channels]
+    return [
+        channel and _reduced(_as_change(channel, field), field, seconds, source.even) for channel in channels
+    ]
 
 
 def _as_change(channel: Channel, field: Field) -> Channel:

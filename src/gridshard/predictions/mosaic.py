@@ -36,7 +36,7 @@ class Mosaic:
         window, first = _window(self._blend, height, width), min(width, nx - col)
         across_seam = slice(first, width), slice(width - first)
         for own, there in (slice(first), slice(col, col + first)), across_seam:
-            mean, total = (each[..., row : row + height, there] for each in (self._mean, self._weights))
+            mean, total = (array[..., row : row + height, there] for array in (self._mean, self._weights))
             valid = np.isfinite(values := tile[..., own])
             weight = valid * window[:, own]
             total += weight

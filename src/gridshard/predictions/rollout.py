@@ -33,8 +33,11 @@ def is_in_step(metadata: Metadata, advance: Advance, name: str) -> bool:
 def moving_fields(metadata: Metadata, advance: Advance, names: Iterable[str], steps: int) -> dict[str, int]:
     """The fields of a batch that move along with a rollout, each with its width. The others stand still."""
     widths, step = dict[str, int](), step_text(advance.step, advance.leads)
-    for name in (each for each in names if each in metadata.normalization):
-        field, varies = metadata.array(name)[1], {each.varies for each in metadata.channels(name) if each}
+    for name in (name for name in names if name in metadata.normalization):
+        field, varies = (
+            metadata.array(name)[1],
+            {channel.varies for channel in metadata.channels(name) if channel},
+        )
         if name in (advance.state, advance.target) or metadata.source(field.source).constant:
             continue
         width = width_of(metadata, advance, name)
@@ -86,7 +89,9 @@ def predictions(
     """As `roll_out`. `moved` gives the fields that move along, as they are at a step."""
     state, state_mask = advance.state, f"{advance.state}_mask"
     inputs = {
-        name: each for name, each in batch.items() if name not in (advance.target, f"{advance.target}_mask")
+        name: values
+        for name, values in batch.items()
+        if name not in (advance.target, f"{advance.target}_mask")
     }
     for step in range(steps):
         inputs |= moved(step)

@@ -64,4 +64,4 @@ class Scale:
         return values * 0 if self._method == "constant" else values
 
     def _constant(self, key: str, tensor: Any) -> Any:
-        return like(np.array([each.constants[key] for each in self.scalings])[:, None, None], tensor)
+        return like(np.array([scaling.constants[key] for scaling in self.scalings])[:, None, None], tensor)

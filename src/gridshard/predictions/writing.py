@@ -33,7 +33,7 @@ def checked_path(to: str | os.PathLike[str]) -> Path:
         raise GridshardError(
             f"{path} is a file, and a Zarr store is a folder. Delete it, or give `to` another name."
         )
-    folder = next(each for each in path.absolute().parents if each.exists())
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise GridshardError(f"no folder with write permission is at {folder}. Give `to` another path.")
     return path
@@ -83,7 +83,7 @@ def _netcdf_arrays(
         coordinates.to_netcdf(partial, engine="netcdf4")
         with netCDF4.Dataset(partial, "a") as file:
             for name, variable in variables.items():
-                for dim in (each for each in variable.dims if each not in file.dimensions):
+                for dim in (dim for dim in variable.dims if dim not in file.dimensions):
                     file.createDimension(str(dim), variable.sizes[dim])
                 dims: Any = variable.dims
                 array = file.createVariable(name, "f4", dims, chunksizes=_chunks(variable), fill_value=np.nan)

@@ -40,7 +40,7 @@ def grid_coordinates(grid: Grid) -> tuple[list[str], dict[str, xarray.Variable]]
         import pyproj
 
         crs = pyproj.CRS(grid.projection)
-        axes = {each["axis"].lower(): each for each in crs.cs_to_cf()}
+        axes = {axis["axis"].lower(): axis for axis in crs.cs_to_cf()}
         described = {"mapping": crs.to_cf(), **axes}
     for name, values in ("y", grid.y), ("x", grid.x):
         if values is not None:

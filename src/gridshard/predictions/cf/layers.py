@@ -40,13 +40,13 @@ class Layers:
 
     def __init__(self, by_variable: dict[str, dict[int, Channel]], lead_dim: str) -> None:
         found: dict[_Axis, dict[float | str, None]] = {}
-        for channel in (each for own in by_variable.values() for each in own.values()):
+        for channel in (channel for own in by_variable.values() for channel in own.values()):
             for axis, value in _layers_of(channel).items():
                 found.setdefault(axis, {})[value] = None
         self._axes: dict[_Axis, tuple[str, list[float | str]]] = {}
         self.coordinates: dict[str, xarray.Variable] = {}
         for (kind, units, positive), own in found.items():
-            number = sum(each[0] == kind for each in self._axes)
+            number = sum(axis[0] == kind for axis in self._axes)
             dim = (lead_dim if kind == "lead" else kind) + (f"_{number + 1}" if number else "")
             values = _monotonic(list(own))
             self._axes[kind, units, positive] = dim, values
@@ -59,7 +59,7 @@ class Layers:
 
     def of(self, channels: dict[int, Channel]) -> tuple[list[str], np.ndarray]:
         """A variable's axes, and the position of the channel at each place on them, or -1."""
-        axes = [self._axes[each] for each in _layers_of(next(iter(channels.values())))]
+        axes = [self._axes[axis] for axis in _layers_of(next(iter(channels.values())))]
         places = np.full([len(values) for _, values in axes], -1)
         for n, channel in reversed(channels.items()):
             own = zip(axes, _layers_of(channel).values(), strict=True)
@@ -73,7 +73,12 @@ def _layers_of(channel: Channel) -> dict[_Axis, float | str]:
         layers["lead", channel.lead_units, ""] = lead
     if channel.level is not None:
         units = next(
-            (each for each in ("hPa", "Pa") if same_units(channel.level_units, each)), channel.level_units
+            (
+                pressure_units
+                for pressure_units in ("hPa", "Pa")
+                if same_units(channel.level_units, pressure_units)
+            ),
+            channel.level_units,
         )
         try:
             layers["level", units, "down" if units in ("hPa", "Pa") else channel.level_positive] = float(

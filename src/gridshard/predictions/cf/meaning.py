@@ -13,13 +13,13 @@ _METHODS = {"mean": "mean", "min": "minimum", "max": "maximum"}
 
 def common_span(channels: Iterable[Channel]) -> Span | None:
     """The interval that most amounts and means cover. A file has one set of bounds for them all."""
-    spans = Counter(each.quantity.span for each in channels if each.quantity.span)
+    spans = Counter(channel.quantity.span for channel in channels if channel.quantity.span)
     return next((span for span, _ in spans.most_common(1)), None)
 
 
 def attributes_of(channels: list[Channel], bounds: Span | None) -> dict[str, str]:
     """`channels` are those of one variable, and `bounds` is the interval that the file's bounds state."""
-    first, methods = channels[0], {_cell_methods(each.quantity, bounds) for each in channels}
+    first, methods = channels[0], {_cell_methods(channel.quantity, bounds) for channel in channels}
     name = first.quantity.standard_name
     # ECMWF gives its sums of energy the standard names of their fluxes. A flag's name needs its meanings.
     is_sum_of_flux = "flux" in name and "integral" not in name and not is_rate(first.units)

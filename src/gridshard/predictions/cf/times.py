@@ -43,7 +43,7 @@ def outer_coordinates(axes: OuterAxes, span: Span | None, is_forecast: bool) -> 
         coordinates["time"].attrs["standard_name"] = "forecast_reference_time"
     if axes.members:
         # An axis of CF's is numbers, so names stand beside it.
-        has_names = any(isinstance(each, str) for each in axes.members)
+        has_names = any(isinstance(member, str) for member in axes.members)
         labels = np.array(axes.members)
         name = "member_name" if has_names else "member"
         coordinates[name] = xarray.Variable("member", labels, {"standard_name": "realization", "units": "1"})
