@@ -33,7 +33,7 @@ def extents_of(values: np.ndarray) -> Extents:
             planes.min(1, where=valid, initial=np.inf),
             planes.max(1, where=valid, initial=-np.inf),
         )
-    return Extents(*(each.reshape(values.shape[:-2]) for each in found))
+    return Extents(*(extent.reshape(values.shape[:-2]) for extent in found))
 
 
 def quantize(plane: np.ndarray, low: float, high: float, codes: np.ndarray) -> None:
@@ -57,7 +57,7 @@ def low_and_step(ranges: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 def dequantize(codes: np.ndarray, ranges: np.ndarray) -> np.ndarray:
     """Turn (..., y, x) codes into float32. `ranges` is (..., 2)."""
-    low, step = (each[..., None, None] for each in low_and_step(ranges))
+    low, step = (constant[..., None, None] for constant in low_and_step(ranges))
     values = (low + np.minimum(codes, TOP_CODE) * step).astype(np.float32)
     values[codes == ZERO_CODE], values[codes == MISSING_CODE] = 0, np.nan
     return values

@@ -36,7 +36,7 @@ def stored_order(keys: Sequence[np.ndarray], shuffle: bool) -> tuple[np.ndarray,
 
     Rows are numbered through all the spools.
     """
-    ends = np.cumsum([len(each) for each in keys])
+    ends = np.cumsum([len(block_keys) for block_keys in keys])
     # Spools and their rows are in time order, which also settles equal keys.
     return np.argsort(np.concatenate(keys), kind="stable") if shuffle else np.arange(ends[-1]), ends
 

@@ -46,8 +46,8 @@ def write_spool(path: Path, records: Iterable[tuple[int, FramedRecord]], rows: i
 def entries_of(records: Sequence[FramedRecord]) -> np.ndarray:
     """Their rows of a spool's table, without offsets."""
     rows = [
-        (0, len(each.data), isal_zlib.crc32(each.data), each.framed_size, each.adler32, each.crc32)
-        for each in records
+        (0, len(record.data), isal_zlib.crc32(record.data), record.framed_size, record.adler32, record.crc32)
+        for record in records
     ]
     return np.array(rows, ENTRY)
 

@@ -32,8 +32,8 @@ class _Bucket(Server):
         with self._statuses():
             entries = self._files.ls(url, detail=True)
         # A folder's marker, and an object that has the folder's name, are listed too.
-        below = (each for each in entries if each["name"].rstrip("/").startswith(own))
-        return {each["name"][len(own) :].rstrip("/"): each["type"] == "directory" for each in below}
+        below = (entry for entry in entries if entry["name"].rstrip("/").startswith(own))
+        return {entry["name"][len(own) :].rstrip("/"): entry["type"] == "directory" for entry in below}
 
     def listed(self, url: str, prefix: str) -> dict[str, ObjectInfo] | None:
         own, (folder, slash, start) = url.partition("://")[2] + "/", prefix.rpartition("/")

@@ -63,14 +63,14 @@ def split_url(url: str) -> SplitUrl:
     public = f"{scheme.replace('gcs', 'gs')}://{rest.rstrip('/')}"
     if _MARK.fullmatch(query):
         return SplitUrl(f"{public}?{query}", "", "")
-    keys = {each: each.partition("=")[0] for each in query.split("&") if each}
+    keys = {parameter: parameter.partition("=")[0] for parameter in query.split("&") if parameter}
     at_azure = "sig" in keys.values()
     signing = {
-        each
-        for each, key in keys.items()
+        parameter
+        for parameter, key in keys.items()
         if _SIGNING.fullmatch(key) or (at_azure and _SIGNING_AT_AZURE.fullmatch(key))
     }
-    if naming := "&".join(each for each in keys if each not in signing):
+    if naming := "&".join(parameter for parameter in keys if parameter not in signing):
         public += f"?query-{hashlib.sha256(naming.encode()).hexdigest()[:8]}"
     return SplitUrl(public, login[:-1], query)
 

@@ -104,7 +104,9 @@ class Web(Server):
         parser.handle_starttag = lambda tag, attrs: links.append(dict(attrs).get("href") or "")  # type: ignore[method-assign]
         parser.feed(self.read(own, query, None, None).decode(errors="replace"))
         addresses = (unquote(urljoin(own, link).partition("?")[0].partition("#")[0]) for link in links)
-        names = (each.removeprefix(unquote(own)) for each in addresses if each.startswith(unquote(own)))
+        names = (
+            address.removeprefix(unquote(own)) for address in addresses if address.startswith(unquote(own))
+        )
         return {name.rstrip("/"): name.endswith("/") for name in names if re.fullmatch(r"[^/]+/?", name)}
 
     def listed(self, url: str, prefix: str) -> dict[str, ObjectInfo] | None:
