@@ -21,7 +21,7 @@ class Conformed:
 
 def conformed(config: AnyKind, listed: Sequence[SplitSource], given: GivenFiles) -> Conformed:
     """`listed` has a source for each of the config's `source_names`."""
-    sources = {each.name: each for each in listed}
+    sources = {source.name: source for source in listed}
     trained: dict[str, list[GivenFeature]] = {name: [] for name in sources}
     if isinstance(config, Windows):
         windows = dict(config.fields)
@@ -29,7 +29,9 @@ def conformed(config: AnyKind, listed: Sequence[SplitSource], given: GivenFiles)
             with about(f"field '{name}'"):
                 channels = _channels(source.series, window.channels)
             if found := _trained(given, [config.normalize, window.normalize], name, channels):
-                windows[name] = window.model_copy(update={"channels": [each.name for each in found.channels]})
+                windows[name] = window.model_copy(
+                    update={"channels": [channel.name for channel in found.channels]}
+                )
                 trained[source.name].append(found)
         config = config.model_copy(update={"fields": windows})
     elif found := _trained(given, [config.normalize], "", listed[0].series.channels):
@@ -37,18 +39,18 @@ def conformed(config: AnyKind, listed: Sequence[SplitSource], given: GivenFiles)
 
     # Sources that follow training come first, so that the others follow those.
     earlier: list[Series] = []
-    for name in sorted(sources, key=lambda each: not trained[each]):
+    for name in sorted(sources, key=lambda name: not trained[name]):
         series = sources[name].series
         with about(f"source '{name}'"):
             for feature in reversed(trained[name]):
                 with about(f"matching it to the data of {feature.path}"):
                     series = conform(series, Like(feature.channels, feature.orientation))
-            if earlier and not any(each.orientation.to_json() for each in trained[name]):
+            if earlier and not any(feature.orientation.to_json() for feature in trained[name]):
                 series = conform(series, _like_all(earlier, series))
         earlier.append(series)
         sources[name] = replace(sources[name], series=series)
     if isinstance(config, Ensemble):
-        forecast, truth = (sources[each.name] for each in listed)
+        forecast, truth = (sources[source.name] for source in listed)
         with about(f"matching the truth, '{truth.name}', to the forecasts"):
             sources[truth.name] = replace(truth, series=_in_units_of(truth.series, forecast.series))
     return Conformed(config, sources)
@@ -62,8 +64,8 @@ def _trained(
     given: GivenFiles, levels: Sequence[Normalize | None], feature: str, channels: Sequence[Channel]
 ) -> GivenFeature | None:
     """The feature of a normalization.json that has these channels, if the config names such a file."""
-    rules = [rule for each in reversed(levels) if each for rule in each.rules()]
-    for rule in (each for each in rules if isinstance(each.given, str) and each.method != "none"):
+    rules = [rule for normalize in reversed(levels) if normalize for rule in normalize.rules()]
+    for rule in (rule for rule in rules if isinstance(rule.given, str) and rule.method != "none"):
         for found in given.features(str(rule.given), feature):
             if len(matched(channels, found.channels)) == len(channels) == len(found.channels):
                 return found
@@ -73,20 +75,20 @@ def _trained(
 def _like_all(earlier: Sequence[Series], series: Series) -> Like:
     """Follow the first source. What it leaves open, as a region does the first meridian, the next decides."""
     orientation = Orientation()
-    for each in earlier:
-        orientation = orientation.completed_by(Orientation.of(each.grid))
-    same_shape = (each.grid for each in earlier if each.grid.shape == series.grid.shape)
+    for other in earlier:
+        orientation = orientation.completed_by(Orientation.of(other.grid))
+    same_shape = (other.grid for other in earlier if other.grid.shape == series.grid.shape)
     return Like(orientation=orientation, grid=next(same_shape, None))
 
 
 def _in_units_of(truth: Series, forecast: Series) -> Series:
     """Each lead's truth is the one of that lead, or the only one."""
-    by_lead: Mapping[float | None, Channel] = {each.lead: each for each in truth.channels}
+    by_lead: Mapping[float | None, Channel] = {at_lead.lead: at_lead for at_lead in truth.channels}
     for channel in forecast.channels:
         if observed := by_lead.get(channel.lead, by_lead.get(None)):
             wanted = [
-                replace(each, quantity=channel.quantity) if each.name == observed.name else each
-                for each in truth.channels
+                replace(at_lead, quantity=channel.quantity) if at_lead.name == observed.name else at_lead
+                for at_lead in truth.channels
             ]
             truth = conform(truth, Like(wanted))
     return truth

@@ -113,7 +113,7 @@ class _Frames:
 
     def __init__(self, series: Series, wanted: np.ndarray, threads: int) -> None:
         frames = wanted[["step", "member"]].tolist()
-        self._slabs = [slab for slab, _ in itertools.groupby(slab_at(series, *each) for each in frames)]
+        self._slabs = [slab for slab, _ in itertools.groupby(slab_at(series, *frame) for frame in frames)]
         self._read = read_slabs(series, self._slabs, threads)
         self._number, self._values = -1, np.empty(0)
 

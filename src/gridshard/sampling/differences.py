@@ -42,7 +42,9 @@ class _Minus(Operation):
 
 def differences(series: Series, earlier: np.ndarray, later: np.ndarray) -> Series:
     """A series with a step for each pair."""
-    renamed = [(replace(each, name=f"before {n}"), each.name) for n, each in enumerate(series.channels)]
+    renamed = [
+        (replace(channel, name=f"before {n}"), channel.name) for n, channel in enumerate(series.channels)
+    ]
     before = series.select(earlier)
     present = series.present[earlier] & series.present[later]
     after = series.select(later)
@@ -50,8 +52,8 @@ def differences(series: Series, earlier: np.ndarray, later: np.ndarray) -> Serie
     return Computed.over(
         after,
         [
-            (each, Formula(_Minus(each.quantity.for_averaging), (each.name, f"before {n}")))
-            for n, each in enumerate(series.channels)
+            (channel, Formula(_Minus(channel.quantity.for_averaging), (channel.name, f"before {n}")))
+            for n, channel in enumerate(series.channels)
         ],
         [Parent.at(after, each_step), Parent.at(Computed.over(before, renamed), each_step)],
         follows=np.zeros(len(later), bool),

@@ -18,7 +18,7 @@ def lost_to_gaps(
     if isinstance(config, Windows) and config.every:
         times = times[times % config.every.seconds == 0]
     lost = np.zeros(len(times), bool)
-    for field in (each for each in recipe.fields if not sources[each.source].series.constant):
+    for field in (field for field in recipe.fields if not sources[field.source].series.constant):
         series, steps = sources[field.source].series, anchors.slot_steps[field.name]
         taken = series.times[[steps.min(1), steps.max(1) + field.lagged * recipe.max_lag]]
         back, ahead = taken - first.series.times[anchors.steps]

@@ -33,7 +33,7 @@ def check_joinable(first: SplitSource, others: Sequence[SplitSource], slack: int
                 )
         else:
             calendars = [
-                each.series.dated(f"joining '{first.name}' and '{other.name}'") for each in (first, other)
+                source.series.dated(f"joining '{first.name}' and '{other.name}'") for source in (first, other)
             ]
             ends = [*ours.times[[0, -1]], *theirs.times[[0, -1]]]
             if not same_dates(calendars[0], calendars[1], min(ends), max(ends)):
@@ -53,7 +53,7 @@ def check_joinable(first: SplitSource, others: Sequence[SplitSource], slack: int
 
 
 def check_members(sources: Sequence[SplitSource]) -> None:
-    ensembles = [each for each in sources if len(each.series.members) > 1]
+    ensembles = [source for source in sources if len(source.series.members) > 1]
     for one, other in itertools.pairwise(ensembles):
         if one.series.members != other.series.members:
             raise GridshardError(

@@ -17,10 +17,10 @@ Pair = tuple[int, int]  # for rows, and for columns
 
 def coarsenings(sources: Sequence[SplitSource]) -> list[Pair]:
     """How many cells of the finest grid make one of each source's. Refuses grids that do not nest."""
-    for each in sources:
-        each.series.grid.check_has_rows("`patch`")
-    finest = max(sources, key=lambda each: math.prod(each.series.grid.shape))
-    return [_coarsening(finest, each) for each in sources]
+    for source in sources:
+        source.series.grid.check_has_rows("`patch`")
+    finest = max(sources, key=lambda source: math.prod(source.series.grid.shape))
+    return [_coarsening(finest, source) for source in sources]
 
 
 def common_edges(factors: Sequence[Pair]) -> Pair:
@@ -55,7 +55,9 @@ def _coarsening(finest: SplitSource, source: SplitSource) -> Pair:
             raise ValueError(f"it has {grid}, against {fine}")
         if only_one_is_placed(fine, grid):
             return factors  # only the shapes can be compared
-        if any((np.diff(each) != 1).any() for each in match_cells(coarser_grid(fine, factors), grid)):
+        if any(
+            (np.diff(positions) != 1).any() for positions in match_cells(coarser_grid(fine, factors), grid)
+        ):
             advice = f"Give '{source.name}' the transform `orient: {{like: {finest.name}}}`."
             raise ValueError("its cells are in another order")
     except ValueError as error:

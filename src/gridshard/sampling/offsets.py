@@ -16,12 +16,12 @@ def offsets_of(window: Window, step: int | None) -> Offsets:
     if isinstance(given.start, int) and isinstance(given.end, int) and not isinstance(given.step, Duration):
         return list(_numbers(given, given.start, given.end, given.step or 1))
     ends = given.start, given.end, given.step or 1
-    if step is None and any(isinstance(each, int) and each for each in ends):
+    if step is None and any(isinstance(end, int) and end for end in ends):
         raise GridshardError(
             "its source has no time step, so the range of `offsets` needs a step of its own. Add a `step` "
             "such as 6h, or count in steps, as in {from: 1, to: 4}."
         )
-    return list(map(Duration, _numbers(given, *(seconds_of(each, step) for each in ends))))
+    return list(map(Duration, _numbers(given, *(seconds_of(end, step) for end in ends))))
 
 
 def seconds_of(offset: int | Duration, step: int | None) -> int:

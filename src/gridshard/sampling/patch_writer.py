@@ -117,4 +117,6 @@ def _stretches(wanted: tuple[str, ...], series: Series) -> list[tuple[int, slice
     numbers = {channel.name: n for n, channel in enumerate(series.channels)}
     places = np.flatnonzero([name in numbers for name in wanted])
     stretches = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1) if len(places) else []
-    return [(int(each[0]), as_index(np.array([numbers[wanted[n]] for n in each]))) for each in stretches]
+    return [
+        (int(stretch[0]), as_index(np.array([numbers[wanted[n]] for n in stretch]))) for stretch in stretches
+    ]

@@ -123,7 +123,7 @@ def make_blocks(
             recipe.of_split(split),
             placement,
             seed,
-            series={name: used[name].select(each) for name, each in steps.items()},
+            series={name: used[name].select(source_steps) for name, source_steps in steps.items()},
             index=index[part],
             time=first.series.times[anchors.steps[part]],
             members=members[part, : np.flatnonzero(members[part].any(0))[-1] + 1],
@@ -194,7 +194,7 @@ def make_plan(block: Block) -> np.ndarray:
     placement = block.placement
     corners = find_corners(block.series[block.recipe.fields[0].source].grid, placement)
     draws = len(corners) if placement.stride else placement.per_step
-    anchors, members = (np.repeat(each, draws) for each in np.nonzero(block.members))
+    anchors, members = (np.repeat(positions, draws) for positions in np.nonzero(block.members))
     numbers = np.tile(np.arange(draws), len(anchors) // draws)
     identity = block.time[anchors], members, numbers
 

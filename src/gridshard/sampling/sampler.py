@@ -75,7 +75,7 @@ class Sampler:
         field = found.field
         series, name = self._block.series[field.source], field.channels[found.channel]
         step, member = (
-            int(each[0, found.slot]) for each in frames_of(self._block, field, self._plan[[line]])
+            int(positions[0, found.slot]) for positions in frames_of(self._block, field, self._plan[[line]])
         )
         number = series.channels_named([name])[0]
         file, variable = series.file_holding(step, member, number), series.channels[number].variable

@@ -45,7 +45,9 @@ def wanted_scalings(
         }
     check_names("normalize", config.normalize.variables, all_channels)
     arrays = {
-        name: each.field for name, each in schema.features.items() if each.field and each.dtype == "float32"
+        name: feature.field
+        for name, feature in schema.features.items()
+        if feature.field and feature.dtype == "float32"
     }
     return {name: wanted[field] for name, field in arrays.items()}
 

@@ -55,7 +55,7 @@ class SourceBuilder:
     def build(self, name: str) -> SplitSource:
         made, missing = self._stage(name), self._sources[name].missing
         with about(subject_of(name)):
-            channels = (each for stage in self._stages[name] for each in stage.series.channels)
+            channels = (channel for stage in self._stages[name] for channel in stage.series.channels)
             check_names("missing", missing if isinstance(missing, dict) else (), channels)
         return SplitSource(
             name, made.series, tuple(self._splits), made.labels, self._by_time, self._chain(name)
@@ -68,7 +68,7 @@ class SourceBuilder:
     def learned(self, name: str) -> dict[int, Learned]:
         """By the position of each of a source's transforms that learns something."""
         self._stage(name)
-        return {n: each.learned for n, each in enumerate(self._stages[name][1:]) if each.learned}
+        return {n: stage.learned for n, stage in enumerate(self._stages[name][1:]) if stage.learned}
 
     def preview(self, name: str, transforms: int | None = None) -> Series | None:
         """A source after so many of its transforms, in a form that can be read now.
@@ -101,14 +101,16 @@ class SourceBuilder:
         source = self._sources[name]
         transforms = source.transforms[:count]
         if name not in self._stages:
-            parents = {each: self._stage(each) for each in source.source or ()}
+            parents = {parent: self._stage(parent) for parent in source.source or ()}
             with about(subject_of(name)):
                 start = self._from_sources(source, parents) if parents else self._from_files(name)
                 self._stages[name] = [self._as_configured(start, source)]
         stages, training = self._stages[name], self._training
         for n, transform in list(enumerate(transforms))[len(stages) - 1 :]:
             learned = training.learned.get(name, {}).get(n) if training else None
-            grids = {each: self._grid_of(each) for each in [transform.other_source] if each and not learned}
+            grids = {
+                other: self._grid_of(other) for other in [transform.other_source] if other and not learned
+            }
             train = list(self._splits).index("train") if "train" in self._splits else None
             preview = partial(self.preview, name, n)
             context = Context(grids.__getitem__, train, self._fitter, preview, learned, bool(training))
@@ -122,12 +124,15 @@ class SourceBuilder:
         if missing:
             series = series.described_as(
                 replace(
-                    each, missing=missing if isinstance(missing, str) else each.setting(missing, each.missing)
+                    channel,
+                    missing=missing
+                    if isinstance(missing, str)
+                    else channel.setting(missing, channel.missing),
                 )
-                for each in series.channels
+                for channel in series.channels
             )
         if self._training and self._training.took_plain_numbers:
-            plain = (replace(each, quantity=Quantity(each.units)) for each in series.channels)
+            plain = (replace(channel, quantity=Quantity(channel.units)) for channel in series.channels)
             series = replace(series.described_as(plain), span=None)  # type: ignore[type-var]
         return replace(stage, series=series)
 
@@ -152,14 +157,14 @@ class SourceBuilder:
 
     def _chain(self, name: str) -> tuple[AppliedTransform, ...]:
         source, (first, *stages) = self._sources[name], self._stages[name]
-        chain = [each for parent in source.source or () for each in self._chain(parent)]
+        chain = [link for parent in source.source or () for link in self._chain(parent)]
         if source.source:
             start = source.model_dump(mode="json", include={"source", "crop"}, exclude_none=True)
             chain.append(AppliedTransform(name, start, len(first.series), dict(first.left_out)))
         for transform, stage in zip(source.transforms, stages, strict=True):
             settings = transform.model_dump(mode="json", exclude_defaults=True)
             chain.append(AppliedTransform(name, settings, len(stage.series), dict(stage.left_out)))
-        return tuple({repr(each): each for each in chain}.values())  # two parents may share one of their own
+        return tuple({repr(link): link for link in chain}.values())  # two parents may share one of their own
 
 
 def subject_of(name: str) -> str:

@@ -73,20 +73,20 @@ def split_source(name: str, series: Series, splits: Mapping[str, Split]) -> Spli
         labels[:] = list(splits).index("train") if "train" in splits else 0
     elif isinstance(forms[0], float):
         total, start = Fraction(0), 0
-        for n, fraction in enumerate(each for each in forms if isinstance(each, float)):
+        for n, fraction in enumerate(form for form in forms if isinstance(form, float)):
             total += exact(fraction)
             end = math.floor(len(series) * total + Fraction(1, 2))
             labels[start:end], start = n, end
     elif isinstance(forms[0], Cycle):
         series.dated("a split by cycle")
-        ends = np.cumsum([each.cycle.seconds for each in forms if isinstance(each, Cycle)])
+        ends = np.cumsum([form.cycle.seconds for form in forms if isinstance(form, Cycle)])
         labels = np.searchsorted(ends, series.middles % ends[-1], side="right")
     elif isinstance(forms[0], Files):
         labels = _by_files(
-            series, {split: each.files for split, each in splits.items() if isinstance(each, Files)}
+            series, {split: form.files for split, form in splits.items() if isinstance(form, Files)}
         )
     else:
-        for n, periods in enumerate(each for each in forms if isinstance(each, list)):
+        for n, periods in enumerate(form for form in forms if isinstance(form, list)):
             for period in periods:
                 labels[_within(series, period)] = n
     return SplitSource(name, series, tuple(splits), labels, by_time)

@@ -31,7 +31,7 @@ def schema(config: Columns, sources: Sequence[SplitSource]) -> SampleSchema:
 
     fields, features, channel_tables = [], {}, {}
     for feature, names in ("X", config.inputs), ("Y", config.targets):
-        channels = tuple(each.name for name in names for each in by_variable.get(name, ()))
+        channels = tuple(channel.name for name in names for channel in by_variable.get(name, ()))
         coordinates = tuple(name for name in names if name not in by_variable)
         if not channels:
             raise GridshardError(f"{feature} has only coordinates ({listing(names)}). Add a variable.")
@@ -47,12 +47,12 @@ def schema(config: Columns, sources: Sequence[SplitSource]) -> SampleSchema:
 def _common_levels(variables: Mapping[str, list[Channel]]) -> list[str]:
     found = {}
     for name, channels in variables.items():
-        if len({each.lead for each in channels}) > 1:
+        if len({channel.lead for channel in channels}) > 1:
             raise GridshardError(
                 f"'{name}' has several leads, and a column has no place for them. Choose one with `leads`."
             )
         if len(channels) > 1:
-            found[name] = [str(each.level) for each in channels]
+            found[name] = [str(channel.level) for channel in channels]
     first = next(iter(found), None)
     for name, levels in found.items():
         if set(levels) != set(found[str(first)]):
@@ -75,7 +75,7 @@ def _at_levels(name: str, channels: list[Channel], levels: list[str]) -> list[st
     """Return a variable's channel name at each level. A surface field or a coordinate is repeated."""
     if len(channels) <= 1:
         return [channels[0].name if channels else name] * len(levels)
-    by_level = {str(each.level): each.name for each in channels}
+    by_level = {str(channel.level): channel.name for channel in channels}
     return [by_level[level] for level in levels]
 
 

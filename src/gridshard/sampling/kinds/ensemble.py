@@ -41,7 +41,7 @@ def schema(config: Ensemble, sources: Sequence[SplitSource]) -> SampleSchema:
         seen = replace(seen, slots=len(leads), slots_as_channels=True)
     else:
         seen = replace(seen, channels=_matching_leads(leads, observed, truth.name))
-    each = Feature(
+    at_leads = Feature(
         "float_list",
         "float32",
         (len(leads), *predicted.size),
@@ -49,26 +49,26 @@ def schema(config: Ensemble, sources: Sequence[SplitSource]) -> SampleSchema:
         predicted.name,
         predicted.channels,
     )
-    together = replace(each, shape=(None, *each.shape), axes=("member", *each.axes))
+    together = replace(at_leads, shape=(None, *at_leads.shape), axes=("member", *at_leads.axes))
     features = {
-        predicted.name: together if predicted.all_members else each,
-        "obs": replace(each, field="obs"),
+        predicted.name: together if predicted.all_members else at_leads,
+        "obs": replace(at_leads, field="obs"),
     }
     return SampleSchema(Recipe("ensemble", (predicted, seen)), features)
 
 
 def _one_variable(source: SplitSource) -> tuple[Channel, ...]:
     channels = source.series.channels
-    if len({(each.variable, each.level) for each in channels}) > 1:
+    if len({(channel.variable, channel.level) for channel in channels}) > 1:
         raise GridshardError(
             f"'{source.name}' must have one variable on one level, "
-            f"but has {listing(each.name for each in channels)}. "
+            f"but has {listing(channel.name for channel in channels)}. "
             "Choose with `variables` and `levels`."
         )
     first = channels[0]
     if first.lead is None and first.name != "_".join(filter(None, [first.variable, first.level])):
         raise GridshardError(
-            f"the leads of '{source.name}' are text ({listing((each.name for each in channels), 3)}), "
+            f"the leads of '{source.name}' are text ({listing((channel.name for channel in channels), 3)}), "
             "so they cannot be joined by value. Give the lead coordinate numbers and units."
         )
     return channels
@@ -85,25 +85,25 @@ def _lead_text(channel: Channel) -> str:
 
 
 def _matching_leads(leads: Sequence[Channel], observed: Sequence[Channel], truth: str) -> tuple[str, ...]:
-    names = {_lead_text(each): each.name for each in observed}
-    if absent := [_lead_text(each) for each in leads if _lead_text(each) not in names]:
+    names = {_lead_text(channel): channel.name for channel in observed}
+    if absent := [_lead_text(channel) for channel in leads if _lead_text(channel) not in names]:
         raise GridshardError(
             f"the truth, '{truth}', lacks the forecasts' lead {listing(absent)}; it has {listing(names)}. "
             "Choose the forecasts' `leads` from those."
         )
-    return tuple(names[_lead_text(each)] for each in leads)
+    return tuple(names[_lead_text(channel)] for channel in leads)
 
 
 def _lead_seconds(forecast: SplitSource) -> np.ndarray:
     """Return the lead of each of the forecast's channels, in seconds."""
     channels = forecast.series.channels
-    if any(each.lead and each.lead_units != "s" for each in channels):
+    if any(channel.lead and channel.lead_units != "s" for channel in channels):
         raise GridshardError(
             f"the truth has no leads, and those of '{forecast.name}' "
             f"({listing(map(_lead_text, channels), 3)}) are not fixed lengths of time, so they give no valid "
             "times. Give the lead coordinate units such as days."
         )
-    delays = np.array([each.lead or 0 for each in channels], np.int64)
+    delays = np.array([channel.lead or 0 for channel in channels], np.int64)
     if delays.any():
         forecast.series.dated("reading the truth at the valid time")
     return delays
@@ -116,7 +116,9 @@ def _at_valid_times(forecast: SplitSource, truth: SplitSource, steps: np.ndarray
 def _check_valid_times(forecast: SplitSource, truth: SplitSource) -> None:
     found = _at_valid_times(forecast, truth, np.arange(len(forecast.series))) != ABSENT
     if absent := [
-        _lead_text(each) for each, met in zip(forecast.series.channels, found.any(0), strict=True) if not met
+        _lead_text(channel)
+        for channel, met in zip(forecast.series.channels, found.any(0), strict=True)
+        if not met
     ]:
         step = f", every {duration_text(truth.series.step)}" if truth.series.step else ""
         raise GridshardError(
@@ -151,6 +153,6 @@ def anchors(config: Ensemble, sources: Sequence[SplitSource], split: str) -> Anc
 
 def assemble(recipe: Recipe, plan: np.ndarray, arrays: Mapping[str, np.ndarray]) -> FeatureValues:
     return {
-        each.name: arrays[each.name] if each.all_members else arrays[each.name][:, 0]
-        for each in recipe.fields
+        field.name: arrays[field.name] if field.all_members else arrays[field.name][:, 0]
+        for field in recipe.fields
     }

@@ -18,8 +18,8 @@ def schema(config: Pairs, sources: Sequence[SplitSource]) -> SampleSchema:
     second = replace(first, name="patch2", lagged=True, scaled_like="patch1")
     shape, axes = (*first.size, len(first.channels)), ("y", "x", "channel")
     features = {
-        each.name: Feature("bytes", "float32", shape, axes, each.name, each.channels)
-        for each in (first, second)
+        field.name: Feature("bytes", "float32", shape, axes, field.name, field.channels)
+        for field in (first, second)
     }
     features |= dict.fromkeys(["label", "T_max", "H", "W", "C"], INTEGER)
     features |= dict.fromkeys(["lat_start", "long_start", "lat_end", "long_end"], FLOAT)

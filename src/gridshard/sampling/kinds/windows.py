@@ -23,7 +23,7 @@ FIELDS_ARE_FEATURES = True
 
 def schema(config: Windows, sources: Sequence[SplitSource]) -> SampleSchema:
     first = sources[0]
-    if first.series.constant and not all(each.series.constant for each in sources):
+    if first.series.constant and not all(source.series.constant for source in sources):
         raise GridshardError(
             f"the first field sets the times of the samples, but its source, '{first.name}', is a constant. "
             "List a field that changes with time first."
@@ -68,7 +68,9 @@ def _field(name: str, window: Window, offsets: int, source: SplitSource) -> Fiel
         _check_offsets([window.difference_step], "exact", source)
     excepted = window.difference.excepted if isinstance(window.difference, Difference) else []
     check_names("except", excepted, own)
-    as_values = tuple(n for n, each in enumerate(own) if each.name in excepted or each.variable in excepted)
+    as_values = tuple(
+        n for n, channel in enumerate(own) if channel.name in excepted or channel.variable in excepted
+    )
     return replace(field, slots=2 * offsets, difference=str(window.difference_step), as_values=as_values)
 
 
@@ -77,7 +79,7 @@ def _check_reduction(field: Field, offsets: Offsets, source: SplitSource) -> Non
     series = source.series
     if not field.reduce or len(offsets) == 1 or not field.values or series.constant:
         return
-    seconds = sorted(seconds_of(each, series.step) for each in offsets)
+    seconds = sorted(seconds_of(offset, series.step) for offset in offsets)
     for n, spacing in itertools.product(series.channels_named(field.values), set(np.diff(seconds).tolist())):
         channel = series.channels[n]
         channel.quantity.over_time(field.reduce, channel.variable, spacing if series.step else None, None)
@@ -124,10 +126,12 @@ def anchors(config: Windows, sources: Sequence[SplitSource], split: str) -> Anch
         for (name, window), source in zip(config.fields.items(), sources, strict=True)
     }
     fits, earliest, latest = np.ones(len(steps), bool), times, times
-    timed = list({each.name: each for each in sources if not each.series.constant}.values())
+    timed = list({source.name: source for source in sources if not source.series.constant}.values())
     for source in timed:
         taken = [
-            slot_steps[name] for name, each in zip(config.fields, sources, strict=True) if each is source
+            slot_steps[name]
+            for name, field_source in zip(config.fields, sources, strict=True)
+            if field_source is source
         ]
         used = np.column_stack([*taken, steps] if source is first else taken)
         low, high = used.min(1), used.max(1)
@@ -137,7 +141,7 @@ def anchors(config: Windows, sources: Sequence[SplitSource], split: str) -> Anch
     fits &= within_split(timed, split, earliest, latest)
     return Anchors(
         steps[fits],
-        {name: each[fits] for name, each in slot_steps.items()},
+        {name: field_steps[fits] for name, field_steps in slot_steps.items()},
         _why_none(config, sources, split),
     )
 
@@ -174,8 +178,8 @@ def _why_none(config: Windows, sources: Sequence[SplitSource], split: str) -> st
             ends = (
                 pick(
                     offsets_of(window, source.series.step),
-                    key=lambda each: (
-                        seconds_of(each, source.series.step) or (each if isinstance(each, int) else 0)
+                    key=lambda offset: (
+                        seconds_of(offset, source.series.step) or (offset if isinstance(offset, int) else 0)
                     ),
                 )
                 for pick in (min, max)
