@@ -101,7 +101,7 @@ class Bins:
         assert tally.tallies is not None
         filled, keys = self.filled(tally.tallies)
         counts, steps = np.divmod(tally.tallies[filled], _COUNT_UNIT + keys.astype(np.int64))
-        edge, beside = (each.view(np.float32).astype(np.float64) for each in (keys, keys + np.uint32(1)))
+        edge, beside = (bits.view(np.float32).astype(np.float64) for bits in (keys, keys + np.uint32(1)))
         return filled, np.array([counts, counts * edge + steps * (beside - edge)])
 
 

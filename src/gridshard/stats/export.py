@@ -17,21 +17,21 @@ def export_statistics(measured: Path, time_mean: Path, folder: Path, by_area: bo
     """
     moments, maps = read_statistics(measured, time_mean)
     channels, prefix = moments["channels"], "area_" if by_area else ""
-    if empty := [name for name, each in channels.items() if not each["count"]]:
+    if empty := [name for name, channel in channels.items() if not channel["count"]]:
         raise GridshardError(f"{listing(empty)} has no value at all in train. Leave it out with `variables`.")
-    if any(each[f"{prefix}mean"] is None for each in channels.values()):
+    if any(channel[f"{prefix}mean"] is None for channel in channels.values()):
         raise GridshardError(
             "area weights need latitudes and longitudes, which this grid lacks. Leave out --weights."
         )
-    if flat := [name for name, each in channels.items() if not each["std"]]:
+    if flat := [name for name, channel in channels.items() if not channel["std"]]:
         warn(f"the std of {listing(flat)} is 0, and a loader that divides by it will give NaN.")
     keys = {"global_means": f"{prefix}mean", "global_stds": f"{prefix}std", "mins": "min", "maxs": "max"}
-    if all(each["diff_std"] is not None for each in channels.values()):
+    if all(channel["diff_std"] is not None for channel in channels.values()):
         keys |= {"time_diff_means_dt1": f"{prefix}diff_mean", "time_diff_stds_dt1": f"{prefix}diff_std"}
     else:
         warn("train has no two steps in a row, so there are no statistics of differences.")
     arrays = {
-        name: np.reshape([each[key] for each in channels.values()], (1, -1, 1, 1))
+        name: np.reshape([channel[key] for channel in channels.values()], (1, -1, 1, 1))
         for name, key in keys.items()
     }
     if maps is not None:

@@ -43,7 +43,7 @@ def markers_in(histogram: Histogram | None, is_sample: bool = False) -> list[flo
             if all(_stands_apart(values[n], others) for n in outside):
                 shared = [values[n] for n in outside if is_shared[n] and values[n] not in _FILLERS]
                 found = max(found, shared, key=len)
-    return [float(str(np.float32(each))) for each in found]  # -999.9, and not -999.9000244
+    return [float(str(np.float32(marker))) for marker in found]  # -999.9, and not -999.9000244
 
 
 def _stands_apart(value: float, others: np.ndarray) -> bool:
@@ -60,7 +60,7 @@ def _stands_apart(value: float, others: np.ndarray) -> bool:
 
 def refuse_markers(histogram: Histogram | None, variable: str) -> None:
     if markers := markers_in(histogram):
-        numbers = listing(f"{each:.7g}" for each in markers)
+        numbers = listing(f"{marker:.7g}" for marker in markers)
         raise GridshardError(
             f"many cells of '{variable}' hold {numbers}, far from all its other values, so its statistics "
             f"would be wrong. If that marks missing cells, set `fill_values: {{{variable}: [{numbers}]}}`; "
@@ -72,7 +72,9 @@ def refuse_markers(histogram: Histogram | None, variable: str) -> None:
 def refuse_markers_in_sample(series: Series, names: Collection[str]) -> None:
     """Look at a few frames of one channel of each variable. `names` are the channels that are needed."""
     chosen = {
-        each.unchecked: n for n, each in enumerate(series.channels) if each.unchecked and each.name in names
+        channel.unchecked: n
+        for n, channel in enumerate(series.channels)
+        if channel.unchecked and channel.name in names
     }
     for variable, n in chosen.items():
         own = series.with_channels([n])

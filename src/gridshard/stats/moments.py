@@ -62,7 +62,9 @@ def moments_of(
         return _compiled_moments(rows, before, area, tally)
     tally.add(rows)
     with np.errstate(invalid="ignore", over="ignore"):
-        return [_plain_moments(each, area) for each in ([rows] if before is None else [rows, rows - before])]
+        return [
+            _plain_moments(values, area) for values in ([rows] if before is None else [rows, rows - before])
+        ]
 
 
 def _compiled_moments(

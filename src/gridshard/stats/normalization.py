@@ -38,9 +38,9 @@ def to_json(normalization: Normalization) -> dict[str, Any]:
     return {
         "features": {
             feature: {
-                name: {"method": each.method, "units": each.units, **each.constants}
-                | ({"difference": each.difference} if each.difference else {})
-                for name, each in channels.items()
+                name: {"method": scaling.method, "units": scaling.units, **scaling.constants}
+                | ({"difference": scaling.difference} if scaling.difference else {})
+                for name, scaling in channels.items()
             }
             for feature, channels in normalization.items()
         }
@@ -52,12 +52,12 @@ def from_json(content: Any) -> Normalization:
     return {
         feature: {
             name: Scaling(
-                each["method"],
-                each["units"],
-                {key: float(each[key]) for key in CONSTANTS[each["method"]]},
-                each.get("difference", ""),
+                entry["method"],
+                entry["units"],
+                {key: float(entry[key]) for key in CONSTANTS[entry["method"]]},
+                entry.get("difference", ""),
             )
-            for name, each in channels.items()
+            for name, entry in channels.items()
         }
         for feature, channels in content["features"].items()
     }
@@ -91,8 +91,8 @@ class Normalizer:
 
     def __init__(self, scalings: Sequence[Scaling]) -> None:
         self._groups = []
-        for method in dict.fromkeys(each.method for each in scalings):
-            channels = [n for n, each in enumerate(scalings) if each.method == method]
+        for method in dict.fromkeys(scaling.method for scaling in scalings):
+            channels = [n for n, scaling in enumerate(scalings) if scaling.method == method]
             constants = {
                 key: np.array([scalings[n].constants[key] for n in channels])[:, None, None]
                 for key in CONSTANTS[method]
@@ -101,8 +101,8 @@ class Normalizer:
         self._for_kernel: np.ndarray | None = None
         if all(method.is_float32 for _, method in self._groups):
             self._for_kernel = np.zeros((len(scalings), 6), np.float32)
-            for channels, each in self._groups:
-                self._for_kernel[channels] = each.for_kernel()
+            for channels, group in self._groups:
+                self._for_kernel[channels] = group.for_kernel()
 
     def forward(
         self, values: np.ndarray | UncutPatches, out: np.ndarray | None = None, mask: np.ndarray | None = None
@@ -147,7 +147,9 @@ class Normalizer:
 
 def shift_and_scale(scaling: Scaling) -> tuple[float, float]:
     """Every method starts with `(x - shift) / scale`."""
-    method = _Method(scaling.method, {key: np.array([each]) for key, each in scaling.constants.items()})
+    method = _Method(
+        scaling.method, {key: np.array([constant]) for key, constant in scaling.constants.items()}
+    )
     return float(method.shift[0]), float(method.scale[0])
 
 

@@ -50,7 +50,7 @@ class ScalingResolver:
             for rule, scopes in _applicable_rules(subject, channel, dataset, own):
                 if (
                     subject.difference_of(channel.name)
-                    and any(rule is each for each in dataset.rules())
+                    and any(rule is dataset_rule for dataset_rule in dataset.rules())
                     and isinstance(rule.given, Given)
                 ):
                     rule = _without_given(rule)  # the dataset's constants are of values, and not of changes
@@ -129,7 +129,7 @@ class ScalingResolver:
                 continue
             values = given.std if key == "epsilon" and given.epsilon is None else getattr(given, key)
             if values is None:
-                needed = listing(each for each in CONSTANTS[method] if each != "alpha")
+                needed = listing(key for key in CONSTANTS[method] if key != "alpha")
                 raise GridshardError(
                     f"`given` lacks `{key}`: the method {method} needs {needed}. Add it, or set `method`."
                 )
@@ -150,13 +150,13 @@ class ScalingResolver:
         scopes: list[Sequence[Channel]],
     ) -> float:
         numbers = self._numbers(values) if isinstance(values, str) else values
-        scope = next((each for each in scopes if len(each) == len(numbers) and channel in each), None)
+        scope = next((scope for scope in scopes if len(scope) == len(numbers) and channel in scope), None)
         if scope is None:
             raise GridshardError(
                 f"`given` has {len(numbers)} values of `{key}`, but there are {len(scopes[-1])} channels "
-                f"({listing(each.name for each in scopes[-1])}). Give one for each, in that order."
+                f"({listing(other.name for other in scopes[-1])}). Give one for each, in that order."
             )
-        names = [each.name for each in scope]
+        names = [other.name for other in scope]
         if self._orders.setdefault((id(given), key), names) != names:
             raise GridshardError(
                 f"the given `{key}` is one list, but would be used for two sets of channels: "
@@ -203,10 +203,12 @@ class ScalingResolver:
         If it has no such feature, as when it is from another kind of dataset, take one with the same
         channels, in any order.
         """
-        given = {each.name: each.scalings for each in self._given.features(path, subject.feature)}
+        given = {feature.name: feature.scalings for feature in self._given.features(path, subject.feature)}
         names, candidates = [channel.name for channel in subject.channels], list(given)
-        fitting = [each for each in candidates if given[each].keys() == set(names)]
-        if fitting and not (fitting := [each for each in fitting if _are_of(subject, given[each])]):
+        fitting = [candidate for candidate in candidates if given[candidate].keys() == set(names)]
+        if fitting and not (
+            fitting := [candidate for candidate in fitting if _are_of(subject, given[candidate])]
+        ):
             changes = set(subject.differences.values())
             what = f"the change over {changes.pop()}" if changes else "the values themselves"
             raise GridshardError(
@@ -214,14 +216,14 @@ class ScalingResolver:
                 "both the same `difference`, or remove `given` to fit anew."
             )
         # Features that have the channels in this very order come before the others.
-        fitting = [each for each in fitting if list(given[each]) == names] or fitting
+        fitting = [candidate for candidate in fitting if list(given[candidate]) == names] or fitting
         if not fitting:
             raise GridshardError(
                 f"{path} has the channels {listing(given[candidates[0]] if candidates else ())}, "
                 f"but '{subject.feature}' has "
                 f"{listing(names)}. Make them the same, or remove `given` to fit anew."
             )
-        if any(given[each] != given[fitting[0]] for each in fitting):
+        if any(given[candidate] != given[fitting[0]] for candidate in fitting):
             raise GridshardError(
                 f"{path} has no feature '{subject.feature}', and its features ({listing(given)}) have "
                 "different constants, so it is not clear which to use. Give the field one of those names."
@@ -236,9 +238,9 @@ class ScalingResolver:
 
 def _are_of(subject: FieldChannels, scalings: dict[str, Scaling]) -> bool:
     return all(
-        each.difference == subject.difference_of(name)
-        for name, each in scalings.items()
-        if each.method != "none"
+        scaling.difference == subject.difference_of(name)
+        for name, scaling in scalings.items()
+        if scaling.method != "none"
     )
 
 
@@ -262,7 +264,9 @@ def _applicable_rules(
         rules.append((normalize, scopes))
         for name in dict.fromkeys([channel.variable, channel.name]):
             if name in normalize.variables:
-                named = [[each for each in scope if name in (each.variable, each.name)] for scope in scopes]
+                named = [
+                    [other for other in scope if name in (other.variable, other.name)] for scope in scopes
+                ]
                 rules.append((normalize.variables[name], list(named)))
     return rules
 

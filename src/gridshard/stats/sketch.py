@@ -104,8 +104,8 @@ class Sketcher:
             by_cell=totals,
             blank_frames=blank,
         )
-        for each in changes:
-            self._sketch += Sketch(changes=each.plain, area_changes=each.weighted)
+        for change in changes:
+            self._sketch += Sketch(changes=change.plain, area_changes=change.weighted)
         return found
 
     def sketch(self) -> Sketch:

@@ -78,8 +78,10 @@ class Thumbnails:
             return np.where(known, means, level - reach)
 
     def _sums(self, rows: np.ndarray) -> np.ndarray:
-        each = len(self._rows) // self._bands
-        bands = sum((rows[..., n::each, :] for n in range(1, each)), rows[..., ::each, :])
+        rows_per_band = len(self._rows) // self._bands
+        bands = sum(
+            (rows[..., n::rows_per_band, :] for n in range(1, rows_per_band)), rows[..., ::rows_per_band, :]
+        )
         return np.add.reduceat(bands, self._starts, -1)
 
     def misfits(self, before: np.ndarray, after: np.ndarray) -> np.ndarray:
@@ -87,7 +89,7 @@ class Thumbnails:
         found = np.full((*after.shape[:-2], 1 + len(TURNS)), np.nan, np.float32)
         forms = [after, after[..., ::-1, :]]
         if self._periodic:
-            forms += [np.roll(each, after.shape[-1] // 2, -1) for each in forms]
+            forms += [np.roll(form, after.shape[-1] // 2, -1) for form in forms]
         with np.errstate(invalid="ignore", over="ignore"):
             for n, form in enumerate(forms):
                 found[..., n] = np.sqrt(np.square(form - before).reshape(*after.shape[:-2], -1).mean(-1))

@@ -17,7 +17,7 @@ def as_globs(files: Sequence[str], keeps_order: bool) -> list[str]:
 
     The shell expands a user's glob before we see it, and a source may hold only some of its files.
     """
-    if any(is_url(each) or not os.path.exists(each) for each in files):
+    if any(is_url(file) or not os.path.exists(file) for file in files):
         return list(files)
     for patterns in _by_dates(files), [_between_common_ends(files)] * (len(files) > 3):
         try:
@@ -35,7 +35,7 @@ def _by_dates(files: Sequence[str]) -> list[str]:
     for path in files:
         families.setdefault(_DIGITS.sub("0", path), []).append(path)
     return [
-        "/".join(_with_star(*each) for each in _parts(family)) if len(family) > 1 else family[0]
+        "/".join(_with_star(*part) for part in _parts(family)) if len(family) > 1 else family[0]
         for family in families.values()
     ]
 
@@ -60,5 +60,5 @@ def _with_star(names: Sequence[str], is_file: bool) -> str:
 
 def _between_common_ends(files: Sequence[str]) -> str:
     start = os.path.commonprefix(list(files)).rstrip("0123456789")
-    end = os.path.commonprefix([each[len(start) :][::-1] for each in files])[::-1].lstrip("0123456789")
+    end = os.path.commonprefix([file[len(start) :][::-1] for file in files])[::-1].lstrip("0123456789")
     return f"{glob.escape(start)}*{glob.escape(end)}"

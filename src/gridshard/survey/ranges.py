@@ -48,15 +48,17 @@ def measure_ranges(series: FileSeries) -> ChannelRanges:
                 for channel, frames in zip(group, values.swapaxes(0, 1), strict=True):
                     if len(frames):
                         sketchers[channel].add(frames)
-    sketches = [each.sketch() for each in sketchers]
+    sketches = [sketcher.sketch() for sketcher in sketchers]
     low, high, missing = np.array(
-        [(each.low, each.high, 1 - each.plain.weight / each.cells) for each in sketches]
+        [(sketch.low, sketch.high, 1 - sketch.plain.weight / sketch.cells) for sketch in sketches]
     ).T
     return ChannelRanges(len(part), low, high, missing, _markers(series, sketches))
 
 
 def _markers(series: FileSeries, sketches: Sequence[Sketch]) -> dict[str, list[float]]:
-    packings = {int(n): each.stored.packing for each in series.slices for n in each.channels.ravel()}
+    packings = {
+        int(n): file_slice.stored.packing for file_slice in series.slices for n in file_slice.channels.ravel()
+    }
     found: dict[str, set[float]] = {}
     for n, (channel, sketch) in enumerate(zip(series.channels, sketches, strict=True)):
         for marker in markers_in(sketch.histogram, is_sample=True) if channel.unchecked else ():
