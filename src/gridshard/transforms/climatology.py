@@ -84,17 +84,17 @@ def apply(settings: Climatology, source: Labelled, context: Context) -> Labelled
 
 def with_normals(settings: Climatology, source: Labelled, context: Context, is_anomaly: bool) -> Labelled:
     series = source.series
-    averaged = [_averaged(each) for each in series.channels]
+    averaged = [_averaged(channel) for channel in series.channels]
     parts = [part for own in averaged for part in own]
     fitted = series if len(parts) == len(averaged) else Computed.over(series, parts)
     table = _fit(settings, source.with_series(fitted), context)
     places = np.cumsum([0, *map(len, averaged)]).tolist()
     made = [
         (
-            _described(each, is_anomaly),
-            Formula(Normal(table, n, each.quantity.for_averaging), (each.name,) * is_anomaly),
+            _described(channel, is_anomaly),
+            Formula(Normal(table, n, channel.quantity.for_averaging), (channel.name,) * is_anomaly),
         )
-        for n, each in zip(places, series.channels, strict=False)
+        for n, channel in zip(places, series.channels, strict=False)
     ]
     learned = Learned(series.grid, table.file, tuple(table.dates.tolist()))
     return source.with_series(Computed.over(series, made), learned)

@@ -35,9 +35,8 @@ class DateMeans(Fit):
 
     @property
     def label(self) -> str:
-        return (
-            f"means of {listing((each.name for each in self.series.channels), 3)}, from {self.series.when(0)}"
-        )
+        names = listing((channel.name for channel in self.series.channels), 3)
+        return f"means of {names}, from {self.series.when(0)}"
 
     @property
     def reads(self) -> Series:

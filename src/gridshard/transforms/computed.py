@@ -60,12 +60,14 @@ class Computed(Series):
         _check_channels([channel for channel, _ in made])
         kept = {key: getattr(series, key) for key in Series.__annotations__} | changes
         kept["channels"] = tuple(channel for channel, _ in made)
-        formulas = [*earlier, *(each for _, each in made if isinstance(each, Formula))]
+        formulas = [*earlier, *(output for _, output in made if isinstance(output, Formula))]
         whole = cls(
             **kept,
-            parents=tuple(each.trimmed() for each in parents or [Parent.at(series, np.arange(len(series)))]),
-            formulas=tuple({each.key: each for each in formulas}.values()),
-            outputs=tuple(each.key if isinstance(each, Formula) else each for _, each in made),
+            parents=tuple(
+                parent.trimmed() for parent in parents or [Parent.at(series, np.arange(len(series)))]
+            ),
+            formulas=tuple({formula.key: formula for formula in formulas}.values()),
+            outputs=tuple(output.key if isinstance(output, Formula) else output for _, output in made),
         )
         if whole.frame_bytes > limits.FRAME_BYTES:
             raise GridshardError("one step would be over 16 GiB. Take fewer channels, or a coarser grid.")
@@ -80,7 +82,8 @@ class Computed(Series):
         """As `of_each_channel`, where each channel's quantity decides the operation."""
         made_for = functools.cache(operation)
         made = [
-            (each, Formula(made_for(each.quantity.for_averaging), (each.name,))) for each in series.channels
+            (channel, Formula(made_for(channel.quantity.for_averaging), (channel.name,)))
+            for channel in series.channels
         ]
         return cls.over(series, made, grid=grid)
 
@@ -95,7 +98,7 @@ class Computed(Series):
             times=self.times[steps],
             follows=self.follows[steps] & np.r_[False, np.diff(steps) == 1],
             present=present[:, : np.flatnonzero(present.any(0))[-1] + 1],
-            parents=tuple(each.select(steps) for each in self.parents),
+            parents=tuple(parent.select(steps) for parent in self.parents),
             step=None,
             why_undated="",
             members=(),
@@ -110,7 +113,7 @@ class Computed(Series):
                 formulas.append(formula)
         parents = []
         for parent in self.parents:
-            if own := [n for n, each in enumerate(parent.series.channels) if each.name in needed]:
+            if own := [n for n, channel in enumerate(parent.series.channels) if channel.name in needed]:
                 parents.append(replace(parent, series=parent.series.with_channels(own)))
         channels = tuple(self.channels[n] for n in chosen)
         return replace(
@@ -136,7 +139,7 @@ class Computed(Series):
             linked |= dict.fromkeys(together, together)
         least = SLAB_BYTES * len(self.channels) / self.decoded_frame_bytes
         groups: list[list[int]] = []
-        for own in (sorted(each) for n, each in linked.items() if n == min(each)):
+        for own in (sorted(group) for n, group in linked.items() if n == min(group)):
             if groups and len(groups[-1]) < least:
                 groups[-1] += own
             else:
@@ -146,7 +149,7 @@ class Computed(Series):
     @cached_property
     def _reads_in_order(self) -> bool:
         """A step that two windows share, like a chunk of several, is decoded once only by one reader."""
-        return any(each.series.chunking.frames > 1 or each.overlaps for each in self.parents)
+        return any(parent.series.chunking.frames > 1 or parent.overlaps for parent in self.parents)
 
     @cached_property
     def decoded_frame_bytes(self) -> int:
@@ -155,24 +158,28 @@ class Computed(Series):
 
     @cached_property
     def chunking(self) -> Chunking:
-        own = [each.series.chunking for each in self.parents]
-        steps = (-(-each.series.chunking.steps // int(np.diff(each.windows).max())) for each in self.parents)
+        own = [parent.series.chunking for parent in self.parents]
+        steps = (
+            -(-parent.series.chunking.steps // int(np.diff(parent.windows).max())) for parent in self.parents
+        )
         return Chunking(
             steps=max(steps, default=1),
             frames=1 + self._reads_in_order,
             joined_channels=frozenset(
                 n for users in self._users_of_chunks() for n in range(users[0] + 1, users[-1] + 1)
             ),
-            thread_safe=all(each.thread_safe for each in own),
-            uses_netcdf_library=any(each.uses_netcdf_library for each in own),
-            remote=any(each.remote for each in own),
+            thread_safe=all(chunking.thread_safe for chunking in own),
+            uses_netcdf_library=any(chunking.uses_netcdf_library for chunking in own),
+            remote=any(chunking.remote for chunking in own),
             working_bytes=self._working_bytes(),
         )
 
     @cached_property
     def ingredients(self) -> dict[str, list[str]]:
         """For each array, the parents' channels that it is made from."""
-        found = {each.name: [each.name] for parent in self.parents for each in parent.series.channels}
+        found = {
+            channel.name: [channel.name] for parent in self.parents for channel in parent.series.channels
+        }
         for formula in self.formulas:
             found[formula.key] = list(dict.fromkeys(name for key in formula.inputs for name in found[key]))
         return found
@@ -206,7 +213,7 @@ class Computed(Series):
         chunks = [len(set().union(*(self._chunks[n] for n in own))) for own in self.groups]
         share = max(chunks) / max(1, len(self._users_of_chunks())) if chunks else 1
         plane = max(min(SLAB_BYTES, len(self) * self.step_bytes), self.frame_bytes) // len(self.channels)
-        total = len(self.formulas) * plane + sum({each.operation.held_bytes for each in self.formulas})
+        total = len(self.formulas) * plane + sum({formula.operation.held_bytes for formula in self.formulas})
         for parent in self.parents:
             series = parent.series
             slab = min(SLAB_BYTES, len(series) * series.step_bytes)
@@ -222,11 +229,11 @@ class Computed(Series):
         return total
 
     def input_files(self) -> list[FileStamp]:
-        return list(dict.fromkeys(file for each in self.parents for file in each.series.input_files()))
+        return list(dict.fromkeys(file for parent in self.parents for file in parent.series.input_files()))
 
     def opened_paths(self) -> set[str]:
-        fitted = {each.operation.fitted.path for each in self.formulas if each.operation.fitted}
-        return fitted.union(*(each.series.opened_paths() for each in self.parents))
+        fitted = {formula.operation.fitted.path for formula in self.formulas if formula.operation.fitted}
+        return fitted.union(*(parent.series.opened_paths() for parent in self.parents))
 
     def steps_by_file(self) -> list[tuple[str, np.ndarray]]:
         found = []
@@ -241,8 +248,8 @@ class Computed(Series):
     def file_holding(self, step: int, member: int, channel: int) -> str | None:
         names, files = self.ingredients[self.outputs[channel]], []
         for parent in self.parents:
-            for n, each in enumerate(parent.series.channels):
-                for own in range(*parent.windows[step]) if each.name in names else ():
+            for n, parent_channel in enumerate(parent.series.channels):
+                for own in range(*parent.windows[step]) if parent_channel.name in names else ():
                     members = parent.members_for(range(member, member + 1))
                     files += [parent.series.file_holding(own, one, n) for one in members]
         if None in files:
@@ -256,8 +263,8 @@ def input_period(series: Series, step: int, channel: int) -> tuple[int, int]:
     for parent in series.parents if isinstance(series, Computed) else ():
         assert isinstance(series, Computed)
         names, (first, end) = series.ingredients[series.outputs[channel]], parent.windows[step]
-        for n, each in enumerate(parent.series.channels):
-            if each.name in names and not parent.series.constant:
+        for n, parent_channel in enumerate(parent.series.channels):
+            if parent_channel.name in names and not parent.series.constant:
                 times += [*input_period(parent.series, first, n), *input_period(parent.series, end - 1, n)]
     times = times or [int(series.times[step])]
     return min(times), max(times)
@@ -267,7 +274,7 @@ def origins(series: Series) -> list[Series]:
     """The series that a chain starts from, each with only the channels that it needs."""
     if not isinstance(series, Computed):
         return [series]
-    return [each for parent in series.parents for each in origins(parent.series)]
+    return [origin for parent in series.parents for origin in origins(parent.series)]
 
 
 def _check_channels(channels: Sequence[Channel]) -> None:

@@ -88,15 +88,22 @@ def relabelled(grid: Grid, like: Like) -> Grid:
 def only_channels(series: Series, wanted: Sequence[Channel]) -> Series:
     """The channels that are the wanted ones, in their order. It must have them all."""
     pairs = matched(series.channels, wanted)
-    if lacking := {each.name for each in wanted} - {other.name for _, other in pairs}:
-        variables = {each.variable for each in wanted if each.name in lacking and each.lead is None}
-        for own in (each for each in series.channels if each.variable in variables and each.lead is not None):
+    if lacking := {channel.name for channel in wanted} - {other.name for _, other in pairs}:
+        variables = {
+            channel.variable for channel in wanted if channel.name in lacking and channel.lead is None
+        }
+        for own in (
+            channel
+            for channel in series.channels
+            if channel.variable in variables and channel.lead is not None
+        ):
             raise GridshardError(
                 f"'{own.variable}' is a forecast, with leads such as {own.lead_text}, and must be dated by "
                 "its valid time. Set `axes: {time: valid_time}`."
             )
         raise lacking_error(
-            [each for each in wanted if each.name in lacking], [each.name for each in series.channels]
+            [channel for channel in wanted if channel.name in lacking],
+            [channel.name for channel in series.channels],
         )
     for own, other in pairs:
         units = own.level_units, other.level_units
@@ -121,8 +128,8 @@ def only_channels(series: Series, wanted: Sequence[Channel]) -> Series:
 
 def lacking_error(lacking: Sequence[Channel], found: Iterable[str]) -> GridshardError:
     return GridshardError(
-        f"they lack {listing(each.name for each in lacking)}, and have {listing(found, 24)}. Add files that "
-        "hold what is lacking. If it only has another name in these files, add the transform "
+        f"they lack {listing(channel.name for channel in lacking)}, and have {listing(found, 24)}. "
+        "Add files that hold what is lacking. If it only has another name in these files, add the transform "
         f"`rename: {{THEIRS: {lacking[0].variable}}}`."
     )
 
@@ -147,20 +154,20 @@ def _in_order(positions: np.ndarray) -> bool:
 def _with_channels_like(series: Series, wanted: Sequence[Channel]) -> Series:
     pairs = matched(series.channels, wanted)
     if units := {own.name: other.units for own, other in pairs if not same_units(own.units, other.units)}:
-        for own, other in (each for each in pairs if each[0].name in units and parsed(each[1].units) is None):
+        for own, other in (pair for pair in pairs if pair[0].name in units and parsed(pair[1].units) is None):
             theirs = f"is in '{other.units}'" if other.units else "has no units"
             raise GridshardError(
                 f"'{own.name}' is in '{own.units}', and the other data {theirs}. "
                 "Scale both alike, or state the units of both with `units`."
             )
         series = converted(series, units)
-    by_name = {each.name: each for each in series.channels}
+    by_name = {channel.name: channel for channel in series.channels}
     for own, other in pairs:  # after the conversion, which may have made an amount of a rate
         if why := by_name[own.name].quantity.difference_from(other.quantity):
             raise GridshardError(f"'{own.name}' {why}")
     made = [(_on_level_of(by_name.pop(own.name), other), own.name) for own, other in pairs]
-    made += [(each, name) for name, each in by_name.items()]
-    is_unchanged = [each.name for each, _ in made] == [each.name for each in series.channels]
+    made += [(channel, name) for name, channel in by_name.items()]
+    is_unchanged = [channel.name for channel, _ in made] == [channel.name for channel in series.channels]
     return series if is_unchanged else Computed.over(series, made)
 
 
@@ -172,8 +179,8 @@ def _on_level_of(channel: Channel, other: Channel) -> Channel:
 
 def matched(channels: Sequence[Channel], wanted: Sequence[Channel]) -> list[tuple[Channel, Channel]]:
     """Each wanted channel that is among these, after the one that it is. 85000 Pa is the level 850 hPa."""
-    by_name = {each.name: each for each in channels}
-    level_units = {each.variable: each.level_units for each in channels}
+    by_name = {channel.name: channel for channel in channels}
+    level_units = {channel.variable: channel.level_units for channel in channels}
     pairs = []
     for other in wanted:
         level = other.level_in(level_units.get(other.variable, ""))

@@ -69,7 +69,10 @@ def _check_differences(series: Series, units: Mapping[str, str], context: Contex
 def converted(series: Series, units: Mapping[str, str]) -> Series:
     """`units` has the new ones by variable or by channel."""
     step = step_length(series.times) if series.calendar else None
-    made = [_converted(each, each.setting(units, each.units), series, step) for each in series.channels]
+    made = [
+        _converted(channel, channel.setting(units, channel.units), series, step)
+        for channel in series.channels
+    ]
     return Computed.over(series, made)
 
 

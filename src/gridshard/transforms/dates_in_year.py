@@ -27,7 +27,7 @@ class DatesInYear:
         """For times of another `calendar`, a day that this one lacks is the last of its month."""
         days, order = np.unique(times // DAY, return_inverse=True)
         months, days = np.array(
-            [(each.month - 1, each.day - 1) for each in to_dates(days * DAY, calendar or self.calendar)]
+            [(date.month - 1, date.day - 1) for date in to_dates(days * DAY, calendar or self.calendar)]
         ).T
         if self.by == "month":
             return months[order]

@@ -37,7 +37,7 @@ class Expression(Operation):
 
 def apply(settings: Mapping[str, str | Derived], source: Labelled, context: Context) -> Labelled:
     series = source.series
-    made: _Made = [(each, each.name) for each in series.channels]
+    made: _Made = [(channel, channel.name) for channel in series.channels]
     formulas = []
     for name, given in settings.items():
         stated = Derived(expression=given) if isinstance(given, str) else given
@@ -52,27 +52,30 @@ def _derive(
     name: str, stated: Derived, made: _Made, grid: Grid, context: Context
 ) -> list[tuple[Channel, Formula]]:
     program = parse(stated.expression)
-    names = dict.fromkeys(each.value for each in program if each.kind == "name")
-    operands = {each: found for each in names if (found := _operand(each, made, grid))}
-    if any(each.value == "arctan2" for each in program) and not context.is_replay:
+    names = dict.fromkeys(instruction.value for instruction in program if instruction.kind == "name")
+    operands = {operand: found for operand in names if (found := _operand(operand, made, grid))}
+    if any(instruction.value == "arctan2" for instruction in program) and not context.is_replay:
         _check_points_east_and_north([own for found in operands.values() for own, _ in found], grid)
     level_units = next((own.level_units for found in operands.values() for own, _ in found if own.level), "")
     levels = _common_layers(
         "levels",
-        {each: [(own.level_in(level_units), own) for own, _ in found] for each, found in operands.items()},
+        {
+            operand: [(own.level_in(level_units), own) for own, _ in found]
+            for operand, found in operands.items()
+        },
     )
     leads = _common_layers(
-        "leads", {each: [(own.lead_text, own) for own, _ in found] for each, found in operands.items()}
+        "leads", {operand: [(own.lead_text, own) for own, _ in found] for operand, found in operands.items()}
     )
     operation = Expression(program, tuple(operands))
     by_layer = {
-        each: {(own.level_in(level_units), own.lead_text): (own, key) for own, key in found}
-        for each, found in operands.items()
+        operand: {(own.level_in(level_units), own.lead_text): (own, key) for own, key in found}
+        for operand, found in operands.items()
     }
     derived = []
     for (level, at_level), (lead, at_lead) in itertools.product(levels.items(), leads.items()):
-        inputs = {each: _at(each, own, level, lead) for each, own in by_layer.items()}
-        quantities = {each: own.quantity for each, (own, _) in inputs.items()}
+        inputs = {operand: _at(operand, own, level, lead) for operand, own in by_layer.items()}
+        quantities = {operand: own.quantity for operand, (own, _) in inputs.items()}
         quantity = quantity_of(program, {**_NUMBERS, **_COORDINATES, **quantities})
         if quantity.component and name not in inputs:  # the operand's partner is not that of a new variable
             partner = next(partner_names(name, quantity.component.axis), "")
@@ -96,7 +99,7 @@ def _derive(
 
 def _check_points_east_and_north(channels: Sequence[Channel], grid: Grid) -> None:
     """A direction from winds along a Lambert grid would be counted from the grid's axes, not from north."""
-    turned = [each for each in channels if (own := each.quantity.component) and own.frame != "earth"]
+    turned = [channel for channel in channels if (own := channel.quantity.component) and own.frame != "earth"]
     if turned and grid.latitude is not None and is_turned(grid):
         name = turned[0].variable
         raise GridshardError(
@@ -114,18 +117,18 @@ def _as_stated(quantity: Quantity, stated: Derived) -> Quantity:
 
 def _operand(name: str, made: _Made, grid: Grid) -> _Made:
     """A variable's channels, or one channel as if it had no level or lead. Nothing for `pi` and the like."""
-    if own := [each for each in made if each[0].variable == name]:
+    if own := [entry for entry in made if entry[0].variable == name]:
         return own
     if own := [
-        (Channel(name, name, each.quantity, varies=each.varies, missing=each.missing), key)
-        for each, key in made
-        if each.name == name
+        (Channel(name, name, channel.quantity, varies=channel.varies, missing=channel.missing), key)
+        for channel, key in made
+        if channel.name == name
     ]:
         return own
     if name in _COORDINATES:
         grid.coordinates(f"`{name}`")
     elif name not in _NUMBERS:
-        known = [text for each, _ in made for text in (each.variable, each.name)]
+        known = [text for channel, _ in made for text in (channel.variable, channel.name)]
         raise unknown("name", name, dict.fromkeys([*known, *_COORDINATES, *_NUMBERS]))
     return []
 
@@ -162,8 +165,8 @@ def _at(
 
 def _with_new(made: _Made, name: str, new: _Made) -> _Made:
     """Put the new channels in the place of the variable or channel of that name, or else at the end."""
-    old = [n for n, (each, _) in enumerate(made) if each.variable == name]
-    if not old and (old := [n for n, (each, _) in enumerate(made) if each.name == name]):
+    old = [n for n, (channel, _) in enumerate(made) if channel.variable == name]
+    if not old and (old := [n for n, (channel, _) in enumerate(made) if channel.name == name]):
         if new[0][0].name != name:
             raise GridshardError(
                 "this is the name of one channel, but its expression gives several levels or leads. Use "
@@ -172,6 +175,6 @@ def _with_new(made: _Made, name: str, new: _Made) -> _Made:
         channel, key = new[0]
         changes = {name: getattr(channel, name) for name in ("quantity", "varies", "missing")}
         new = [(replace(made[old[0]][0], **changes), key)]
-    rest = [each for n, each in enumerate(made) if n not in old]
+    rest = [entry for n, entry in enumerate(made) if n not in old]
     at = old[0] if old else len(rest)
     return [*rest[:at], *new, *rest[at:]]

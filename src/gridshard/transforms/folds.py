@@ -48,14 +48,16 @@ class Total(Fold):
 
 
 def _accumulate(total: np.ndarray, arrays: Sequence[np.ndarray], is_first: bool) -> None:
-    if native.kernels and all(native.is_plain_float32(each) and each.shape == total.shape for each in arrays):
-        addresses = np.array([each.ctypes.data for each in arrays], np.int64)
+    if native.kernels and all(
+        native.is_plain_float32(array) and array.shape == total.shape for array in arrays
+    ):
+        addresses = np.array([array.ctypes.data for array in arrays], np.int64)
         native.kernels.accumulate(total, total.size, addresses, len(arrays), is_first)
         return
     if is_first:
         total[...] = arrays[0]
-    for each in arrays[is_first:]:
-        total += each
+    for array in arrays[is_first:]:
+        total += array
 
 
 @dataclass(frozen=True)

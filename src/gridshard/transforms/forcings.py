@@ -59,13 +59,15 @@ class Insolation(Operation):
         )
         length = ((ends - starts) / pieces)[:, None, None, None]
         middles = (starts[:, None, None, None] + (n + 0.5) * length for n in range(pieces))
-        energy = sum(Sun.at(each, self.model_year).energy(latitude, longitude, length) for each in middles)
+        energy = sum(
+            Sun.at(middle, self.model_year).energy(latitude, longitude, length) for middle in middles
+        )
         return energy / (pieces * length)
 
 
 def apply(names: list[str], source: Labelled, context: Context) -> Labelled:
     series = source.series
-    made: list[tuple[Channel, str | Formula]] = [(each, each.name) for each in series.channels]
+    made: list[tuple[Channel, str | Formula]] = [(channel, channel.name) for channel in series.channels]
     for name in names:
         if not name.endswith("_year"):
             series.grid.coordinates(f"'{name}'")
@@ -99,8 +101,8 @@ def _span_of_steps(series: Series) -> Span:
     length = step_length(series.times) or series.step
     whole = (
         own
-        for each in series.channels
-        if (own := each.quantity.span) and same_length(own.seconds, length or 0)
+        for channel in series.channels
+        if (own := channel.quantity.span) and same_length(own.seconds, length or 0)
     )
     if span := series.span or next(whole, None):
         return span

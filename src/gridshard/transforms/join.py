@@ -19,26 +19,28 @@ from gridshard.transforms.parts import Parent
 
 
 def join(sources: Mapping[str, Labelled]) -> Labelled:
-    timed = {name: each for name, each in sources.items() if not each.series.constant}
+    timed = {name: source for name, source in sources.items() if not source.series.constant}
     first_name, first = next(iter((timed or sources).items()))
     like = Like.of_grid(first.series.grid)
-    sources = {name: each.with_series(conform(each.series, like)) for name, each in sources.items()}
-    members = max((each.series for each in sources.values()), key=lambda each: each.present.shape[1])
-    for name, each in sources.items():
-        _check_fit(first_name, first.series, name, each.series, members)
-    _check_single_steps({name: each.series for name, each in timed.items()})
-    every = functools.reduce(np.union1d, (each.series.times for each in timed.values()), first.series.times)
+    sources = {name: source.with_series(conform(source.series, like)) for name, source in sources.items()}
+    members = max((source.series for source in sources.values()), key=lambda series: series.present.shape[1])
+    for name, source in sources.items():
+        _check_fit(first_name, first.series, name, source.series, members)
+    _check_single_steps({name: source.series for name, source in timed.items()})
+    every = functools.reduce(
+        np.union1d, (source.series.times for source in timed.values()), first.series.times
+    )
     steps = {
-        name: np.searchsorted(each.series.times, every).clip(max=len(each.series) - 1)
-        for name, each in sources.items()
+        name: np.searchsorted(source.series.times, every).clip(max=len(source.series) - 1)
+        for name, source in sources.items()
     }
     absent, split = np.zeros((2, len(every)), bool)
     present = np.ones((len(every), 1), bool)
-    for name, each in sources.items():
-        present = present & each.series.present[steps[name]]
-    for name, each in timed.items():
-        absent |= each.series.times[steps[name]] != every
-        split |= each.labels[steps[name]] != first.labels[steps[first_name]]
+    for name, source in sources.items():
+        present = present & source.series.present[steps[name]]
+    for name, source in timed.items():
+        absent |= source.series.times[steps[name]] != every
+        split |= source.labels[steps[name]] != first.labels[steps[first_name]]
     kept, left_out = keep_whole_steps(
         {
             "that only some of the sources have": absent,
@@ -47,22 +49,22 @@ def join(sources: Mapping[str, Labelled]) -> Labelled:
         }
     )
     parents = [
-        Parent.at(each.series, steps[name][kept], "same" if each.series.present.shape[1] > 1 else "only")
-        for name, each in sources.items()
+        Parent.at(source.series, steps[name][kept], "same" if source.series.present.shape[1] > 1 else "only")
+        for name, source in sources.items()
     ]
     own, times = steps[first_name][kept], every[kept]
     follows, step = first.series.follows[own] & np.r_[False, np.diff(own) == 1], first.series.step
     if first.series.calendar and (common := np.diff(every[~absent])).size:
-        step = max(median_length(common), *(each.series.step or 0 for each in timed.values()))
+        step = max(median_length(common), *(source.series.step or 0 for source in timed.values()))
         follows = following(times, step)
-    spans = {each.series.span for each in timed.values()}
+    spans = {source.series.span for source in timed.values()}
     span = spans.pop() if len(spans) == 1 else None
     joined = Computed.over(
         first.series,
         [
-            (_joined(channel, each.series, step, span), channel.name)
-            for each in sources.values()
-            for channel in each.series.channels
+            (_joined(channel, source.series, step, span), channel.name)
+            for source in sources.values()
+            for channel in source.series.channels
         ],
         parents,
         times=times,
@@ -85,10 +87,10 @@ def _joined(channel: Channel, series: Series, step: int | None, span: Span | Non
 
 def _check_single_steps(timed: Mapping[str, Series]) -> None:
     """Files of land masks and orography often have a date."""
-    single = [name for name, each in timed.items() if len(each) == 1]
+    single = [name for name, series in timed.items() if len(series) == 1]
     if 0 < len(single) < len(timed):
         advice = f"If '{single[0]}' holds at all times, give it `constant: true`."
-        if not all(timed[single[0]].times[0] in each.times for each in timed.values()):
+        if not all(timed[single[0]].times[0] in series.times for series in timed.values()):
             raise GridshardError(f"the sources have no step in common. {advice}")
         warn(f"the sources have only one step in common. {advice}")
 
@@ -116,7 +118,7 @@ def _check_fit(first_name: str, first: Series, name: str, other: Series, with_me
                 "and `step` for a bare array."
             )
         return
-    calendars = [each.dated(f"joining {both}") for each in (first, other)]
+    calendars = [series.dated(f"joining {both}") for series in (first, other)]
     ends = [*first.times[[0, -1]], *other.times[[0, -1]]]
     if not same_dates(calendars[0], calendars[1], min(ends), max(ends)):
         raise GridshardError(f"{both} have the {' and the '.join(calendars)} calendar. Convert one of them.")

@@ -15,8 +15,8 @@ def apply(settings: Orient, source: Labelled, context: Context) -> Labelled:
         source.series.grid,
         context.learned.grid if context.learned else context.grid_of(settings.like),
     )
-    for name, each in ("it", grid), (f"'{settings.like}'", like):
-        if each.latitude is None and (each.y is None or each.x is None):
+    for name, checked in ("it", grid), (f"'{settings.like}'", like):
+        if checked.latitude is None and (checked.y is None or checked.x is None):
             raise GridshardError(
                 f"{name} has no coordinates to go by. If it is a bare array, give its source an `extent`."
             )

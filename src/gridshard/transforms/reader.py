@@ -22,11 +22,11 @@ class ComputedReader:
 
     def __init__(self, series: Computed) -> None:
         self._series = series
-        self._parents = [_ParentReader(each) for each in series.parents]
+        self._parents = [_ParentReader(parent) for parent in series.parents]
 
     def close(self) -> None:
-        for each in self._parents:
-            each.close()
+        for reader in self._parents:
+            reader.close()
 
     def read(self, steps: range, members: range) -> np.ndarray:
         series = self._series
@@ -78,7 +78,7 @@ class GroupReader:
 class _ParentReader:
     def __init__(self, parent: Parent) -> None:
         self._parent, self._reader = parent, parent.series.open()
-        self._names = [each.name for each in parent.series.channels]
+        self._names = [channel.name for channel in parent.series.channels]
         # Per range of members: the newest steps, whose channels the next window may want again.
         self._kept: dict[range, dict[int, Arrays]] = {}
 

@@ -11,15 +11,15 @@ from gridshard.transforms.computed import Computed
 
 def apply(new_names: Mapping[str, str], source: Labelled, context: Context) -> Labelled:
     channels = source.series.channels
-    variables = dict.fromkeys(each.variable for each in channels)
+    variables = dict.fromkeys(channel.variable for channel in channels)
     for old in (name for name in new_names if name not in variables):
-        if any(each.name == old for each in channels):
+        if any(channel.name == old for channel in channels):
             raise GridshardError(f"'{old}' is a channel. Rename its variable, or `derive` a copy of it.")
         raise unknown("variable", old, variables)
-    results = [new_names.get(each, each) for each in variables]
-    for name in (each for each in new_names.values() if results.count(each) > 1):
+    results = [new_names.get(variable, variable) for variable in variables]
+    for name in (name for name in new_names.values() if results.count(name) > 1):
         raise GridshardError(f"two variables would be named '{name}'. Choose another name.")
-    made = [(_renamed(each, new_names), each.name) for each in channels]
+    made = [(_renamed(channel, new_names), channel.name) for channel in channels]
     return source.with_series(Computed.over(source.series, made))
 
 

@@ -52,7 +52,7 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
     if settings.method == "linear":
         assert isinstance(settings.step, Duration)
         return finer_steps(source, settings.step.seconds, settings.label)
-    methods = [each.setting(settings.variables, settings.method) for each in series.channels]
+    methods = [channel.setting(settings.variables, settings.method) for channel in series.channels]
     groups: dict[_Group, list[int]] = {}
     for n, (method, channel) in enumerate(zip(methods, series.channels, strict=True)):
         span = None if method == "point" else channel.quantity.span
@@ -70,7 +70,7 @@ def apply(settings: Resample, source: Labelled, context: Context) -> Labelled:
         _resampled(channel, method, settings, series, span)
         for channel, method in zip(series.channels, methods, strict=True)
     ]
-    if not context.is_replay and (summed := [n for n, each in enumerate(methods) if each == "sum"]):
+    if not context.is_replay and (summed := [n for n, method in enumerate(methods) if method == "sum"]):
         refuse_unmarked_totals(context.preview(), summed)
 
     taken = np.array(list(windows.steps.values()))
@@ -181,7 +181,10 @@ def _resampled(channel: Channel, method: str, settings: Resample, series: Series
 
 def _edges(calendar: str, times: list[np.ndarray], step: Duration | str, by_end: bool) -> np.ndarray:
     """The edges of windows that cover all these times."""
-    first, last = int(min(each[0] for each in times)) - by_end, int(max(each[-1] for each in times)) - by_end
+    first, last = (
+        int(min(some_times[0] for some_times in times)) - by_end,
+        int(max(some_times[-1] for some_times in times)) - by_end,
+    )
     if isinstance(step, Duration):
         check_size((last - first) // step.seconds, 10 * limits.STEPS, "new steps", "Choose a longer `step`")
         return np.arange(first // step.seconds, last // step.seconds + 2) * step.seconds

@@ -36,7 +36,7 @@ class Turn(Operation):
 
 
 def apply(frame: Frame, source: Labelled, context: Context) -> Labelled:
-    if not any(each.quantity.component for each in source.series.channels):
+    if not any(channel.quantity.component for channel in source.series.channels):
         raise GridshardError(
             "no variable is known to be a vector's component. Name the pairs on the source, "
             f"as in `vectors: {{{'grid' if frame == 'earth' else 'earth'}: [[u, v]]}}`."
@@ -46,14 +46,16 @@ def apply(frame: Frame, source: Labelled, context: Context) -> Labelled:
 
 def rotated(series: Series, to: Frame) -> Series:
     """Every vector in that frame. On a grid that is not turned against north, no value changes."""
-    others = [each for each in series.channels if (own := each.quantity.component) and own.frame != to]
+    others = [
+        channel for channel in series.channels if (own := channel.quantity.component) and own.frame != to
+    ]
     if not others:
         return series
     made: dict[str, tuple[Channel, str | Formula]] = {
-        each.name: (each, each.name) for each in series.channels
+        channel.name: (channel, channel.name) for channel in series.channels
     }
     turns = {axis: Turn(series.grid, to, axis) for axis in "xy"} if is_turned(series.grid) else None
-    by_place = {(each.variable, each.level, each.lead): each for each in others}
+    by_place = {(channel.variable, channel.level, channel.lead): channel for channel in others}
     for channel in others:
         component = channel.quantity.component
         assert component is not None

@@ -34,8 +34,8 @@ def along_leads(
     series: Series, chosen: list[int], reset: int | None, signs: Mapping[str, int], search: ResetSearch
 ) -> Series:
     leads: dict[tuple[str, str | None], list[Channel]] = {}
-    for each in series.channels:
-        leads.setdefault((each.variable, each.level), []).append(each)
+    for at_lead in series.channels:
+        leads.setdefault((at_lead.variable, at_lead.level), []).append(at_lead)
     # For each channel, the lead before it and whether its total goes on from that lead's.
     before: dict[str, tuple[Channel | None, bool]] = {}
     for channel in (series.channels[n] for n in chosen):
@@ -43,15 +43,15 @@ def along_leads(
             raise GridshardError(
                 f"the leads of '{channel.variable}' are not lengths of time. Give them units in the files."
             )
-        own = sorted(leads[channel.variable, channel.level], key=lambda each: each.lead or 0)
+        own = sorted(leads[channel.variable, channel.level], key=lambda other: other.lead or 0)
         last = own[own.index(channel) - 1] if channel != own[0] else None
         before[channel.name] = last, _goes_on(channel, last, reset)
         if last is None and not reset:
-            _warn_of_long_first_lead(channel, [each.lead or 0 for each in own])
+            _warn_of_long_first_lead(channel, [other.lead or 0 for other in own])
     unstated = {
-        each.name
-        for each in series.channels
-        if each.quantity.kind != "running_mean" and not each.quantity.period_is_stated
+        channel.name
+        for channel in series.channels
+        if channel.quantity.kind != "running_mean" and not channel.quantity.period_is_stated
     }
     guards = search.along_leads(
         {
@@ -60,7 +60,7 @@ def along_leads(
             if last and last.lead and name in unstated
         }
     )
-    made: list[tuple[Channel, str | Formula]] = [(each, each.name) for each in series.channels]
+    made: list[tuple[Channel, str | Formula]] = [(channel, channel.name) for channel in series.channels]
     for n in chosen:
         channel = series.channels[n]
         (last, goes_on), lead, start = before[channel.name], channel.lead or 0, _start(channel, reset)
@@ -69,7 +69,7 @@ def along_leads(
         operation = SinceLastLead(signs.get(channel.name, 0), share, guards.get(channel.name))
         inputs = (channel.name, last.name) if last and goes_on else (channel.name,)
         # Nothing has fallen by lead 0, so any period is true of it. It takes that of the next lead.
-        later = [each.lead for each in leads[channel.variable, channel.level] if each.lead]
+        later = [other.lead for other in leads[channel.variable, channel.level] if other.lead]
         seconds = int(lead - since or min(later, default=0)) if channel.lead_units == "s" else 0
         made[n] = per_step(channel, seconds or None, None), Formula(operation, inputs)
     return Computed.over(series, made)

@@ -96,8 +96,8 @@ class ResetSearch:
             return {}
         guards: dict[str, ResetGuard] = {}
         by_variable: dict[str, list[str]] = {}
-        for each in (each for each in preview.channels if each.name in before):
-            by_variable.setdefault(each.variable, []).append(each.name)
+        for channel in (channel for channel in preview.channels if channel.name in before):
+            by_variable.setdefault(channel.variable, []).append(channel.name)
         first = preview.select(np.arange(1))
         most = max(4, min(_MOST_STEPS, _MOST_BYTES * len(preview.channels) // (2 * preview.frame_bytes)))
         for variable, own in by_variable.items():
@@ -137,7 +137,7 @@ class ResetSearch:
             if self.judges_config:
                 _refuse_absent_resets(strict, restarting, are_all_steps=not going_on)
             falls, collapses = (
-                [each[2] for each in going_on if own.sees_reset(*each[:2])] for own in (strict, lenient)
+                [pair[2] for pair in going_on if own.sees_reset(*pair[:2])] for own in (strict, lenient)
             )
             changes = [
                 _above_and_below(np.abs(after) - np.abs(before), noise) for before, after, _ in going_on
@@ -179,7 +179,7 @@ def signs_of_totals(series: Series, chosen: Sequence[int]) -> dict[str, int]:
         )
         frames = frames_at(own, np.unique(np.linspace(len(own) - 1, 0, count).astype(np.intp)))
         noise = max(2 * _packing_step(series, n), _LEAST_TOTAL)
-        sides[variable] = np.sum([_above_and_below(each, noise) for each in frames], 0)
+        sides[variable] = np.sum([_above_and_below(frame, noise) for frame in frames], 0)
     return {series.channels[n].name: _sign(*sides[series.channels[n].variable]) for n in chosen}
 
 
@@ -198,7 +198,7 @@ def _first_steps(series: Series, channels: Sequence[int], least: int) -> np.ndar
 
 def _refuse_absent_resets(guard: ResetGuard, pairs: Sequence[_Pair], are_all_steps: bool) -> None:
     """With too short a `reset`, a total of many steps would pass for the amount of one."""
-    telling = [each for each in pairs if _largest(each[0], None).item() > 10 * guard.noise]
+    telling = [pair for pair in pairs if _largest(pair[0], None).item() > 10 * guard.noise]
     absent = [when for before, after, when in telling if not guard.sees_reset(before, after)]
     # With a reset at every step the values are amounts, and those also grow half of the time.
     enough = max(3, len(telling)) if are_all_steps else max(2, len(telling) / 2)
@@ -225,10 +225,12 @@ def _packing_step(series: Series, channel: int) -> float:
     total = 0.0
     for own in origins(series.with_channels([channel])):
         slices = own.slices if isinstance(own, FileSeries) else ()
-        packed = (each for each in slices if each.stored.packing.dtype[0] in "iu")
-        steps = [abs(each.stored.packing.scale * (each.scale or (1,))[0]) for each in packed]
+        packed = (file_slice for file_slice in slices if file_slice.stored.packing.dtype[0] in "iu")
+        steps = [
+            abs(file_slice.stored.packing.scale * (file_slice.scale or (1,))[0]) for file_slice in packed
+        ]
         total += len(own.channels) * max(steps, default=0)
-        if isinstance(own, FileSeries) and any(each.stored.format == "grib" for each in slices):
+        if isinstance(own, FileSeries) and any(file_slice.stored.format == "grib" for file_slice in slices):
             total += _NOISE_OF_SOURCE / 2 * _largest_before_crop(own)
     return total
 
@@ -238,9 +240,10 @@ def _largest_before_crop(series: FileSeries) -> float:
     series = series.select(np.array([min(len(series), _MOST_STEPS // 2) - 1]))
     if not series.slices:
         return 0
-    ny, nx = (min(each.stored.size(axis) for each in series.slices) for axis in "yx")
+    ny, nx = (min(file_slice.stored.size(axis) for file_slice in series.slices) for axis in "yx")
     slices = (
-        replace(each, take=each.take | {"y": np.arange(ny), "x": np.arange(nx)}) for each in series.slices
+        replace(file_slice, take=file_slice.take | {"y": np.arange(ny), "x": np.arange(nx)})
+        for file_slice in series.slices
     )
     whole = replace(series, grid=Grid((ny, nx)), slices=tuple(slices))
     return float(_largest(_first_steps(whole, range(len(whole.channels)), least=1), None).item())

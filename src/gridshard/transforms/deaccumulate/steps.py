@@ -30,7 +30,7 @@ class SinceLastStep(Fold):
         self, frames: Iterator[Mapping[str, np.ndarray]], steps: Steps, step: int
     ) -> dict[str, np.ndarray]:
         *earlier, totals = frames
-        for name in (each for each in totals if each in self.guards and earlier):
+        for name in (name for name in totals if name in self.guards and earlier):
             if self.guards[name].sees_reset(earlier[0][name], totals[name]):
                 raise self.guards[name].error(steps.when(step))
         share = 1 - self.means[1] / int(self.means[0].elapsed(steps.times[step])) if self.means else 0
@@ -64,7 +64,9 @@ def along_time(
     parents = []
     for (restarts, are_means), own in groups.items():
         quantities = {n: series.channels[n].quantity for n in own if not are_means}
-        unstated = [n for n, each in quantities.items() if not each.restarts and not each.period_is_stated]
+        unstated = [
+            n for n, quantity in quantities.items() if not quantity.restarts and not quantity.period_is_stated
+        ]
         fold = SinceLastStep(
             {name: signs[name] for n in own if (name := series.channels[n].name) in signs},
             (restarts, series.step) if are_means and restarts and series.step else None,
@@ -77,8 +79,8 @@ def along_time(
     is_monthly = step_length(series.times) == MONTH
     span = Span(MONTH if is_monthly else series.step, 1) if series.step else None
     made = [
-        (per_step(each, span.seconds if span else None, span) if n in chosen else each, each.name)
-        for n, each in enumerate(series.channels)
+        (per_step(channel, span.seconds if span else None, span) if n in chosen else channel, channel.name)
+        for n, channel in enumerate(series.channels)
     ]
     amounts = Computed.over(
         series,

@@ -49,7 +49,9 @@ def _overlaps(old: Axis, new: Axis) -> Any:
     for edges in old_edges:
         cuts = np.union1d(edges, new_edges)
         cuts = cuts[(cuts >= max(edges[0], new_edges[0])) & (cuts <= min(edges[-1], new_edges[-1]))]
-        ours, theirs = (np.searchsorted(each, cuts[:-1], side="right") - 1 for each in (edges, new_edges))
+        ours, theirs = (
+            np.searchsorted(axis_edges, cuts[:-1], side="right") - 1 for axis_edges in (edges, new_edges)
+        )
         pieces.append((np.diff(cuts) / np.diff(new_edges)[theirs], new.order[theirs], old.order[ours]))
     shares, rows, columns = map(np.concatenate, zip(*pieces, strict=True))
     return sparse(shares, rows, columns, (len(new.order), len(old.order)))
@@ -116,7 +118,8 @@ def nearest_cells(source: Grid, target: Grid, threads: int = 1) -> _Neighbour:
     else:
         search = _nearest_on_axes if source.is_regular else _nearest_by_tree
         cells, inside = search(
-            source, *(np.broadcast_to(each, target.shape).ravel() for each in (latitude, longitude))
+            source,
+            *(np.broadcast_to(coordinate, target.shape).ravel() for coordinate in (latitude, longitude)),
         )
     return cells, placed & inside
 

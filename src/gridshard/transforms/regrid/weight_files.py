@@ -49,11 +49,11 @@ _ESMF = (
 def _opened(path: str) -> Iterator[tuple[dict[str, Array], dict[str, str], tuple[_Side, ...]]]:
     """Yield the arrays, the global attributes, and the names of the source's and the target's arrays."""
     with about(path), open_listing(path) as contents:
-        arrays = {each.path: each for each in contents.arrays}
+        arrays = {array.path: array for array in contents.arrays}
         sides = _SCRIP if "remap_matrix" in arrays else _ESMF
         if not all(side.cells in arrays for side in sides) or arrays.keys().isdisjoint(["S", "remap_matrix"]):
             raise GridshardError("it holds no SCRIP or ESMF weights. Make them, as with `cdo gencon`.")
-        yield arrays, {key: attribute_text(each).lower() for key, each in contents.attrs.items()}, sides
+        yield arrays, {key: attribute_text(value).lower() for key, value in contents.attrs.items()}, sides
 
 
 def target_of(path: str, source: Grid, target: Grid | None) -> Grid:
@@ -111,9 +111,9 @@ def _check_distances(source: Grid, target: Grid, old_cells: np.ndarray, new_cell
     """For a file that names no grid: most old cells must lie next to a new cell that they go into."""
     if source.latitude is None or target.latitude is None or source.points or target.points:
         return
-    old, new = (unit_vectors(*each.coordinates("regridding")).astype(np.float32) for each in (source, target))
-    sides = (np.linalg.norm(np.diff(each, axis=axis), axis=-1) for each in (old, new) for axis in (0, 1))
-    reach = np.sort([np.nanmax(each, initial=0) for each in sides])[-2:].sum()
+    old, new = (unit_vectors(*grid.coordinates("regridding")).astype(np.float32) for grid in (source, target))
+    sides = (np.linalg.norm(np.diff(points, axis=axis), axis=-1) for points in (old, new) for axis in (0, 1))
+    reach = np.sort([np.nanmax(lengths, initial=0) for lengths in sides])[-2:].sum()
     nearest = np.full(math.prod(source.shape), np.nan, np.float32)
     apart = np.linalg.norm(old.reshape(-1, 3)[old_cells] - new.reshape(-1, 3)[new_cells], axis=-1)
     np.fmin.at(nearest, old_cells, apart)
@@ -131,9 +131,9 @@ def _grid(arrays: Mapping[str, Array], side: _Side) -> Grid | None:
     # Older ESMF gives every mesh the size 1.
     nx, ny = sizes if len(sizes) == 2 else (math.prod(arrays[side.latitude].shape), 1)
     latitude, longitude = (
-        np.asarray(each.load(...), np.float64).reshape(ny, nx)
-        * (180 / np.pi if "rad" in each.text("units") else 1)
-        for each in (arrays[side.latitude], arrays[side.longitude])
+        np.asarray(array.load(...), np.float64).reshape(ny, nx)
+        * (180 / np.pi if "rad" in array.text("units") else 1)
+        for array in (arrays[side.latitude], arrays[side.longitude])
     )
     if ny == 1:
         areas = np.asarray(arrays[side.areas].load(...)) if side.areas in arrays else np.zeros(1)

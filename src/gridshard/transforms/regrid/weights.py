@@ -51,7 +51,7 @@ class Weights:
 
     @functools.cached_property
     def _covered(self) -> np.ndarray:
-        sizes = [each.shape[1] for each in self.matrices]
+        sizes = [matrix.shape[1] for matrix in self.matrices]
         return self._apply(np.ones((1, sizes[0], sizes[1] if len(sizes) == 2 else 1), bool))
 
     @functools.cached_property

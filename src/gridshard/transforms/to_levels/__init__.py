@@ -41,7 +41,9 @@ def apply(settings: ToLevels, source: Labelled, context: Context) -> Labelled:
         else:
             made += [(channel, channel.name) for channel in own if not channel.is_for_levels]
     if not has_moved:
-        found = dict.fromkeys(each.level_units or "no units" for each in series.channels if each.level)
+        found = dict.fromkeys(
+            channel.level_units or "no units" for channel in series.channels if channel.level
+        )
         raise GridshardError(
             f"no variable has levels in {settings.units}; their levels have {listing(found)}. Set `units`. "
             f"Or: {_ALONG_ADVICE}"
