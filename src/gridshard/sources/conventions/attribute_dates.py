@@ -27,7 +27,7 @@ _ATTRIBUTES = (
 def attribute_date(attrs: Mapping[str, Any]) -> int | None:
     """The start of a file's period in seconds since 1970, if an attribute gives it with the year first."""
     texts = {key.lower(): value for key, value in attrs.items()}
-    for keys in (each for each in _ATTRIBUTES if each[0] in texts):
+    for keys in (keys for keys in _ATTRIBUTES if keys[0] in texts):
         parts = [re.sub(r"\s*(UTC|GMT)$", "", attribute_text(texts[key])) for key in keys if key in texts]
         if moment := _parse("T".join(parts)) or _parse(parts[0]):
             return round(moment.replace(tzinfo=moment.tzinfo or datetime.UTC).timestamp())
@@ -51,22 +51,29 @@ def date_by_attributes(variables: Sequence[Variable]) -> list[Variable]:
     A variable without a time axis that only one file has stays a constant, as a land mask must.
     """
     files: dict[object, list[Variable]] = {}
-    timed_files = {each.stored.file.path for each in variables if each.time}
-    for each in variables:
-        undated = each.time.calendar is None if each.time else each.stored.file.path not in timed_files
+    timed_files = {variable.stored.file.path for variable in variables if variable.time}
+    for variable in variables:
+        undated = (
+            variable.time.calendar is None if variable.time else variable.stored.file.path not in timed_files
+        )
         if undated:
-            files.setdefault((each.name, each.members, each.levels, each.leads), []).append(each)
+            files.setdefault((variable.name, variable.members, variable.levels, variable.leads), []).append(
+                variable
+            )
     dated: set[int] = set()
     for own in files.values():
-        dates = {each.attribute_date if not each.time or len(each.time.values) == 1 else None for each in own}
+        dates = {
+            variable.attribute_date if not variable.time or len(variable.time.values) == 1 else None
+            for variable in own
+        }
         # A few files with one date are duplicates. Many are of a run whose start they all give.
         if None not in dates and 2 * len(dates) > len(own) and (len(own) > 1 or own[0].time):
             dated.update(map(id, own))
-        elif any(each.time for each in own):
+        elif any(variable.time for variable in own):
             return list(variables)  # these steps stay undated, and could not be put in order with dated ones
     return [
-        replace(each, time=Times(np.array([each.attribute_date], np.int64), "standard"))
-        if id(each) in dated
-        else each
-        for each in variables
+        replace(variable, time=Times(np.array([variable.attribute_date], np.int64), "standard"))
+        if id(variable) in dated
+        else variable
+        for variable in variables
     ]

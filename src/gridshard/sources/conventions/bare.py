@@ -95,13 +95,18 @@ def chain_file_times(variables: list[Variable], source: Source) -> list[Variable
 def with_stated_grid(variables: list[Variable]) -> list[Variable]:
     """If only some of the files have coordinates, the others get those and not the default ones."""
     stated = next(
-        (each.grid for each in variables if each.grid.latitude is not None and not each.grid.periodic), None
+        (
+            variable.grid
+            for variable in variables
+            if variable.grid.latitude is not None and not variable.grid.periodic
+        ),
+        None,
     )
     return [
-        replace(each, grid=stated)
-        if stated and each.grid.periodic and each.grid.shape == stated.shape
-        else each
-        for each in variables
+        replace(variable, grid=stated)
+        if stated and variable.grid.periodic and variable.grid.shape == stated.shape
+        else variable
+        for variable in variables
     ]
 
 

@@ -98,9 +98,13 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
             if not auxiliary:
                 unusable[array.path] = str(error)
 
-    has_rows = bool(unusable) or any(not each.auxiliary for each in variables)
+    has_rows = bool(unusable) or any(not candidate.auxiliary for candidate in variables)
     # Beside values that change, what is fixed mostly describes the mesh or the stations.
-    timed = {each.path for each in at_points if len(each.dims) > 1 and _has_time(each, coordinates)}
+    timed = {
+        candidate.path
+        for candidate in at_points
+        if len(candidate.dims) > 1 and _has_time(candidate, coordinates)
+    }
     for array in at_points:
         named = bool({array.name, array.path} & set(source.variables or ()))
         auxiliary = has_rows or bool(timed and array.path not in timed)
@@ -148,7 +152,7 @@ def _find_axes(
     guesses = {
         dim: _guess_role(dim, array, coordinates)
         for dim in array.dims
-        if dim not in {each for each, _ in found.values()}
+        if dim not in {found_dim for found_dim, _ in found.values()}
     }
     _settle_two_times(guesses, array, coordinates)
     # If two dimensions claim a role, the longer gets it. The other is dropped if its length is 1.
@@ -161,7 +165,7 @@ def _find_axes(
         plane = coordinates.plane(array)
         if plane is None or {"y", "x"} & set(found):
             return None
-        found = {role: each for role, each in found.items() if each[0] not in plane}
+        found = {role: axis for role, axis in found.items() if axis[0] not in plane}
         found |= {
             role: (dim, coordinates.along(dim, array, role)) for role, dim in zip("yx", plane, strict=True)
         }

@@ -81,21 +81,22 @@ class Coordinates:
         if role in ("y", "x") and not (own and (own.text("units") or own.text("standard_name"))):
             names = f"projection_{role}_coordinate", f"projection_{role}_angular_coordinate", _ROTATED[role]
             return next(
-                (each for each in self._arrays_along(dim, near) if each.text("standard_name") in names), own
+                (array for array in self._arrays_along(dim, near) if array.text("standard_name") in names),
+                own,
             )
         if own is None and role in ("level", "lead", "member"):
-            aside = [each for each in self._arrays_along(dim, near) if _stated_role(each) == role]
+            aside = [array for array in self._arrays_along(dim, near) if _stated_role(array) == role]
             return aside[0] if len(aside) == 1 else None
         if role != "time" or (own and counts_from_a_date(own.text("units"))):
             return own
         time_axes = [
-            each
-            for each in self._arrays_along(dim, near)
-            if holds_dates_as_text(each) or counts_from_a_date(each.text("units"))
+            array
+            for array in self._arrays_along(dim, near)
+            if holds_dates_as_text(array) or counts_from_a_date(array.text("units"))
         ]
         return max(
             time_axes,
-            key=lambda each: (holds_dates_as_text(each), each.text("standard_name") == "time"),
+            key=lambda array: (holds_dates_as_text(array), array.text("standard_name") == "time"),
             default=own,
         )
 
@@ -106,34 +107,36 @@ class Coordinates:
     def scalars(self, near: Array) -> list[Array]:
         names = near.text("coordinates").split()
         if not names:
-            return [each for each in self._arrays.values() if not _axes_of(each) and _stated_role(each)]
+            return [array for array in self._arrays.values() if not _axes_of(array) and _stated_role(array)]
         axes = filter(None, (self.named(dim, near) for dim in near.dims))
-        if any(each.text("standard_name") == "forecast_reference_time" for each in axes):
+        if any(array.text("standard_name") == "forecast_reference_time" for array in axes):
             # xarray does not list a lead that has been selected, and the values are not those of the start.
             arrays = self._arrays.values()
-            names += [each.name for each in arrays if each.text("standard_name") == "forecast_period"]
+            names += [array.name for array in arrays if array.text("standard_name") == "forecast_period"]
         listed = filter(None, (self.named(name, near) for name in dict.fromkeys(names)))
         return [
-            each
-            for each in listed
-            if not _axes_of(each) or (each.shape == (1,) and each.dims[0] not in near.dims)
+            array
+            for array in listed
+            if not _axes_of(array) or (array.shape == (1,) and array.dims[0] not in near.dims)
         ]
 
     def plane(self, array: Array) -> tuple[str, str] | None:
         """Return the array's y and x dimensions, going by a two-dimensional latitude or longitude."""
-        for each in self.in_degrees:
-            if len(each.dims) >= 2 and set(each.dims) <= set(array.dims):
-                if role_of(each.dims[-2], None) == "time" and is_mesh_dimension(each.dims[-1]):
+        for degrees in self.in_degrees:
+            if len(degrees.dims) >= 2 and set(degrees.dims) <= set(array.dims):
+                if role_of(degrees.dims[-2], None) == "time" and is_mesh_dimension(degrees.dims[-1]):
                     continue  # joining files along time repeats a mesh's coordinates at every step
-                return each.dims[-2], each.dims[-1]
+                return degrees.dims[-2], degrees.dims[-1]
         return None
 
     def dim_of_faces(self, array: Array, others: list[str]) -> str | None:
         """Return the first of these dimensions along which the array's latitudes or longitudes change."""
-        for each in (each for each in self.in_degrees if len(each.dims) > 2):
-            for dim in (dim for dim in others if dim in each.dims and set(each.dims) <= set(array.dims)):
+        for degrees in (degrees for degrees in self.in_degrees if len(degrees.dims) > 2):
+            for dim in (
+                dim for dim in others if dim in degrees.dims and set(degrees.dims) <= set(array.dims)
+            ):
                 first, last = (
-                    values_of(each, tuple(n if own == dim else slice(None) for own in each.dims))
+                    values_of(degrees, tuple(n if own == dim else slice(None) for own in degrees.dims))
                     for n in (0, -1)
                 )
                 if not np.allclose(first, last, rtol=0, atol=1e-4, equal_nan=True):
@@ -216,7 +219,7 @@ class Coordinates:
             self._degrees(name, array, y, x) for name in ("latitude", "longitude")
         )
         parts = y_axis, x_axis, lat, lon, cell_lat, cell_lon, self._mapping(array)
-        key = y, x, *(each.path if each else None for each in parts)
+        key = y, x, *(part.path if part else None for part in parts)
         if key not in self._grids:
             grid = self._grid(array, shape, (y, x), (y_axis, x_axis), (lat, lon))
             if cell_lat and cell_lon and grid.is_regular:
@@ -225,7 +228,7 @@ class Coordinates:
             if lat and lon and not grid.moving and grid.latitude is not None:
                 grid = self._with_cell_sizes(grid, (y, x), lat, lon)
             mapping = self._mapping(array)
-            if not grid.is_regular or (mapping and not any(geographic(each) for each in parts[:2] if each)):
+            if not grid.is_regular or (mapping and not any(geographic(part) for part in parts[:2] if part)):
                 grid = with_cf_attributes(grid, mapping, y_axis, x_axis)
             self._grids[key] = grid
         return self._grids[key]
@@ -248,12 +251,14 @@ class Coordinates:
             and np.ravel(pole.attrs.get("grid_north_pole_latitude", 90))[0] != 90
         )
         if degrees[0] and degrees[1] and not (are_rotated and not degrees[0].text("standard_name")):
-            (lat, lat_moves), (lon, lon_moves) = (_degrees_on_grid(each, *dims) for each in degrees if each)
+            (lat, lat_moves), (lon, lon_moves) = (
+                _degrees_on_grid(coordinate, *dims) for coordinate in degrees if coordinate
+            )
             if np.nanmax(np.abs(lat), initial=0) <= 90.001:  # else they are cell numbers, named as degrees
                 return geographic_grid(shape, lat, lon, lat_moves or lon_moves)
         y, x = (
-            complete_values(each).astype(np.float64) if each and each.dtype.kind in "iuf" else None
-            for each in axes
+            complete_values(axis).astype(np.float64) if axis and axis.dtype.kind in "iuf" else None
+            for axis in axes
         )
         if pole and is_rotated and y is not None and x is not None:
             return Grid(shape, *_unrotated(y, x, pole), y, x)
@@ -269,10 +274,13 @@ class Coordinates:
             )
 
         if grid.is_regular:
-            edges = (bounds(each, (dim,)) for each, dim in zip((lat, lon), dims, strict=True))
+            edges = (bounds(coordinate, (dim,)) for coordinate, dim in zip((lat, lon), dims, strict=True))
             return with_edges(
                 grid,
-                *(values_of(each).astype("f8") if each and each.shape[1] == 2 else None for each in edges),
+                *(
+                    values_of(table).astype("f8") if table and table.shape[1] == 2 else None
+                    for table in edges
+                ),
             )
         tables = [table for table in (bounds(lat, dims), bounds(lon, dims)) if table]
         if len(tables) < 2 or tables[0].shape != tables[1].shape or min(grid.shape) < 2:
@@ -290,21 +298,24 @@ class Coordinates:
         """Return the best latitudes or longitudes, and the best of the others that have a value per cell."""
         listed = array.text("coordinates").split()
         candidates = [
-            each
-            for each in self.in_degrees
-            if geographic(each) == name
-            and {y, x} & set(each.dims)
-            and set(each.dims) <= set(array.dims) | {dim for dim in each.dims if "time" in dim.lower()}
-            and self.named(each.name, array) is each
+            candidate
+            for candidate in self.in_degrees
+            if geographic(candidate) == name
+            and {y, x} & set(candidate.dims)
+            and set(candidate.dims)
+            <= set(array.dims) | {dim for dim in candidate.dims if "time" in dim.lower()}
+            and self.named(candidate.name, array) is candidate
         ]
 
-        def rank(each: Array) -> tuple[bool, ...]:
+        def rank(candidate: Array) -> tuple[bool, ...]:
             # Beside latitudes for each face, a cubed sphere has a made-up axis of them.
-            by_face = len([dim for dim in each.dims if "time" not in dim.lower()]) > 2
-            return by_face, each.dims == (each.name,), each.name in listed
+            by_face = len([dim for dim in candidate.dims if "time" not in dim.lower()]) > 2
+            return by_face, candidate.dims == (candidate.name,), candidate.name in listed
 
         best = max(candidates, key=rank, default=None)
-        by_cell = (each for each in candidates if each is not best and {y, x} <= set(each.dims))
+        by_cell = (
+            candidate for candidate in candidates if candidate is not best and {y, x} <= set(candidate.dims)
+        )
         return best, max(by_cell, key=rank, default=None)
 
 
@@ -330,9 +341,11 @@ def own_grid(shape: tuple[int, int], transposed: bool, array: Array, contents: L
     found = []
     for name, line in ("latitude", (shape[0], 1)), ("longitude", (1, shape[1])):
         fitting = [
-            each
-            for each in contents.arrays
-            if each is not array and geographic(each) == name and each.shape in (plane, (max(line),))
+            candidate
+            for candidate in contents.arrays
+            if candidate is not array
+            and geographic(candidate) == name
+            and candidate.shape in (plane, (max(line),))
         ]
         if len(fitting) != 1 or fitting[0].dtype.kind not in "iuf":
             return None

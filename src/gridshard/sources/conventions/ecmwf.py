@@ -40,7 +40,9 @@ def is_accumulated(short_name: str, long_name: str, units: str) -> bool:
         return True
     if is_rate(units) or not _LONG_NAMES.fullmatch(_words(long_name)):
         return False
-    return short_name in _ACCUMULATED or any(same_units(units, each) for each in _ACCUMULATED.values())
+    return short_name in _ACCUMULATED or any(
+        same_units(units, known_units) for known_units in _ACCUMULATED.values()
+    )
 
 
 def step_type(long_name: str) -> str:

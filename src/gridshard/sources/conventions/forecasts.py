@@ -32,7 +32,7 @@ def is_valid_time_of_leads(time_axis: Array, lead: Array, arrays: Sequence[Array
     if is_start(time_axis):
         return False
     along_leads = [
-        each for each in arrays if lead.dims[0] in each.dims and counts_from_a_date(each.text("units"))
+        array for array in arrays if lead.dims[0] in array.dims and counts_from_a_date(array.text("units"))
     ]
     if along_leads:  # one of the two times varies with the lead, and the axis is the other
         return any(map(is_start, along_leads))

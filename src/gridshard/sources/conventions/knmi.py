@@ -40,8 +40,8 @@ def is_knmi(contents: Listing) -> bool:
 
 
 def read_knmi(file: FileStamp, contents: Listing) -> list[Variable]:
-    arrays = [each for each in contents.arrays if _IMAGE.fullmatch(each.path) and is_image(each)]
-    arrays.sort(key=lambda each: (len(each.path), each.path))
+    arrays = [array for array in contents.arrays if _IMAGE.fullmatch(array.path) and is_image(array)]
+    arrays.sort(key=lambda array: (len(array.path), array.path))
     groups = [array.path.partition("/")[0] for array in arrays]
     valid = [_moment(contents.groups.get(group, {}), "image_datetime_valid") for group in groups]
     start, end = (_moment(contents.groups["overview"], f"product_datetime_{key}") for key in ("start", "end"))

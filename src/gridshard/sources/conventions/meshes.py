@@ -39,8 +39,8 @@ class Meshes:
 
     def __init__(self, contents: Listing, coordinates: Coordinates) -> None:
         self._contents, self._coordinates = contents, coordinates
-        self._topologies = [each for each in contents.arrays if each.text("cf_role") == "mesh_topology"]
-        self._degrees = [each for each in contents.arrays if _degree_name(each)]
+        self._topologies = [array for array in contents.arrays if array.text("cf_role") == "mesh_topology"]
+        self._degrees = [array for array in contents.arrays if _degree_name(array)]
         self._grids: dict[tuple[str, ...], Grid] = {}
 
     def dim_of(self, array: Array, configured: Collection[str]) -> str | None:
@@ -74,7 +74,7 @@ class Meshes:
 
     def grid(self, dim: str, array: Array) -> Grid:
         places = self._places(dim, array)
-        key = dim, *(each.path for each in places or ())
+        key = dim, *(place.path for place in places or ())
         if key not in self._grids:
             self._grids[key] = self._grid(dim, array, places)
         return self._grids[key]
@@ -114,17 +114,19 @@ class Meshes:
 
     def _labels(self, dim: str, array: Array, count: int) -> np.ndarray | None:
         """What tells stations apart. Numbers that only count them do not."""
-        named = [each for each in self._contents.arrays if each.text("cf_role") == "timeseries_id"]
-        for each in filter(None, [*named, self._coordinates.named(dim, array)]):
+        named = [
+            candidate for candidate in self._contents.arrays if candidate.text("cf_role") == "timeseries_id"
+        ]
+        for candidate in filter(None, [*named, self._coordinates.named(dim, array)]):
             if (
-                each.dims[:1] == (dim,)
+                candidate.dims[:1] == (dim,)
                 and count <= _MOST_LABELS
-                and (values := values_of(each)).shape == (count,)
+                and (values := values_of(candidate)).shape == (count,)
             ):
                 is_number = values.dtype.kind in "iuf"
                 counts = is_number and values[0] in (0, 1) and (np.diff(values) == 1).all()
                 if not counts and len(np.unique(values)) == count:
-                    return np.array([[f"{each:.15g}" for each in values]] if is_number else [values])
+                    return np.array([[f"{number:.15g}" for number in values]] if is_number else [values])
         return None
 
     def _identity(self) -> Place:
@@ -133,32 +135,38 @@ class Meshes:
 
     def _is_dated(self, dim: str, array: Array) -> bool:
         return len(array.dims) == 1 and any(
-            each.dims == (dim,) and counts_from_a_date(each.text("units")) for each in self._contents.arrays
+            other.dims == (dim,) and counts_from_a_date(other.text("units"))
+            for other in self._contents.arrays
         )
 
     def _places(self, dim: str, array: Array) -> tuple[Array, Array] | None:
         """The latitudes and longitudes along a dimension. Those that the array names come first."""
         listed = array.text("coordinates").split()
-        along = [each for each in self._degrees if _axes_beside_time(each) == [dim]]
+        along = [candidate for candidate in self._degrees if _axes_beside_time(candidate) == [dim]]
 
-        def rank(each: Array) -> tuple[bool, ...]:
-            customary = _IN_RADIANS.fullmatch(each.name) or _OTHER_NAMES.fullmatch(each.name)
-            return each.name in listed, bool(each.text("bounds")), bool(customary), bool(geographic(each))
+        def rank(candidate: Array) -> tuple[bool, ...]:
+            customary = _IN_RADIANS.fullmatch(candidate.name) or _OTHER_NAMES.fullmatch(candidate.name)
+            return (
+                candidate.name in listed,
+                bool(candidate.text("bounds")),
+                bool(customary),
+                bool(geographic(candidate)),
+            )
 
         latitude, longitude = (
-            max((each for each in along if _degree_name(each) == name), key=rank, default=None)
+            max((candidate for candidate in along if _degree_name(candidate) == name), key=rank, default=None)
             for name in ("latitude", "longitude")
         )
         return (latitude, longitude) if latitude and longitude else None
 
     def _stated_areas(self, dim: str, array: Array) -> np.ndarray | None:
         measure = re.search(r"area:\s*(\S+)", array.text("cell_measures"))
-        along = [each for each in self._contents.arrays if dim in each.dims]
-        candidates = [each for each in along if measure and each.name == measure[1]]
-        candidates += [each for each in along if each.text("standard_name") == "cell_area"]
-        for each in candidates + [each for each in along if _AREAS.fullmatch(each.name)]:
-            if each.dtype.kind in "iuf":
-                areas = np.nan_to_num(_first_row(each, dim))  # FESOM has them at every level
+        along = [candidate for candidate in self._contents.arrays if dim in candidate.dims]
+        candidates = [candidate for candidate in along if measure and candidate.name == measure[1]]
+        candidates += [candidate for candidate in along if candidate.text("standard_name") == "cell_area"]
+        for candidate in candidates + [candidate for candidate in along if _AREAS.fullmatch(candidate.name)]:
+            if candidate.dtype.kind in "iuf":
+                areas = np.nan_to_num(_first_row(candidate, dim))  # FESOM has them at every level
                 if areas.any() and areas.min() >= 0:
                     return areas
         return None
@@ -278,7 +286,7 @@ def _axes_beside_time(array: Array) -> list[str]:
 
 def _first_row(array: Array, dim: str | None = None) -> np.ndarray:
     along = dim or array.dims[-1]
-    return values_of(array, tuple(slice(None) if each == along else 0 for each in array.dims)).astype(
+    return values_of(array, tuple(slice(None) if own_dim == along else 0 for own_dim in array.dims)).astype(
         np.float64
     )
 
@@ -291,13 +299,15 @@ def _in_degrees(array: Array, values: np.ndarray) -> np.ndarray:
 
 def _checked_degrees(latitude: Array, longitude: Array) -> tuple[np.ndarray, np.ndarray] | None:
     """None if they are no degrees after all, or all in one place, as in an idealized model."""
-    for each in latitude, longitude:
-        if len(each.dims) > 1 and not np.allclose(_first_row(each), values_of(each, -1), equal_nan=True):
+    for coordinate in latitude, longitude:
+        if len(coordinate.dims) > 1 and not np.allclose(
+            _first_row(coordinate), values_of(coordinate, -1), equal_nan=True
+        ):
             raise GridshardError(
-                f"its points move, since '{each.name}' changes with time. Keep only points with fixed "
+                f"its points move, since '{coordinate.name}' changes with time. Keep only points with fixed "
                 "positions in the file."
             )
-    lat, lon = (_in_degrees(each, _first_row(each)) for each in (latitude, longitude))
+    lat, lon = (_in_degrees(coordinate, _first_row(coordinate)) for coordinate in (latitude, longitude))
     if not 0 <= np.nanmax(np.abs(lat), initial=-1) <= 90.001 or not (lat.any() or lon.any()):
         return None
     return lat.clip(-90, 90), lon

@@ -61,15 +61,15 @@ def why_no_map(contents: Listing) -> str:
 
 
 def read_odim(file: FileStamp, contents: Listing) -> list[Variable]:
-    arrays = [each for each in contents.arrays if _IMAGE.fullmatch(each.path) and is_image(each)]
-    arrays.sort(key=lambda each: [int(digits) for digits in re.findall(r"\d+", each.path)])
+    arrays = [array for array in contents.arrays if _IMAGE.fullmatch(array.path) and is_image(array)]
+    arrays.sort(key=lambda array: [int(digits) for digits in re.findall(r"\d+", array.path)])
     grids: dict[str, Grid] = {}
     images = []
     for array in arrays:
         what, where, how = (_inherited(contents, array, group) for group in ("what", "where", "how"))
         key = f"{array.shape}{where}"
         grids[key] = grids.get(key) or _grid(array, where)
-        nominal, start, end = (_moment(what, each) for each in ("", "start", "end"))
+        nominal, start, end = (_moment(what, prefix) for prefix in ("", "start", "end"))
         time = nominal if nominal is not None else end
         if "quality" in array.path:
             images.append(_quality(file, array, contents, grids[key], time))

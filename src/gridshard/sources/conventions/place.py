@@ -39,7 +39,9 @@ def place_text(attrs: Mapping[str, Any]) -> Place:
         values = np.array(numbers(attrs, key), np.float64)
         if re.search("longitude|meridian", key):
             values %= 360
-        text = " ".join(dict.fromkeys(f"{each + 0.0:.6g}" for each in values)) or attribute_text(attrs[key])
+        text = " ".join(dict.fromkeys(f"{number + 0.0:.6g}" for number in values)) or attribute_text(
+            attrs[key]
+        )
         if not _NOT_OF_THE_PLACE.search(key):
             found.append((key, text))
     return tuple(sorted(found))
@@ -50,14 +52,14 @@ def mapping_place(mapping: Array | None) -> Place:
     attrs = dict(mapping.attrs) if mapping else {}
     if "grid_mapping_name" in attrs:
         attrs = {
-            key: each for key, each in attrs.items() if key == "grid_mapping_name" or numbers(attrs, key)
+            key: value for key, value in attrs.items() if key == "grid_mapping_name" or numbers(attrs, key)
         }
     return place_text(attrs)
 
 
 def with_cf_attributes(grid: Grid, mapping: Array | None, y: Array | None, x: Array | None) -> Grid:
     """Keep what it takes to write a projected grid again. Beside latitudes, that includes its axes."""
-    axes = {name: each for name, each in (("y", y), ("x", x)) if each and each.dtype.kind in "iuf"}
+    axes = {name: axis for name, axis in (("y", y), ("x", x)) if axis and axis.dtype.kind in "iuf"}
     if len(axes) < 2 or grid.moving:
         return grid
     if (
@@ -72,11 +74,11 @@ def with_cf_attributes(grid: Grid, mapping: Array | None, y: Array | None, x: Ar
     if grid.y is None:
         grid = replace(grid, y=values_of(axes["y"]).astype("f8"), x=values_of(axes["x"]).astype("f8"))
     kept: dict[str, dict[str, Any]] = {
-        name: {key: each.text(key) for key in ("units", "standard_name") if each.text(key)}
-        for name, each in axes.items()
+        name: {key: axis.text(key) for key in ("units", "standard_name") if axis.text(key)}
+        for name, axis in axes.items()
     }
     if mapping:
-        kept["mapping"] = {key: _plain(each) for key, each in mapping.attrs.items() if key[0] != "_"}
+        kept["mapping"] = {key: _plain(value) for key, value in mapping.attrs.items() if key[0] != "_"}
     return replace(grid, cf_attributes=json.dumps(kept))
 
 
@@ -97,10 +99,10 @@ def regional_place(array: Array, contents: Listing) -> Place | None:
     }
     for names, least_span in _LIMITS.items():
         limits = {key: value for key, value in attrs.items() if names.search(key.lower())}
-        degrees = [each for key in limits for each in numbers(limits, key)]
+        degrees = [limit for key in limits for limit in numbers(limits, key)]
         if len(degrees) > 1 and np.ptp(degrees) < least_span:
             stated |= limits
-    if stated or any(each is not array and _is_coordinate(each) for each in contents.arrays):
+    if stated or any(other is not array and _is_coordinate(other) for other in contents.arrays):
         return place_text(stated)
     return None
 

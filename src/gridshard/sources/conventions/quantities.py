@@ -49,7 +49,7 @@ def cf_quantity(array: Array, contents: Listing) -> tuple[Quantity, bool]:
     short_name = array.text("GRIB_shortName") or array.text("short_name") or array.name
     long_name = array.text("long_name") or array.text("description")
     methods = time_methods(array)
-    is_ecmwf = any(ecmwf.is_accumulated(short_name, each, units) for each in (long_name, array.name))
+    is_ecmwf = any(ecmwf.is_accumulated(short_name, name, units) for name in (long_name, array.name))
     is_from_grib = is_ecmwf or array.text("GRIB_stepType") == "accum"
     is_marked = (
         is_from_grib

@@ -66,8 +66,10 @@ def valid_after(seconds: int, is_forecast: bool) -> Trait:
 
 def with_repeats_told_apart(images: Sequence[Variable]) -> list[Variable]:
     """Images of one file that nothing else tells apart are named by their paths."""
-    counts = Counter((each.name, each.traits, each.levels) for each in images)
+    counts = Counter((image.name, image.traits, image.levels) for image in images)
     return [
-        replace(each, full_name=each.stored.path) if counts[each.name, each.traits, each.levels] > 1 else each
-        for each in images
+        replace(image, full_name=image.stored.path)
+        if counts[image.name, image.traits, image.levels] > 1
+        else image
+        for image in images
     ]

@@ -147,6 +147,8 @@ def snap(seconds: np.ndarray, slack: float) -> np.ndarray:
             origins = seconds - apart
             if step > 4 * slack and np.ptp(origins) <= 2 * slack:
                 middle = np.array([(origins.min() + origins.max()) / 2])
-                round_origins = (np.rint(middle / each) * each for each in (*_ROUND_STEPS, 1))
-                return apart + next(each for each in round_origins if abs(each - middle) <= slack)
+                round_origins = (
+                    np.rint(middle / round_step) * round_step for round_step in (*_ROUND_STEPS, 1)
+                )
+                return apart + next(origin for origin in round_origins if abs(origin - middle) <= slack)
     return np.rint(seconds)

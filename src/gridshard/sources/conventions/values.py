@@ -21,7 +21,8 @@ def values_of(array: Array, index: Any = ...) -> np.ndarray:
         )
     if values.dtype.kind not in "iuf":
         texts = (
-            each.decode(errors="replace") if isinstance(each, bytes) else str(each) for each in values.flat
+            value.decode(errors="replace") if isinstance(value, bytes) else str(value)
+            for value in values.flat
         )
         return np.array([text.strip() for text in texts])
     packing, _ = read_packing(array.attrs, values.dtype, netcdf=True)

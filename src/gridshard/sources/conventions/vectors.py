@@ -69,11 +69,11 @@ def with_partner(variable: Variable, known: Sequence[Variable]) -> Component | N
     own = variable.quantity.component
     if own is None:
         return None
-    others = [each for each in known if (theirs := each.quantity.component) and theirs.axis != own.axis]
+    others = [other for other in known if (theirs := other.quantity.component) and theirs.axis != own.axis]
     names = list(partner_names(variable.name, own.axis))
     standard_names = set(partner_names(variable.quantity.standard_name, own.axis))
-    alike = [each.name for each in others if each.quantity.standard_name in standard_names]
-    found = [each.name for each in others if each.name in names] or (alike if len(alike) == 1 else [])
+    alike = [other.name for other in others if other.quantity.standard_name in standard_names]
+    found = [other.name for other in others if other.name in names] or (alike if len(alike) == 1 else [])
     return replace(own, partner=next(iter([*found, *names]), ""))
 
 
