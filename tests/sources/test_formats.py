@@ -315,7 +315,7 @@ def test_only_new_and_changed_files_are_scanned_again(monkeypatch):
 @pytest.mark.parametrize(
     "shape, dataset, words",
     [
-        ((2, 1, 20_000, 20_000), pairs(), ["cells per frame", "limit"]),
+        ((2, 1, 20_000, 20_000), pairs(), ["cells per frame", "limit", "files into smaller regions"]),
         ((2, 20_000, 4, 8), pairs(), ["20,000", "limit"]),
         ((2, 5_000, 1_000, 1_000), pairs(), ["20 GB", "limit"]),
         ((10**9, 1, 4, 8), pairs(), ["1,000,000,000", "limit"]),

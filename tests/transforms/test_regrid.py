@@ -258,6 +258,7 @@ def test_orient_flips_and_rolls_and_changes_no_value():
     [
         ("poles", {"coarsen": 2}, ["do not divide", "crop: {rows: [0, 36]}"]),
         ("poles", {"regrid": {"resolution": 7}}, ["360 degrees"]),
+        ("poles", {"regrid": {"resolution": 0.01}}, ["648,036,000 cells per frame", "coarser `resolution`"]),
         ("alps", {"regrid": {"to": "other"}}, ["outside"]),
         ("alps", {"regrid": {"to": "othr"}}, ["othr", "other"]),
         ("alps", {"regrid": {"weights": "b.nc"}}, ["no SCRIP or ESMF"]),

@@ -102,7 +102,7 @@ def at_resolution(grid: Grid, degrees: float) -> Grid:
             f"no multiple of {degrees:g} degrees lies within the source's grid ({grid}). Choose a finer "
             "`resolution`."
         )
-    check_frame(shape)
+    check_frame(shape, f"Give `regrid` a coarser `resolution` than {degrees:g} degrees, or `crop` the source")
     rows, cols = (
         np.arange(last_row, first_row - 1, -1) * degrees,
         np.arange(first_col, last_col + 1) * degrees,

@@ -172,8 +172,9 @@ def geographic_grid(shape: tuple[int, int], lat: np.ndarray, lon: np.ndarray, mo
     return Grid(shape, lat.copy(), lon.copy(), moving=moving)
 
 
-def check_frame(shape: tuple[int, int]) -> None:
-    limits.check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells per frame")
+def check_frame(shape: tuple[int, int], fix: str = "Cut the files into smaller regions") -> None:
+    """Refuse a grid with too many cells. The default `fix` is for a grid that comes from files."""
+    limits.check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells per frame", fix)
 
 
 def east_of(longitude: np.ndarray, west: float) -> np.ndarray:
