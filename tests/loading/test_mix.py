@@ -80,7 +80,7 @@ def test_each_keeps_its_own_normalization_and_calendar():
     )
     with refused("dataset=batch['dataset']"):
         mixed.denormalize("x", batch["x"])
-    with refused("mixed.datasets[0]"):
+    with refused("several datasets", "mixed.datasets[0]"):
         mixed.to_xarray("x", batch["x"], batch)
 
 
@@ -112,6 +112,8 @@ def test_what_does_not_mix():
     with refused("'degC', and not in 'K'", "convert: {a: K}", "northward", "orient", "check=False"):
         gridshard.mix([a, unlike])
     assert len(gridshard.mix([a, unlike], check=False)) == 2 * len(a)
+    with refused("grid of 'x'", "mixed.datasets[0].coords('x')"):
+        gridshard.mix([a, unlike], check=False).coords("x")
     for weights in [1], [0, 0], [1, -1], [1, np.nan], "ab":
         with refused("`weights`", "2 numbers"):
             gridshard.mix([a, a], weights)

@@ -38,12 +38,14 @@ class JaxLoader:
         step = first.batch_size * (first.world_size if self._spans_processes else 1)
         if step % self._parts:
             raise GridshardError(
-                f"a batch of {step} samples does not divide among {self._parts} devices. Change its size."
+                f"a batch of {step} samples does not divide among {self._parts} devices. Choose a "
+                f"`batch_size` that makes it a multiple of {self._parts}."
             )
         if self._spans_processes and first.remainder == "keep" and (first.total % step or first.start % step):
             raise GridshardError(
-                "the processes' last batches would differ in size, and could not make one array. "
-                "Set `remainder` to 'drop' or 'pad', or leave out `sharding`."
+                "with `remainder='keep'`, the processes' last batches would differ in size, and JAX cannot "
+                "make one sharded array of those. Set `remainder` to 'drop' or 'pad', or leave out "
+                "`sharding`."
             )
 
     def __len__(self) -> int:
@@ -78,7 +80,10 @@ class JaxLoader:
     def _put(self, name: str, values: np.ndarray) -> jax.Array:
         own = jax.dtypes.canonicalize_dtype(values.dtype)
         if values.dtype.kind == "i" and own != values.dtype and (values.astype(own) != values).any():
-            raise GridshardError(f"'{name}' has numbers beyond JAX's {own}. Turn on `jax_enable_x64`.")
+            raise GridshardError(
+                f"'{name}' has numbers that do not fit JAX's {own}. Call "
+                "`jax.config.update('jax_enable_x64', True)` first."
+            )
         sharding = self._sharding
         if isinstance(sharding, NamedSharding):
             sharding = self._of_first_axis if values.ndim < len(sharding.spec) else sharding
@@ -94,7 +99,8 @@ class JaxLoader:
             return jax.make_array_from_process_local_data(sharding, values, whole)
         except ValueError as error:
             raise GridshardError(
-                f"the sharding does not give each of {self._epoch.world_size} ranks its own part of a batch. "
-                "Shard the first axis over the processes, or say with `rank` and `world_size` which of them "
-                "share their samples."
+                f"`sharding` does not give each of {self._epoch.world_size} ranks its own part of a batch. "
+                "Shard the first axis over the processes, as `PartitionSpec('data')` does. If several "
+                "processes are to get the same samples, give them the same `rank`, and set `world_size` to "
+                "the number of such groups."
             ) from error

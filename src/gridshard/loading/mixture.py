@@ -55,14 +55,20 @@ class Mixture(BaseDataset):
     ) -> None:
         self.datasets = list(datasets) if not isinstance(datasets, BaseDataset) else []
         if not self.datasets or not all(isinstance(part, Dataset) for part in self.datasets):
-            raise GridshardError("`mix` takes a list of datasets, each from `gridshard.open`.")
+            raise GridshardError(
+                "`mix` takes a list of datasets, as in `gridshard.mix([gridshard.open(first), "
+                "gridshard.open(second)])`."
+            )
         samples = self._served()
         for n, other in enumerate(samples):
             _check_alike(samples[0], other, n)
         for earlier, later in self._compared_pairs() if check else ():
             if found := list(_unlike_meanings(self.datasets[earlier], self.datasets[later])):
                 heading = f"dataset {later} of the mix is unlike dataset {earlier}:"
-                ending = "Build it again so. If a model is meant to get both as they are, pass `check=False`."
+                ending = (
+                    f"Change the config of dataset {later} as advised, and build it again. "
+                    "If your model is meant to get both as they are, pass `check=False` to `mix`."
+                )
                 raise GridshardError("\n  ".join([heading, *found[:6], ending]))
         lengths = [len(part) for part in self.datasets]
         shares = shares_of(sum(lengths), lengths if weights is None else _checked(weights, len(lengths)))
@@ -86,7 +92,7 @@ class Mixture(BaseDataset):
             own.keys() == first.keys() and all(_close(own[key], first[key]) for key in own) for own in others
         ):
             return first
-        raise _ask_one("coords")
+        raise _grids_differ("coords", feature)
 
     def area_weights(self, feature: str) -> np.ndarray:
         """Like `Dataset.area_weights`. The datasets must have the same cell areas.
@@ -100,7 +106,7 @@ class Mixture(BaseDataset):
         first, *others = (part.area_weights(feature) for part in self.datasets)
         if all(_close(weights, first) for weights in others):
             return first
-        raise _ask_one("area_weights")
+        raise _grids_differ("area_weights", feature)
 
     def normalize(self, feature: str, values: ArrayLike, *, dataset: ArrayLike | None = None) -> Any:
         """Normalize each sample as its own dataset does.
@@ -210,7 +216,7 @@ class Mixture(BaseDataset):
         def checked() -> Iterator[tuple[ArrayLike, AnyBatch]]:
             for values, batch in itertools.chain(head, tiles):
                 if _dataset_of(batch, "stitch") != n:
-                    raise _ask_one("stitch")
+                    raise _from_several_datasets("stitch")
                 yield self._own_tile(feature, values, batch, n)
 
         return self.datasets[n].stitch(feature, checked(), blend, valid_times=valid_times, partial=partial)
@@ -242,9 +248,9 @@ class Mixture(BaseDataset):
     def _advance(self, state: str, target: str, steps: int, batch: AnyBatch) -> Advance:
         if steps > 1 and not (self._normalized_alike(state) and self._normalized_alike(target)):
             raise GridshardError(
-                f"the datasets normalize '{state}' and '{target}' differently, "
-                "so a batch has no one next step. "
-                "Build them with the same `given` constants."
+                f"the datasets of the mix normalize '{state}' or '{target}' differently, and a rollout needs "
+                "one normalization for the whole batch. Build them with the same `given` constants, or pass "
+                "`channels='union'` to `mix`, which advances each sample as its own dataset does."
             )
         return super()._advance(state, target, steps, batch)
 
@@ -265,14 +271,16 @@ class Mixture(BaseDataset):
     ) -> Any:
         if dataset is None and not self._normalized_alike(feature):
             raise GridshardError(
-                f"each dataset normalizes '{feature}' in its own way. Add `dataset=batch['dataset']`."
+                f"each dataset of the mix normalizes '{feature}' in its own way. Say which dataset each "
+                "sample is from, by adding `dataset=batch['dataset']` to this call."
             )
         values = traceable(to_numpy_or_jax(values), dataset)
         parts = dataset if is_traced(dataset) else to_numpy(0 if dataset is None else dataset)
         is_known = is_traced(parts) or np.isin(parts, range(len(self.datasets))).all()
         if parts.shape != values.shape[: parts.ndim] or not is_known:
             raise GridshardError(
-                "`dataset` must have a position in the mix for each sample, as batch['dataset'] does."
+                "`dataset` must have one number for each sample: the position of its dataset in the mix, "
+                f"from 0 to {len(self.datasets) - 1}. Pass `dataset=batch['dataset']`."
             )
 
         def converted(samples: Any, n: int) -> Any:
@@ -293,13 +301,21 @@ class Mixture(BaseDataset):
 
 def _dataset_of(batch: AnyBatch, method: str) -> int:
     if len(parts := np.unique(integers_of(batch, DATASET))) != 1:
-        raise _ask_one(method)
+        raise _from_several_datasets(method)
     return int(parts[0])
 
 
-def _ask_one(what: str) -> GridshardError:
+def _grids_differ(method: str, feature: str) -> GridshardError:
     return GridshardError(
-        f"the datasets of a mix differ in this. Use `{what}` of one of them, as in `mixed.datasets[0]`."
+        f"the datasets of the mix differ in the grid of '{feature}'. "
+        f"Ask one of them, as in `mixed.datasets[0].{method}('{feature}')`."
+    )
+
+
+def _from_several_datasets(method: str) -> GridshardError:
+    return GridshardError(
+        f"`{method}` needs samples of one dataset, and these come from several datasets of the mix. "
+        f"Take the batches from one of them, such as `mixed.datasets[0]`, and call its `{method}`."
     )
 
 
@@ -315,7 +331,10 @@ def _checked(weights: Sequence[float], count: int) -> list[float]:
     except (TypeError, ValueError):
         numbers = []
     if len(numbers) != count or not all(0 <= n < math.inf for n in numbers) or not sum(numbers):
-        raise GridshardError(f"`weights` is {weights!r}. Give {count} numbers, none negative and not all 0.")
+        raise GridshardError(
+            f"`weights` is {weights!r}. Give {count} numbers, one for each dataset, none negative and not "
+            "all 0."
+        )
     return numbers
 
 
@@ -323,7 +342,10 @@ def _check_alike(first: Samples, other: Samples, position: int) -> None:
     ours, theirs = first.features, other.features
     both = f"datasets 0 and {position} of the mix"
     if DATASET in theirs:
-        raise GridshardError(f"`mix` adds the feature '{DATASET}'. Give that field another name.")
+        raise GridshardError(
+            f"dataset {position} of the mix has a field named '{DATASET}', and `mix` adds a feature of that "
+            "name. Give the field another name in the config, and build the dataset again."
+        )
     if unshared := ours.keys() ^ theirs.keys():
         raise GridshardError(
             f"only one of {both} has {listing(sorted(unshared))}. Build both with the same features"
@@ -358,7 +380,7 @@ def _unlike_meanings(first: Dataset, other: Dataset) -> Iterator[str]:
                 for one, two in matched(channels, like.channels)
             )
         ):
-            yield f"'{name}' has another `difference`. Give both the same."
+            yield f"'{name}' has another `difference`. Give the field the same `difference` in both."
         leads, served = (ours.leads(name), theirs.leads(name)), first._samples.features[name].shape[0]
         if (
             leads[0]
@@ -367,7 +389,10 @@ def _unlike_meanings(first: Dataset, other: Dataset) -> Iterator[str]:
             and leads[1].in_seconds
             and not np.array_equal(leads[0].values[:served], leads[1].values[:served])
         ):
-            yield f"the offsets of '{name}' are other times. Give both the same, as durations such as 6h."
+            yield (
+                f"the offsets of '{name}' stand for other times. "
+                "Give both the same `offsets`, as durations such as 6h."
+            )
 
 
 def _as_seconds(metadata: Metadata, field: Field) -> int:

@@ -31,13 +31,15 @@ def open_samples(
 def _count_of_offsets(metadata: DatasetMetadata, name: str, count: int) -> int:
     if metadata.manifest.kind != "windows":
         raise GridshardError(
-            f"`offsets` is for `windows` datasets, and this is of the kind {metadata.manifest.kind}."
+            f"`offsets` is for `windows` datasets, and this one has `kind: {metadata.manifest.kind}`. Leave "
+            "out `offsets`."
         )
     if name not in (fields := [field.name for field in metadata.recipe.fields]):
         raise unknown("field in `offsets`,", str(name), fields)
     if whole_number(f"offsets['{name}']", count, 1) > (stored := metadata.features[name].shape[0] or 0):
         raise GridshardError(
-            f"'{name}' has {stored} offset(s), and not {count}. Ask for fewer, or build it with more."
+            f"`offsets` asks for {count} offsets of '{name}', and the dataset has {stored}. Ask for fewer, "
+            "or give the field more `offsets` in the config and build it again."
         )
     return int(count)
 
@@ -49,7 +51,10 @@ def _redrawn(samples: Samples, metadata: DatasetMetadata) -> Samples:
         )
     recipe, config = metadata.recipe, metadata.dataset_config
     if not isinstance(config, Patched):
-        raise GridshardError(f"`redraw` draws patches, and the kind {recipe.kind} has none. Leave it out.")
+        raise GridshardError(
+            f"`redraw` draws new patches, and a dataset with `kind: {recipe.kind}` has no patches. Leave out "
+            "`redraw`."
+        )
     obstacles = {
         "`stride`, whose tiles are fixed": config.stride,
         "`keep`, which a new patch might fail": recipe.keep,
@@ -59,6 +64,9 @@ def _redrawn(samples: Samples, metadata: DatasetMetadata) -> Samples:
         ),
     }
     for text in (text for text, is_set in obstacles.items() if is_set):
-        raise GridshardError(f"`redraw` does not go with {text}. Remove one of them.")
+        raise GridshardError(
+            f"`redraw` cannot be used on a dataset with {text}. Leave out `redraw`, or build the dataset "
+            "without that key."
+        )
     corners = find_corners(metadata.source_grid(recipe.fields[0].source), Placement.of(config, recipe))
     return Redrawn(samples, corners, recipe.max_lag)

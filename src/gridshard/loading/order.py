@@ -40,13 +40,13 @@ class Epoch:
         total, step = self.total, self.batch_size * self.world_size
         if self.start >= total + step:  # a last step that was padded or short may count past the end
             raise GridshardError(
-                f"`start` is {self.start:,}, and an epoch has {total:,} samples. "
-                "Count from this epoch's start."
+                f"`start` is {self.start:,}, and an epoch has {total:,} samples. Give the number of samples "
+                "that this epoch has served so far, without those of earlier epochs."
             )
         if self.remainder == "drop" and total < step:
             warn(
-                f"{total:,} samples fill no batch of {self.batch_size:,} on {self.world_size} rank(s), "
-                "so the epoch is empty. Lower the batch size, or set `remainder` to 'pad' or 'keep'."
+                f"the epoch is empty: {total:,} samples are too few to give {self.world_size} rank(s) a "
+                f"batch of {self.batch_size:,}. Lower `batch_size`, or set `remainder` to 'pad' or 'keep'."
             )
 
     @property

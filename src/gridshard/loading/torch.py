@@ -174,8 +174,9 @@ def _resumed(order: Epoch, saved: Mapping[str, int]) -> Epoch:
     now = _state(order)
     if changed := [key for key in ("seed", "shuffle", "samples") if saved[key] != now[key]]:
         warn(
-            f"the loader was saved with {changed[0]} {saved[changed[0]]} and now has {now[changed[0]]}, "
-            "so its place in the epoch means nothing here. The epoch starts again from its first sample."
+            f"the loader's state was saved with {changed[0]} {saved[changed[0]]}, and the loader now has "
+            f"{now[changed[0]]}, so its samples come in another order. The epoch starts again from its first "
+            "sample. To resume within it, use the same dataset, `seed` and `shuffle` as before."
         )
         return replace(order, start=0)
     return replace(order, start=min(saved["start"], order.total))

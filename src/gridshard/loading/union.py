@@ -72,7 +72,9 @@ class UnionMixture(Mixture):
         widths = [moving_fields(part._metadata, advance, batch, steps) for part in self.datasets]
         if any(own != widths[0] for own in widths):
             raise GridshardError(
-                "a field moves with the rollout in only some of the datasets. Build all alike."
+                "a field such as a forcing moves along with the rollout in only some of the datasets of the "
+                "mix. Give each field the same `offsets` in all of them, and make it constant in all or in "
+                "none."
             )
         return advance
 
@@ -103,7 +105,8 @@ class _UnionAdvance(Advance):
         dataset = like(self._dataset, state)
         if tuple(dataset.shape) != tuple(state.shape[:1]):
             raise GridshardError(
-                "`dataset` must have a position in the mix for each sample, as a batch's does."
+                "`dataset` must have one number for each sample: the position of its dataset in the mix. "
+                "Pass `dataset=batch['dataset']`."
             )
         old, new, total = self._unions[self.state], self._unions[self.target], 0
         for n, advance in enumerate(self._parts):

@@ -42,7 +42,8 @@ class ChannelUnion:
         if len(tensor.shape) < -self.axis or tensor.shape[self.axis] != len(self.names):
             raise GridshardError(
                 f"the mix has {len(self.names)} channels, on the axis {self.axis}, but the array has the "
-                f"shape {tuple(tensor.shape)}. Give it all of them."
+                f"shape {tuple(tensor.shape)}. Pass an array with all the channels that `mixed.channels` "
+                "lists."
             )
         return concatenate([self.one(tensor, place) for place in self.places[dataset].tolist()], self.axis)
 
@@ -70,7 +71,8 @@ def channel_union(parts: Sequence[Metadata], name: str, form: Feature) -> Channe
     union = ChannelUnion(tuple(places), tuple(own_places), axes[0])
     if len(axes) > 1 and not union.is_shared:
         raise GridshardError(
-            f"'{name}' has its variables and levels on two axes, so they cannot be united. Build all alike."
+            f"'{name}' has its variables and levels on two axes, so `channels='union'` cannot add those that "
+            "a dataset lacks. Build all the datasets with the same variables and levels."
         )
     return union
 
@@ -97,7 +99,8 @@ def united_features(parts: Sequence[Samples], unions: Mapping[str, ChannelUnion]
         for name, union in unions.items():
             if f"{name}_channels" in features:
                 raise GridshardError(
-                    f"`mix` adds the feature '{name}_channels'. Give that field another name."
+                    f"a dataset of the mix has a field named '{name}_channels', and `mix` adds a feature of "
+                    "that name. Give the field another name in the config, and build the dataset again."
                 )
             shape = list(features[name].shape)
             shape[union.axis] = shape[union.axis] if union.is_shared else len(union.names)
