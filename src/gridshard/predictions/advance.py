@@ -62,8 +62,9 @@ class Advance:
         prediction = prediction[:, None] if len(prediction.shape) == 4 else prediction
         if len(prediction.shape) != 5 or tuple(prediction.shape[1:3]) != (1, self.shapes[self.target][1]):
             raise GridshardError(
-                f"one step of '{self.target}' is (sample, {self.shapes[self.target][1]}, y, x), "
-                f"but the prediction has {tuple(prediction.shape)}."
+                f"the prediction has the shape {tuple(prediction.shape)}, but one step of '{self.target}' is "
+                f"(sample, {self.shapes[self.target][1]}, y, x). Make the model return one step, with the "
+                f"channels that `channels('{self.target}')` lists."
             )
         return prediction
 
@@ -71,8 +72,9 @@ class Advance:
         """`mask` is that of the state's last offset. Its missing cells stay 0."""
         if len(state.shape) != 5 or tuple(state.shape[1:3]) != self.shapes[self.state][:2]:
             raise GridshardError(
-                f"'{self.state}' has the shape {self.shapes[self.state]} per sample, "
-                f"but the batch has {tuple(state.shape)}."
+                f"'{self.state}' has the shape {self.shapes[self.state]} per sample, but the array has "
+                f"{tuple(state.shape)}. Pass it with the axes (sample, offset, channel, y, x), as in "
+                f"`batch['{self.state}']`."
             )
         state = traceable(state, prediction, mask)
         prediction, parts = like(self.as_one_offset(prediction), state), []
@@ -101,8 +103,9 @@ def _step_between(metadata: Metadata, state: str, target: str) -> tuple[int, Lea
     past, future = metadata.leads(state), metadata.leads(target)
     if past is None or future is None or old.reduce or new.reduce or old.difference:
         raise GridshardError(
-            "a rollout needs two fields of a `windows` dataset, without `reduce`, "
-            "and a state without `difference`."
+            f"cannot roll out from '{state}' to '{target}': both must be fields of a `windows` dataset "
+            f"without `reduce`, and '{state}' must have no `difference`. Name other fields with `state=` and "
+            "`target=`, or change these in the config."
         )
     step = int(future.values[0] - past.values[-1])
     if (
@@ -112,13 +115,14 @@ def _step_between(metadata: Metadata, state: str, target: str) -> tuple[int, Lea
     ):
         raise GridshardError(
             f"the offsets of '{state}' and then '{target}' must rise in equal steps, as [-6h, 0h] and [6h, "
-            "12h] do."
+            "12h] do. Change their `offsets` in the config, or name other fields with `state=` and `target=`."
         )
     unit = metadata.source(new.source).step if future.in_seconds else 1
     if new.difference and seconds_of(parse_offset(new.difference), unit) != step:
         raise GridshardError(
             f"'{target}' is the change over {new.difference}, but a step of the rollout is "
-            f"{step_text(step, future)}. Make them the same."
+            f"{step_text(step, future)}. In the config, make its `difference` equal to the spacing of its "
+            "`offsets`."
         )
     return step, future
 
@@ -126,15 +130,19 @@ def _step_between(metadata: Metadata, state: str, target: str) -> tuple[int, Lea
 def _check_channels(metadata: Metadata, state: str, target: str) -> None:
     if metadata.features[state].shape[-2:] != metadata.features[target].shape[-2:]:
         raise GridshardError(
-            f"'{state}' and '{target}' lie on different grids, so one cannot become the other."
+            f"'{state}' and '{target}' lie on different grids, so a prediction cannot become the next state. "
+            "For a model that takes no steps, such as a downscaler, call it directly or use the "
+            "preprocessor's `predict`."
         )
     ours, theirs = metadata.normalization[state], metadata.normalization[target]
     if lacking := [name for name in ours if name not in theirs]:
         raise GridshardError(
-            f"'{target}' does not predict {listing(lacking)} of '{state}'. Give those a field of their own."
+            f"'{state}' has {listing(lacking)}, which '{target}' does not predict, so a rollout has no next "
+            f"value for them. Add them to the `channels` of '{target}'. If they are forcings or constants, "
+            f"move them from '{state}' to a field of their own."
         )
     for name in (name for name in ours if not same_units(ours[name].units, theirs[name].units)):
         raise GridshardError(
-            f"'{name}' is in '{ours[name].units}' in '{state}', "
-            f"and in '{theirs[name].units}' in '{target}'. Convert one."
+            f"'{name}' is in '{ours[name].units}' in '{state}', and in '{theirs[name].units}' in '{target}'. "
+            "Give the source of one field the transform `convert`, so that both have the same units."
         )

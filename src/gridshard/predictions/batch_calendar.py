@@ -20,11 +20,15 @@ CALENDARS = (None, "standard", "proleptic_gregorian", "julian", *MODEL_CALENDARS
 def calendar_of(batch: Mapping[str, Any], own: str | None) -> str | None:
     if CALENDAR in batch:
         if len(numbers := np.unique(integers_of(batch, CALENDAR))) != 1:
-            raise GridshardError("the batch has samples of several calendars. Pass those of one at a time.")
+            raise GridshardError(
+                f"the batch has samples of several calendars. Split it by `batch['{CALENDAR}']`, and pass "
+                "one part at a time."
+            )
         return CALENDARS[numbers[0]]
     if own in MODEL_CALENDARS:
         raise GridshardError(
-            f"the batch has no '{CALENDAR}', so it may have real dates and not those of the {own} calendar. "
-            "Pass it whole, as the loader gave it, and to the dataset that it came from."
+            f"the batch has no '{CALENDAR}', so its `time` may be real dates, and not dates of this "
+            f"dataset's {own} calendar. Pass the whole batch, as the loader gave it, to the dataset that it "
+            "came from."
         )
     return own

@@ -48,7 +48,10 @@ class Canvas:
         if mask is not None:
             tiles = np.where(self._fitted_mask(to_numpy(mask), form, tiles), tiles, np.float32(np.nan))
         if only_whole_frames and tiles.shape[-2:] != self._grid.shape:
-            raise GridshardError(f"the samples of '{self._name}' are parts of its grid. Use `stitch`.")
+            raise GridshardError(
+                f"`to_xarray` needs whole maps, and the samples of '{self._name}' are only parts of its "
+                f"grid. Join them with `stitch`, as in `stitch('{self._name}', [(values, batch), ...])`."
+            )
         self._take_labels(batch, members)
         self.tile_size = tiles.shape[-2:]
         rows, cols = self._corners(rows, cols, tiles.shape[-2:])
@@ -61,7 +64,7 @@ class Canvas:
     def _take_labels(self, batch: Mapping[str, Any], members: np.ndarray) -> None:
         calendar = calendar_of(batch, self._metadata.calendar)
         if self.mosaics and calendar != self.calendar:
-            raise GridshardError("the batches are of several calendars. Stitch those of one at a time.")
+            raise GridshardError("the batches have several calendars. Call `stitch` once for each calendar.")
         self.calendar = calendar
         if MEMBER_NUMBER in batch:
             numbers = np.atleast_1d(integers_of(batch, MEMBER_NUMBER))
@@ -89,16 +92,16 @@ class Canvas:
             if array.shape[:1] == (samples,) and array.ndim == 1 + len(form.axes) and self._fits(array, form):
                 if form.axes[0] == "offset" and array.shape[1] != (self._offsets or array.shape[1]):
                     raise GridshardError(
-                        f"some tiles have {self._offsets} offsets, and some {array.shape[1]}. "
-                        "Give all the same."
+                        f"some tiles have {self._offsets} offsets, and some {array.shape[1]}. Predict the "
+                        "same number of steps for every batch."
                     )
                 self._offsets = array.shape[1]
                 return form, array
         form = self._forms[0]
         raise GridshardError(
-            f"a batch of '{self._name}' has the axes {('sample', *form.axes)} and here the shape "
-            f"{(samples, *form.shape)}, but the array has {array.shape}. "
-            "Pass the batch that it was made from."
+            f"the array has the shape {array.shape}, but '{self._name}' in this batch has the axes "
+            f"{('sample', *form.axes)} and the shape {(samples, *form.shape)}. Pass the batch that it was "
+            "made from, and keep the axes in that order."
         )
 
     def _fits(self, array: np.ndarray, form: Feature) -> bool:
@@ -116,7 +119,8 @@ class Canvas:
         )
         if mask.shape != tiles.shape:
             raise GridshardError(
-                f"the batch's '{self._name}_mask' does not fit the array. Leave it out of the batch."
+                f"the batch's '{self._name}_mask' has another shape than the array. Remove it first, with "
+                f"`del batch['{self._name}_mask']`."
             )
         return mask != 0
 
@@ -135,8 +139,8 @@ class Canvas:
             wraps or (cols + size[1] <= self._grid.shape[1]).all()
         ):
             raise GridshardError(
-                f"the batch's `row` and `col` put a tile outside the grid ({self._grid}). "
-                "Pass this dataset's batch."
+                f"the batch's `row` and `col` put a tile outside the grid ({self._grid}). Pass a batch that "
+                "came from this dataset."
             )
         return rows, cols
 
@@ -144,7 +148,8 @@ class Canvas:
 def check_has_one_time(metadata: Metadata, name: str) -> None:
     if metadata.values(name)[1].lagged:
         raise GridshardError(
-            f"'{name}' lies a random lag after its anchor, so it has no one time. Use `denormalize`."
+            f"'{name}' is taken a random number of steps after the sample's `time`, so it cannot be put on a "
+            f"time axis. To get it in physical units, call `denormalize('{name}', values)`."
         )
 
 

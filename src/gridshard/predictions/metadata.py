@@ -124,7 +124,8 @@ class Metadata:
         """As `array`, but not for a mask."""
         if self.array(name)[0].dtype != "float32":
             raise GridshardError(
-                f"'{name}' is a mask, and has no units. Name the feature that it belongs to."
+                f"'{name}' is a mask, and has no units. Name the feature that it belongs to, "
+                f"'{name.removesuffix('_mask')}'."
             )
         return self.array(name)
 

@@ -177,8 +177,8 @@ class FeatureMethods(RolloutMethods):
         source = self._metadata.array(feature)[1].source
         if (measured := self._metadata.source_statistics(source)) is None:
             raise GridshardError(
-                f"'{source}' was not measured, since no normalization needs that. "
-                "Give the source `statistics: {}`, and run the workflow again."
+                f"the source '{source}' has no statistics, since no normalization needed them. Give it "
+                f"`statistics: {{}}` in the config, and run the workflow again."
             )
         channels = self._metadata.channels(feature)
         return _by_key([measured[channel.name] if channel else {} for channel in channels])
@@ -256,7 +256,10 @@ class FeatureMethods(RolloutMethods):
         for values, batch in tiles:
             canvas.add(values, batch)
         if not canvas.mosaics:
-            raise GridshardError("there is no tile to stitch. A generator of batches can be used only once.")
+            raise GridshardError(
+                "there is no tile to stitch: `tiles` is empty. If it is a generator that has been used "
+                "before, make a new one."
+            )
         if not partial:
             self._check_no_tile_is_lacking(feature, canvas)
         return self._as_dataset(feature, canvas, valid_times)
@@ -315,7 +318,10 @@ class FeatureMethods(RolloutMethods):
 
 def dates_of(times: np.ndarray, calendar: str | None) -> Any:
     if calendar is None:
-        raise GridshardError("the source has no dates, so `time` only counts its steps.")
+        raise GridshardError(
+            "the source has no dates, so `batch['time']` only counts its steps. If it is a bare array, give "
+            "it `start` and `step` in the config."
+        )
     return as_dates(times, calendar)[()]
 
 
@@ -327,7 +333,8 @@ def masked(physical: Any, mask: ArrayLike | None) -> Any:
     sides = zip(valid.shape[::-1], physical.shape[::-1], strict=False)
     if valid.ndim > physical.ndim or any(ours not in (1, theirs) for ours, theirs in sides):
         raise GridshardError(
-            f"the mask has the shape {valid.shape}, and the array {physical.shape}. Make them alike."
+            f"`mask` has the shape {valid.shape}, which does not fit the array's, {physical.shape}. Pass the "
+            "mask of the same feature and batch, cut to the same offsets."
         )
     return math_of(physical).where(valid, physical, np.float32(np.nan))
 

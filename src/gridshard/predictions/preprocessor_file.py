@@ -64,14 +64,16 @@ def read_preprocessor(path: Path, folder: Path) -> Metadata:
     except Exception as error:  # an edited file with a new checksum can make any of the parsers fail
         if isinstance(error, OSError) and is_disk_full(error):
             raise GridshardError(
-                f"there is no room to unpack {path} in {folder.parent}. Free some, or set TMPDIR."
+                f"there is no room to unpack {path} in {folder.parent}. Free some, or set the environment "
+                "variable TMPDIR to a folder on another disk."
             ) from None
         if isinstance(error, FileNotFoundError | IsADirectoryError | PermissionError):
             raise GridshardError(
                 f"{path} cannot be opened ({error.strerror}). Name a file that `save_preprocessor` wrote."
             ) from None
         raise GridshardError(
-            f"{path} is damaged, or is no preprocessor. Copy it again, or save it again."
+            f"{path} is damaged, or is not a preprocessor. Copy it again, or write it again with "
+            "`save_preprocessor`."
         ) from error
     return metadata
 

@@ -43,8 +43,9 @@ def moving_fields(metadata: Metadata, advance: Advance, names: Iterable[str], st
         width = width_of(metadata, advance, name)
         if width is None and "with_time" in varies and steps > 1:
             raise GridshardError(
-                f"'{name}' holds a forcing, which must move with the state, but it has fewer offsets than "
-                f"'{advance.target}'. Build it with as many, {step} apart."
+                f"'{name}' holds a forcing, which must move on with each step of the rollout, but it has "
+                f"fewer offsets than '{advance.target}'. In the config, give it at least "
+                f"{len(advance.leads.values)} `offsets`, {step} apart."
             )
         if width and steps > 1 and (field.reduce or not is_in_step(metadata, advance, name)):
             raise GridshardError(
@@ -69,7 +70,10 @@ def roll_out(
     for name, width in widths.items():
         if (most := batch[name].shape[1] - width + 1) < steps:
             raise GridshardError(
-                f"the offsets of '{name}' in this batch last for {max(most, 0)} steps, and not {steps}."
+                f"a rollout of {steps} steps moves '{name}' on by one offset in each step, but the batch has "
+                f"only enough offsets of it for {max(most, 0)} steps. Lower `steps`, or give '{name}' "
+                f"{steps - most} more `offsets`. To run further from files, use the preprocessor's "
+                "`forecast`."
             )
     widths |= {f"{name}_mask": width for name, width in widths.items() if f"{name}_mask" in batch}
 

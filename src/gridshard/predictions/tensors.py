@@ -75,7 +75,10 @@ def traceable(array: Any, *others: Any) -> Any:
 def to_numpy(values: Any) -> np.ndarray:
     """A tensor may be part of a graph, on a GPU, or of a type that NumPy lacks."""
     if is_traced(values):
-        raise GridshardError("this needs an array's values, so call it outside `jax.jit` and `jax.grad`.")
+        raise GridshardError(
+            "this method needs an array's values, which JAX hides while it traces a function. Call it "
+            "outside `jax.jit` and `jax.grad`."
+        )
     if _belongs_to("torch", values):
         values = values.detach().cpu()
         values = values.float() if values.is_floating_point() and values.itemsize < 4 else values

@@ -35,7 +35,10 @@ def checked_path(to: str | os.PathLike[str]) -> Path:
         )
     folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise GridshardError(f"no folder with write permission is at {folder}. Give `to` another path.")
+        raise GridshardError(
+            f"{path} cannot be written: there is no folder with write permission at {folder}. Give `to` "
+            "another path."
+        )
     return path
 
 

@@ -109,11 +109,14 @@ def at_valid_times(forecast: xarray.Dataset, axes: OuterAxes, span: Span | None)
         (leads.astype("m8[s]") if is_duration else leads).astype(np.int64), is_duration
     )
     if (valid := counted.after(axes.times, axes.calendar)) is None:
-        raise GridshardError("its leads count steps, so they give no dates. Leave out `valid_times`.")
+        raise GridshardError(
+            "`valid_times` adds each lead to its start, but the source has no dates, or its leads count "
+            "steps and are not durations such as 6h. Leave out `valid_times`."
+        )
     if min(forecast.sizes["time"], forecast.sizes["lead"]) > 1:
         raise GridshardError(
-            "`valid_times` needs a single start or a single lead, or two forecasts might share a time. "
-            "Take one start at a time, or leave out `valid_times`."
+            "`valid_times` needs a single start or a single lead, since two forecasts could otherwise be "
+            "valid at the same time. Take one start at a time, or leave out `valid_times`."
         )
     result = forecast.drop_vars(["valid_time", "lead_bounds"], errors="ignore")
     if forecast.sizes["time"] == 1:
