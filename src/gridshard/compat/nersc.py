@@ -85,7 +85,9 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
 
         self.files_paths = sorted(glob.glob(os.path.join(glob.escape(os.fspath(location)), "*.h5")))
         if not self.files_paths:
-            raise GridshardError(f"{location} holds no .h5 file. Name the folder of a split.")
+            raise GridshardError(
+                f"{location} holds no .h5 file. Name the folder of one split's files, such as data/train."
+            )
         self.n_years = len(self.files_paths)
         years = (re.search(r"(\d{4})\.h5$", path) for path in self.files_paths)
         self.years = [int(year[1]) if year else None for year in years]
@@ -95,15 +97,19 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
         for stored in self._stored:
             if any(np.greater(wanted, stored.shape[1:])):
                 raise GridshardError(
-                    f"{stored.file.path} has frames of {stored.shape[1:]}, and {wanted} are asked for. "
-                    "Lower `n_in_channels`, `n_out_channels` or `img_size`."
+                    f"{stored.file.path} has frames of {stored.shape[1:]} as (channel, y, x), and `params` "
+                    f"asks for {wanted}. Lower `n_in_channels`, `n_out_channels` or `img_size`."
                 )
         self.means = _load_statistic(params.global_means_path, wanted[0], above=-np.inf)
         self.stds = _load_statistic(params.global_stds_path, wanted[0], above=0)
 
         lengths = np.array([stored.shape[0] for stored in self._stored])
         if self._legacy and lengths.min() < max(3 * self.dt, 1):
-            raise GridshardError(f"`legacy_indexing` needs {3 * self.dt} steps in every file. Turn it off.")
+            raise GridshardError(
+                f"`legacy_indexing` needs {max(3 * self.dt, 1)} steps in every file, and "
+                f"{self._stored[lengths.argmin()].file.path} has {lengths.min()}. Set `legacy_indexing` to "
+                "False, or lower `dt`."
+            )
         counts = lengths if self._legacy else (lengths - self.dt).clip(0)
         if not counts.any():
             raise GridshardError(f"no file in {location} has more than {self.dt} steps. Lower `dt`.")
@@ -161,8 +167,9 @@ class ERA5Dataset(Dataset[tuple[torch.Tensor, torch.Tensor]]):
                     plane /= self.stds[channel]
                 if not np.isfinite(plane).all():
                     raise GridshardError(
-                        f"{stored.file.path}: channel {channel} has a missing or infinite value "
-                        f"at step {step}. Mend the file, or use the workflow's `missing`."
+                        f"{stored.file.path}: channel {channel} has a missing or infinite value at step "
+                        f"{step}. Mend the file, or build a dataset from it with `gridshard run` and "
+                        "`missing: skip` or `missing: fill`."
                     )
                 yield plane
 
@@ -192,11 +199,15 @@ def _load_statistic(path: str, channels: int, above: float) -> np.ndarray:
             f"{path} cannot be read ({error}). `gridshard export-stats` writes such files."
         ) from None
     if values.ndim != 4 or values.shape[1] < channels:
-        raise GridshardError(f"{path} has the shape {values.shape}. Give (1, {channels} or more, 1, 1).")
+        raise GridshardError(
+            f"{path} has the shape {values.shape}. Give an array of the shape (1, channels, 1, 1), with "
+            f"{channels} or more channels."
+        )
     used = values[0, :channels]
     if not (sound := (np.isfinite(used) & (used > above)).all((1, 2))).all():
         channel = int(sound.argmin())
         raise GridshardError(
-            f"{path} has {used[channel].min()} for channel {channel}. Correct it, or leave the channel out."
+            f"{path} has {used[channel].min()} for channel {channel}, but each value must be finite, and a "
+            "standard deviation above 0. Correct it, or leave the channel out."
         )
     return used

@@ -118,13 +118,17 @@ class DataSampler:
                     "Give one per channel, or set `mean` to None to fit them."
                 )
             if not np.isfinite(values).all() or (name.startswith("std") and (values <= 0).any()):
-                raise GridshardError(f"`{name}` is {values}. Look for a constant or empty channel.")
+                raise GridshardError(
+                    f"`{name}` is {values}, but each value must be finite, and a standard deviation above 0. "
+                    f"Correct it, or look for a constant or empty channel in {self.infile}."
+                )
             setattr(self, name, values.ravel())
         changed = self.alpha != _ALPHA or not (self._is_built_in("mean") and self._is_built_in("std"))
         if self.log1p_norm and changed and self._is_built_in("std_log1p"):
             raise GridshardError(
-                "`mean_log1p` and `std_log1p` are those of the built-in `mean`, `std` and `alpha`, which "
-                "have been changed. Set both to None to fit them, or give your own."
+                "you have changed `mean`, `std` or `alpha`, but `mean_log1p` and `std_log1p` are still "
+                "AtmoDist's, which fit only its own values of those. Set both to None to fit them, or give "
+                "your own."
             )
 
     def preprocess(self, arr: np.ndarray) -> np.ndarray:
@@ -195,14 +199,21 @@ class DataSampler:
             vars(self).update({name: saved[name] for name in ("alpha", *_BUILT_IN)})
         except (OSError, ValueError, LookupError, TypeError) as error:
             raise GridshardError(
-                f"{path} holds no statistics ({error}). Name a run's moments.json."
+                f"{path} holds no statistics ({error}). Name the NAME.moments.json that `run` or "
+                "`save_moments` wrote."
             ) from None
 
     def _fit(self, sketches: list[Sketch], names: list[str]) -> None:
         if re.search("eval|valid|test", Path(self.infile).name):
-            warn(f"fitting statistics on {self.infile}. To use the training data's, call `load_moments`.")
+            warn(
+                f"fitting statistics on {self.infile}, whose name suggests evaluation data. To use those of "
+                "the training data, call `load_moments` first."
+            )
         if not all(sketch.plain.std for sketch in sketches):
-            raise GridshardError(f"a channel of {self.infile} is constant or empty. Give its statistics.")
+            raise GridshardError(
+                f"a channel of {self.infile} is constant or empty, so its statistics cannot be fitted. Set "
+                "`mean`, `std`, `mean_log1p` and `std_log1p` yourself."
+            )
         for name in {"mean", "std"}.intersection(names):
             setattr(self, name, [getattr(sketch.plain, name) for sketch in sketches])
         if "mean_log1p" in names:  # these two are only ever fitted together
@@ -220,7 +231,8 @@ class DataSampler:
         constant = np.asarray(getattr(self, name), np.float32).ravel()
         if constant.shape != values.shape[-1:]:
             raise GridshardError(
-                f"`{name}` has {constant.size} values, for {values.shape[-1]} channels. Give one each."
+                f"`{name}` has {constant.size} values, and the array has {values.shape[-1]} channels on its "
+                "last axis. Give one value per channel."
             )
         return constant
 
@@ -253,7 +265,8 @@ class DataSampler:
         first, end = (round(size / degrees * bound) for bound in bounds)
         if not 0 <= first < end <= size:
             raise GridshardError(
-                f"`{name}` is {bounds}, and must rise within 0 to {degrees}, by a cell at least."
+                f"`{name}` is {bounds}. Give (low, high) within 0 to {degrees} degrees, at least one cell "
+                "apart."
             )
         return first, end
 
@@ -268,7 +281,10 @@ class DataSampler:
         count, template = whole_number("n_files", self.n_files, 1), self._template()
         paths = [Path(template.format(n) if count > 1 else template) for n in range(count)]
         if len(set(paths)) < count:
-            raise GridshardError(f"{count} shards would all be named {template}. Put {{}} into `outfile`.")
+            raise GridshardError(
+                f"{count} shards would all be named {template}. Put {{}} into `outfile` where their number "
+                f"goes, as in 'train.{{}}.tfrecords'."
+            )
         if any(path.resolve() == Path(self.infile).resolve() for path in paths):
             raise GridshardError(f"`outfile` would replace the input, {self.infile}. Give another name.")
         return paths

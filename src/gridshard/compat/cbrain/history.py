@@ -24,13 +24,17 @@ class History:
                 raise unknown("variable", name, known)
             if not set(known[name].dims) <= {"time", *_AXES}:
                 raise GridshardError(
-                    f"'{name}' lies on {known[name].dims}. Name variables on time, lev, lat and lon."
+                    f"'{name}' has the dimensions {known[name].dims}, and only time, lev, lat and lon can be "
+                    "read. Remove it from `input_names` or `output_names`."
                 )
         self._arrays = [known[name] for name in names]
         self._packings = [read_packing(array.attrs, array.dtype, netcdf=True)[0] for array in self._arrays]
         sizes = {dim: size for array in arrays for dim, size in zip(array.dims, array.shape, strict=True)}
         if absent := {"time", "lat", "lon"} - set(sizes):
-            raise GridshardError(f"it has no dimension {absent.pop()}. Name SPCAM history files.")
+            raise GridshardError(
+                f"the file has no dimension {absent.pop()}. Set `folderPath` to a folder of SPCAM history "
+                "files."
+            )
         layered = any("lev" in array.dims for array in self._arrays)
         self.steps, self.levels = sizes["time"], sizes.get("lev", 1)
         self.shape = self.levels if layered else 1, sizes["lat"], sizes["lon"]

@@ -66,8 +66,9 @@ class DataLoader:
         self._raw, self._records = _prefixes(os.fspath(folderPath or ""), records)
         if leaking := {"TAP", "QAP"} & set(self.inputNames):
             warn(
-                f"{listing(sorted(leaking))}: a state after the physics contains its tendency. "
-                "Use TBP and QBP."
+                f"`input_names` has {listing(sorted(leaking))}. TAP and QAP are the state after the physics, "
+                "so they already contain the tendencies that a model is to predict. Use TBP and QBP, the "
+                "state before it."
             )
         self.reload()
 
@@ -89,14 +90,21 @@ class DataLoader:
         folders = sorted(filter(os.path.isdir, glob.glob(glob.escape(self._records) + "*")))
         days = sorted(self.rawDates) or [folder.removeprefix(self._records) for folder in folders]
         if not days:
-            raise GridshardError(f"no file matches {self._raw}*.nc. Name the folder of the history files.")
+            raise GridshardError(
+                f"no file matches {self._raw}*.nc. Set `folderPath` to the folder of the history files."
+            )
         if unused := [folder for folder in folders if folder.removeprefix(self._records) not in days]:
-            warn(f"{listing(unused, 2)}: not used, since the days are those of the history files.")
+            warn(
+                f"the records in {listing(unused, 2)} are not used, since no history file of their day "
+                f"matches {self._raw}*.nc. To use them, add those history files."
+            )
         self._days = {date: self._day_contents(date) for date in days}
         shapes = {tuple(day.shape): date for date, day in self._days.items()}
         if len(shapes) > 1:
+            found = (f"{shape} on {date}" for shape, date in shapes.items())
             raise GridshardError(
-                f"the days have different grids, {listing(shapes.items())}. Use one run's files."
+                f"the days have different grids. As (lev, lat, lon), they are {listing(found)}. Keep the "
+                "files of only one model run in the folder."
             )
         levels, self.n_lat, self.n_lon = shape = next(iter(shapes))
         self.n_lev = whole_number("nlevs_imposed", self.config.nlevs_imposed, 0) or levels
@@ -143,7 +151,9 @@ class DataLoader:
             loader.makeTfRecords()
         """
         if not self.rawDates:
-            raise GridshardError(f"no file matches {self._raw}*.nc. Name the folder of the history files.")
+            raise GridshardError(
+                f"no file matches {self._raw}*.nc. Set `folderPath` to the folder of the history files."
+            )
         for date in self.rawDates:
             self.makeTfRecordsDate(date)
         self.reload()
@@ -207,15 +217,17 @@ class DataLoader:
         paths = self._files(train)
         if not paths:
             raise GridshardError(
-                f"`frac_train` {self.config.frac_train} of {len(self._days)} day(s) leaves none for "
-                f"{'training' if train else 'validation'}. Change it, or add days."
+                f"there are {len(self._days)} day(s), and a `frac_train` of {self.config.frac_train} leaves "
+                f"none for {'training' if train else 'validation'}. Change `frac_train`, or add history "
+                "files."
             )
         unfinished = [self._records + date for date, day in self._days.items() if not day.whole]
         if absent := unfinished or [path for path in paths if not os.path.exists(path)]:
             raise GridshardError(f"{listing(absent, 2)} is missing or unfinished. Call `makeTfRecords`.")
         if self._missing != "fill" and any(day.filled for day in self._days.values()):
             raise GridshardError(
-                "these records have 0 for missing values. Pass missing='fill', or make them again."
+                f"the records in {self._records}* were made with missing='fill', so they have 0 for missing "
+                "values. Pass missing='fill' to use them, or make them again with `makeTfRecords`."
             )
         columns = Columns(Records(paths, {"X": self.Xshape, "Y": self.Yshape}, self.n_lev))
         seed = getattr(self.config, "random_seed", 0)
@@ -252,14 +264,14 @@ class DataLoader:
         if found := read_day_contents(folder):
             if found.content() != wanted.content():
                 raise GridshardError(
-                    f"{folder} holds {found.content()}, and the config asks for {wanted.content()}. "
-                    "Pass another folder as `records`, or delete these."
+                    f"the records in {folder} hold {found.content()}, and the config asks for "
+                    f"{wanted.content()}. Pass another folder as `records`, or delete these records."
                 )
             return found
         if date not in self.rawFiles:
             raise GridshardError(
                 f"{folder} does not say what shape its records have, and no history file of that day matches "
-                f"{self._raw}*.nc. Name the folder of the history files."
+                f"{self._raw}*.nc. Set `folderPath` to the folder of the history files."
             )
         with open_history(self.rawFiles[date], self.varAllList) as history:
             return replace(wanted, shape=list(history.shape), steps=list(range(history.steps)))
@@ -299,6 +311,7 @@ def _by_date(paths: list[str]) -> dict[str, str]:
         date = os.path.basename(path).split(".")[-2]
         if found.setdefault(date, path) != path:
             raise GridshardError(
-                f"{found[date]} and {path} are both of {date}. Keep one series in the folder."
+                f"{found[date]} and {path} are both for the day {date}. Keep only one history file per day "
+                "in the folder, such as those of the h1 stream."
             )
     return found

@@ -42,7 +42,8 @@ def read_day_contents(folder: Path) -> DayContents | None:
         return None
     except (ValueError, TypeError):
         raise GridshardError(
-            f"{folder / SIDECAR} is damaged. Delete {folder}, and make its records again."
+            f"{folder / SIDECAR} is damaged. Delete {folder}, and make its records again with "
+            "`makeTfRecords`."
         ) from None
 
 
@@ -77,7 +78,9 @@ class Records(Samples):
                 for name, values in batch.items():
                     values[n] = _field(stored[name], self._shapes[name])[:, ::-1][:, : values.shape[2]]
             except (OSError, ValueError, LookupError) as error:
-                raise GridshardError(f"{path} cannot be used: {error}. Make the records again.") from None
+                raise GridshardError(
+                    f"{path} cannot be used: {error}. Make the records again with `makeTfRecords`."
+                ) from None
 
 
 def _field(content: memoryview, shape: list[int]) -> np.ndarray:

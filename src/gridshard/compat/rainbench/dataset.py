@@ -77,9 +77,9 @@ class Dataset(torch.utils.data.Dataset[Any]):
             counts[mode] = partition.samples_per_segment(high - low) * partition.segments
             if not counts[mode]:
                 raise GridshardError(
-                    f"a sample of '{mode}' spans {high - low:g} s, and does not fit the "
-                    f"{partition.length:g} s of '{partition_selected}'. "
-                    "Shorten `t`, or lengthen the partition."
+                    f"a sample of the mode '{mode}' spans {high - low:g} s, and does not fit into the "
+                    f"{partition.length:g} s of the partition '{partition_selected}'. Shorten `t` in "
+                    "`sample_conf`, or lengthen the partition in `partition_conf`."
                 )
         self.partition_selected, self._partition, self._windows = partition_selected, partition, windows
         self.selected_partition_increment_s = partition.increment
@@ -181,8 +181,10 @@ class Dataset(torch.utils.data.Dataset[Any]):
                 times = sample[section].get(f"{name}__ts")
                 if times is not None and not self._partition.holds(segment, times.min(), times.max()):
                     raise GridshardError(
-                        f"the function `t` of '{name}' reaches outside '{self.partition_selected}' at sample "
-                        f"{index}. Add a `__dummy__` variable whose `t` has its widest offsets."
+                        f"the function `t` of '{name}' gives a time outside the partition "
+                        f"'{self.partition_selected}' for sample {index}. To keep samples away from the "
+                        "partition's ends, add an entry with `'vbl': '__dummy__'` to `sample_conf`, whose "
+                        "`t` lists the least and the greatest offset that the function can give."
                     )
         return sample | {"__sample_modes__": mode, "__sample_ts__": [time]}
 

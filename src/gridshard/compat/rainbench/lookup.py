@@ -77,7 +77,9 @@ class Lookup:
         variable = self.variable(name)
         stored, step = variable.frames.times, variable.frames.step
         if stored is None:
-            raise GridshardError(f"{name} is a constant, and has no steps. Read it by its name alone.")
+            raise GridshardError(
+                f"{name} is a constant, and has no steps. Read it without times, as in `ds['{name}']`."
+            )
         wanted = (
             _between(times, step)
             if isinstance(times, tuple)
@@ -100,7 +102,8 @@ def _between(bounds: tuple[Any, ...], usual: float) -> np.ndarray:
     step = bounds[2] if len(bounds) == 3 and bounds[2] is not None else usual
     if len(bounds) not in (2, 3) or step <= 0:
         raise GridshardError(
-            f"a tuple of times is (start, end, step), and this is {bounds}. Give others as a list."
+            f"a tuple of times must be (start, end, step) with a step above 0, and this is {bounds}. To read "
+            "single times, give them as a list."
         )
     return np.arange(bounds[0], bounds[1], step, dtype=np.float64)
 

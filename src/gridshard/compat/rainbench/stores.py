@@ -112,8 +112,9 @@ class _RawFrames:
         found = os.path.getsize(self._path) if self._path.exists() else 0
         if found != size:
             raise GridshardError(
-                f"{self._path} has {found:,} bytes, and {self.shape} of {self._dtype} take {size:,}. "
-                "It is missing, unfinished or of another store: convert it again."
+                f"{self._path} has {found:,} bytes, but an array of the shape {self.shape} and the type "
+                f"{self._dtype} takes {size:,}. The file is missing, unfinished or from another store. Copy "
+                "it again, or convert it again."
             )
         return (
             np.memmap(self._path, self._dtype, "r", shape=self.shape)
@@ -193,7 +194,8 @@ class _StoreFrames:
         described, store = manifest.sources[source], manifest.stores[source]
         if store.members > 1 or not (store.constant or described.calendar in _REAL_CALENDARS):
             raise GridshardError(
-                f"'{source}' of {folder} has members, or no Gregorian dates. Read it with `gridshard.open`."
+                f"the source '{source}' of {folder} has ensemble members, or no Gregorian dates, and "
+                "RainBench's interface has no place for either. Read the dataset with `gridshard.open`."
             )
         self._store, self._grid = StoreReader(folder, manifest, source), described.grid
         self.times = None if store.constant else load_array(folder, store.times).astype(np.float64)
