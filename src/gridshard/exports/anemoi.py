@@ -117,9 +117,9 @@ def _rows(series: Series) -> np.ndarray:
         )
     if rests.any():
         raise GridshardError(
-            f"anemoi's dates are evenly spaced, but {series.when(np.flatnonzero(rests)[0])} is no whole "
-            f"number of steps of {duration_text(_step(series))} after {series.when(0)}. `resample` the "
-            f"source, `exclude` the odd dates, {_INSTEAD}."
+            f"anemoi's dates must be evenly spaced. This source starts at {series.when(0)} and has a step of "
+            f"{duration_text(_step(series))}, but {series.when(np.flatnonzero(rests)[0])} falls between two "
+            f"such steps. `resample` the source, `exclude` the odd dates, {_INSTEAD}."
         )
     if rows[-1] >= limits.STEPS:
         raise GridshardError(

@@ -35,11 +35,12 @@ def parse_options(options: Sequence[str]) -> tuple[ArgumentParser, Namespace]:
         raise GridshardError(f"{reason.rstrip('.')}. `snakemake --help` lists the options.") from None
     if arguments.configfile:
         raise GridshardError(
-            "configs are not merged. Leave out --configfile, or change keys with --config KEY=VALUE."
+            "`gridshard run` reads one config, and configs are not merged. Leave out --configfile, and "
+            "change keys with --config KEY=VALUE."
         )
     if 0 in (arguments.cores, arguments.jobs):
         raise GridshardError(
-            "with 0 cores or jobs, nothing can run. Give 1 or more, or leave the option out."
+            "with --cores 0 or --jobs 0, nothing can run. Give 1 or more, or leave the option out."
         )
     after_catalog = {*STAGE_RULES, *(kind.rule for kind in KINDS)}
     if unreachable := sorted(after_catalog.intersection(arguments.until or ())):

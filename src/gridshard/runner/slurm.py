@@ -36,8 +36,9 @@ def end_earlier_jobs(output: OutputFolder) -> None:
         # A run on this node keeps the lease until it dies. One on another node may only be suspended.
         if not run["ended"] and run["host"] != socket.gethostname():
             raise GridshardError(
-                f"Slurm has {len(jobs)} job(s) of a run on {run['host']}, which may still be going. Wait for "
-                f"it. If it was killed, end them with `scancel --name={name}`."
+                f"Slurm has {len(jobs)} job(s) of a run that was started on {run['host']}, and that run may "
+                "still be going. Wait until it ends. If it was killed, end its jobs with "
+                f"`scancel --name={name}`."
             )
         print(f"Cancelling {len(jobs)} Slurm job(s) of a run that was killed.", file=sys.stderr)
         subprocess.run(["scancel", f"--name={name}", f"--user={getpass.getuser()}"], capture_output=True)
@@ -45,7 +46,8 @@ def end_earlier_jobs(output: OutputFolder) -> None:
         while _queued(name):
             if time.monotonic() > deadline:
                 raise GridshardError(
-                    f"Slurm still has jobs named {name}, of an earlier run. Run again once they have ended."
+                    "Slurm has not yet ended the cancelled jobs of an earlier run. "
+                    f"Run again once `squeue --name={name}` lists none."
                 )
             time.sleep(1)
     _note(output).unlink()

@@ -26,7 +26,10 @@ def find_config(configfiles: Sequence[str | Path], overrides: Mapping[str, Any])
     """Read --configfile, or else config.yaml. Snakemake's own parser would fail on the year 0000."""
     try:
         if len(configfiles) > 1:
-            raise GridshardError("several configs were given, and they are not merged. Give one.")
+            raise GridshardError(
+                "several configs were given, and they are not merged. Give --configfile one file, and change "
+                "keys with --config KEY=VALUE."
+            )
         config = (
             command.config
             if command
