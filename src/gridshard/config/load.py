@@ -99,7 +99,7 @@ def overlay(base: Any, top: Any) -> Any:
 
 
 def _shown(value: object) -> str:
-    """What stands between braces is left out, since it may be `storage_options` in the wrong place."""
+    """Quote a value for a message, without text in braces, which may be misplaced `storage_options`."""
     return re.sub(r"\{.*", "{...}", redacted(repr(value)))[:60]
 
 

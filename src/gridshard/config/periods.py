@@ -38,7 +38,7 @@ def spell_out_periods(split: Any) -> Any:
 
 
 def spell_out_period(period: Any) -> Any:
-    """Here a lone date is a period too."""
+    """Rewrite one period as `from` and `to`. A lone date, such as `2000-01`, is a period too."""
     is_lone = not isinstance(period, dict) and (_is_date(period) or not _ends(str(period)))
     return (
         {"from": period, "to": period}

@@ -215,7 +215,7 @@ class Source(Model):
         return self._access or {}
 
     def __getstate__(self) -> dict[Any, Any]:
-        """Nor does a pickle. A worker that scans the files finds what was granted by their URLs."""
+        """Keep secrets out of a pickle. A worker that scans the files looks them up again by their URLs."""
         return super().__getstate__() | {"__pydantic_private__": {"_access": {}}}
 
     @model_validator(mode="after")
@@ -281,7 +281,7 @@ class Source(Model):
         return self
 
     def other_sources(self) -> list[str]:
-        """Those whose values or grids it needs."""
+        """The names of the sources whose values or grids this one needs."""
         return list(
             dict.fromkeys(
                 filter(None, [*(self.source or ()), *(step.other_source for step in self.transforms)])

@@ -200,7 +200,7 @@ _FIRST_KEYS = {
 
 
 def _check_form(name: str, settings: Any) -> None:
-    """Two slips that YAML makes easy."""
+    """Explain two common slips in a transform's YAML, such as `regrid: 1.5` for `{resolution: 1.5}`."""
     if name in (*_FIRST_KEYS, "regrid") and isinstance(settings, str | int | float | list):
         text = f"[{listing(settings)}]" if isinstance(settings, list) else str(settings)
         key = _FIRST_KEYS.get(name) or ("resolution" if text[:1].isdigit() else "to")

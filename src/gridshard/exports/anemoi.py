@@ -130,7 +130,11 @@ def _rows(series: Series) -> np.ndarray:
 
 
 def _check_amounts(series: Series) -> None:
-    """anemoi would take the rain after a date for that before it, and a model would be given the future."""
+    """Refuse amounts that are not dated by the end of their period.
+
+    anemoi assumes that they are. It would take the rain after a date for the rain before it, and a model
+    would be given the future.
+    """
     amounts = (channel for channel in series.channels if channel.quantity.kind == "amount")
     if early := [channel.name for channel in amounts if not _ends_at_its_date(channel)]:
         raise GridshardError(

@@ -85,7 +85,7 @@ def chunks_of(
 
 
 def block_of(series: Series, layout: StoreLayout, steps: np.ndarray) -> Block:
-    """These consecutive steps. The result depends on no later step, so appending leaves it as it is."""
+    """Return the block of these consecutive steps. It depends on no later step, so appending keeps it."""
     first = int(_has_tendency(layout)[steps[0]])
     steps = np.arange(steps[0] - first, steps[-1] + 1)
     in_train = None if layout.in_train is None else layout.in_train[steps]

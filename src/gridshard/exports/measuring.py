@@ -86,7 +86,7 @@ class Measured:
 
 
 def summaries_of(frame: np.ndarray, before: np.ndarray | None) -> list[Summary]:
-    """That of a (channel, y, x) frame and, with `before`, that of its change."""
+    """Summarize a (channel, y, x) frame and, if `before` is given, also its change from that frame."""
     rows = np.ascontiguousarray(frame).reshape(-1, frame.shape[-1])
     earlier = None if before is None else np.ascontiguousarray(before).reshape(rows.shape)
     return list(map(Summary.of, moments_of(rows, np.ones((frame.shape[1], 1)), earlier)))

@@ -14,7 +14,8 @@ from gridshard.records.example import Batch, bytes_features, encode_examples
 from gridshard.records.framing import frame_record, only_record
 from gridshard.sampling.recipe import Feature
 
-# It lies inside the day's folder, since the original script takes everything beside that folder for a day.
+# This file lies inside the day's folder, since the original script takes every entry next to that folder for
+# another day.
 SIDECAR = "layout.json"
 _FILL_THRESHOLD = 1e35  # SPCAM's fill value is 1e36, and netCDF's 1e37
 

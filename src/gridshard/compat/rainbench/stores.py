@@ -17,7 +17,8 @@ from gridshard.quantities.units import same_units
 from gridshard.records.entries import load_array
 from gridshard.sources.indexing import as_index
 
-_REAL_CALENDARS = ("standard", "proleptic_gregorian")  # in any other, a timestamp is another day
+# RainBench's timestamps are Unix times, which would fall on other dates in any other calendar.
+_REAL_CALENDARS = ("standard", "proleptic_gregorian")
 
 
 class Frames(Protocol):
