@@ -129,5 +129,5 @@ def _spacing(centres: np.ndarray) -> np.ndarray:
 
 
 def _spanned_by_centres(grid: Grid) -> np.ndarray:
-    """On the unit sphere, with NaN where a cell has no coordinates."""
+    """Estimate cell areas on the unit sphere from the centres' spacing. NaN without coordinates."""
     return np.linalg.norm(np.cross(cell_sides(grid, 0), cell_sides(grid, 1)), axis=-1)

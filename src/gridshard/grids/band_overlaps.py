@@ -19,7 +19,7 @@ SLIVER = 1e-10  # of a cell's area; less is rounding
 
 
 def band_overlaps(outlines: Outlines, bands: Bands, cells: np.ndarray) -> Overlaps:
-    """For these of the outlines' cells."""
+    """Return the areas that the outlines of `cells` share with the cells of `bands`."""
     arcs, outline = _arcs(np.radians(outlines.degrees(cells)), outlines.are_boxes)
     arcs, arc, band = _cut(
         arcs,

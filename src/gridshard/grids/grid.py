@@ -63,7 +63,10 @@ class Grid:
         return self.latitude.shape[1] == 1 and self.longitude.shape[0] == 1
 
     def as_stated(self) -> Self:
-        """Without degrees that come from a grid mapping. Those must not refuse what fits without them."""
+        """Return the grid without any latitudes and longitudes that were computed from a grid mapping.
+
+        Grids that match by what their files state must not be refused because of computed degrees.
+        """
         if not self.degrees_from_mapping:
             return self
         return replace(self, latitude=None, longitude=None, degrees_from_mapping=False)

@@ -86,7 +86,11 @@ def _are_blank(along: np.ndarray, across: np.ndarray) -> np.ndarray:
 
 
 def _originals(centres: np.ndarray, spacing: np.ndarray) -> np.ndarray:
-    """Of cells in one place, the innermost is the original. Models often leave the others blank."""
+    """Find the cell that each halo cell repeats.
+
+    Where several cells lie in one place, the one farthest from the grid's rim is the original. Models often
+    leave the others blank.
+    """
     ny, nx = shape = centres.shape[:2]
     depth = np.minimum.outer(*(np.minimum(np.arange(size), np.arange(size)[::-1]) for size in shape)).ravel()
     spacing = spacing.ravel()

@@ -83,7 +83,10 @@ def _of_mesh(corners: np.ndarray) -> Outlines:
 
 
 def _are_boxes(corners: np.ndarray) -> bool:
-    """As on a reduced grid. With great circles for edges, its rings would overlap and leave gaps."""
+    """Whether the cells are bounded by parallels and meridians, as on a reduced grid.
+
+    If their edges were taken for great circles, the rings would overlap and leave gaps.
+    """
     steps = corners - np.roll(corners, 1, 1)
     if not len(corners) or not ((steps == 0).sum(1) == 2).all() or not (steps == 0).any(2).all():
         return False

@@ -68,7 +68,9 @@ def match_points(reference: Grid, other: Grid) -> np.ndarray:
         return by_label
     found, moved = np.arange(len(ours)), np.ones(len(ours), bool)
     free = np.isfinite(theirs[:, 0])
-    if len(ours) == len(theirs):  # what has stayed in its place needs no search, even if it has a twin
+    # A point with the same index and place in both grids needs no search, even if another point lies there
+    # too.
+    if len(ours) == len(theirs):
         moved = np.linalg.norm(ours - theirs, axis=1) > _SAME_POINT
         free = moved
     if not moved.any():
@@ -85,7 +87,10 @@ def match_points(reference: Grid, other: Grid) -> np.ndarray:
 
 
 def polygon_areas(corners: np.ndarray, cells: np.ndarray) -> np.ndarray:
-    """Of spherical polygons. `corners` are unit vectors, and `cells` is (cell, corner), padded with -1."""
+    """Return the areas of spherical polygons.
+
+    `corners` are unit vectors, and `cells` is (cell, corner), padded with -1.
+    """
     areas = np.zeros(len(cells))
     for start in range(0, len(cells), _CELLS_AT_ONCE):
         own = cells[start : start + _CELLS_AT_ONCE]
@@ -99,7 +104,7 @@ def signed_areas(outlines: np.ndarray) -> np.ndarray:
 
 
 def triangle_areas(a: np.ndarray, b: np.ndarray, c: np.ndarray) -> np.ndarray:
-    """Signed, by the formula of Van Oosterom and Strackee."""
+    """Return the signed areas of spherical triangles, by the formula of Van Oosterom and Strackee."""
     volume = (a * np.cross(b - a, c - a)).sum(-1)
     return 2 * np.arctan2(volume, 1 + (a * b + b * c + c * a).sum(-1))
 

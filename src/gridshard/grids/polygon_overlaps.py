@@ -41,7 +41,7 @@ def _usual_radius(outlines: Outlines) -> float:
 
 
 def _shared_areas(one: Outlines, cells: np.ndarray, other: Outlines, other_cells: np.ndarray) -> np.ndarray:
-    """Of each pair of cells. The one with more points is clipped to the other."""
+    """Return the area that each pair of cells shares. The one with more points is clipped to the other."""
     if one.length < other.length:
         return _shared_areas(other, other_cells, one, cells)
     (cells, subject), (other_cells, window) = (

@@ -56,7 +56,8 @@ def _with_degrees_of_mapping(grid: Grid, y: np.ndarray, x: np.ndarray) -> Grid:
         longitude, latitude = _on_earth(*inverse.transform(*np.meshgrid(x * across, y * down)))
     except (pyproj.exceptions.ProjError, KeyError, TypeError, ValueError):
         return grid
-    # Without units, closer cells may as well be counted, or be in kilometres or radians.
+    # An axis without units is taken for metres only if its steps are large. Small steps could be cell
+    # numbers, kilometres or radians.
     is_unclear = (
         not units[0] and crs.is_projected and np.abs(np.diff(x)).max(initial=0) < _LEAST_UNSTATED_METRES
     )

@@ -5,7 +5,8 @@ import numpy as np
 from gridshard.grids.grid import Grid, unit_vectors
 from gridshard.grids.points import search_tree
 
-_NEIGHBOUR = 8  # a point stands for the ground as far as this neighbour of it
+# A point covers the ground around it as far as its eighth nearest neighbour.
+_NEIGHBOUR = 8
 _MOST_SURVEYED = 50_000  # points that are enough to tell whether all of them cover the globe
 _PROBES = 20_000
 

@@ -74,7 +74,7 @@ def _sum_or_choice(operation: str, fields: Sequence[Quantity]) -> Quantity:
 
 
 def _product(factors: Sequence[Operand], divides: bool) -> Quantity:
-    """Twice an amount is an amount, and a wind's component times the humidity is a component."""
+    """The quantity of a product or a quotient. Twice an amount is an amount, and `u * q` is a component."""
     fields = [factor for factor in factors if isinstance(factor, Quantity)]
     deciding = _deciding(fields)
     if len(deciding) != 1 or (divides and deciding[0] is not factors[0]) or deciding[0].kind == "class":

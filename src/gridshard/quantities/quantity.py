@@ -66,7 +66,7 @@ class Quantity:
         return type(self)() if self.averages_plainly else type(self)(kind=self.kind, turn=self.turn)
 
     def labelled(self, units: str) -> Self:
-        """With the units that a config states. An amount that it has divided by its period is a rate."""
+        """Return it with the units that a config states. An amount in a rate's units becomes a rate."""
         kind = "scalar" if self.kind == "amount" and is_rate(units) else self.kind
         return replace(self, units=units, kind=kind, turn=full_circle(units) or self.turn)
 
@@ -78,7 +78,7 @@ class Quantity:
         )
 
     def thinned(self, step: int) -> Self:
-        """After only some of its steps, which were so many seconds apart, have been kept."""
+        """Return the quantity after steps were left out. `step` is the seconds between the original steps."""
         may_be_summed = self.kind == "scalar" and not self.period and not is_rate(self.units)
         return replace(self, period=step) if may_be_summed else self
 
@@ -125,7 +125,7 @@ class Quantity:
             )
 
     def check_can_be_shared_out(self, name: str, step: int | None) -> None:
-        """Among finer steps. That takes the amount of all the time from one step to the next."""
+        """Refuse to divide an amount among finer steps, unless it covers all the time between steps."""
         if self.is_running:
             raise GridshardError(
                 f"'{name}' is {self}: each value includes the steps before it, so it cannot be divided among "
