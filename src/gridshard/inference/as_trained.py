@@ -83,7 +83,10 @@ def _at_new_step(
 
 
 def _already_deaccumulated(pairs: Pairs, settings: Source, step: int | None) -> dict[str, Channel]:
-    """Training's running totals of which the new files hold each step's own. `deaccumulate` passes those."""
+    """Find the channels that were running totals in training, but hold amounts per step in the new files.
+
+    They are returned with that meaning, so that `deaccumulate` leaves them as they are.
+    """
     return {
         old.name: old.having(
             kind="amount" if old.quantity.kind == "running_total" else "scalar",
@@ -137,13 +140,14 @@ def _is_per_step(new: Channel, settings: Source) -> bool:
 
 
 def _with_own_periods(old: Channel, new: Channel, series: Series, trained: Series) -> Channel:
-    """Training's channel, but for where the new files' values lie in time."""
+    """Return training's channel, with the time interval that the new files' values cover."""
     ours, theirs = new.quantity, old.quantity
     span = ours.span or theirs.span
     if span and not ours.span and span.seconds >= DAY and series.calendar and trained.calendar:
         if span.seconds == 30 * DAY and trained.calendar == "360_day" != series.calendar:
             span = replace(span, seconds=MONTH)
-        # Without bounds, only the stamps tell: a day that is stamped at noon lies around that.
+        # Without time bounds, go by the time stamps: a daily value stamped at noon covers midnight to
+        # midnight.
         own, usual = (
             usual_span(span.seconds, int(side.times[-1]), str(side.calendar)) for side in (series, trained)
         )

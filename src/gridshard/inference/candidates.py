@@ -75,7 +75,7 @@ class Candidates:
         return time_text(self.times[anchor], self.calendar)
 
     def what_lacks(self, field: Field, steps: np.ndarray) -> str:
-        """For one sample's steps, of which the files lack some."""
+        """Say, for an error message, which of the steps that one sample needs is absent from the files."""
         source, step = self.sources[field.source], int(steps[~self.are_held(field, steps)].min())
         if step == ABSENT:
             return f"the field '{field.name}' needs a time at which '{field.source}' has no step"

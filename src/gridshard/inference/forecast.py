@@ -125,7 +125,8 @@ def _in_physical_units(
                 f"and returned the shape {prediction.shape}."
             )
         physical = metadata.denormalize(target, prediction[:, 0], [metadata.features[target]])
-        # Times 0, it still carries the state's missing cells along.
+        # Where the target is not a change, the old state is multiplied by 0. Its missing cells stay NaN even
+        # so.
         latest = latest * advance.is_change + physical[:, advance.places]
         np.mod(latest, advance.turns, out=latest, where=advance.turns > 0)
         physical[:, advance.places] = latest

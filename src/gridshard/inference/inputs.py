@@ -83,7 +83,7 @@ class Inputs:
         return f"{time_text(int(line['time']), self.candidates.calendar)}: {why}"
 
     def _labels(self, plan: np.ndarray) -> Batch:
-        """What `dates` and `to_xarray` could not know of the new files from training's."""
+        """Return the new files' calendar and member numbers, as features for `dates` and `to_xarray`."""
         labels, calendar = {}, self.candidates.calendar
         if calendar in MODEL_CALENDARS or calendar != self.candidates.metadata.calendar:
             labels[CALENDAR] = np.full(len(plan), CALENDARS.index(calendar))

@@ -41,7 +41,7 @@ class NewSource:
         return channel in self._numbers
 
     def dated(self, channels: Sequence[str]) -> list[str]:
-        """Those that the files must hold at each step that a sample takes."""
+        """Return those of the channels that change with time and come from the files, not from forcings."""
         return [
             channel for channel in channels if channel in self._numbers and channel not in self.unchanging
         ]

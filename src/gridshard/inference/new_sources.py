@@ -59,7 +59,7 @@ class NewSources:
         return sources
 
     def as_stamped(self, channel: Channel) -> Channel:
-        """A channel of the output. Its days are stamped at noon if those of the new files are."""
+        """Stamp an output channel as the new files are: at noon, say, where training had midnight."""
         span = channel.quantity.span
         return channel.having(span=self._spans.get(span, span)) if span else channel
 
@@ -177,5 +177,8 @@ def _common_calendar(dated: Sequence[Series]) -> str | None:
 
 
 def _never_changed(statistics: Mapping[str, Any]) -> bool:
-    """As ERA5's orography, which has a time axis. A field that was the same everywhere may yet change."""
+    """Whether a channel had one fixed map throughout training, as ERA5's orography has despite its time axis.
+
+    A map with one value everywhere does not count, since such a field may yet change.
+    """
     return statistics.get("diff_std") == 0 == statistics.get("diff_mean") and bool(statistics.get("std"))

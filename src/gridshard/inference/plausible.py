@@ -44,7 +44,10 @@ def plausible_by_channel(metadata: Metadata, source: str) -> dict[str, Plausible
 
 
 def _given_constants(metadata: Metadata, source: str) -> dict[str, Mapping[str, Any]]:
-    """Where training measured nothing, a `given` mean and std say what its data was like. 0 and 1 do not."""
+    """Return the `given` means and stds, which describe training's data where no statistics were measured.
+
+    A mean of 0 with a std of 1 says nothing about the data, and is left out.
+    """
     return {
         channel: scaling.constants
         for feature, scalings in metadata.normalization.items()

@@ -67,7 +67,7 @@ class Replay:
         return list(dict.fromkeys(_summarized(series.with_channels(series.channels_named(channels)))))
 
     def _builder(self, files: Mapping[str, Any], has_values: bool) -> SourceBuilder:
-        # What was damaged in training's files says nothing of these.
+        # `exclude` names the bad dates of training's files, so it does not apply to new files.
         sources = {
             name: source.model_copy(update={"exclude": None})
             for name, source in self._metadata.config.sources.items()

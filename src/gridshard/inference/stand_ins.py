@@ -64,7 +64,7 @@ def stand_ins(
 
 
 def _without_values(name: str, trained: SeriesEntry, metadata: Metadata, times: np.ndarray) -> StandIn:
-    """For a constant, its one step with the values that were kept."""
+    """Return a stand-in at these times. A constant source gets its one step, with training's values."""
     grid, channels = trained.grid.load(metadata.folder), tuple(trained.channels)
     times = np.array([trained.last_time]) if trained.constant else times
     follows = following(times, trained.step) if trained.calendar else np.arange(len(times)) > 0
