@@ -24,7 +24,7 @@ def rank_and_world_size(rank: int | None, world_size: int | None) -> tuple[int, 
 
 
 class JaxLoader:
-    """Each pass over it is the next epoch. A look at its first batch alone counts as no pass."""
+    """Each pass over it is the next epoch. Taking only the first batch does not count as a pass."""
 
     def __init__(self, prefetched: Callable[[Epoch], Iterator[Batch]], first: Epoch, sharding: Any) -> None:
         if not isinstance(sharding, Sharding | jax.Device | None):
@@ -93,7 +93,8 @@ class JaxLoader:
                 sharding = NamedSharding(sharding.mesh, PartitionSpec(None, *sharding.spec[1:]))
         if not self._spans_processes:
             return jax.device_put(values, sharding)
-        # With the whole shape given, JAX refuses a sharding that takes two ranks' samples for the same.
+        # Given the global shape, JAX refuses a sharding that would treat two ranks' batches as copies of each
+        # other.
         whole = (len(values) * self._epoch.world_size, *values.shape[1:])
         try:
             return jax.make_array_from_process_local_data(sharding, values, whole)

@@ -46,7 +46,7 @@ class DatasetMetadata(Metadata):
 
 
 def statistics_beside(folder: Location, manifest: Manifest, source: str) -> Mapping[str, Any] | None:
-    """The channels of the output folder's moments.json, if it is of the values that the dataset has."""
+    """Return the channels of the source's moments.json, if it was measured on this dataset's data."""
     moments = read_checked_json(folder.parent.parent / "sources" / source / "moments.json")
     is_own = moments and moments["fitted_on"] == manifest.preparation.fitted_on.get(source)
     return moments["channels"] if moments and is_own else None

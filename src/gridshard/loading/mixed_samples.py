@@ -80,7 +80,8 @@ class MixedOrder(Order):
             order, here = self.parts[part], parts == part
             passes, places = np.divmod(turns[here], len(order))
             whole, rest = divmod(self.shares[part], len(order))
-            if rest and not shuffle:  # a last pass that is cut short must not have only the part's start
+            # If the share ends partway through the dataset, spread those last samples over all of it.
+            if rest and not shuffle:
                 places[passes == whole] = places[passes == whole] * (len(order) / rest)
             for number in np.unique(passes).tolist():
                 own_seed = int(draw(seed, MIXING, np.array([part]), np.array([number]))[0])
@@ -90,13 +91,18 @@ class MixedOrder(Order):
 
 
 class MixedSamples(Samples):
-    """A position below `len(self)` is a place in the unshuffled epoch 0. The others are MixedOrder's."""
+    """The samples of all the datasets of a mix.
+
+    Positions below `len(self)` follow the unshuffled epoch 0, as in `mixed[i]`. Higher positions come from
+    `MixedOrder`, and encode a dataset and a sample of it.
+    """
 
     def __init__(self, parts: Sequence[Samples], shares: tuple[int, ...]) -> None:
         self._parts, self._order = parts, MixedOrder(tuple(part.order for part in parts), shares)
         self.features = {**parts[0].features, DATASET: INTEGER}
         self.threaded_bytes = max(part.threaded_bytes for part in parts)
-        # So that each part gets enough samples at a time to divide them as it likes.
+        # Read several times as much at once, so that each dataset still gets enough samples to read
+        # efficiently.
         self.part_bytes = 4 * sum(part.part_bytes for part in parts)
 
     def __len__(self) -> int:

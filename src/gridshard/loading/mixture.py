@@ -290,7 +290,8 @@ class Mixture(BaseDataset):
         result = math_of(values).full_like(values, np.nan, np.float32)
         for n in range(len(self.datasets)) if is_traced(parts) else np.unique(parts).astype(int).tolist():
             if is_jax(values):
-                # Shapes must not depend on values. The others' samples go in as zeros, which cannot overflow.
+                # Under `jit`, shapes must not depend on values. So convert the whole batch, with the other
+                # datasets' samples set to 0 so that they cannot overflow.
                 is_own = (parts == n).reshape(parts.shape + (1,) * (values.ndim - parts.ndim))
                 own = converted(math_of(values).where(is_own, values, 0), n)
                 result = math_of(values).where(is_own, own, result)

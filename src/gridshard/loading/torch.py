@@ -98,7 +98,10 @@ class _Loader(DataLoader[Batch]):
     _has_ended = False  # the last pass ran to its end
 
     def __len__(self) -> int:
-        """Resuming does not shorten it: Lightning asks once for all epochs, and counts what is done."""
+        """The number of batches in a whole epoch, even after resuming.
+
+        Lightning asks for it once for all epochs, and itself counts the batches that are done.
+        """
         if not isinstance(self.sampler, RankSampler):
             return super().__len__()
         return len(self.sampler.order_of(self.sampler.epoch + (self.sampler.is_used and self._has_ended)))
@@ -137,7 +140,9 @@ class _Loader(DataLoader[Batch]):
         ):
             self._reached = state | {"start": order.start + served * step}
             yield batch
-            if served == 1:  # a look at the first batch alone, perhaps on one rank, ends before this
+            # The epoch counts as used only once a second batch is asked for. A rank that just peeks at the
+            # first batch must stay in the same epoch as the others.
+            if served == 1:
                 sampler.is_used = True
         sampler.is_used, self._has_ended = sampler.is_used or not len(order), True
 

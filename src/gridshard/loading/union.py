@@ -45,7 +45,7 @@ class UnionMixture(Mixture):
         return [WithAllChannels(part, features[n], self._unions, n) for n, part in enumerate(parts)]
 
     def _compared_pairs(self) -> list[tuple[int, int]]:
-        """Two datasets may share a channel that the first lacks."""
+        """Compare every pair of datasets, since two may share a channel that the first dataset lacks."""
         return [(earlier, later) for later in range(len(self.datasets)) for earlier in range(later)]
 
     def _normalized_alike(self, feature: str) -> bool:
@@ -110,7 +110,8 @@ class _UnionAdvance(Advance):
             )
         old, new, total = self._unions[self.state], self._unions[self.target], 0
         for n, advance in enumerate(self._parts):
-            # The others' samples go in as zeros, so that they cannot overflow by this one's constants.
+            # Samples of the other datasets are set to 0, or this dataset's constants could make them
+            # overflow.
             is_own = like(dataset == n, state)[:, None, None, None, None]
             own_mask = None if mask is None else old.narrowed(mask, n)
             advanced = advance(

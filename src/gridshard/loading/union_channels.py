@@ -59,7 +59,10 @@ class ChannelUnion:
 
 
 def channel_union(parts: Sequence[Metadata], name: str, form: Feature) -> ChannelUnion:
-    """The channels are in the order in which they first occur. `form` is a sample's, in the first dataset."""
+    """Collect a feature's channels from all the datasets, in the order in which they first occur.
+
+    `form` is the feature as the first dataset serves it.
+    """
     level_units: dict[str, str] = {}  # by variable: those of the first dataset that has it on levels
     places: dict[str, int] = {}
     own_places = []

@@ -79,7 +79,8 @@ class Advance:
         state = traceable(state, prediction, mask)
         prediction, parts = like(self.as_one_offset(prediction), state), []
         for ours, theirs, old, new in self._groups:
-            # It does not go through physical units, where float32 would lose digits of a pressure.
+            # Convert straight from the target's normalization to the state's. In physical units, float32
+            # would lose digits of a pressure.
             is_change = self.is_change[ours].all()
             slope, intercept = new.scale / old.scale, (new.shift - old.shift * (not is_change)) / old.scale
             linear = new.to_linear(prediction[:, :, theirs]) * like(slope, state) + like(intercept, state)
@@ -98,7 +99,7 @@ class Advance:
 
 
 def _step_between(metadata: Metadata, state: str, target: str) -> tuple[int, Leads]:
-    """Return the target's leads, too."""
+    """Return the length of one step and the target's leads. Refuse fields that cannot be rolled out."""
     old, new = metadata.values(state)[1], metadata.values(target)[1]
     past, future = metadata.leads(state), metadata.leads(target)
     if past is None or future is None or old.reduce or new.reduce or old.difference:

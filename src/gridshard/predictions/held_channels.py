@@ -38,7 +38,7 @@ def _as_change(channel: Channel, field: Field) -> Channel:
 
 
 def _reduced(channel: Channel, field: Field, seconds: list[int], has_even_steps: bool) -> Channel:
-    """It is dated by its last offset."""
+    """Describe a channel after the field's `reduce`. The result is dated by the field's last offset."""
     if not field.reduce or len(seconds) == 1:
         return channel
     own, spacing = channel.quantity.span, int(np.diff(seconds).max())

@@ -94,7 +94,7 @@ class Metadata:
 
     @property
     def calendar(self) -> str | None:
-        """That of the anchors."""
+        """The calendar of the samples' `time`, which is that of the first field's source."""
         return self.source(self.recipe.fields[0].source).calendar
 
     def source(self, name: str) -> SeriesEntry:
@@ -121,7 +121,7 @@ class Metadata:
         return arrays[name], self.recipe.field_named(str(arrays[name].field))
 
     def values(self, name: str) -> tuple[Feature, Field]:
-        """As `array`, but not for a mask."""
+        """Return a feature and its field, as `array` does, but refuse a mask."""
         if self.array(name)[0].dtype != "float32":
             raise GridshardError(
                 f"'{name}' is a mask, and has no units. Name the feature that it belongs to, "

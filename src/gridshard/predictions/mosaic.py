@@ -20,7 +20,8 @@ class Mosaic:
     def __init__(self, shape: tuple[int, int], blend: str) -> None:
         self._shape, self._blend = shape, blend
         self._mean: np.ndarray | None = None
-        self._weights: np.ndarray | None = None  # none for a map that came whole, so far once
+        # None as long as the only tile has been one whole map, which needs no blending.
+        self._weights: np.ndarray | None = None
 
     def add(self, tile: np.ndarray, row: int, col: int) -> None:
         (height, width), nx = tile.shape[-2:], self._shape[1]

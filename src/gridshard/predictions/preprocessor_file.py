@@ -55,7 +55,7 @@ def write_preprocessor(path: Path, metadata: Metadata) -> None:
 
 
 def read_preprocessor(path: Path, folder: Path) -> Metadata:
-    """Unpacks it into `folder`."""
+    """Unpack the preprocessor at `path` into `folder`, and return its checked metadata."""
     try:
         metadata = Metadata(folder, _unpack(path, folder))
         check_consistency(metadata)

@@ -31,7 +31,10 @@ def is_in_step(metadata: Metadata, advance: Advance, name: str) -> bool:
 
 
 def moving_fields(metadata: Metadata, advance: Advance, names: Iterable[str], steps: int) -> dict[str, int]:
-    """The fields of a batch that move along with a rollout, each with its width. The others stand still."""
+    """Return the fields that move on by one offset in each step, each with the offsets that a step sees.
+
+    The batch's other fields stay the same in every step.
+    """
     widths, step = dict[str, int](), step_text(advance.step, advance.leads)
     for name in (name for name in names if name in metadata.normalization):
         field, varies = (

@@ -12,7 +12,7 @@ from gridshard.stats.normalization import Scaling, shift_and_scale
 
 
 def normalized(values: Any, scalings: list[Scaling]) -> Any:
-    """Of floats whose last axes are (channel, y, x)."""
+    """Normalize floats whose last axes are (channel, y, x)."""
     groups = _by_method(values, scalings)
     return concatenate(
         [scale.from_linear((own - like(scale.shift, own)) / like(scale.scale, own)) for own, scale in groups],

@@ -53,7 +53,7 @@ def _belongs_to(name: str, value: Any) -> bool:
 
 
 def _framework_of(*values: Any) -> tuple[_Framework, Any]:
-    """That of the first which is no NumPy array, with its module."""
+    """Return the framework and the module of the first value that is not a NumPy array, or else NumPy's."""
     names = (name for value in values for name in _FRAMEWORKS if _belongs_to(name, value))
     return next(((_FRAMEWORKS[name], sys.modules[name]) for name in names), (_NUMPY, np))
 
@@ -73,7 +73,7 @@ def traceable(array: Any, *others: Any) -> Any:
 
 
 def to_numpy(values: Any) -> np.ndarray:
-    """A tensor may be part of a graph, on a GPU, or of a type that NumPy lacks."""
+    """Convert any array to NumPy, even one that has gradients, lies on a GPU, or is bfloat16."""
     if is_traced(values):
         raise GridshardError(
             "this method needs an array's values, which JAX hides while it traces a function. Call it "

@@ -68,7 +68,7 @@ def _with_coordinates_listed(array: xarray.DataArray) -> xarray.Variable:
 
 
 def _chunks(variable: xarray.Variable) -> list[int]:
-    """No chunk spans two frames that are written apart, so none is ever read back."""
+    """Return chunk sizes that keep each frame in chunks of its own, so writing never has to read one back."""
     plane = 1 if variable.dims[-1] == "station" else 2
     is_small = 4 * math.prod(variable.shape[-plane - 1 :]) <= _CHUNK_BYTES
     whole = [

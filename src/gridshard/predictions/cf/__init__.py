@@ -33,7 +33,7 @@ class Maps:
         is_forecast = bool(axes.leads) or "lead" in layers.coordinates
         coordinates = outer_coordinates(axes, span, is_forecast) | layers.coordinates | placed
         mapping = {"crs": coordinates.pop("crs")} if "crs" in placed else {}
-        # The bounds are those of the leads, unless those only count steps.
+        # A forecast's bounds are on its leads. Leads that only count steps have no bounds.
         has_bounds = any(name.endswith("_bounds") for name in coordinates) or axes.valid_times
         variables = {}
         self._places: dict[str, np.ndarray] = {}  # by variable: the channel at each level and lead, or -1
@@ -66,7 +66,7 @@ class Maps:
         """`frame` is (channel, y, x), and the numbers are positions along the axes."""
         where: dict[Any, int | slice] = {"time": time, "member": member}
         if self._axes.leads:
-            # With valid times, either the starts or the leads are only one.
+            # With `valid_times` there is a single start or a single lead, so one of these two is 0.
             where |= {"time": time + lead} if self._axes.valid_times else {"lead": lead}
         elif self._axes.valid_times and len(self._axes.times) == 1:
             where["time"] = slice(None)  # the frame has the source's own leads, if there are any

@@ -42,7 +42,7 @@ def outer_coordinates(axes: OuterAxes, span: Span | None, is_forecast: bool) -> 
     if is_forecast and axes.calendar:
         coordinates["time"].attrs["standard_name"] = "forecast_reference_time"
     if axes.members:
-        # An axis of CF's is numbers, so names stand beside it.
+        # CF wants an axis to be numeric, so members' names go into a coordinate of their own.
         has_names = any(isinstance(member, str) for member in axes.members)
         labels = np.array(axes.members)
         name = "member_name" if has_names else "member"
@@ -84,7 +84,7 @@ def time_coordinates(times: np.ndarray, calendar: str | None, span: Span | None)
 
 
 def _written(calendar: str, times: np.ndarray) -> str:
-    """The calendar of `datetime64`, wherever that gives the same dates."""
+    """The calendar to write: NumPy's proleptic Gregorian if that gives the same dates, or else `calendar`."""
     numpys = "proleptic_gregorian"
     return numpys if same_dates(calendar, numpys, times.min(), times.max()) else calendar
 
