@@ -102,7 +102,7 @@ def write_block(
 def write_tables(
     folder: Path, key: str, shape: tuple[int, ...], planes: np.ndarray, precision: int
 ) -> WrittenBlock:
-    """Of a block whose values have been written."""
+    """Write the tables of a block whose values have been written."""
     tables: dict[str, Any] = {"bands": write_array(folder, f"{key}.bands.npy", planes["bands"].copy())}
     if precision == 16:
         tables["ranges"] = write_array(folder, f"{key}.ranges.npy", planes["range"].copy())

@@ -20,7 +20,7 @@ class Extents(NamedTuple):
 
 
 def extents_of(values: np.ndarray) -> Extents:
-    """Of contiguous float32 (..., y, x)."""
+    """Return the extents of each plane of contiguous float32 (..., y, x)."""
     planes = values.reshape(-1, values.shape[-2] * values.shape[-1])
     if native.kernels:
         ends, missing = np.empty((len(planes), 2), np.float32), np.empty(len(planes), np.int64)

@@ -53,4 +53,4 @@ class Server(Protocol):
         """The objects at any depth below a folder whose names there start so. None if it cannot tell."""
 
     def is_passing(self, error: Exception) -> bool:
-        """Whether one of its library's errors is that of a connection."""
+        """Whether an error of the server's library is a failed connection, which is worth another attempt."""

@@ -100,7 +100,7 @@ def two_to_a_row(maps: Sequence[Map]) -> list[Sequence[Map]]:
 
 
 def _text_width(texts: Iterable[str]) -> float:
-    """That of the widest, in pixels. Margins are made to fit their labels, so that none is cut off."""
+    """Return the widest text's width in pixels. Margins are fitted to it, so that no label is cut off."""
     renderer, font = RendererAgg(1, 1, 100), FontProperties()  # type: ignore[no-untyped-call]
     size_of: Any = renderer.get_text_width_height_descent
     return max((float(size_of(text, font, False)[0]) for text in texts), default=0)

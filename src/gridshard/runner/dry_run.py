@@ -112,7 +112,7 @@ class DryRun:
                 yield target
 
     def _leaves_scan_to_jobs(self, target: Target) -> bool:
-        """A dry run is to be quick, and may be on a login node."""
+        """Whether the target has too many unread headers for a dry run, which may be on a login node."""
         due = due_scans(target)
         if sum(job.cost.seconds for job in due) > _MOST_SCAN_SECONDS:
             self._scans[str(target.path)] = due
