@@ -73,7 +73,11 @@ def _trained(
 
 
 def _like_all(earlier: Sequence[Series], series: Series) -> Like:
-    """Follow the first source. What it leaves open, as a region does the first meridian, the next decides."""
+    """Return the orientation of the earlier sources, for `series` to follow.
+
+    The first source decides. What it leaves open, the next decides: a regional grid, for example, does not
+    say at which longitude a global one should start.
+    """
     orientation = Orientation()
     for other in earlier:
         orientation = orientation.completed_by(Orientation.of(other.grid))

@@ -24,7 +24,7 @@ def coarsenings(sources: Sequence[SplitSource]) -> list[Pair]:
 
 
 def common_edges(factors: Sequence[Pair]) -> Pair:
-    """Every so many cells of the first grid, all the grids have an edge."""
+    """Return the spacing of the cell edges that all the grids share, in cells of the first grid."""
     down, across = (math.lcm(*own) // own[0] for own in zip(*factors, strict=True))
     return down, across
 

@@ -113,7 +113,10 @@ def _missing_bits(part: np.ndarray, bits: np.ndarray) -> int:
 
 
 def _stretches(wanted: tuple[str, ...], series: Series) -> list[tuple[int, slice | np.ndarray]]:
-    """Each run of wanted channels that the series has: its place among them, and theirs in the series."""
+    """Find the runs of consecutive `wanted` channels that the series has.
+
+    Each run is returned as its first position in `wanted`, and its channels' positions in the series.
+    """
     numbers = {channel.name: n for n, channel in enumerate(series.channels)}
     places = np.flatnonzero([name in numbers for name in wanted])
     stretches = np.split(places, np.flatnonzero(np.diff(places) > 1) + 1) if len(places) else []

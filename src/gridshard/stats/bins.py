@@ -35,7 +35,7 @@ class Tally(NamedTuple):
     count_unit: int = _COUNT_UNIT
 
     def add(self, values: np.ndarray) -> None:
-        """They are contiguous float32."""
+        """Count contiguous float32 values into their bins."""
         if self.tallies is None:
             return
         if native.kernels:

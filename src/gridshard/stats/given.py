@@ -29,7 +29,7 @@ def normalization_json(
     channels: Mapping[str, Sequence[Channel]],
     orientations: Mapping[str, Orientation],
 ) -> dict[str, Any]:
-    """All three are by feature."""
+    """Return the content of a normalization.json. Each argument is keyed by feature."""
     adapter = TypeAdapter(list[Channel])
     return to_json(normalization) | {
         "grids": {name: orientation.to_json() for name, orientation in orientations.items()},

@@ -82,7 +82,7 @@ class RunningHistogram:
         self._kept: _KeptBins | None = None  # with the values since
 
     def tally_for(self, rows: np.ndarray) -> Tally:
-        """Fill it in, and then call `add`."""
+        """Return a tally for the caller to fill in with `rows`, before it calls `add`."""
         if not self._keeps_bins or rows.size > MOST_TALLIED or not self._earlier:
             return NO_TALLY
         self._kept = self._kept or _KeptBins(Bins.holding(self._earlier.keys))

@@ -37,7 +37,11 @@ class Rider(Protocol):
     def take(
         self, series: Series, steps: range, members: range, values: np.ndarray, extents: Extents | None
     ) -> list[Any]:
-        """Gets each value, perhaps twice, with its frames' extents if known. `series` is a part of all."""
+        """Receive a slab of decoded values, with its frames' extents if they are known.
+
+        Every value arrives at least once, and some twice. `series` is the part of the source that is being
+        measured.
+        """
 
 
 def measure(series: Series, first: int, options: SketchOptions, workers: int) -> Measured:

@@ -34,7 +34,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class FrameMoments:
-    """Of the finite values of some frames."""
+    """The moments of the finite values of some frames."""
 
     plain: Moments
     weighted: Moments  # by area

@@ -15,7 +15,8 @@ MOMENTS = "moments.json"
 TIME_MEAN = "time_mean.npy"
 AUDIT = "audit.json"
 OVERVIEW = "overview.json"
-_KEYS = {TIME_MEAN: "time_mean_file", AUDIT: "audit_file", OVERVIEW: "overview_file"}  # that list them
+# The key under which moments.json lists each of these files.
+_KEYS = {TIME_MEAN: "time_mean_file", AUDIT: "audit_file", OVERVIEW: "overview_file"}
 
 
 def write_statistics(folder: Path, moments: dict[str, Any], files: Mapping[str, bytes]) -> None:

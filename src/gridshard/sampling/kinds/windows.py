@@ -54,7 +54,7 @@ def schema(config: Windows, sources: Sequence[SplitSource]) -> SampleSchema:
 
 
 def _field(name: str, window: Window, offsets: int, source: SplitSource) -> Field:
-    """Of whole frames."""
+    """Return a window's field at the size of the whole grid, before any `patch` applies."""
     series = source.series
     chosen = series.channels_named(window.channels) if window.channels else range(len(series.channels))
     channels = tuple(series.channels[n].name for n in chosen)
