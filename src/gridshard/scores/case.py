@@ -57,7 +57,7 @@ class Case:
         return [area * np.where(area > 0, of_maps, 0), area]
 
     def events(self, threshold: float) -> tuple[np.ndarray, np.ndarray]:
-        """Those of the members and of the truth, both as (start, member, y, x)."""
+        """Return where the members, and where the truth, reach the threshold, as (start, member, y, x)."""
         scored = self.scored[:, None]
         return (self.members >= threshold) & scored, (self.truth[:, None] >= threshold) & scored
 

@@ -76,7 +76,7 @@ def pair(
 
 
 def positions_in(ascending: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """-1 for those that are not there."""
+    """Return each value's position, or -1 if it is not there."""
     if not len(ascending):
         return np.full_like(wanted, -1)
     found = np.searchsorted(ascending, wanted).clip(max=len(ascending) - 1)

@@ -38,7 +38,7 @@ class States:
         self._climate = self._climate_places(climatology) if climatology else {}
 
     def observed(self, batch: Batch) -> tuple[np.ndarray, np.ndarray | None, np.ndarray | None]:
-        """The truth as (sample, offset, channel, y, x), that at the start, and the climate."""
+        """Return the truth as (sample, offset, channel, y, x), the truth at the start, and the climate."""
         truth = self._added_up(self._physical(self._target, batch)[:, None], batch, is_bounded=False)[:, 0]
         at_start = self._gathered(self._at_start, batch)[:, 0] if self._at_start else None
         return truth, at_start, self._gathered(self._climate, batch) if self._climate else None

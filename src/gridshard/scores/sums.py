@@ -70,7 +70,7 @@ class Sums:
 
 
 def warnings_about(scores: "xarray.Dataset") -> list[str]:
-    """A model that blows up would otherwise be scored on its good days alone."""
+    """Warn of channels with missing forecasts, or a model that blows up would be scored on its good days."""
     coverage = scores.coverage.sel(system="forecast", region="all").min("lead")
     if not (partly := coverage.channel[coverage < 1].values.tolist()):
         return []

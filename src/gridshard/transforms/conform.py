@@ -178,7 +178,7 @@ def _on_level_of(channel: Channel, other: Channel) -> Channel:
 
 
 def matched(channels: Sequence[Channel], wanted: Sequence[Channel]) -> list[tuple[Channel, Channel]]:
-    """Each wanted channel that is among these, after the one that it is. 85000 Pa is the level 850 hPa."""
+    """Return (own, wanted) for each wanted channel that `channels` has. 85000 Pa matches 850 hPa."""
     by_name = {channel.name: channel for channel in channels}
     level_units = {channel.variable: channel.level_units for channel in channels}
     pairs = []

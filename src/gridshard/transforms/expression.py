@@ -107,7 +107,8 @@ def parse(text: str) -> Program:
     quoted: dict[str, str] = {}
 
     def placeholder(match: re.Match[str]) -> str:
-        name = f"quoted{len(quoted)}{'_' * (text.count('_') + 1)}"  # no name in the text ends so
+        # It ends in more underscores than the whole text has, so it cannot clash with a name there.
+        name = f"quoted{len(quoted)}{'_' * (text.count('_') + 1)}"
         quoted[name] = match[1]
         return f" {name} "
 

@@ -97,7 +97,11 @@ def apply(names: list[str], source: Labelled, context: Context) -> Labelled:
 
 
 def _span_of_steps(series: Series) -> Span:
-    """The steps' time bounds, or else those of a mean or an amount over a whole step, or else the usual."""
+    """Return the interval that each step covers.
+
+    That is the steps' time bounds. Without those, it is the interval of a mean or an amount that covers a
+    whole step, or else the customary interval for steps of this length.
+    """
     length = step_length(series.times) or series.step
     whole = (
         own

@@ -86,7 +86,7 @@ def _joined(channel: Channel, series: Series, step: int | None, span: Span | Non
 
 
 def _check_single_steps(timed: Mapping[str, Series]) -> None:
-    """Files of land masks and orography often have a date."""
+    """Advise `constant: true` for a source of one step, since land masks and orography often have a date."""
     single = [name for name, series in timed.items() if len(series) == 1]
     if 0 < len(single) < len(timed):
         advice = f"If '{single[0]}' holds at all times, give it `constant: true`."

@@ -38,7 +38,7 @@ def conservative(source: Grid, target: Grid, threads: int) -> Weights:
 def _overlaps(
     one: Grid, own: Outlines | None, other: Grid, theirs: Outlines | None, threads: int
 ) -> Iterator[Overlaps]:
-    """A latitude-longitude grid has no Outlines."""
+    """Yield the areas that two grids' cells share. A latitude-longitude grid has None for its outlines."""
     if any(outlines and not len(outlines.cells) for outlines in (own, theirs)):
         return iter(())
     if own and (theirs is None or theirs.are_boxes):

@@ -75,7 +75,10 @@ class _Plan:
         self.surface_formulas: list[Formula] = []
 
     def moves(self, own: Sequence[Channel]) -> bool:
-        """Levels of another kind, such as the soil's, stay as they are. Model levels are never just left."""
+        """Whether a variable is to be interpolated to the new levels.
+
+        Levels of another kind, such as the soil's, stay as they are. Model levels are never silently kept.
+        """
         first, levels, units = own[0], {channel.level for channel in own}, self._settings.units
         model, name = first.model_level, first.variable
         if first.level is None or (model and len(levels) == 1):  # ECMWF files lnsp and z under level 1
@@ -233,5 +236,5 @@ def _positive(channel: Channel) -> str:
 
 
 def _in_order(column: Column) -> Column:
-    """Files and configs may list levels in any order."""
+    """Sort a variable's channels by level, since files and configs may list levels in any order."""
     return sorted(column, key=lambda channel: float(str(channel.level)))
