@@ -130,7 +130,7 @@ def _radar_packing(packing: Packing, source: Source) -> tuple[Packing, list[str]
 def _grid(
     array: Array, stored: StoredVariable, contents: Listing, source: Source, image: Variable | None
 ) -> Grid:
-    """The config's grid, or else the file's own. Without either, only a globe's shape makes a globe."""
+    """Return the config's grid, or else the file's. Without either, assume a globe if the shape fits one."""
     ny, nx = shape = stored.size("y"), stored.size("x")
     check_frame(shape)
     if source.extent:

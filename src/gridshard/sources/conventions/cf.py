@@ -99,7 +99,7 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
                 unusable[array.path] = str(error)
 
     has_rows = bool(unusable) or any(not candidate.auxiliary for candidate in variables)
-    # Beside values that change, what is fixed mostly describes the mesh or the stations.
+    # If some arrays at points change with time, those that do not mostly describe the mesh or the stations.
     timed = {
         candidate.path
         for candidate in at_points
@@ -306,7 +306,8 @@ def _with_meaning(
         intervals = None if intervals is None else intervals[:, None]
     # Bounds are an amount's period, unless they are those of a mean of amounts.
     is_mean_of_amounts = may_skip_time and time_methods(array)[-1:] not in ([], ["sum"], ["point"])
-    is_momentary = quantity.kind != "amount" and time_methods(array) == ["point"]  # the bounds are for others
+    # `time: point` says that the file's time bounds belong to its other variables.
+    is_momentary = quantity.kind != "amount" and time_methods(array) == ["point"]
     return replace(
         variable,
         quantity=quantity,

@@ -33,7 +33,10 @@ _CLASSES = {
 
 
 def is_accumulated(short_name: str, long_name: str, units: str) -> bool:
-    """A short name alone is not enough: another centre's `e` or `sf` may be anything."""
+    """Whether a variable is one of ECMWF's accumulations.
+
+    A short name alone is not enough: another centre's `e` or `sf` may be anything.
+    """
     if short_name in _ACCUMULATED and same_units(
         units.replace("W m**-2 s", "J m-2"), _ACCUMULATED[short_name]
     ):

@@ -23,7 +23,8 @@ MESH_ID = "uuidOfHGrid"  # by which ICON's values name their mesh
 _IN_RADIANS = re.compile(r"(lat|lon)(?:Cell|Vertex|Edge)|[cve](lat|lon)")
 _OTHER_NAMES = re.compile(r"(?:grid_center_|station_)?(lat|lon)(?:g?itudes?|c|_d)?", re.IGNORECASE)
 _AREAS = re.compile(r"(cell_|grid_|dual_|nod_|elem_|face_)?area(cell[ao]?|triangle|_d)?|art1", re.IGNORECASE)
-_MOST_LABELS = 200_000  # more points are a mesh's, which keep their order
+# More points than this are taken for a mesh. They keep their order, so they need no names.
+_MOST_LABELS = 200_000
 _TABLES = ("coordinates", "connectivity")  # the endings of a topology's attributes that name arrays
 # MPAS, by the latitudes of some points: the table of their corners, and the latitudes and longitudes in it.
 _MPAS_CORNERS = {

@@ -4,7 +4,11 @@ _CENTRE, _DISCIPLINE, _PRECIPITATION = 161, 209, 6
 
 
 def is_mrms(centre: int, discipline: int | None) -> bool:
-    """Its mosaics are for whole minutes. The seconds in some of their times only say when they were made."""
+    """Whether a GRIB message is from MRMS.
+
+    MRMS's mosaics are valid at whole minutes. The seconds in some of their times only say when they were
+    made.
+    """
     return (centre, discipline) == (_CENTRE, _DISCIPLINE)
 
 

@@ -39,7 +39,10 @@ def image_variable(
 
 
 def total_over(seconds: int) -> list[Trait]:
-    """What tells totals over different periods apart. A lost scan shortens a period, and changes no field."""
+    """Return the traits that tell totals over different periods apart.
+
+    A period that a lost scan has shortened still counts as the usual one, so it makes no new variable.
+    """
     if seconds <= 0:
         return []
     usual = _usual_minutes(seconds)
