@@ -200,7 +200,7 @@ _FIRST_KEYS = {
 
 
 def _check_form(name: str, settings: Any) -> None:
-    """Two slips that YAML makes easy."""
+    """Explain two common slips in a transform's YAML, such as `regrid: 1.5` for `{resolution: 1.5}`."""
     if name in (*_FIRST_KEYS, "regrid") and isinstance(settings, str | int | float | list):
         text = f"[{listing(settings)}]" if isinstance(settings, list) else str(settings)
         key = _FIRST_KEYS.get(name) or ("resolution" if text[:1].isdigit() else "to")
@@ -261,7 +261,7 @@ class Transform(Model):
         for key, settings in given.items() if isinstance(given, dict) else ():
             _check_form(key, settings)
         return (
-            {key: {} if each is None else each for key, each in given.items()}
+            {key: {} if options is None else options for key, options in given.items()}
             if isinstance(given, dict)
             else given
         )

@@ -117,9 +117,9 @@ def _rows(series: Series) -> np.ndarray:
         )
     if rests.any():
         raise GridshardError(
-            f"anemoi's dates are evenly spaced, but {series.when(np.flatnonzero(rests)[0])} is no whole "
-            f"number of steps of {duration_text(_step(series))} after {series.when(0)}. `resample` the "
-            f"source, `exclude` the odd dates, {_INSTEAD}."
+            f"anemoi's dates must be evenly spaced. This source starts at {series.when(0)} and has a step of "
+            f"{duration_text(_step(series))}, but {series.when(np.flatnonzero(rests)[0])} falls between two "
+            f"such steps. `resample` the source, `exclude` the odd dates, {_INSTEAD}."
         )
     if rows[-1] >= limits.STEPS:
         raise GridshardError(
@@ -130,7 +130,11 @@ def _rows(series: Series) -> np.ndarray:
 
 
 def _check_amounts(series: Series) -> None:
-    """anemoi would take the rain after a date for that before it, and a model would be given the future."""
+    """Refuse amounts that are not dated by the end of their period.
+
+    anemoi assumes that they are. It would take the rain after a date for the rain before it, and a model
+    would be given the future.
+    """
     amounts = (channel for channel in series.channels if channel.quantity.kind == "amount")
     if early := [channel.name for channel in amounts if not _ends_at_its_date(channel)]:
         raise GridshardError(

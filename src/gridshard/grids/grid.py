@@ -63,7 +63,10 @@ class Grid:
         return self.latitude.shape[1] == 1 and self.longitude.shape[0] == 1
 
     def as_stated(self) -> Self:
-        """Without degrees that come from a grid mapping. Those must not refuse what fits without them."""
+        """Return the grid without any latitudes and longitudes that were computed from a grid mapping.
+
+        Grids that match by what their files state must not be refused because of computed degrees.
+        """
         if not self.degrees_from_mapping:
             return self
         return replace(self, latitude=None, longitude=None, degrees_from_mapping=False)
@@ -172,8 +175,9 @@ def geographic_grid(shape: tuple[int, int], lat: np.ndarray, lon: np.ndarray, mo
     return Grid(shape, lat.copy(), lon.copy(), moving=moving)
 
 
-def check_frame(shape: tuple[int, int]) -> None:
-    limits.check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells per frame")
+def check_frame(shape: tuple[int, int], fix: str = "Cut the files into smaller regions") -> None:
+    """Refuse a grid with too many cells. The default `fix` is for a grid that comes from files."""
+    limits.check_size(shape[0] * shape[1], limits.FRAME_CELLS, "cells per frame", fix)
 
 
 def east_of(longitude: np.ndarray, west: float) -> np.ndarray:
@@ -211,7 +215,7 @@ def circles_the_globe(grid: Grid) -> bool:
         return bool(
             np.allclose(steps, np.sign(steps[0, 0]) * 360 / grid.shape[1], rtol=2 * TOLERANCE, atol=0)
         )
-    points = unit_vectors(*(each[:, [0, 1, -1]] for each in np.broadcast_arrays(grid.latitude, lon)))
+    points = unit_vectors(*(degrees[:, [0, 1, -1]] for degrees in np.broadcast_arrays(grid.latitude, lon)))
     cell, seam = (np.linalg.norm(points[:, 0] - points[:, n], axis=-1) for n in (1, 2))
     placed = np.isfinite(seam + cell)  # an ocean model gives its land no coordinates
     return bool(placed.any() and np.mean((np.abs(seam - cell) <= 0.25 * cell)[placed]) > 0.9)

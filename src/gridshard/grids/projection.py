@@ -50,13 +50,14 @@ def _with_degrees_of_mapping(grid: Grid, y: np.ndarray, x: np.ndarray) -> Grid:
     units = [described[axis].get("units", "").lower() for axis in "xy"]
     try:
         crs = crs_of(described["mapping"], units[0])
-        across, down = (axis_scale(each, crs, described["mapping"]) for each in units)
+        across, down = (axis_scale(axis_units, crs, described["mapping"]) for axis_units in units)
         degrees = crs.geodetic_crs if crs.is_projected and crs.prime_meridian.longitude == 0 else "EPSG:4326"
         inverse = pyproj.Transformer.from_crs(crs, degrees, always_xy=True)
         longitude, latitude = _on_earth(*inverse.transform(*np.meshgrid(x * across, y * down)))
     except (pyproj.exceptions.ProjError, KeyError, TypeError, ValueError):
         return grid
-    # Without units, closer cells may as well be counted, or be in kilometres or radians.
+    # An axis without units is taken for metres only if its steps are large. Small steps could be cell
+    # numbers, kilometres or radians.
     is_unclear = (
         not units[0] and crs.is_projected and np.abs(np.diff(x)).max(initial=0) < _LEAST_UNSTATED_METRES
     )

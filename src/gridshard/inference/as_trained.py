@@ -32,11 +32,11 @@ def as_trained(
     read: AsRead, source: Source, trained: Series, needs: Mapping[str, str], took_plain_numbers: bool
 ) -> AsTrained:
     """`needs` has the channels that are needed, each with the statistic that training takes of it, if any."""
-    wanted = [each for each in trained.channels if each.name in needs]
+    wanted = [channel for channel in trained.channels if channel.name in needs]
     series = _with_dates_like(only_channels(read.series, wanted), trained)
     pairs = list(zip(series.channels, wanted, strict=True))
     series, other_step = at_training_step(series, trained, pairs, needs, took_plain_numbers)
-    channels = {each.name: each for each in trained.channels}
+    channels = {channel.name: channel for channel in trained.channels}
     if other_step:
         channels = _at_new_step(channels, pairs, trained.step, series.step)
     channels |= _already_deaccumulated(pairs, read.settings, series.step)
@@ -57,7 +57,7 @@ def as_trained(
             series.described_as(new for new, _ in pairs), Like(like, grid=trained.grid, is_exact=True)
         )
 
-    found = {each.name: each for each in series.channels}
+    found = {channel.name: channel for channel in series.channels}
     made: list[tuple[Channel, str | Formula]] = []
     for old in channels.values():
         if old.name not in found:
@@ -83,7 +83,10 @@ def _at_new_step(
 
 
 def _already_deaccumulated(pairs: Pairs, settings: Source, step: int | None) -> dict[str, Channel]:
-    """Training's running totals of which the new files hold each step's own. `deaccumulate` passes those."""
+    """Find the channels that were running totals in training, but hold amounts per step in the new files.
+
+    They are returned with that meaning, so that `deaccumulate` leaves them as they are.
+    """
     return {
         old.name: old.having(
             kind="amount" if old.quantity.kind == "running_total" else "scalar",
@@ -137,15 +140,16 @@ def _is_per_step(new: Channel, settings: Source) -> bool:
 
 
 def _with_own_periods(old: Channel, new: Channel, series: Series, trained: Series) -> Channel:
-    """Training's channel, but for where the new files' values lie in time."""
+    """Return training's channel, with the time interval that the new files' values cover."""
     ours, theirs = new.quantity, old.quantity
     span = ours.span or theirs.span
     if span and not ours.span and span.seconds >= DAY and series.calendar and trained.calendar:
         if span.seconds == 30 * DAY and trained.calendar == "360_day" != series.calendar:
             span = replace(span, seconds=MONTH)
-        # Without bounds, only the stamps tell: a day that is stamped at noon lies around that.
+        # Without time bounds, go by the time stamps: a daily value stamped at noon covers midnight to
+        # midnight.
         own, usual = (
-            usual_span(span.seconds, int(each.times[-1]), str(each.calendar)) for each in (series, trained)
+            usual_span(span.seconds, int(side.times[-1]), str(side.calendar)) for side in (series, trained)
         )
         span = span if own == usual else own
     return replace(old, varies="never" if new.varies == "never" else old.varies).having(

@@ -36,13 +36,18 @@ def plausible_by_channel(metadata: Metadata, source: str) -> dict[str, Plausible
     statistics = metadata.source_statistics(source) or _given_constants(metadata, source)
     return {
         # A forcing is right by construction, even in a season that training never saw.
-        each.name: Plausible() if each.varies == "with_time" else Plausible.of(statistics.get(each.name, {}))
-        for each in metadata.source(source).channels
+        channel.name: Plausible()
+        if channel.varies == "with_time"
+        else Plausible.of(statistics.get(channel.name, {}))
+        for channel in metadata.source(source).channels
     }
 
 
 def _given_constants(metadata: Metadata, source: str) -> dict[str, Mapping[str, Any]]:
-    """Where training measured nothing, a `given` mean and std say what its data was like. 0 and 1 do not."""
+    """Return the `given` means and stds, which describe training's data where no statistics were measured.
+
+    A mean of 0 with a std of 1 says nothing about the data, and is left out.
+    """
     return {
         channel: scaling.constants
         for feature, scalings in metadata.normalization.items()

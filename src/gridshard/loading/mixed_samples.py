@@ -20,9 +20,9 @@ _STRETCH = 1024  # It fixes the order of an epoch, so changing it would break th
 
 def shares_of(total: int, weights: Sequence[float]) -> tuple[int, ...]:
     """Whole numbers that add up to `total`. The largest remainders are rounded up."""
-    exact = [total * Fraction(each) / sum(map(Fraction, weights)) for each in weights]
+    exact = [total * Fraction(weight) / sum(map(Fraction, weights)) for weight in weights]
     rounded_up = sorted(range(len(exact)), key=lambda n: -(exact[n] % 1))[: total - sum(map(int, exact))]
-    return tuple(int(each) + (n in rounded_up) for n, each in enumerate(exact))
+    return tuple(int(share) + (n in rounded_up) for n, share in enumerate(exact))
 
 
 @dataclass(frozen=True)
@@ -80,7 +80,8 @@ class MixedOrder(Order):
             order, here = self.parts[part], parts == part
             passes, places = np.divmod(turns[here], len(order))
             whole, rest = divmod(self.shares[part], len(order))
-            if rest and not shuffle:  # a last pass that is cut short must not have only the part's start
+            # If the share ends partway through the dataset, spread those last samples over all of it.
+            if rest and not shuffle:
                 places[passes == whole] = places[passes == whole] * (len(order) / rest)
             for number in np.unique(passes).tolist():
                 own_seed = int(draw(seed, MIXING, np.array([part]), np.array([number]))[0])
@@ -90,32 +91,37 @@ class MixedOrder(Order):
 
 
 class MixedSamples(Samples):
-    """A position below `len(self)` is a place in the unshuffled epoch 0. The others are MixedOrder's."""
+    """The samples of all the datasets of a mix.
+
+    Positions below `len(self)` follow the unshuffled epoch 0, as in `mixed[i]`. Higher positions come from
+    `MixedOrder`, and encode a dataset and a sample of it.
+    """
 
     def __init__(self, parts: Sequence[Samples], shares: tuple[int, ...]) -> None:
-        self._parts, self._order = parts, MixedOrder(tuple(each.order for each in parts), shares)
+        self._parts, self._order = parts, MixedOrder(tuple(part.order for part in parts), shares)
         self.features = {**parts[0].features, DATASET: INTEGER}
-        self.threaded_bytes = max(each.threaded_bytes for each in parts)
-        # So that each part gets enough samples at a time to divide them as it likes.
-        self.part_bytes = 4 * sum(each.part_bytes for each in parts)
+        self.threaded_bytes = max(part.threaded_bytes for part in parts)
+        # Read several times as much at once, so that each dataset still gets enough samples to read
+        # efficiently.
+        self.part_bytes = 4 * sum(part.part_bytes for part in parts)
 
     def __len__(self) -> int:
         return len(self._order)
 
     @property
     def order(self) -> Order:
-        return MixedOrder(tuple(each.order for each in self._parts), self._order.shares)
+        return MixedOrder(tuple(part.order for part in self._parts), self._order.shares)
 
     def check_files(self) -> None:
-        for each in self._parts:
-            each.check_files()
+        for part in self._parts:
+            part.check_files()
 
     def fill(self, positions: np.ndarray, batch: Batch) -> None:
         if (plain := positions < len(self)).any():
             positions = positions.copy()
             positions[plain] = self._order.positions(positions[plain], False, 0, 0)
         own, batch[DATASET][:] = np.divmod(positions - len(self), len(self._parts))
-        features = {name: each for name, each in batch.items() if name != DATASET}
+        features = {name: values for name, values in batch.items() if name != DATASET}
         for part in set(batch[DATASET].tolist()):
             rows = np.flatnonzero(batch[DATASET] == part)
             at_once = max(1, self._parts[part].part_bytes // sample_bytes(self))

@@ -98,7 +98,10 @@ class _Loader(DataLoader[Batch]):
     _has_ended = False  # the last pass ran to its end
 
     def __len__(self) -> int:
-        """Resuming does not shorten it: Lightning asks once for all epochs, and counts what is done."""
+        """The number of batches in a whole epoch, even after resuming.
+
+        Lightning asks for it once for all epochs, and itself counts the batches that are done.
+        """
         if not isinstance(self.sampler, RankSampler):
             return super().__len__()
         return len(self.sampler.order_of(self.sampler.epoch + (self.sampler.is_used and self._has_ended)))
@@ -137,7 +140,9 @@ class _Loader(DataLoader[Batch]):
         ):
             self._reached = state | {"start": order.start + served * step}
             yield batch
-            if served == 1:  # a look at the first batch alone, perhaps on one rank, ends before this
+            # The epoch counts as used only once a second batch is asked for. A rank that just peeks at the
+            # first batch must stay in the same epoch as the others.
+            if served == 1:
                 sampler.is_used = True
         sampler.is_used, self._has_ended = sampler.is_used or not len(order), True
 
@@ -145,7 +150,7 @@ class _Loader(DataLoader[Batch]):
         assert isinstance(self.dataset, _Batches)
         tensors = map(_tensors, self.dataset.prefetched(order))
         if self.pin_memory and torch.cuda.is_available():
-            return ({name: each.pin_memory() for name, each in batch.items()} for batch in tensors)
+            return ({name: tensor.pin_memory() for name, tensor in batch.items()} for batch in tensors)
         return tensors
 
     def _by_workers(self, order: Epoch) -> Iterator[Tensors]:
@@ -174,8 +179,9 @@ def _resumed(order: Epoch, saved: Mapping[str, int]) -> Epoch:
     now = _state(order)
     if changed := [key for key in ("seed", "shuffle", "samples") if saved[key] != now[key]]:
         warn(
-            f"the loader was saved with {changed[0]} {saved[changed[0]]} and now has {now[changed[0]]}, "
-            "so its place in the epoch means nothing here. The epoch starts again from its first sample."
+            f"the loader's state was saved with {changed[0]} {saved[changed[0]]}, and the loader now has "
+            f"{now[changed[0]]}, so its samples come in another order. The epoch starts again from its first "
+            "sample. To resume within it, use the same dataset, `seed` and `shuffle` as before."
         )
         return replace(order, start=0)
     return replace(order, start=min(saved["start"], order.total))

@@ -45,7 +45,7 @@ class UnionMixture(Mixture):
         return [WithAllChannels(part, features[n], self._unions, n) for n, part in enumerate(parts)]
 
     def _compared_pairs(self) -> list[tuple[int, int]]:
-        """Two datasets may share a channel that the first lacks."""
+        """Compare every pair of datasets, since two may share a channel that the first dataset lacks."""
         return [(earlier, later) for later in range(len(self.datasets)) for earlier in range(later)]
 
     def _normalized_alike(self, feature: str) -> bool:
@@ -72,7 +72,9 @@ class UnionMixture(Mixture):
         widths = [moving_fields(part._metadata, advance, batch, steps) for part in self.datasets]
         if any(own != widths[0] for own in widths):
             raise GridshardError(
-                "a field moves with the rollout in only some of the datasets. Build all alike."
+                "a field such as a forcing moves along with the rollout in only some of the datasets of the "
+                "mix. Give each field the same `offsets` in all of them, and make it constant in all or in "
+                "none."
             )
         return advance
 
@@ -103,11 +105,13 @@ class _UnionAdvance(Advance):
         dataset = like(self._dataset, state)
         if tuple(dataset.shape) != tuple(state.shape[:1]):
             raise GridshardError(
-                "`dataset` must have a position in the mix for each sample, as a batch's does."
+                "`dataset` must have one number for each sample: the position of its dataset in the mix. "
+                "Pass `dataset=batch['dataset']`."
             )
         old, new, total = self._unions[self.state], self._unions[self.target], 0
         for n, advance in enumerate(self._parts):
-            # The others' samples go in as zeros, so that they cannot overflow by this one's constants.
+            # Samples of the other datasets are set to 0, or this dataset's constants could make them
+            # overflow.
             is_own = like(dataset == n, state)[:, None, None, None, None]
             own_mask = None if mask is None else old.narrowed(mask, n)
             advanced = advance(

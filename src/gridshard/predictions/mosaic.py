@@ -20,7 +20,8 @@ class Mosaic:
     def __init__(self, shape: tuple[int, int], blend: str) -> None:
         self._shape, self._blend = shape, blend
         self._mean: np.ndarray | None = None
-        self._weights: np.ndarray | None = None  # none for a map that came whole, so far once
+        # None as long as the only tile has been one whole map, which needs no blending.
+        self._weights: np.ndarray | None = None
 
     def add(self, tile: np.ndarray, row: int, col: int) -> None:
         (height, width), nx = tile.shape[-2:], self._shape[1]
@@ -36,7 +37,7 @@ class Mosaic:
         window, first = _window(self._blend, height, width), min(width, nx - col)
         across_seam = slice(first, width), slice(width - first)
         for own, there in (slice(first), slice(col, col + first)), across_seam:
-            mean, total = (each[..., row : row + height, there] for each in (self._mean, self._weights))
+            mean, total = (array[..., row : row + height, there] for array in (self._mean, self._weights))
             valid = np.isfinite(values := tile[..., own])
             weight = valid * window[:, own]
             total += weight

@@ -31,17 +31,24 @@ def is_in_step(metadata: Metadata, advance: Advance, name: str) -> bool:
 
 
 def moving_fields(metadata: Metadata, advance: Advance, names: Iterable[str], steps: int) -> dict[str, int]:
-    """The fields of a batch that move along with a rollout, each with its width. The others stand still."""
+    """Return the fields that move on by one offset in each step, each with the offsets that a step sees.
+
+    The batch's other fields stay the same in every step.
+    """
     widths, step = dict[str, int](), step_text(advance.step, advance.leads)
-    for name in (each for each in names if each in metadata.normalization):
-        field, varies = metadata.array(name)[1], {each.varies for each in metadata.channels(name) if each}
+    for name in (name for name in names if name in metadata.normalization):
+        field, varies = (
+            metadata.array(name)[1],
+            {channel.varies for channel in metadata.channels(name) if channel},
+        )
         if name in (advance.state, advance.target) or metadata.source(field.source).constant:
             continue
         width = width_of(metadata, advance, name)
         if width is None and "with_time" in varies and steps > 1:
             raise GridshardError(
-                f"'{name}' holds a forcing, which must move with the state, but it has fewer offsets than "
-                f"'{advance.target}'. Build it with as many, {step} apart."
+                f"'{name}' holds a forcing, which must move on with each step of the rollout, but it has "
+                f"fewer offsets than '{advance.target}'. In the config, give it at least "
+                f"{len(advance.leads.values)} `offsets`, {step} apart."
             )
         if width and steps > 1 and (field.reduce or not is_in_step(metadata, advance, name)):
             raise GridshardError(
@@ -66,7 +73,10 @@ def roll_out(
     for name, width in widths.items():
         if (most := batch[name].shape[1] - width + 1) < steps:
             raise GridshardError(
-                f"the offsets of '{name}' in this batch last for {max(most, 0)} steps, and not {steps}."
+                f"a rollout of {steps} steps moves '{name}' on by one offset in each step, but the batch has "
+                f"only enough offsets of it for {max(most, 0)} steps. Lower `steps`, or give '{name}' "
+                f"{steps - most} more `offsets`. To run further from files, use the preprocessor's "
+                "`forecast`."
             )
     widths |= {f"{name}_mask": width for name, width in widths.items() if f"{name}_mask" in batch}
 
@@ -86,7 +96,9 @@ def predictions(
     """As `roll_out`. `moved` gives the fields that move along, as they are at a step."""
     state, state_mask = advance.state, f"{advance.state}_mask"
     inputs = {
-        name: each for name, each in batch.items() if name not in (advance.target, f"{advance.target}_mask")
+        name: values
+        for name, values in batch.items()
+        if name not in (advance.target, f"{advance.target}_mask")
     }
     for step in range(steps):
         inputs |= moved(step)

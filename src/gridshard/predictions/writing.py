@@ -33,9 +33,12 @@ def checked_path(to: str | os.PathLike[str]) -> Path:
         raise GridshardError(
             f"{path} is a file, and a Zarr store is a folder. Delete it, or give `to` another name."
         )
-    folder = next(each for each in path.absolute().parents if each.exists())
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise GridshardError(f"no folder with write permission is at {folder}. Give `to` another path.")
+        raise GridshardError(
+            f"{path} cannot be written: there is no folder with write permission at {folder}. Give `to` "
+            "another path."
+        )
     return path
 
 
@@ -65,7 +68,7 @@ def _with_coordinates_listed(array: xarray.DataArray) -> xarray.Variable:
 
 
 def _chunks(variable: xarray.Variable) -> list[int]:
-    """No chunk spans two frames that are written apart, so none is ever read back."""
+    """Return chunk sizes that keep each frame in chunks of its own, so writing never has to read one back."""
     plane = 1 if variable.dims[-1] == "station" else 2
     is_small = 4 * math.prod(variable.shape[-plane - 1 :]) <= _CHUNK_BYTES
     whole = [
@@ -83,7 +86,7 @@ def _netcdf_arrays(
         coordinates.to_netcdf(partial, engine="netcdf4")
         with netCDF4.Dataset(partial, "a") as file:
             for name, variable in variables.items():
-                for dim in (each for each in variable.dims if each not in file.dimensions):
+                for dim in (dim for dim in variable.dims if dim not in file.dimensions):
                     file.createDimension(str(dim), variable.sizes[dim])
                 dims: Any = variable.dims
                 array = file.createVariable(name, "f4", dims, chunksizes=_chunks(variable), fill_value=np.nan)

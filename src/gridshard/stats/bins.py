@@ -35,7 +35,7 @@ class Tally(NamedTuple):
     count_unit: int = _COUNT_UNIT
 
     def add(self, values: np.ndarray) -> None:
-        """They are contiguous float32."""
+        """Count contiguous float32 values into their bins."""
         if self.tallies is None:
             return
         if native.kernels:
@@ -101,7 +101,7 @@ class Bins:
         assert tally.tallies is not None
         filled, keys = self.filled(tally.tallies)
         counts, steps = np.divmod(tally.tallies[filled], _COUNT_UNIT + keys.astype(np.int64))
-        edge, beside = (each.view(np.float32).astype(np.float64) for each in (keys, keys + np.uint32(1)))
+        edge, beside = (bits.view(np.float32).astype(np.float64) for bits in (keys, keys + np.uint32(1)))
         return filled, np.array([counts, counts * edge + steps * (beside - edge)])
 
 

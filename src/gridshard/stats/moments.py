@@ -34,7 +34,7 @@ class Moments:
 
 @dataclass(frozen=True)
 class FrameMoments:
-    """Of the finite values of some frames."""
+    """The moments of the finite values of some frames."""
 
     plain: Moments
     weighted: Moments  # by area
@@ -62,7 +62,9 @@ def moments_of(
         return _compiled_moments(rows, before, area, tally)
     tally.add(rows)
     with np.errstate(invalid="ignore", over="ignore"):
-        return [_plain_moments(each, area) for each in ([rows] if before is None else [rows, rows - before])]
+        return [
+            _plain_moments(values, area) for values in ([rows] if before is None else [rows, rows - before])
+        ]
 
 
 def _compiled_moments(

@@ -14,7 +14,8 @@ from gridshard.records.example import Batch, bytes_features, encode_examples
 from gridshard.records.framing import frame_record, only_record
 from gridshard.sampling.recipe import Feature
 
-# It lies inside the day's folder, since the original script takes everything beside that folder for a day.
+# This file lies inside the day's folder, since the original script takes every entry next to that folder for
+# another day.
 SIDECAR = "layout.json"
 _FILL_THRESHOLD = 1e35  # SPCAM's fill value is 1e36, and netCDF's 1e37
 
@@ -42,7 +43,8 @@ def read_day_contents(folder: Path) -> DayContents | None:
         return None
     except (ValueError, TypeError):
         raise GridshardError(
-            f"{folder / SIDECAR} is damaged. Delete {folder}, and make its records again."
+            f"{folder / SIDECAR} is damaged. Delete {folder}, and make its records again with "
+            "`makeTfRecords`."
         ) from None
 
 
@@ -77,7 +79,9 @@ class Records(Samples):
                 for name, values in batch.items():
                     values[n] = _field(stored[name], self._shapes[name])[:, ::-1][:, : values.shape[2]]
             except (OSError, ValueError, LookupError) as error:
-                raise GridshardError(f"{path} cannot be used: {error}. Make the records again.") from None
+                raise GridshardError(
+                    f"{path} cannot be used: {error}. Make the records again with `makeTfRecords`."
+                ) from None
 
 
 def _field(content: memoryview, shape: list[int]) -> np.ndarray:

@@ -42,8 +42,8 @@ def outer_coordinates(axes: OuterAxes, span: Span | None, is_forecast: bool) -> 
     if is_forecast and axes.calendar:
         coordinates["time"].attrs["standard_name"] = "forecast_reference_time"
     if axes.members:
-        # An axis of CF's is numbers, so names stand beside it.
-        has_names = any(isinstance(each, str) for each in axes.members)
+        # CF wants an axis to be numeric, so members' names go into a coordinate of their own.
+        has_names = any(isinstance(member, str) for member in axes.members)
         labels = np.array(axes.members)
         name = "member_name" if has_names else "member"
         coordinates[name] = xarray.Variable("member", labels, {"standard_name": "realization", "units": "1"})
@@ -84,7 +84,7 @@ def time_coordinates(times: np.ndarray, calendar: str | None, span: Span | None)
 
 
 def _written(calendar: str, times: np.ndarray) -> str:
-    """The calendar of `datetime64`, wherever that gives the same dates."""
+    """The calendar to write: NumPy's proleptic Gregorian if that gives the same dates, or else `calendar`."""
     numpys = "proleptic_gregorian"
     return numpys if same_dates(calendar, numpys, times.min(), times.max()) else calendar
 
@@ -109,11 +109,14 @@ def at_valid_times(forecast: xarray.Dataset, axes: OuterAxes, span: Span | None)
         (leads.astype("m8[s]") if is_duration else leads).astype(np.int64), is_duration
     )
     if (valid := counted.after(axes.times, axes.calendar)) is None:
-        raise GridshardError("its leads count steps, so they give no dates. Leave out `valid_times`.")
+        raise GridshardError(
+            "`valid_times` adds each lead to its start, but the source has no dates, or its leads count "
+            "steps and are not durations such as 6h. Leave out `valid_times`."
+        )
     if min(forecast.sizes["time"], forecast.sizes["lead"]) > 1:
         raise GridshardError(
-            "`valid_times` needs a single start or a single lead, or two forecasts might share a time. "
-            "Take one start at a time, or leave out `valid_times`."
+            "`valid_times` needs a single start or a single lead, since two forecasts could otherwise be "
+            "valid at the same time. Take one start at a time, or leave out `valid_times`."
         )
     result = forecast.drop_vars(["valid_time", "lead_bounds"], errors="ignore")
     if forecast.sizes["time"] == 1:

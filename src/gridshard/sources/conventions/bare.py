@@ -95,13 +95,18 @@ def chain_file_times(variables: list[Variable], source: Source) -> list[Variable
 def with_stated_grid(variables: list[Variable]) -> list[Variable]:
     """If only some of the files have coordinates, the others get those and not the default ones."""
     stated = next(
-        (each.grid for each in variables if each.grid.latitude is not None and not each.grid.periodic), None
+        (
+            variable.grid
+            for variable in variables
+            if variable.grid.latitude is not None and not variable.grid.periodic
+        ),
+        None,
     )
     return [
-        replace(each, grid=stated)
-        if stated and each.grid.periodic and each.grid.shape == stated.shape
-        else each
-        for each in variables
+        replace(variable, grid=stated)
+        if stated and variable.grid.periodic and variable.grid.shape == stated.shape
+        else variable
+        for variable in variables
     ]
 
 
@@ -125,7 +130,7 @@ def _radar_packing(packing: Packing, source: Source) -> tuple[Packing, list[str]
 def _grid(
     array: Array, stored: StoredVariable, contents: Listing, source: Source, image: Variable | None
 ) -> Grid:
-    """The config's grid, or else the file's own. Without either, only a globe's shape makes a globe."""
+    """Return the config's grid, or else the file's. Without either, assume a globe if the shape fits one."""
     ny, nx = shape = stored.size("y"), stored.size("x")
     check_frame(shape)
     if source.extent:

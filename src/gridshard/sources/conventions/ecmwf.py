@@ -33,14 +33,19 @@ _CLASSES = {
 
 
 def is_accumulated(short_name: str, long_name: str, units: str) -> bool:
-    """A short name alone is not enough: another centre's `e` or `sf` may be anything."""
+    """Whether a variable is one of ECMWF's accumulations.
+
+    A short name alone is not enough: another centre's `e` or `sf` may be anything.
+    """
     if short_name in _ACCUMULATED and same_units(
         units.replace("W m**-2 s", "J m-2"), _ACCUMULATED[short_name]
     ):
         return True
     if is_rate(units) or not _LONG_NAMES.fullmatch(_words(long_name)):
         return False
-    return short_name in _ACCUMULATED or any(same_units(units, each) for each in _ACCUMULATED.values())
+    return short_name in _ACCUMULATED or any(
+        same_units(units, known_units) for known_units in _ACCUMULATED.values()
+    )
 
 
 def step_type(long_name: str) -> str:

@@ -41,7 +41,9 @@ def apply(settings: ToLevels, source: Labelled, context: Context) -> Labelled:
         else:
             made += [(channel, channel.name) for channel in own if not channel.is_for_levels]
     if not has_moved:
-        found = dict.fromkeys(each.level_units or "no units" for each in series.channels if each.level)
+        found = dict.fromkeys(
+            channel.level_units or "no units" for channel in series.channels if channel.level
+        )
         raise GridshardError(
             f"no variable has levels in {settings.units}; their levels have {listing(found)}. Set `units`. "
             f"Or: {_ALONG_ADVICE}"
@@ -73,7 +75,10 @@ class _Plan:
         self.surface_formulas: list[Formula] = []
 
     def moves(self, own: Sequence[Channel]) -> bool:
-        """Levels of another kind, such as the soil's, stay as they are. Model levels are never just left."""
+        """Whether a variable is to be interpolated to the new levels.
+
+        Levels of another kind, such as the soil's, stay as they are. Model levels are never silently kept.
+        """
         first, levels, units = own[0], {channel.level for channel in own}, self._settings.units
         model, name = first.model_level, first.variable
         if first.level is None or (model and len(levels) == 1):  # ECMWF files lnsp and z under level 1
@@ -231,5 +236,5 @@ def _positive(channel: Channel) -> str:
 
 
 def _in_order(column: Column) -> Column:
-    """Files and configs may list levels in any order."""
+    """Sort a variable's channels by level, since files and configs may list levels in any order."""
     return sorted(column, key=lambda channel: float(str(channel.level)))
