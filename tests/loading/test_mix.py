@@ -121,6 +121,21 @@ def test_what_does_not_mix():
         gridshard.mix([])
 
 
+def test_a_step_ahead_is_equally_far_in_all_datasets():
+    def ahead(name, step, units, **file):
+        fields = {"fields": {"x": {}, "y": {"offsets": [1]}}}
+        return part(
+            name, VALUES[:6], fields, time=step * np.arange(6), units=f"{units} since 2000-01-01", **file
+        )
+
+    hours, months, years = ahead("a", 6, "hours"), ahead("b", 1, "months"), ahead("c", 12, "months")
+    days_30 = ahead("d", 30, "days", calendar="360_day")
+    for unlike in (hours, months), (months, hours), (hours, years), (months, years), (days_30, years):
+        with refused("offsets of 'y'", "other times"):
+            gridshard.mix(unlike)
+    assert len(gridshard.mix([months, days_30])) == len(gridshard.mix([days_30, months])) == 10
+
+
 def test_a_batch_of_model_calendars_says_which_each_sample_has():
     a, b = part("a", VALUES[:4], calendar="360_day"), part("b", VALUES[:4], calendar="noleap")
     mixed = gridshard.mix([a, b, part("c", VALUES[:4])])

@@ -89,6 +89,9 @@ def test_a_rollout_advances_each_sample_by_its_own_constants(framework):
     )
     with refused("dataset="):
         mixed.advance(batch["x"], batch["y"][:, 0])
+    with np.errstate(invalid="ignore"):
+        unknown = np.asarray(mixed.advance(batch["x"], batch["y"][:, 0], dataset=np.arange(10)))
+    assert np.isfinite(unknown[:2]).all() and np.isnan(unknown[2:]).all()
 
 
 def test_gradients_pass():

@@ -329,3 +329,12 @@ def test_mistakes_in_a_rollout():
         data.advance(batch["x"], batch["y"])
     with refused("Pass the batch that it was made from"):
         data.to_xarray("y", batch["y"][:3], batch)
+
+
+def test_a_lead_of_half_a_month_is_not_taken_for_none():
+    lead = {"lead": ([0.5], {"units": "months"})}
+    write("a.nc", {"a": noise(3, 1, 4, 6)}, extra=lead)
+    build(config({"kind": "superres", "factor": 2}))
+    batch = whole(data := gridshard.open(FOLDER))
+    with refused("valid_times"):
+        data.to_xarray("data_HR", batch["data_HR"], batch, valid_times=True)

@@ -382,14 +382,7 @@ def _unlike_meanings(first: Dataset, other: Dataset) -> Iterator[str]:
             )
         ):
             yield f"'{name}' has another `difference`. Give the field the same `difference` in both."
-        leads, served = (ours.leads(name), theirs.leads(name)), first._samples.features[name].shape[0]
-        if (
-            leads[0]
-            and leads[1]
-            and leads[0].in_seconds
-            and leads[1].in_seconds
-            and not np.array_equal(leads[0].values[:served], leads[1].values[:served])
-        ):
+        if not _at_the_same_times(ours, theirs, name, first._samples.features[name].shape[0]):
             yield (
                 f"the offsets of '{name}' stand for other times. "
                 "Give both the same `offsets`, as durations such as 6h."
@@ -399,3 +392,17 @@ def _unlike_meanings(first: Dataset, other: Dataset) -> Iterator[str]:
 def _as_seconds(metadata: Metadata, field: Field) -> int:
     step = metadata.source(field.source)
     return seconds_of(parse_offset(field.difference or 0), step.step if step.calendar and step.even else 1)
+
+
+def _at_the_same_times(ours: Metadata, theirs: Metadata, name: str, served: int | None) -> bool:
+    """Whether a field's first `served` offsets lie equally far from the anchor. Without dates, they may."""
+    sides, are_exact = [], True
+    for metadata in ours, theirs:
+        leads = metadata.leads(name)
+        if leads is None or not (seconds := 1 if leads.in_seconds else leads.usual_step):
+            return True
+        sides.append(leads.values[:served] * seconds)
+        are_exact &= leads.in_seconds
+    # Months and years vary a little in length, and between calendars.
+    slack = 0 if are_exact else np.abs(sides[0]) / 30
+    return sides[0].shape == sides[1].shape and bool((np.abs(sides[0] - sides[1]) <= slack).all())

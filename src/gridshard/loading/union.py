@@ -108,7 +108,7 @@ class _UnionAdvance(Advance):
                 "`dataset` must have one number for each sample: the position of its dataset in the mix. "
                 "Pass `dataset=batch['dataset']`."
             )
-        old, new, total = self._unions[self.state], self._unions[self.target], 0
+        old, new, total, owners = self._unions[self.state], self._unions[self.target], 0, 0
         for n, advance in enumerate(self._parts):
             # Samples of the other datasets are set to 0, or this dataset's constants could make them
             # overflow.
@@ -118,4 +118,6 @@ class _UnionAdvance(Advance):
                 old.narrowed(state, n) * is_own, new.narrowed(prediction, n) * is_own, own_mask
             )
             total = total + old.widened(advanced, n, state[:, :, :1] * 0) * is_own
-        return total
+            owners = owners + is_own
+        # A sample whose number is no dataset's becomes NaN. A traced function cannot raise an error.
+        return total / owners

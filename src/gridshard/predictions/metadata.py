@@ -50,6 +50,7 @@ class Leads:
     values: np.ndarray
     in_seconds: bool  # or else in steps, where those are uneven or undated
     in_months: bool = False  # those steps are calendar months
+    usual_step: int | None = None  # in seconds; about how long those steps are, if they have dates
 
     def after(self, times: np.ndarray, calendar: str | None) -> np.ndarray | None:
         """(time, lead): the valid times. None if steps are counted that have no dates."""
@@ -184,9 +185,9 @@ class Metadata:
         values = np.array(
             [seconds_of(offset, timed.step) if in_seconds else offset for offset in offsets], np.int64
         )
-        return Leads(
-            values.max(keepdims=True) if field.reduce else values, in_seconds, is_monthly and not in_seconds
-        )
+        values = values.max(keepdims=True) if field.reduce else values
+        usual_step = MONTH if is_monthly else timed.step if timed.calendar else None
+        return Leads(values, in_seconds, is_monthly and not in_seconds, usual_step)
 
     def normalize(self, name: str, array: Any, forms: list[Feature]) -> Any:
         """Here and in `denormalize`, the array is NumPy's or JAX's, and so is the result."""

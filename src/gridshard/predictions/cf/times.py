@@ -106,7 +106,7 @@ def at_valid_times(forecast: xarray.Dataset, axes: OuterAxes, span: Span | None)
     leads = forecast["lead"].values  # a field's, or else the source's own
     is_duration = leads.dtype.kind == "m"
     counted = axes.leads or Leads(
-        (leads.astype("m8[s]") if is_duration else leads).astype(np.int64), is_duration
+        leads.astype("m8[s]").astype(np.int64) if is_duration else leads, is_duration
     )
     if (valid := counted.after(axes.times, axes.calendar)) is None:
         raise GridshardError(
