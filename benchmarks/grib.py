@@ -75,7 +75,7 @@ def write_archive(folder: Path, edition: int, packing: str, hours: int) -> list[
 def to_store(setting: Setting) -> Iterator[Row]:
     for title, (edition, packing, hours) in PACKINGS.items():
         paths = write_archive(folder := setting.folder / packing, edition, packing, hours)
-        programs = []
+        programs, cdo_runs = [], []
         for own in paths[:FEW_FILES], paths:
             config = {
                 "sources": {"s": {"files": list(map(str, own))}},
@@ -83,13 +83,12 @@ def to_store(setting: Setting) -> Iterator[Row]:
             }
             # cdo makes the 16 bits in one pass, and the statistics in another.
             cdo = "cdo -s -O -f nc2 pack -mergetime $@ cdo.nc && cdo -s -O timstd -mergetime $@ std.grib"
-            programs += [
-                partial(gridshard, config, folder),
-                partial(program, "decode_grib", folder, *own),
-                partial(measure, ["sh", "-c", cdo, "cdo", *own], folder),
-            ]
+            programs += [partial(gridshard, config, folder), partial(program, "decode_grib", folder, *own)]
+            cdo_runs.append(partial(measure, ["sh", "-c", cdo, "cdo", *own], folder))
         costs = setting.alternate(*programs, inputs=paths)
-        ours, floor, peer = map(added, costs[3:], costs[:3])
+        ours, floor = map(added, costs[2:], costs[:2])
+        few, many = replace(setting, repeats=1).alternate(*cdo_runs, inputs=paths)  # it takes minutes
+        peer = added(many, few)
         assert floor.said == FILES * hours * len(VARIABLES) * SHAPE[0] * SHAPE[1]
         sample = (data := library.open(folder / "results/datasets/d"))[0]
         with xarray.open_dataset(folder / "cdo.nc") as converted:
@@ -99,7 +98,7 @@ def to_store(setting: Setting) -> Iterator[Row]:
         size = sum(path.stat().st_size for path in paths[FEW_FILES:]) / 1e9
         work = f"{size:.1f} GB more of {title}, to a 16-bit store with statistics"
         yield Row(work, "ecCodes only decoding it, on all cores", ours, floor)
-        yield Row("the same", "`cdo pack` and `cdo timstd`", ours, peer)
+        yield Row("the same", "`cdo pack` and `cdo timstd`", replace(ours, runs=()), replace(peer, runs=()))
         shutil.rmtree(folder)
 
 

@@ -3,6 +3,7 @@
 import json
 import math
 import os
+import statistics
 import sys
 from collections.abc import Iterator
 from dataclasses import replace
@@ -48,19 +49,27 @@ def whole_frames(setting: Setting) -> Iterator[Row]:
     )
     (folder / "input.nc").unlink()
 
+    later: dict[str, list[float]] = {reader: [] for reader in ("gridshard", "anemoi", "copy")}
+
     def epoch(reader: str) -> Cost:
         cost = program(
             "read_frames", folder, reader, usable_cores(), python=python if reader == "anemoi" else None
         )
+        later[reader].append(cost.said["later_seconds"])
         return replace(cost, seconds=cost.said["seconds"])
 
+    def later_part(cost: Cost, reader: str) -> Cost:
+        return replace(cost, seconds=statistics.median(later[reader]), runs=tuple(later[reader]))
+
     stored = [path for path in (folder / "results").rglob("*") if path.is_file()]
-    readers = (partial(epoch, reader) for reader in ("gridshard", "anemoi", "copy"))
-    ours, theirs, floor = setting.alternate(*readers, inputs=stored)
+    ours, theirs, floor = setting.alternate(*(partial(epoch, reader) for reader in later), inputs=stored)
     assert ours.said["samples"] == theirs.said["samples"] == floor.said["samples"] == 16
     assert math.isclose(ours.said["total"], theirs.said["total"], rel_tol=1e-4)
     yield Row("16 samples of 3 x 40 x 721 x 1440, normalized", "anemoi-datasets", ours, theirs)
     yield Row("the same", "copying them", ours, floor)
+    yield Row(
+        "the last 12 of those", "copying them", later_part(ours, "gridshard"), later_part(floor, "copy")
+    )
 
 
 def write_tiny_files(folder: Path, count: int) -> None:

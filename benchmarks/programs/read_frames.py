@@ -46,6 +46,10 @@ else:
 
     samples = map(copied, range(len(steps) - 2))
 
-start = time.perf_counter()
-corners = [float(np.abs(sample.reshape(-1)[:1000]).sum()) for sample in samples]
-print(json.dumps({"seconds": time.perf_counter() - start, "samples": len(corners), "total": sum(corners)}))
+times, total = [time.perf_counter()], 0.0
+for sample in samples:
+    total += float(np.abs(sample.reshape(-1)[:1000]).sum())
+    times.append(time.perf_counter())
+# By the fourth sample, a loader has all the memory that it needs from the system.
+seconds = {"seconds": times[-1] - times[0], "later_seconds": times[-1] - times[4]}
+print(json.dumps(seconds | {"samples": len(times) - 1, "total": total}))

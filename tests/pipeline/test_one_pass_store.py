@@ -22,10 +22,12 @@ from support import (
     refused,
     run_job,
     samples,
+    whole,
     windows,
     write,
 )
 
+import gridshard
 from gridshard.cli import main
 from gridshard.pipeline.plan.statistics import StatisticsPass
 from gridshard.pipeline.stages import store
@@ -164,3 +166,12 @@ def test_forcing_forgets_the_early_blocks_of_an_input_that_kept_its_size_and_tim
     assert command("run", "my.yaml", "--forceall", settings=settings(precision=16)).returncode == 0
     build(settings())
     check_values(VALUES[::-1])
+
+
+def test_steps_far_from_any_split_are_neither_read_nor_stored():
+    splits = {"train": "2000-01-02..2000-01-03", "eval": "2000-01-06..2000-01-06"}
+    assert build_and_count(settings(splits) | {"block_size": "1GB"})[1] <= 8 + 4 + 1
+    blocks = manifest()["stores"]["s"]["blocks"]
+    assert [(block["first"], block["steps"]) for block in blocks] == [(4, 8), (20, 4)]
+    data = gridshard.open("results/datasets/d", "eval")
+    close(data.denormalize("x", whole(data)["x"])[:, 0], VALUES[20:24])

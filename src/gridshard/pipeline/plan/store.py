@@ -29,6 +29,9 @@ def plan_store(
     jobs = {}
     for n, block in enumerate(_store_blocks(source, planned.block_size), 1):
         if is_wanted[block].any():
+            # A week's split must not fetch a whole block. Other datasets may use any step of a split, though.
+            useful = block[is_wanted[block] | (source.labels[block] >= 0)]
+            block = np.arange(useful[0], useful[-1] + 1)
             part = series.select(block)
             readers = measuring.due_jobs_reading(part.times) if measuring else {}
             writers = [job for job, count in readers.items() if count == len(block)]
