@@ -4,6 +4,7 @@ Importing takes longer than most jobs' work. A fork stands in for the launcher t
 launcher's input and output, hands it the exit status, and ends when the launcher or the run does.
 """
 
+import gc
 import marshal
 import multiprocessing
 import os
@@ -50,6 +51,7 @@ def _serve(server: _Server) -> None:
     from gridshard.runner.preload import preload  # only here, so that Snakemake need not wait for it
 
     preload()
+    gc.freeze()  # or each fork's garbage collector would go through all that was imported, and so copy it
     server.serve_forever()
 
 
