@@ -131,17 +131,19 @@ def round_times(start: float, end: float, calendar: str | None, most: int = 8) -
     """A few round times between two others, each with its shortest text, for an axis."""
     length = end - start
     if calendar is None:
-        step = next(each for each in _ROUND_NUMBERS if length <= most * each)
+        step = next(number for number in _ROUND_NUMBERS if length <= most * number)
         return {n: str(n) for n in range(-int(-start // step) * step, int(end) + 1, step)}
     if length <= most * _ROUND_SECONDS[-1]:
         step = next(
-            each for each in _ROUND_SECONDS if length <= (most - 2) * each or each == _ROUND_SECONDS[-1]
+            seconds
+            for seconds in _ROUND_SECONDS
+            if length <= (most - 2) * seconds or seconds == _ROUND_SECONDS[-1]
         )
         times = range(-int(-start // step) * step, int(end) + 1, step)
-        return {each: time_text(each, calendar).removesuffix(" 00:00" * (step >= 86400)) for each in times}
+        return {time: time_text(time, calendar).removesuffix(" 00:00" * (step >= 86400)) for time in times}
     first, last = (12 * date.year + date.month for date in to_dates(np.array([start, end]), calendar))
     step = next(
-        each for each in (1, 2, 3, 6, *(12 * n for n in _ROUND_NUMBERS)) if last - first <= most * each
+        count for count in (1, 2, 3, 6, *(12 * n for n in _ROUND_NUMBERS)) if last - first <= most * count
     )
     months = range(-(-first // step) * step, last, step)
     return {month_start(n, calendar): f"{n // 12:04}" + f"-{n % 12 + 1:02}" * (step < 12) for n in months}

@@ -39,11 +39,14 @@ class _Changes:
 
     def see(self, frames: Iterable[np.ndarray]) -> None:
         last, seen_before = "", self.count
-        for before, after in itertools.pairwise(np.abs(each) for each in frames):
+        for before, after in itertools.pairwise(np.abs(frame) for frame in frames):
             with np.errstate(invalid="ignore"):
                 change = after - before
             valid = np.isfinite(change)
-            rise, fall = (float(each.sum(where=valid & (each > 0), dtype="f8")) for each in (change, -change))
+            rise, fall = (
+                float(difference.sum(where=valid & (difference > 0), dtype="f8"))
+                for difference in (change, -change)
+            )
             if fall > _NOISE * rise:
                 self.fell_twice, self.falls, last = last == "fall", self.falls + 1, "fall"
             elif rise:

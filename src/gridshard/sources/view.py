@@ -67,5 +67,5 @@ def _coordinates(series: Series) -> dict[str, Any]:
             ("x", grid.longitude[0]) if grid.is_regular else (("y", "x"), grid.longitude)
         )
     if not grid.points:
-        coordinates |= {name: each for name, each in (("y", grid.y), ("x", grid.x)) if each is not None}
+        coordinates |= {name: axis for name, axis in (("y", grid.y), ("x", grid.x)) if axis is not None}
     return coordinates

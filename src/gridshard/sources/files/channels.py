@@ -43,7 +43,12 @@ def choose_channels(
         by_name.setdefault(variable.name, []).append(variable)
     asked = dict.fromkeys(by_name)
     if source.variables:
-        asked = {each.name: None for name in source.variables for each in variables if each.answers_to(name)}
+        asked = {
+            candidate.name: None
+            for name in source.variables
+            for candidate in variables
+            if candidate.answers_to(name)
+        }
         by_name = {name: by_name[name] for name in asked} | by_name
     _check_levels_by_variable(by_name, source)
     channels: list[Channel] = []
@@ -73,7 +78,7 @@ def choose_channels(
                 is_centred=any(role != "level" for role, _ in occurrences[0].stored.centred),
                 is_for_levels=name not in asked,
                 lone_level=levels.lone_value,
-                varies="with_weather" if any(each.time for each in occurrences) else "never",
+                varies="with_weather" if any(occurrence.time for occurrence in occurrences) else "never",
             )
             for level in levels.values
             for lead, delay in leads.values.items()
@@ -111,10 +116,10 @@ def _wanted_levels(variable: Variable, source: Source) -> list[float | str] | No
 
 def _check_levels_by_variable(by_name: dict[str, list[Variable]], source: Source) -> None:
     for name in source.levels if isinstance(source.levels, dict) else ():
-        named = [each for own in by_name.values() if own[0].answers_to(name) for each in own]
+        named = [variable for own in by_name.values() if own[0].answers_to(name) for variable in own]
         if not named:
             raise unknown("variable in `levels`,", name, by_name)
-        if not any(each.levels for each in named):
+        if not any(variable.levels for variable in named):
             raise GridshardError(
                 f"`levels` names '{name}', which has no levels. Remove it from `levels`, or name its level "
                 "dimension with `axes`."
@@ -126,32 +131,34 @@ def _bare_channels(
 ) -> tuple[list[Channel], list[ChannelChoice]]:
     first = variables[0]
     names = first.names or ()
-    for each in variables:
-        if each.names != names:
+    for variable in variables:
+        if variable.names != names:
             raise GridshardError(
-                f"{each.stored.file.path} has {len(each.names or ())} channels, "
+                f"{variable.stored.file.path} has {len(variable.names or ())} channels, "
                 f"but {first.stored.file.path} has "
                 f"{len(names)}. Check `axes`, or narrow `files`."
             )
     quantity = _common_quantity(first.name, variables, has_stated_units=bool(source.units))
     order = np.arange(len(names))
-    choices = [ChannelChoice(each, order, np.zeros(1, np.intp), order[:, None]) for each in variables]
+    choices = [ChannelChoice(variable, order, np.zeros(1, np.intp), order[:, None]) for variable in variables]
     return [Channel(name, name, quantity) for name in names], choices
 
 
 def _common_quantity(name: str, occurrences: Sequence[Variable], has_stated_units: bool) -> Quantity:
     """A file that has lost its attributes says less than the others, and so does not count."""
-    units = _common_units(name, [(each.units, each) for each in occurrences])
+    units = _common_units(name, [(occurrence.units, occurrence) for occurrence in occurrences])
     if (
         units
         and not has_stated_units
-        and (bare := next((each for each in occurrences if not each.units), None))
+        and (bare := next((occurrence for occurrence in occurrences if not occurrence.units), None))
     ):
         raise GridshardError(
             f"{bare.stored.file.path} gives no units for {name}, and other files give '{units}'. If its "
             f"units are the same, say so: `units: {{{name}: {units}}}`."
         )
-    telling = next((each for each in occurrences if each.quantity.kind != "scalar"), occurrences[0])
+    telling = next(
+        (occurrence for occurrence in occurrences if occurrence.quantity.kind != "scalar"), occurrences[0]
+    )
     return replace(telling.quantity, units=units)
 
 
@@ -179,7 +186,9 @@ class _LayerAxis:
     ) -> None:
         self._key = key
         name = occurrences[0].name
-        having = [(layers, each) for each in occurrences if (layers := self._layers_of(each))]
+        having = [
+            (layers, occurrence) for occurrence in occurrences if (layers := self._layers_of(occurrence))
+        ]
         distinct = {_value_text(value) for layers, _ in having for value in layers.values}
         self._names_channels = len(distinct) > 1 or any(not layers.incidental for layers, _ in having)
         # A lone model level at points names no channel, unless it is asked for.
@@ -192,16 +201,22 @@ class _LayerAxis:
         if not self._names_channels:
             self.lone_value = "".join(distinct)
             return
-        if lacking := next((each for each in occurrences if self._layers_of(each) is None), None):
+        if lacking := next(
+            (occurrence for occurrence in occurrences if self._layers_of(occurrence) is None), None
+        ):
             raise UnlikeFiles(
                 f"'{name}' has {key}s in {having[0][1].stored.file.path}, "
                 f"but none in {lacking.stored.file.path}. "
                 "Make two sources of them.",
-                {each.stored.file.path for each in occurrences if self._layers_of(each) is None},
+                {
+                    occurrence.stored.file.path
+                    for occurrence in occurrences
+                    if self._layers_of(occurrence) is None
+                },
             )
         self.units = next((layers.units for layers, _ in having if layers.units), "")
-        having = [(self._in_own_units(layers), each) for layers, each in having]
-        _common_units(f"the {key}s of {name}", [(layers.units, each) for layers, each in having])
+        having = [(self._in_own_units(layers), occurrence) for layers, occurrence in having]
+        _common_units(f"the {key}s of {name}", [(layers.units, occurrence) for layers, occurrence in having])
         self.model = self._model_levels({layers for layers, _ in having})
         self.positive = having[0][0].positive
         self.values = {self._text(value): value for layers, _ in having for value in layers.values}
@@ -214,7 +229,9 @@ class _LayerAxis:
                 self._level_texts(wanted, name) if key == "level" else list(map(self._config_text, wanted))
             )
             if absent := [
-                str(each) for each, text in zip(wanted, texts, strict=True) if text not in self.values
+                str(wanted_value)
+                for wanted_value, text in zip(wanted, texts, strict=True)
+                if text not in self.values
             ]:
                 absent = [re.sub(r"\.0$", "", text) for text in absent]
                 raise GridshardError(

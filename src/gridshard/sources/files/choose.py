@@ -33,7 +33,11 @@ def choose_variables(
 
 def _fields_of_levels(chosen: Sequence[Variable], headers: Sequence[Header]) -> list[str]:
     """The variables that the formulas of model levels need, such as the surface pressure."""
-    formulas = {each.name: each.levels.model[0] for each in chosen if each.levels and each.levels.model}
+    formulas = {
+        variable.name: variable.levels.model[0]
+        for variable in chosen
+        if variable.levels and variable.levels.model
+    }
     named = {variable.name: variable.quantity for variable in chosen}
     known = {variable.name: variable.quantity for header in headers for variable in header.variables}
     return [
@@ -51,7 +55,11 @@ def _default_variables(headers: Sequence[Header]) -> list[Variable]:
         usable = [variable for variable in header.variables if not variable.auxiliary]
         main = _on_main_grid(usable)
         chosen += main
-        left_out |= {each.name: "on another grid" for each in usable if not any(each is one for one in main)}
+        left_out |= {
+            variable.name: "on another grid"
+            for variable in usable
+            if not any(variable is one for one in main)
+        }
         left_out |= {name: reason.partition(". ")[0] for name, reason in header.unusable.items()}
         empty += (
             []
@@ -85,9 +93,9 @@ def _check_axes(headers: Sequence[Header], source: Source) -> None:
 def _with_unique_names(headers: Sequence[Header]) -> Sequence[Header]:
     """If a name occurs in several groups or GRIB level types, replace it by its path in every file."""
     paths: dict[str, set[str]] = {}
-    for variable in (each for header in headers for each in header.variables):
+    for variable in (listed for header in headers for listed in header.variables):
         paths.setdefault(variable.name, set()).add(variable.path)
-    if all(len(each) == 1 for each in paths.values()):
+    if all(len(own_paths) == 1 for own_paths in paths.values()):
         return headers
 
     def renamed(variable: Variable) -> Variable:
@@ -98,11 +106,11 @@ def _with_unique_names(headers: Sequence[Header]) -> Sequence[Header]:
 
 def _told_apart(headers: Sequence[Header], source: Source) -> Sequence[Header]:
     variables = [variable for header in headers for variable in header.variables]
-    if not any(each.traits for each in variables):
+    if not any(variable.traits for variable in variables):
         return headers
     by_file: dict[str, list[Variable]] = {}
-    for each in tell_apart(variables, by_origin=source.duplicates == "error"):
-        by_file.setdefault(each.stored.file.path, []).append(each)
+    for variable in tell_apart(variables, by_origin=source.duplicates == "error"):
+        by_file.setdefault(variable.stored.file.path, []).append(variable)
     return [replace(header, variables=tuple(by_file.get(header.file.path, ()))) for header in headers]
 
 
@@ -118,12 +126,14 @@ def _why_empty(header: Header) -> str:
 def _on_main_grid(variables: list[Variable]) -> list[Variable]:
     groups: list[list[Variable]] = []
     for variable in variables:
-        group = next((each for each in groups if _same_grid(each[0].grid, variable.grid)), None)
+        group = next(
+            (candidate for candidate in groups if _same_grid(candidate[0].grid, variable.grid)), None
+        )
         if group is None:
             groups.append([variable])
         else:
             group.append(variable)
-    return max(groups, key=lambda group: len({each.name for each in group}), default=[])
+    return max(groups, key=lambda group: len({member.name for member in group}), default=[])
 
 
 def _same_grid(one: Grid, other: Grid) -> bool:
@@ -145,14 +155,14 @@ def _named_variables(headers: Sequence[Header], names: list[str]) -> list[Variab
     variables = [variable for header in headers for variable in header.variables]
     for name in names:
         if not any(variable.answers_to(name) for variable in variables):
-            if header := next((each for each in headers if name in each.others), None):
+            if header := next((candidate for candidate in headers if name in candidate.others), None):
                 raise GridshardError(
                     f"{header.file.path}: '{name}' does not lie on a grid with known y and x. "
                     "Name the dimensions with `axes`, or describe a bare array with `array` and `axes`."
                 )
             known = list(dict.fromkeys(variable.name for variable in variables))
             known += sorted({name for header in headers for name in header.skipped} - {name, *known})
-            if alike := [each for each in known if each.endswith(f"/{name}")]:
+            if alike := [path for path in known if path.endswith(f"/{name}")]:
                 raise GridshardError(f"'{name}' could be {listing(alike)}. Write one of those.")
             raise unknown("variable", name, known)
     return [variable for variable in variables if any(map(variable.answers_to, names))]

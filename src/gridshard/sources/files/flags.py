@@ -25,9 +25,11 @@ def flags_mark_missing(variable: Variable, series: FileSeries, channel: int) -> 
     if ((flags < low) | (flags > high)).all() or has_dimension:
         return True
     steps = np.unique(np.linspace(0, len(series) - 1, _FRAMES).astype(np.intp))
-    as_stored = replace(series, slices=tuple(replace(each, scale=(), offset=()) for each in series.slices))
+    as_stored = replace(
+        series, slices=tuple(replace(file_slice, scale=(), offset=()) for file_slice in series.slices)
+    )
     seen = np.unique(
-        np.concatenate([np.unique(each) for each in frames_at(as_stored.with_channels([channel]), steps)])
+        np.concatenate([np.unique(frame) for frame in frames_at(as_stored.with_channels([channel]), steps)])
     )
     stored = np.rint((seen[np.isfinite(seen)] - packing.offset) / packing.scale * 100) / 100
     return len(np.setdiff1d(stored, flags.round(2))) > _STRAY_CLASSES or bool(
@@ -39,26 +41,33 @@ def with_flags_missing(
     series: FileSeries, variables: Sequence[Variable], names: Collection[str]
 ) -> FileSeries:
     """Each file's own flags mark its missing cells, in the variables of these names."""
-    flags = {(each.stored.file, each.stored.path): each.flags for each in variables if each.name in names}
+    flags = {
+        (variable.stored.file, variable.stored.path): variable.flags
+        for variable in variables
+        if variable.name in names
+    }
     slices = []
     for file_slice in series.slices:
         stored = file_slice.stored
         if own := flags.get((stored.file, stored.path)):
             file_slice = replace(file_slice, stored=replace(stored, packing=with_fills(stored.packing, own)))
         slices.append(file_slice)
-    channels = (replace(each, flags_are_missing=each.variable in names) for each in series.channels)
+    channels = (replace(channel, flags_are_missing=channel.variable in names) for channel in series.channels)
     return replace(series, slices=tuple(slices), channels=tuple(channels))
 
 
 def with_whole_classes(series: FileSeries, classes: Collection[str]) -> FileSeries:
     """Packing leaves a class 3 at 2.9999, which a cast to integers would make a 2."""
-    is_class = np.array([each.name in classes for each in series.channels])
+    is_class = np.array([channel.name in classes for channel in series.channels])
     if not is_class.any():
         return series
     slices = (
-        replace(each, stored=replace(each.stored, packing=replace(each.stored.packing, whole=True)))
-        if is_class[each.channels].all()
-        else each
-        for each in series.slices
+        replace(
+            file_slice,
+            stored=replace(file_slice.stored, packing=replace(file_slice.stored.packing, whole=True)),
+        )
+        if is_class[file_slice.channels].all()
+        else file_slice
+        for file_slice in series.slices
     )
     return replace(series, slices=tuple(slices))

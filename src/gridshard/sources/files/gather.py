@@ -42,8 +42,8 @@ def gather(
         return _mean_of_faces(file, file_slice, take)
     spans = [_spans(take[role], stored.chunk_length(role)) for role in AXES[:4]]
     spans += [_spans_of_cells(take[role], stored, role) for role in AXES[4:]]
-    if all(len(each) == 1 for each in spans):
-        return _read(file, file_slice, [each[0] for each in spans], out)
+    if all(len(axis_spans) == 1 for axis_spans in spans):
+        return _read(file, file_slice, [axis_spans[0] for axis_spans in spans], out)
     values = np.empty([len(take[role]) for role in AXES], np.float32)
     boxes = [list(box) for box in itertools.product(*spans)]
     parts = ordered_map(partial(_read, file, file_slice), boxes, REMOTE_READS if stored.is_remote else 1)
@@ -114,7 +114,7 @@ def read_box(
     box = tuple(
         reads.get(role or "", slice(0, size)) for role, size in zip(stored.roles, stored.shape, strict=True)
     )
-    size = math.prod(each.stop - each.start for each in box)
+    size = math.prod(span.stop - span.start for span in box)
     try:
         raw = file.read(stored, box, out if out is not None and out.size == size else None)
     except (MemoryError, GridshardError):

@@ -52,7 +52,7 @@ def stated_dimensions(dims: tuple[str, ...], attrs: Mapping[str, Any]) -> tuple[
     """Plain HDF5 names no dimensions, and NASA does so in an attribute."""
     named = attribute_text(attrs.get("DimensionNames", "")).split(",")
     if "DimensionNames" in attrs and len(named) == len(dims) and "phony_dim" in "".join(dims):
-        return tuple(each.strip() for each in named)
+        return tuple(dim.strip() for dim in named)
     return dims
 
 

@@ -30,25 +30,25 @@ def with_meaning(
         check_names(key, getattr(source, key), series.channels)
     variables = [choice.variable for choice in choices]
     if source.constant:
-        series = series.described_as(replace(each, varies="never") for each in series.channels)
-    series = _with_flags(series, variables, source, {each.variable: each for each in trained})
+        series = series.described_as(replace(channel, varies="never") for channel in series.channels)
+    series = _with_flags(series, variables, source, {channel.variable: channel for channel in trained})
     series = series.described_as(_with_partners(series, variables, headers, source))
     records = records_of(headers)
     series, complete = as_recorded(series, records, source) if records else (series, set())
     series = series.described_as(
-        as_stated(tuple(_rescaled(each, source) for each in series.channels), source)
+        as_stated(tuple(_rescaled(channel, source) for channel in series.channels), source)
     )
-    settled = {each.name for each in series.channels if each.setting(source.treat_as, None)}
+    settled = {channel.name for channel in series.channels if channel.setting(source.treat_as, None)}
     series = with_periods(series, choices, settled, complete - settled)
     is_real = {name for name, markers in source.fill_values.items() if not markers}
     series = series.described_as(
-        each
-        if each.quantity.kind == "class" or each.variable in is_real
-        else replace(each, unchecked=each.variable)
-        for each in series.channels
+        channel
+        if channel.quantity.kind == "class" or channel.variable in is_real
+        else replace(channel, unchecked=channel.variable)
+        for channel in series.channels
     )
     series = with_whole_classes(
-        series, {each.name for each in trained or series.channels if each.quantity.kind == "class"}
+        series, {channel.name for channel in trained or series.channels if channel.quantity.kind == "class"}
     )
     return in_recorded_order(series, records, source) if records else series
 
@@ -56,10 +56,10 @@ def with_meaning(
 def _with_flags(
     series: FileSeries, variables: Sequence[Variable], source: Source, trained: dict[str, Channel]
 ) -> FileSeries:
-    flagged = {each.name: each for each in reversed(variables) if each.flags}
+    flagged = {variable.name: variable for variable in reversed(variables) if variable.flags}
     markers, classes = set(), set()
     for name, n in {
-        each.variable: n for n, each in enumerate(series.channels) if each.variable in flagged
+        channel.variable: n for n, channel in enumerate(series.channels) if channel.variable in flagged
     }.items():
         if name in trained:
             markers |= {name} if trained[name].flags_are_missing else set()
@@ -73,7 +73,8 @@ def _with_flags(
             markers.add(name)
     series = with_flags_missing(series, variables, markers) if markers else series
     return series.described_as(
-        each.having(kind="class") if each.variable in classes else each for each in series.channels
+        channel.having(kind="class") if channel.variable in classes else channel
+        for channel in series.channels
     )
 
 
@@ -86,20 +87,23 @@ def _with_partners(
     }
     is_never_turned = series.grid.is_regular or series.grid.points
     components: dict[str, Variable] = {}
-    for each in (each for each in variables if each.quantity.component):
-        first = components.setdefault(each.name, each)
+    for variable in (variable for variable in variables if variable.quantity.component):
+        first = components.setdefault(variable.name, variable)
         if (
-            first.quantity.component != each.quantity.component
+            first.quantity.component != variable.quantity.component
             and not is_never_turned
-            and each.name not in stated
+            and variable.name not in stated
         ):
             raise GridshardError(
-                f"'{each.name}' is {first.quantity} in {first.stored.file.path}, but {each.quantity} in "
-                f"{each.stored.file.path}. Make a source of each, or say which is right with `vectors`."
+                f"'{variable.name}' is {first.quantity} in {first.stored.file.path}, but "
+                f"{variable.quantity} in {variable.stored.file.path}. "
+                "Make a source of each, or say which is right with `vectors`."
             )
-    unread = {each.name: each for header in headers for each in header.variables} if components else {}
+    unread = (
+        {variable.name: variable for header in headers for variable in header.variables} if components else {}
+    )
     known = list((unread | components).values())
-    found = {name: with_partner(each, known) for name, each in components.items()}
+    found = {name: with_partner(variable, known) for name, variable in components.items()}
     channels = []
     for channel in series.channels:
         quantity = replace(channel.quantity, component=found.get(channel.variable))

@@ -112,12 +112,14 @@ def _steps_with_values(series: FileSeries) -> np.ndarray:
 
 def _with_own_names(source: Source, variables: Sequence[Variable]) -> Source:
     """Give a setting for a name that several fields share to each of those fields."""
-    shared = {each.name: each.shared_name for each in variables if each.shared_name}
+    shared = {variable.name: variable.shared_name for variable in variables if variable.shared_name}
     settings = {}
     for key in ("scale", "offset", "units", "fill_values", "treat_as") if shared else ():
         given = getattr(source, key)
         own = {name: value for name, value in given.items() if name not in shared.values()}
-        settings[key] = {name: given[each] for name, each in shared.items() if each in given} | own
+        settings[key] = {
+            name: given[shared_name] for name, shared_name in shared.items() if shared_name in given
+        } | own
     return source.model_copy(update=settings)
 
 
@@ -132,25 +134,25 @@ def _check_frames(steps: int, members: int) -> None:
 def _earliest_first(variables: Sequence[Variable]) -> list[Variable]:
     """Sort variables by the first time in their file, so that each file's variables keep their order."""
     starts: dict[str, float] = {}
-    for each in variables:
-        start = each.time.values.min() if each.time else np.inf
-        starts[each.stored.file.path] = min(start, starts.get(each.stored.file.path, np.inf))
-    return sorted(variables, key=lambda each: starts[each.stored.file.path])
+    for variable in variables:
+        start = variable.time.values.min() if variable.time else np.inf
+        starts[variable.stored.file.path] = min(start, starts.get(variable.stored.file.path, np.inf))
+    return sorted(variables, key=lambda variable: starts[variable.stored.file.path])
 
 
 def _warn_of_notes(variables: Sequence[Variable], source: Source) -> None:
     about: dict[str, list[Variable]] = {}
-    for each in variables:
-        for note in each.notes:
+    for variable in variables:
+        for note in variable.notes:
             heeded = "`fill_values`" in note and not source.fill_values.keys().isdisjoint(
-                each.names or [each.name]
+                variable.names or [variable.name]
             )
             if not heeded:
-                about.setdefault(note, []).append(each)
+                about.setdefault(note, []).append(variable)
     for note, concerned in about.items():
         warn(
-            f"{concerned[0].stored.file.path}: {listing(dict.fromkeys(each.name for each in concerned), 4)}: "
-            f"{note}"
+            f"{concerned[0].stored.file.path}: "
+            f"{listing(dict.fromkeys(variable.name for variable in concerned), 4)}: {note}"
         )
 
 
@@ -175,19 +177,21 @@ def _common_grid(variables: Sequence[Variable], source: Source) -> tuple[Grid, d
     grid, (rows, cols) = choose_cells(reference, source.crop, periodic)
     cells = {id(first.grid): (rows, cols)}
     problems: dict[str, str] = {}
-    for each in variables:
-        if id(each.grid) not in cells and each.stored.file.path not in problems:
+    for variable in variables:
+        if id(variable.grid) not in cells and variable.stored.file.path not in problems:
             try:
-                their_rows, their_cols = match_cells(reference, without_repeat(with_degrees(each.grid)))
-                cells[id(each.grid)] = their_rows[rows], their_cols[cols]
+                their_rows, their_cols = match_cells(reference, without_repeat(with_degrees(variable.grid)))
+                cells[id(variable.grid)] = their_rows[rows], their_cols[cols]
             except ValueError as error:
-                problems[each.stored.file.path] = f"'{each.name}' in {each.stored.file.path}: {error}"
+                problems[variable.stored.file.path] = (
+                    f"'{variable.name}' in {variable.stored.file.path}: {error}"
+                )
     if problems:
         heading = f"the grid of '{first.name}' in {first.stored.file.path} differs from that of"
         fix = "Name the mesh's file with `grid`" if reference.points else "Regrid"
         ending = f"{fix}, narrow `files` or `variables`, or make a source of each grid."
         raise GridshardError("\n  ".join([heading, *list(problems.values())[:12], ending]))
-    return replace(grid, moving=any(each.grid.moving for each in variables)), cells
+    return replace(grid, moving=any(variable.grid.moving for variable in variables)), cells
 
 
 def _place_timeless_variables(
@@ -198,15 +202,15 @@ def _place_timeless_variables(
     If that file has no steps, the placement stays None, which means every step.
     """
     steps = {
-        each.stored.file.path: placement[1]
-        for each, placement in zip(variables, timeline.placements, strict=True)
+        variable.stored.file.path: placement[1]
+        for variable, placement in zip(variables, timeline.placements, strict=True)
         if placement is not None
     }
-    placements, name_counts = list(timeline.placements), Counter(each.name for each in variables)
-    for n, each in enumerate(variables):
-        own = steps.get(each.stored.file.path)
+    placements, name_counts = list(timeline.placements), Counter(variable.name for variable in variables)
+    for n, variable in enumerate(variables):
+        own = steps.get(variable.stored.file.path)
         # A variable that only one file has, often the first of a model run, also holds at every step.
-        if placements[n] is None and own is not None and name_counts[each.name] > 1:
+        if placements[n] is None and own is not None and name_counts[variable.name] > 1:
             placements[n] = np.zeros(len(own), np.intp), own
     return placements
 
@@ -226,8 +230,8 @@ def _file_slice(
     }
     take |= {"level": choice.levels, "lead": choice.leads, "y": cells[0], "x": cells[1]}
     own = [channels[n] for n in choice.channels.ravel()] if source.scale or source.offset else []
-    scale = tuple(each.setting(source.scale, 1.0) for each in own)
-    offset = tuple(each.setting(source.offset, 0.0) for each in own)
+    scale = tuple(channel.setting(source.scale, 1.0) for channel in own)
+    offset = tuple(channel.setting(source.offset, 0.0) for channel in own)
     if set(scale) <= {1} and set(offset) <= {0}:
         scale = offset = ()
     steps, members = (None if placement is None else placement[1] for placement in (time, member))
@@ -239,7 +243,9 @@ def _is_constant(variables: Sequence[Variable], steps: int, source: Source) -> b
         raise GridshardError(
             f"`constant` is for a source of one time step, and this has {steps}. Remove `constant`."
         )
-    return source.constant or (steps == 1 and not any("time" in each.stored.roles for each in variables))
+    return source.constant or (
+        steps == 1 and not any("time" in variable.stored.roles for variable in variables)
+    )
 
 
 def _present(slices: Sequence[FileSlice], steps: int, members: int) -> np.ndarray:

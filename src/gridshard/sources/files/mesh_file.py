@@ -16,12 +16,12 @@ from gridshard.sources.formats import open_listing
 
 def on_mesh(variables: Sequence[Variable], path: str) -> list[Variable]:
     """Place each variable on those of the file's cells, nodes or edges that are as many as its values."""
-    grids = {id(each.grid): each for each in variables}
+    grids = {id(variable.grid): variable for variable in variables}
     forget_shared_grids()
     with about(f"`grid` {path}"), open_listing(path) as contents:
         meshes = Meshes(contents, Coordinates(contents, "stored"))
-        placed = {key: _placed(each, meshes) for key, each in grids.items()}
-    return [replace(each, grid=placed[id(each.grid)]) for each in variables]
+        placed = {key: _placed(variable, meshes) for key, variable in grids.items()}
+    return [replace(variable, grid=placed[id(variable.grid)]) for variable in variables]
 
 
 def _placed(variable: Variable, meshes: Meshes) -> Grid:
@@ -37,7 +37,7 @@ def _placed(variable: Variable, meshes: Meshes) -> Grid:
             f"{subject} has {own.shape[1]} points, and this file has latitudes and longitudes for these "
             f"numbers of points: {listing(meshes.sizes())}. Name the mesh that the values were made on."
         )
-    ours, theirs = (dict(each.place).get(MESH_ID) for each in (own, mesh))
+    ours, theirs = (dict(grid.place).get(MESH_ID) for grid in (own, mesh))
     try:
         if ours and theirs and ours != theirs:
             raise ValueError(f"its {MESH_ID} is {theirs}, not {ours}")

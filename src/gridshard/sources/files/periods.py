@@ -27,9 +27,13 @@ _MOST_DECODED_VALUES = 16_000_000  # where chunks run along time, only a part of
 
 def step_span(variables: Sequence[Variable], times: np.ndarray) -> Span | None:
     """Where the steps' time bounds lie, unless there are none or they all run from one start."""
-    axes = {id(each.time): each.time for each in variables if each.time and each.time.intervals is not None}
+    axes = {
+        id(variable.time): variable.time
+        for variable in variables
+        if variable.time and variable.time.intervals is not None
+    }
     rows = [
-        np.column_stack([each.values, each.intervals]) for each in axes.values() if each.intervals is not None
+        np.column_stack([axis.values, axis.intervals]) for axis in axes.values() if axis.intervals is not None
     ]
     stamps, intervals = _not_empty(rows)
     return (
@@ -68,21 +72,24 @@ def _quantities(
     series: FileSeries, own: Sequence[int], choices: Sequence[ChannelChoice], is_open: bool
 ) -> list[Quantity]:
     first = series.channels[own[0]]
-    if not any(each.variable.time for each in choices):  # a land mask is true of any interval
+    if not any(choice.variable.time for choice in choices):  # a land mask is true of any interval
         return [replace(first.quantity, span=series.span)] * len(own)
-    has_no_bounds = all(each.variable.intervals is None for each in choices)
+    has_no_bounds = all(choice.variable.intervals is None for choice in choices)
     if first.quantity.kind != "amount" and not first.quantity.statistic and has_no_bounds:
         return [first.quantity] * len(own)
     holders = [
         [
-            (each.variable, int(each.leads[lead]))
-            for each in choices
-            for lead in np.nonzero(each.channels == n)[1]
+            (choice.variable, int(choice.leads[lead]))
+            for choice in choices
+            for lead in np.nonzero(choice.channels == n)[1]
         ]
         for n in own
     ]
     if first.lead is None:
-        return [_along_time(series, n, each, is_open) for n, each in zip(own, holders, strict=True)]
+        return [
+            _along_time(series, n, channel_holders, is_open)
+            for n, channel_holders in zip(own, holders, strict=True)
+        ]
     quantities = _along_leads(series, own, holders, is_open)
     return [
         _with_lead_span(*found)
@@ -115,10 +122,13 @@ def _not_empty(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
 def _stated(holders: Holders) -> tuple[np.ndarray, np.ndarray]:
     rows = [
         np.column_stack(
-            [each.time.values, np.broadcast_to(each.intervals[:, lead], (len(each.time.values), 2))]
+            [
+                variable.time.values,
+                np.broadcast_to(variable.intervals[:, lead], (len(variable.time.values), 2)),
+            ]
         )
-        for each, lead in holders
-        if each.time and each.time.calendar and each.intervals is not None
+        for variable, lead in holders
+        if variable.time and variable.time.calendar and variable.intervals is not None
     ]
     return _not_empty(rows)
 
@@ -132,9 +142,9 @@ def _as_running(quantity: Quantity) -> Quantity:
 
 def _along_time(series: FileSeries, n: int, holders: Holders, is_open: bool) -> Quantity:
     quantity, (stamps, intervals) = series.channels[n].quantity, _stated(holders)
-    times = np.unique(np.concatenate([each.time.values for each, _ in holders if each.time]))
+    times = np.unique(np.concatenate([variable.time.values for variable, _ in holders if variable.time]))
     step = step_length(times) if series.calendar else None
-    may_skip_time = any(each.may_skip_time for each, _ in holders)
+    may_skip_time = any(variable.may_skip_time for variable, _ in holders)
     if len(stamps) and is_running(*(edges := stamps + intervals.T)) and (is_open or quantity.is_running):
         return replace(_as_running(quantity), restarts=restarts_of(*edges))
     span = span_of(intervals, step) if len(stamps) else None
@@ -162,9 +172,12 @@ def _along_leads(
     series: FileSeries, own: Sequence[int], holders: Sequence[Holders], is_open: bool
 ) -> list[Quantity]:
     quantity, first = series.channels[own[0]].quantity, series.channels[own[0]]
-    stated = [common_length(np.ptp(_stated(each)[1], axis=1)) for each in holders]
+    stated = [common_length(np.ptp(_stated(lead_holders)[1], axis=1)) for lead_holders in holders]
     leads = [int(series.channels[n].lead or 0) for n in own]
-    is_timed, may_skip_time = first.lead_units == "s", any(each.may_skip_time for each, _ in holders[0])
+    is_timed, may_skip_time = (
+        first.lead_units == "s",
+        any(variable.may_skip_time for variable, _ in holders[0]),
+    )
     if is_timed and any(stated) and quantity.period is None:
         bounds = np.array(
             [(lead - period, lead) for lead, period in zip(leads, stated, strict=True) if period]

@@ -51,7 +51,9 @@ class FileReader:
         if wanted and series.slices[wanted[0][0]].stations is not None:
             return self._read_stations(shape, wanted, steps)
         together = series.chunking.remote and len(wanted) > 1
-        fetched = ordered_map(lambda each: self._slice_values(*each[:3], None), wanted, REMOTE_READS)
+        fetched = ordered_map(
+            lambda wanted_slice: self._slice_values(*wanted_slice[:3], None), wanted, REMOTE_READS
+        )
         for n, times, own, rows, columns in wanted:
             file_slice = series.slices[n]
             channels = file_slice.channels.ravel()
@@ -151,8 +153,8 @@ def open_stored(stored: StoredVariable) -> OpenFile:
 
 def _contiguous_part(values: np.ndarray, *positions: np.ndarray) -> np.ndarray | None:
     """Return the view of a slab at these steps, members and channels, or None if it is not contiguous."""
-    indices = [as_index(each) for each in positions]
-    if positions[-1].min() < 0 or not all(isinstance(each, slice) for each in indices):
+    indices = [as_index(axis_positions) for axis_positions in positions]
+    if positions[-1].min() < 0 or not all(isinstance(index, slice) for index in indices):
         return None
     place = values[tuple(indices)]
     return place if place.flags.c_contiguous else None

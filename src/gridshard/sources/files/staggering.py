@@ -26,7 +26,7 @@ def centred(
     is_mixed |= any(channel.is_centred for channel in trained)
     has_mass_levels = any(map(_has_mass_levels, chosen))
     had_mass_levels = {
-        each.variable: bool(each.model_level and not each.model_level.is_half) for each in trained
+        channel.variable: bool(channel.model_level and not channel.model_level.is_half) for channel in trained
     }
     by_file = {header.file.path: header.variables for header in headers}
     found = []

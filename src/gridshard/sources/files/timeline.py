@@ -30,7 +30,7 @@ class Timeline:
 
 def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
     """Put the steps of all the variables on one timeline. `variables` come in the order of their files."""
-    timed = [(each, each.time) for each in variables if each.time is not None]
+    timed = [(variable, variable.time) for variable in variables if variable.time is not None]
     if not timed:
         return Timeline(
             np.zeros(1, np.int64), np.zeros(1, bool), [None] * len(variables), why_undated="it has no time"
@@ -38,11 +38,11 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
     first, first_times = timed[0]
     axes = {id(times): times for _, times in timed}
     values = np.unique(np.concatenate([times.values[times.valid_positions] for times in axes.values()]))
-    for each, times in timed:
+    for variable, times in timed:
         if not _comparable(first_times, times, values):
             raise GridshardError(
                 f"the times of {first.stored.file.path} ({_calendar_text(first_times)}) and "
-                f"{each.stored.file.path} ({_calendar_text(times)}) cannot be put in one order. "
+                f"{variable.stored.file.path} ({_calendar_text(times)}) cannot be put in one order. "
                 "Correct one of them, or make two sources."
             )
     why = f"in {first.stored.file.path} {first_times.why_undated}" if first_times.why_undated else ""
@@ -51,16 +51,16 @@ def merge_times(variables: Sequence[Variable], source: Source) -> Timeline:
 
     _check_length(len(values))
     placed = {key: _place(times, values, source.duplicates) for key, times in axes.items()}
-    for each, times in timed if source.duplicates == "error" else ():
+    for variable, times in timed if source.duplicates == "error" else ():
         if len(placed[id(times)][0]) < len(times.valid_positions):
             ordered = np.sort(times.values[times.valid_positions])
             raise Duplicates(
-                f"{each.stored.file.path} holds "
+                f"{variable.stored.file.path} holds "
                 f"{_moment_text(ordered[1:][np.diff(ordered) == 0][0], first_times)} twice. "
                 "Set `duplicates: first` or `last`.",
                 {"duplicates": "first"},
             )
-    placements = [None if each.time is None else placed[id(each.time)] for each in variables]
+    placements = [None if variable.time is None else placed[id(variable.time)] for variable in variables]
     lengths = np.diff(values)
     if first_times.calendar is None:
         usual = np.sort(lengths)[(len(lengths) - 1) // 2] if len(lengths) else 0
@@ -100,12 +100,16 @@ def _in_file_order(variables: Sequence[Variable], contiguous: bool, why: str) ->
     lengths: dict[object, list[int]] = {}
     totals: dict[object, int] = {}
     placements: list[AxisPlacement | None] = []
-    for each in variables:
-        if each.time is None:
+    for variable in variables:
+        if variable.time is None:
             placements.append(None)
             continue
-        key = each.name, each.members, *(frozenset(axis.values) for axis in (each.levels, each.leads) if axis)
-        start, take = totals.get(key, 0), np.arange(len(each.time.values))
+        key = (
+            variable.name,
+            variable.members,
+            *(frozenset(axis.values) for axis in (variable.levels, variable.leads) if axis),
+        )
+        start, take = totals.get(key, 0), np.arange(len(variable.time.values))
         _check_length(start + len(take))
         placements.append((take, start + take))
         totals[key] = start + len(take)
@@ -128,20 +132,24 @@ def merge_members(
 
     A file that has all the members decides the order. Without one, they are sorted.
     """
-    labels = dict.fromkeys(label for each in variables for label in each.members or ())
+    labels = dict.fromkeys(label for variable in variables for label in variable.members or ())
     if len(labels) > limits.MEMBERS:
         raise GridshardError(f"it has more than {limits.MEMBERS:,} members. Narrow `files`.")
-    whole = (each.members for each in variables if each.members and len(set(each.members)) == len(labels))
+    whole = (
+        variable.members
+        for variable in variables
+        if variable.members and len(set(variable.members)) == len(labels)
+    )
     ordered = next(whole, tuple(sorted(labels, key=_natural_key)))
     order = {label: n for n, label in enumerate(ordered)}
     placements: list[AxisPlacement | None] = []
-    for each in variables:
-        if each.members and len(set(each.members)) < len(each.members):
+    for variable in variables:
+        if variable.members and len(set(variable.members)) < len(variable.members):
             raise GridshardError(
-                f"{each.stored.file.path} has two members with the same number. Correct the file."
+                f"{variable.stored.file.path} has two members with the same number. Correct the file."
             )
-        positions = np.array([order[label] for label in each.members or ()], np.intp)
-        placements.append((np.argsort(positions), np.sort(positions)) if each.members else None)
+        positions = np.array([order[label] for label in variable.members or ()], np.intp)
+        placements.append((np.argsort(positions), np.sort(positions)) if variable.members else None)
     return ordered, placements
 
 

@@ -37,7 +37,7 @@ def scan(file: FileStamp, source: Source) -> Header:
     with _opened(file.path) as opened:
         radar = _read_radar(file, opened, source)
         if source.array:
-            images = {each.stored.path: each for each in radar.variables} if radar else {}
+            images = {image.stored.path: image for image in radar.variables} if radar else {}
             contents = _listing(opened, _around(opened, source.array))
             header = read_bare(file, "hdf5", contents, source, images.get(source.array.strip("/")))
         else:
@@ -69,7 +69,7 @@ def _read_radar(file: FileStamp, opened: h5py.File, source: Source) -> Header | 
     if odim.is_odim(contents):
         images = odim.read_odim(file, contents)
         if (reason := odim.why_no_map(contents)) and not source.array:
-            return Header(file, (), {each.name: reason for each in images})
+            return Header(file, (), {variable.name: reason for variable in images})
         return Header(file, tuple(images))
     return Header(file, tuple(knmi.read_knmi(file, contents))) if knmi.is_knmi(contents) else None
 
@@ -111,12 +111,18 @@ def _listing(opened: h5py.File, paths: Iterable[str] | None = None) -> Listing:
     objects = {path: opened.get(path) for path in paths}
     arrays = [
         Array(
-            path, _dims(each), each.shape or (), each.dtype, _attributes(each), each.__getitem__, each.chunks
+            path,
+            _dims(dataset),
+            dataset.shape or (),
+            dataset.dtype,
+            _attributes(dataset),
+            dataset.__getitem__,
+            dataset.chunks,
         )
-        for path, each in objects.items()
-        if isinstance(each, h5py.Dataset)
+        for path, dataset in objects.items()
+        if isinstance(dataset, h5py.Dataset)
     ]
-    groups = {path: _attributes(each) for path, each in objects.items() if isinstance(each, h5py.Group)}
+    groups = {path: _attributes(group) for path, group in objects.items() if isinstance(group, h5py.Group)}
     return Listing(arrays, _attributes(opened), groups)
 
 
@@ -130,7 +136,7 @@ def _dims(dataset: h5py.Dataset) -> tuple[str, ...]:
 
 def _attributes(owner: Any) -> dict[str, Any]:
     attrs = {}
-    for name in (each for each in owner.attrs if not each.endswith("_LIST")):
+    for name in (key for key in owner.attrs if not key.endswith("_LIST")):
         try:
             attrs[name] = owner.attrs[name]
         except (OSError, TypeError):  # NumPy has no type for it, so it is none that a convention uses

@@ -29,7 +29,7 @@ class Hdf5Reader:
             dataset = find_dataset(self._file, stored.path)
             self._datasets[stored.path] = dataset, has_holes(dataset), ChunkDecoder.of(dataset)
         dataset, holes, direct = self._datasets[stored.path]
-        shape = [each.stop - each.start for each in box]
+        shape = [span.stop - span.start for span in box]
         if holes or dataset.shape != stored.shape:
             return _read_with_holes(dataset, box, shape, dataset.chunks or stored.shape, holes)
         # Indexing would first fill the array with zeros.

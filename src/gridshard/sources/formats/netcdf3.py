@@ -80,7 +80,7 @@ def implied_size(stream: BinaryIO, size: int) -> int:
         skip(count())
         shape = [lengths[number()] for _ in range(count())]
         skip_attributes()
-        length = _TYPE_BYTES[number(4)] * math.prod(each for each in shape if each)
+        length = _TYPE_BYTES[number(4)] * math.prod(dim_length for dim_length in shape if dim_length)
         number()  # the padded length, which overflows for large variables
         begin = number(4 if version == 1 else 8)
         (growing if shape[:1] == [0] else fixed).append((begin, length))

@@ -35,7 +35,7 @@ def read_planes(path: Path, shape: tuple[int, ...], planes: tuple[Any, ...]) -> 
         words = np.memmap(path, "<u4", "r")
         end = len(words) - math.prod(shape[:-2])
         values = np.array(words[end - math.prod(shape) : end].view("<f4").reshape(shape)[planes], order="C")
-        found = _checksums(each.data for each in values.reshape(-1, *shape[-2:]))
+        found = _checksums(plane.data for plane in values.reshape(-1, *shape[-2:]))
         if np.array_equal(found, words[end:].reshape(shape[:-2])[planes].ravel()):
             return values
     except (FileNotFoundError, ValueError):

@@ -94,7 +94,7 @@ class RemoteHdf5Reader:
             spans = self._spans(stored.path, dataset, box) if dataset.chunks else []
         if is_plain:
             return self._read_unchunked(start, stored.shape, dtype, box)
-        fetched = fetch_spans((self._path, each) for each in spans)
+        fetched = fetch_spans((self._path, span) for span in spans)
         with _calling_hdf5(self._file):
             self._file.fetched = {span: content for (_, span), content in fetched.items()}
             try:
@@ -107,20 +107,22 @@ class RemoteHdf5Reader:
             found: list[Any] = []
             dataset.id.chunk_iter(found.append)
             self._chunks[name] = {
-                each.chunk_offset: (each.byte_offset, each.byte_offset + each.size) for each in found
+                chunk.chunk_offset: (chunk.byte_offset, chunk.byte_offset + chunk.size) for chunk in found
             }
         return list(filter(None, map(self._chunks[name].get, corners_in(box, dataset.chunks))))
 
     def _read_unchunked(self, start: int, shape: tuple[int, ...], dtype: np.dtype, box: Box) -> np.ndarray:
         """Each plane of the last two axes is one request, from the box's first cell in it to its last."""
-        values = np.empty([each.stop - each.start for each in box], dtype)
+        values = np.empty([span.stop - span.start for span in box], dtype)
         strides = tuple(dtype.itemsize * int(np.prod(shape[n + 1 :])) for n in range(len(shape)))
-        first = start + int(np.dot([each.start for each in box], strides))
+        first = start + int(np.dot([span.start for span in box], strides))
         length = int(np.dot(np.subtract(values.shape[-2:], 1), strides[-2:])) + dtype.itemsize
         starts = {at: first + int(np.dot(at, strides[:-2])) for at in np.ndindex(values.shape[:-2])}
-        fetched = fetch_spans((self._path, (each, each + length)) for each in starts.values())
-        for at, each in starts.items():
-            content = fetched[self._path, (each, each + length)]
+        fetched = fetch_spans(
+            (self._path, (plane_start, plane_start + length)) for plane_start in starts.values()
+        )
+        for at, plane_start in starts.items():
+            content = fetched[self._path, (plane_start, plane_start + length)]
             values[at] = np.ndarray(values.shape[-2:], dtype, content, strides=strides[-2:])
         return values
 

@@ -30,10 +30,12 @@ def scan(file: FileStamp, source: Source) -> Header:
     dataset = _BY_PATH[file.path]
     arrays = [_array(dataset, str(name)) for name in dataset.variables]
     header = read_cf(file, "xarray", Listing(arrays, dataset.attrs), source)
-    encodings = dataset.encoding, *(each.encoding for each in dataset.variables.values())
-    paths = {each["source"] for each in encodings if "source" in each}
-    parts = tuple(FileStamp(str(each), 0, 0) for each in paths)  # so that no output replaces them
-    variables = (replace(each, stored=replace(each.stored, parts=parts)) for each in header.variables)
+    encodings = dataset.encoding, *(variable.encoding for variable in dataset.variables.values())
+    paths = {encoding["source"] for encoding in encodings if "source" in encoding}
+    parts = tuple(FileStamp(str(path), 0, 0) for path in paths)  # so that no output replaces them
+    variables = (
+        replace(variable, stored=replace(variable.stored, parts=parts)) for variable in header.variables
+    )
     return replace(header, variables=tuple(variables))
 
 
@@ -44,7 +46,7 @@ def _array(dataset: xarray.Dataset, name: str) -> Array:
     attrs |= variable.attrs | _packing(variable)
     if name in dataset.data_vars:
         attrs["coordinates"] = " ".join(
-            str(each) for each in dataset[name].coords if each not in variable.dims
+            str(coordinate) for coordinate in dataset[name].coords if coordinate not in variable.dims
         )
     sizes = {dim: own[0] for dim, own in variable.chunksizes.items()} or variable.encoding.get(
         "preferred_chunks"

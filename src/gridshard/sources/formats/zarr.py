@@ -97,7 +97,7 @@ def listing(path: str) -> Listing:
         warnings.simplefilter("ignore")  # about stray files in the folder
         members = sorted(root.members(max_depth=None), key=lambda member: member[0])
     return Listing(
-        [_array(name, each) for name, each in members if isinstance(each, zarr.Array)], dict(root.attrs)
+        [_array(name, member) for name, member in members if isinstance(member, zarr.Array)], dict(root.attrs)
     )
 
 

@@ -183,17 +183,17 @@ def _keys_that_differ_between_duplicates(found: dict[_Shared, _Messages]) -> lis
 def _keep_one_period(found: dict[_Shared, _Messages], duplicates: str) -> None:
     """`duplicates` also chooses between a file's totals over two periods up to the same time."""
     rivals: dict[tuple[_Shared, _Key], list[_Messages]] = {}
-    for each, own in found.items():
-        without_period = replace(each, period="", is_a_month=False)
-        for key in own.places if each.period else ():
+    for shared, own in found.items():
+        without_period = replace(shared, period="", is_a_month=False)
+        for key in own.places if shared.period else ():
             rivals.setdefault((without_period, key), []).append(own)
     for (_, key), those in ((place, those) for place, those in rivals.items() if len(those) > 1):
         chosen = (max if duplicates == "last" else min)(those, key=lambda own: _positions(own.places[key]))
         chosen.notes = tuple(dict.fromkeys([*chosen.notes, _ONE_PERIOD_NOTE]))
         for own in (own for own in those if own is not chosen):
             del own.places[key], own.timings[key]
-    for each in [each for each, own in found.items() if not own.places]:
-        del found[each]
+    for shared in [shared for shared, own in found.items() if not own.places]:
+        del found[shared]
 
 
 def _positions(places: Sequence[Field]) -> list[int]:
@@ -280,12 +280,14 @@ def _variables(
             may_skip_time=True,
             notes=own.notes,
             long_name=own.meaning.long_name,
-            traits=(*shared.traits, *(each for each in spans if each.value)),
+            traits=(*shared.traits, *(span for span in spans if span.value)),
         )
 
 
 def _intervals(timings: list[list[Timing]]) -> np.ndarray:
-    return np.array([[(each.lead - each.length, each.lead) for each in row] for row in timings], np.int64)
+    return np.array(
+        [[(timing.lead - timing.length, timing.lead) for timing in row] for row in timings], np.int64
+    )
 
 
 def _full_tables(keys: list[_Key], axis: int = 0) -> Iterator[list[list[Any]]]:
