@@ -13,10 +13,10 @@ from gridshard.sampling.recipe import Feature
 def shortened(features: Mapping[str, Feature], offsets: Mapping[str, int]) -> dict[str, Feature]:
     """`offsets` has the number to keep, by field. A field's mask is shortened with it."""
     return {
-        name: replace(each, shape=(offsets[str(each.field)], *each.shape[1:]))
-        if each.field in offsets
-        else each
-        for name, each in features.items()
+        name: replace(feature, shape=(offsets[str(feature.field)], *feature.shape[1:]))
+        if feature.field in offsets
+        else feature
+        for name, feature in features.items()
     }
 
 

@@ -56,4 +56,4 @@ def permutation(count: int, seed: int, purpose: int, *identity: int) -> np.ndarr
 
     NumPy does not promise that its own generators stay the same between releases.
     """
-    return np.argsort(draw(seed, purpose, *(np.array([each]) for each in identity), np.arange(count)))
+    return np.argsort(draw(seed, purpose, *(np.array([number]) for number in identity), np.arange(count)))

@@ -22,13 +22,13 @@ from gridshard.sampling.splits import SplitSource
 
 def check_dataset(name: str, config: Config, conformed: Conformed) -> DatasetToBuild:
     dataset, sources = conformed.config, conformed.sources
-    listed = [sources[each] for each in config.sources_of(name)]
+    listed = [sources[source_name] for source_name in config.sources_of(name)]
     schema = dataset_schema(dataset, listed)
     draws = draws_per_step(listed[0], Placement.of(dataset, schema.recipe))
     anchors = _find_anchors(dataset, listed, schema.recipe, dataset.splits or list(config.splits))
     splits = {
-        split: _outline(dataset, split, each, schema.recipe, sources, draws)
-        for split, each in anchors.items()
+        split: _outline(dataset, split, split_anchors, schema.recipe, sources, draws)
+        for split, split_anchors in anchors.items()
     }
     return DatasetToBuild(dataset, schema, sources, anchors, splits, draws, config.block_size)
 
@@ -56,7 +56,7 @@ def _find_anchors(
         anchors = kind_named(dataset.kind).anchors(dataset, listed, split)
         if not len(anchors.steps):
             empty[split] = anchors.why_none
-        elif not sampled_members(recipe, {each.name: each for each in listed}, anchors).any():
+        elif not sampled_members(recipe, {source.name: source for source in listed}, anchors).any():
             empty[split] = "no member has all the time steps of a sample"
         else:
             found[split] = anchors

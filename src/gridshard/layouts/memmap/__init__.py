@@ -32,7 +32,10 @@ class MemmapLayout(Layout):
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         recipe, total = dataset.schema.recipe, 0
         for source in dataset.sources:
-            steps = [used_steps(recipe, source, each.slot_steps) for each in dataset.anchors.values()]
+            steps = [
+                used_steps(recipe, source, split_anchors.slot_steps)
+                for split_anchors in dataset.anchors.values()
+            ]
             total += planner.add_store(source, np.concatenate(steps))
         for split, anchors in dataset.anchors.items():
             planner.add_selection(split)
@@ -62,7 +65,7 @@ class MemmapLayout(Layout):
         return MemmapSamples(folder, manifest, split, offsets)
 
     def label(self, manifest: Manifest) -> str:
-        return "memmap" + " (16 bits)" * any(each.precision == 16 for each in manifest.stores.values())
+        return "memmap" + " (16 bits)" * any(store.precision == 16 for store in manifest.stores.values())
 
     def record_features(self, manifest: Manifest, split: str) -> dict[str, Feature]:
         raise GridshardError(

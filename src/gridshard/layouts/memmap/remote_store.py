@@ -21,7 +21,7 @@ class RemoteStoreReader(Blocks):
         self._store, self._grid = manifest.stores[source], manifest.sources[source].grid
         self._paths = [folder / entry.file for entry in self._store.blocks]
         self._checksums = functools.cache(lambda n: load_array(folder, self._store.blocks[n].bands))
-        ranges = [each.ranges for each in self._store.blocks if each.ranges]
+        ranges = [block.ranges for block in self._store.blocks if block.ranges]
         self._ranges = functools.cache(lambda n: load_array(folder, ranges[n]))
         self._dtype = STORED_TYPES[self._store.precision]
 

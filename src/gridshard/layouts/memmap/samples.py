@@ -29,7 +29,7 @@ class MemmapSamples(StoredSamples):
         self._frames = {name: load_array(folder, entry) for name, entry in tables.frames.items()}
         for name, count in offsets.items():
             halves = np.split(self._frames[name], 2 if recipe.field_named(name).difference else 1, axis=1)
-            self._frames[name] = np.concatenate([each[:, :count] for each in halves], 1)
+            self._frames[name] = np.concatenate([half[:, :count] for half in halves], 1)
         self._stores = {
             source: StoreReader(folder, manifest, source)
             if isinstance(folder, Path)
@@ -48,8 +48,8 @@ class MemmapSamples(StoredSamples):
         self._rounded_classes = {
             field.name: [
                 n
-                for n, each in field.special.items()
-                if each.kind == "class" and stores[field.source].precision == 16
+                for n, special in field.special.items()
+                if special.kind == "class" and stores[field.source].precision == 16
             ]
             for field in recipe.fields
         }

@@ -89,7 +89,7 @@ class StoreReader(Blocks):
         # C reads wherever it is told to.
         assert min(rows.min(), cols.min(), channels.min()) >= 0 and channels.max() < len(frames[0])
         assert rows.max() + size[0] <= ny and cols.max() < nx and size[1] <= nx
-        starts = np.array([each.ctypes.data for each in frames])[:, None]
+        starts = np.array([frame.ctypes.data for frame in frames])[:, None]
         planes = np.zeros((len(frames), len(channels)), PLANE)
         planes["address"] = starts + (channels * ny + rows[:, None]) * (nx * self._item_bytes)
         planes["col"] = cols[:, None]

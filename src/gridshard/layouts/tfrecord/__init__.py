@@ -111,7 +111,7 @@ class TFRecordLayout(Layout):
         return FirstOffsets(whole, offsets) if offsets else whole
 
     def label(self, manifest: Manifest) -> str:
-        halved = any(each.stored_dtype for each in manifest.features.values())
+        halved = any(feature.stored_dtype for feature in manifest.features.values())
         return f"tfrecord ({manifest.compression}{', 16 bits' * halved})"
 
     def record_features(self, manifest: Manifest, split: str) -> dict[str, Feature]:
@@ -122,7 +122,7 @@ class TFRecordLayout(Layout):
 
 
 def _warn_if_bloated(dataset: DatasetToBuild, size: int) -> None:
-    stored = sum(len(each.series) * each.series.step_bytes for each in dataset.sources.values())
+    stored = sum(len(source.series) * source.series.step_bytes for source in dataset.sources.values())
     if size > _BLOATED * stored and not dataset.schema.recipe.selects_by_value:
         warn(
             f"its TFRecords will be {size / stored:.0f} times the size of its input "

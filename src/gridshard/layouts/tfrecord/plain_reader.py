@@ -9,13 +9,13 @@ from gridshard.layouts.manifest import Manifest
 def plain_reader_lines(folder: Path, manifest: Manifest) -> list[str]:
     split = manifest.usual_split()
     spec, decoding = [], []
-    for name, each in manifest.features_of(split).items():
-        shape = list(each.shape)
-        stored = "[], tf.string" if each.encoding == "bytes" else f"{shape}, tf.{each.dtype}"
+    for name, feature in manifest.features_of(split).items():
+        shape = list(feature.shape)
+        stored = "[], tf.string" if feature.encoding == "bytes" else f"{shape}, tf.{feature.dtype}"
         spec.append(f"    {name!r}: tf.io.FixedLenFeature({stored}),")
-        if each.encoding == "bytes":
-            raw = f"tf.io.decode_raw(batch[{name!r}], tf.{each.stored_dtype or each.dtype})"
-            raw = f"tf.cast({raw}, tf.{each.dtype})" if each.stored_dtype else raw
+        if feature.encoding == "bytes":
+            raw = f"tf.io.decode_raw(batch[{name!r}], tf.{feature.stored_dtype or feature.dtype})"
+            raw = f"tf.cast({raw}, tf.{feature.dtype})" if feature.stored_dtype else raw
             decoding.append(f"    batch[{name!r}] = tf.reshape({raw}, {[-1, *shape]})")
     codec = "" if manifest.compression == "none" else manifest.compression.upper()
     pattern = f"{glob.escape(str(folder / split))}.?????-of-?????.tfrecords"
