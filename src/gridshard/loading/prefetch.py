@@ -64,7 +64,7 @@ def batches(samples: Samples, epoch: Epoch, prefetch: Prefetch) -> Iterator[Batc
         <= _AHEAD_BYTES
     )
     for group in ordered_map(
-        lambda each: prefetch.read(samples, each), wanted, prefetch.concurrent_groups, spare
+        lambda positions: prefetch.read(samples, positions), wanted, prefetch.concurrent_groups, spare
     ):
         for start in range(0, len(next(iter(group.values()))), epoch.batch_size):
             yield {name: values[start : start + epoch.batch_size] for name, values in group.items()}
