@@ -78,7 +78,7 @@ def _vector(arrays: Mapping[str, Array], name: str, size: int) -> np.ndarray:
 def _grid(
     arrays: Mapping[str, Array], attrs: Metadata, cells: int
 ) -> tuple[Grid, tuple[tuple[str, int], ...]]:
-    """Also returns how its rows and columns lie along the axis of cells, as `StoredVariable.plane`."""
+    """Return the grid, and how its rows and columns are flattened, in the form of `StoredVariable.plane`."""
     check_frame((1, cells))
     latitude, longitude = (_vector(arrays, name, cells).astype("f8") for name in ("latitudes", "longitudes"))
     shape = tuple(attrs.get("field_shape") or ())
@@ -94,7 +94,9 @@ def _grid(
 
 
 def _names_and_levels(names: Sequence[str], metadata: Sequence[Metadata]) -> list[tuple[str, Layers]]:
-    """`t_850` is the level 850 of `t`, unless the levels of that parameter differ in more than that.
+    """Split each name into a variable and a level: `t_850` is the level 850 of `t`.
+
+    Names are not split if the levels of a parameter differ in their units, process or period.
 
     A field without a level keeps its name, as the orography `z` does beside `z_500`.
     """
@@ -132,7 +134,10 @@ def _no_level(position: int) -> Layers:
 
 
 def _with_meaning(variable: Variable, metadata: Metadata, contents: Listing) -> Variable:
-    """ECMWF's table tells by name and units what the metadata does not say, as it does for NetCDF."""
+    """Give a variable its quantity and period from anemoi's metadata.
+
+    What that does not say is looked up in ECMWF's table by name and units, as for NetCDF.
+    """
     param, process = str(metadata.get("mars", {}).get("param", variable.name)), metadata.get("process")
     attrs = {"short_name": param, "units": metadata.get("units") or ""}
     quantity, may_skip_time = cf_quantity(Array(param, (), (), np.dtype("f4"), attrs, np.asarray), contents)
@@ -142,14 +147,18 @@ def _with_meaning(variable: Variable, metadata: Metadata, contents: Listing) -> 
         quantity, may_skip_time = Quantity(quantity.units, "amount"), True
     elif process in PROCESSES:
         quantity = replace(quantity, time_method=PROCESSES[process])
-    # A date is the end of the period. A mean of amounts has their period, and not its own.
+    # anemoi dates a value by the end of its period. For a mean of amounts, the stated period is the mean's
+    # and not the amounts', so it is ignored.
     period = _period(metadata) if process == "accumulation" or quantity.kind != "amount" else None
     intervals = np.array([[[-period, 0]]]) if period else None
     return replace(variable, quantity=quantity, intervals=intervals, may_skip_time=may_skip_time)
 
 
 def _period(metadata: Metadata) -> int | None:
-    """From its first and last forecast step, such as ["0h", "6h"]. Plain numbers are hours."""
+    """Return a period in seconds from its first and last step, such as ["0h", "6h"].
+
+    Plain numbers are hours.
+    """
     steps = metadata.get("period")
     matches = (
         [re.fullmatch(r"(\d+)([dhms]?)", str(step)) for step in steps] if isinstance(steps, list) else []

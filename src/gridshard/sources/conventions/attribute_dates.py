@@ -66,7 +66,8 @@ def date_by_attributes(variables: Sequence[Variable]) -> list[Variable]:
             variable.attribute_date if not variable.time or len(variable.time.values) == 1 else None
             for variable in own
         }
-        # A few files with one date are duplicates. Many are of a run whose start they all give.
+        # If a few files share a date, they are duplicates. If most do, the attribute is the start of the
+        # model run, and dates none of them.
         if None not in dates and 2 * len(dates) > len(own) and (len(own) > 1 or own[0].time):
             dated.update(map(id, own))
         elif any(variable.time for variable in own):

@@ -31,7 +31,11 @@ _DATE_IN_NAME = re.compile(
 def read_bare(
     file: FileStamp, format: str, contents: Listing, source: Source, image: Variable | None = None
 ) -> Header:
-    """`image` is the array as a radar convention reads it, which gives all that the config does not."""
+    """Read the array that the config's `array` and `axes` describe.
+
+    For a radar file, `image` is the array as ODIM or KNMI reads it. It supplies whatever the config leaves
+    out.
+    """
     assert source.array is not None and isinstance(source.axes, list)
     arrays = {array.path: array for array in contents.arrays}
     array = arrays.get(source.array.strip("/"))

@@ -93,7 +93,7 @@ def read_cf(file: FileStamp, format: str, contents: Listing, source: Source) -> 
             else:
                 at_points.append(array)
         except ServerFailure:
-            raise  # it says nothing about the array, which must not be left out for it
+            raise  # the server failed and not the array, so do not mark the array as unusable
         except GridshardError as error:
             if not auxiliary:
                 unusable[array.path] = str(error)
@@ -304,7 +304,7 @@ def _with_meaning(
     else:
         intervals = None if variable.time is None else variable.time.intervals
         intervals = None if intervals is None else intervals[:, None]
-    # Bounds are an amount's period, unless they are those of a mean of amounts.
+    # Time bounds give an amount's period. But in a monthly mean of daily rain, they give the mean's.
     is_mean_of_amounts = may_skip_time and time_methods(array)[-1:] not in ([], ["sum"], ["point"])
     # `time: point` says that the file's time bounds belong to its other variables.
     is_momentary = quantity.kind != "amount" and time_methods(array) == ["point"]

@@ -320,7 +320,7 @@ class Coordinates:
 
 
 def _contradicts(by_cell: Grid, by_axes: Grid) -> bool:
-    """Whether each cell's own place shows that the axes are only nominal, as on a cube's face."""
+    """Whether the 2-D coordinates contradict the 1-D axes, as on one face of a cubed sphere."""
     if (
         by_cell.latitude is None
         or by_cell.longitude is None

@@ -27,7 +27,7 @@ def is_valid_time(time_axis: Array, others: Sequence[Array]) -> bool:
 def is_valid_time_of_leads(time_axis: Array, lead: Array, arrays: Sequence[Array]) -> bool:
     """Whether a time coordinate beside an axis of leads is the valid time.
 
-    Many files call their starts `time`, even by its standard name, so it takes more than that.
+    The name is not enough: many files call their forecast starts `time`, even in the standard name.
     """
     if is_start(time_axis):
         return False

@@ -14,7 +14,7 @@ _LEAPS = np.array(_MONTHS.split(), "datetime64[s]").astype(np.int64)
 def without_leap_seconds(seconds: np.ndarray, origin: float) -> np.ndarray:
     """Turn times that were counted from `origin` with leap seconds into what a UTC clock showed."""
     if not (seconds % 60).any():
-        return seconds  # all on the minute as they are, so the writer counted none
+        return seconds  # all times are on whole minutes, so the writer counted no leap seconds
     before = np.searchsorted(_LEAPS, origin, side="right")
     counted_leaps = _LEAPS + np.arange(len(_LEAPS)) - before
     return seconds - (np.searchsorted(counted_leaps, seconds, side="right") - before)

@@ -114,7 +114,10 @@ class Meshes:
         return grid if labels is None else replace(grid, labels=labels)
 
     def _labels(self, dim: str, array: Array, count: int) -> np.ndarray | None:
-        """What tells stations apart. Numbers that only count them do not."""
+        """Return the stations' names or ids, or None.
+
+        Numbers that only count them, such as 1, 2, 3, are no ids.
+        """
         named = [
             candidate for candidate in self._contents.arrays if candidate.text("cf_role") == "timeseries_id"
         ]
@@ -203,7 +206,7 @@ class Meshes:
         return None
 
     def _bounds(self, degrees: Array) -> Array | None:
-        """By CF's attribute, or else by the names that SCRIP and ICON give them."""
+        """Find the array of cell corners, by CF's `bounds` attribute or else by SCRIP's and ICON's names."""
         scrip = degrees.name.replace("center", "corner") if "center" in degrees.name else ""
         name = degrees.text("bounds") or scrip or f"{degrees.name}_vertices"
         return self._coordinates.named(name, degrees)
@@ -252,7 +255,7 @@ def _bounded(places: tuple[Array, Array], bounds: list[Array]) -> _Polygons:
 def _of_mpas(
     table: Array, latitude: Array, longitude: Array, counts: Array | None = None
 ) -> _Polygons | None:
-    """Its tables count from 1, and may hold anything beyond a cell's number of corners."""
+    """Read MPAS's cell corners. Its tables count from 1, and may hold anything past a cell's last corner."""
     if (degrees := _checked_degrees(latitude, longitude)) is None:
         return None
     cells = np.asarray(table.load(...), np.intp) - 1
@@ -299,7 +302,10 @@ def _in_degrees(array: Array, values: np.ndarray) -> np.ndarray:
 
 
 def _checked_degrees(latitude: Array, longitude: Array) -> tuple[np.ndarray, np.ndarray] | None:
-    """None if they are no degrees after all, or all in one place, as in an idealized model."""
+    """Return latitudes and longitudes in degrees.
+
+    Return None if the latitudes are out of range, or if everything is 0, as in an idealized model.
+    """
     for coordinate in latitude, longitude:
         if len(coordinate.dims) > 1 and not np.allclose(
             _first_row(coordinate), values_of(coordinate, -1), equal_nan=True

@@ -19,13 +19,16 @@ _MODEL_WORDS = re.compile(
 _HALF_LEVELS = ("bottom_top_stag", "s_w", "ilev", "phalf", "siglev", "half_levels")
 _FORMULA_CARRIERS = ("level_height", "level_pressure", "atmosphere_hybrid_height_coordinate")
 _REFERENCE_PRESSURE = 100_000.0  # in Pa: CAM's, if a file lacks its P0
-_LARGEST_FRACTION = 1.5  # of that pressure. A coefficient `a` that is larger is in Pa itself
+_LARGEST_FRACTION = 1.5  # a coefficient `a` below this is a fraction of P0, and a larger one is in Pa
 
 
 def model_levels(
     dim: str | None, coordinate: Array | None, size: int, named: Callable[[str], Array | None]
 ) -> tuple[ModelLevel, ...]:
-    """One for each level, or none if the levels are fixed. `named` finds another array of the file."""
+    """Return a ModelLevel per level, or () if the levels are fixed, such as pressures.
+
+    `named` finds another array of the file by its name.
+    """
     name = dim or (coordinate.name if coordinate else "")
     # iris numbers the levels, and writes their formula on a second coordinate.
     carriers = (array for array in map(named, _FORMULA_CARRIERS) if array and array.dims == (dim,))

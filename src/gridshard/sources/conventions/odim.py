@@ -123,7 +123,10 @@ def _field(
 
 
 def _quality(file: FileStamp, array: Array, contents: Listing, grid: Grid, time: int | None) -> Variable:
-    """A quality index is read only if it is asked for. The packing of the field above it is not its own."""
+    """Return a quality index, which is read only if it is asked for.
+
+    It does not inherit the packing of the field above it.
+    """
     group = array.path.rpartition("/")[0]
     packing = _packing(array, {**contents.groups.get(f"{group}/what", {}), "undetect": []}, "")
     return replace(image_variable(file, array, group, "", packing, grid, time), auxiliary=True)

@@ -48,7 +48,10 @@ def place_text(attrs: Mapping[str, Any]) -> Place:
 
 
 def mapping_place(mapping: Array | None) -> Place:
-    """The parameters of a CF grid mapping. Its text is left out if they are there, since wordings differ."""
+    """Return the parameters of a CF grid mapping.
+
+    If it has numeric parameters, text such as its WKT is left out, since writers word that differently.
+    """
     attrs = dict(mapping.attrs) if mapping else {}
     if "grid_mapping_name" in attrs:
         attrs = {
@@ -58,7 +61,7 @@ def mapping_place(mapping: Array | None) -> Place:
 
 
 def with_cf_attributes(grid: Grid, mapping: Array | None, y: Array | None, x: Array | None) -> Grid:
-    """Keep what it takes to write a projected grid again. Beside latitudes, that includes its axes."""
+    """Keep the grid mapping and the y and x axes, so that a projected grid can be written again."""
     axes = {name: axis for name, axis in (("y", y), ("x", x)) if axis and axis.dtype.kind in "iuf"}
     if len(axes) < 2 or grid.moving:
         return grid

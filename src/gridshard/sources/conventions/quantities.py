@@ -17,7 +17,8 @@ _WIDTH_OF_AN_ANGLE = re.compile(r"spread|width|deviation|error|uncertaint|shear|
 _TABLE_IN_UNITS = re.compile(r"(code|flag)[ _]?table|^integer\b|categorical|^class|^[01]=", re.IGNORECASE)
 _CLASS_STANDARD_NAME = re.compile(r"(_type|_flag|_classification|_category|^land_cover(_lccs)?)$")
 _WRF_CLASSES = ("LU_INDEX", "IVGTYP", "ISLTYP", "SCT_DOM", "SCB_DOM", "XLAND", "SOILCAT", "VEGCAT")
-# What falls or flows over a period. What lies, such as `surface_snow_amount`, is a state.
+# Standard names of amounts over a period, such as rain. Snow on the ground, `surface_snow_amount`, is a
+# state.
 _AMOUNT_STANDARD_NAME = re.compile(
     r"(precipitation|fall|runoff|evaporation|transpiration|sublimation|melt|drainage)_amount"
     r"|^integral_(wrt_time_of_|of_.*_wrt_time$)|^duration_of_sunshine$"
@@ -44,7 +45,10 @@ _OTHER_AXES = re.compile(r"area|lat|lon|^[xyz]$|lev|depth|height|realization|mem
 
 
 def cf_quantity(array: Array, contents: Listing) -> tuple[Quantity, bool]:
-    """Also return whether a value of it may cover less than a step, as in a download of some hours."""
+    """Return a variable's quantity, and whether a value may cover less than a step.
+
+    For example, ERA5's rain downloaded every 6 hours still covers only 1 hour.
+    """
     units, standard_name = array.text("units"), array.text("standard_name").removeprefix("unknown")
     short_name = array.text("GRIB_shortName") or array.text("short_name") or array.name
     long_name = array.text("long_name") or array.text("description")
@@ -77,7 +81,8 @@ def cf_quantity(array: Array, contents: Listing) -> tuple[Quantity, bool]:
         turn=full_circle(units) or 360.0,
         is_difference=bool(_DIFFERENCE.search(described)),
     )
-    # A mean of amounts, such as ERA5's monthly one, has the period of those and not that of its own step.
+    # A mean of amounts, such as ERA5's monthly mean of daily rain, has the amounts' period: a day, not a
+    # month.
     is_mean_of_amounts = len(methods) > 1 and methods[0] == "sum" and methods[-1] != "sum"
     is_from_grib = (is_from_grib and methods[-1:] != ["sum"]) or (bool(quantity.statistic) and not methods)
     return quantity, is_from_grib or is_mean_of_amounts

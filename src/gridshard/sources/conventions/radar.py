@@ -51,7 +51,10 @@ def total_over(seconds: int) -> list[Trait]:
 
 
 def as_amount(image: Variable, period: int) -> Variable:
-    """A total over the `period` up to its time. One that a lost scan has shortened counts as a whole one."""
+    """Mark an image as a total over the `period` seconds up to its time.
+
+    A period that a lost scan has shortened counts as the usual one: 55 minutes count as an hour.
+    """
     usual = 60 * _usual_minutes(period) if period > 0 else 0
     period = usual if 0.75 * usual <= period <= 1.05 * usual else period
     intervals = np.array([[[-period, 0]]]) if period > 0 else None

@@ -32,7 +32,10 @@ class Recorded:
 
 
 def recorded_attribute(series: Series, channels: Sequence[Channel] = ()) -> dict[str, str]:
-    """`channels` replaces the series' own, where a store has to name them otherwise."""
+    """Return the attribute that records a series' channels.
+
+    `channels` replaces the series' own, where an export has to give them other names.
+    """
     usual = median_length(np.diff(series.times)) if series.calendar and len(series) > 1 else None
     recorded = Recorded(
         tuple(channels or series.channels),

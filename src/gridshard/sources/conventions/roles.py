@@ -88,7 +88,7 @@ def is_mesh_dimension(name: str) -> bool:
 
 
 def holds_dates_as_text(array: Array) -> bool:
-    """As WRF and MPAS write their time."""
+    """Whether an array holds dates as text, as WRF's `Times` and MPAS's `xtime` do."""
     return array.name == "Times" or (array.name.startswith("xtime") and array.dtype.kind not in "iuf")
 
 

@@ -137,7 +137,7 @@ def snap(seconds: np.ndarray, slack: float) -> np.ndarray:
     """Undo float rounding: move the times onto the roundest step that all of them are within `slack` of."""
     if slack > 0.5 and (seconds % 300).any():  # times all on multiples of 5 minutes are taken as exact
         for step in _ROUND_STEPS:
-            # Every number is near a step as fine as the slack, so that would be no evidence.
+            # Any number is within the slack of a step that fine, so a match would prove nothing.
             if step > slack * 1.05:
                 snapped = np.rint(seconds / step) * step
                 if np.abs(snapped - seconds).max() <= slack * 0.51:

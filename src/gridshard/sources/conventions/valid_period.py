@@ -16,9 +16,10 @@ _FAR = 2**62
 
 
 def within_valid_period(header: Header, attrs: Mapping[str, Any]) -> Header:
-    """Bound each time axis as the store's attributes say. A last day counts whole.
+    """Limit each time axis to the store's `valid_time_start` and stop attributes. The last day is included.
 
-    An axis that lies wholly outside them stays, since xarray copies attributes to whatever is made from it.
+    An axis that lies wholly outside that period is left alone, since xarray copies attributes to whatever is
+    made from a store.
     """
     if attrs.keys().isdisjoint([_START, *STOPS]):
         return header

@@ -29,7 +29,11 @@ _AXES: dict[str, Any] = {"u": "x", "v": "y", "x": "x", "y": "y", "east": "x", "n
 
 
 def component_of(array: Array, contents: Listing) -> Component | None:
-    """WRF's U10 with the standard name `eastward_wind` may point either way: converters often mislabel it."""
+    """Return which component of a vector an array is, or None.
+
+    WRF's U10 with the standard name `eastward_wind` gets the frame `unstated`, since converters often
+    mislabel it.
+    """
     if "GRIB_uvRelativeToGrid" in array.attrs:
         name = array.text("GRIB_name") or array.text("long_name")
         return grib_component(name, array.text("GRIB_uvRelativeToGrid") == "1")
@@ -49,7 +53,11 @@ def component_of(array: Array, contents: Listing) -> Component | None:
 
 
 def grib_component(name: str, is_along_grid: bool) -> Component | None:
-    """The flag of a GRIB grid holds for each parameter that its tables call a u or v component."""
+    """Return which component a GRIB parameter is, or None.
+
+    `is_along_grid` is GRIB's `uvRelativeToGrid`. It applies to each parameter that is named a u or v
+    component.
+    """
     if match := _AXIS_IN_GRIB_NAME.search(name):
         return Component(_AXES[match[1].lower()], "grid" if is_along_grid else "earth")
     match = re.search(r"\b(east|north)ward\b", name.lower())

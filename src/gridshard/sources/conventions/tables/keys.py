@@ -48,7 +48,11 @@ class Keys:
 
 
 def find_keys(names: Sequence[str], settings: Table) -> Keys | None:
-    """None unless the names include all that `table` names, a time, and a station or a place."""
+    """Find the columns of time, station and place among `names`.
+
+    Return None if a column that `table` names is absent, if there is no time, or if there is neither a
+    station nor a place.
+    """
     plain = {re.sub(r"[\W_]", "", name.casefold()): name for name in reversed(names)}
 
     def stated(wanted: str) -> str | None:
@@ -92,7 +96,7 @@ def no_keys_error(names: Sequence[str], settings: Table) -> GridshardError:
 
 
 def is_row_number(name: str) -> bool:
-    """pandas and R save their numbering of the rows under such names."""
+    """Whether a column is the row index that pandas or R saved, such as `Unnamed: 0`."""
     return bool(re.fullmatch(r"|Unnamed: \d+|__index_level_\d+__", name))
 
 

@@ -65,14 +65,17 @@ def _is_numeric(kind: Any) -> bool:
 
 
 def _floats(column: Any) -> np.ndarray:
-    """float32 stays as it is, so that `fill_values` finds a marker such as -999.9 in it."""
+    """Convert a column to floats.
+
+    float32 stays float32, so that `fill_values` can match a marker like -999.9.
+    """
     return column.cast(
         column.type if column.type == pyarrow.float32() else pyarrow.float64(), safe=False
     ).to_numpy()
 
 
 def _plain_columns(columns: dict[str, Any]) -> dict[str, np.ndarray]:
-    """Those that hold nothing but numbers as programs write them, which need no closer look."""
+    """Parse the columns that hold only plain numbers, such as 12.5 or 1e-3. They need no further checks."""
     plain: dict[str, np.ndarray] = {}
     for name, column in columns.items():
         with contextlib.suppress(pyarrow.ArrowInvalid):
@@ -116,7 +119,7 @@ class _Texts:
         return {mark: count for mark, count in counts.items() if count and not self._is_text}
 
     def fault(self, marks_in_file: set[str], cells: Cells) -> str:
-        """Why it is no column of numbers, or nothing if it is one."""
+        """Return why this is not a column of numbers, or "" if it is one."""
 
         def example(chosen: np.ndarray) -> str:
             row = first_row(chosen, self._codes)
@@ -152,7 +155,7 @@ class _Texts:
         return _floats(pyarrow.compute.replace_substring(texts, mark, "."))[self._codes]
 
     def _mark(self, marks_in_file: set[str]) -> str | None:
-        """As stated, or as most of its own numbers show, or as all the file's other numbers do."""
+        """Return the decimal mark: the config's, or else this column's commonest, or else the file's."""
         shown = max(self.marks, key=self.marks.__getitem__, default=None)
         return self._stated or shown or (min(marks_in_file) if len(marks_in_file) == 1 else None)
 

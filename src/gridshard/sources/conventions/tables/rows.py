@@ -18,7 +18,8 @@ from gridshard.sources.files.stations import in_one_spelling, place_text, statio
 
 CALENDAR = "proleptic_gregorian"
 _PLACE_DIGITS = 4  # 11 m. Without names, rows whose degrees round to the same are of one station.
-_MOST_SPARSE_CELLS, _MOST_CELLS_PER_ROW = 2**26, 50  # a table beyond both is a track, or the like
+# A table that exceeds both is too sparse, like a ship's track.
+_MOST_SPARSE_CELLS, _MOST_CELLS_PER_ROW = 2**26, 50
 
 
 @dataclass(frozen=True)
@@ -110,7 +111,7 @@ def _names(cells: Cells, column: str) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _names_of_places(latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """Names such as `47.5,11.25`."""
+    """Name stations by their place, such as `47.5,11.25`. Also return each row's index among the names."""
     codes, places = pandas.factorize(latitude.astype(np.float64) + 1j * longitude)
     rounded = np.round([places.real, wrap_degrees(places.imag)], _PLACE_DIGITS) + 0.0  # which turns -0 into 0
     return np.array(["{:.7g},{:.7g}".format(*place) for place in rounded.T]), codes

@@ -67,7 +67,10 @@ def read_times(cells: Cells, settings: Table) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _strict_iso(distinct: Any) -> np.ndarray | None:
-    """Times as programs write them, all with a zone or all without. Arrow reads those much faster."""
+    """Parse ISO 8601 times with Arrow, which is much faster than pandas.
+
+    Return None unless all are valid, and either all or none have a time zone.
+    """
     for zone in None, "UTC":
         with contextlib.suppress(pyarrow.ArrowInvalid):
             return distinct.cast(pyarrow.timestamp("us", zone)).cast(pyarrow.int64()).to_numpy() / 1e6
@@ -104,7 +107,7 @@ def _usual_times(texts: Any) -> np.ndarray:
     ends_day = texts.str.contains(_END_OF_DAY).to_numpy(bool)
     texts = texts.str.replace(_END_OF_DAY, "00", regex=True)
     seconds = _seconds(texts.where(texts.str.fullmatch(_ISO), ""), "ISO8601")
-    # A year and a month that is no month, as in 2020-13-01 3:00 PM, must not be tried as a day.
+    # An invalid month, as in 2020-13-01 3:00 PM, must not be read as a day.
     is_spelled_out = np.isnan(seconds) & texts.str.fullmatch(_SPELLED_OUT).to_numpy(bool)
     is_spelled_out &= ~texts.str.match(r"\d{4}-(1[3-9]|[2-9]\d)").to_numpy(bool)
     seconds[is_spelled_out] = _seconds(texts[is_spelled_out], "mixed")
@@ -112,7 +115,10 @@ def _usual_times(texts: Any) -> np.ndarray:
 
 
 def _seconds(texts: Any, form: str) -> np.ndarray:
-    """NaN where a text does not fit. Times with a zone are read apart: pandas 2 lends it to the others."""
+    """Parse times into seconds since 1970, with NaN where a text does not fit `form`.
+
+    Times with a zone are parsed separately, since pandas 2 would apply their zone to the others.
+    """
     seconds = np.full(len(texts), np.nan)
     has_zone = texts.str.contains(rf"[:T][\d.]+(?: ?[AP]M)? ?{_ZONE}$").to_numpy(bool)
     for chosen in has_zone, ~has_zone:
