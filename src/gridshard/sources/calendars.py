@@ -93,7 +93,11 @@ def month_start(months: int, calendar: str) -> int:
 
 
 def months_later(time: int, counts: np.ndarray, calendar: str) -> np.ndarray:
-    """So many months on: each month's middle if `time` is one, or else as far from its start or its end."""
+    """Return the times that lie `counts` calendar months after `time`.
+
+    The middle of a month gives middles. A time near a month's end keeps its distance from the end, so 31
+    January gives 28 February. Any other time keeps its distance from the start.
+    """
     date = to_dates(time, calendar)
     starts, ends = (
         np.array(
@@ -128,7 +132,7 @@ def steps_within(times: np.ndarray, period: Dates, calendar: str) -> slice:
 
 
 def round_times(start: float, end: float, calendar: str | None, most: int = 8) -> dict[float, str]:
-    """A few round times between two others, each with its shortest text, for an axis."""
+    """Return a few round times between `start` and `end`, with short labels, for a plot's ticks."""
     length = end - start
     if calendar is None:
         step = next(number for number in _ROUND_NUMBERS if length <= most * number)

@@ -27,7 +27,7 @@ def remaining_steps(series: Series, periods: Sequence[Dates]) -> np.ndarray:
 
 
 def with_steps(series: AnySeries, steps: np.ndarray) -> AnySeries:
-    """As `select`, for what is still a whole source."""
+    """As `Series.select`, but keep the step and the member labels, for a result that is a whole source."""
     part = series.select(steps)
     members = series.members[: part.present.shape[1]]
     return replace(part, step=series.step, members=members)  # type: ignore[type-var]

@@ -14,7 +14,7 @@ from gridshard.quantities.periods import (
 )
 from gridshard.sources.calendars import month_start, to_dates
 
-_ANOTHER_STEP = 6  # so many intervals of another length are no longer a few gaps
+_ANOTHER_STEP = 6  # this many intervals of another length mean that the step has changed
 
 
 def following(times: np.ndarray, step: int | None) -> np.ndarray:
@@ -28,7 +28,7 @@ def step_length(times: np.ndarray) -> int | None:
         return None
     lengths = np.diff(times)
     is_usual = same_length(lengths, median_length(lengths))
-    # Gaps differ in length or stand alone. Another step repeats, or is shorter than the usual one.
+    # Gaps are isolated, or differ in length. A second step repeats, or is shorter than the usual one.
     firsts = np.r_[0, np.flatnonzero(np.diff(lengths)) + 1]
     repeats = np.diff(firsts, append=len(lengths))[~is_usual[firsts]].max(initial=0)
     shorter = (lengths[~is_usual] < median_length(lengths)).sum()
@@ -36,7 +36,11 @@ def step_length(times: np.ndarray) -> int | None:
 
 
 def stated_length(lengths: np.ndarray, step: int | None) -> int | None:
-    """The one length of some bounds. Some end at their last input, as 00:00 to 23:00 do for a day."""
+    """Return the common length of some time bounds, or None if they have none.
+
+    Some files end the bounds at the last input, such as 00:00 to 23:00 for a day. That counts as a whole
+    step.
+    """
     length = common_length(lengths)
     if (
         length
@@ -49,10 +53,10 @@ def stated_length(lengths: np.ndarray, step: int | None) -> int | None:
 
 
 def span_of(intervals: np.ndarray, step: int | None) -> Span:
-    """From (time, 2) bounds, in seconds from their stamps. None of them is empty."""
+    """Return the Span of (time, 2) bounds, which are in seconds from their stamps. None may be empty."""
     lengths = np.ptp(intervals, axis=1)
     position = float(np.median(-intervals[:, 0] / lengths))
-    # Rounded, so that the middles of months of other lengths give the same.
+    # The position is rounded, so that the middles of months of 28 and 31 days both give 0.5.
     return Span(stated_length(lengths, step) or median_length(lengths), round(position * 8) / 8)
 
 

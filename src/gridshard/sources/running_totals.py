@@ -14,12 +14,13 @@ from gridshard.quantities.quantity import running_error
 from gridshard.sources.series import Series
 from gridshard.sources.slabs import frames_at
 
-_MOST_BYTES = 256_000_000  # decoded per stretch; this runs on a login node
-_STEPS = 33  # of a stretch: over a day of hours, so that a morning's rising sunshine is not all that is seen
-_STRETCHES = 4  # at least, since a season's sunshine also grows for weeks
-_MOST_STRETCHES = 128  # where it seldom rains
-_ENOUGH = 20  # changes, after which no more of a stretch are read, and no further stretches
-_MANY_RISES = 8  # real rain grows for a few steps, but hardly for so many
+_MOST_BYTES = 256_000_000  # the most to decode per stretch of steps, since this runs on a login node
+# Steps per stretch. Hourly steps then cover more than a day, and not just a morning's rising sunshine.
+_STEPS = 33
+_STRETCHES = 4  # the fewest stretches to read, since in spring real sunshine also grows for weeks
+_MOST_STRETCHES = 128  # the most stretches to read, which is reached where it seldom rains
+_ENOUGH = 20  # after this many rises and falls, stop reading a stretch, and start no further one
+_MANY_RISES = 8  # rain per step may grow for a few steps, but hardly for this many
 _FEW_RISES = 3
 _NOISE = 0.05  # a fall below this share of the rise is put down to packing, or to dew
 _HOUR = 3600
@@ -29,13 +30,15 @@ _GOLDEN_RATIO = (1 + 5**0.5) / 2
 
 @dataclass
 class _Changes:
-    """What the steps seen so far have done."""
+    """Counts how a channel's magnitude has risen and fallen from step to step."""
 
     rises: list[float] = field(default_factory=list)
-    clean_rises: int = 0  # no cell fell, although some hardly rose: increments cannot go below zero
-    pauses: int = 0  # a total that has just grown stays exactly as it is, as sunshine's does at night
+    # Rises in which no cell fell, although some hardly rose. That marks a total, whose increments are never
+    # negative.
+    clean_rises: int = 0
+    pauses: int = 0  # steps without any change just after a rise, as in a total of sunshine at night
     falls: int = 0
-    fell_twice: bool = False  # in a row, which no restart does
+    fell_twice: bool = False  # two falls in a row, which a running total never has
 
     def see(self, frames: Iterable[np.ndarray]) -> None:
         last, seen_before = "", self.count
@@ -76,7 +79,7 @@ class _Changes:
         # Six-hourly sunshine also rises twice for each fall.
         if self.falls and rises + self.pauses <= 2 * self.falls + 2:
             return None
-        if not is_expected:  # any smooth field may grow for long, but without the marks of a total
+        if not is_expected:  # any smooth field may grow for long, so also require clean rises or pauses
             return (rises >= _MANY_RISES and (2 * self.clean_rises > rises or self.pauses > 1)) or None
         is_clean = self.clean_rises >= max(_FEW_RISES, rises - 1 - self.falls)
         is_steady = rises >= _FEW_RISES and np.ptp(self.rises) < 0.01 * max(self.rises)
@@ -86,7 +89,8 @@ class _Changes:
 def runs_along_time(series: Series, channel: int, is_expected: bool) -> bool | None:
     """Whether a channel's values show it to be a running total. None if they leave that open.
 
-    It takes less to show that if it `is_expected`: marked as accumulated, with no period stated.
+    Less evidence is needed if a total `is_expected`, which means that the files mark the variable as
+    accumulated and give no period.
     """
     series, changes = series.with_channels([channel]), _Changes()
     length = min(_STEPS, _MOST_BYTES // series.decoded_frame_bytes)
@@ -117,7 +121,7 @@ def runs_along_leads(series: Series, channels: Sequence[int], is_expected: bool)
 
 
 def refuse_unmarked_totals(series: Series | None, summed: Sequence[int]) -> None:
-    """Rain without attributes passes for a scalar. Before it is summed, see that it is no running total."""
+    """Refuse to sum a scalar whose values look like a running total. Rain without attributes is a scalar."""
     if series is None:
         return
     scalars = (n for n in summed if series.channels[n].quantity.kind == "scalar")
@@ -135,9 +139,10 @@ def _stretches(series: Series, length: int) -> list[np.ndarray]:
 
 
 def _restarts_at_midnight(series: Series) -> bool:
-    """ERA5-Land's totals of heat fluxes rise and fall, and show what they are only where they start again.
+    """Whether hourly values are a running total that restarts at 00 UTC, as ERA5-Land's are.
 
-    The value at 01 UTC is then like the change in the hour before midnight, and unlike the value at midnight.
+    Totals of heat fluxes both rise and fall, so only the restart gives them away. The value at 01 UTC is then
+    close to the change in the hour before midnight, and far from the value at midnight.
     """
     if series.step != _HOUR:
         return False

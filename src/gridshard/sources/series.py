@@ -35,13 +35,14 @@ class Channel:
     is_for_levels: bool = (
         False  # a field such as the surface pressure, read only because `to_levels` needs it
     )
-    lone_level: str = ""  # such as the 10 m of a wind, which is in no name
+    lone_level: str = ""  # a single level that is left out of the name, such as the 10 m of a wind
     file_units: str = ""  # before the config's `scale`, `offset` and `units`
     flags_are_missing: bool = False  # its files' `flag_values` mark missing cells among measurements
     # These change no value, so they are no part of a fingerprint.
     varies: Varies = field(default="with_weather", compare=False)
     missing: str = field(default="error", compare=False)  # what a sample does about a missing value
-    # The variable in the files, if its values are still to be searched for an undeclared -999 or the like.
+    # The variable's name in the files, if its values still have to be searched for an undeclared fill value
+    # such as -999. Otherwise it is empty.
     unchecked: str = field(default="", compare=False)
 
     @property
@@ -84,7 +85,7 @@ def most_lenient(channels: Iterable[Channel]) -> str:
 
 
 def most_varying(channels: Iterable[Channel]) -> Varies:
-    """How a channel varies that is computed from these."""
+    """The `varies` of a channel that is computed from these."""
     return min((channel.varies for channel in channels), key=get_args(Varies).index, default="never")
 
 
@@ -106,7 +107,7 @@ class Chunking:
     thread_safe: bool = True  # several threads may each have a reader open
     uses_netcdf_library: bool = False  # reading calls netCDF's C library, which xarray may be using too
     remote: bool = False  # it comes from servers, so reading is mostly waiting
-    working_bytes: int = 0  # what a reader holds to compute the values, beside them
+    working_bytes: int = 0  # the memory that a reader needs beside the values that it returns
 
 
 class FrameReader(Protocol):

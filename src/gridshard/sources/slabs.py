@@ -10,7 +10,7 @@ from gridshard.sources.series import FrameReader, Series
 from gridshard.threads import Result, ordered_map
 
 SLAB_BYTES = 16_000_000  # the input that is decoded for a slab, unless one frame's is more
-REMOTE_SLABS = 3  # that are fetched at once, however few the cores
+REMOTE_SLABS = 3  # slabs that are fetched from a server at once, however few the cores
 _AHEAD_BYTES = 256_000_000
 
 
@@ -42,7 +42,8 @@ def read_slabs(
     series: Series, slabs: Iterable[tuple[range, range]], threads: int
 ) -> Generator[np.ndarray, None, None]:
     """The values of each slab, in order. They are read on several threads where the files allow that."""
-    # Where slabs shrink as they are computed, a thread need not wait for a slower one to hand its over.
+    # If the result is much smaller than the decoded input, as after a coarse regrid, results are cheap to
+    # queue. Threads may then work ahead, and need not wait for a slower one.
     shrinks = series.decoded_frame_bytes >= 4 * series.frame_bytes
     return map_slabs(lambda values: values, series, slabs, threads, shrinks)
 
@@ -56,7 +57,7 @@ def map_slabs(
 ) -> Generator[Result, None, None]:
     """As `read_slabs`. The thread that has read a slab also does the `work` on it.
 
-    With `ahead`, each thread starts on another slab before its last is taken.
+    With `ahead`, each thread starts another slab before the caller has taken its last result.
     """
     # One reader keeps a chunk that spans steps or members for the next slab. Several would each decode it.
     parallel = series.chunking.thread_safe and series.chunking.frames == 1

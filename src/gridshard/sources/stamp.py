@@ -29,14 +29,15 @@ class FileStamp:
 def stamp(path: str) -> FileStamp:
     """Return a file's stamp. One that cannot be reached gets size -1, and reading it reports the cause.
 
-    A Zarr store is not watched while it is read. So its stamp covers its chunks' change times, which no copy
-    can restore: what was read while a store was being rewritten is then never taken for that store's values.
+    A Zarr store is not checked while it is read. So its stamp includes each chunk's ctime, which `cp -p`
+    cannot restore. Values that were read while the store was being rewritten then never match its later
+    stamp.
     """
     return _stamp(path, with_change_times=True)
 
 
 def lasting_stamp(path: str) -> FileStamp:
-    """The same without change times, which a new owner or mode alters too. That is no reason to rebuild."""
+    """As `stamp`, but without ctimes. `chmod` and `chown` change those too, and are no reason to rebuild."""
     return _stamp(path, with_change_times=False)
 
 
@@ -75,7 +76,7 @@ def _store_contents(store: str) -> Iterator[tuple[str, os.stat_result]]:
     pending = [(store, [os.path.realpath(store)])] if is_zarr(store) else []
     while pending:
         folder, trail = pending.pop()
-        # Zarr cannot read a link to nowhere or a closed folder either, and it must not hide the rest.
+        # Skip broken links and unreadable folders, which zarr cannot read either, and go on with the rest.
         with suppress(OSError), os.scandir(folder) as entries:
             for entry in entries:
                 try:

@@ -21,7 +21,7 @@ _MOST_CHUNK_BYTES = 1_000_000_000
 
 def as_data_array(series: Series, access: Mapping[str, Access]) -> xarray.DataArray:
     depth = series.chunking.steps
-    # Whole chunks of the file, unless that is too much to hold.
+    # A dask chunk covers whole chunks of the file, unless that takes too much memory.
     steps = depth * max(1, _CHUNK_BYTES // (depth * series.decoded_step_bytes))
     steps = max(1, min(steps, _MOST_CHUNK_BYTES // series.step_bytes))
     shape = (*series.present.shape, len(series.channels), *series.grid.shape)

@@ -1,4 +1,4 @@
-"""Giving the channels of gridshard's own exports the meaning that those record."""
+"""Reading gridshard's own exports: their channels get the quantities that the export recorded."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -16,7 +16,10 @@ from gridshard.sources.series import Channel, Varies, grouped
 
 
 def records_of(headers: Sequence[Header]) -> list[Recorded]:
-    """The files' distinct records, each of which may have some of the channels. Empty if a file lacks one."""
+    """Return the distinct `gridshard_channels` records of the files, or [] if any file has none.
+
+    One record may describe only some of the source's channels.
+    """
     paths = {header.recorded: header.file.path for header in headers}
     records = [] if "" in paths else [parse_recorded(text, path) for text, path in paths.items()]
     return records if len(headers) == 1 else [replace(record, breaks=()) for record in records]
@@ -25,7 +28,10 @@ def records_of(headers: Sequence[Header]) -> list[Recorded]:
 def as_recorded(
     series: FileSeries, records: Sequence[Recorded], source: Source
 ) -> tuple[FileSeries, set[str]]:
-    """Also returns the names of the channels whose periods are known, so that none need be worked out."""
+    """Describe the series' channels as the records do.
+
+    Also return the names of the channels whose periods the records give, so that they need not be worked out.
+    """
     has_same_times = source.stamps == "stored" and all(
         record.span == records[0].span and _has_step(record, series.step) for record in records
     )
@@ -55,9 +61,10 @@ def as_recorded(
 
 
 def in_recorded_order(series: FileSeries, records: Sequence[Recorded], source: Source) -> FileSeries:
-    """The channels that were exported, in their order, as far as the config does not choose.
+    """Restore the exported channels and their order, unless the config chooses them.
 
-    Variables share their axes of levels and leads, and have maps of NaN where they lack one.
+    An export's variables share one axis of levels and one of leads. If it has t at 850 hPa and z at 500 hPa,
+    its file also holds t at 500 hPa as a map of NaN. Those maps are dropped here.
     """
     if source.levels or source.leads:
         return series
@@ -101,7 +108,10 @@ def _by_variable(channels: Sequence[Channel]) -> dict[str, list[Channel]]:
 
 
 def _apart_from_time(recorded: Channel, read: Channel) -> Channel:
-    """What still holds of a channel whose steps were thinned or added up, or are dated by valid time."""
+    """Copy what does not depend on time, such as the kind, from the recorded channel to the one read.
+
+    This is for an export whose steps have since been thinned, added up or dated by valid time.
+    """
     own = recorded.quantity
     is_certain = own.is_running or not own.averages_plainly or read.quantity.kind == "scalar"
     channel = read.having(

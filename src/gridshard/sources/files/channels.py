@@ -110,7 +110,7 @@ def choose_channels(
 def _wanted_levels(variable: Variable, source: Source) -> list[float | str] | None:
     if isinstance(source.levels, dict):
         return next((levels for name, levels in source.levels.items() if variable.answers_to(name)), None)
-    # ECMWF files this field of the surface under model level 1.
+    # ECMWF stores the log of surface pressure (lnsp) on model level 1, so `levels` does not apply to it.
     return None if is_log_of_pressure(variable.name) else source.levels
 
 
@@ -145,7 +145,11 @@ def _bare_channels(
 
 
 def _common_quantity(name: str, occurrences: Sequence[Variable], has_stated_units: bool) -> Quantity:
-    """A file that has lost its attributes says less than the others, and so does not count."""
+    """Return one quantity for a variable that is in many files.
+
+    The first file that gives it a kind, such as `amount`, decides. Other files may have lost their
+    attributes.
+    """
     units = _common_units(name, [(occurrence.units, occurrence) for occurrence in occurrences])
     if (
         units
@@ -191,7 +195,7 @@ class _LayerAxis:
         ]
         distinct = {_value_text(value) for layers, _ in having for value in layers.values}
         self._names_channels = len(distinct) > 1 or any(not layers.incidental for layers, _ in having)
-        # A lone model level at points names no channel, unless it is asked for.
+        # On a grid of points, a single model level is left out of the channel's name, unless `levels` is set.
         self._names_channels |= bool(wanted) and any(
             layers.units.startswith("hybrid") for layers, _ in having
         )
@@ -244,7 +248,7 @@ class _LayerAxis:
         return variable.levels if self._key == "level" else variable.leads
 
     def _in_own_units(self, layers: Layers) -> Layers:
-        """One file may give its levels in Pa, and the next in hPa."""
+        """Convert levels to this axis's units, since one file may give them in Pa and the next in hPa."""
         if (scale := level_scale(layers.units, self.units)) == 1:
             return layers
         return replace(
@@ -252,7 +256,7 @@ class _LayerAxis:
         )
 
     def _model_levels(self, axes: set[Layers]) -> dict[str, ModelLevel]:
-        """A level has no formula if one file lacks it, or gives another."""
+        """Return the formula of each model level. A level gets none if one file lacks it or gives another."""
         stated: dict[str, set[ModelLevel]] = {}
         for layers in axes:
             for value, level in zip(layers.values, layers.model, strict=False):
@@ -264,7 +268,11 @@ class _LayerAxis:
         return found
 
     def _level_texts(self, wanted: Sequence[float | str | Duration], name: str) -> list[str]:
-        """Pressures are in the files' units, or else all in hPa or all in Pa. `850 hPa` says which."""
+        """Spell the config's `levels` as the files do: 850 becomes `85000` if the files are in Pa.
+
+        Plain numbers are tried in the files' units, then all in hPa, then all in Pa. A level such as `850
+        hPa` has its own units.
+        """
         own, in_hpa, in_pa = (
             [self._level_text(level, units) for level in wanted] for units in (self.units, "hPa", "Pa")
         )

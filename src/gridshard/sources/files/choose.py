@@ -71,7 +71,7 @@ def _default_variables(headers: Sequence[Header]) -> list[Variable]:
     if empty:
         raise GridshardError("\n  ".join(empty[:20] + ["..."] * (len(empty) > 20)))
     used = {name for variable in chosen for name in (variable.name, variable.stored.path)}
-    for header in headers:  # a variable left out here but used from other files would look missing
+    for header in headers:  # if other files supply the variable, it would look missing here
         for name in (path for path in header.unusable if {path, path.rpartition("/")[2]} & used):
             raise GridshardError(f"{header.file.path}: '{name}': {header.unusable[name]}")
     for reason in dict.fromkeys(left_out.values()):

@@ -1,4 +1,4 @@
-"""The columns of a source's tables, taken together: one spelling for each, and none that is damaged."""
+"""Checking the columns of all a source's tables, and giving each column one spelling."""
 
 from collections import Counter
 from collections.abc import Iterable, Sequence
@@ -8,7 +8,8 @@ from gridshard.config.source import Source
 from gridshard.errors import Duplicates, GridshardError
 from gridshard.sources.files.header import Header
 
-HOLDS_TEXT = "it holds text"  # how the reason begins for a column that is no variable, but is not damaged
+# Begins the reason for leaving out a column of text. Such a column is not an error.
+HOLDS_TEXT = "it holds text"
 
 
 def is_table(header: Header) -> bool:

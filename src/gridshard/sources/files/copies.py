@@ -73,14 +73,17 @@ def copy_slice(file_slice: FileSlice, path: Path) -> None:
 
 
 def _steps_per_checksum(shape: tuple[int, ...]) -> int:
-    """A checksum for each step of a single station would take far longer than reading its values."""
+    """Return how many steps share a checksum.
+
+    For a single station, a checksum per step would take far longer than reading the values.
+    """
     is_one_row = math.prod(shape[1:-1]) == 1
     return max(1, _LEAST_CHECKED_VALUES // shape[-1]) if is_one_row else 1
 
 
 @functools.lru_cache(maxsize=16)
 def _counting(size: int) -> np.ndarray:
-    """Slices that share this array take its memory, and its room in a job's spec, only once."""
+    """Return a shared `np.arange(size)`, so that many slices store it once in memory and in a job's spec."""
     return np.arange(size)
 
 

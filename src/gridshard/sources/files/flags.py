@@ -1,4 +1,8 @@
-"""CF's `flag_values`: a variable's classes if they are all that it holds, and else marks of missing cells."""
+"""CF's `flag_values`. They are either a variable's classes, or markers of its missing cells.
+
+A soil type whose values are all among its flags is a class. A temperature with the flag -1 for land is a
+measurement, and is missing over land.
+"""
 
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -11,8 +15,8 @@ from gridshard.sources.files.packing import with_fills
 from gridshard.sources.files.series import FileSeries
 from gridshard.sources.slabs import frames_at
 
-_FRAMES = 4  # that are looked at, since the first may be flagged throughout
-_STRAY_CLASSES = 2  # a map of classes may hold so many that its flags omit, such as 0
+_FRAMES = 4  # how many frames are looked at, since the first may hold nothing but flags
+_STRAY_CLASSES = 2  # a map of classes may hold this many values that its flags omit, such as 0
 
 
 def flags_mark_missing(variable: Variable, series: FileSeries, channel: int) -> bool:
@@ -40,7 +44,7 @@ def flags_mark_missing(variable: Variable, series: FileSeries, channel: int) -> 
 def with_flags_missing(
     series: FileSeries, variables: Sequence[Variable], names: Collection[str]
 ) -> FileSeries:
-    """Each file's own flags mark its missing cells, in the variables of these names."""
+    """Read the `flag_values` of the variables in `names` as missing. Each file has its own flags."""
     flags = {
         (variable.stored.file, variable.stored.path): variable.flags
         for variable in variables
@@ -57,7 +61,7 @@ def with_flags_missing(
 
 
 def with_whole_classes(series: FileSeries, classes: Collection[str]) -> FileSeries:
-    """Packing leaves a class 3 at 2.9999, which a cast to integers would make a 2."""
+    """Round these classes to whole numbers. Unpacking can turn 3 into 2.9999, which a cast would make 2."""
     is_class = np.array([channel.name in classes for channel in series.channels])
     if not is_class.any():
         return series

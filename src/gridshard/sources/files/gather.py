@@ -18,7 +18,7 @@ from gridshard.sources.indexing import pick
 from gridshard.threads import ordered_map
 
 AXES = ROLES[1:]
-REMOTE_READS = 8  # at once, of a server's variables, and of the boxes of each
+REMOTE_READS = 8  # how many variables, and boxes of each, are read from a server at once
 
 
 @dataclass(frozen=True)
@@ -54,7 +54,10 @@ def gather(
 
 
 def _mean_of_faces(file: OpenFile, file_slice: FileSlice, take: Mapping[str, np.ndarray]) -> np.ndarray:
-    """A cell at the edge of ROMS's grid has one face, and takes its value."""
+    """Read a staggered variable at the cells' centres, as the mean of each cell's two faces.
+
+    A cell at the edge of ROMS's grid has only one face, and takes that face's value.
+    """
     stored = file_slice.stored
     (role, extra), *others = stored.centred
     before = take[role] - (extra < 0)
@@ -71,7 +74,10 @@ def _mean_of_faces(file: OpenFile, file_slice: FileSlice, take: Mapping[str, np.
 
 
 def _spans_of_cells(wanted: np.ndarray, stored: StoredVariable, role: str) -> list[_Span]:
-    """One read, unless it would fetch chunks that lie between the wanted ones, as across the seam."""
+    """Plan the reads along y or x. It is one read, unless that would fetch unwanted chunks from a server.
+
+    A crop across the 0° meridian, for example, wants only the first and the last chunks of each row.
+    """
     depth = stored.chunk_length(role)
     skips = stored.is_remote and stored.chunks and (np.diff(np.unique(wanted // depth)) > 1).any()
     return _spans(wanted, depth if skips else stored.size(role))
@@ -130,7 +136,10 @@ def read_box(
 
 
 def _read_rows(file: OpenFile, stored: StoredVariable, reads: Mapping[str, slice]) -> np.ndarray:
-    """As `read_box`, where the rows lie one after another along one axis. Each is read whole."""
+    """As `read_box`, for an array whose y and x are flattened into one axis, as anemoi's are.
+
+    Each wanted row is read whole.
+    """
     (outer, count), (inner, length) = stored.plane
     rows = reads.get(outer, slice(0, count))
     as_one_row = replace(stored, roles=(*stored.roles[:-1], "x"), plane=())

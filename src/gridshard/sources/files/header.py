@@ -49,7 +49,7 @@ def attribute_text(value: Any) -> str:
 
 
 def stated_dimensions(dims: tuple[str, ...], attrs: Mapping[str, Any]) -> tuple[str, ...]:
-    """Plain HDF5 names no dimensions, and NASA does so in an attribute."""
+    """Return an array's dimension names. In plain HDF5, which has none, use NASA's `DimensionNames`."""
     named = attribute_text(attrs.get("DimensionNames", "")).split(",")
     if "DimensionNames" in attrs and len(named) == len(dims) and "phony_dim" in "".join(dims):
         return tuple(dim.strip() for dim in named)
@@ -76,7 +76,7 @@ class Codec:
 
 @dataclass(frozen=True)
 class OnlyChunk:
-    """Where the values lie, if they are one compressed chunk. A small file is then read without HDF5."""
+    """The place of an HDF5 dataset that is one compressed chunk. It can be read without the HDF5 library."""
 
     offset: int
     size: int
@@ -100,10 +100,13 @@ class StoredVariable:
     # GRIB: (time, member, level, lead, n), with each field's `Place`: three numbers, and then the start
     # and the end of each span of its bytes.
     messages: np.ndarray | None = field(default=None, repr=False)
-    zarr_metadata: str = ""  # of an array on a server, as JSON, so that a job asks for nothing but chunks
-    chunk_versions: ChunkVersions | None = field(default=None, repr=False)  # of those that a job reads of it
+    # The JSON metadata of a Zarr array on a server, so that a job requests only chunks.
+    zarr_metadata: str = ""
+    # The versions of the chunks that a job reads, for a Zarr array on a server.
+    chunk_versions: ChunkVersions | None = field(default=None, repr=False)
     table_settings: str = ""  # of a column: the source's `table` and `duplicates`, as JSON
-    # If its last axis has the role `cell`: the sizes of y and x, which lie along that, the outer one first.
+    # If y and x are flattened into one last axis, with the role `cell`: their sizes, the outer one first. An
+    # example is (("y", 181), ("x", 360)).
     plane: tuple[tuple[str, int], ...] = field(default=(), repr=False)
     # The axes along which it is read as the mean of a cell's two faces. They are as in `Variable.faces`.
     centred: tuple[tuple[str, int], ...] = ()
@@ -111,7 +114,7 @@ class StoredVariable:
 
     @cached_property
     def fingerprint(self) -> str:
-        if self.chunk_versions:  # they say what the values are, however long the array has grown
+        if self.chunk_versions:  # the chunks' versions identify the values, even if the array has since grown
             return digest([repr(replace(self, shape=())), self.chunk_versions])
         return flat_digest(repr(self), [self.messages])
 
@@ -120,7 +123,7 @@ class StoredVariable:
         return json.loads(self.zarr_metadata) | {"shape": self.shape}
 
     def at_times(self, positions: np.ndarray) -> Self:
-        """Without the versions of the chunks that hold none of these positions along its time axis."""
+        """Return a copy that lists only the versions of the chunks that hold these time positions."""
         if not self.chunk_versions or "time" not in self.roles:
             return self
         axis = self.roles.index("time")
@@ -191,11 +194,12 @@ class Layers:
 
 @dataclass(frozen=True)
 class Trait:
-    """Something beside its name that may tell a variable from another, such as a chemical species.
+    """A property that may tell apart two variables with the same name, such as a chemical species.
 
-    A `field` trait always does. An `origin`, who produced it, does where two would be duplicates. A `period`
-    does where two have a lead in common, and the end of a `layer` where two have a level in common.
-    A radar image's `lead` does if it is a forecast's, or where two have the same time.
+    The kind says when a difference makes two variables. For `field`, it always does. For `origin`, which is
+    the producer, it does if the two would be duplicates. For `period`, it does if they share a lead, and for
+    `layer` if they share a level. A radar image's `lead` counts if it is a forecast's, or if two images have
+    the same time.
     """
 
     kind: Literal["field", "origin", "period", "layer", "lead"]
@@ -222,8 +226,9 @@ class Variable:
     flags: tuple[float, ...] = ()  # its `flag_values`, which are its classes or else mark missing cells
     notes: tuple[str, ...] = ()  # warnings, given if the variable is used
     traits: tuple[Trait, ...] = ()
-    full_name: str = ""  # stands for the stored path, where that does not say which field this is
-    shared_name: str = ""  # its name before it was told apart from others, if none of them kept that
+    full_name: str = ""  # used instead of the stored path, if that does not identify the field
+    # Its name before a suffix was added, such as `tp` for `tp_over1h`. Empty if another field kept that name.
+    shared_name: str = ""
     long_name: str = ""
     attribute_date: int | None = None  # the date in its file's global attributes
     # The roles of its staggered axes, each with how many more faces than cells there are: 1 or -1.
@@ -256,7 +261,8 @@ class Header:
     gaps: tuple[int, ...] = ()  # the times on its axis for which it holds no values
     advice: Mapping[str, Any] = field(default_factory=dict)  # source keys that the file is best read with
     scanned_parts: tuple[FileStamp, ...] = ()  # of a store on a server: the metadata and coordinates read
-    # For each field of a reanalysis that is filed by valid time: (message, 2), that time and the start.
+    # For each field of a reanalysis that is dated by valid time: (message, 2), each message's valid time and
+    # forecast start.
     forecast_times: Mapping[tuple[str, ...], np.ndarray] = field(default_factory=dict)
-    lacks_parts: bool = False  # an array is unusable for want of a file or a filter, which may yet come
+    lacks_parts: bool = False  # an array needs a missing file or HDF5 filter, so scan again next time
     has_empty_totals: bool = False  # GRIB: totals at lead 0 were left out, so it may have no variable

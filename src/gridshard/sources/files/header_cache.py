@@ -1,4 +1,4 @@
-"""The headers of earlier scans, in files of a few hundred each. New input rewrites only a few of those."""
+"""A cache of scanned headers, a few hundred to a cache file, so that new input rewrites only a few files."""
 
 import os
 import zlib
@@ -15,7 +15,7 @@ from gridshard.sources.stamp import FileStamp
 
 _FILES_PER_BATCH = 256  # on average
 _OPEN_BATCH = ""  # the name of a last batch that has not reached its end yet
-_LEAST_SHARED_CELLS = 10_000  # a grid that has more is saved once, and not in each batch
+_LEAST_SHARED_CELLS = 10_000  # a larger grid is saved once, and not in each batch
 
 
 def batches(files: Sequence[FileStamp]) -> Iterator[tuple[str, Sequence[FileStamp]]]:
@@ -52,7 +52,7 @@ class HeaderCache:
         self._saved = {name: self._load(name) for name in (_OPEN_BATCH, *self._batches)}
 
     def headers(self) -> dict[str, Header]:
-        """By path. Some may be out of date."""
+        """Return the cached headers by path. Some may be out of date."""
         return {header.file.path: header for saved in self._saved.values() for header in saved}
 
     def update(self, headers: Mapping[str, Header]) -> None:

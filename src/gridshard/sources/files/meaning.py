@@ -1,4 +1,4 @@
-"""Filling in the quantity of each channel of some files, once: from attributes, the config and the values."""
+"""Working out each channel's quantity from the files' attributes, the config and the values."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -25,7 +25,11 @@ def with_meaning(
     source: Source,
     trained: Sequence[Channel],
 ) -> FileSeries:
-    """For a preprocessor's new files, flags and classes are read as they were in the `trained` channels."""
+    """Return the series with the quantity of each channel filled in.
+
+    When a preprocessor reads new files, `trained` has training's channels. Flags and classes are then read as
+    they were in training.
+    """
     for key in "scale", "offset", "units":
         check_names(key, getattr(source, key), series.channels)
     variables = [choice.variable for choice in choices]
@@ -117,7 +121,7 @@ def _with_partners(
 
 
 def _rescaled(channel: Channel, source: Source) -> Channel:
-    """Give a channel its units after `scale` and `offset`, so that they cannot pass for the file's."""
+    """Update a channel's units for the config's `scale` and `offset`, so that they are not the file's."""
     scale, offset = channel.setting(source.scale, 1.0), channel.setting(source.offset, 0.0)
     quantity, given = channel.quantity, channel.setting(source.units, "")
     if (scale, offset) != (1, 0):

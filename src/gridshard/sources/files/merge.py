@@ -34,7 +34,10 @@ _FIRST_POSITION = np.zeros(1, np.intp)
 
 
 def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[Channel] = ()) -> FileSeries:
-    """`trained` has the channels of training's files, if these are a preprocessor's new ones."""
+    """Merge the headers into one series.
+
+    For a preprocessor's new files, `trained` has training's channels.
+    """
     headers = with_checked_columns(headers, source, [channel.variable for channel in trained])
     listed = chain_file_times(choose_variables(headers, source, trained), source)
     source = _with_own_names(source, listed)
@@ -97,7 +100,7 @@ def merge_headers(headers: Sequence[Header], source: Source, trained: Sequence[C
 def _without_gaps(
     placement: AxisPlacement | None, timeline: Timeline, gaps: Sequence[int]
 ) -> AxisPlacement | None:
-    """A file does not hold the times that it lists as missing, and another file may."""
+    """Drop the times that a file lists as missing from its placement. Another file may hold them."""
     if placement is None:
         return None
     is_held = ~np.isin(timeline.times[placement[1]], gaps)
@@ -111,7 +114,7 @@ def _steps_with_values(series: FileSeries) -> np.ndarray:
 
 
 def _with_own_names(source: Source, variables: Sequence[Variable]) -> Source:
-    """Give a setting for a name that several fields share to each of those fields."""
+    """Copy a setting such as `scale: {tp: 1000}` to each field that shared the name, such as `tp_over1h`."""
     shared = {variable.name: variable.shared_name for variable in variables if variable.shared_name}
     settings = {}
     for key in ("scale", "offset", "units", "fill_values", "treat_as") if shared else ():
@@ -209,7 +212,7 @@ def _place_timeless_variables(
     placements, name_counts = list(timeline.placements), Counter(variable.name for variable in variables)
     for n, variable in enumerate(variables):
         own = steps.get(variable.stored.file.path)
-        # A variable that only one file has, often the first of a model run, also holds at every step.
+        # A variable that is in only one file, such as the orography in a run's first, applies to every step.
         if placements[n] is None and own is not None and name_counts[variable.name] > 1:
             placements[n] = np.zeros(len(own), np.intp), own
     return placements

@@ -1,4 +1,4 @@
-"""A source's `grid`: a mesh that is kept apart from the values."""
+"""A source's `grid`: a separate file that has the coordinates of its mesh."""
 
 from collections.abc import Sequence
 from dataclasses import replace
@@ -15,7 +15,10 @@ from gridshard.sources.formats import open_listing
 
 
 def on_mesh(variables: Sequence[Variable], path: str) -> list[Variable]:
-    """Place each variable on those of the file's cells, nodes or edges that are as many as its values."""
+    """Give each variable coordinates from the mesh file at `path`.
+
+    A variable with N points gets the mesh's cells, nodes or edges, whichever there are N of.
+    """
     grids = {id(variable.grid): variable for variable in variables}
     forget_shared_grids()
     with about(f"`grid` {path}"), open_listing(path) as contents:

@@ -8,7 +8,8 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 
-# What netCDF leaves in cells that were never written. Bytes have no spare value.
+# netCDF's default fill values, which it leaves in cells that were never written. Bytes have none here, since
+# all 256 values may be data.
 _DEFAULT_FILL = {
     "i2": -32767,
     "u2": 65535,
@@ -49,7 +50,8 @@ def read_packing(attrs: Mapping[str, Any], dtype: np.dtype, netcdf: bool) -> tup
     declared = _declared_type(dtype, str(attrs.get("_Unsigned", "")).lower())
     resigned = declared.kind != dtype.kind
     fills = [*numbers(attrs, "_FillValue"), *numbers(attrs, "missing_value")]
-    has_default = (netcdf or dtype.kind == "f") and (dtype.kind, declared.kind) != ("u", "i")  # else it is -1
+    # Unsigned data that is declared signed has no default fill, since that would read as -1.
+    has_default = (netcdf or dtype.kind == "f") and (dtype.kind, declared.kind) != ("u", "i")
     if "_FillValue" not in attrs and has_default and dtype.str[1:] in _DEFAULT_FILL:
         fills.append(_DEFAULT_FILL[dtype.str[1:]])
     stored = (_as_stored(fill, declared, resigned) for fill in fills)

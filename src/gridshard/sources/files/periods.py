@@ -1,6 +1,6 @@
-"""The period of each amount and mean of a source, and which of them are running ones.
+"""Finding the period of each amount and mean of a source, and which are running totals or running means.
 
-The files' bounds or GRIB's step ranges decide. Without those, the steps and a look at the values do.
+The files' time bounds or GRIB's step ranges decide. Without them, the step and a sample of the values do.
 """
 
 from collections import defaultdict
@@ -21,12 +21,15 @@ from gridshard.sources.series import Channel
 
 # Each file's variable that holds a channel, with the position of the channel's lead in it.
 Holders = Sequence[tuple[Variable, int]]
-_SHORTEST_ACCUMULATION = 3600  # ECMWF's. Steps this close skip no time, whatever hours were downloaded
+_SHORTEST_ACCUMULATION = 3600  # ECMWF's shortest period. Hourly steps therefore leave no time uncovered
 _MOST_DECODED_VALUES = 16_000_000  # where chunks run along time, only a part of the grid is looked at
 
 
 def step_span(variables: Sequence[Variable], times: np.ndarray) -> Span | None:
-    """Where the steps' time bounds lie, unless there are none or they all run from one start."""
+    """Return the interval that each step covers, from the time bounds.
+
+    Return None if there are no bounds, or if they share a start, as a running total's do.
+    """
     axes = {
         id(variable.time): variable.time
         for variable in variables
@@ -46,9 +49,10 @@ def step_span(variables: Sequence[Variable], times: np.ndarray) -> Span | None:
 def with_periods(
     series: FileSeries, choices: Sequence[ChannelChoice], settled: Collection[str], complete: Collection[str]
 ) -> FileSeries:
-    """`settled` names the channels whose kind `treat_as` states. Their values are not looked at.
+    """Return the series with the period of each amount and mean filled in.
 
-    The `complete` channels have their periods already.
+    `settled` names the channels whose kind `treat_as` gives, so their values are not looked at. `complete`
+    names the channels that already have their periods.
     """
     by_name: dict[str, list[ChannelChoice]] = defaultdict(list)
     for choice in choices:
@@ -72,7 +76,8 @@ def _quantities(
     series: FileSeries, own: Sequence[int], choices: Sequence[ChannelChoice], is_open: bool
 ) -> list[Quantity]:
     first = series.channels[own[0]]
-    if not any(choice.variable.time for choice in choices):  # a land mask is true of any interval
+    # A constant, such as a land mask, holds for any interval.
+    if not any(choice.variable.time for choice in choices):
         return [replace(first.quantity, span=series.span)] * len(own)
     has_no_bounds = all(choice.variable.intervals is None for choice in choices)
     if first.quantity.kind != "amount" and not first.quantity.statistic and has_no_bounds:
@@ -113,7 +118,10 @@ def _by_lead(series: FileSeries) -> Iterator[list[int]]:
 
 
 def _not_empty(rows: Sequence[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
-    """From arrays of (stamp, start, end), to stamps and intervals. A model's first output covers no time."""
+    """Join arrays of (stamp, start, end) rows, and return the stamps and the intervals.
+
+    Empty intervals are dropped. A model's first output has one.
+    """
     table = np.concatenate([np.empty((0, 3), np.int64), *rows])
     table = table[table[:, 2] > table[:, 1]]
     return table[:, 0], table[:, 1:]
@@ -134,7 +142,7 @@ def _stated(holders: Holders) -> tuple[np.ndarray, np.ndarray]:
 
 
 def _as_running(quantity: Quantity) -> Quantity:
-    if quantity.statistic in ("min", "max"):  # no extreme can be worked out from two running ones
+    if quantity.statistic in ("min", "max"):  # two running maxima do not give the maximum between them
         return quantity
     kinds = {"amount": "running_total", "scalar": "running_mean"}
     return replace(quantity, kind=kinds.get(quantity.kind, quantity.kind))  # type: ignore[arg-type]
@@ -196,7 +204,10 @@ def _along_leads(
 
 
 def _affordable(series: FileSeries, channel: int) -> FileSeries:
-    """One channel. To read a few steps of a file that is chunked along time is to decode all of them."""
+    """Return one channel, cropped to the middle of the grid if reading it whole would be slow.
+
+    Reading a few steps of a file that is chunked along time decodes all the steps in those chunks.
+    """
     series = series.with_channels([channel])
     share = min(1, _MOST_DECODED_VALUES / (series.chunking.frames * series.frame_bytes / 4)) ** 0.5
     if series.chunking.frames == 1 or share == 1:

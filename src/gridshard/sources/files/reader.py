@@ -77,7 +77,10 @@ class FileReader:
         return values
 
     def _read_stations(self, shape: tuple[int, ...], wanted: list[_Wanted], steps: range) -> np.ndarray:
-        """Each file has some of the stations. Where one has no value, it leaves that of another."""
+        """Read files that each have some of the stations.
+
+        A missing value never replaces another file's value.
+        """
         series, values = self._series, np.full(shape, np.nan, np.float32)
         for n, times, own, rows, columns in wanted:
             file_slice = series.slices[n]

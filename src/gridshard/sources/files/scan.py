@@ -28,8 +28,8 @@ from gridshard.sources.stamp import FileStamp, change_mark, find_files, stamp
 
 Shared = TypeVar("Shared")
 _FILES_PER_WORKER = 32  # fewer are not worth starting a process for
-_WORKERS_FOR_URLS = 8  # they mostly wait
-_MOST_AT_ONCE = 128  # files that a worker is given
+_WORKERS_FOR_URLS = 8  # workers for URLs mostly wait for the server, so there may be more than cores
+_MOST_AT_ONCE = 128  # the most files that a worker is given at a time
 _SHORT_AXIS = 32  # steps. A time axis this short is not worth sharing between files
 _MOST_LISTED = 50
 
@@ -84,7 +84,7 @@ def headers_of(
 
 
 def _forecasts_overlap(headers: Sequence[Header], variables: Sequence[str] | None) -> bool:
-    """Whether two of a reanalysis's forecasts reach one valid time. They then make no single series."""
+    """Whether two forecasts of a reanalysis have the same valid time, so that valid time cannot date them."""
     by_field: dict[tuple[str, ...], list[np.ndarray]] = {}
     for header in headers:
         for (name, path, *rest), times in header.forecast_times.items():
@@ -130,7 +130,7 @@ def _scan_all(files: Sequence[FileStamp], source: Source, workers: int) -> Itera
 
 
 def _scan_some(files: Sequence[FileStamp], source: Source) -> list[Header | str]:
-    """Their headers share what they can, so that less has to be sent back from a worker."""
+    """Scan some files. Their headers share grids and time axes, so that a worker sends less back."""
     shared, found = _Shared(), (_scan_one(file, source) for file in files)
     return [header if isinstance(header, str) else shared.in_header(header) for header in found]
 

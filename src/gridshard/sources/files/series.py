@@ -94,7 +94,10 @@ class FileSeries(Series):
 
     @cached_property
     def decoded_frame_bytes(self) -> int:
-        """One level, or a crop, costs the whole of its chunks. Each channel's first file speaks for all."""
+        """The bytes decoded per frame. Reading one level or a crop still decodes whole chunks.
+
+        The first file of each channel is taken to be typical.
+        """
         counted, unwanted = {-1}, 0
         for part in self.slices:
             if len(counted) > len(self.channels):
@@ -158,7 +161,8 @@ class FileSeries(Series):
         places = np.full(bounds[1] - bounds[0], -1)
         places[steps - bounds[0]] = np.arange(len(steps))
         slices = []
-        # Slices go on sharing their times. With a file per station, copies would outweigh the values.
+        # Slices that shared a time array still share one. With a file per station, copies of it would take
+        # more memory than the values.
         selected: dict[tuple[int, int], tuple[np.ndarray, np.ndarray]] = {}
         for file_slice in (self.slices[n] for n in self.slices_between(steps[0], steps[-1])):
             if file_slice.steps is not None:

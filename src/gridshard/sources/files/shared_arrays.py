@@ -9,7 +9,7 @@ from gridshard.sources.files.series import FileSlice
 
 
 def united(slices: Sequence[FileSlice]) -> list[FileSlice]:
-    """Make one slice of those that read the same chunks, since each slice would decode them again."""
+    """Merge the slices that read the same array, so that its chunks are decoded only once."""
     groups: dict[str | int, list[FileSlice]] = {}
     for n, piece in enumerate(slices):
         groups.setdefault(piece.stored.fingerprint if piece.stored.plane else n, []).append(piece)

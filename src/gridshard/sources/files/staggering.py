@@ -1,4 +1,7 @@
-"""WRF and ROMS keep winds and currents on their cells' faces. Beside other variables, they are centred."""
+"""Staggered grids. WRF and ROMS store winds and currents on the faces of their cells.
+
+If a source mixes them with other variables, they are averaged to the cells' centres.
+"""
 
 import itertools
 from collections.abc import Iterable, Sequence
@@ -14,14 +17,18 @@ _FACES |= dict.fromkeys(["xi_u", "eta_v", "xi_psi", "eta_psi"], -1)  # ROMS has 
 
 
 def faces_of(dims: Sequence[str], roles: Sequence[str | None]) -> tuple[tuple[str, int], ...]:
-    """For `Variable.faces`."""
+    """Return the staggered axes among these dimensions, in the form of `Variable.faces`."""
     return tuple((role, _FACES[dim]) for dim, role in zip(dims, roles, strict=True) if role and dim in _FACES)
 
 
 def centred(
     chosen: Sequence[Variable], headers: Sequence[Header], trained: Sequence[Channel]
 ) -> list[Variable]:
-    """Variables that all lie on the same faces stay there. New files lie where training's did."""
+    """Move staggered variables to the cells' centres, unless all variables lie on the same faces.
+
+    For a preprocessor's new files, `trained` has training's channels, and variables are moved as they were
+    then.
+    """
     is_mixed = len({tuple(_sideways(variable).items()) for variable in chosen}) > 1
     is_mixed |= any(channel.is_centred for channel in trained)
     has_mass_levels = any(map(_has_mass_levels, chosen))
@@ -34,7 +41,7 @@ def centred(
         faces = _sideways(variable) if is_mixed else {}
         if "level" in dict(variable.faces) and had_mass_levels.get(variable.name, has_mass_levels):
             faces["level"] = 1
-        # Its own file comes first, since a nest may move.
+        # Look for the centres in the variable's own file first, since a WRF nest may move.
         others = by_file[variable.stored.file.path], itertools.chain.from_iterable(by_file.values())
         found.append(_on_centres(variable, faces, itertools.chain(*others)) if faces else variable)
     return found

@@ -20,13 +20,19 @@ _ONE_ROW = np.arange(1)
 
 
 def station_grid(names: np.ndarray, places: np.ndarray) -> Grid:
-    """`places` is (2, station): latitudes and longitudes, with NaN where they are unknown."""
+    """Return the grid of these stations.
+
+    `places` is (2, station): latitudes and longitudes, NaN if unknown.
+    """
     latitude, longitude = places if np.isfinite(places).any() else (None, None)
     return replace(point_grid(len(names), latitude, longitude), labels=names[None])
 
 
 def in_one_spelling(names: Iterable[str], spellings: dict[str, str]) -> np.ndarray:
-    """BRNO is Brno, if that came first. `spellings` has the names so far, and gains the new ones."""
+    """Spell each name as it was first seen, ignoring case: `BRNO` becomes `Brno` if that came first.
+
+    `spellings` holds the names seen so far, and the new ones are added to it.
+    """
     return np.array(
         [spellings.setdefault(unicodedata.normalize("NFKC", name).casefold(), name) for name in names]
     )
@@ -72,7 +78,8 @@ def united_stations(
 def at_stations(series: FileSeries, wanted: Grid) -> FileSeries:
     """The series at the wanted stations: without its others, and missing at those that it lacks.
 
-    It stays as it is unless the two have a name in common, since its points may still match by place.
+    If the two have no station name in common, the series is returned unchanged, since its points may still
+    match by place.
     """
     if wanted.labels is None or series.grid.labels is None:
         return series
@@ -96,7 +103,7 @@ def at_stations(series: FileSeries, wanted: Grid) -> FileSeries:
 
 
 def conflict_error(series: FileSeries, later: int, step: int, channel: int, station: int) -> GridshardError:
-    """The slice at the position `later` has another value here than a slice before it."""
+    """The error for two files that disagree on a station's value. `later` indexes the second one's slice."""
     earlier = [
         part.stored.origin.path
         for part in series.slices[:later]

@@ -14,7 +14,7 @@ from gridshard.sources.calendars import same_dates, time_text
 from gridshard.sources.files.header import Times, Variable
 from gridshard.sources.intervals import following
 
-_UNDATED_SLACK = 0.12  # of a step whose units are unknown: it may be a month, counted in days
+_UNDATED_SLACK = 0.12  # the fraction by which undated steps may vary: they may be months, counted in days
 AxisPlacement = tuple[np.ndarray, np.ndarray]  # positions in the file, and ascending positions in the series
 
 

@@ -1,7 +1,7 @@
 """Telling apart fields that share a name, such as an ensemble's mean and its spread.
 
-It is decided for a whole source, since one of two such fields may be on Friday's file and the other on
-Saturday's. A name changes only if the source holds more than one field under it.
+Names are chosen for the whole source and not per file, since the mean may be in one file and the spread in
+another. A name changes only if several fields share it.
 """
 
 import itertools
@@ -12,7 +12,9 @@ from gridshard.sources.files.header import Layers, Trait, Variable
 from gridshard.units import duration_text
 
 Namesakes = list[Variable]
-_MOST_PRODUCERS = 200  # with more, what differs is a time of writing or the like, and duplicates stay such
+# With more producers than this, the differing key is something like a creation time. The fields then count as
+# duplicates.
+_MOST_PRODUCERS = 200
 
 
 def tell_apart(variables: Sequence[Variable], by_origin: bool) -> list[Variable]:
@@ -28,7 +30,7 @@ def tell_apart(variables: Sequence[Variable], by_origin: bool) -> list[Variable]
         told = family
         for rule in rules + [_by_origin] * by_origin:
             told = [variable for namesakes in _by_name(told).values() for variable in rule(namesakes)]
-        # The shared name stands for all its fields, unless one of them has kept it.
+        # The original name selects all of these fields, unless one of them has kept it.
         shared = "" if any(variable.name == name for variable in told) else name
         for variable in told:
             changed.setdefault(id(variable.stored), []).append(
@@ -50,7 +52,10 @@ def _by_name(variables: Sequence[Variable]) -> dict[str, Namesakes]:
 
 
 def _are_alike(family: Namesakes) -> bool:
-    """True of most names. No rule would change one, and a large archive has a million variables."""
+    """Whether no rule would rename these variables.
+
+    This shortcut holds for most names, and matters since a large archive has a million variables.
+    """
     first = family[0]
     alike = all(
         variable.traits == first.traits and bool(variable.members) == bool(first.members)
@@ -73,7 +78,7 @@ def _by_field(namesakes: Namesakes) -> Namesakes:
 
 
 def _by_ensemble(namesakes: Namesakes) -> Namesakes:
-    """A field without a member number, beside an ensemble of it, is not one of the members."""
+    """Add `_deterministic` to a field that has no member number, if an ensemble has the same name."""
     members = {member for variable in namesakes for member in variable.members or ()}
     if len(members) < 2 or all(variable.members for variable in namesakes):
         return namesakes
@@ -90,7 +95,7 @@ def _by_ensemble(namesakes: Namesakes) -> Namesakes:
 
 
 def _by_nowcast_lead(namesakes: Namesakes) -> Namesakes:
-    """A nowcast's images may be in one file, or each in its own."""
+    """Give a nowcast's images their leads, whether they are in one file or each in its own."""
     stated = [_values(variable, "lead") for variable in namesakes]
     leads = [float(next(iter(own.values()), 0)) for own in stated]
     at_time: dict[tuple[float, Layers | None], float] = {}
@@ -106,7 +111,10 @@ def _by_nowcast_lead(namesakes: Namesakes) -> Namesakes:
 
 
 def _by_month(namesakes: Namesakes) -> Namesakes:
-    """If every message covers a calendar month from its start, the months' lengths are no leads."""
+    """Drop the leads if every message covers the calendar month from its start.
+
+    Otherwise months of 30 and 31 days would become two channels, with leads of 720 and 744 hours.
+    """
     if not all("month" in _values(variable, "period") and variable.leads for variable in namesakes):
         return namesakes
     leads = {variable.leads.values for variable in namesakes if variable.leads}
@@ -140,7 +148,7 @@ def _by_period(namesakes: Namesakes) -> Namesakes:
 
 
 def _by_layer(namesakes: Namesakes) -> Namesakes:
-    """Layers that start at the same level are named by both of their surfaces."""
+    """Name layers that start at the same level by both of their surfaces, such as 0-10 and 0-40."""
     if not _differ_in_one_place(namesakes, "layer"):
         return namesakes
 
@@ -155,7 +163,7 @@ def _by_layer(namesakes: Namesakes) -> Namesakes:
 
 
 def _by_origin(namesakes: Namesakes) -> Namesakes:
-    """Producers are told apart where they run side by side, and not where one takes over from another."""
+    """Tell producers apart if they cover the same times, but not if one takes over from the other."""
     values = [_values(variable, "origin") for variable in namesakes]
     producers: dict[Hashable, Namesakes] = {}
     for own, variable in zip(values, namesakes, strict=True):
@@ -171,7 +179,10 @@ def _by_origin(namesakes: Namesakes) -> Namesakes:
 
 
 def _side_by_side(one: Namesakes, other: Namesakes) -> bool:
-    """Whether two producers give the same field: at most of their times, or from different centres."""
+    """Whether two producers give the same field at the same time.
+
+    Producers of one centre must share more than half of their times. For two centres, one time is enough.
+    """
     times = [{time for variable in side for time in _times(variable)} for side in (one, other)]
     shared = len(times[0] & times[1])
     centres = {_values(side[0], "origin").get("centre") for side in (one, other)}

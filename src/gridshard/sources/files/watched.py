@@ -1,4 +1,4 @@
-"""Opening an input file so that no value is used that was read after the file changed."""
+"""Reading an input file, and raising an error if it changes meanwhile."""
 
 import numpy as np
 
@@ -19,7 +19,7 @@ class WatchedFile:
 
     def __init__(self, stored: StoredVariable) -> None:
         self._path = stored.file.path
-        self._marks: dict[str, int] = {}  # per path, from before it was first read
+        self._marks: dict[str, int] = {}  # each path's change mark before its first read
         self._variables: set[str] = set()
         self._checked_each_read = set() if stored.is_remote else {self._path}
         self._watch(stored)
@@ -32,7 +32,7 @@ class WatchedFile:
         except ServerFailure:
             self._marks.clear()  # asking again would only fail again
             raise
-        except Exception:  # a file that is being overwritten is not damaged
+        except Exception:  # if the file is being overwritten, say that, and not that it is damaged
             self._check(*self._marks)
             raise
         self._check(*self._checked_each_read)

@@ -22,7 +22,8 @@ from gridshard.sources.files.header import Header, Listing, StoredVariable
 from gridshard.sources.formats.failures import failure_text
 from gridshard.sources.stamp import FileStamp, is_zarr, stamp
 
-# Lustre and NFS often refuse HDF5's locks, and reading needs none. HDF5 looks at this as it loads.
+# Lustre and NFS often refuse HDF5's locks, and reading needs none. HDF5 reads this variable when it is
+# loaded.
 os.environ["HDF5_USE_FILE_LOCKING"] = "FALSE"
 
 Box = tuple[slice, ...]
@@ -38,11 +39,12 @@ class Format:
     """What must be known of a file format before its module, and that module's library, is imported."""
 
     module: str
-    title: str  # for people
+    title: str  # its name in messages
     signature: bytes = b""  # a regular expression for the first bytes of such a file
     thread_safe: bool = False  # several threads may each have a file open
     from_urls: bool = False
-    stamped: bool = True  # each reader checks the file's size and time; the others have checks of their own
+    # Whether each reader checks the file's size and time; other formats have their own check.
+    stamped: bool = True
     extra: tuple[str, str] | None = None  # gridshard's extra that it needs, and the packages in that
 
 
@@ -80,7 +82,10 @@ class OpenFile(Protocol):
 
 
 class FormatModule(Protocol):
-    """It may also have `list_arrays(path)`, from which `inspect` and `init` guess a bare array's axes."""
+    """What a format's module provides.
+
+    It may also have `list_arrays(path)`, from which `inspect` and `init` guess a bare array's axes.
+    """
 
     def scan(self, file: FileStamp, source: Source) -> Header: ...
 
@@ -102,7 +107,10 @@ def format_named(name: str) -> FormatModule:
 
 
 def wanted_among(names: Iterable[str], source: Source) -> set[str]:
-    """Those of GRIB's names that a source may have a use for. On a server, no others are scanned."""
+    """Return the GRIB variables among `names` that the source may need.
+
+    On a server, only these are scanned.
+    """
     # `to_levels` may need a variable that the source does not name, such as the surface pressure.
     if not source.variables or any(step.to_levels for step in source.transforms):
         return set(names)
@@ -115,7 +123,7 @@ def wanted_among(names: Iterable[str], source: Source) -> set[str]:
 
 @contextmanager
 def open_listing(path: str) -> Iterator[Listing]:
-    """For a NetCDF file or a Zarr store that a config names beside its input, such as a mesh."""
+    """List the arrays of a NetCDF file or Zarr store that is not a source's input, such as its mesh file."""
     from gridshard.sources.formats import netcdf, netcdf3  # imported late: they load netCDF's library
 
     try:

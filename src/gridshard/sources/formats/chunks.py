@@ -39,7 +39,8 @@ _CODECS: dict[int, Callable[[memoryview, np.ndarray], int]] = {  # each returns 
 def codec_of(dataset: h5py.Dataset) -> Codec | None:
     """None if HDF5 should read the dataset.
 
-    It needs one known codec, at most a shuffle before that, one of NumPy's types and chunks of moderate size.
+    We decode a dataset only if it has one known codec, at most a shuffle before that, one of NumPy's types
+    and chunks of moderate size.
     """
     dtype = dataset.dtype
     if not dataset.chunks or dtype.kind not in "iuf" or dataset.id.get_type() != h5py.h5t.py_create(dtype):
@@ -69,7 +70,7 @@ def decoded(codec: Codec, content: memoryview, out: np.ndarray) -> bool:
 
 
 def only_chunk(dataset: h5py.Dataset) -> OnlyChunk | None:
-    """None unless the dataset is exactly one chunk, which has been written and which we can decode."""
+    """Return where a dataset's only chunk lies. None unless it has exactly one, which we can decode."""
     if (
         dataset.chunks != dataset.shape
         or not (codec := codec_of(dataset))

@@ -3,7 +3,7 @@
 import errno
 import traceback
 
-# These raise when bytes make no sense to them. Any other place that raises is a fault of gridshard's.
+# An exception from one of these libraries means a damaged file. One from anywhere else is a bug in gridshard.
 _DECODERS = ("h5py", "netCDF4", "gribapi", "zarr", "numcodecs", "imagecodecs", "json", "gzip", "zlib")
 _MISUSE = (TypeError, AttributeError, NotImplementedError, AssertionError)
 _NOT_SUPPORTED = ("KeyValueNotFoundError", "FunctionNotImplementedError", "FunctionalityNotEnabledError")

@@ -87,7 +87,7 @@ def _read_netcdf(file: FileStamp, opened: h5py.File, source: Source) -> Header:
 
 
 def _around(opened: h5py.File, wanted: str) -> list[str] | None:
-    """The paths of an array and of what else its file holds. None if there is no such array."""
+    """Return the paths of an array and of the other objects in its file. None if there is no such array."""
     path = wanted.strip("/")
     link = opened.get(path, getlink=True) if path else None
     if isinstance(link, h5py.ExternalLink) and opened.get(path) is None:
@@ -139,7 +139,7 @@ def _attributes(owner: Any) -> dict[str, Any]:
     for name in (key for key in owner.attrs if not key.endswith("_LIST")):
         try:
             attrs[name] = owner.attrs[name]
-        except (OSError, TypeError):  # NumPy has no type for it, so it is none that a convention uses
+        except (OSError, TypeError):  # NumPy has no type for it, so no convention uses it
             continue
     return attrs
 

@@ -46,7 +46,10 @@ class Hdf5Reader:
 
 
 class LocalHdf5Reader:
-    """Opens the file with HDF5 only if it has to. For a small file, that takes longer than decoding it."""
+    """Reads a local file, and opens it with HDF5 only if needed.
+
+    For a small file, opening takes longer than decoding.
+    """
 
     def __init__(self, path: str) -> None:
         self._file = open(path, "rb", buffering=0)  # noqa: SIM115

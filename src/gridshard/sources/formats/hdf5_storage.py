@@ -65,13 +65,16 @@ def inspect_storage(dataset: h5py.Dataset, depth: int = 0) -> Storage:
 
 
 def _own_fill(dataset: h5py.Dataset) -> list[float]:
-    """HDF5's fill value, if it was chosen. 0 is HDF5's default, and netCDF sets one for bytes unasked."""
+    """Return the dataset's HDF5 fill value, if its writer chose one.
+
+    0 does not count, since it is HDF5's default. Nor does the default that netCDF sets for bytes.
+    """
     if dataset.dtype.kind not in "iuf" or (fill := dataset.fillvalue) == 0:
         return []
     is_byte_default = fill == _NETCDF_BYTE_FILLS.get(dataset.dtype.str[1:])
     if (
         is_byte_default and dataset.id.get_create_plist().get_attr_creation_order()
-    ):  # h5py does not track that
+    ):  # netCDF tracks the order of attributes and h5py does not, so netCDF wrote this file
         return []
     return [fill.item()]
 
@@ -140,7 +143,7 @@ def _chunk_count(dataset: h5py.Dataset) -> int:
 def was_written(dataset: h5py.Dataset, corner: tuple[int, ...]) -> bool:
     """Whether the chunk at this corner is stored, in a dataset that has holes.
 
-    It is tried, since HDF5's own lists of chunks are wrong where an unlimited axis is not the first.
+    This tries to read the chunk, since HDF5's list of chunks is wrong if an unlimited axis is not the first.
     """
     if dataset.chunks is None or np.any(np.array(corner) >= dataset.shape):
         return False

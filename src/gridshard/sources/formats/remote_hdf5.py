@@ -24,8 +24,11 @@ _IN_HDF5 = threading.RLock()
 
 @contextmanager
 def _calling_hdf5(file: RemoteFile) -> Iterator[None]:
-    """h5py holds its lock while fsspec's thread fetches. If that thread collected an h5py object, it would
-    wait for the lock for ever, so the collector rests meanwhile."""
+    """Call HDF5 with the garbage collector off.
+
+    h5py holds its lock while fsspec's thread fetches. If that thread collected an h5py object, it would wait
+    for the lock and deadlock.
+    """
     with _IN_HDF5:
         was_on = gc.isenabled()
         gc.disable()
@@ -76,7 +79,7 @@ def check_self_contained(dataset: h5py.Dataset) -> None:
 
 
 class RemoteHdf5Reader:
-    """Fetches a box's chunks together. HDF5 then finds them at hand, where it would ask for one at a time."""
+    """Fetches all of a box's chunks in parallel before HDF5 reads them. HDF5 would request one at a time."""
 
     def __init__(self, url: str) -> None:
         self._path, self._file = RemotePath.of(url), _remote_file(url)

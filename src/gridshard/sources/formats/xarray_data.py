@@ -21,7 +21,7 @@ _MOVED_TO_ENCODING = ("grid_mapping", "bounds", "cell_measures")
 
 
 def path_of(dataset: xarray.Dataset) -> str:
-    """A name that stands for it for as long as the caller keeps it."""
+    """Return a made-up path for a dataset. It is valid for as long as the caller keeps the dataset."""
     _BY_PATH[path := f"xarray.Dataset at {id(dataset):#x}"] = dataset
     return path
 
@@ -40,7 +40,7 @@ def scan(file: FileStamp, source: Source) -> Header:
 
 
 def _array(dataset: xarray.Dataset, name: str) -> Array:
-    """With the attributes that it would have in a file."""
+    """Return a variable as an Array, with the attributes that it would have in a file."""
     variable = _as_numbers(dataset.variables[name])
     attrs = {key: variable.encoding[key] for key in _MOVED_TO_ENCODING if key in variable.encoding}
     attrs |= variable.attrs | _packing(variable)
@@ -61,14 +61,17 @@ def _array(dataset: xarray.Dataset, name: str) -> Array:
 
 
 def _packing(variable: xarray.Variable) -> dict[str, float]:
-    """xarray unpacks the values, but not their flags and valid range. Such a variable is read packed."""
+    """Return the scale and offset with which to pack a variable again, or {} if there is no need.
+
+    xarray unpacks the values, but not `flag_values` or the valid range. Those apply to the packed values.
+    """
     has_packed_attributes = any(key.startswith(("valid_", "flag_values")) for key in variable.attrs)
     keys = ("scale_factor", "add_offset") if has_packed_attributes else ()
     return {key: variable.encoding[key] for key in keys if key in variable.encoding}
 
 
 def _values(variable: xarray.Variable) -> np.ndarray:
-    """A copy, since missing cells are marked in place."""
+    """Return a copy of the values, since missing cells are later marked in place."""
     values = np.array(_as_numbers(variable).to_numpy())
     if not (packing := _packing(variable)):
         return values
@@ -79,7 +82,7 @@ def _values(variable: xarray.Variable) -> np.ndarray:
 def _as_numbers(variable: xarray.Variable) -> xarray.Variable:
     """Dates and durations as numbers, which is how a file has them."""
     if variable.dtype.kind == "m":
-        units = variable.encoding.get("units", "seconds")  # those of its bounds, which stay numbers
+        units = variable.encoding.get("units", "seconds")  # its bounds stay numbers in these units
         numbers, attrs = variable.data / np.timedelta64(1, "s") / (unit_seconds(units) or 1), {"units": units}
     elif variable.dtype.kind == "M":
         numbers = (variable.to_numpy() - np.datetime64(0, "s")) / np.timedelta64(1, "s")
@@ -101,7 +104,7 @@ class _File:
         return _values(self._dataset.variables[stored.path][box])
 
     def close(self) -> None:
-        """It is the caller's to close."""
+        """Do nothing: the caller closes the dataset."""
 
 
 open_file = _File

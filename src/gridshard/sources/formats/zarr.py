@@ -57,7 +57,11 @@ def scan(file: FileStamp, source: Source) -> Header:
 
 
 def _arrays_asked_for(nodes: Nodes, source: Source) -> set[str]:
-    """`to_levels` finds the fields that it needs among all the others."""
+    """Return the paths of the arrays that the source may read.
+
+    With `to_levels` that is all gridded arrays, since it may need one that is not named, such as the surface
+    pressure.
+    """
     arrays = {path: node for path, node in nodes.items() if "shape" in node}
     names = {name.lstrip("/") for name in ([source.array] if source.array else source.variables or ())}
     if not names or any(transform.to_levels for transform in source.transforms):

@@ -1,4 +1,4 @@
-"""Refusing the chunks that were cut off, and that zarr would read all the same."""
+"""Refusing truncated chunks, which zarr would read without an error."""
 
 from typing import Any
 
@@ -9,8 +9,11 @@ _BLOSC_LENGTH = slice(12, 16)  # in its header
 
 
 class ChunkCheck:
-    """zarr takes an empty shard for an absent one. Blosc reads on past the end of a short chunk, and where
-    it had stored the values as they were, it returns whatever lies there in memory."""
+    """Raises an error for an empty or truncated chunk.
+
+    zarr takes an empty shard for an absent one. Blosc reads past the end of a short chunk, and for
+    uncompressed data it returns whatever is in memory there.
+    """
 
     def __init__(self) -> None:
         self._blosc_folders: tuple[str, ...] = ()

@@ -37,17 +37,17 @@ class Window:
     def __init__(self, content: Content, size: int, pieces: Sequence[Piece] = ()) -> None:
         self.content, self.size = content, size
         self.ahead = HEADER_BYTES  # the least that is read at once
-        self._pieces = [(0, b""), *pieces]  # the first is the last read
+        self._pieces = [(0, b""), *pieces]  # the first piece is replaced by each new read
 
     def read(self, start: int, length: int) -> bytes:
-        """It is short where the file ends first."""
+        """Return `length` bytes from `start`, or fewer if the file ends first."""
         end = min(start + length, self.size)
         if start >= end:
             return b""
         for offset, piece in self._pieces:
             if offset <= start and end <= offset + len(piece):
                 return bytes(piece[start - offset : end - offset])
-        # What follows a long section is wanted next.
+        # Read a little past the end, since the next section's header is wanted next.
         stop = min(max(start + self.ahead, end + HEADER_BYTES // 2), self.size)
         (piece,) = self.content.read([(start, stop)])
         self._pieces[0] = start, piece

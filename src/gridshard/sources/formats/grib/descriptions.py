@@ -45,7 +45,7 @@ class Description:
 
 @dataclass(frozen=True)
 class Meaning:
-    """What is asked only of a variable's first message."""
+    """The properties that are read only from a variable's first message."""
 
     quantity: Quantity
     long_name: str
@@ -98,7 +98,11 @@ def _meaning(message: Any) -> Meaning:
 
 
 def _asked(header: bytes, question: Hashable, ask: Callable[[Any], Answer]) -> tuple[_When, Answer]:
-    """The answer for a header like this one, and by how much this one's date and lead are later."""
+    """Call `ask`, or reuse its answer for a header that differs from this one only in its date and lead.
+
+    Also return how many seconds later this header's date and lead are than those of the header that was
+    asked.
+    """
     rest = without_values(header)
     (date, span), lead = _take_out_date(rest), _take_out_lead(rest)
     if not (known := _answers.get(key := (hashlib.sha256(rest).digest(), span, lead > 0, question))):
@@ -110,9 +114,9 @@ def _asked(header: bytes, question: Hashable, ask: Callable[[Any], Answer]) -> t
 
 
 def _take_out_date(message: bytearray) -> tuple[int, timedelta | None]:
-    """Put zeros for a message's date, to the minute. Return it, and the time until its period ends.
+    """Set a message's date to zeros, down to the minute. Return it, and the time until its period ends.
 
-    What is no possible date stays in the message.
+    An invalid date is left in the message.
     """
     sections, span = sections_of(memoryview(message)), None
     first = sections[1]
@@ -132,7 +136,7 @@ def _take_out_date(message: bytearray) -> tuple[int, timedelta | None]:
 
 
 def _take_out_lead(message: bytearray) -> int:
-    """Likewise, for the lead of a field at one instant. Any other lead stays in, and 0 is returned."""
+    """Set the lead of an instantaneous field to zero, and return it. Leave any other lead, and return 0."""
     product = sections_of(memoryview(message))[4]
     if message[7] == 1 or len(product) < 22 or number(product, 7, 2) not in _AT_AN_INSTANT:
         return 0

@@ -30,11 +30,12 @@ _NOT_OF_THE_FIELD = re.compile(
 )
 # Local sections change with each model version, so only these of their keys are taken to describe the field.
 _LOCAL_KEYS = ("direction", "frequency", "channel", "instrument", "quantile", "iteration", "diagnostic")
-# ECMWF's types that are a model's state or its mean over time, whichever way it was arrived at.
+# ECMWF's MARS types for a model's state or its mean over time, such as analyses and forecasts.
 _PLAIN_TYPES = {"an", "fc", "cf", "pf", "4v", "fg", "ia", "oi", "3v", "cv", "fcmean"}
-# Its types that are worked out from all the members. Their `number`, if any, is a cluster's or a quantile's.
+# ECMWF's MARS types that are computed from all members, such as the ensemble mean. Their `number`, if any, is
+# a cluster's or a quantile's.
 _ENSEMBLE_STATISTICS = {"em", "es", "ep", "efi", "efic", "sot", "taem", "taes", "hcmean", "cm", "cs", "tu"}
-# Types of generating process whose result is no value of the parameter itself: probabilities, errors,
+# Types of generating process that give something other than the parameter itself: probabilities, errors,
 # climatologies and differences.
 _OTHER_QUANTITIES = (5, 6, 7, 9, 16, 20, 21)
 _ORIGIN_KEYS = (
@@ -181,7 +182,10 @@ def hybrid_coefficients(message: Any) -> np.ndarray:
 def model_levels(
     level_type: str, numbers: Sequence[float], coefficients: np.ndarray
 ) -> tuple[ModelLevel, ...]:
-    """Level n lies midway between the half levels n - 1 and n. Nothing for other types of level."""
+    """Return the formula of each model level, or () for other types of level.
+
+    Level n lies midway between the half levels n - 1 and n.
+    """
     if not level_type.startswith(("hybrid", "sigma", "generalVertical", "eta")):
         return ()
     middles = dict(enumerate(((coefficients[:-1] + coefficients[1:]) / 2).tolist(), 1))

@@ -73,7 +73,8 @@ def as_rows(stored: np.ndarray, shape: tuple[int, ...], order: CellOrder) -> np.
 
 
 def _grid(message: Any, section: str) -> Grid:
-    kind = "sh" if message.get("J") else message["gridType"]  # in GRIB 1, ecCodes tells that by the values
+    # In GRIB 1, `gridType` needs the values to show "sh".
+    kind = "sh" if message.get("J") else message["gridType"]
     if kind.startswith(_POINT_GRIDS):
         return _points(message, section)
     if not _has_rows(message):
@@ -117,7 +118,10 @@ def _signs(message: Any) -> tuple[int, int]:
 
 
 def _in_degrees(message: Any, shape: tuple[int, int]) -> Grid | None:
-    """Let ecCodes place a copy of the grid that is stored row by row. It mistakes the other orders."""
+    """Get latitudes and longitudes from ecCodes, for a copy of the grid that is stored row by row.
+
+    ecCodes gives wrong coordinates for the other scanning modes.
+    """
     if not message["gridType"].endswith(("_ll", "_gg")) and _signs(message) != (1, 1):
         return None
     plain = messages.Message.from_message(message, errors="raise")
@@ -155,7 +159,10 @@ def _with_rotated_axes(grid: Grid, message: Any) -> Grid:
 
 
 def _move_last_point_to_far_corner(message: Any, shape: tuple[int, int]) -> None:
-    """After an even number of alternating rows, the last point stored is on the side of the first."""
+    """Set the last grid point to the corner opposite the first, as it would be without alternating rows.
+
+    After an even number of alternating rows, the last point stored is on the same side as the first.
+    """
     for name, axis, size, sign in zip(("latitude", "longitude"), "ji", shape, _signs(message), strict=True):
         first = message[f"{name}OfFirstGridPointInDegrees"]
         if size > 1 and first == message[f"{name}OfLastGridPointInDegrees"]:

@@ -13,14 +13,16 @@ from gridshard.remote.urls import without_mark
 _NOAA_LINE = re.compile(r"\d+(?:\.\d+)?:(\d{1,18}):d=[^:]*:([^:]*:[^:]*):([^:]*):?(.*)")
 _ECMWF_TIMES = ("date", "time", "step", "hdate")
 _STEPS = re.compile(r"(\d{1,9})(?:-(\d{1,9}))?")
-_ABSENT = (401, 403)  # a bucket says so to those who may not list it, and a signature holds for one object
+# A bucket answers 401 or 403 for a missing object if the caller may not list it. So does a signed URL, which
+# is valid only for the GRIB file itself.
+_ABSENT = (401, 403)
 
 
 class Line(NamedTuple):
     """What an index claims of one field."""
 
     offset: int  # of its message
-    field: str  # all that it says but the times, in the index's own words
+    field: str  # all of the line but its times, as the index spells it
     period: (
         str  # its steps, with only the length left of their numbers: `6 hour acc fcst` for `6-12 hour ...`
     )

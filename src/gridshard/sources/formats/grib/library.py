@@ -12,7 +12,7 @@ from gridshard.sources.formats.grib.content import Bytes
 
 
 def _is_thread_safe() -> bool:
-    """It is if it was built with locks. Older releases had none around JasPer, which decodes JPEG 2000."""
+    """Whether ecCodes was built with locks. Before 2.43, its JPEG 2000 decoder JasPer had none."""
     if tuple(map(int, eccodes.codes_get_api_version().split(".")[:2])) < (2, 43):
         return False
     return "ECCODES_THREADS" in eccodes.codes_get_features(eccodes.CODES_FEATURES_ENABLED).split()

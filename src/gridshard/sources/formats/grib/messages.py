@@ -15,7 +15,7 @@ START, END = b"GRIB", b"7777"
 HAS_GRID, HAS_BITMAP = 128, 64  # flags in GRIB 1's first section
 OWN_BITMAP, EARLIER_BITMAP, NO_BITMAP = 0, 254, 255  # what GRIB 2's section 6 may say
 _MAY_FOLLOW = {0: (1,), 1: (2, 3), 2: (3,), 3: (4,), 4: (5,), 5: (6,), 6: (7,), 7: (2, 3, 4)}
-_SHORT_MESSAGE = 2**15  # a request for each of these takes longer than fetching them all
+_SHORT_MESSAGE = 2**15  # for shorter messages, fetching everything is faster than a request per header
 _MOST_AHEAD = 2**20
 
 
@@ -82,7 +82,9 @@ def _edition_1(window: Window, offset: int, start: bytes) -> tuple[list[Field], 
     if number(start, 8, 3) < 28 or position > window.size:
         raise Damaged
     header = window.read(offset, position - offset)
-    if length >= 2**23:  # ECMWF counts a long message in 120 bytes, and its last section says how many less
+    # ECMWF gives a long message's length in units of 120 bytes. The length field of its last section says how
+    # many bytes to subtract.
+    if length >= 2**23:
         position += number(window.read(position, 3), 0, 3) if flags & HAS_BITMAP else 0
         if (less := number(window.read(position, 3), 0, 3)) < 120:
             length = (length - 2**23) * 120 - less + len(END)
@@ -149,7 +151,7 @@ def sections_of(message: Bytes) -> dict[int, memoryview]:
 
 
 def as_message(parts: Sequence[Bytes]) -> Bytes:
-    """Make a message of a field's spans. From bytes, ecCodes would decode only the first of several."""
+    """Join a field's parts into a message of its own, since ecCodes decodes only a message's first field."""
     first = parts[0]
     if first[7] == 1 or number(first, 8, 8) == len(first):  # the field has its message to itself
         return first
@@ -158,7 +160,7 @@ def as_message(parts: Sequence[Bytes]) -> Bytes:
 
 
 def without_values(header: bytes) -> bytearray:
-    """A whole message with this header, whose values are all 0. Those take no room."""
+    """Return a valid message with this header and all values 0. A constant field needs no data bytes."""
     if header[7] == 1:
         message = bytearray(header + (12).to_bytes(3) + bytes([8, *bytes(8)]) + END)  # 8 bits are unused
         message[4:7], message[34:36] = len(message).to_bytes(3), bytes(2)  # no decimal scale

@@ -62,7 +62,7 @@ class GribFile:
                 else:
                     decode(message, cells := np.empty(grid[0] * grid[1], dtype))
                     frame[:] = as_rows(cells, grid, CellOrder(place.order))[box[4:]]
-        # Decimal scaling leaves a marker such as -999 a rounding away from its number, except in float32.
+        # Decimal scaling can turn a marker such as -999 into -999.0000000000001, so compare in float32.
         if stored.packing.fills and stored.is_rescaled:
             values[np.isin(values.astype(np.float32), stored.packing.fills)] = np.nan
         return values

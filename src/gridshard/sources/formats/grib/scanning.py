@@ -115,7 +115,7 @@ def scan(file: FileStamp, source: Source) -> Header:
 
 
 def _list_fields(file: FileStamp, source: Source) -> tuple[list[Field], set[str]]:
-    """Also return the names of the variables that were left out. A local file is listed whole."""
+    """List a file's fields, and the names of the variables left out. From a local file, none is left out."""
     with closing(Content(file.path)) as content:
         window = Window(content, file.size)
         if not content.remote:
@@ -181,7 +181,7 @@ def _keys_that_differ_between_duplicates(found: dict[_Shared, _Messages]) -> lis
 
 
 def _keep_one_period(found: dict[_Shared, _Messages], duplicates: str) -> None:
-    """`duplicates` also chooses between a file's totals over two periods up to the same time."""
+    """Keep one of a file's totals that end at the same time, such as 0-12 h and 6-12 h, by `duplicates`."""
     rivals: dict[tuple[_Shared, _Key], list[_Messages]] = {}
     for shared, own in found.items():
         without_period = replace(shared, period="", is_a_month=False)
@@ -201,7 +201,10 @@ def _positions(places: Sequence[Field]) -> list[int]:
 
 
 def _conflict(file: FileStamp, own: _Messages) -> str:
-    """Why duplicates need a choice. Twins do not: in their first hours, GFS and HRRR write rain twice."""
+    """Return an error text if two messages for the same field have different values, or else "".
+
+    Equal ones are allowed: in their first hours, GFS and HRRR write rain twice.
+    """
     for (time, _, level, _), those in own.places.items():
         if len(those) > 1 and not _have_the_same_values(
             file, [Place.of(one, own.order) for one in those], own.grid
@@ -229,10 +232,10 @@ def _have_the_same_values(file: FileStamp, places: Sequence[Place], grid: Grid) 
 def _variables(
     file: FileStamp, shared: _Shared, own: _Messages, duplicate: int, axes: Axes
 ) -> Iterator[Variable]:
-    """`duplicate` is the position of the one to take, where several messages have one key."""
+    """Yield the Variables that these messages form. Of duplicates, take the one at index `duplicate`."""
     level_units = {"isobaricInhPa": "hPa", "isobaricInPa": "Pa"}.get(shared.level_type, shared.level_type)
     layered = shared.level_type.startswith("isobaric" if own.grid.points else ("isobaric", "hybrid"))
-    # The period of a mean of amounts is not that of the amounts.
+    # In a monthly mean of daily rain, for example, the message's period is the month, and not the rain's.
     has_period = shared.period and (shared.step_type == "accum" or own.meaning.quantity.kind != "amount")
     lead_units = "months" if axes.lead == "forecastMonth" else "s"
     for times, members, levels, leads in _full_tables(list(own.places)):

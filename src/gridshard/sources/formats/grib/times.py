@@ -1,4 +1,4 @@
-"""The time and the lead at which a GRIB message is filed."""
+"""The time and the lead that a GRIB message gets in its source."""
 
 from dataclasses import dataclass, replace
 from typing import Any, Self
@@ -21,8 +21,8 @@ PERIOD_ENDS = {8: 34, 11: 37}
 # ECMWF's reanalyses file their accumulations as short forecasts, which users read as a time series.
 _REANALYSES = {"ea", "e5", "l5", "ei", "e4", "e2", "ep", "rr"}
 _MONTHLY_MEANS_OF_DAYS = {"moda", "edmo", "wamd", "ewmo", "msdc"}  # ECMWF's streams
-_SECOND = (13, 254)  # its codes as a unit of time
-_MINUTES = (0, 14, 15)  # one, and a half or a quarter of an hour
+_SECOND = (13, 254)  # GRIB's codes for the second as a unit of time
+_MINUTES = (0, 14, 15)  # GRIB's codes for a minute, a quarter of an hour and half an hour
 _CALENDAR_UNITS = (3, 4, 5, 6, 7)  # from a month to a century
 _FIXED_UNITS = (1, 2, 10, 11, 12, *_MINUTES, *_SECOND)
 _FORECASTS = ("fc", "cf", "pf")  # ECMWF's types
@@ -43,7 +43,7 @@ class Clock:
     mars_class: str
     mars_stream: str
     mars_type: str
-    is_movable: bool  # another date or lead moves its times by as much, and changes nothing else
+    is_movable: bool  # changing the date or lead shifts `start` and `valid` by as much, and nothing else
 
     def moved(self, by_date: int, by_lead: int) -> Self:
         return replace(self, start=self.start + by_date, valid=self.valid + by_date + by_lead)
@@ -109,12 +109,15 @@ def timing_of(clock: Clock, axes: Axes) -> Timing:
 
 
 def is_filed_by_valid_time(clock: Clock, axes: Axes) -> bool:
-    """Whether it is so by default."""
+    """Whether a message is dated by its valid time by default, as those of ECMWF's reanalyses are."""
     return not axes.time and clock.mars_class in _REANALYSES
 
 
 def is_empty_start(clock: Clock, axes: Axes, is_amount: bool) -> bool:
-    """Whether it is a forecast's total or extreme over no time, which would stand for its start's weather."""
+    """Whether a message is a forecast's total or extreme at lead 0, in a source dated by valid time.
+
+    Such a message covers no time. Its zeros would be taken for the weather at the forecast's start.
+    """
     by_valid_time = axes.time == "valid_time" or is_filed_by_valid_time(clock, axes)
     if not by_valid_time or clock.valid != clock.start or clock.mars_stream in _MONTHLY_MEANS_OF_DAYS:
         return False
@@ -138,7 +141,7 @@ def _start_and_valid_time(message: Any, unit: int | None) -> tuple[int, int]:
         start = _moment(message["dataDate"], message["dataTime"])
     if unit is None:  # an observation, such as a satellite's image
         return start, start
-    if unit not in (*_FIXED_UNITS, *_CALENDAR_UNITS):  # ecCodes would work on its valid time for ever
+    if unit not in (*_FIXED_UNITS, *_CALENDAR_UNITS):  # ecCodes would hang computing the valid time
         if any(message.get(key) for key in ("forecastTime", "P1", "P2", "lengthOfTimeRange")):
             raise GridshardError(f"a message's lead has no known unit (code {unit}). Correct the file.")
         return start, start

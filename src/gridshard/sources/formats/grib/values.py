@@ -113,7 +113,7 @@ def _decompressed(codes: _Codes, packing: memoryview) -> _Codes | None:
 
 
 def _unpack(codes: _Codes, out: np.ndarray) -> bool:
-    """False if the codes do not fit the cells."""
+    """Unpack the codes into `out`. Return False if they do not fit the cells."""
     assert native.kernels
     present = None
     if codes.bitmap is not None:
@@ -129,7 +129,8 @@ def _unpack(codes: _Codes, out: np.ndarray) -> bool:
     ):
         return False
     decimal = 1.0
-    for _ in range(abs(codes.decimal_scale)):  # as ecCodes does it, which is a rounding away from 10**n
+    # As in ecCodes, whose result differs from 10**n in the last bit.
+    for _ in range(abs(codes.decimal_scale)):
         decimal = decimal / 10 if codes.decimal_scale > 0 else decimal * 10
     values = out if present is None else np.empty(count, np.float32)
     stream, binary = np.frombuffer(codes.stream, np.uint8), 2.0**codes.binary_scale

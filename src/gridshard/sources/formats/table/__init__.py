@@ -44,7 +44,10 @@ def scan(file: FileStamp, source: Source) -> Header:
 
 @functools.lru_cache(maxsize=1)
 def _parsed(file: FileStamp, mark: int, settings: str) -> StationRows:
-    """The last table is kept, since its columns are read in turn. `mark` changes with any write to it."""
+    """Parse a table. The last one is cached, since its columns are read one after another.
+
+    `mark` changes with any write to the file, and so invalidates the cache.
+    """
     source = Source.model_validate(json.loads(settings) | {"files": ["a table"]})
     table = source.table or Table()
     read = read_parquet if detect(file.path) == "parquet" else read_csv

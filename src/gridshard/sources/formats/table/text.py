@@ -35,7 +35,10 @@ class TextFile:
     separator: str
 
     def records(self, after_line: int = 0) -> Iterator[tuple[int, list[str]]]:
-        """Each row that is not empty, after the number of its last line. It is slow, and knows the lines."""
+        """Yield each row that is not empty, with the number of its last line.
+
+        This is slow. Use it where line numbers are needed.
+        """
         with open(self.path, encoding=self.encoding, errors="replace", newline="") as text:
             reader = csv.reader(text, delimiter=self.separator, skipinitialspace=True)
             line = 0
@@ -88,7 +91,10 @@ def read_csv(path: str, settings: Table) -> Cells:
 
 
 def _encoding(path: str) -> str:
-    """Unicode as its first bytes show, or else what a spreadsheet writes in western Europe and America."""
+    """Return the Unicode encoding that the first bytes show, or cp1252 if the file is not valid in it.
+
+    Spreadsheets write cp1252 in western Europe and America.
+    """
     with open(path, "rb") as content:
         encoding = json.detect_encoding(content.read(4))
     try:
@@ -113,7 +119,7 @@ def _find_header(path: str, settings: Table) -> tuple[TextFile, int, list[str], 
 
 
 def _are_units(row: dict[str, str], keys: Keys) -> bool:
-    """A row of units has no date, and no number but the unit 1."""
+    """Whether a row holds the columns' units: it has no date, and no number but the unit 1."""
     has_date = any(row.get(name, "")[:1].isdigit() for name in keys.time)
     return not has_date and not any(
         re.fullmatch(r"[-+]?[.,]?\d[\d.,]*", text) and text != "1" for text in row.values()
@@ -156,7 +162,7 @@ def _without_empty_rows(table: Any, time_column: int) -> Any:
 
 
 def _has_line_break(column: Any) -> bool:
-    """A stray quote makes one cell of all the rows up to the next quote."""
+    """Whether a cell has a line break, as when a stray quote joins all the rows up to the next quote."""
     texts = (getattr(chunk, "dictionary", chunk) for chunk in column.chunks)
     return any(b"\n" in bytes(own.buffers()[-1] or b"") for own in texts)
 
@@ -166,7 +172,10 @@ def _named_width(names: list[str]) -> int:
 
 
 def _tidied(file: TextFile, last_line: int, names: list[str]) -> BinaryIO:
-    """The rows with equally many cells, since spreadsheets vary the empty ones at a row's end."""
+    """Rewrite the rows so that all have equally many cells.
+
+    Spreadsheets vary the empty cells at a row's end.
+    """
     needed = _named_width(names)
     text = io.TextIOWrapper(io.BytesIO(), "utf8", newline="")
     writer = csv.writer(text)
