@@ -1,6 +1,6 @@
-"""The memory of batches. That of a batch which no one uses any more is used again for a later one.
+"""Reusing the memory of batches that are no longer referenced.
 
-The system clears all new memory first. For samples of a global model, that takes longer than filling them.
+The operating system zeroes all new memory. For samples of a global model, that takes longer than filling it.
 """
 
 import ctypes
@@ -17,7 +17,7 @@ _MOST_SPARE = 8  # blocks of one size
 
 
 class BatchMemory:
-    """Any thread may use it. Its spare blocks are freed along with it."""
+    """A thread-safe pool of memory blocks. Its spare blocks are freed along with it."""
 
     def __init__(self) -> None:
         self._spare: dict[int, deque[np.ndarray]] = defaultdict(lambda: deque(maxlen=_MOST_SPARE))
@@ -31,7 +31,8 @@ class BatchMemory:
             block = self._spare[size].pop()
         except IndexError:
             block = np.empty(size, np.uint8)
-        # The array refers to `loan`, and so does every view and tensor of it. It ends with the last of them.
+        # The array, and every view and tensor of it, keeps `loan` alive. When the last of them is freed, the
+        # block returns to the pool.
         loan: Any = (ctypes.c_char * size).from_buffer(block.data)
         weakref.finalize(loan, _give_back, weakref.ref(self), block).atexit = False
         return np.ndarray(shape, dtype, loan, -block.ctypes.data % _ALIGNMENT)

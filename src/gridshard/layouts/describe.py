@@ -42,7 +42,10 @@ def describe_splits(
     results: Mapping[str, Sequence[ShardResult]],
     staging: Path,
 ) -> dict[str, Split]:
-    """Leaves out, with a warning, a split whose samples were all dropped. If all are, that is an error."""
+    """Return the manifest's splits.
+
+    A split whose samples were all dropped is left out, with a warning. It is an error if no split is left.
+    """
     emptied = {name: parts[0].dropped for name, parts in results.items() if not parts[0].samples}
     for name, dropped in emptied.items():
         if len(emptied) == len(results):
@@ -93,7 +96,10 @@ def describe_store(
     staging: Path,
     relative_folder: str,
 ) -> StoreEntry:
-    """`blocks` are by their first step. `relative_folder` leads from the dataset to the store."""
+    """Return a store's entry in the manifest.
+
+    `blocks` is keyed by each block's first step. `relative_folder` is the path from the dataset to the store.
+    """
 
     def moved(entry: Entry) -> Entry:
         return entry.model_copy(update={"file": os.path.join(relative_folder, entry.file)})

@@ -36,7 +36,7 @@ class SeriesOutline:
 
     entry: SeriesEntry
     grid: Grid
-    constant: Series | None  # whose values are kept
+    constant: Series | None  # a constant source, whose values the dataset keeps
     corners: np.ndarray | None  # the grid's, so that a preprocessor can regrid new files to it
 
 
@@ -138,7 +138,7 @@ def _write_constant(series: Series, staging: Path, source: str) -> FileEntry:
 
 
 def _link(fitted: Path, checksums: Mapping[str, int], staging: Path, stem: str) -> FileEntry:
-    """A climatology can be large, so the dataset shares it with the work folder."""
+    """Hard-link a fitted file from the work folder into the dataset, since a climatology can be large."""
     name = f"preparation/{stem}{fitted.suffix}"
     size, checksum = measure_file(fitted)
     if checksum != checksums[fitted.name]:

@@ -21,7 +21,7 @@ def shortened(features: Mapping[str, Feature], offsets: Mapping[str, int]) -> di
 
 
 class FirstOffsets(Samples):
-    """For a layout that can only read whole records."""
+    """Reads whole records, and keeps their first offsets. It is for layouts that cannot read part of one."""
 
     def __init__(self, parent: Samples, offsets: Mapping[str, int]) -> None:
         self._parent = parent

@@ -1,4 +1,4 @@
-"""The list of the files that a dataset was made from. A long one lies beside the manifest, and not in it.
+"""The list of a dataset's input files. A long list is stored in its own file, beside the manifest.
 
 Every loader reads the manifest, and a million files would make that a hundred megabytes.
 """

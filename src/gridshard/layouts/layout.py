@@ -43,16 +43,16 @@ class JobPlanner(Protocol):
     """Adds a dataset's jobs. Add the stores first, and a split's `sample` jobs before its `shard` jobs."""
 
     def add_store(self, source: str, steps: np.ndarray) -> int:
-        """`store` jobs for the blocks that hold these steps. Returns the bytes that they write."""
+        """Add `store` jobs for the blocks that hold these steps. Return how many bytes they write."""
 
     def add_records(self, split: str, record_bytes: int, deflate: bool, shards: int) -> bool:
-        """`sample` jobs that spool each sample. Returns whether they leave it to `shard` to encode them."""
+        """Add `sample` jobs that spool each sample. Return True if they leave encoding to `shard`."""
 
     def add_selection(self, split: str) -> None:
-        """`sample` jobs that only find out which samples are kept."""
+        """Add `sample` jobs that only find out which samples are kept."""
 
     def add_shard(self, split: str, task: object, record_bytes: int, jobs: int) -> None:
-        """One of a split's `jobs` jobs of `shard`. It passes `task` to the layout's `write`."""
+        """Add one `shard` job, of the split's `jobs` in all. It passes `task` to the layout's `write`."""
 
 
 @dataclass(frozen=True)
@@ -78,10 +78,10 @@ class KeptSamples(Protocol):
         """The size of all their records before compression."""
 
     def rows(self, places: slice) -> KeptRows:
-        """At these places of the stored order, of which there is one at least."""
+        """Return the samples at these positions in the stored order. `places` must not be empty."""
 
     def content_digest(self, rows: KeptRows) -> str:
-        """It changes whenever one of their records would."""
+        """Return a digest that changes whenever the record of any of these samples would."""
 
     def records(self, rows: KeptRows, threads: int) -> Iterator[Records]: ...
 
@@ -97,7 +97,7 @@ class Staging(Protocol):
 
 @dataclass(frozen=True)
 class ShardResult:
-    """What a `shard` job leaves. `files` are its own part of the split, and the rest is of the whole."""
+    """The result of a `shard` job. `files` are its own, and the other fields describe the whole split."""
 
     samples: int
     dropped: dict[str, int]
@@ -116,7 +116,7 @@ class Layout(Protocol):
     size_note: str  # follows the size in "Planned ...: 3 GB"
 
     def compression(self, config: AnyKind) -> str:
-        """What the manifest records under that key."""
+        """The value of the manifest's `compression`."""
 
     def plan(self, dataset: DatasetToBuild, planner: JobPlanner) -> int:
         """Adds the jobs that make the dataset's files, and returns about how many bytes those will have."""
@@ -128,7 +128,7 @@ class Layout(Protocol):
         """For `verify`: the samples in each of a split's files."""
 
     def open(self, folder: Location, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> Samples:
-        """`offsets` says, for some fields, how many of their first offsets to serve."""
+        """Open a split. `offsets` says, for some fields, how many of their first offsets to serve."""
 
     def label(self, manifest: Manifest) -> str:
         """The layout in a word or two, for people."""

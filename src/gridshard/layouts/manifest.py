@@ -1,4 +1,4 @@
-"""The manifest, which exists only while all that it describes is whole. See docs/reference/format.md."""
+"""A dataset's manifest, which exists only while all its files are whole. See docs/reference/format.md."""
 
 from dataclasses import replace
 from pathlib import Path
@@ -119,7 +119,8 @@ class DatasetOutline(ManifestModel):
     sources: dict[str, SourceEntry]
     recipe: Recipe
     provenance: Provenance
-    warnings: list[str] = Field(default_factory=list)  # that its samples may be wrong; `info` shows them
+    # Reasons why its samples may be wrong; `info` shows them.
+    warnings: list[str] = Field(default_factory=list)
 
 
 class Manifest(DatasetOutline):

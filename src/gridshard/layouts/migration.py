@@ -38,7 +38,10 @@ def migrated_preprocessor(stored: Json) -> Json:
 
 
 def _update_recipe(recipe: Json, features: Json) -> None:
-    """`keep` was one condition or null, with any others in `more_keep`. No feature had `pooled`."""
+    """Update an old recipe. Its `keep` was one condition or null, with any others in `more_keep`.
+
+    Old features also lack `pooled`.
+    """
     recipe["keep"] = [rule for rule in (recipe.get("keep"), *recipe.pop("more_keep", ())) if rule]
     if recipe["kind"] == "superres":
         for name in features.keys() & {"data_LR", "data_LR_mask"}:
@@ -71,9 +74,10 @@ def _preparation_from(sources: Json) -> Json:
 
 
 def _add_quantities(preparation: Json, config: Json) -> None:
-    """Release 1.1 had no quantities: it averaged directions like any number, and gave the poles no area.
+    """Add quantities to a preparation from release 1.1, which had none.
 
-    Its models were trained on those numbers, so a preprocessor must go on giving them the same.
+    Release 1.1 averaged directions like any number, and gave the poles no area. Models were trained on those
+    numbers, so a preprocessor must go on giving the same ones.
     """
     preparation["took_plain_numbers"] = True
     forcings = {

@@ -1,4 +1,7 @@
-"""What a dataset keeps of how its input was prepared, to write predictions and to prepare new files alike."""
+"""A dataset's record of how its input was prepared.
+
+It is used to write predictions and to prepare new files.
+"""
 
 import io
 import re
@@ -76,5 +79,7 @@ class Preparation(ManifestModel):
     learned: dict[str, dict[int, LearnedEntry]] = Field(default_factory=dict)  # by source and transform
     statistics: FileEntry | None  # by source and channel, as far as the normalization needed them
     fitted_on: dict[str, str]  # per source, as in its moments.json
-    took_plain_numbers: bool = False  # its transforms knew no quantities, and must not for new files
-    why_incomplete: str = ""  # if it has only `sources`: the reason, as the end of a sentence on the dataset
+    # From release 1.1: transforms treat directions and classes as plain numbers.
+    took_plain_numbers: bool = False
+    # Why it has only `sources`, if so. It ends a sentence about the dataset: "was built by release 1.0, ...".
+    why_incomplete: str = ""

@@ -20,7 +20,7 @@ class Samples(Protocol):
     """
 
     threaded_bytes: int = 0  # from this size on, a sample is mostly read without the GIL
-    part_bytes: int = 1_000_000  # filled at a time, to stay in the cache
+    part_bytes: int = 1_000_000  # how much to fill at a time, so that it stays in the CPU cache
     features: Mapping[str, Feature]  # every length in their shapes is known
 
     @abstractmethod

@@ -20,7 +20,7 @@ _REMOTE_PART_BYTES = 32_000_000  # so that many requests are under way at once
 
 
 class StoredSamples(Samples):
-    """One split. A pickle of it holds no data, and opens the folder again."""
+    """The samples of one split. Pickling stores no data, and unpickling opens the folder again."""
 
     def __init__(self, folder: Location, manifest: Manifest, split: str, offsets: Mapping[str, int]) -> None:
         self._folder, self._manifest, self._split, self._offsets = folder, manifest, split, dict(offsets)

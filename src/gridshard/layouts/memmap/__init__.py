@@ -48,7 +48,8 @@ class MemmapLayout(Layout):
         self, task: TableTask, split: str, kept: KeptSamples, staging: Staging, threads: int
     ) -> SplitFiles:
         plan = kept.rows(slice(None)).table
-        plan["anchor"] = np.searchsorted(task.index, plan["index"])  # each block had counted its own
+        # Each block had numbered its anchors from 0.
+        plan["anchor"] = np.searchsorted(task.index, plan["index"])
         frames = {
             name: write_array(staging.folder, f"index/{split}.frames-{n}.npy", table)
             for n, (name, table) in enumerate(task.frames.items())

@@ -26,7 +26,7 @@ def is_written(planes: np.ndarray) -> bool:
 
 
 class BlockWriter:
-    """Each plane has its place in the file from the start, so a copy of this may write any of them."""
+    """Writes one block. Each plane has a fixed offset in the file, so several processes may write at once."""
 
     def __init__(self, series: Series, precision: int, path: Path) -> None:
         self._times, self._shape = series.times, block_shape(series)
@@ -51,7 +51,7 @@ class BlockWriter:
         return [self._write(corner, stored_slab(values[part], self._precision, known))]
 
     def _write(self, corner: Corner, slab: StoredSlab) -> WrittenPlanes:
-        # The slab lies in the file in one piece for each position along these first axes.
+        # The slab is written in contiguous pieces, one for each position along its first `apart` axes.
         apart = max((n for n in (1, 2) if slab.planes.shape[n] < self._shape[n]), default=0)
         plane_bytes = math.prod(self._shape[3:]) * self._precision // 8
         with self._path.open("r+b", buffering=0) as file:
@@ -62,7 +62,7 @@ class BlockWriter:
         return corner, slab.planes
 
     def finished(self, parts: Iterable[WrittenPlanes]) -> np.ndarray:
-        """The table of all the block's planes. `is_written` tells which these parts fill."""
+        """Return the table of all the block's planes. `is_written` tells if `parts` covered them."""
         table = np.zeros(self._shape[:3], plane_type(self._shape[3:], self._precision))
         table["missing"] = _UNWRITTEN
         for corner, planes in parts:

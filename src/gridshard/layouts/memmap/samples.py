@@ -61,7 +61,11 @@ class MemmapSamples(StoredSamples):
         self.cut(self.plan[positions], batch, is_stored=True, into=rows)
 
     def cut(self, plan: np.ndarray, batch: Batch, is_stored: bool, into: np.ndarray | None = None) -> None:
-        """Make the samples of these lines. Stored ones are known to hold no forbidden missing value."""
+        """Cut the samples that these rows of the plan describe.
+
+        With `is_stored`, the build has already checked them for missing values. Redrawn samples are checked
+        here.
+        """
         raw: dict[str, np.ndarray | UncutPatches] = {}
         for field in self._recipe.fields:
             frames = self._frames[field.name][plan["anchor"]]  # (sample, slot, 2)

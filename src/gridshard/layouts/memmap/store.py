@@ -86,7 +86,7 @@ class StoreReader(Blocks):
         ranges: np.ndarray | None,
     ) -> UncutPatches:
         ny, nx = self._grid
-        # C reads wherever it is told to.
+        # The C kernels do not check bounds.
         assert min(rows.min(), cols.min(), channels.min()) >= 0 and channels.max() < len(frames[0])
         assert rows.max() + size[0] <= ny and cols.max() < nx and size[1] <= nx
         starts = np.array([frame.ctypes.data for frame in frames])[:, None]
@@ -107,7 +107,10 @@ class _BlockFile:
         self.ranges: np.ndarray | None = None  # at 16 bits: (time, member, channel, 2)
 
     def mapped(self) -> np.ndarray:
-        """Checks the file's size each time: reading a map of a shortened file would kill the process."""
+        """Return the memory-mapped block.
+
+        The file's size is checked each time, since a truncated map raises SIGBUS.
+        """
         identity = check_size(self._path, self._entry)
         if identity != self._identity:
             self._checksums = load_array(self._folder, self._entry.bands)

@@ -25,7 +25,7 @@ from gridshard.units import size_text
 _MOST_JOBS = 64  # per split, since each of them reads the table of every spool
 _BLOCKS_PER_JOB = 4  # copying records is several times as fast as sampling them
 _ENCODED_PER_JOB = 20_000  # records
-_BLOATED = 4  # times the size of the input, past which memmap is worth a word
+_BLOATED = 4  # suggest memmap if the records are over this many times the size of the input
 
 
 @dataclass(frozen=True)
@@ -79,7 +79,7 @@ class TFRecordLayout(Layout):
         if not parts:
             return SplitFiles(shards=[])
         start, end = parts[min(parts)].start, parts[max(parts)].stop
-        # Even a job whose shards are all empty takes a row, to learn the rows' form.
+        # Even a job whose shards are all empty reads one row, to learn the table's dtype.
         rows = kept.rows(slice(min(start, len(kept) - 1), end))
         at_once = threads if len(parts) % threads == 0 or len(parts) > 2 * threads else 1
 
@@ -89,7 +89,8 @@ class TFRecordLayout(Layout):
                 rows[parts[number].start - start : parts[number].stop - start],
             )
             records = kept.records(own, threads // at_once)
-            # A forced run may have spooled other values for the same job, so go by their checksums.
+            # Compare the records' checksums, since after --forceall the same job may have spooled other
+            # values.
             return staging.write_once(
                 name,
                 kept.content_digest(own),

@@ -17,7 +17,8 @@ from gridshard.records.framing import AFTER_RECORD, BEFORE_RECORD, inflate
 from gridshard.records.shards import INDEX
 from gridshard.remote.path import Location
 
-# The files that one thread may hold open beyond the cache. 64 threads then take half of the process's limit.
+# How many files one thread may hold open outside the cache of open files. 64 threads then use half of the
+# process's limit.
 _HELD_OPEN = max(1, most_open_files() // 32)
 
 
