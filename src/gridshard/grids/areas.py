@@ -7,10 +7,10 @@ import numpy as np
 from gridshard.grids.grid import TOLERANCE, Grid, unit_vectors, wrap_degrees
 from gridshard.grids.points import polygon_areas
 
-_GAUSSIAN_CAP = 0.27  # of a row's height: how far from the pole a Gaussian grid's halfway edges stop
+_GAUSSIAN_CAP = 0.27  # on a Gaussian grid, the outermost halfway edge is this many row heights from the pole
 _SAME_EDGE = 1e-4  # degrees, which covers the rounding of float32
 _SURVEYED_CELLS = 1000
-_AREA_MISMATCH = 0.25  # areas from corners that differ more from the centres' spacing are of other cells
+_AREA_MISMATCH = 0.25  # corners are ignored if their areas and the centres' spacing differ by more
 
 
 def area_weights(grid: Grid) -> np.ndarray | None:
@@ -28,7 +28,7 @@ def area_weights(grid: Grid) -> np.ndarray | None:
 
 
 def halfway_edges(centres: np.ndarray) -> np.ndarray:
-    """One more edge than there are centres. The outer two lie as far out as the inner ones lie in."""
+    """Return the edges halfway between centres, and an outer one at each end: 0, 2, 4 give -1, 1, 3, 5."""
     middles = (centres[1:] + centres[:-1]) / 2
     return np.r_[2 * centres[0] - middles[0], middles, 2 * centres[-1] - middles[-1]]
 
@@ -68,7 +68,10 @@ def with_corners(grid: Grid, latitude: np.ndarray, longitude: np.ndarray) -> Gri
 
 
 def packed_corners(latitude: np.ndarray, longitude: np.ndarray) -> np.ndarray:
-    """As a Grid holds them: in float32 if that loses nothing, and with NaN for both degrees or neither."""
+    """Return corners in the form of `Grid.corners`.
+
+    They are float32 if that loses nothing. An invalid corner has NaN for both its latitude and its longitude.
+    """
     corners = np.stack([latitude, longitude], -1)
     corners[~((np.abs(latitude) <= 90.001) & np.isfinite(longitude))] = np.nan
     shorter = corners.astype(np.float32)

@@ -15,13 +15,16 @@ SAME_PLACE = 2e-5  # degrees; float32 holds a longitude no better
 @dataclass(frozen=True)
 class Axis:
     centres: np.ndarray  # ascending
-    edges: np.ndarray  # one more
+    edges: np.ndarray  # one more than there are centres
     order: np.ndarray  # the row or column of each centre
     circles: bool = False
     is_longitude: bool = False
 
     def near(self, degrees: np.ndarray) -> np.ndarray:
-        """Longitudes in the turn of the globe that has this axis in its middle."""
+        """Shift longitudes by multiples of 360 to lie near this axis.
+
+        On an axis from -20 to 40, for example, 350 becomes -10.
+        """
         west = (self.edges[0] + self.edges[-1]) / 2 - 180
         return (degrees - west) % 360 + west if self.is_longitude else degrees
 
@@ -30,7 +33,7 @@ class Axis:
         return (degrees >= self.edges[0] - SAME_PLACE) & (degrees <= self.edges[-1] + SAME_PLACE)
 
     def nearest(self, degrees: np.ndarray) -> np.ndarray:
-        """Positions among the centres."""
+        """Return the index of the nearest centre to each of these degrees."""
         return np.searchsorted((self.centres[1:] + self.centres[:-1]) / 2, self.near(degrees))
 
 
@@ -71,7 +74,10 @@ def _shared(bounds: np.ndarray) -> np.ndarray:
 
 
 def eastward(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """The order of the longitudes from the far side of their widest gap, and their values without a jump."""
+    """Sort longitudes eastward, starting after their widest gap. Return the order and the sorted values.
+
+    The values have no jump: 0, 5, 350, 355 give 350, 355, 360, 365.
+    """
     order = np.argsort(longitudes % 360, kind="stable")
     ascending = longitudes[order] % 360
     order = np.roll(order, -int(np.diff(ascending, prepend=ascending[-1] - 360).argmax()))
@@ -79,7 +85,10 @@ def eastward(longitudes: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
 
 
 def at_resolution(grid: Grid, degrees: float) -> Grid:
-    """The multiples of so many degrees within a grid's extent, from north to south and from west to east."""
+    """Return a regular grid at multiples of `degrees` within a grid's extent.
+
+    It runs from north to south and from west to east.
+    """
     latitude, longitude = grid.coordinates("`resolution`")
     whole = is_global(grid)
     south, north = (-90, 90) if whole else (np.nanmin(latitude), np.nanmax(latitude))
@@ -91,7 +100,7 @@ def at_resolution(grid: Grid, degrees: float) -> Grid:
     west, east = (
         (0, 360 - degrees / 2) if circles else eastward(longitude[np.isfinite(longitude)])[1][[0, -1]]
     )
-    # It holds a pole, or its points go all round.
+    # A grid that holds a pole, or whose points go all around the globe, gets all longitudes.
     if east - west > 360 - max(degrees, widest_gap_in_longitude(grid) if grid.points else 0):
         west, east = 0, 360 - degrees / 2
     first_row, first_col = (int(np.ceil((edge - SAME_PLACE) / degrees)) for edge in (south, west))

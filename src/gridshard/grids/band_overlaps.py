@@ -119,7 +119,7 @@ def _normals(arcs: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
 
 
 def _longitude(arcs: np.ndarray, x: np.ndarray, y: np.ndarray) -> np.ndarray:
-    """Of a point on each arc, which is given in the frame of `_normals`."""
+    """Return the longitude of a point on each arc. `x` and `y` give the point in the frame of `_normals`."""
     sweep = arcs[3] - arcs[1]
     return arcs[1] + np.copysign(np.minimum(np.abs(np.arctan2(y, x)), np.abs(sweep)), sweep)
 

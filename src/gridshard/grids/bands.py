@@ -27,7 +27,10 @@ class Bands:
         first_cells: np.ndarray,
         boxes: tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray],
     ) -> None:
-        """`boxes` has the layout, west, east and number of each. A band adds `first_cells` to the numbers."""
+        """`boxes` has each box's layout, west edge, east edge and number.
+
+        A cell's number is its box's number plus its band's entry in `first_cells`.
+        """
         self.edges, self._layouts, self._first_cells = edges, layouts, first_cells
         order = np.lexsort((boxes[1] % _TURN, boxes[0]))
         layout, west, east, number = (values[order] for values in boxes)
@@ -80,6 +83,6 @@ class Bands:
         return self._wests[self._starts[band] + within] + turns * _TURN
 
     def cell_in(self, band: np.ndarray, slot: np.ndarray) -> np.ndarray:
-        """Negative for a gap."""
+        """Return the number of the cell in each slot, or -1 for a gap."""
         numbers = self._numbers[self._starts[band] + slot % self._counts[band]]
         return np.where(numbers < 0, -1, numbers + self._first_cells[band])

@@ -10,7 +10,7 @@ from gridshard.grids.outlines import block_corners
 
 
 def coarser_grid(grid: Grid, factors: tuple[int, int]) -> Grid:
-    """Each block lies at the plain mean of its cells' coordinates."""
+    """Return the grid of blocks of cells. Each block lies at the plain mean of its cells' coordinates."""
     grid.check_has_rows("a coarser grid")
     _check_divides(grid.shape, factors)
 
@@ -58,7 +58,7 @@ def _check_divides(shape: tuple[int, int], factors: tuple[int, int]) -> None:
 
 
 def block_sums(values: np.ndarray, factors: tuple[int, int]) -> np.ndarray:
-    """Add in a fixed order, which NumPy's sum over several axes does not promise."""
+    """Sum each block in a fixed order, which NumPy's sum over several axes does not promise."""
     down, across = factors
     rows = sum((values[..., n::down, :] for n in range(1, down)), values[..., ::down, :])
     return sum((rows[..., n::across] for n in range(1, across)), rows[..., ::across])

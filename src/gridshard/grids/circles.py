@@ -28,9 +28,10 @@ class Circles:
         ]
 
     def touching(self, others: np.ndarray, first: int = 0) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Batches of the pairs that touch: positions among these circles, and among the others from `first`.
+        """Yield the pairs of circles that touch, in batches: indices into these circles, and into `others`.
 
-        One batch has all the pairs of each of the others that it names.
+        `first` is added to the indices into `others`. All the pairs of any one of `others` are in the same
+        batch.
         """
         groups = [(theirs, search_tree(others[theirs, :3])) for theirs in _by_size(others[:, 3])]
         searches = [

@@ -13,7 +13,7 @@ from gridshard.errors import GridshardError
 TOLERANCE = 0.02  # how far two coordinates may differ and still match, as a fraction of a cell
 _BOUND_TOLERANCE = 1e-4  # in degrees, so that a float32 coordinate on a bound counts as inside it
 
-JUMP = 3.5  # a step between centres that is this many times the steps beside it leaves cells out
+JUMP = 3.5  # a step this many times as long as the steps beside it is a gap in the grid
 Place = tuple[tuple[str, str], ...]
 
 
@@ -49,7 +49,8 @@ class Grid:
     rings: np.ndarray | None = None  # (ring, 3), of a reduced grid: south, north, and a cell's width
     healpix_side: int = 0  # of a HEALPix grid: the cells along the side of each of its twelve faces
     cosine_areas: bool = False  # a preprocessor of format 1 weighs each row by the cosine of its latitude
-    columns_reversed: bool = False  # against the file's order, along which a wind's x component points
+    # The columns run against the file's order, in which a wind's x component points.
+    columns_reversed: bool = False
 
     @cached_property
     def fingerprint(self) -> str:

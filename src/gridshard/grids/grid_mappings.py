@@ -45,7 +45,8 @@ _NAMES_OF_THE_EARTH = ("reference_ellipsoid_name", "horizontal_datum_name", "geo
 _METRES = by_spelling(
     {1: "m meter meters metre metres", 1000: "km kilometer kilometers kilometre kilometres"}
 )
-_MOST_FALSE_METRES = 40_000_000  # a false easting that would be more is in metres, whatever the axes are in
+# A false easting that would be larger than this is already in metres, whatever the axes' units.
+_MOST_FALSE_METRES = 40_000_000
 
 
 def crs_of(mapping: Mapping[str, Any], units: str) -> Any:
@@ -64,7 +65,7 @@ def crs_of(mapping: Mapping[str, Any], units: str) -> Any:
 
 
 def axis_scale(units: str, crs: Any, mapping: Mapping[str, Any]) -> float:
-    """From an axis's numbers to those of the projection."""
+    """Return the factor from an axis's units to the projection's units, such as 1000 for km to m."""
     if not units or (not crs.is_projected and units.startswith("deg")):
         return 1
     if not crs.is_projected:
@@ -73,7 +74,7 @@ def axis_scale(units: str, crs: Any, mapping: Mapping[str, Any]) -> float:
 
 
 def _metres(units: str, mapping: Mapping[str, Any]) -> float:
-    """A geostationary satellite's axes are the angles of its scan."""
+    """Return the metres per unit of an axis. For a satellite's scan angles in radians, that is its height."""
     return float(mapping["perspective_point_height"]) if units.startswith("rad") else _METRES[units or "m"]
 
 
@@ -110,7 +111,10 @@ def _false_origin(mapping: Mapping[str, Any], units: str) -> dict[str, float]:
 
 
 def _earth(mapping: Mapping[str, Any]) -> dict[str, float]:
-    """A major axis alone stands for a sphere. Without any size, the Earth is the one named, or WGS 84."""
+    """Return the Earth's two semi-axes. A major axis alone means a sphere.
+
+    If the mapping gives no size, use the ellipsoid that it names, or else WGS 84.
+    """
     import pyproj
 
     def metres(key: str) -> float:

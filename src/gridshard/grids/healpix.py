@@ -35,7 +35,10 @@ def healpix_outlines(side: int, latitude: np.ndarray, longitude: np.ndarray) -> 
 
 
 def _projected(latitude: np.ndarray, longitude: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """In degrees. Beyond y = 45, each face shrinks towards its middle meridian."""
+    """Return x and y in the HEALPix projection, in degrees.
+
+    Beyond y = 45, each face shrinks towards its middle meridian.
+    """
     shrink = (6**0.5 * np.sin(np.radians(90 - np.abs(latitude)) / 2)).clip(max=1)
     middle = _middle_of_face(longitude)
     y = np.where(shrink < 1, np.sign(latitude) * 45 * (2 - shrink), 67.5 * np.sin(np.radians(latitude)))

@@ -7,8 +7,9 @@ from gridshard.grids.grid import JUMP, Grid, degrees_of, unit_vectors
 from gridshard.grids.points import search_tree
 
 _RIM = 5  # rows or columns at each end, within which halos and their originals lie
-_SAME_CELL = 0.05  # of the distance to its nearest neighbour
-_NEXT_CELL = 0.4  # of a step: how far a cell may lie from where one more step over the rim leads
+_SAME_CELL = 0.05  # two cells are the same if closer than this fraction of the spacing
+# The grid closes on itself if one more step past its rim lands within this fraction of a step from a cell.
+_NEXT_CELL = 0.4
 _SURVEYED_LINES = 32
 _NO_DISTANCE = 1e-9  # on the unit sphere
 
@@ -75,9 +76,10 @@ def _spacing(centres: np.ndarray, axis: int) -> np.ndarray:
 
 
 def _are_blank(along: np.ndarray, across: np.ndarray) -> np.ndarray:
-    """Which cells have a stand-in such as 0 for coordinates, going by their spacing along both axes.
+    """Find the cells whose coordinates are a placeholder, such as 0, from their spacing along both axes.
 
-    They repeat a neighbour. So does a row at a pole, but that lies a usual step from the next row.
+    Such cells lie in the same place as a neighbour. So do the cells of a row at a pole, but that row lies a
+    normal step from the next one.
     """
     repeats, steps = along < _NO_DISTANCE, across[across > _NO_DISTANCE]
     if not repeats.any() or not len(steps):

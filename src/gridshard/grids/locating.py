@@ -32,7 +32,11 @@ def is_placed(grid: Grid) -> bool:
 
 
 def _locate_points(wanted: Grid, grid: Grid) -> np.ndarray:
-    """Files may lack the mesh that placed the wanted points. Their points then go by position."""
+    """Return the index in `grid` of each wanted point.
+
+    If either grid has no coordinates and there are no station names to compare, points are matched by their
+    index in the file.
+    """
     ours, theirs = dict(wanted.place), dict(grid.place)
     by_position = any(side.latitude is None for side in (grid, wanted))
     by_position &= grid.labels is None or wanted.labels is None
@@ -44,7 +48,10 @@ def _locate_points(wanted: Grid, grid: Grid) -> np.ndarray:
 
 
 def _blocks_around(wanted: Grid, grid: Grid) -> Iterator[RowsAndCols]:
-    """The blocks of the wanted shape that have one of its cells in the right place, running either way."""
+    """Yield the rows and columns of `grid` that might be `wanted`, in each direction of both axes.
+
+    Each candidate has one cell near its middle in the right place.
+    """
     by_degrees = wanted.latitude is not None and grid.latitude is not None
     ours, theirs = _places(wanted, by_degrees), _places(grid, by_degrees)
     if ours is None or theirs is None or wanted.shape[1] > grid.shape[1]:

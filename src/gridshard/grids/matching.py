@@ -84,7 +84,7 @@ def _match_axis(ours: np.ndarray | None, theirs: np.ndarray | None, size: int, n
         if size > 1
         else np.full(1, 1e-4)
     )
-    if name == "longitude":  # count from a meridian that no cell is near
+    if name == "longitude":  # measure from just west of the first cell, so that no cell lies on the wrap
         mine, yours = ((longitudes - ours[0] + 2 * allowed[0]) % 360 for longitudes in (ours, theirs))
     found = np.empty(size, np.intp)
     found[np.argsort(mine, kind="stable")] = np.argsort(yours, kind="stable")

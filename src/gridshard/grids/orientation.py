@@ -11,13 +11,14 @@ from gridshard.grids.matching import RowsAndCols
 _AGREEING = 0.95  # the share of neighbouring cells that must run one way for the grid to have a direction
 _WIDEST_STEP = 120  # degrees; a wider one between two columns may as well go the other way round
 _LINES = 16  # rows or columns that are looked at
-# In cells of the coarser grid. A coarse cell's centre is up to half a cell from that of its first fine one.
+# The least shift in longitude that counts as a roll, in cells of the coarser grid. A coarse cell's centre is
+# up to half a cell from that of its first fine cell.
 _LEAST_ROLL = 0.75
 
 
 @dataclass(frozen=True)
 class Orientation:
-    """None stands for what a grid does not say, such as the way north on one that holds a pole."""
+    """Which way a grid runs. None means unknown, such as the direction of the rows on a polar grid."""
 
     rows: str | None = None  # northward or southward
     columns: str | None = None  # eastward or westward
@@ -117,7 +118,7 @@ def longitude_to_start_at(grid: Grid, reference: Orientation) -> float | None:
         return None
     assert reference.first_longitude is not None and reference.longitude_step and own.longitude_step
     first = reference.first_longitude
-    if first % 180:  # its cells, and not their centres, start at a round meridian, so line the edges up
+    if first % 180:  # the reference has an edge at a round meridian, and not a centre, so align edges
         first += (own.longitude_step - reference.longitude_step) / 2
     return first - own.longitude_step * (reference.columns == "westward")
 

@@ -13,13 +13,13 @@ from gridshard.grids.lattice import Lattice, around
 from gridshard.grids.points import signed_areas
 from gridshard.grids.rings import box_corners, ring_corners
 
-POINTS_AT_ONCE = 2**15  # of outlines, which keeps the arrays of one batch in a core's cache
+POINTS_AT_ONCE = 2**15  # outline points per batch, which keeps a batch's arrays in the CPU cache
 _STRAY_CORNER = 4  # a corner that is so many times as far from its centre as the halfway ones is a mistake
 
 
 @dataclass(frozen=True)
 class Outlines:
-    """They are worked out a batch at a time, since all of them would take far more memory than the grid."""
+    """The outlines of a grid's cells. They are computed in batches, to save memory."""
 
     cells: np.ndarray  # those that have an outline, counted row by row. A cell that repeats another has none
     length: int  # points on each outline, some of which may be the same

@@ -6,7 +6,7 @@ import numpy as np
 
 from gridshard.grids.grid import TOLERANCE, Grid, Place, check_frame, unit_vectors
 
-COUNT = "number of points"  # in a grid's `place`, which keeps it after a crop
+COUNT = "number of points"  # a key of a grid's `place`: the number of points before any crop
 _CELLS_AT_ONCE = 2**16
 _SAME_STATION = 1e-4  # radians: one that has moved by over 600 m is another station
 _SAME_POINT = 2e-6  # radians, or 13 m: float32 degrees are no more exact
@@ -99,7 +99,7 @@ def polygon_areas(corners: np.ndarray, cells: np.ndarray) -> np.ndarray:
 
 
 def signed_areas(outlines: np.ndarray) -> np.ndarray:
-    """Of (cell, point, 3) unit vectors, as a fan of triangles. Negative if they run clockwise."""
+    """Return the areas of polygons, given as (cell, point, 3) unit vectors. Clockwise ones are negative."""
     return np.nansum(triangle_areas(outlines[:, :1], outlines[:, 1:-1], outlines[:, 2:]), 1)
 
 

@@ -15,7 +15,10 @@ _SAME_POINT = 1e-12  # on the unit sphere
 
 
 def polygon_overlaps(one: Outlines, other: Outlines, threads: int) -> Iterator[Overlaps]:
-    """Goes through the smaller cells in batches, since each of those touches only a few of the larger."""
+    """Yield the areas that the cells of two grids share.
+
+    It goes through the smaller cells in batches, since each of them touches only a few of the larger.
+    """
     is_swapped = _usual_radius(one) > _usual_radius(other)
     small, large = (other, one) if is_swapped else (one, other)
     batches = ordered_map(lambda cells: circles_around(large.vectors(cells)), large.batches(), threads)
@@ -66,7 +69,7 @@ def _shared_areas(one: Outlines, cells: np.ndarray, other: Outlines, other_cells
 
 
 def _inward_normals(outlines: np.ndarray, areas: np.ndarray) -> np.ndarray:
-    """(cell, edge, 3). An edge without length gets 0, and so cuts nothing off."""
+    """Return each edge's inward normal, as (cell, edge, 3). An edge of length 0 gets 0, and clips nothing."""
     normals = np.cross(outlines, np.roll(outlines, -1, 1) - outlines)
     lengths = np.linalg.norm(normals, axis=-1, keepdims=True)
     return normals * np.copysign(1, areas)[:, None, None] / np.where(lengths > _SAME_POINT, lengths, np.inf)

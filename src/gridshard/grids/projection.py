@@ -9,7 +9,7 @@ import numpy as np
 from gridshard.grids.grid import Grid, geographic_grid
 from gridshard.grids.grid_mappings import axis_scale, crs_of
 
-_MOST_PLACED_CELLS = 2**25  # the degrees of more would take gigabytes, unasked
+_MOST_PLACED_CELLS = 2**25  # latitudes and longitudes for more cells would take gigabytes
 _LEAST_UNSTATED_METRES = 200
 
 
@@ -41,7 +41,10 @@ def _on_earth(longitude: np.ndarray, latitude: np.ndarray) -> tuple[np.ndarray, 
 
 
 def _with_degrees_of_mapping(grid: Grid, y: np.ndarray, x: np.ndarray) -> Grid:
-    """The grid as it is, if PROJ does not know the mapping or the axes' units are unclear."""
+    """Add latitudes and longitudes from the grid's CF grid mapping.
+
+    The grid is returned unchanged if PROJ does not know the mapping, or the axes' units are unclear.
+    """
     described = json.loads(grid.cf_attributes or "{}")
     if "mapping" not in described or len(y) * len(x) > _MOST_PLACED_CELLS:
         return grid

@@ -11,14 +11,14 @@ from gridshard.grids.lattice import Lattice, around
 from gridshard.grids.outlines import POINTS_AT_ONCE
 
 _BULGE = 1.1  # an edge that is straight in degrees may leave the circle around the corners
-_POLAR_RADII = 10  # so near a pole, counted in the radii of cells, longitudes turn too fast to interpolate in
-_POLAR_DEGREES = 5, 45  # the least and the most that this may come to
+_POLAR_RADII = 10  # Within this many cell radii of a pole, longitude changes too fast to interpolate in.
+_POLAR_DEGREES = 5, 45  # the least and the greatest radius of that polar cap
 # The positions of the places that lie in a quadrilateral, and (place, 4) cells and their shares.
 _Shares = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class Quadrilaterals:
-    """Each joins the centres of four neighbouring cells."""
+    """The quadrilaterals that join the centres of each four neighbouring cells."""
 
     def __init__(self, grid: Grid) -> None:
         lattice = Lattice(grid)
@@ -40,7 +40,7 @@ class Quadrilaterals:
     def _shares(
         self, found: np.ndarray, place: np.ndarray, latitude: np.ndarray, longitude: np.ndarray
     ) -> _Shares:
-        """For pairs of a quadrilateral and a place that may lie in it."""
+        """Return the bilinear weights, given pairs of a quadrilateral and a place that may lie in it."""
         cells = around(self._cells, self._whole[found])
         # The corners as complex numbers in a plane, with the place at 0.
         north, east = self._degrees[0][cells], wrap_degrees(self._degrees[1][cells] - longitude)
@@ -58,7 +58,7 @@ class Quadrilaterals:
 
 
 def _position_within(corners: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-    """How far across and down each quadrilateral 0 lies, from 0 to 1. NaN if it lies outside."""
+    """Return how far across and down each quadrilateral the origin lies, from 0 to 1. NaN if outside."""
 
     def cross(one: np.ndarray, other: np.ndarray) -> np.ndarray:
         return one.real * other.imag - one.imag * other.real

@@ -10,7 +10,7 @@ _NO_TURN = 1e-3  # radians, which moves a wind by 0.1% of its speed
 
 
 def x_axis_angle(grid: Grid) -> np.ndarray:
-    """In radians, anticlockwise from east, for each cell. The y axis lies a right angle further on.
+    """Return the angle of each cell's x axis, in radians anticlockwise from east. The y axis is 90° further.
 
     It comes from the cells' own latitudes and longitudes, so it holds for any projection and for none.
     """

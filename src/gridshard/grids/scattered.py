@@ -13,7 +13,7 @@ _PROBES = 20_000
 
 class ScatteredPoints:
     def __init__(self, grid: Grid, most: int | None = None) -> None:
-        """With `most`, it holds a random choice of so many."""
+        """With `most`, keep only a random sample of that many points."""
         latitude, longitude = (degrees[0] for degrees in grid.coordinates("regridding"))
         self._numbers = np.flatnonzero(np.isfinite(latitude + longitude))
         if most and len(self._numbers) > most:
