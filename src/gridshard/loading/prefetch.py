@@ -19,14 +19,15 @@ from gridshard.threads import ordered_map, usable_cores
 _GROUP_BYTES = 8_000_000
 _GROUP_SAMPLES = 4096
 _AHEAD_BYTES = 512_000_000  # the most to read ahead, unless two batches are larger
-# Seconds. A thread whose turn takes longer is waiting for the disk, and then more threads do help.
+# Seconds to wait for `read_lock`. A longer wait means that the disk is slow, and then reading in parallel
+# does help.
 _TURN_TIMEOUT = 0.1
-_DEFAULT_THREADS = 8  # at most: several ranks share a node's cores
+_DEFAULT_THREADS = 8  # the most threads by default, since several ranks share a node's cores
 
 
 @dataclass(frozen=True)
 class Prefetch:
-    """How an epoch is read ahead. It has no bearing on the order."""
+    """How an epoch is read ahead. It does not affect the order of the samples."""
 
     group: int  # batches per read
     concurrent_groups: int  # groups read at the same time
