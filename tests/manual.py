@@ -37,10 +37,10 @@ def commands_of(guide, number=0):
 
 def type_in(text):
     variables = None
-    for line in text.replace("$GRIDSHARD", str(ROOT)).splitlines():
+    for line in text.splitlines():
         match shlex.split(line, comments=True):
             case ["cd", example]:
-                for path in filter(Path.is_file, (ROOT / example).iterdir()):
+                for path in filter(Path.is_file, Path(example).iterdir()):
                     shutil.copy(path, ".")
             case ["python", script]:
                 with mock.patch.object(sys, "path", [str(Path.cwd()), *sys.path]):

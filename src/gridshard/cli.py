@@ -168,6 +168,13 @@ def make_parser() -> argparse.ArgumentParser:
     )
     profile.add_argument("name", metavar="NAME", help="slurm or slurm-gpu")
 
+    command(
+        "examples",
+        "examples:copy_examples",
+        "copy the manual's examples into ./examples",
+        "Each has a config, and most have a script that writes synthetic input. No file is overwritten.",
+    )
+
     export = command(
         "export-stats",
         "export:export_stats",
