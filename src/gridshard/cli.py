@@ -1,7 +1,9 @@
 """The `gridshard` command. Each subcommand imports what it needs, so that the others start quickly."""
 
 import argparse
+import os
 import pkgutil
+import select
 import sys
 import warnings
 from collections.abc import Sequence
@@ -30,15 +32,27 @@ def main(arguments: Sequence[str] | None = None) -> int:
         try:
             for path in (value for value in keywords.values() if isinstance(value, Path)):
                 check_local(path, f"`gridshard {name}` takes local paths, and not URLs. Download it first.")
-            return pkgutil.resolve_name(function)(**keywords)
+            status = pkgutil.resolve_name(function)(**keywords)
+            print(end="", flush=True)  # so that a failure to write is handled here
+            return status
         except GridshardError as error:
             print(f"Error: {error}", file=sys.stderr)
         except OSError as error:
+            if isinstance(error, BrokenPipeError) and _nobody_reads_the_output():
+                os.dup2(os.open(os.devnull, os.O_WRONLY), 1)  # or Python would complain as it exits
+                return 141  # as for any other program that SIGPIPE ends
             reason = NO_ROOM if is_disk_full(error) else f"{error.filename or name}: {error.strerror}."
             print(f"Error: {reason}", file=sys.stderr)
         except KeyboardInterrupt:
             return 130
     return 1
+
+
+def _nobody_reads_the_output() -> bool:
+    """After `gridshard inspect FILE | head`, that is no error."""
+    output = select.poll()
+    output.register(1, select.POLLERR)
+    return bool(output.poll(0))
 
 
 def _config_first(arguments: list[str]) -> list[str]:

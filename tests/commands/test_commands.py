@@ -1,3 +1,6 @@
+import os
+import subprocess
+import sys
 from glob import glob
 from pathlib import Path
 
@@ -37,6 +40,30 @@ def test_inspect(capsys):
     ]:
         assert words in out
     assert "b.nc: it is empty" in error
+
+
+@pytest.mark.parametrize(
+    ("days", "words"),
+    [([0, 31, 60, 91, 182], "every month"), ([0, 366, 731], "every year"), ([0, 30, 60], "every 30d")],
+)
+def test_inspect_names_months_and_years(days, words, capsys):
+    write("a.nc", {"a": noise(len(days), 4, 8)}, [24 * day for day in days])
+    assert main(["inspect", "a.nc"]) == 0
+    assert words in capsys.readouterr().out
+
+
+@pytest.mark.parametrize("arguments", [["schema"], ["examples"]], ids=["much output", "little output"])
+def test_a_reader_that_stops_early_causes_no_message(arguments):
+    reading, writing = os.pipe()
+    os.close(reading)
+    done = subprocess.run(
+        [sys.executable, "-m", "gridshard", *arguments],
+        stdout=writing,
+        stderr=subprocess.PIPE,
+        env=os.environ | {"PYTHONUNBUFFERED": ""},
+    )
+    os.close(writing)
+    assert (done.returncode, done.stderr) == (141, b"")
 
 
 def test_inspect_shows_files_that_make_no_series(capsys):

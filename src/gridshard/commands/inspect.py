@@ -8,6 +8,7 @@ import numpy as np
 
 from gridshard.errors import listing
 from gridshard.quantities.levels import level_measure
+from gridshard.quantities.periods import MONTH, YEAR, common_length
 from gridshard.quantities.units import same_dimension
 from gridshard.sources.files.header import StoredVariable
 from gridshard.sources.files.series import FileSeries
@@ -87,7 +88,9 @@ def _axes(series: FileSeries) -> Iterator[str]:
             "none: a constant" if series.constant else f"{steps}, undated: {series.why_undated}"
         )
     else:
-        every = f", every {duration_text(series.step)}" if series.step else ""
+        usual = common_length(np.diff(series.times)[series.follows[1:]])
+        uneven = "month" if usual == MONTH else "year" if usual == YEAR else None
+        every = f", every {uneven or duration_text(series.step)}" if series.step else ""
         yield f"Time      {steps}, {when(0)} to {when(-1)}{every}, {series.calendar} calendar"
     gaps = np.flatnonzero(~series.follows)[1:].tolist()
     yield f"Gaps      {len(gaps) or 'none'}" + (
