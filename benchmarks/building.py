@@ -147,8 +147,10 @@ def _pairs(setting: Setting, source: dict, work: str) -> Iterator[Row]:
 def _check_statistics(folder: Path, theirs: dict) -> None:
     ours = read_json(folder / "results/sources/s/moments.json")["channels"]
     assert set(ours) == set(theirs)
-    for name, each in ours.items():
-        assert all(abs(each[key] - theirs[name][key]) < 1e-4 * each["std"] for key in ("mean", "std")), name
+    for name, statistics in ours.items():
+        assert all(
+            abs(statistics[key] - theirs[name][key]) < 1e-4 * statistics["std"] for key in ("mean", "std")
+        ), name
 
 
 def _check_pairs(shards: list[Path], folder: Path, tolerance: float) -> None:
@@ -157,7 +159,7 @@ def _check_pairs(shards: list[Path], folder: Path, tolerance: float) -> None:
 
     fitted = read_json(folder / "results/datasets/d/normalization.json")["features"]["patch1"].values()
     mean, std, mean_log1p, std_log1p = (
-        np.array([each[key] for each in fitted]) for key in ("mean", "std", "mean_log1p", "std_log1p")
+        np.array([channel[key] for channel in fitted]) for key in ("mean", "std", "mean_log1p", "std_log1p")
     )
     count = 0
     with h5py.File(folder / "input.hdf5") as file:

@@ -20,7 +20,7 @@ def ours() -> bytes:
 
 def theirs(prepare=np.ravel) -> bytes:
     lists = {name: tf.train.FloatList(value=prepare(values)) for name, values in ARRAYS.items()}
-    features = {name: tf.train.Feature(float_list=each) for name, each in lists.items()}
+    features = {name: tf.train.Feature(float_list=float_list) for name, float_list in lists.items()}
     return tf.train.Example(features=tf.train.Features(feature=features)).SerializeToString()
 
 

@@ -26,7 +26,7 @@ def longer_forecasts(setting: Setting) -> Iterator[Row]:
     for to in "forecast.nc", "forecast.zarr":
         sizes = (10, 6), (100, 6), (10, 60)
         few, *more = costs = setting.alternate(
-            *(partial(program, "forecast", folder, *each, to) for each in sizes)
+            *(partial(program, "forecast", folder, *size, to) for size in sizes)
         )
         for (starts, _), cost in zip(sizes, costs, strict=True):
             assert cost.said["frames"] == starts + 1, "a step of the files was read twice"

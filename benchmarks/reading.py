@@ -26,7 +26,7 @@ def epochs(*arguments, **keys) -> Cost:
 
 
 def check_alike(*costs: Cost) -> None:
-    first, *others = (each.said for each in costs)
+    first, *others = (cost.said for cost in costs)
     for other in others:
         assert first["samples"] == other["samples"], (first, other)
         assert math.isclose(first["total"], other["total"], rel_tol=1e-6), (first, other)

@@ -51,7 +51,7 @@ def more_files(setting: Setting) -> Iterator[Row]:
 
 
 def more_cores(setting: Setting) -> Iterator[Row]:
-    folder, cores = setting.folder, [str(each) for each in sorted(os.sched_getaffinity(0))[:2]]
+    folder, cores = setting.folder, [str(core) for core in sorted(os.sched_getaffinity(0))[:2]]
     if len(cores) < 2:
         return
     write_netcdf(netcdf := folder / "input.nc", SHAPE, deflate=True)
@@ -70,7 +70,7 @@ def more_cores(setting: Setting) -> Iterator[Row]:
         """Half the time of two builds that share nothing but the machine: all that its cores can give."""
         with ThreadPoolExecutor(2) as pool:
             costs = list(pool.map(lambda n: gridshard(reference, places[n + 1], cores=cores[n]), (0, 1)))
-        return Cost(max(each.seconds for each in costs) / 2, max(each.megabytes for each in costs))
+        return Cost(max(cost.seconds for cost in costs) / 2, max(cost.megabytes for cost in costs))
 
     reference = config(str(netcdf), datasets={"d": REFERENCE})
     two, one, apart = setting.alternate(*on_two_and_one(reference), side_by_side, inputs=[netcdf])

@@ -86,10 +86,10 @@ class Setting:
         rounds = [list(map(run, programs)) for _ in range(self.repeats)]
         return [
             Cost(
-                statistics.median(each.seconds for each in own),
-                max(each.megabytes for each in own),
+                statistics.median(cost.seconds for cost in own),
+                max(cost.megabytes for cost in own),
                 own[-1].output,
-                tuple(each.seconds for each in own),
+                tuple(cost.seconds for cost in own),
             )
             for own in zip(*rounds, strict=True)
         ]

@@ -7,6 +7,6 @@ from pathlib import Path
 tool, parts = Path(sys.executable).with_name("anemoi-datasets"), int(sys.argv[1])
 subprocess.run([tool, "init", "recipe.yaml", "out.zarr", "--overwrite"], check=True)
 loads = [subprocess.Popen([tool, "load", "out.zarr", "--parts", f"{n + 1}/{parts}"]) for n in range(parts)]
-if {each.wait() for each in loads} != {0}:
+if {load.wait() for load in loads} != {0}:
     sys.exit("a load failed")
 subprocess.run([tool, "finalise", "out.zarr"], check=True)

@@ -11,16 +11,16 @@ folder, feature, count = sys.argv[1:]
 manifest = json.loads(Path(folder, "manifest.json").read_text())
 features, codec = manifest["features"], {"zlib": "ZLIB", "none": ""}[manifest["compression"]]
 spec = {
-    name: tf.io.FixedLenFeature([], tf.string if each["shape"] else each["dtype"])
-    for name, each in features.items()
+    name: tf.io.FixedLenFeature([], tf.string if described["shape"] else described["dtype"])
+    for name, described in features.items()
 }
 
 
 def parse(records):
     batch = tf.io.parse_example(records, spec)
-    for name, each in features.items():
-        if each["shape"]:
-            batch[name] = tf.reshape(tf.io.decode_raw(batch[name], tf.float32), [-1, *each["shape"]])
+    for name, feature in features.items():
+        if feature["shape"]:
+            batch[name] = tf.reshape(tf.io.decode_raw(batch[name], tf.float32), [-1, *feature["shape"]])
     return batch
 
 

@@ -14,8 +14,8 @@ if asked["mixed"]:
 
 
 def epoch(n):
-    for each in parts:
-        yield from each.batches(asked["batch"], epoch=n, remainder="keep")
+    for part in parts:
+        yield from part.batches(asked["batch"], epoch=n, remainder="keep")
 
 
 report(epoch, int(sys.argv[2]), lambda batch: batch["x"])

@@ -11,7 +11,7 @@ from epochs import report
 
 path, side, count = sys.argv[1:]
 moments = json.loads(Path("results/sources/s/moments.json").read_text())["channels"].values()
-mean, std = (np.float32([each[key] for each in moments])[:, None, None] for key in ("mean", "std"))
+mean, std = (np.float32([moment[key] for moment in moments])[:, None, None] for key in ("mean", "std"))
 # Lazily and without dask, the fastest way that serves an archive larger than memory.
 tiles = xbatcher.BatchGenerator(
     xarray.open_dataset(path), {"time": 1, "latitude": int(side), "longitude": int(side)}
@@ -19,7 +19,7 @@ tiles = xbatcher.BatchGenerator(
 
 
 def sample(n):
-    return np.concatenate([each.values for each in tiles[n].values()])
+    return np.concatenate([variable.values for variable in tiles[n].values()])
 
 
 def epoch(seed):

@@ -82,7 +82,7 @@ def matching_urls(pattern: str) -> list[str]:
     start, names = split_at_glob(pattern)
     if not names and look_up(pattern).kind != "folder":
         return [pattern] if as_last_seen(pattern).kind != "nothing" else []
-    urls = sorted({each.url for each in _walk(RemotePath.of(start), names or ["*"])})
+    urls = sorted({entry.url for entry in _walk(RemotePath.of(start), names or ["*"])})
     return [
         url
         for url, found in zip(urls, together(look_up, urls), strict=True)

@@ -133,7 +133,7 @@ def root_documents(store: RemotePath) -> dict[str, Any]:
             return failure
 
     answers = dict(zip(_ROOTS, together(probe, _ROOTS), strict=True))
-    found = {name: each for name, each in answers.items() if isinstance(each, dict)}
+    found = {name: answer for name, answer in answers.items() if isinstance(answer, dict)}
     for failure in () if found else filter(None, answers.values()):
         raise failure
     return found
