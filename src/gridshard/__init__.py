@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from gridshard.loading.dataset import Dataset
     from gridshard.loading.mixture import Mixture
 
-__version__ = "1.1.0"
+__version__ = "1.2.0"
 __all__ = [
     "Dataset",
     "GridshardError",

@@ -199,7 +199,7 @@ def undated(height):
         (lambda: dated(calendar="360_day"), "360_day calendar"),
         (lambda: dated(units="hours since 1000-01-01"), "standard calendar from 1000"),
         (monthly, "months and years differ"),
-        (lambda: dated(RAIN, [0, 6, 12, 18, 21, 27]), "2000-01-01 21:00 is no whole number"),
+        (lambda: dated(RAIN, [0, 6, 12, 18, 21, 27]), "2000-01-01 21:00 falls between"),
         (lambda: dated(RAIN[0]), "has one step"),
         (lambda: dated(RAIN[:1]), "has one step"),
         (lambda: undated(6), "needs dates"),

@@ -115,5 +115,5 @@ def test_a_saved_loader_goes_on_once_with_any_batch_size(folder):
 
     other = data.to_torch(4, seed=1)
     other.load_state_dict(first.state_dict())
-    with warned("saved with seed 0 and now has 1"):
+    with warned("saved with seed 0, and the loader now has 1"):
         next(iter(other))

@@ -5,7 +5,20 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from support import build, close, command, config, frames, moments, refused, same, samples, warned, windows
+from support import (
+    build,
+    close,
+    command,
+    config,
+    frames,
+    moments,
+    quantities,
+    refused,
+    same,
+    samples,
+    warned,
+    windows,
+)
 
 import gridshard
 from gridshard.cli import main
@@ -243,3 +256,11 @@ def test_a_folder_of_composites_goes_through_inspect_init_and_run(capsys):
     close(moments("input")["RATE"]["mean"], RAW[RAW != 255].mean() * 0.25)
     build(config(windows(), "*.h5", missing="fill") | {"output": "plain"})
     close([each["x"][0, 0, 0, 1] for each in samples(output="plain")], [0.1, 0.2, 0.3, 0.4])
+
+
+@pytest.mark.parametrize("clock, position", [("120000", 0), ("130000", 1), ("125500", 1)])
+def test_a_total_may_be_dated_by_its_start(clock, position):
+    period = {"startdate": "20240229", "starttime": "120000", "enddate": "20240229", "endtime": "130000"}
+    write_odim("a.h5", [(RAW, RATE | period | {"quantity": "ACRR"})], clock)
+    span = quantities("a.h5")["ACRR"].span
+    assert (span.seconds, span.position) == (3600, position)

@@ -10,6 +10,7 @@ from gridshard.layouts.input_list import listed_inputs
 from gridshard.layouts.manifest import SourceEntry, lost_files, read_manifest
 from gridshard.layouts.stored import load_normalization
 from gridshard.pipeline.finding import find_output, named_dataset, no_dataset
+from gridshard.quantities.periods import CALENDAR_PERIODS, same_length
 from gridshard.report.text import dataset_lines, loading_lines, shape_text
 from gridshard.sources.stamp import FileStamp
 from gridshard.units import duration_text, size_text
@@ -74,7 +75,10 @@ def _described(folder: Path) -> str:
 
 
 def _source_line(name: str, source: SourceEntry, files: Sequence[FileStamp]) -> str:
-    step = f", every {duration_text(source.step_seconds)}" if source.calendar and source.step_seconds else ""
+    step = ""
+    if source.calendar and (seconds := source.step_seconds):
+        uneven = (word for word, length in CALENDAR_PERIODS.items() if same_length(seconds, length))
+        step = f", every {duration_text(seconds) if source.even else next(uneven, duration_text(seconds))}"
     return (
         f"  source {name}: {source.grid[0]} x {source.grid[1]} cells{step}, "
         f"from {len(files):,} file{'s' * (len(files) != 1)} of "

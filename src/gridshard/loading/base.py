@@ -5,6 +5,7 @@ from __future__ import annotations
 import functools
 import operator
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
@@ -105,7 +106,8 @@ class BaseDataset(RolloutMethods):
         Example:
             pairs = data.to_tensorflow(8).map(lambda batch: (batch["x"], batch["y"]))
         """
-        from gridshard.loading.tensorflow import to_tensorflow
+        with _needing("tensorflow"):
+            from gridshard.loading.tensorflow import to_tensorflow
 
         planned = self._epoch(batch_size, shuffle, seed, epoch, rank, world_size, start, remainder)
         epochs = None if epochs is None else whole_number("epochs", epochs, 1)
@@ -149,8 +151,9 @@ class BaseDataset(RolloutMethods):
                 for batch in loader:
                     prediction = model(batch)
         """
-        from gridshard.loading.torch import to_torch
-        from gridshard.loading.torch_samplers import in_process_group, rank_and_world_size
+        with _needing("torch"):
+            from gridshard.loading.torch import to_torch
+            from gridshard.loading.torch_samplers import in_process_group, rank_and_world_size
 
         awaits_group = rank is None and world_size is None and not in_process_group()
         planned = self._epoch(
@@ -201,12 +204,9 @@ class BaseDataset(RolloutMethods):
             for batch in data.to_jax(8):
                 state, target = batch["x"], batch["y"]
         """
-        try:
+        with _needing("jax"):
             from gridshard.loading.jax import JaxLoader, rank_and_world_size
-        except ImportError as error:
-            raise GridshardError(
-                f"`to_jax` needs gridshard's `jax` extra ({error}). Install it with `pip install jax`."
-            ) from None
+
         planned = self._epoch(
             batch_size, shuffle, seed, epoch, *rank_and_world_size(rank, world_size), start, remainder
         )
@@ -225,3 +225,14 @@ class BaseDataset(RolloutMethods):
 
     def _prefetched(self, epoch: Epoch, threads: int | None) -> Iterator[Batch]:
         return batches(self._samples, epoch, Prefetch.of(self._samples, epoch.batch_size, threads))
+
+
+@contextmanager
+def _needing(framework: str) -> Iterator[None]:
+    try:
+        yield
+    except ImportError as error:
+        raise GridshardError(
+            f"`to_{framework}` needs gridshard's `{framework}` extra ({error}). "
+            f"Install it with `pip install {framework}`."
+        ) from None

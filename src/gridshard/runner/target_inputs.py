@@ -23,6 +23,7 @@ from gridshard.errors import GridshardError
 from gridshard.pipeline.catalog import Catalog
 from gridshard.pipeline.inputs import is_glob
 from gridshard.pipeline.plan.scans import Scans
+from gridshard.pipeline.stage import JobId
 from gridshard.pipeline.target import Target
 from gridshard.pipeline.targets import is_wanted, targets_of
 from gridshard.pipeline.targets.report import Report
@@ -47,6 +48,7 @@ class TargetInputs:
         self.jobs = JobInputs(workflow, self.config.output)
         self._is_made_by_a_rule = self.jobs.users_files.is_made_by_a_rule
         self._scans = Scans()
+        self._scan_jobs = functools.cache(self._find_scan_jobs)
         self.jobs.is_forced = functools.cache(lambda: any(map(self._is_forced, self._targets.values())))
         self.jobs.folders_made_by_rules = functools.cache(self._folders_made_by_rules)
 
@@ -84,11 +86,9 @@ class TargetInputs:
     @must_not_fail
     def scanned_headers(self, wildcards: Any) -> list[str]:
         """The receipts of the jobs that scan a large archive. They run only if the target is to be built."""
-        target = self._target(wildcards)
-        if not (self._is_building and self._must_be_built(target)):
-            return self.jobs.receipts(self._scans.finished(target))
-        self._begin_run(may_write=True)
-        return self.jobs.receipts(self._scans.save(target))
+        if is_wanted := self._is_building and self._must_be_built(self._target(wildcards)):
+            self._begin_run(may_write=True)
+        return self.jobs.receipts(self._scan_jobs(wildcards.kind, wildcards.name, is_wanted))
 
     @must_not_fail
     def catalog_trigger(self, wildcards: Any) -> str:
@@ -185,6 +185,9 @@ class TargetInputs:
             # Ask for its checkpoint here. Snakemake overlooks one that only a newly added input depends on.
             self._finished_catalog(target)
         return [self._path_of(target)]
+
+    def _find_scan_jobs(self, kind: str, name: str, is_wanted: bool) -> list[JobId]:
+        return (self._scans.save if is_wanted else self._scans.finished)(self._targets[kind, name])
 
     def _finished_catalog(self, target: Target) -> Catalog:
         """Until the checkpoint has run, this raises the exception that makes Snakemake wait for it."""

@@ -3,6 +3,7 @@
 import glob
 import itertools
 import os
+import re
 import stat
 import zlib
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -107,19 +108,26 @@ def is_zarr(path: str) -> bool:
     return os.path.isdir(path) and any(map(os.path.exists, markers))
 
 
-def find_files(patterns: Sequence[str]) -> list[str]:
-    """Return each matching file once, in the order of the patterns."""
+def find_files(patterns: Sequence[str], by_number: bool = False) -> list[str]:
+    """Return each matching file once, in the order of the patterns.
+
+    A pattern's files are sorted as text. With `by_number`, part_2.h5 comes before part_10.h5.
+    """
     found: dict[str, str] = {}
     unmatched = []
     for pattern, matches in for_each(matching_files, patterns).items():
         unmatched += [] if matches else [pattern]
-        for path in matches:
+        for path in sorted(matches, key=_with_padded_numbers) if by_number else matches:
             found.setdefault(os.path.abspath(path), path)
     if unmatched:
         raise GridshardError(f"no file matches {listing(unmatched)}. {_hint(unmatched[0])}")
     if len(found) > limits.FILES:
         raise _too_many()
     return list(found.values())
+
+
+def _with_padded_numbers(path: str) -> str:
+    return re.sub("[0-9]+", lambda number: number[0].zfill(30), path)
 
 
 def matching_files(pattern: str) -> list[str]:

@@ -273,20 +273,17 @@ class Coordinates:
                 else None
             )
 
+        def edges(degrees: Array, dim: str) -> np.ndarray | None:
+            table = bounds(degrees, (dim,))
+            return _as_degrees(values_of(table), degrees) if table and table.shape[1] == 2 else None
+
         if grid.is_regular:
-            edges = (bounds(coordinate, (dim,)) for coordinate, dim in zip((lat, lon), dims, strict=True))
-            return with_edges(
-                grid,
-                *(
-                    values_of(table).astype("f8") if table and table.shape[1] == 2 else None
-                    for table in edges
-                ),
-            )
+            return with_edges(grid, edges(lat, dims[0]), edges(lon, dims[1]))
         tables = [table for table in (bounds(lat, dims), bounds(lon, dims)) if table]
         if len(tables) < 2 or tables[0].shape != tables[1].shape or min(grid.shape) < 2:
             return grid
         return shared_by_files(
-            grid, tables, lambda: with_corners(grid, *(values_of(table).astype("f8") for table in tables))
+            grid, tables, lambda: with_corners(grid, *map(_as_degrees, map(values_of, tables), (lat, lon)))
         )
 
     def _mapping(self, array: Array) -> Array | None:
@@ -349,8 +346,7 @@ def own_grid(shape: tuple[int, int], transposed: bool, array: Array, contents: L
         ]
         if len(fitting) != 1 or fitting[0].dtype.kind not in "iuf":
             return None
-        values = values_of(fitting[0]).astype(np.float64)
-        values = np.degrees(values) if fitting[0].text("units").startswith("rad") else values
+        values = _as_degrees(values_of(fitting[0]), fitting[0])
         found.append(values.reshape(line) if values.ndim == 1 else values.T if transposed else values)
     lat, lon = found
     return geographic_grid(shape, lat, lon) if np.nanmax(np.abs(lat), initial=0) <= 90.001 else None
@@ -384,6 +380,12 @@ def _layers(coordinate: Array | None, size: int) -> Layers:
         return Layers(tuple(values))
 
 
+def _as_degrees(values: np.ndarray, coordinate: Array) -> np.ndarray:
+    """Convert the values of a latitude or a longitude, or of its bounds, if its units are radians."""
+    values = values.astype(np.float64)
+    return np.degrees(values) if coordinate.text("units").lower().startswith("rad") else values
+
+
 def _degrees_on_grid(array: Array, y: str, x: str) -> tuple[np.ndarray, bool]:
     """Return degrees at the first step as a 2-D array, and whether they differ at the last step."""
 
@@ -391,7 +393,7 @@ def _degrees_on_grid(array: Array, y: str, x: str) -> tuple[np.ndarray, bool]:
         values = values_of(array, tuple(slice(None) if dim in (y, x) else position for dim in array.dims))
         dims = [dim for dim in array.dims if dim in (y, x)]
         values = values.T if dims == [x, y] else values
-        return (values[:, None] if dims == [y] else np.atleast_2d(values)).astype(np.float64)
+        return _as_degrees(values[:, None] if dims == [y] else np.atleast_2d(values), array)
 
     first = at(0)
     if len(array.dims) == 1:

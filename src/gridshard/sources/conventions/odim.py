@@ -75,7 +75,8 @@ def read_odim(file: FileStamp, contents: Listing) -> list[Variable]:
             images.append(_quality(file, array, contents, grids[key], time))
             continue
         period = end - start if start is not None and end is not None else 0
-        image = _field(file, array, what, grids[key], time, period)
+        ends_after = end - time if end is not None and time is not None else 0
+        image = _field(file, array, what, grids[key], time, period, ends_after)
         if time is not None and end is not None:
             simulated = attribute_text(how.get("simulated", "")).lower() == "true"
             is_forecast = end > time and (simulated or end - period - time > _LONGEST_SCAN)
@@ -91,7 +92,13 @@ def _inherited(contents: Listing, array: Array, group: str) -> dict[str, Any]:
 
 
 def _field(
-    file: FileStamp, array: Array, what: dict[str, Any], grid: Grid, time: int | None, period: int
+    file: FileStamp,
+    array: Array,
+    what: dict[str, Any],
+    grid: Grid,
+    time: int | None,
+    period: int,
+    ends_after: int,
 ) -> Variable:
     quantity, product = (attribute_text(what.get(key, "")) for key in ("quantity", "product"))
     if not quantity and (_AMOUNT.match(product) or _REFLECTIVITY.match(product)):
@@ -116,7 +123,7 @@ def _field(
         traits.append(Trait("field", "prodpar", f"{setting:g}"))
     is_total = quantity.startswith("ACRR")
     if is_total:
-        image = as_amount(image, period)
+        image = as_amount(image, period, ends_after)
     elif quantity == "CLASS":
         image = replace(image, quantity=replace(image.quantity, kind="class"))
     return replace(image, traits=(*traits, *total_over(period * is_total)))

@@ -13,6 +13,9 @@ from gridshard.sources.files.header import Array, Listing
 from gridshard.sources.files.packing import numbers
 
 _DIRECTION = re.compile(r"(?<![a-z])(direction|dir|azimuth)(?![a-z])", re.IGNORECASE)
+# Customary names of the wind's direction, such as WindDirection or wdir_10m. The shortest need units too.
+_WIND_DIRECTION = re.compile(r"(wind[ _]?(from_)?dir(ection)?|wdir|drct)([ _]?\d+[ a-z]*)?", re.IGNORECASE)
+_SHORT_WIND_DIRECTION = re.compile(r"(wd|dd)(_?\d+m?)?", re.IGNORECASE)
 _WIDTH_OF_AN_ANGLE = re.compile(r"spread|width|deviation|error|uncertaint|shear|variab", re.IGNORECASE)
 _TABLE_IN_UNITS = re.compile(r"(code|flag)[ _]?table|^integer\b|categorical|^class|^[01]=", re.IGNORECASE)
 _CLASS_STANDARD_NAME = re.compile(r"(_type|_flag|_classification|_category|^land_cover(_lccs)?)$")
@@ -62,7 +65,8 @@ def cf_quantity(array: Array, contents: Listing) -> tuple[Quantity, bool]:
         or bool(_ACCUMULATED.search(long_name))
     )
     kind = _kind(units, short_name, f"{standard_name} {long_name}", is_marked and not is_rate(units))
-    if _is_direction(units, f"{long_name or array.name} {standard_name}", standard_name):
+    names = f"{long_name or array.name} {standard_name}"
+    if _is_direction(units, names, standard_name) or _is_wind_direction(array.name, units, names):
         kind = "direction"
     step_type = array.text("GRIB_stepType") or ecmwf.step_type(long_name)
     period = _period_in_comment(array) or ecmwf.period_in_name(array.name) if kind == "amount" else None
@@ -132,6 +136,13 @@ def _is_direction(units: str, names: str, standard_name: str) -> bool:
         return standard_name.endswith("_direction")
     is_named = _DIRECTION.search(names) or "true" in units.lower()
     return bool(full_circle(units) and is_named and not _WIDTH_OF_AN_ANGLE.search(names))
+
+
+def _is_wind_direction(name: str, units: str, names: str) -> bool:
+    is_angle = full_circle(units) or re.fullmatch(r"(deg(rees?)?|°)[ _]?(t|true|n|north)?", units.lower())
+    if _WIDTH_OF_AN_ANGLE.search(names) or (units and not is_angle):
+        return False
+    return bool(_WIND_DIRECTION.fullmatch(name) or (units and _SHORT_WIND_DIRECTION.fullmatch(name)))
 
 
 def _is_class(array: Array, standard_name: str) -> bool:

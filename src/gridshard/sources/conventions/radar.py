@@ -50,14 +50,15 @@ def total_over(seconds: int) -> list[Trait]:
     return [Trait("field", "period", duration_text(60 * usual)), Trait("origin", "period", exact)]
 
 
-def as_amount(image: Variable, period: int) -> Variable:
-    """Mark an image as a total over the `period` seconds up to its time.
+def as_amount(image: Variable, period: int, ends_after: int = 0) -> Variable:
+    """Mark an image as a total over the `period` seconds that end `ends_after` seconds after its time.
 
     A period that a lost scan has shortened counts as the usual one: 55 minutes count as an hour.
     """
     usual = 60 * _usual_minutes(period) if period > 0 else 0
     period = usual if 0.75 * usual <= period <= 1.05 * usual else period
-    intervals = np.array([[[-period, 0]]]) if period > 0 else None
+    # The last scan may end a little after the time that it stands for.
+    intervals = (np.array([[[-1, 0]]]) + round(ends_after / period)) * period if period > 0 else None
     return replace(image, quantity=replace(image.quantity, kind="amount"), intervals=intervals)
 
 

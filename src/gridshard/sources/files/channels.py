@@ -55,6 +55,8 @@ def choose_channels(
     choices = []
     for name, occurrences in by_name.items():
         quantity = _common_quantity(name, occurrences, has_stated_units=name in source.units)
+        if name not in source.treat_as:
+            _check_one_statistic(name, occurrences)
         levels = _LayerAxis("level", occurrences, _wanted_levels(occurrences[0], source))
         leads = _LayerAxis("lead", occurrences, source.leads)
         if len(channels) + len(levels.values) * len(leads.values) > limits.CHANNELS:
@@ -164,6 +166,17 @@ def _common_quantity(name: str, occurrences: Sequence[Variable], has_stated_unit
         (occurrence for occurrence in occurrences if occurrence.quantity.kind != "scalar"), occurrences[0]
     )
     return replace(telling.quantity, units=units)
+
+
+def _check_one_statistic(name: str, occurrences: Sequence[Variable]) -> None:
+    """A daily minimum and a daily maximum often have the same name, and must not become one channel."""
+    files = {occurrence.quantity.time_method: occurrence.stored.file.path for occurrence in occurrences}
+    if len(stated := [method for method in files if method in ("mean", "min", "max")]) > 1:
+        raise GridshardError(
+            f"{name} is a {stated[0]} over time in {files[stated[0]]}, but a {stated[1]} in "
+            f"{files[stated[1]]}. Make a source of each. If the files are only labelled wrongly, set "
+            f"`treat_as: {{{name}: scalar}}`."
+        )
 
 
 def _common_units(what: str, stated: list[tuple[str, Variable]]) -> str:

@@ -16,6 +16,7 @@ from gridshard.sources.files.series import FileSeries
 from gridshard.sources.slabs import frames_at
 
 _FRAMES = 4  # how many frames are looked at, since the first may hold nothing but flags
+_PACKING_ERROR = 0.2  # the farthest that unpacking leaves a class from its whole number
 _STRAY_CLASSES = 2  # a map of classes may hold this many values that its flags omit, such as 0
 
 
@@ -28,17 +29,27 @@ def flags_mark_missing(variable: Variable, series: FileSeries, channel: int) -> 
     has_dimension = parsed(variable.units) is not None and not same_dimension(variable.units, "1")
     if ((flags < low) | (flags > high)).all() or has_dimension:
         return True
-    steps = np.unique(np.linspace(0, len(series) - 1, _FRAMES).astype(np.intp))
     as_stored = replace(
         series, slices=tuple(replace(file_slice, scale=(), offset=()) for file_slice in series.slices)
     )
-    seen = np.unique(
-        np.concatenate([np.unique(frame) for frame in frames_at(as_stored.with_channels([channel]), steps)])
-    )
-    stored = np.rint((seen[np.isfinite(seen)] - packing.offset) / packing.scale * 100) / 100
+    stored = np.rint((_values_seen(as_stored, channel) - packing.offset) / packing.scale * 100) / 100
     return len(np.setdiff1d(stored, flags.round(2))) > _STRAY_CLASSES or bool(
         np.any(stored % 1) and not np.any(flags % 1)
     )
+
+
+def holds_fractions(series: FileSeries, channel: int) -> bool:
+    """Then it is no class, whatever its attributes say. A mean of classes keeps their attributes."""
+    seen = _values_seen(series, channel)
+    return bool((np.abs(seen - np.rint(seen)) > _PACKING_ERROR).any())
+
+
+def _values_seen(series: FileSeries, channel: int) -> np.ndarray:
+    """The distinct values in a few of a channel's frames."""
+    steps = np.unique(np.linspace(0, len(series) - 1, _FRAMES).astype(np.intp))
+    frames = frames_at(series.with_channels([channel]), steps)
+    seen = np.unique(np.concatenate([np.unique(frame) for frame in frames]))
+    return seen[np.isfinite(seen)]
 
 
 def with_flags_missing(

@@ -1,5 +1,6 @@
 """A cache of scanned headers, a few hundred to a cache file, so that new input rewrites only a few files."""
 
+import operator
 import os
 import zlib
 from collections.abc import Iterator, Mapping, Sequence
@@ -24,7 +25,7 @@ def batches(files: Sequence[FileStamp]) -> Iterator[tuple[str, Sequence[FileStam
     A batch ends at each file whose path has a checksum that divides by 256. Counting the files instead would
     shift every later batch when one file is added.
     """
-    first = 0
+    files, first = sorted(files, key=operator.attrgetter("path")), 0
     for end, file in enumerate(files, 1):
         if zlib.crc32(os.fsencode(file.path)) % _FILES_PER_BATCH == 0:
             yield file.path, files[first:end]

@@ -10,7 +10,12 @@ from gridshard.quantities.units import rescaled, same_dimension
 from gridshard.sources.conventions.vectors import with_partner
 from gridshard.sources.files.as_recorded import as_recorded, in_recorded_order, records_of
 from gridshard.sources.files.channels import ChannelChoice
-from gridshard.sources.files.flags import flags_mark_missing, with_flags_missing, with_whole_classes
+from gridshard.sources.files.flags import (
+    flags_mark_missing,
+    holds_fractions,
+    with_flags_missing,
+    with_whole_classes,
+)
 from gridshard.sources.files.header import Header, Variable
 from gridshard.sources.files.periods import with_periods
 from gridshard.sources.files.series import FileSeries
@@ -35,7 +40,8 @@ def with_meaning(
     variables = [choice.variable for choice in choices]
     if source.constant:
         series = series.described_as(replace(channel, varies="never") for channel in series.channels)
-    series = _with_flags(series, variables, source, {channel.variable: channel for channel in trained})
+    in_training = {channel.variable: channel for channel in trained}
+    series = _without_false_classes(_with_flags(series, variables, source, in_training), source, in_training)
     series = series.described_as(_with_partners(series, variables, headers, source))
     records = records_of(headers)
     series, complete = as_recorded(series, records, source) if records else (series, set())
@@ -78,6 +84,24 @@ def _with_flags(
     series = with_flags_missing(series, variables, markers) if markers else series
     return series.described_as(
         channel.having(kind="class") if channel.variable in classes else channel
+        for channel in series.channels
+    )
+
+
+def _without_false_classes(series: FileSeries, source: Source, trained: dict[str, Channel]) -> FileSeries:
+    """Rounding would ruin fractions that are labelled as classes, such as a cell's share of land."""
+    labelled = {
+        channel.variable: n
+        for n, channel in enumerate(series.channels)
+        if channel.quantity.kind == "class" and not channel.setting(source.treat_as, None)
+    }
+    scalars = {
+        name
+        for name, n in labelled.items()
+        if (trained[name].quantity.kind != "class" if name in trained else holds_fractions(series, n))
+    }
+    return series.described_as(
+        channel.having(kind="scalar") if channel.variable in scalars else channel
         for channel in series.channels
     )
 

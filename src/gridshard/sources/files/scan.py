@@ -54,7 +54,9 @@ def scan_source(source: Source, cache: Path | None = None, workers: int = 1) -> 
 def scan_files(source: Source, cache: Path | None = None, workers: int = 1) -> tuple[list[Header], list[str]]:
     """The headers of the files that can be read, in order, and a line for each that cannot."""
     grant(source.access)
-    headers, problems = headers_of([stamp(path) for path in find_files(source.files)], source, cache, workers)
+    # These files may have no dates, and then their order is the order in time.
+    paths = find_files(source.files, by_number=bool(source.array or source.contiguous))
+    headers, problems = headers_of([stamp(path) for path in paths], source, cache, workers)
     if source.duplicates == "error" and _forecasts_overlap(headers, source.variables):
         axes = source.axes if isinstance(source.axes, Axes) else Axes()
         by_start = source.model_copy(update={"axes": axes.model_copy(update={"time": "time"})})

@@ -13,15 +13,16 @@ NEEDS_KEYS = (
 )
 # Customary names in lower case, with only their letters and digits. An earlier pattern wins.
 _DATE, _TIME = "(obs|observation|mess|valid)?dat(e|um)(utc)?", "(obs|observation|valid)?time(utc)?"
+_MINUTE = "min(ute)?"
 _TIMES = (
     ["(valid|obs)?(datetime|timestamp)(utc)?"],
     [_DATE, _TIME],
-    [_DATE, "hour", "minute"],
+    [_DATE, "hour", _MINUTE],
     [_DATE, "hour"],
     [_TIME],
     [_DATE],
     ["valid"],
-    *(["year", "month", "day", "hour", "minute"][:count] for count in (5, 4, 3, 2)),
+    *(["year", "month", "day", "hour", _MINUTE][:count] for count in (5, 4, 3, 2)),
 )
 _STATION = (
     "(stations?|stn|site|wmo)(id|code|number|no|nr)|staid|stid",
@@ -54,6 +55,9 @@ def find_keys(names: Sequence[str], settings: Table) -> Keys | None:
     station nor a place.
     """
     plain = {re.sub(r"[\W_]", "", name.casefold()): name for name in reversed(names)}
+
+    if "max" in plain:  # then `min` is a minimum, and not the minute
+        plain.pop("min", None)
 
     def stated(wanted: str) -> str | None:
         alike = (name for name in names if name.casefold() == wanted.strip().casefold())

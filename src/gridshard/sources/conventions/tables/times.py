@@ -51,6 +51,8 @@ def read_times(cells: Cells, settings: Table) -> tuple[np.ndarray, np.ndarray]:
     if pyarrow.types.is_timestamp(columns[0].type):  # Arrow keeps them in UTC, whatever their zone
         columns = [columns[0].cast(pyarrow.timestamp(columns[0].type.unit))]
     distinct, codes = distinct_texts(columns[0])
+    if not settings.time and not is_typed:
+        _check_is_no_clock(distinct, cells)
     seconds = None if settings.time_format and not is_typed else _strict_iso(distinct)
     if seconds is None:
         seconds = _any_times(distinct, codes, cells, settings)
@@ -64,6 +66,17 @@ def read_times(cells: Cells, settings: Table) -> tuple[np.ndarray, np.ndarray]:
         )
     times, positions = np.unique(np.rint(seconds).astype(np.int64), return_inverse=True)
     return times, positions.astype(np.int32)[codes]
+
+
+def _check_is_no_clock(distinct: Any, cells: Cells) -> None:
+    """Beside a column of years, the time 1800 is six in the evening, and not a year."""
+    date = [name for name in cells.columns if name.casefold() in ("year", "month", "day")]
+    lengths = pyarrow.compute.utf8_length(distinct).to_numpy()
+    if date and len(cells.keys.time) == 1 and lengths.max(initial=0) <= len("18:00"):
+        raise GridshardError(
+            f"its column '{cells.keys.time[0]}' holds no dates. List all the columns that make up the time, "
+            f"as in `table: {{time: [{', '.join([*date, *cells.keys.time])}]}}`."
+        )
 
 
 def _strict_iso(distinct: Any) -> np.ndarray | None:

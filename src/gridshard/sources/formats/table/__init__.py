@@ -2,8 +2,6 @@
 
 import functools
 import json
-import re
-from dataclasses import replace
 
 import numpy as np
 
@@ -17,8 +15,6 @@ from gridshard.sources.formats.table.parquet import read_parquet
 from gridshard.sources.formats.table.text import read_csv
 from gridshard.sources.stamp import FileStamp, change_mark
 
-_WIND_DIRECTION = re.compile(r"wind[ _]?(from_)?dir(ection)?|wdir|drct", re.IGNORECASE)
-
 
 def scan(file: FileStamp, source: Source) -> Header:
     settings = source.model_dump_json(include={"table", "duplicates"})
@@ -30,8 +26,6 @@ def scan(file: FileStamp, source: Source) -> Header:
         units = rows.units.get(name, "")
         array = Array(name, ("time", "station"), shape, values.dtype, {"units": units}, values.__getitem__)
         quantity, _ = cf_quantity(array, Listing([], {}))
-        if _WIND_DIRECTION.fullmatch(name) and (not units or units.lower().startswith(("deg", "°"))):
-            quantity = replace(quantity, kind="direction")
         packing = Packing(values.dtype.str[1:])
         stored = StoredVariable(
             file, format, name, ("time", "x"), shape, shape, packing, table_settings=settings
