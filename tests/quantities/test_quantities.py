@@ -87,7 +87,7 @@ def circular_mean(values, axis):
     ],
 )
 def test_what_attributes_say(name, attrs, kind):
-    write("a.nc", {name: noise(4, 3, 4)}, attrs={name: attrs})
+    write("a.nc", {name: noise(4, 3, 4).round()}, attrs={name: attrs})
     assert quantities("a.nc")[name].kind == kind
 
 

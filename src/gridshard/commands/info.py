@@ -78,7 +78,7 @@ def _source_line(name: str, source: SourceEntry, files: Sequence[FileStamp]) -> 
     step = ""
     if source.calendar and (seconds := source.step_seconds):
         uneven = (word for word, length in CALENDAR_PERIODS.items() if same_length(seconds, length))
-        step = f", every {duration_text(seconds) if source.even else next(uneven, duration_text(seconds))}"
+        step = next((f", about every {word}" for word in uneven), f", every {duration_text(seconds)}")
     return (
         f"  source {name}: {source.grid[0]} x {source.grid[1]} cells{step}, "
         f"from {len(files):,} file{'s' * (len(files) != 1)} of "
