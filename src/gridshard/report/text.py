@@ -28,7 +28,7 @@ def dataset_lines(folder: Path, manifest: Manifest) -> list[str]:
     arrays = (f"{name} {shape_text(feature)}" for name, feature in manifest.features.items() if feature.shape)
     lines = [f"{folder}: {manifest.kind}, {dataset_size(manifest)}; {', '.join(arrays)}"]
     for name, split in manifest.splits.items():
-        line = f"  {name}: {split.samples:,} {counted(manifest)} from {' to '.join(split.period)}"
+        line = f"  {name}: {split.samples:,} {counted(manifest, split.samples)} from {' to '.join(split.period)}"
         if split.shards:
             line += f", in {len(split.shards)} shard{'s' * (len(split.shards) != 1)}"
         if split.lost_to_gaps:
@@ -59,9 +59,10 @@ def chain_lines(sources: Mapping[str, SourceEntry]) -> list[str]:
     return list(dict.fromkeys(lines))
 
 
-def counted(manifest: Manifest) -> str:
+def counted(manifest: Manifest, count: int = 2) -> str:
     """Return the words for what the manifest's `samples` counts."""
-    return "steps of columns" if manifest.kind == "columns" else "samples"
+    plural = "s" * (count != 1)
+    return f"step{plural} of columns" if manifest.kind == "columns" else f"sample{plural}"
 
 
 def loading_lines(folder: Path, manifest: Manifest) -> list[str]:
