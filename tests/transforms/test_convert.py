@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from support import close, frames, noise, quantities, refused, write
+from support import close, frames, noise, quantities, refused, with_bounds, write
 
 from gridshard.quantities.conversion import conversion
 from gridshard.quantities.quantity import Quantity
@@ -25,6 +25,11 @@ def converted(units, wanted, *before, **attrs):
         ("K", "°C", 1, -273.15),
         ("C", "K", 1, 273.15),
         ("degrees Celsius", "deg F", 1.8, 32),
+        ("0.1 degC", "degC", 0.1, 0),
+        ("0.1 degrees Celsius", "K", 0.1, 273.15),
+        ("0.1 degF", "degC", 0.1 / 1.8, -32 / 1.8),
+        ("degrees K/day", "K/h", 1 / 24, 0),
+        ("mph", "kph", 1.609344, 0),
         ("millibars", "Pa", 100, 0),
         ("kt", "m s**-1", 1852 / 3600, 0),
         ("percent", "1", 0.01, 0),
@@ -70,6 +75,7 @@ def test_differences_get_no_offset():
         ("%", "degree", {}, ["different things"]),
         ("s", "Hz", {}, ["different things"]),
         ("mm/month", "mm/day", {}, ["month"]),
+        ("degC*10", "degC", {}, ["not known", "`units`"]),
         ("m", "kg m-2", {"standard_name": "surface_snow_thickness"}, ["different things"]),
         ("J kg-1", "m", {"standard_name": "atmosphere_convective_available_potential_energy"}, ["different"]),
         ("m", "mm/h", {}, ["treat_as: {a: amount}"]),
@@ -136,6 +142,42 @@ def test_rain_per_month_goes_by_each_months_length():
         close(frames("a.nc", transforms=[{"convert": {"a": wanted}}])[:, 0], VALUES * factor)
     with refused("steps are not months"):
         converted("mm/month", "mm/day")
+
+
+@pytest.mark.parametrize("has_bounds", [False, True])
+def test_monthly_means_of_daily_rain_are_multiplied_by_the_days(has_bounds):
+    edges = np.array([0, 31, 60, 91, 121])
+    attrs = {"tp": {"units": "m", "long_name": "Total precipitation", "cell_methods": "time: sum time: mean"}}
+    write("a.nc", {"tp": VALUES}, edges[:-1], "days since 2000-01-01", attrs=attrs)
+    if has_bounds:
+        with_bounds("a.nc", np.c_[edges[:-1], edges[1:]])
+    per_month = {"convert": {"tp": "mm/month"}}
+    with refused("period of the amount 'tp'", "treat_as"):
+        frames("a.nc", transforms=[per_month])
+    daily = {"tp": {"amount": "1d"}}
+    expected = 1000 * VALUES * np.diff(edges)[:, None, None]
+    close(frames("a.nc", treat_as=daily, transforms=[per_month])[:, 0], expected)
+    by_rate = [{"convert": {"tp": "mm/day"}}, per_month]
+    close(frames("a.nc", treat_as=daily, transforms=by_rate)[:, 0], expected)
+
+
+@pytest.mark.parametrize("method", ["mean", "sum"])
+@pytest.mark.parametrize("label", ["start", "end"])
+def test_a_months_mean_and_sum_give_the_same_rain_per_month(method, label):
+    rain, days = np.abs(noise(60, 3, 4)), np.arange(60)
+    write("a.nc", {"a": rain}, days, "days since 2000-01-01", attrs={"a": {"units": "mm", **AMOUNT}})
+    with_bounds("a.nc", np.c_[days, days + 1])
+    monthly = {"resample": {"step": "month", "method": method, "label": label}}
+    found = frames("a.nc", transforms=[monthly, {"convert": {"a": "mm/month"}}])
+    close(found[:, 0], [rain[:31].sum(0), rain[31:].sum(0)])
+
+
+def test_a_years_sum_of_rain_per_month_is_not_per_month():
+    rain, days = np.abs(noise(12, 3, 4)), 15 + 30.5 * np.arange(12)
+    write("a.nc", {"a": rain}, days, "days since 2000-01-01", attrs={"a": {"units": "mm/month"}})
+    yearly = [{"resample": {"step": "year", "method": "sum", "label": "start"}}]
+    assert quantities("a.nc", transforms=yearly)["a"].units == "mm"
+    close(frames("a.nc", transforms=[*yearly, {"convert": {"a": "m"}}])[0, 0], rain.sum(0) / 1000)
 
 
 @pytest.mark.parametrize(

@@ -9,7 +9,7 @@ from typing import Any
 from gridshard.errors import GridshardError
 from gridshard.quantities.periods import MONTH, same_length
 from gridshard.quantities.quantity import Quantity
-from gridshard.quantities.units import is_rate, parsed, ratio_of, same_dimension, same_units
+from gridshard.quantities.units import PER_MONTH, is_rate, parsed, ratio_of, same_dimension, same_units
 
 _WATER, _GRAVITY = "1000 kg m-3", "9.80665 m s-2"
 # The standard names of what each may be used for. Without a standard name, the units alone decide.
@@ -18,7 +18,6 @@ _APPLIES_TO = {
     _GRAVITY: re.compile(r"geopotential|height|altitude"),
 }
 _DEPTH_OF_NO_WATER = re.compile(r"snowh|snod|sde|ice|thick|depth|height", re.IGNORECASE)
-_PER_MONTH = re.compile(r"(/ ?| per | )mon(th)?s?(\*\*|\^)?(-1)?$")
 
 
 @dataclass(frozen=True)
@@ -33,7 +32,7 @@ class Conversion:
 
 def conversion(quantity: Quantity, units: str, name: str, step: int | None) -> Conversion:
     """Refuses what cannot be converted. `step` is the time between the values of the variable `name`."""
-    if _PER_MONTH.search(quantity.units) or _PER_MONTH.search(units):
+    if PER_MONTH.search(quantity.units) or PER_MONTH.search(units):
         return _of_monthly_amounts(quantity, units, name, step)
     if quantity.kind == "direction" and not quantity.units:
         quantity = replace(quantity, units=f"{360 / quantity.turn:.17g} degree")
@@ -84,16 +83,21 @@ def _applies(factor: str, quantity: Quantity, units: str, name: str) -> bool:
 
 def _of_monthly_amounts(quantity: Quantity, units: str, name: str, step: int | None) -> Conversion:
     """A value in mm/month is that month's own amount, whatever its length."""
-    old, new = (_PER_MONTH.sub("", text) for text in (quantity.units, units))
+    old, new = (PER_MONTH.sub("", text) for text in (quantity.units, units))
     if not same_length(step or 0, MONTH) and (old == quantity.units or new == units):
         raise GridshardError(
             f"'{name}' cannot be converted from '{quantity.units}' to '{units}': a month has no one length, "
             "and the steps are not months. Work it out with `derive`."
         )
     if old != quantity.units:
-        quantity = replace(quantity, units=old, kind="amount", period=MONTH)
-    found = conversion(quantity, new, name, step)
-    return replace(found, result=replace(found.result, units=units))
+        found = conversion(replace(quantity, units=old, kind="amount", period=MONTH), new, name, step)
+        return replace(found, result=replace(found.result, units=units))
+    # Monthly steps may hold a day's amount, as ERA5's monthly means do. So the way leads through a rate.
+    rate = conversion(quantity, f"{new} s-1", name, step)
+    result, period = replace(rate.result, units=units, kind="amount", period=MONTH), rate.result.period or 1
+    if rate.period_power and same_length(period, MONTH):
+        return Conversion(result, rate.scale)
+    return Conversion(result, rate.scale * float(period) ** rate.period_power, period_power=1)
 
 
 def _unit(units: str, name: str, is_own: bool) -> Any:

@@ -6,8 +6,8 @@ from typing import Literal, Self, cast
 
 from gridshard.config.quantities import Kind
 from gridshard.errors import GridshardError
-from gridshard.quantities.periods import Restarts, Span, period_text, same_length
-from gridshard.quantities.units import full_circle, is_rate
+from gridshard.quantities.periods import MONTH, Restarts, Span, period_text, same_length
+from gridshard.quantities.units import PER_MONTH, full_circle, is_rate
 
 Frame = Literal["grid", "earth", "unstated"]
 TimeMethod = Literal["", "point", "mean", "min", "max"]
@@ -99,7 +99,9 @@ class Quantity:
         if self.kind != "amount" and is_rate(self.units):
             # A sum of rates is neither a rate nor, unless the step is the rate's unit of time, an amount.
             return type(self)(component=self.component)
-        return replace(result, kind="amount", period=window, time_method="")
+        units = PER_MONTH.sub("", self.units)  # twelve months in mm/month add up to mm
+        units = units if units == self.units or same_length(step or 0, MONTH) else ""
+        return replace(result, units=units, kind="amount", period=window, time_method="")
 
     def in_frame(self, frame: Frame) -> Self:
         """A component, once its vector has been turned. CF names both frames for wind, water and ice."""

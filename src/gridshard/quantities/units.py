@@ -17,11 +17,17 @@ _SPELLINGS = {
     r"hpa|mb|hectopascal\(hpa\)": "hPa",
     r"pa": "Pa",
     r"kts?|kn": "knot",
+    r"mph": "mile/h",
+    r"kph|kmh": "km/h",
     r"gpm": "m",
     r"gpdam|gpdm": "dam",
 }
 _OF_WATER = re.compile(r" (of )?water( equivalent)?| w\.?e\.?$", re.IGNORECASE)
+# Within longer units too, where UDUNITS reads `degrees K/day` as an angle times K/day.
+_DEGREES_OF = re.compile(r"(?:deg(?:rees?)?|°|º)[ _.]?(c(?:el[cs]ius)?|f(?:ahrenheit)?|k(?:elvin)?)\b", re.I)
+_SCALED = re.compile(r"([\d.]+(?:e-?\d+)?)[ *]*(\S+)")
 _PER_SEVERAL = re.compile(r"/ ?(\d+) ?([a-z]+)")  # UDUNITS reads mm/6h as a sixth of mm times h
+PER_MONTH = re.compile(r"(/ ?| per | )mon(th)?s?(\*\*|\^)?(-1)?$")
 _RATE = re.compile(r"\bW\b|\b({0})(\*\*|\^)?-1\b|/ ?\d* ?({0})\b".format("|".join(SECONDS)))
 _UNIT_NAME = re.compile(r"°C|%|(?<!\w)[^\W\d]+")
 _RESCALED = " + "  # is in the label that `scale` and `offset` leave, such as `(K) * 1 + -273.15`
@@ -39,10 +45,25 @@ def parsed(units: str) -> Any | None:
 
     try:
         with cf_units.suppress_errors():
-            unit = cf_units.Unit(_respelled(units))
+            unit = _with_its_zero(cf_units.Unit(text := _respelled(units)), text)
     except ValueError:
         return None
-    return unit if unit.is_udunits() and _RESCALED not in units else None
+    return unit if unit is not None and unit.is_udunits() and _RESCALED not in units else None
+
+
+def _with_its_zero(unit: Any, text: str) -> Any | None:
+    """UDUNITS reads `0.1 degC` as tenths of a kelvin above absolute zero. Stations mean tenths of a degree.
+
+    None for other multiples, since `degC*10` may be the size of the unit or what was done to the values.
+    """
+    if not unit.is_convertible("K") or unit.convert(0.0, "K"):
+        return unit
+    named = (type(unit)(name) for name in _UNIT_NAME.findall(text))
+    zero = max((part.convert(0.0, "K") for part in named if part.is_convertible("K")), default=0)
+    if not zero:
+        return unit
+    size = unit.convert(1.0, "K")
+    return type(unit)(f"({size!r} K) @ {zero / size!r}") if _SCALED.fullmatch(text) else None
 
 
 def cf_spelling(units: str) -> str:
@@ -98,6 +119,7 @@ def ratio_of(units: str) -> str | None:
 
 def _respelled(units: str) -> str:
     text = _PER_SEVERAL.sub(r"/(\1 \2)", _OF_WATER.sub("", units.strip()))
+    text = _DEGREES_OF.sub(lambda match: f"deg{match[1][0].upper()}", text)
     return next((ours for theirs, ours in _SPELLINGS.items() if re.fullmatch(theirs, text, re.I)), text)
 
 

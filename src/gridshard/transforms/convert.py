@@ -7,7 +7,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError
 from gridshard.quantities.conversion import conversion
-from gridshard.quantities.periods import MONTH, YEAR, Span
+from gridshard.quantities.periods import MONTH, YEAR, Span, same_length
 from gridshard.quantities.units import same_units
 from gridshard.sources.intervals import edges_of, step_length, usual_span
 from gridshard.sources.series import Channel, Series, check_names
@@ -86,6 +86,8 @@ def _converted(
     period = found.result.period or 1
     operation: Operation = Linear(found.scale * float(period) ** found.period_power, found.offset)
     if found.period_power and period in (MONTH, YEAR):
-        span = found.result.span or usual_span(period, int(series.times[0]), series.dated("a rate"))
+        stated = (own for own in (found.result.span, series.span) if own and same_length(own.seconds, period))
+        span = next(stated, None) or usual_span(period, int(series.times[0]), series.dated("a rate"))
+        found = replace(found, result=replace(found.result, span=found.result.span and span))
         operation = ByCalendarPeriod(found.scale, span, found.period_power)
     return replace(channel, quantity=found.result), Formula(operation, (channel.name,))
