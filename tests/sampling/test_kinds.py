@@ -22,6 +22,7 @@ from support import (
     samples,
     warned,
     windows,
+    with_bounds,
     write,
     zscore,
 )
@@ -301,6 +302,32 @@ def test_truth_at_the_valid_time_never_comes_from_another_split(forecasts):
     build(ensemble("days.nc", {"train": {"to": "2000-01-16"}, "test": {"from": "2000-01-17"}}))
     assert {each["index"] for each in samples()} == {0, 1}
     assert (manifest()["splits"]["train"]["steps"], manifest()["splits"]["train"]["anchors"]) == (3, 2)
+
+
+@pytest.mark.parametrize("has_bounds", [False, True])
+def test_the_truth_covers_the_same_day_as_the_forecast(has_bounds):
+    attrs = {"tp": {"units": "mm", "cell_methods": "time: sum"}}
+    rain, hours = np.abs(noise(32, 4, 8)), np.arange(1, 33) * 6.0
+    days = rain.reshape(8, 4, 4, 8).sum(1)
+    with_bounds(write("rain.nc", {"tp": rain}, hours, attrs=attrs), np.c_[hours - 6, hours])
+    leads = {"lead": ([24.0, 48.0], {"units": "hours", "standard_name": "forecast_period"})}
+    write("f.nc", {"tp": np.stack([days[:6], days[1:7]], 1)}, np.arange(6) * 24.0, attrs=attrs, extra=leads)
+    if has_bounds:
+        with_bounds("f.nc", [[0, 24], [24, 48]], "lead")
+
+    def settings(label):
+        daily = {"resample": {"step": "1d", "method": "sum", "label": label}}
+        dataset = {"kind": "ensemble", "source": "s", "truth": "o", "normalize": {"method": "none"}}
+        made = config(dataset, "f.nc", treat_as={} if has_bounds else {"tp": {"amount": "1d"}})
+        made["sources"]["o"] = {"files": "rain.nc", "transforms": [daily]}
+        return made
+
+    with refused("1d up to its time", "1d from its time", "label: end"):
+        build(settings("start"))
+    build(settings("end"))
+    assert len(samples()) == 6
+    for sample in samples():
+        close(sample["obs"], days[sample["index"] :][:2])
 
 
 def test_ensembles_that_are_refused(forecasts):

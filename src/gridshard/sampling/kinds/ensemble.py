@@ -7,6 +7,7 @@ import numpy as np
 
 from gridshard.config.datasets import Ensemble
 from gridshard.errors import GridshardError, listing
+from gridshard.quantities.periods import Span, period_text, same_length
 from gridshard.sampling.join import ABSENT, check_joinable, check_same_grid, steps_at, within_split
 from gridshard.sampling.kinds.shared import whole_source
 from gridshard.sampling.recipe import Anchors, Feature, FeatureValues, Recipe, SampleSchema
@@ -38,6 +39,8 @@ def schema(config: Ensemble, sources: Sequence[SplitSource]) -> SampleSchema:
     seen = replace(whole_source("obs", truth, None), scaled_like=predicted.name)
     if by_valid_time:
         _check_valid_times(forecast, truth)
+        for channel in leads:
+            _check_same_interval(channel, observed[0].quantity.span)
         seen = replace(seen, slots=len(leads), slots_as_channels=True)
     else:
         seen = replace(seen, channels=_matching_leads(leads, observed, truth.name))
@@ -125,6 +128,27 @@ def _check_valid_times(forecast: SplitSource, truth: SplitSource) -> None:
             f"the truth, '{truth.name}' ({truth.period()}{step}), has no step at any valid time of the lead "
             f"{listing(absent)}. Choose the forecasts' `leads`, or check the times in the truth's files."
         )
+
+
+def _check_same_interval(forecast: Channel, theirs: Span | None) -> None:
+    """A day's rain that is dated by the day's start would be paired with the forecast for the day before."""
+    quantity = forecast.quantity
+    up_to_lead = Span(quantity.period, 1) if quantity.period else None
+    ours = quantity.span if forecast.lead is None else quantity.lead_span or up_to_lead
+    if not (ours and theirs):
+        return
+    if ours.position != theirs.position or not same_length(ours.seconds, theirs.seconds):
+        label = {0.0: "start", 1.0: "end"}.get(ours.position)
+        raise GridshardError(
+            f"'{forecast.name}' covers {_interval_text(ours)}, but the truth covers "
+            f"{_interval_text(theirs)}. Give {'the truth' if label else 'both'} the transform `resample`, "
+            f"with a `step` of {period_text(ours.seconds)} and `label: {label or 'end'}`."
+        )
+
+
+def _interval_text(span: Span) -> str:
+    where = {0.0: "from", 1.0: "up to"}.get(span.position, "around")
+    return f"{period_text(span.seconds)} {where} its time"
 
 
 def anchors(config: Ensemble, sources: Sequence[SplitSource], split: str) -> Anchors:
