@@ -246,3 +246,9 @@ def test_the_manifest_and_inspect_have_each_quantity(capsys):
     assert main(["inspect", "a.nc"]) == 0
     said = capsys.readouterr().out
     assert "taken for: a direction" in said and "taken for: a class" in said
+
+
+@pytest.mark.parametrize("units", ["degree days", "degC d", "degrees"])
+def test_degree_days_are_no_direction(units):
+    write("a.nc", {"DD": np.full((2, 2, 2), 400, "f4")}, attrs={"DD": {"units": units}})
+    assert quantities("a.nc")["DD"].kind == ("direction" if units == "degrees" else "scalar")

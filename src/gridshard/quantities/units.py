@@ -98,7 +98,8 @@ def is_rate(units: str) -> bool:
 def full_circle(units: str) -> float | None:
     """360 or 2 pi. None if these are not the units of an angle."""
     text = units.lower().removeprefix("arc_").removeprefix("angular_")
-    if text.startswith(("deg", "°")) and not re.search(r"-\d$|/|[ _°g][cfk]$|cel[cs]ius|kelvin|fahr", text):
+    is_no_angle = re.search(r"-\d$|/|[ _°g][cfk]\b|day|cel[cs]ius|kelvin|fahr", text)
+    if text.startswith(("deg", "°")) and not is_no_angle:
         return 360.0
     return 2 * math.pi if re.fullmatch(r"rad(ians?)?", text) else None
 
