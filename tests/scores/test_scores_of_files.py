@@ -232,6 +232,70 @@ def test_means_must_be_as_long_and_our_own_daily_forecast_is_scored():
         build(settings(truth={"transforms": [{"resample": {"step": "1d", "label": "end"}}]}))
 
 
+def by_lead(values, starts, leads, attrs=None):
+    """The forecast that is always right, for a truth of these hourly values."""
+    right = values[np.add.outer(starts, leads)]
+    return write("f.nc", {"t": right}, starts, extra={"step": (leads, {"units": "hours"})}, attrs=attrs or {})
+
+
+def test_a_mean_is_not_scored_against_moments():
+    daily, hourly = {"transforms": [{"resample": {"step": "1d"}}]}, noise(96, 6, 8)
+    for path in "o.nc", "f.nc":
+        write(path, {"t": hourly}, np.arange(96.0))
+    with refused("over 1d in the forecast", "the truth has a value every 1h", "`resample`"):
+        build(settings(source=daily))
+    by_lead(hourly, np.array([0, 24]), [12, 24])
+    with refused("over 1d in the truth", "the forecast has a value every 12h"):
+        build(settings(truth=daily))
+    by_lead(hourly, np.array([0, 24]), [24, 48], {"t": {"GRIB_stepType": "instant"}})
+    with refused("single moments", "the truth's source `treat_as: {t: scalar}`"):
+        build(settings(truth=daily))
+    write("o.nc", {"t": hourly}, np.arange(96.0), attrs={"t": {"cell_methods": "time: mean"}})
+    with_bounds("o.nc", np.arange(96)[:, None] + [-1, 0])
+    close(of(result(settings(truth={"treat_as": {"t": "scalar"}}))).rmse, [0, 0])
+
+
+def test_moments_picked_from_different_steps_are_scored():
+    hourly = noise(25, 6, 8)
+    write("o.nc", {"t": hourly}, np.arange(25.0))
+    write("f.nc", {"t": hourly[::3] + 1}, np.arange(0.0, 25, 3))
+    picked = {"transforms": [{"resample": {"step": "6h", "method": "point"}}]}
+    close(of(result(settings(source=picked, truth=picked))).bias, [1])
+
+
+def test_rain_without_a_period_covers_the_time_since_the_value_before():
+    rain, hours = np.abs(noise(48, 6, 8)), np.arange(48.0)
+    summed = {"t": {"units": "mm", "cell_methods": "time: sum"}}
+    write("o.nc", {"t": rain}, hours, attrs=summed)
+    by_lead(rain, np.array([0, 12, 24]), [6, 12], {"t": {"units": "mm"}})
+    with refused("over 1h in the truth", "a value every 6h", "`treat_as: {t: {amount: 1h}}`"):
+        build(settings())
+    close(of(result(settings(source={"treat_as": {"t": {"amount": "1h"}}}))).rmse, [0, 0])
+    with_bounds(by_lead(rain, np.array([0, 12, 24]), [6, 12], summed), [[0, 6], [6, 12]], "step")
+    write("o.nc", {"t": rain}, hours, attrs={"t": {"units": "mm/hr"}})
+    with refused("over 6h in the forecast", "a value every 1h"):
+        build(settings())
+    write("o.nc", {"t": rain}, hours, attrs=summed)
+    by_lead(rain, np.array([0, 12, 24]), [6, 12], summed)
+    as_rate = {"transforms": [{"convert": {"t": "mm/hr"}}]}
+    with refused("over 6h in the forecast", "over 1h in the truth"):
+        build(settings(source=as_rate, truth=as_rate))
+
+
+def test_a_day_without_bounds_is_not_taken_to_end_at_its_date():
+    days, summed = np.abs(noise(8, 6, 8)), {"t": {"units": "mm", "cell_methods": "time: sum"}}
+    write("o.nc", {"t": days}, 24.0 * np.arange(8), attrs=summed)
+    leads = {"step": ([24, 48], {"units": "hours"})}
+    write("f.nc", {"t": np.stack([days[:5], days[1:6]], 1)}, 24.0 * np.arange(5), extra=leads, attrs=summed)
+    with_bounds("f.nc", [[0, 24], [24, 48]], "step")
+    with refused("no time bounds", "`label: start`"):
+        build(settings())
+    moved = [{"resample": {"step": "1d", "method": "sum", "label": label}} for label in ("start", "end")]
+    close(of(result(settings(truth={"transforms": moved}))).rmse, [0, 0])
+    write("o.nc", {"t": days}, 24.0 * np.arange(1, 9), attrs=summed)
+    close(of(result(settings(truth={"transforms": moved[1:]}))).rmse, [0, 0])
+
+
 def test_rain_at_a_threshold_is_an_event_in_any_units():
     rain = np.random.default_rng(0).integers(0, 30, TRUTH.shape) / 10
     write("o.nc", {"t": rain.astype("f4")}, attrs={"t": {"units": "mm"}})

@@ -6,8 +6,7 @@ import numpy as np
 
 from gridshard.errors import GridshardError, about, listing
 from gridshard.grids.matching import match_cells
-from gridshard.quantities.periods import Span, period_text, same_length
-from gridshard.quantities.units import is_rate
+from gridshard.scores.periods import check_same_periods
 from gridshard.sources.calendars import same_dates
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms.conform import Like, conform, matched, only_channels
@@ -120,7 +119,8 @@ def _channel_pairs(forecast: Series, truth: Series) -> list[tuple[Channel, Chann
             "Give one of them the transform `rename`, or `to_levels`."
         )
     for own, observed in pairs:
-        _check_times_agree(own, observed, truth.step)
+        _check_lead_is_a_duration(own)
+        check_same_periods(own, forecast, observed, truth)
     return pairs
 
 
@@ -129,41 +129,11 @@ def _at_lead_of(channel: Channel, lead: Channel) -> Channel:
     return replace(channel, name=name, lead=lead.lead, lead_units=lead.lead_units)
 
 
-def _check_times_agree(own: Channel, observed: Channel, truth_step: int | None) -> None:
+def _check_lead_is_a_duration(own: Channel) -> None:
     if own.lead is not None and own.lead_units != "s":
         raise GridshardError(
             f"the leads of '{own.variable}' are in {own.lead_units or 'no units'}, so they give no valid "
             "times. They must be in hours or days. Score a model of months with `data.scorer`."
-        )
-    if own.quantity.is_running or observed.quantity.is_running:
-        raise GridshardError(
-            f"'{own.variable}' is a running total or mean, and the forecast and the truth would accumulate "
-            "it from different starts. Give its source the transform "
-            f"`deaccumulate: {{variables: [{own.variable}]}}`."
-        )
-    ours, theirs, name = own.quantity, observed.quantity, own.variable
-    span = (
-        ours.span if own.lead is None else ours.lead_span or (Span(ours.period, 1) if ours.period else None)
-    )
-    length, their_length = (
-        span.seconds if span else ours.period,
-        theirs.span.seconds if theirs.span else theirs.period,
-    )
-    if ours.kind == "amount" and theirs.kind == "scalar" and not is_rate(theirs.units):
-        their_length = their_length or truth_step  # rain without attributes passes for a scalar
-    if length and their_length and not same_length(length, their_length):
-        raise GridshardError(
-            f"'{own.name}' is taken over {period_text(length)} in the forecast, but over "
-            f"{period_text(their_length)}. `resample` the truth, choose other `leads`, or state a period as "
-            f"in `treat_as: {{{name}: {{amount: 6h}}}}`."
-        )
-    if span and theirs.span and span.position != theirs.span.position:
-        label = {0.0: "start", 1.0: "end"}.get(span.position)
-        raise GridshardError(
-            f"'{name}' covers {period_text(span.seconds)}, and the forecast and the truth date that period "
-            "differently, as when one dates a day's rain by the day's start and the other by its end. "
-            f"Give {'the truth' if label else 'both'} the transform `resample`, with "
-            f"`label: {label or 'end'}`."
         )
 
 
