@@ -391,3 +391,27 @@ def test_the_bounds_of_an_xarray_datasets_leads_keep_their_units():
     trained(STEPPER, transforms=[SIX_HOURLY]).forecast(persistence, "a.nc", 2, time="all").to_netcdf("f.nc")
     pre = preprocessor(config(windows(), "f.nc", transforms=[{"convert": {"tp": "mm/h"}}]))
     close(physical(pre, xarray.load_dataset("f.nc"))[:, -1], SIX_HOURS_RAIN * 1000 / 6)
+
+
+@pytest.mark.parametrize("steps", [slice(6, None, 6), slice(6, 7)])
+def test_every_sixth_hour_of_era5_is_not_taken_for_six_hours_of_rain(steps):
+    summed = {"tp": {"units": "m", "cell_methods": "time: sum"}}
+    pre = preprocessor(config(windows(), write("six.nc", {"tp": SIX_HOURS_RAIN}, attrs=summed)))
+    new = era5("new.nc", steps, ["tp"])
+    with refused("unknown period", "over 6h", "`treat_as`"):
+        pre.inputs(new)
+    stated = {"treat_as": {"tp": {"amount": "6h"}}}
+    close(physical(pre, {"files": new} | stated)[:, 0], RAIN[steps])
+    pre = trained(steps=slice(None, None, 6), variables=["tp"], **stated)
+    close(physical(pre, new)[:, 0], RAIN[steps])
+
+
+def test_an_analysis_at_midnight_is_not_taken_for_a_daily_mean():
+    means = write("days.nc", {"t": T}, 24 * HOURS, attrs={"t": {"units": "K", "cell_methods": "time: mean"}})
+    pre = preprocessor(config(windows(), with_bounds(means, 24 * HOURS[:, None] + [0, 24])))
+    new = write(
+        "new.nc", {"t": T[:3]}, 24 * HOURS[:3], attrs={"t": {"units": "K", "GRIB_stepType": "instant"}}
+    )
+    with refused("single moments", "`treat_as: {t: scalar}`"):
+        pre.inputs(new)
+    close(physical(pre, {"files": new, "treat_as": {"t": "scalar"}})[:, 0], T[:3])

@@ -20,6 +20,8 @@ from gridshard.transforms.conform import Like, conform, only_channels
 from gridshard.transforms.convert import Linear
 from gridshard.transforms.parts import Absent, Formula
 
+_HOUR = 3600
+
 
 @dataclass(frozen=True)
 class AsTrained:
@@ -40,7 +42,13 @@ def as_trained(
     if other_step:
         channels = _at_new_step(channels, pairs, trained.step, series.step)
     channels |= _already_deaccumulated(pairs, read.settings, series.step)
-    pairs = [(_completed(new, channels[old.name], not other_step), channels[old.name]) for new, old in pairs]
+    pairs = [(new, channels[old.name]) for new, old in pairs]
+    for new, old in pairs:
+        _check_is_no_moment(new, old, read.settings)
+    pairs = [
+        (_completed(new, old, not other_step and _period_carries_over(old, read, source)), old)
+        for new, old in pairs
+    ]
 
     # A bare array is scaled as it is read, and any other here.
     unscaled = {
@@ -118,14 +126,35 @@ def _with_dates_like(series: Series, trained: Series) -> Series:
     return series
 
 
-def _completed(new: Channel, old: Channel, has_training_step: bool) -> Channel:
+def _check_is_no_moment(new: Channel, old: Channel, settings: Source) -> None:
+    """An analysis at midnight is no daily mean, even if there is one each day."""
+    is_moment = new.quantity.time_method == "point" and not new.setting(settings.treat_as, None)
+    if is_moment and (statistic := old.quantity.statistic) and "never" not in (new.varies, old.varies):
+        raise GridshardError(
+            f"'{new.variable}' holds values at single moments, and training's was a {statistic} over time. "
+            f"Give files with finer steps and a `resample` with `method: {statistic}`. If each value is as "
+            f"in training, say so: `treat_as: {{{new.variable}: scalar}}`."
+        )
+
+
+def _period_carries_over(old: Channel, read: AsRead, source: Source) -> bool:
+    """Whether an amount of the new files that states no period may be taken to have training's.
+
+    ERA5 holds one hour's rain at any step. So a longer period carries over to such files only if training's
+    files needed `treat_as` to say it too.
+    """
+    is_longer = (old.quantity.period or 0) > _HOUR
+    return not (read.may_skip_time and is_longer) or bool(old.setting(source.treat_as, None))
+
+
+def _completed(new: Channel, old: Channel, has_training_period: bool) -> Channel:
     """What the new files leave open is taken to be as in training."""
     new = new.having(may_be_running=False)
     quantity = new.quantity
     if old.quantity.is_running and quantity.kind == "amount" and not quantity.period_is_stated:
         # A few steps cannot show a total. `deaccumulate` refuses it if it falls.
         return new.having(kind=old.quantity.kind, period=None, span=None)
-    if quantity.kind == "amount" and quantity.period is None and has_training_step:
+    if quantity.kind == "amount" and quantity.period is None and has_training_period:
         return new.having(period=old.quantity.period)
     return new
 

@@ -51,6 +51,7 @@ class AsRead:
     series: Series
     settings: Source
     last_time: int  # of the files themselves
+    may_skip_time: bool  # their amounts may cover less than a step, as in a six-hourly download of ERA5
 
 
 def read_new_files(
@@ -92,7 +93,8 @@ def read_new_files(
     # One analysis may have its date as a scalar, and no time axis.
     files = replace(files, constant=files.constant and (stand_ins[name].constant or not files.calendar))
     series = SourceBuilder(sources, {"train": 1.0}, {**stand_ins, _NEW: files}).build(_NEW).series
-    return AsRead(series, settings, int(files.times[-1]))
+    may_skip_time = any(variable.may_skip_time for header in headers for variable in header.variables)
+    return AsRead(series, settings, int(files.times[-1]), may_skip_time)
 
 
 def _with_target_grid(transform: Any, name: str) -> Any:
