@@ -290,6 +290,11 @@ def test_a_day_without_bounds_is_not_taken_to_end_at_its_date():
     with_bounds("f.nc", [[0, 24], [24, 48]], "step")
     with refused("no time bounds", "`label: start`"):
         build(settings())
+    totals = np.stack([days[:5], days[:5] + days[1:6]], 1)
+    write("total.nc", {"t": totals}, 24.0 * np.arange(5), extra=leads, attrs=summed)
+    with_bounds("total.nc", [[0, 24], [0, 48]], "step")
+    with refused("no time bounds"):
+        build(settings("total.nc", {"transforms": [{"deaccumulate": {"variables": "t"}}]}))
     moved = [{"resample": {"step": "1d", "method": "sum", "label": label}} for label in ("start", "end")]
     close(of(result(settings(truth={"transforms": moved}))).rmse, [0, 0])
     write("o.nc", {"t": days}, 24.0 * np.arange(1, 9), attrs=summed)

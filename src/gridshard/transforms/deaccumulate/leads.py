@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from gridshard.errors import GridshardError, warn
-from gridshard.quantities.periods import period_text
+from gridshard.quantities.periods import Span, period_text
 from gridshard.sources.series import Channel, Series
 from gridshard.transforms.computed import Computed
 from gridshard.transforms.deaccumulate.differences import contradicted_reset, per_step, since_last
@@ -71,7 +71,8 @@ def along_leads(
         # Nothing has fallen by lead 0, so any period is true of it. It takes that of the next lead.
         later = [other.lead for other in leads[channel.variable, channel.level] if other.lead]
         seconds = int(lead - since or min(later, default=0)) if channel.lead_units == "s" else 0
-        made[n] = per_step(channel, seconds or None, None), Formula(operation, inputs)
+        span = Span(seconds, 1) if seconds else None
+        made[n] = per_step(channel, seconds or None, None).having(lead_span=span), Formula(operation, inputs)
     return Computed.over(series, made)
 
 
