@@ -70,6 +70,7 @@ def test_fractions_that_are_labelled_as_classes_are_not_rounded(attributes):
         ("wind_direction_10m", {}, 10),
         ("dd", {"units": "degree"}, 10),
         ("dd", {}, 190),
+        ("DD", {"units": "degrees", "long_name": "dew point depression"}, 190),
         ("wdir", {"units": "degrees", "long_name": "standard deviation"}, 190),
         ("wd", {"units": "degC"}, 190),
     ],

@@ -28,7 +28,9 @@ def dataset_lines(folder: Path, manifest: Manifest) -> list[str]:
     arrays = (f"{name} {shape_text(feature)}" for name, feature in manifest.features.items() if feature.shape)
     lines = [f"{folder}: {manifest.kind}, {dataset_size(manifest)}; {', '.join(arrays)}"]
     for name, split in manifest.splits.items():
-        line = f"  {name}: {split.samples:,} {counted(manifest, split.samples)} from {' to '.join(split.period)}"
+        line = (
+            f"  {name}: {split.samples:,} {counted(manifest, split.samples)} from {' to '.join(split.period)}"
+        )
         if split.shards:
             line += f", in {len(split.shards)} shard{'s' * (len(split.shards) != 1)}"
         if split.lost_to_gaps:

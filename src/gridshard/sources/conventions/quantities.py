@@ -142,7 +142,11 @@ def _is_wind_direction(name: str, units: str, names: str) -> bool:
     is_angle = full_circle(units) or re.fullmatch(r"(deg(rees?)?|°)[ _]?(t|true|n|north)?", units.lower())
     if _WIDTH_OF_AN_ANGLE.search(names) or (units and not is_angle):
         return False
-    return bool(_WIND_DIRECTION.fullmatch(name) or (units and _SHORT_WIND_DIRECTION.fullmatch(name)))
+    is_undescribed = names.strip() == name  # DD may also be degree days, or the dew point's depression
+    return bool(
+        _WIND_DIRECTION.fullmatch(name)
+        or (units and is_undescribed and _SHORT_WIND_DIRECTION.fullmatch(name))
+    )
 
 
 def _is_class(array: Array, standard_name: str) -> bool:

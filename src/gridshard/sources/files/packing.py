@@ -50,12 +50,10 @@ def read_packing(attrs: Mapping[str, Any], dtype: np.dtype, netcdf: bool) -> tup
     declared = _declared_type(dtype, str(attrs.get("_Unsigned", "")).lower())
     resigned = declared.kind != dtype.kind
     fills = [*numbers(attrs, "_FillValue"), *numbers(attrs, "missing_value")]
+    # Float64 values may hold the marker -999.9 with more digits than a float32 attribute has.
+    if (markers := np.ravel(attrs.get("missing_value", ()))).dtype == "f4" and dtype.itemsize == 8:
+        fills += [float(str(marker)) for marker in markers]
     # Unsigned data that is declared signed has no default fill, since that would read as -1.
-    marker = np.ravel(attrs.get("missing_value", ()))
-    if (
-        marker.dtype == "f4" and dtype.itemsize == 8
-    ):  # the values may hold -999.9 with more digits than it has
-        fills += [float(str(number)) for number in marker]
     has_default = (netcdf or dtype.kind == "f") and (dtype.kind, declared.kind) != ("u", "i")
     if "_FillValue" not in attrs and has_default and dtype.str[1:] in _DEFAULT_FILL:
         fills.append(_DEFAULT_FILL[dtype.str[1:]])
