@@ -204,6 +204,49 @@ def test_a_derived_angle_is_in_radians():
     close(converted("m", "degree", {"derive": {"a": "arctan2(a, a)"}}), np.full(VALUES.shape, 45))
 
 
+@pytest.mark.parametrize(
+    ("expression", "one", "other"),
+    [
+        ("a - b", "K", "degC"),
+        ("a - (b - b)", "K", "degC"),
+        ("where(a > 0, a, b)", "K", "degC"),
+        ("a > b", "Pa", "hPa"),
+        ("hypot(a, b)", "m s-1", "knots"),
+        ("maximum(a, -b)", "m", "kg m-2"),
+        ("a - b", "m2 s-2", "m"),
+        ("a + b", "%", "(0 - 1)"),
+        ("a + b", "mm", "kg m-2 s-1"),
+    ],
+)
+def test_an_expression_refuses_units_that_need_converting(expression, one, other):
+    write("a.nc", {"a": VALUES, "b": VALUES}, attrs={"a": {"units": one}, "b": {"units": other}})
+    with refused("'c'", f"'{one}'", f"'{other}'", f"`convert: {{b: '{one}'}}`"):
+        frames("a.nc", transforms=[{"derive": {"c": expression}}])
+
+
+@pytest.mark.parametrize(
+    ("expression", "one", "other", "expected"),
+    [
+        ("a + b", "mm", "kg m-2", 2 * VALUES),
+        ("a + b", "m/s", "m s**-1", 2 * VALUES),
+        ("a * b", "K", "degC", VALUES**2),
+        ("(a - 273.15) - b", "K", "degC", -273.15 + 0 * VALUES),
+        ("where(b, a, a)", "Pa", "hPa", VALUES),
+        ("a + b", "K", "1", 2 * VALUES),
+    ],
+)
+def test_an_expression_takes_units_that_need_no_converting(expression, one, other, expected):
+    write("a.nc", {"a": VALUES, "b": VALUES}, attrs={"a": {"units": one}, "b": {"units": other}})
+    close(frames("a.nc", transforms=[{"derive": {"c": expression}}])[:, -1], expected, 1e-4)
+
+
+def test_both_fixes_for_kelvin_and_celsius_work():
+    write("a.nc", {"a": 280 + VALUES, "b": VALUES}, attrs={"a": {"units": "K"}, "b": {"units": "degC"}})
+    derive = {"derive": {"c": "a - b"}}
+    close(frames("a.nc", transforms=[{"convert": {"b": "K"}}, derive])[:, -1], 6.85 + 0 * VALUES, 1e-4)
+    close(frames("a.nc", transforms=[derive], units={"b": "K"})[:, -1], 280 + 0 * VALUES, 1e-4)
+
+
 def test_a_subtraction_in_celsius_is_converted_before_it_is_derived():
     attrs = {"t": {"units": "degC"}, "bias": {"units": "degC"}}
     write("a.nc", {"t": 10 + VALUES, "bias": VALUES}, attrs=attrs)

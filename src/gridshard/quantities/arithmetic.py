@@ -1,15 +1,19 @@
 """The quantity that comes out of each operation in an expression. What is not certain is dropped."""
 
+import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import replace
 
+from gridshard.errors import GridshardError
+from gridshard.quantities.conversion import conversion
 from gridshard.quantities.quantity import Quantity
 from gridshard.quantities.units import same_units
 
 Operand = Quantity | float  # a field, or a constant number
 
-_TRUE_OR_FALSE = ("Lt", "LtE", "Gt", "GtE", "Eq", "NotEq", "BitAnd", "BitOr", "Invert", "isnan")
+_COMPARISONS = ("Lt", "LtE", "Gt", "GtE", "Eq", "NotEq")
+_TRUE_OR_FALSE = (*_COMPARISONS, "BitAnd", "BitOr", "Invert", "isnan")
 _CHOICES = ("UAdd", "where", "minimum", "maximum", "clip")  # each cell's result is one of the arguments
 _SUMS = ("Add", "Sub", "USub")
 
@@ -34,6 +38,29 @@ def result_of(operation: str, arguments: Sequence[Operand]) -> Quantity:
     else:
         result = Quantity()
     return replace(result, units=_units(operation, arguments), standard_name="", span=result.span or span)
+
+
+def clashing_units(operation: str, arguments: Sequence[Operand], step: int | None) -> tuple[str, str] | None:
+    """Two units that the operation would take for the same, though one needs converting, as K and degC."""
+    if operation not in (*_SUMS, *_CHOICES, *_COMPARISONS, "hypot", "arctan2"):
+        return None
+    fields = [own for own in arguments[operation == "where" :] if isinstance(own, Quantity) and own.units]
+    for one, other in itertools.permutations(fields, 2):
+        # An anomaly in degC may be added to a temperature in K.
+        ignores_zero = any(field.is_difference and not field.is_subtraction for field in (one, other))
+        plain = replace(other, is_difference=ignores_zero, is_subtraction=False)
+        if not same_units(one.units, other.units) and _changes_when_converted(plain, one.units, step):
+            return one.units, other.units
+    return None
+
+
+def _changes_when_converted(quantity: Quantity, units: str, step: int | None) -> bool:
+    try:
+        found = conversion(quantity, units, "", step)
+    except GridshardError:  # they measure different things, like a field and a mask
+        return False
+    factor = found.scale * float(found.result.period or 1) ** found.period_power
+    return bool(found.offset) or not math.isclose(factor, 1)
 
 
 def _units(operation: str, arguments: Sequence[Operand]) -> str:

@@ -4,6 +4,7 @@ import itertools
 import math
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 
 import numpy as np
 
@@ -11,9 +12,10 @@ from gridshard.config.transforms import Derived
 from gridshard.errors import GridshardError, about, listing, unknown
 from gridshard.grids.grid import Grid
 from gridshard.grids.rotation import is_turned
+from gridshard.quantities.arithmetic import Operand, clashing_units
 from gridshard.quantities.quantity import Quantity
 from gridshard.sources.conventions.vectors import partner_names
-from gridshard.sources.series import Channel, most_lenient, most_varying
+from gridshard.sources.series import Channel, Series, most_lenient, most_varying
 from gridshard.sources.stated_quantities import treated_as
 from gridshard.transforms import Context, Labelled
 from gridshard.transforms.computed import Computed
@@ -42,16 +44,16 @@ def apply(settings: Mapping[str, str | Derived], source: Labelled, context: Cont
     for name, given in settings.items():
         stated = Derived(expression=given) if isinstance(given, str) else given
         with about(f"'{name}'"):
-            new = _derive(name, stated, made, series.grid, context)
+            new = _derive(name, stated, made, series, context)
             made = _with_new(made, name, [(channel, formula.key) for channel, formula in new])
         formulas += [formula for _, formula in new]
     return source.with_series(Computed.over(series, made, earlier=formulas))
 
 
 def _derive(
-    name: str, stated: Derived, made: _Made, grid: Grid, context: Context
+    name: str, stated: Derived, made: _Made, series: Series, context: Context
 ) -> list[tuple[Channel, Formula]]:
-    program = parse(stated.expression)
+    program, grid = parse(stated.expression), series.grid
     names = dict.fromkeys(instruction.value for instruction in program if instruction.kind == "name")
     operands = {operand: found for operand in names if (found := _operand(operand, made, grid))}
     if any(instruction.value == "arctan2" for instruction in program) and not context.is_replay:
@@ -76,7 +78,8 @@ def _derive(
     for (level, at_level), (lead, at_lead) in itertools.product(levels.items(), leads.items()):
         inputs = {operand: _at(operand, own, level, lead) for operand, own in by_layer.items()}
         quantities = {operand: own.quantity for operand, (own, _) in inputs.items()}
-        quantity = quantity_of(program, {**_NUMBERS, **_COORDINATES, **quantities})
+        check = None if context.is_replay else partial(_check_units_agree, quantities, series.step)
+        quantity = quantity_of(program, {**_NUMBERS, **_COORDINATES, **quantities}, check)
         if quantity.component and name not in inputs:  # the operand's partner is not that of a new variable
             partner = next(partner_names(name, quantity.component.axis), "")
             quantity = replace(quantity, component=replace(quantity.component, partner=partner))
@@ -106,6 +109,20 @@ def _check_points_east_and_north(channels: Sequence[Channel], grid: Grid) -> Non
             f"'{name}' is {turned[0].quantity}, and the grid is turned against north, so `arctan2` would "
             "give no compass direction. Put the transform `rotate: earth` first. For the angle against the "
             "grid's axes, set `treat_as` to `scalar` for both components."
+        )
+
+
+def _check_units_agree(
+    quantities: Mapping[str, Quantity], step: int | None, operation: str, arguments: list[Operand]
+) -> None:
+    """Kelvin minus degC would be off by 273.15, and geopotential minus height by a factor of 9.8."""
+    if clash := clashing_units(operation, arguments, step):
+        wanted, other = clash
+        name = next((name for name, quantity in quantities.items() if quantity.units == other), "NAME")
+        raise GridshardError(
+            f"the expression combines values in '{wanted}' with values in '{other}', and it converts no "
+            f"units. Put the transform `convert: {{{name}: '{wanted}'}}` first. If the numbers already "
+            f"fit, as those of a bias in degC fit kelvin, set `units: {{{name}: '{wanted}'}}` on the source."
         )
 
 

@@ -216,11 +216,15 @@ def evaluate(program: Program, values: Mapping[str, Any]) -> Any:
     return _run(program, lambda leaf: leaf.value if leaf.kind == "number" else values[leaf.value], call)
 
 
-def quantity_of(program: Program, operands: Mapping[str, Operand]) -> Quantity:
-    """`operands` has each name's quantity, or its number if it is a constant."""
+def quantity_of(
+    program: Program, operands: Mapping[str, Operand], check: Callable[[str, list[Operand]], None] | None
+) -> Quantity:
+    """`operands` has each name's quantity, or its number if it is a constant. `check` sees each operation."""
 
     def call(name: str, arguments: list[Operand]) -> Operand:
         if any(isinstance(argument, Quantity) for argument in arguments):
+            if check:
+                check(name, arguments)
             return result_of(name, arguments)
         with np.errstate(all="ignore"):
             return float(_CALLS[name][0](*arguments))
