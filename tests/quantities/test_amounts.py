@@ -212,6 +212,17 @@ def test_insolation_is_the_mean_of_pvlibs_sunshine(steps):
         frames(path, transforms=[{"forcings": ["cos_zenith"]}])
 
 
+@pytest.mark.parametrize("step", ["6h", "1d"])
+def test_insolation_covers_the_whole_step_when_hourly_means_are_thinned(step):
+    hours, values = np.arange(72.0), {"a": noise(72, 3, 4)}
+    bounded = with_bounds(write("bounded.nc", values, hours), hours[:, None] - [1, 0])
+    transforms = [{"resample": {"step": step, "method": "point"}}, {"forcings": ["insolation"]}]
+    found = frames(bounded, transforms=transforms)[1, -1]
+    # The mean of the hours' own sunshine. Six hours end at their stamp, and a day starts at its own.
+    hourly = frames(bounded, transforms=[{"forcings": ["insolation"]}])[:, -1]
+    close(found, hourly[1:7].mean(0) if step == "6h" else hourly[25:49].mean(0), 0.3)
+
+
 def gfs(periods, process):
     """Rain of 1, 2, 3 ... in each hour of a forecast: as totals (1) or as means (0)."""
     code, reduce = (8, np.sum) if process else (7, np.mean)

@@ -99,17 +99,16 @@ def apply(names: list[str], source: Labelled, context: Context) -> Labelled:
 def _span_of_steps(series: Series) -> Span:
     """Return the interval that each step covers.
 
-    That is the steps' time bounds. Without those, it is the interval of a mean or an amount that covers a
-    whole step, or else the customary interval for steps of this length.
+    That is the interval of a mean or an amount that covers a whole step, or the steps' time bounds, or else
+    the customary interval for steps of this length.
     """
     length = step_length(series.times) or series.step
-    whole = (
-        own
-        for channel in series.channels
-        if (own := channel.quantity.span) and same_length(own.seconds, length or 0)
-    )
-    if span := series.span or next(whole, None):
-        return span
+    for span in series.span, *(channel.quantity.span for channel in series.channels):
+        if span and same_length(span.seconds, length or 0):
+            return span
+    # Each January stands for a month. One hour out of each day would keep the same half of the globe dark.
+    if series.span and series.span.seconds >= min(length or 0, DAY):
+        return series.span
     if length is None:
         raise GridshardError(
             "`insolation` is a mean over a step, and the source has only one time. Add files."
