@@ -406,6 +406,23 @@ def test_every_sixth_hour_of_era5_is_not_taken_for_six_hours_of_rain(steps):
     close(physical(pre, new)[:, 0], RAIN[steps])
 
 
+def test_a_daily_mean_is_not_taken_for_an_analysis():
+    instant = {"t": {"units": "K", "GRIB_stepType": "instant"}}
+    means = write("days.nc", {"t": T}, 24 * HOURS, attrs={"t": {"units": "K", "cell_methods": "time: mean"}})
+    with_bounds(means, 24 * HOURS[:, None] + [0, 24])
+    pre = preprocessor(config(windows(), write("midnights.nc", {"t": T}, 24 * HOURS, attrs=instant)))
+    with refused("a mean over time", "single moments", "`treat_as: {t: scalar}`"):
+        pre.inputs(means)
+    close(physical(pre, {"files": means, "treat_as": {"t": "scalar"}})[:, 0], T)
+
+
+def test_means_will_do_for_a_model_of_longer_means():
+    instant = write("a.nc", {"t": T}, HOURS, attrs={"t": {"units": "K", "GRIB_stepType": "instant"}})
+    means = write("means.nc", {"t": T}, HOURS, attrs={"t": {"units": "K", "cell_methods": "time: mean"}})
+    pre = preprocessor(config(windows(), instant, transforms=[{"resample": {"step": "2h"}}]))
+    close(physical(pre, means)[:3, 0], (T[0:6:2] + T[1:6:2]) / 2)
+
+
 def test_an_analysis_at_midnight_is_not_taken_for_a_daily_mean():
     means = write("days.nc", {"t": T}, 24 * HOURS, attrs={"t": {"units": "K", "cell_methods": "time: mean"}})
     pre = preprocessor(config(windows(), with_bounds(means, 24 * HOURS[:, None] + [0, 24])))

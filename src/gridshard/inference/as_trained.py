@@ -44,7 +44,9 @@ def as_trained(
     channels |= _already_deaccumulated(pairs, read.settings, series.step)
     pairs = [(new, channels[old.name]) for new, old in pairs]
     for new, old in pairs:
-        _check_is_no_moment(new, old, read.settings)
+        if "never" not in (new.varies, old.varies):
+            _check_is_no_moment(new, old, read.settings)
+            _check_is_no_statistic(new, old, source, needs[old.name])
     pairs = [
         (_completed(new, old, not other_step and _period_carries_over(old, read, source)), old)
         for new, old in pairs
@@ -129,11 +131,23 @@ def _with_dates_like(series: Series, trained: Series) -> Series:
 def _check_is_no_moment(new: Channel, old: Channel, settings: Source) -> None:
     """An analysis at midnight is no daily mean, even if there is one each day."""
     is_moment = new.quantity.time_method == "point" and not new.setting(settings.treat_as, None)
-    if is_moment and (statistic := old.quantity.statistic) and "never" not in (new.varies, old.varies):
+    if is_moment and (statistic := old.quantity.statistic):
         raise GridshardError(
             f"'{new.variable}' holds values at single moments, and training's was a {statistic} over time. "
             f"Give files with finer steps and a `resample` with `method: {statistic}`. If each value is as "
             f"in training, say so: `treat_as: {{{new.variable}: scalar}}`."
+        )
+
+
+def _check_is_no_statistic(new: Channel, old: Channel, source: Source, taken: str) -> None:
+    """Nor is a daily mean an analysis. It will do where training itself has `taken` a mean or a sum."""
+    was_moment = old.quantity.time_method == "point" and not old.setting(source.treat_as, None)
+    statistic = new.quantity.statistic
+    if was_moment and statistic and statistic != {"sum": "mean"}.get(taken, taken):
+        raise GridshardError(
+            f"'{new.variable}' is a {statistic} over time, and training's held values at single moments. "
+            "Give files with such values. If each value is as in training, say so: "
+            f"`treat_as: {{{new.variable}: scalar}}`."
         )
 
 
