@@ -11,7 +11,7 @@ random = np.random.default_rng(0)
 
 def field(mean, std, **axes):
     coordinates = axes | GRID
-    values = random.normal(mean, std, [len(each) for each in coordinates.values()])
+    values = random.normal(mean, std, [len(axis) for axis in coordinates.values()])
     return xarray.DataArray(values.astype("f4"), coordinates)
 
 

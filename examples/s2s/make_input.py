@@ -13,7 +13,7 @@ sea = xarray.DataArray(random.random((7, 12)) < 0.6, GRID)
 
 def temperature(**axes):
     coordinates = axes | GRID
-    values = random.normal(280, 15, [len(each) for each in coordinates.values()]).astype("f4")
+    values = random.normal(280, 15, [len(axis) for axis in coordinates.values()]).astype("f4")
     array = xarray.DataArray(values, coordinates, attrs={"units": "K"})
     return array.assign_coords(valid_time=array.forecast_time + array.lead_time)
 

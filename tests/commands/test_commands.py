@@ -110,6 +110,11 @@ def test_init_writes_a_config_that_runs(files, words, count):
     assert len(samples(name="samples")) == count
 
 
+def test_init_says_how_it_settled_overlapping_files(capsys):
+    assert main(["init", *overlapping_files_with_holes()]) == 0
+    assert "`init` writes `duplicates: first` for you" in capsys.readouterr().err
+
+
 def test_init_does_not_overwrite(capsys):
     values = noise(3, 1, 4, 8)
     write("a.nc", {"a": values[:, 0]})

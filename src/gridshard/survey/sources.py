@@ -215,7 +215,8 @@ def _merge(found: Survey) -> None:
             series = merge_headers(found.headers, validate(Source, found.keys))
             if series.constant:
                 raise
-            found.notes.append(str(error))
+            written = ", ".join(f"`{key}: {str(value).lower()}`" for key, value in error.fix.items())
+            found.notes.append(f"{error} `init` writes {written} for you.")
             values = measure_ranges(series)
         found.series, found.values = series, values
     except UnlikeFiles:
