@@ -60,7 +60,11 @@ def measure_with_riders(
     area = np.ones((series.grid.shape[0], 1)) if area is None else area
     tasks = tasks_of(series, first)
     _, parts, stretches = zip(*tasks, strict=True)
-    measure_stretch = functools.partial(_measure_stretch, area=area, options=options, riders=riders)
+    # Cores without a task help to read. A server's slabs are fetched several at once in any case.
+    readers = 1 if series.chunking.remote else max(1, workers // len(tasks))
+    measure_stretch = functools.partial(
+        _measure_stretch, area=area, options=options, riders=riders, readers=readers
+    )
     workers = min(workers, len(tasks))
     sketches = [Sketch()] * len(series.channels)
     traces = empty_traces((len(series) * options.traces, series.present.shape[1], len(series.channels)))
@@ -114,7 +118,7 @@ def _stretches(series: Series, first: int, wanted: int) -> list[range]:
 
 
 def _measure_stretch(
-    whole: Series, own: range, area: np.ndarray, options: SketchOptions, riders: Sequence[Rider]
+    whole: Series, own: range, area: np.ndarray, options: SketchOptions, riders: Sequence[Rider], readers: int
 ) -> tuple[Measured, list[list[Any]]]:
     lead_in = int(whole.follows[own.start])
     series = whole.select(np.arange(own.start - lead_in, own.stop))
@@ -129,7 +133,7 @@ def _measure_stretch(
     last: dict[range, np.ndarray] = {}  # by members: the step before, as (1, member, channel, y, x)
     misfits: dict[range, MisfitNotes] = {}
     taken: list[list[Any]] = [[] for _ in riders]
-    with closing(read_slabs(series, slab_ranges, 1)) as read:
+    with closing(read_slabs(series, slab_ranges, readers)) as read:
         for values, (steps, members) in zip(read, slab_ranges, strict=True):
             here = slice(steps.start, steps.stop), slice(members.start, members.stop)
             for c, sketcher in enumerate(sketchers):
