@@ -1,15 +1,16 @@
 """What a process may use, and process pools whose workers exit when their parent does."""
 
 import ctypes
+import gc
 import multiprocessing
 import os
 import platform
 import resource
 import sys
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD, _M_ARENA_MAX = -1, -3, -8  # from malloc.h
 
@@ -30,6 +31,20 @@ def keep_freed_memory() -> None:
         mallopt(_M_MMAP_THRESHOLD, 2**25)
         mallopt(_M_TRIM_THRESHOLD, 2**27)
         mallopt(_M_ARENA_MAX, 1)  # a thread's own arena is trimmed whatever those two say
+
+
+@contextmanager
+def lasting_objects() -> Iterator[None]:
+    """Keep the garbage collector away from what is made in here, such as imported modules.
+
+    It would go through them again and again, also at exit, and in a fork it would copy their memory.
+    """
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def most_open_files() -> int:

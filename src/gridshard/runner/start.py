@@ -6,6 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from gridshard.processes import lasting_objects
 from gridshard.runner.warm import warm_process
 
 if TYPE_CHECKING:
@@ -16,6 +17,7 @@ if TYPE_CHECKING:
 def open_workflow(config: Path, options: Sequence[str], overrides: Mapping[str, Any]) -> Iterator["Workflow"]:
     os.environ["OPENBLAS_NUM_THREADS"] = "1"  # nothing here uses BLAS, whose threads spin as they start
     with warm_process() as socket:
-        from gridshard.runner.workflow import Workflow
+        with lasting_objects():
+            from gridshard.runner.workflow import Workflow
 
         yield Workflow(config, options, overrides, socket)

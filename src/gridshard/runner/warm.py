@@ -4,7 +4,6 @@ Importing takes longer than most jobs' work. A fork stands in for the launcher t
 launcher's input and output, hands it the exit status, and ends when the launcher or the run does.
 """
 
-import gc
 import marshal
 import multiprocessing
 import os
@@ -17,7 +16,7 @@ import traceback
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from gridshard.processes import end_after, end_with_parent
+from gridshard.processes import end_after, end_with_parent, lasting_objects
 
 
 @contextmanager
@@ -48,10 +47,10 @@ def _serve(server: _Server) -> None:
     end_with_parent()
     for descriptor in 1, 2:  # a job writes to those of its launcher
         os.dup2(os.open(os.devnull, os.O_WRONLY), descriptor)
-    from gridshard.runner.preload import preload  # only here, so that Snakemake need not wait for it
+    with lasting_objects():
+        from gridshard.runner.preload import preload  # only here, so that Snakemake need not wait for it
 
-    preload()
-    gc.freeze()  # or each fork's garbage collector would go through all that was imported, and so copy it
+        preload()
     server.serve_forever()
 
 
