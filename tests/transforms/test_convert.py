@@ -251,8 +251,11 @@ def test_a_subtraction_in_celsius_is_converted_before_it_is_derived():
     attrs = {"t": {"units": "degC"}, "bias": {"units": "degC"}}
     write("a.nc", {"t": 10 + VALUES, "bias": VALUES}, attrs=attrs)
     derive = {"derive": {"a": "t - bias"}}
-    with refused("'a'", "minus its bias", "Convert the variables first"):
+    with refused("'a'", "minus its bias", "Convert the temperatures first"):
         frames("a.nc", transforms=[derive, {"convert": {"a": "K"}}])
-    close(frames("a.nc", transforms=[{"convert": {"t": "K"}}, derive])[:, -1], np.full(VALUES.shape, 283.15))
+    with refused("Do not convert a bias", "`units`"):
+        frames("a.nc", transforms=[{"convert": {"t": "K"}}, derive])
+    kelvin = frames("a.nc", transforms=[{"convert": {"t": "K"}}, derive], units={"bias": "K"})
+    close(kelvin[:, -1], np.full(VALUES.shape, 283.15))
     anomaly = frames("a.nc", transforms=[derive, "anomaly", {"convert": {"a": "K"}}])
     close(anomaly[:, -1], np.zeros(VALUES.shape))

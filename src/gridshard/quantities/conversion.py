@@ -66,7 +66,7 @@ def _check_offset_is_certain(quantity: Quantity, units: str, name: str) -> None:
         raise GridshardError(
             f"'{name}' is derived as one value in '{quantity.units}' minus another. It may be a difference, "
             f"or a temperature minus its bias, and those convert to '{units}' differently. Convert the "
-            "variables first, and `derive` afterwards."
+            "temperatures first, and `derive` afterwards."
         )
 
 

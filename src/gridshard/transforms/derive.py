@@ -14,6 +14,7 @@ from gridshard.grids.grid import Grid
 from gridshard.grids.rotation import is_turned
 from gridshard.quantities.arithmetic import Operand, clashing_units
 from gridshard.quantities.quantity import Quantity
+from gridshard.quantities.units import same_dimension
 from gridshard.sources.conventions.vectors import partner_names
 from gridshard.sources.series import Channel, Series, most_lenient, most_varying
 from gridshard.sources.stated_quantities import treated_as
@@ -119,10 +120,11 @@ def _check_units_agree(
     if clash := clashing_units(operation, arguments, step):
         wanted, other = clash
         name = next((name for name, quantity in quantities.items() if quantity.units == other), "NAME")
+        fix = f"Put the transform `convert: {{{name}: '{wanted}'}}` first."
+        if same_dimension(wanted, "K"):
+            fix += " Do not convert a bias or a change, which is the same in K and degC. Set its `units`."
         raise GridshardError(
-            f"the expression combines values in '{wanted}' with values in '{other}', and it converts no "
-            f"units. Put the transform `convert: {{{name}: '{wanted}'}}` first. If the numbers already "
-            f"fit, as those of a bias in degC fit kelvin, set `units: {{{name}: '{wanted}'}}` on the source."
+            f"the expression combines values in '{wanted}' and in '{other}', and it converts no units. {fix}"
         )
 
 
