@@ -72,6 +72,15 @@ def write_archive(folder: Path, edition: int, packing: str, hours: int) -> list[
     return sorted(folder.iterdir())
 
 
+def write_zeros(folder: Path, planes: int) -> Cost:
+    """As many bytes as a 16-bit store of these planes has. The floor leaves this cost out."""
+    cost = measure(
+        ["dd", "if=/dev/zero", "of=zeros", f"bs={2 * SHAPE[0] * SHAPE[1]}", f"count={planes}"], folder
+    )
+    (folder / "zeros").unlink()
+    return cost
+
+
 def to_store(setting: Setting) -> Iterator[Row]:
     for title, (edition, packing, hours) in PACKINGS.items():
         paths = write_archive(folder := setting.folder / packing, edition, packing, hours)
@@ -83,10 +92,14 @@ def to_store(setting: Setting) -> Iterator[Row]:
             }
             # cdo makes the 16 bits in one pass, and the statistics in another.
             cdo = "cdo -s -O -f nc2 pack -mergetime $@ cdo.nc && cdo -s -O timstd -mergetime $@ std.grib"
-            programs += [partial(gridshard, config, folder), partial(program, "decode_grib", folder, *own)]
+            programs += [
+                partial(gridshard, config, folder),
+                partial(write_zeros, folder, len(own) * hours * len(VARIABLES)),
+                partial(program, "decode_grib", folder, *own),
+            ]
             cdo_runs.append(partial(measure, ["sh", "-c", cdo, "cdo", *own], folder))
         costs = setting.alternate(*programs, inputs=paths)
-        ours, floor = map(added, costs[2:], costs[:2])
+        ours, writing, floor = map(added, costs[3:], costs[:3])
         few, many = replace(setting, repeats=1).alternate(*cdo_runs, inputs=paths)  # it takes minutes
         peer = added(many, few)
         assert floor.said == FILES * hours * len(VARIABLES) * SHAPE[0] * SHAPE[1]
@@ -98,6 +111,7 @@ def to_store(setting: Setting) -> Iterator[Row]:
         size = sum(path.stat().st_size for path in paths[FEW_FILES:]) / 1e9
         work = f"{size:.1f} GB more of {title}, to a 16-bit store with statistics"
         yield Row(work, "ecCodes only decoding it, on all cores", ours, floor)
+        yield Row("the same", "`dd` only writing as many bytes", ours, writing)
         yield Row("the same", "`cdo pack` and `cdo timstd`", replace(ours, runs=()), replace(peer, runs=()))
         shutil.rmtree(folder)
 
