@@ -12,6 +12,7 @@ from collections import Counter
 from contextlib import suppress
 from pathlib import Path
 
+import psutil
 import pytest
 import yaml
 from support import (
@@ -121,6 +122,16 @@ def started(wanted, until):
     return process
 
 
+def running_in(group):
+    """A process that has ended is left out, since the system may take seconds to remove it."""
+    running = []
+    for process in psutil.process_iter(["status"]):
+        with suppress(ProcessLookupError):
+            if os.getpgid(process.pid) == group and process.info["status"] != psutil.STATUS_ZOMBIE:
+                running.append(process)
+    return running
+
+
 def test_the_command_after_each_way_of_ending_it():
     expected = clean_build(settings())
     process = started(settings(), "moments/*/receipt")
@@ -133,15 +144,14 @@ def test_the_command_after_each_way_of_ending_it():
     process.wait()
 
     process = started(settings(), "shard/*/receipt")
+    assert running_in(process.pid)
     process.terminate()
     assert "Stopped" in process.communicate(timeout=100)[1] and process.returncode == 130
 
     done = command("run", "my.yaml")
     assert done.returncode == 0, done.stderr
     assert dataset_files() == expected and all(path.stat().st_mtime_ns == at for path, at in finished.items())
-    with suppress(ProcessLookupError):
-        os.killpg(process.pid, 0)
-        pytest.fail("the run left a process behind")
+    assert not running_in(process.pid)
 
 
 @pytest.mark.parametrize(
