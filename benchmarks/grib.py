@@ -72,10 +72,10 @@ def write_archive(folder: Path, edition: int, packing: str, hours: int) -> list[
     return sorted(folder.iterdir())
 
 
-def write_zeros(folder: Path, planes: int) -> Cost:
-    """As many bytes as a 16-bit store of these planes has. The floor leaves this cost out."""
+def write_zeros(folder: Path, maps: int) -> Cost:
+    """Time `dd` writing a file as large as a 16-bit store of this many maps, to show what writing costs."""
     cost = measure(
-        ["dd", "if=/dev/zero", "of=zeros", f"bs={2 * SHAPE[0] * SHAPE[1]}", f"count={planes}"], folder
+        ["dd", "if=/dev/zero", "of=zeros", f"bs={2 * SHAPE[0] * SHAPE[1]}", f"count={maps}"], folder
     )
     (folder / "zeros").unlink()
     return cost

@@ -123,7 +123,7 @@ def started(wanted, until):
 
 
 def running_in(group):
-    """A process that has ended is left out, since the system may take seconds to remove it."""
+    """The group's processes that still run. One that has ended may stay listed for seconds, as a zombie."""
     running = []
     for process in psutil.process_iter(["status"]):
         with suppress(ProcessLookupError):
